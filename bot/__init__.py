@@ -1,0 +1,1 @@
+"""Decides what to measure and tells people. The server never imports torch."""

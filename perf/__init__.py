@@ -1,0 +1,1 @@
+"""Measures and judges. Knows nothing of GitHub or the database."""
