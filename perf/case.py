@@ -1,0 +1,104 @@
+"""A case: a model with its inputs at one size, and everything about how it is measured and judged."""
+
+from functools import cached_property
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue
+
+from perf.units import Fraction
+from perf.value import Value, digest
+
+Mode = Literal["backed", "unbacked", "static", "eager"]
+Phase = Literal["inference", "training"]
+Dtype = Literal["float32", "float64", "float16", "bfloat16"]
+Device = Literal["cpu", "cuda"]
+Metric = Literal[
+    "status", "shapes", "accuracy", "latency", "gap", "compile_time", "memory", "graph_breaks", "call_overhead"
+]
+Size = Annotated[int, Field(ge=0, strict=True)]
+
+
+class Dimension(Value):
+    """The values that a dynamic size may take. Probes and proofs stay inside them."""
+
+    min: Size | None = None
+    max: Size | None = None
+    multiple_of: Annotated[int, Field(ge=1, strict=True)] = 1
+    hint: Size | None = None
+    check: tuple[Size, ...] = ()
+
+
+class Compile(Value):
+    """Arguments for `torch.compile`. `target` is the dotted path, from the model, of what is compiled."""
+
+    fullgraph: bool = False
+    dynamic: bool | None = None
+    mode: str | None = None
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+    target: str | None = None
+
+
+class Accuracy(Value):
+    """How outputs are checked. Tolerances left out follow the dtype."""
+
+    rtol: Annotated[float, Field(ge=0)] | None = None
+    atol: Annotated[float, Field(ge=0)] | None = None
+    reference: str | None = None
+    same_as_base: bool = False
+    skip: str | None = None
+
+
+class Thresholds(Value):
+    """The smallest change of each metric that blocks."""
+
+    latency: Fraction = 0.03
+    gap: Fraction = 0.03
+    compile_time: Fraction = 0.15
+    memory: Fraction = 0.10
+    call_overhead: Fraction = 0.15
+
+
+class Case(Value):
+    """Code is named as `path/in/checkout.py:function`, or as `@suite:function` for perf/suites/<suite>.py."""
+
+    name: str
+    model: str
+    inputs: str
+    args: dict[str, JsonValue] = Field(default_factory=dict)
+    sizes: dict[str, int] = Field(default_factory=dict)
+    dynamic: dict[str, Dimension] = Field(default_factory=dict)
+    backend: str = "inductor"
+    dtype: Dtype = "float32"
+    phase: Phase = "inference"
+    compile: Compile | Literal[False] = Compile()
+    torch_config: dict[str, JsonValue] = Field(default_factory=dict)
+    entry: str | None = None
+    reset: str | None = None
+    accuracy: Accuracy = Accuracy()
+    env: dict[str, str] = Field(default_factory=dict)
+
+    # What follows decides what is run and how it is judged, and changes no sample.
+    modes: tuple[Mode, ...] = ("backed", "unbacked")
+    skipped: dict[Mode, str] = Field(default_factory=dict, description="Modes that the policy skips, with the reason")
+    timeout: float = Field(default=1800, description="Seconds for one worker to build, compile and check the case")
+    thresholds: Thresholds = Thresholds()
+    max_gap: Fraction | None = None
+    origin: str = Field(default="", description="Where it is defined, for messages: `.github/drperf.yml: cases[0]`")
+
+    @cached_property
+    def key(self) -> str:
+        """Names everything that a sample depends on, apart from the tree, the mode and the runner class."""
+        judged_only = {"modes", "skipped", "timeout", "thresholds", "max_gap", "origin"}
+        return digest(self.model_dump(mode="json", exclude=judged_only, exclude_defaults=True))
+
+    @property
+    def running_modes(self) -> tuple[Mode, ...]:
+        return tuple(mode for mode in self.modes if mode not in self.skipped)
+
+    def cell(self, mode: Mode, runner: str) -> str:
+        """The key of this case in one mode on one runner class."""
+        return f"{self.name}/{mode}/{runner}/{self.key}"
+
+    def changed(self, **fields: object) -> "Case":
+        """A copy with other fields. `model_copy` would carry the cached key along."""
+        return Case.model_validate({**self.model_dump(), **fields})

@@ -1,0 +1,122 @@
+"""What measuring produces: samples, grouped in rounds. It comes from PR code, so it is never trusted."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from perf.case import Case, Mode
+from perf.value import Value
+
+Status = Literal["ok", "error", "crash", "timeout", "oom", "skipped"]
+Shapes = Literal["verified", "specialized", "backed", "partial", "eager"]
+Cause = Literal[
+    "missing",  # the case's file or function is not in this tree
+    "bad_case",  # the case breaks a rule of the harness, such as a dynamic size that controls nothing
+    "load",  # importing the case's file, or calling `model` or `inputs`, raised
+    "infrastructure",  # the machine lacks something: torch, a compiler, the device, disk space
+    "eager",  # the uncompiled call raised
+    "compile",
+    "run",
+    "data_dependent",
+    "specialized",
+    "recompile",
+    "graph_break",
+    "accuracy",
+    "skip",
+    "process",  # the worker died, hung or ran out of memory
+]
+
+
+class Fault(Value):
+    """Something that went wrong. `message` is one line; `file` is relative to the checkout or to site-packages."""
+
+    cause: Cause
+    message: str
+    expression: str | None = None
+    file: str | None = None
+    line: int | None = None
+    source: str | None = Field(default=None, description="The text of that line")
+    key: str | None = Field(default=None, description="The config key to fix, such as `inputs` or `dynamic`")
+    log: str | None = Field(default=None, description="The traceback, or the end of the worker's output")
+
+    @property
+    def place(self) -> str | None:
+        return f"{self.file}:{self.line}" if self.file and self.line else self.file
+
+
+class Program(Value):
+    """What the compiler made. A reading that is unavailable is None."""
+
+    kernels: int | None = None
+    extern_calls: dict[str, int] | None = None
+    guards: int | None = None
+    runtime_asserts: int | None = None
+    index_bits: int | None = None
+    code: str | None = Field(default=None, description="Generated code, with paths, hashes and symbols normalised")
+    operators_us: dict[str, float] | None = Field(default=None, description="Self time per call, profiled apart")
+
+
+class Output(Value):
+    """A fingerprint of one output tensor, small enough to store, for comparing trees."""
+
+    path: str
+    shape: tuple[int, ...]
+    values: tuple[float, ...] = Field(description="Elements at fixed, spread positions, then the mean magnitude")
+    rtol: float
+    atol: float
+
+
+class Sample(Value):
+    """What one worker process found for one tree in one mode."""
+
+    tree: str
+    mode: Mode
+    status: Status = "ok"
+    fault: Fault | None = Field(default=None, description="Why the status is not ok")
+    shapes: Shapes | None = None
+    shapes_fault: Fault | None = Field(default=None, description="Why the mode is not verified")
+    accurate: bool | None = Field(default=None, description="None where outputs were not checked")
+    accuracy_fault: Fault | None = None
+    turns_ms: tuple[tuple[float, ...], ...] = Field(
+        default=(), description="Timed calls by turn. Turn i of every sample in a round was taken in the same pass."
+    )
+    speedup: float | None = Field(default=None, description="Eager time over compiled time, paired in this process")
+    compile_s: float | None = None
+    memory_mb: float | None = None
+    graphs: int | None = None
+    graph_breaks: int | None = None
+    break_fault: Fault | None = Field(default=None, description="The first graph break")
+    inputs: str | None = Field(default=None, description="Shapes and dtypes of the inputs: `float32[8, 32], int64[8]`")
+    outputs: tuple[Output, ...] = ()
+    program: Program | None = None
+    imported: dict[str, str] = Field(default_factory=dict, description="The files that torch and the case came from")
+    notes: tuple[str, ...] = ()
+
+
+class Round(Value):
+    """One fresh worker per tree and mode of a case, taking turns on one device. Ratios are formed only within it."""
+
+    id: str
+    case: str = Field(description="The case's key")
+    runner: str
+    cold: bool = Field(default=False, description="Every worker compiled with an equally empty cache")
+    samples: tuple[Sample, ...]
+    seconds: float = 0
+    environment: dict[str, str] = Field(default_factory=dict, description="device, torch, python, host, threads")
+
+
+class Seat(Value):
+    """A worker to start. A thorough one also proves the mode at other sizes, times eager and describes its program."""
+
+    tree: str
+    mode: Mode
+    thorough: bool = True
+    timeout: float | None = Field(default=None, description="Seconds, where that is less than the case's own limit")
+
+
+class Order(Value):
+    """A round to take."""
+
+    case: Case
+    seats: tuple[Seat, ...]
+    cold: bool = False

@@ -1,0 +1,66 @@
+"""Questions to a git repository. None of them changes its refs, index or working tree."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from perf.errors import InputError
+
+
+class GitError(InputError):
+    """git refused, and this is what it said."""
+
+
+@dataclass(frozen=True)
+class Git:
+    """A checkout or a bare repository. `env` is added to every command's environment."""
+
+    path: Path
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    def raw(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+        environment = {**os.environ, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", **self.env, **(env or {})}
+        try:
+            done = subprocess.run(
+                ["git", "-C", str(self.path), *args], input=stdin, capture_output=True, env=environment, check=False
+            )
+        except FileNotFoundError:
+            raise InputError("git is not installed, or not on PATH.") from None
+        if done.returncode:
+            raise GitError(f"git {args[0]} failed in {self.path}: {done.stderr.decode(errors='replace').strip()}")
+        return done.stdout
+
+    def run(self, *args: str, env: Mapping[str, str] | None = None) -> str:
+        return self.raw(*args, env=env).decode(errors="replace").strip()
+
+    def ask(self, *args: str) -> str | None:
+        """The answer, or None where git has none."""
+        try:
+            return self.run(*args)
+        except GitError:
+            return None
+
+    def commit(self, ref: str) -> str | None:
+        return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+
+    def tree(self, commit: str) -> str:
+        return self.run("rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}")
+
+    def merge_base(self, one: str, other: str) -> str | None:
+        return self.ask("merge-base", "--end-of-options", one, other)
+
+    def read(self, tree: str, path: str) -> bytes | None:
+        """A file of a tree or commit, or None where it has none. A failure to fetch it is an error, not None."""
+        entry = self.run("ls-tree", "--full-tree", tree, "--", path).split()
+        return self.raw("cat-file", "blob", entry[2]) if entry and entry[1] == "blob" else None
+
+    def export(self, tree: str, destination: Path) -> None:
+        """Writes a tree's files into a new folder."""
+        destination.mkdir(parents=True)
+        with tempfile.TemporaryDirectory() as scratch:
+            env = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_WORK_TREE": str(destination)}
+            env["GIT_DIR"] = self.run("rev-parse", "--absolute-git-dir")
+            self.run("-c", "core.sparseCheckout=false", "read-tree", "--reset", "-u", tree, env=env)
