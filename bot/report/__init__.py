@@ -1,0 +1,1 @@
+"""Findings to terminal, Markdown and HTML. Wording lives in templates/."""

@@ -1,0 +1,79 @@
+"""All that one PR's comment and check are made from."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from perf.comparison import Comparison, Pair, Tree
+from perf.findings import Cell, Finding, Gap, Outcome, outcome_of
+from perf.value import Value
+
+
+class Ran(Value):
+    """What ran where."""
+
+    runner: str
+    environment: dict[str, str]
+    rounds: int
+    seconds: float
+    url: str | None = None
+
+
+class Section(Value):
+    """One PR's results in one comparison: one runner class, or one run that only informs."""
+
+    comparison: Comparison
+    pair: Pair
+    findings: tuple[Finding, ...]
+    cells: tuple[Cell, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+    ran: Ran | None = None
+    informs: str | None = Field(default=None, description="The title of a run that cannot block: `--against v1.2`")
+
+
+class StackRow(Value):
+    number: int
+    title: str
+    outcome: Outcome | None = Field(default=None, description="None where it has not been judged")
+
+
+class Notice(Value):
+    """Something to say beside the findings. `detail` is plain text, and may come from the PR."""
+
+    kind: Literal[
+        "policy_edited",  # the PR edits the policy, and is judged by trunk's
+        "config_invalid",  # the PR makes the config invalid; it fails
+        "trunk_config_invalid",  # the last valid version is used
+        "approximate_merge_base",
+        "out_of_sync",  # the PR's base is not the head of the PR under it
+        "draft",  # not measured yet; pending
+        "awaiting_approval",  # a fork's or stranger's commit; pending
+        "missing_label",  # pending
+        "cancelled",  # pending
+        "filtered",  # no measured path is touched
+    ]
+    detail: str = ""
+
+
+class PullReport(Value):
+    repository: str = Field(description="owner/name")
+    repository_url: str
+    number: int
+    head: Tree
+    base: Tree | None
+    merge_base: Tree | None
+    policy: str = Field(description="A hash of the policy that it was judged by")
+    sections: tuple[Section, ...] = ()
+    general: tuple[Finding, ...] = Field(default=(), description="Findings about no cell: no merge base, a bad config")
+    stack: tuple[StackRow, ...] = Field(default=(), description="Bottom first, this PR included")
+    notices: tuple[Notice, ...] = ()
+    bot_name: str = "drperf"
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """Those that decide the check."""
+        return (*self.general, *(f for section in self.sections if not section.informs for f in section.findings))
+
+    @property
+    def outcome(self) -> Outcome:
+        return outcome_of(self.findings)
