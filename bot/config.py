@@ -1,0 +1,81 @@
+"""The whole of `.github/drperf.yml`: the policy, and the keys that only the bot reads."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from perf.case import Device
+from perf.config import Policy
+from perf.units import Duration
+from perf.value import Value, digest
+
+Count = Annotated[int, Field(ge=1, strict=True)]
+WorkflowFile = Annotated[str, Field(pattern=r"^[\w.-]+\.ya?ml$")]
+
+
+class Auto(Value):
+    """When a PR is measured without a command. `paths` are patterns as in .gitignore; none means every path."""
+
+    paths: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    drafts: bool = False
+    quiet_period: Duration = 10
+    cancel_stale: bool = True
+    trunk: bool = True
+
+
+class RunnerClass(Value):
+    """A kind of machine. The results of two classes are never mixed."""
+
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]{0,39}$")]
+    kind: Literal["local", "actions"] = "local"
+    device: Device | None = None
+    labels: tuple[str, ...] = ("self-hosted",)
+    shards: Annotated[Count, Field(le=256)] = 1
+    jobs: Count = Field(default=1, description="How many jobs may be under way at once")
+    workflow: WorkflowFile = "drperf-benchmark.yml"
+    python: str | None = None
+    required: bool = Field(default=True, description="False runs it only on `benchmark --runner`, and it only informs")
+
+
+class Commands(Value):
+    runs_per_hour: Count = 10
+
+
+class Merge(Value):
+    """`checks` must have passed by name, beside Dr. Perf's own; any other check must only not be failing."""
+
+    enabled: bool = False
+    approvals: Annotated[int, Field(ge=0, strict=True)] = 1
+    checks: tuple[str, ...] = ()
+    workflow: WorkflowFile = "drperf-land.yml"
+
+
+class Config(Policy):
+    trunk: str | None = Field(default=None, description="The branch that PRs land on; None is the default branch")
+    app: str = Field(default="drperf", description="The slug of the App whose check the gate believes")
+    auto: Auto = Auto()
+    runners: tuple[RunnerClass, ...] = (RunnerClass(name="local"),)
+    commands: Commands = Commands()
+    merge: Merge = Merge()
+
+    @field_validator("runners")
+    @classmethod
+    def _usable(cls, runners: tuple[RunnerClass, ...]) -> tuple[RunnerClass, ...]:
+        if len({runner.name.lower() for runner in runners}) < len(runners):
+            raise ValueError("two runner classes have one name; rename one")
+        if not any(runner.required for runner in runners):
+            raise ValueError(
+                "no runner class is required, so nothing would be judged; list one without `required: false`"
+            )
+        return runners
+
+    @property
+    def policy_hash(self) -> str:
+        """Names all that a verdict depends on. Comments, layout and keys that decide no verdict leave it alone."""
+        policy = self.model_dump(mode="json", include=set(Policy.model_fields) - {"budget"}, exclude_defaults=True)
+        runners = sorted(runner.name for runner in self.runners if runner.required)
+        return digest([policy, runners, self.auto.paths])
+
+    def runner(self, name: str) -> RunnerClass | None:
+        return next((runner for runner in self.runners if runner.name.lower() == name.lower()), None)
