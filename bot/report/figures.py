@@ -1,0 +1,45 @@
+"""Numbers as people read them."""
+
+import math
+
+
+def number(value: float) -> str:
+    """Three significant digits, and never an exponent for a value that can occur."""
+    if not math.isfinite(value) or abs(value) >= 1e12 or 0 < abs(value) < 1e-6:
+        return f"{value:.3g}"
+    decimals = max(0, 2 - math.floor(math.log10(abs(value)))) if value else 0
+    return f"{value:,.{decimals}f}"
+
+
+def amount(value: float | str | None, unit: str | None = None) -> str:
+    """`12.9 ms`. A number with no unit is a count, where it is whole."""
+    if value is None or isinstance(value, str):
+        return value or "–"
+    if unit == "x":
+        return f"{value:.3f}x"
+    if not unit:
+        return f"{value:.0f}" if float(value).is_integer() and abs(value) < 1e12 else number(value)
+    return f"{number(value)} {unit}"
+
+
+def percent(fraction: float) -> str:
+    """Without a sign, for use beside `slower` or `faster`."""
+    return signed(fraction).lstrip("+-")
+
+
+def signed(fraction: float) -> str:
+    if not abs(fraction) < 1e6:
+        return f"{fraction * 100:+.3g}%"
+    text = f"{fraction:+.1%}"
+    return "+0.0%" if text == "-0.0%" else text
+
+
+def duration(seconds: float) -> str:
+    if not 90 <= seconds < 1e9:
+        return f"{seconds:.3g} s" if seconds < 1 or seconds >= 1e9 else f"{seconds:.0f} s"
+    minutes = round(seconds / 60)
+    return f"{minutes} min" if minutes < 120 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def counted(count: int, one: str, many: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"

@@ -1,0 +1,40 @@
+"""Finds and renders templates/, where the wording lives."""
+
+from functools import cache
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
+
+from bot.report import escape, figures
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+
+
+def render(name: str, /, **values: object) -> str:
+    """`.html` templates escape their values. Markdown ones pass them through `md`, `code` or `fenced`."""
+    return _environment().get_template(name).render(**values)
+
+
+def phrase(name: str, /, *values: object) -> str:
+    """A line of plain text from templates/phrases.txt, which the comment, the check and the terminal share."""
+    return escape.one_line(getattr(_environment().get_template("phrases.txt").module, name)(*values))
+
+
+@cache
+def _environment() -> Environment:
+    in_wheel = _PACKAGE / "templates"
+    environment = Environment(
+        loader=FileSystemLoader(in_wheel if in_wheel.is_dir() else _PACKAGE.parent / "templates"),
+        undefined=StrictUndefined,
+        autoescape=select_autoescape(["html"]),
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    for function in (
+        *(escape.md, escape.code, escape.fenced, escape.url, escape.clip),
+        *(figures.amount, figures.percent, figures.signed, figures.duration, figures.counted),
+    ):
+        environment.filters[function.__name__] = function
+    environment.globals["phrase"] = phrase
+    return environment
