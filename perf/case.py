@@ -1,5 +1,6 @@
 """A case: a model with its inputs at one size, and everything about how it is measured and judged."""
 
+import fnmatch
 from functools import cached_property
 from typing import Annotated, Literal
 
@@ -102,3 +103,9 @@ class Case(Value):
     def changed(self, **fields: object) -> "Case":
         """A copy with other fields. `model_copy` would carry the cached key along."""
         return Case.model_validate({**self.model_dump(), **fields})
+
+
+def names_case(pattern: str, name: str) -> bool:
+    """Whether `pattern` is that case's name, its name without `[sizes]`, or matches with `*` for any text."""
+    literal = pattern.replace("[", "[[]").replace("?", "[?]")
+    return any(fnmatch.fnmatchcase(candidate, literal) for candidate in (name, name.partition("[")[0]))

@@ -1,0 +1,54 @@
+"""The `drperf` command. Each subcommand is the `command` of a module here, imported only when it is used."""
+
+import difflib
+import importlib
+import sys
+
+import click
+
+from perf.errors import InputError
+
+COMMANDS = {
+    "run": "Measure the working tree.",
+    "compare": "Judge a change against its merge base.",
+    "serve": "Run the GitHub bot.",
+    "gate": "Say whether a PR, with every open PR under it, may land.",
+    "demo": "Show the whole product locally.",
+    "measure": "Execute a job for the bot, on a runner.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in COMMANDS:
+            nearest = difflib.get_close_matches(cmd_name.lower(), COMMANDS, n=1)
+            ctx.fail(f"No such command {cmd_name!r}." + (f" Did you mean {nearest[0]!r}?" if nearest else ""))
+        command: click.Command = importlib.import_module(f"bot.cli.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            click.echo(f"drperf: {error}", err=True)
+            sys.exit(2)
+        except KeyboardInterrupt:
+            # click would exit 1, which means that a finding blocks.
+            click.echo("drperf: interrupted", err=True)
+            sys.exit(3)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="drperf")
+def main() -> None:
+    """Dr. Perf tells whether a change made compiled PyTorch models slower, wrong or less dynamic.
+
+    Exit status: 0 nothing blocks; 1 a finding blocks; 2 bad usage, config or input; 3 no result.
+    """

@@ -1,0 +1,7 @@
+"""The policy file: its keys, how it is read, and the cases that it gives."""
+
+from perf.config.parse import parse_config
+from perf.config.schema import CONFIG_PATH, Policy
+from perf.config.select import NothingSelected, Selection, select_cases
+
+__all__ = ["CONFIG_PATH", "NothingSelected", "Policy", "Selection", "parse_config", "select_cases"]

@@ -1,0 +1,151 @@
+"""The keys of `.github/drperf.yml` that say what is measured and how it is judged."""
+
+import datetime
+import re
+from pathlib import PurePosixPath
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
+
+from perf.case import Accuracy, Compile, Device, Dimension, Dtype, Metric, Mode, Phase, Size, Thresholds
+from perf.comparison import Quarantine
+from perf.units import Duration, Fraction
+from perf.value import Value
+
+CONFIG_PATH = ".github/drperf.yml"
+
+
+def _listed(value: object) -> object:
+    """One item where a list is expected is that list."""
+    return [] if value is None else value if isinstance(value, list | tuple) else [value]
+
+
+def _dimensions(value: object) -> object:
+    if isinstance(value, dict):
+        return {name: {} if dimension is None else dimension for name, dimension in value.items()}
+    names = value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError("write a list of size names, like [batch], or a mapping, like {batch: {max: 64}}")
+    return {name: {} for name in names}
+
+
+def _function(text: str) -> str:
+    file, _, name = text.rpartition(":")
+    if not file.endswith(".py") or not re.fullmatch(r"[^\W\d]\w*(\.\w+)*", name):
+        raise ValueError(f"{text!r} does not name a function; write it like benchmarks/encoder.py:model")
+    path = PurePosixPath(file.replace("\\", "/"))
+    if path.is_absolute() or ".." in path.parts:
+        raise ValueError(f"{file} is outside the repository; give its path from the repository's root")
+    return f"{path}:{name}"
+
+
+def _text(value: object) -> object:
+    return str(int(value) if isinstance(value, bool) else value) if isinstance(value, int | float) else value
+
+
+Function = Annotated[str, AfterValidator(_function)]
+Words = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
+
+
+class Settings(Value):
+    """Keys that may stand at the top, for all cases, or on one entry."""
+
+    modes: Annotated[tuple[Mode, ...], BeforeValidator(_listed), Field(min_length=1)] = ("backed", "unbacked")
+    backend: str = "inductor"
+    dtype: Dtype = "float32"
+    phase: Phase = "inference"
+    thresholds: Thresholds = Thresholds()
+    timeout: Annotated[Duration, Field(gt=0)] = 1800
+    env: dict[str, Annotated[str, BeforeValidator(_text)]] = Field(default_factory=dict)
+    dynamic: Annotated[dict[str, Dimension], BeforeValidator(_dimensions)] = Field(default_factory=dict)
+    compile: Annotated[Compile | Literal[False], BeforeValidator(lambda v: {} if v is True else v)] = Compile()
+    torch_config: dict[str, JsonValue] = Field(default_factory=dict)
+    entry: str | None = None
+    args: dict[str, JsonValue] = Field(default_factory=dict)
+    reset: Function | None = None
+    accuracy: Accuracy = Accuracy()
+    max_gap: Fraction | None = None
+
+    @field_validator("torch_config")
+    @classmethod
+    def _prefixed(cls, settings: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        for name in settings:
+            if not name.startswith(("dynamo.", "inductor.")):
+                raise ValueError(f"say whose setting {name} is: write dynamo.{name} or inductor.{name}")
+        return settings
+
+    @field_validator("accuracy")
+    @classmethod
+    def _reference_is_a_function(cls, accuracy: Accuracy) -> Accuracy:
+        if accuracy.reference is None:
+            return accuracy
+        return accuracy.model_copy(update={"reference": _function(accuracy.reference)})
+
+    def given(self) -> dict[str, object]:
+        """The settings that were written out, and nothing that is only a default."""
+        return self.model_dump(include=set(Settings.model_fields), exclude_unset=True)
+
+
+class Entry(Settings):
+    """One of the user's cases, or a built-in suite."""
+
+    name: Annotated[Words, Field(max_length=200)] | None = None
+    model: Function | None = None
+    inputs: Function | None = None
+    suite: str | None = None
+    only: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    sizes: dict[str, Size | Annotated[tuple[Size, ...], Field(min_length=1)]] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _case_or_suite(self) -> Self:
+        own = {"name": self.name, "model": self.model, "inputs": self.inputs}
+        if self.suite is not None:
+            if extra := [key for key, value in own.items() if value]:
+                raise ValueError(f"a `suite` entry takes no `{extra[0]}`; pick its models with `only`")
+        elif missing := [key for key, value in own.items() if not value]:
+            example = "encoder" if missing[0] == "name" else f"benchmarks/encoder.py:{missing[0]}"
+            raise ValueError(f"`{missing[0]}` is missing; add a line like `{missing[0]}: {example}`")
+        elif self.only:
+            raise ValueError("`only` picks models from a `suite`; remove it from this case")
+        return self
+
+
+class Skip(Value):
+    """Skips the cells that match all the keys that it gives."""
+
+    case: str | None = None
+    backend: str | None = None
+    mode: Mode | None = None
+    device: Device | None = None
+    reason: Words
+
+
+class QuarantineEntry(Value):
+    case: str
+    mode: Mode | None = None
+    metric: Metric | None = None
+    reason: Words
+    until: datetime.date
+
+
+class Environment(Value):
+    """How a tree is made importable."""
+
+    strategy: Literal["checkout"] = "checkout"
+    python: str | None = None
+
+
+class Policy(Settings):
+    cases: Annotated[tuple[Entry, ...], BeforeValidator(_listed)] = ()
+    skip: Annotated[tuple[Skip, ...], BeforeValidator(_listed)] = ()
+    quarantine: Annotated[tuple[QuarantineEntry, ...], BeforeValidator(_listed)] = ()
+    environment: Environment = Environment()
+    budget: Annotated[Duration, Field(gt=0)] = 3600
+
+    def quarantine_on(self, day: datetime.date) -> tuple[Quarantine, ...]:
+        """The entries that have not expired. One holds through its last day."""
+        return tuple(
+            Quarantine(case=q.case, mode=q.mode, metric=q.metric, reason=f"{q.reason} (until {q.until})")
+            for q in self.quarantine
+            if day <= q.until
+        )

@@ -1,0 +1,182 @@
+"""From a policy and a selection to cases."""
+
+import difflib
+import itertools
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from pydantic import Field
+
+from perf.case import Case, Device, Dimension, Dtype, Mode, Phase, names_case
+from perf.config.schema import CONFIG_PATH, Entry, Policy, Settings
+from perf.errors import InputError
+from perf.suites.catalog import SUITES, suite_entries
+from perf.value import Value
+
+MAX_CASES = 5000
+
+
+class NothingSelected(InputError):
+    """The selection matches no case."""
+
+
+class Selection(Value):
+    """What a command line narrows or overrides. `suites` run in place of the policy's cases."""
+
+    suites: tuple[str, ...] = ()
+    only: tuple[str, ...] = ()
+    pattern: str | None = None
+    modes: tuple[Mode, ...] | None = None
+    backend: str | None = None
+    dtype: Dtype | None = None
+    phase: Phase | None = None
+    sizes: dict[str, int] = Field(default_factory=dict)
+    overrides: Settings = Settings()
+
+
+def select_cases(policy: Policy, selection: Selection, device: Device, source: str = CONFIG_PATH) -> tuple[Case, ...]:
+    cases = list(_cases(policy, selection, device, source))
+    if not cases:
+        raise NothingSelected(f"{source}: `cases` is empty. Add a case, or `- suite: huggingface`.")
+    chosen = _narrow(cases, selection)
+    known = sorted({name for case in chosen for name in case.sizes})
+    for name in selection.sizes:
+        if name not in known:
+            raise InputError(f"--size: no selected case has a size named `{name}`. {_suggest(name, known)}")
+    for case in chosen:
+        _check_dimensions(case)
+    return tuple(_with_skips(_with_possible_modes(case), policy, device) for case in chosen)
+
+
+def check_cases(policy: Policy, source: str) -> None:
+    """Refuses a policy whose entries are each well formed, but give no valid cases."""
+    if policy.cases:
+        select_cases(policy, Selection(), "cpu", source)
+
+
+def _cases(policy: Policy, selection: Selection, device: Device, source: str) -> Iterator[Case]:
+    entries = [(f"{source}: cases[{index}]", entry) for index, entry in enumerate(policy.cases)]
+    if selection.suites:
+        configured = {entry.suite: entry.model_copy(update={"only": ()}) for _, entry in entries}
+        entries = [("--suite", configured.get(name) or Entry(suite=name)) for name in dict.fromkeys(selection.suites)]
+    flags = selection.model_dump(include={"modes", "backend", "dtype", "phase"}, exclude_none=True)
+    origins: dict[str, str] = {}
+    for origin, entry in entries:
+        for definition in _definitions(entry, origin, device):
+            fields = _layer(definition, policy.given(), entry.given(), selection.overrides.given(), flags)
+            sizes = {**definition.get("sizes", {}), **entry.sizes}
+            asked = {*entry.dynamic, *selection.overrides.dynamic}
+            fields["dynamic"] = _dynamic(fields.get("dynamic"), sizes, asked, origin)
+            fields["modes"] = tuple(dict.fromkeys(fields.get("modes", policy.modes)))
+            for suffix, values in _expand(sizes, selection.sizes, origin):
+                name = fields["name"] + suffix
+                if name in origins:
+                    raise InputError(f"{origin}: `{name}` is defined by {origins[name]} too. Give it another `name`.")
+                if len(origins) == MAX_CASES:
+                    raise InputError(f"{source}: gives over {MAX_CASES:,} cases. Use fewer entries or sizes.")
+                origins[name] = origin
+                yield Case.model_validate({**fields, "name": name, "sizes": values, "origin": origin})
+
+
+def _definitions(entry: Entry, origin: str, device: Device) -> Sequence[Mapping[str, Any]]:
+    if entry.suite is None:
+        return [{"name": entry.name, "model": entry.model, "inputs": entry.inputs}]
+    if entry.suite not in SUITES:
+        raise InputError(f"{origin}: there is no suite named `{entry.suite}`. {_suggest(entry.suite, list(SUITES))}")
+    models = {str(definition["name"]): definition for definition in suite_entries(entry.suite, device)}
+    for name in entry.only:
+        if name not in models:
+            raise InputError(f"{origin}.only: {entry.suite} has no `{name}`. {_suggest(name, list(models))}")
+    return [models[name] for name in dict.fromkeys(entry.only or models)]
+
+
+def _layer(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Later layers win. Mappings merge key by key, but `dynamic` is always given whole."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            both = isinstance(value, dict) and isinstance(merged.get(key), dict)
+            merged[key] = _layer(merged[key], value) if both and key != "dynamic" else value
+    return merged
+
+
+def _dynamic(given: Any, sizes: Mapping[str, object], asked: set[str], origin: str) -> dict[str, Any]:
+    """A name given at the top applies to the cases that have such a size; one asked of this entry must exist."""
+    for name in sorted(asked - set(sizes)):
+        raise InputError(f"{origin}.dynamic: `{name}` is not in `sizes`. Add it there, like sizes: {{{name}: 8}}.")
+    names = ["batch"] if given is None else given
+    return {name: names[name] if isinstance(names, dict) else {} for name in names if name in sizes}
+
+
+def _expand(sizes: Mapping[str, Any], forced: Mapping[str, int], origin: str) -> Iterator[tuple[str, dict[str, int]]]:
+    """One case per value of each size that is a list, with the suffix of its name."""
+    listed = [name for name, value in sizes.items() if isinstance(value, tuple | list)]
+    choices = {name: list(dict.fromkeys(value)) if name in listed else [value] for name, value in sizes.items()}
+    choices |= {name: [value] for name, value in forced.items() if name in sizes}
+    if math.prod(map(len, choices.values())) > MAX_CASES:
+        raise InputError(f"{origin}.sizes: gives over {MAX_CASES:,} cases. List fewer values.")
+    for combination in itertools.product(*choices.values()):
+        values = dict(zip(choices, combination, strict=True))
+        yield "[" + ",".join(f"{name}={values[name]}" for name in listed) + "]" if listed else "", values
+
+
+def _narrow(cases: list[Case], selection: Selection) -> list[Case]:
+    names = [case.name for case in cases]
+    for wanted in selection.only:
+        if not any(names_case(wanted, name) for name in names):
+            raise NothingSelected(f"--only: no case is named `{wanted}`. {_suggest(wanted, names)}")
+    try:
+        pattern = re.compile(selection.pattern or "", re.IGNORECASE)
+    except re.error as error:
+        raise InputError(f"-k: `{selection.pattern}` is not a regular expression: {error}.") from None
+    named = [case for case in cases if not selection.only or any(names_case(n, case.name) for n in selection.only)]
+    if chosen := [case for case in named if pattern.search(case.name)]:
+        return chosen
+    raise NothingSelected(f"-k: `{selection.pattern}` matches no case. {_suggest('', [case.name for case in named])}")
+
+
+def _check_dimensions(case: Case) -> None:
+    for name, dimension in case.dynamic.items():
+        hint = () if dimension.hint is None else (dimension.hint,)
+        for value in (case.sizes[name], *hint, *dimension.check):
+            if broken := _broken_bound(dimension, value):
+                raise InputError(f"{case.origin}.dynamic.{name}: {value} is {broken}. Change the one or the other.")
+
+
+def _broken_bound(dimension: Dimension, value: int) -> str | None:
+    if dimension.min is not None and value < dimension.min:
+        return f"under its `min` of {dimension.min}"
+    if dimension.max is not None and value > dimension.max:
+        return f"over its `max` of {dimension.max}"
+    return f"not a `multiple_of` {dimension.multiple_of}" if value % dimension.multiple_of else None
+
+
+def _with_possible_modes(case: Case) -> Case:
+    """With no dynamic size, backed and unbacked would compile the same program twice, under two wrong names."""
+    if case.dynamic:
+        return case
+    instead: Mode = "backed" if case.compile and case.compile.dynamic else "static"
+    modes = (instead if mode in ("backed", "unbacked") else mode for mode in case.modes)
+    return case.changed(modes=tuple(dict.fromkeys(modes)))
+
+
+def _with_skips(case: Case, policy: Policy, device: Device) -> Case:
+    skipped = {
+        mode: skip.reason
+        for skip in policy.skip
+        for mode in case.modes
+        if (skip.case is None or names_case(skip.case, case.name))
+        and skip.backend in (None, case.backend)
+        and skip.mode in (None, mode)
+        and skip.device in (None, device)
+    }
+    return case.changed(skipped=skipped) if skipped else case
+
+
+def _suggest(given: str, names: Sequence[str]) -> str:
+    by_lower = {name.lower(): name for name in names}
+    if nearest := difflib.get_close_matches(given.lower(), by_lower, n=1):
+        return f"Did you mean `{by_lower[nearest[0]]}`?"
+    return f"There are: {', '.join(names[:12])}{', …' if len(names) > 12 else ''}." if names else "There are none."
