@@ -1,0 +1,107 @@
+"""Check runs and commit statuses."""
+
+from functools import partial
+
+from flask import Blueprint, request
+from flask.typing import ResponseReturnValue
+
+from bot.sandbox.access import App
+from bot.sandbox.api import call
+from bot.sandbox.checks import Check
+from bot.sandbox.errors import Refusal, not_found
+from bot.sandbox.payloads import accounts
+from bot.sandbox.payloads import checks as payloads
+from bot.sandbox.payloads.accounts import Json
+
+routes = Blueprint("checks", __name__, url_prefix=call.REPOSITORY)
+
+
+@routes.post("/check-runs")
+def create_check() -> ResponseReturnValue:
+    repo = call.repository("checks", "write")
+    call.required("name", str)
+    return payloads.check_run(repo.create_check(_app(), call.required("head_sha", str), call.body())), 201
+
+
+@routes.get("/check-runs/<int:check_id>")
+def get_check(check_id: int) -> Json:
+    return payloads.check_run(_check(check_id))
+
+
+@routes.patch("/check-runs/<int:check_id>")
+def update_check(check_id: int) -> Json:
+    check = _own_check(check_id)
+    if check.update(call.body()):
+        check.announce("completed", check.app.login)
+    return payloads.check_run(check)
+
+
+@routes.post("/check-runs/<int:check_id>/rerequest")
+def rerequest_check(check_id: int) -> ResponseReturnValue:
+    _own_check(check_id).rerequest(call.caller().login)
+    return {}, 201
+
+
+@routes.get("/check-runs/<int:check_id>/annotations")
+def list_annotations(check_id: int) -> list[Json]:
+    check = _check(check_id)
+    return call.page(check.annotations, partial(payloads.annotation, check))
+
+
+@routes.get("/commits/<path:ref>/check-runs")
+def list_checks(ref: str) -> Json:
+    repo, query = call.repository("checks"), request.args
+    checks = repo.checks_on(call.commit_named(repo, ref, 422))
+    if query.get("filter", "latest") == "latest":
+        checks = list({(check.app.id, check.name): check for check in checks}.values())
+    matching = [
+        check
+        for check in sorted(checks, key=lambda check: -check.id)
+        if query.get("check_name", check.name) == check.name
+        and query.get("status", check.status) == check.status
+        and query.get("app_id", check.app.id, type=int) == check.app.id
+    ]
+    return call.counted_page("check_runs", matching, payloads.check_run)
+
+
+@routes.get("/commits/<path:ref>/statuses")
+def list_statuses(ref: str) -> list[Json]:
+    repo = call.repository("statuses")
+    sha = call.commit_named(repo, ref)
+    return call.page([each for each in reversed(repo.statuses) if each.sha == sha], partial(payloads.status, repo))
+
+
+@routes.get("/commits/<path:ref>/status")
+def get_combined_status(ref: str) -> Json:
+    repo = call.repository("statuses")
+    sha = call.commit_named(repo, ref)
+    latest = list({each.context: each for each in repo.statuses if each.sha == sha}.values())
+    states = {each.state for each in latest}
+    return call.counted_page("statuses", latest, partial(payloads.status, repo)) | {
+        "state": "failure" if states & {"error", "failure"} else "success" if states == {"success"} else "pending",
+        "sha": sha,
+        "repository": accounts.repository(repo),
+        "commit_url": f"{repo.url}/commits/{sha}",
+        "url": f"{repo.url}/commits/{sha}/status",
+    }
+
+
+def _app() -> App:
+    app = call.caller().app
+    if app is None:
+        raise Refusal(403, "You must authenticate via a GitHub App.")
+    return app
+
+
+def _check(check_id: int, level: str = "read") -> Check:
+    check = call.repository("checks", level).checks.get(check_id)
+    if check is None:
+        raise not_found()
+    return check
+
+
+def _own_check(check_id: int) -> Check:
+    check = _check(check_id, "write")
+    if check.app is not _app():
+        raise Refusal(403, f"Invalid app_id `{_app().id}` - check run can only be modified by the App that created it.")
+    return check
