@@ -36,5 +36,6 @@ def _environment() -> Environment:
         *(figures.amount, figures.percent, figures.signed, figures.duration, figures.counted),
     ):
         environment.filters[function.__name__] = function
+    environment.filters["line"] = escape.one_line
     environment.globals["phrase"] = phrase
     return environment

@@ -1,0 +1,72 @@
+"""A PR's check run, and the record at its end that the gate reads."""
+
+import re
+from typing import Literal
+
+from pydantic import ConfigDict, ValidationError
+
+from bot.report.pull import PullReport
+from bot.report.templates import phrase, render
+from bot.report.view import PullView
+from perf.findings import Outcome
+from perf.value import Value
+
+CHECK_BYTES = 65_535
+_RECORD = re.compile(r"(?:\A|\n)```json\r?\n(\{[^\n]*\})\r?\n```\s*\Z")
+
+
+class CheckOutput(Value):
+    title: str
+    summary: str
+    text: str
+
+
+class CheckRecord(Value):
+    """What a check was about, and its answer. Later versions may add keys."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    format: Literal[1] = 1
+    pr: int
+    outcome: Outcome
+    policy: str
+    head_tree: str
+    base_tree: str | None
+    merge_base_tree: str | None
+    blocking_prs: tuple[int, ...] = ()
+
+
+def render_check(report: PullReport) -> CheckOutput:
+    view = PullView(report)
+    ending = f"\n\n```json\n{record_of(report).model_dump_json()}\n```"
+    return CheckOutput(
+        title=phrase("headline", view.outcome, view.tally),
+        summary=render("check/summary.md", view=view, report=report).strip(),
+        text=view.fitted("check/text.md", CHECK_BYTES - len(ending.encode())) + ending,
+    )
+
+
+def record_of(report: PullReport) -> CheckRecord:
+    blocking = {
+        finding.from_pr if finding.verdict == "inherited" and finding.from_pr else report.number
+        for finding in report.findings
+        if finding.blocks
+    }
+    return CheckRecord(
+        pr=report.number,
+        outcome=report.outcome,
+        policy=report.policy,
+        head_tree=report.head.tree,
+        base_tree=report.base.tree if report.base else None,
+        merge_base_tree=report.merge_base.tree if report.merge_base else None,
+        blocking_prs=tuple(sorted(blocking)) if report.findings else (report.number,),
+    )
+
+
+def read_record(text: str | None) -> CheckRecord | None:
+    """Only the block that ends the text counts. Whatever a PR can put in the text comes before it."""
+    found = _RECORD.search(text or "")
+    try:
+        return CheckRecord.model_validate_json(found[1]) if found else None
+    except ValidationError:
+        return None

@@ -1,0 +1,102 @@
+"""Groups findings into the entries that people read, so that one fault counts once."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from perf.case import Metric
+from perf.evidence import Fault
+from perf.findings import BLOCKING, Explanation, Finding, Verdict
+
+FAILURES: tuple[Verdict, ...] = ("real", "inherited", "no_result", "flaky", "broken_trunk", "unstable", "waived")
+COVERAGE: tuple[Verdict, ...] = ("new", "removed", "skipped")
+_VERDICTS: tuple[Verdict, ...] = (*FAILURES, "pending", "improved", *COVERAGE, "unchanged")
+# A cause comes before its effects: a data-dependent error before its graph breaks, a slowdown before its gap.
+_MOST_TELLING: tuple[Metric, ...] = (
+    *("status", "accuracy", "shapes", "graph_breaks"),
+    *("latency", "gap", "memory", "compile_time", "call_overhead"),
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One cell's findings of one verdict, the most telling first."""
+
+    findings: tuple[Finding, ...]
+
+    @property
+    def lead(self) -> Finding:
+        return self.findings[0]
+
+    @property
+    def blocks(self) -> bool:
+        return self.lead.verdict in BLOCKING
+
+    @property
+    def timing(self) -> Finding | None:
+        """The finding to show where there is room for only one interval."""
+        return next((finding for finding in self.findings if finding.interval), None)
+
+    @property
+    def faults(self) -> tuple[Fault, ...]:
+        """One for each place, since a single line often causes several findings."""
+        first: dict[str, Fault] = {}
+        for finding in self.findings:
+            if finding.fault:
+                first.setdefault(finding.fault.place or finding.fault.message, finding.fault)
+        return tuple(first.values())
+
+    @property
+    def explanation(self) -> Explanation | None:
+        return next((finding.explanation for finding in self.findings if finding.explanation), None)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What a headline counts. `pending` is in cells."""
+
+    real: int
+    inherited: int
+    no_result: int
+    pending: int
+    unrelated: int
+    waived: int
+
+
+def entries_of(findings: Iterable[Finding]) -> list[Entry]:
+    """Worst first: by verdict, then by the kind of fault, then by size."""
+    groups: dict[object, list[Finding]] = {}
+    for finding in findings:
+        source = (finding.from_pr, finding.from_tree) if finding.verdict == "inherited" else None
+        subject = finding.cell or (finding.case, finding.mode, finding.reason)
+        groups.setdefault((subject, finding.verdict, finding.pair, source), []).append(finding)
+    return sorted((Entry(tuple(sorted(group, key=_telling))) for group in groups.values()), key=severity)
+
+
+def severity(entry: Entry) -> tuple[object, ...]:
+    lead = entry.lead
+    size = abs(lead.change) if lead.change and math.isfinite(lead.change) else 0
+    return _VERDICTS.index(lead.verdict), _MOST_TELLING.index(lead.metric), -size, lead.case, lead.mode or "", lead.cell
+
+
+def tally(entries: Iterable[Entry]) -> Tally:
+    counts = Counter(entry.lead.verdict for entry in entries if entry.lead.verdict != "pending" or entry.lead.case)
+    return Tally(
+        real=counts["real"],
+        inherited=counts["inherited"],
+        no_result=counts["no_result"],
+        pending=counts["pending"],
+        unrelated=counts["flaky"] + counts["broken_trunk"] + counts["unstable"],
+        waived=counts["waived"],
+    )
+
+
+def cleared(entries: Sequence[Entry]) -> set[str]:
+    """The cells of which nothing is to be said but `unchanged`."""
+    leads = [entry.lead for entry in entries if entry.lead.cell]
+    return {lead.cell for lead in leads} - {lead.cell for lead in leads if lead.verdict != "unchanged"}
+
+
+def _telling(finding: Finding) -> tuple[bool, int]:
+    return finding.scope != "own", _MOST_TELLING.index(finding.metric)

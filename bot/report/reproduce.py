@@ -1,0 +1,58 @@
+"""The one command that reproduces an entry."""
+
+import re
+import shlex
+from collections.abc import Iterable
+
+from bot.report.entries import Entry
+from bot.report.escape import one_line
+from perf.case import Case
+from perf.comparison import Comparison, Tree
+
+_LONGEST_NAME = 300
+
+
+def reproduce(entry: Entry, comparison: Comparison, own: Iterable[Tree] = (), extra: bool = False) -> str | None:
+    """`own` are the PR's commits, preferred to others with the same tree. An `extra` run is outside the policy."""
+    lead = entry.lead
+    if not lead.case:
+        return None
+    base, head = _trees(entry, comparison)
+    commits = {tree.tree: tree.commit for tree in (*comparison.trees, *own)}
+    before, after = commits.get(base or ""), commits.get(head)
+    if not before:
+        return None
+    modes = "backed,unbacked" if any(finding.metric == "gap" for finding in entry.findings) else lead.mode
+    words = ["drperf", "compare", before[:12], *([after[:12]] if after else [])]
+    if extra:
+        words += _outside_policy(case for case in comparison.every_case.values() if case.name == lead.case)
+    words += [*_selection(lead.case), *(["--modes", modes] if modes else [])]
+    return shlex.join(words)
+
+
+def _trees(entry: Entry, comparison: Comparison) -> tuple[str | None, str]:
+    lead = entry.lead
+    pairs = comparison.pairs
+    if lead.verdict == "inherited":
+        by_number = [pair for pair in pairs if lead.from_pr is not None and pair.pr == lead.from_pr]
+        causes = by_number or [pair for pair in pairs if pair.head == lead.from_tree]
+    else:
+        causes = [pair for index, pair in enumerate(pairs) if index == lead.pair and lead.scope == "stack"]
+    if not causes:
+        return lead.base_tree, lead.head_tree
+    return causes[0].merge_base if lead.scope == "stack" else causes[0].base, causes[0].head
+
+
+def _selection(name: str) -> list[str]:
+    if len(name) <= _LONGEST_NAME and one_line(name) == name:
+        return ["--only", name]
+    # A name that cannot stand on one line is matched by its start.
+    return ["-k", "^" + "".join(re.escape(c) if c.isprintable() else rf"\U{ord(c):08x}" for c in name[:60])]
+
+
+def _outside_policy(cases: Iterable[Case]) -> list[str]:
+    for case in cases:
+        suite = ["--suite", case.model[1:].partition(":")[0]] if case.model.startswith("@") else []
+        backend = ["--backend", case.backend] if case.backend != "inductor" else []
+        return [*suite, *backend, *(["--training"] if case.phase == "training" else [])]
+    return []

@@ -1,0 +1,239 @@
+"""What `drperf run` and `drperf compare` print."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from rich.console import Console
+
+from bot.report.entries import Entry, cleared, entries_of, tally
+from bot.report.escape import one_line
+from bot.report.figures import amount
+from bot.report.gaps import gap_table, mean_gap
+from bot.report.reproduce import reproduce
+from bot.report.screen import Screen
+from bot.report.templates import phrase
+from perf.comparison import Pair, Tree
+from perf.evidence import Fault
+from perf.findings import Cell, Explanation, Finding, Gap, Outcome, outcome_of
+from perf.results import Results
+
+_STYLES: dict[Outcome, str] = {"pass": "green", "blocked": "red", "no_result": "red", "pending": "yellow"}
+_LOG_LINES = 12
+_DIFF_LINES = 30
+
+
+def print_run(console: Console, results: Results, gaps: bool) -> None:
+    """One tree's cells. With `gaps`, each model's gap between backed and unbacked as well."""
+    screen = Screen(console)
+    _print_environment(screen, results)
+    _print_cells(screen, results.cells)
+    if gaps:
+        _print_gaps(screen, results)
+    _print_failures(screen, [cell for cell in results.cells if _failed(cell)])
+    listed = {cell.cell for cell in results.cells if _failed(cell)}
+    rest = [f for f in results.findings if f.verdict not in ("unchanged", "new") and f.cell not in listed]
+    _print_entries(screen, entries_of(rest), results)
+
+
+def print_compare(console: Console, results: Results) -> None:
+    """The verdict, then each pair's findings and gaps. Long output ends with the verdict again."""
+    screen = Screen(console)
+    pairs = results.comparison.pairs
+    entries = entries_of(results.findings)
+    # In a stack, a fault is counted where it came in, and not again on each commit above.
+    counts = tally(e for e in entries if len(pairs) < 2 or e.lead.verdict != "inherited")
+    verdict = f"{phrase('icon', results.outcome)} {phrase('headline', results.outcome, counts)}"
+    screen.prose(verdict, style=f"bold {_STYLES[results.outcome]}")
+    if len(pairs) == 1:
+        screen.prose(phrase("compared", _tree(results, pairs[0].base), _tree(results, pairs[0].head)))
+    _print_environment(screen, results)
+    _print_entries(screen, [entry for entry in entries if entry.lead.pair is None], results)
+    for index, pair in enumerate(pairs):
+        if len(pairs) > 1:
+            screen.blank()
+            screen.prose(f"=== {phrase('commit', _tree(results, pair.head))} ===", style="bold")
+        _print_entries(screen, [entry for entry in entries if entry.lead.pair == index], results)
+        _print_gap_table(screen, results, pair)
+    if len(pairs) > 1:
+        _print_stack(screen, results)
+    if entries:
+        screen.blank()
+        screen.prose(verdict, style=f"bold {_STYLES[results.outcome]}")
+
+
+def _print_environment(screen: Screen, results: Results) -> None:
+    screen.prose(phrase("environment", results.environment, len(results.rounds)), style="dim")
+
+
+def _print_cells(screen: Screen, cells: Sequence[Cell]) -> None:
+    if not cells:
+        screen.prose(phrase("nothing_measured"), style="yellow")
+        return
+    screen.blank()
+    rows = [
+        (
+            *(cell.case, cell.mode, "wrong" if cell.accurate is False else cell.status, cell.shapes or "–"),
+            *(amount(cell.latency_ms, "ms"), amount(cell.speedup, "x"), amount(cell.compile_s, "s")),
+            *(amount(cell.memory_mb, "MB"), amount(cell.graphs), amount(cell.graph_breaks)),
+        )
+        for cell in cells
+    ]
+    screen.table(_columns("cells"), rows, words=4, failed={at for at, cell in enumerate(cells) if _failed(cell)})
+    for cell in cells:
+        for note in cell.notes:
+            screen.prose(f"{cell.case} {cell.mode}: {note}", style="dim")
+
+
+def _print_gaps(screen: Screen, results: Results) -> None:
+    gap_of = {gap.case: gap for gap in results.gaps}
+    for case in dict.fromkeys(cell.case for cell in results.cells):
+        screen.blank()
+        screen.verbatim(f"--- {one_line(case)} ---", style="bold")
+        cells = {cell.mode: cell for cell in results.cells if cell.case == case}
+        for mode in ("backed", "unbacked"):
+            cell = cells.get(mode)
+            screen.prose(f"{mode}... {phrase('speedup', cell)}", 2, "red" if cell and _failed(cell) else "")
+            if cell and cell.fault:
+                _print_fault(screen, cell.fault, 4)
+        gap = gap_of.get(case)
+        screen.verbatim(phrase("diff", _as_speed(gap)) if gap else phrase("no_diff"), 2, "bold")
+        if gap and gap.explanation:
+            _print_explanation(screen, gap.explanation, 4)
+    if results.gaps:
+        screen.blank()
+        screen.prose(phrase("ranking"), style="bold")
+        ranked = sorted(results.gaps, key=lambda gap: (-gap.change, gap.case))
+        rows = [(gap.case, *phrase("ranked", _as_speed(gap)).split("|")) for gap in ranked]
+        screen.table(_columns("ranking"), rows, words=4)
+        if len(ranked) > 1:
+            screen.prose(phrase("mean_diff", 1 / (1 + mean_gap([gap.change for gap in ranked])) - 1, len(ranked)))
+
+
+def _as_speed(gap: Gap) -> Gap:
+    """The gap as a change of speed, where negative means that unbacked is slower."""
+    low, high = (1 / max(1 + end, 1e-9) - 1 for end in reversed(gap.interval))
+    return gap.model_copy(update={"change": 1 / (1 + gap.change) - 1, "interval": (low, high)})
+
+
+def _print_failures(screen: Screen, cells: Sequence[Cell]) -> None:
+    by_line: dict[str, list[Cell]] = {}
+    for cell in cells:
+        by_line.setdefault(cell.fault.place or cell.fault.message if cell.fault else "", []).append(cell)
+    if by_line:
+        screen.blank()
+        screen.prose(phrase("failures", len(cells)), style="bold red")
+    for group in sorted(by_line.values(), key=len, reverse=True):
+        fault = group[0].fault
+        if fault and fault.place:
+            screen.verbatim(one_line(fault.place), 2, "bold")
+        if fault and fault.source:
+            screen.verbatim(fault.source.strip(), 6, "cyan")
+        for cell in group:
+            screen.prose(f"{cell.case} {cell.mode}: {phrase('became', cell)}", 4)
+            if cell.fault:
+                _print_fault(screen, cell.fault.model_copy(update={"file": None, "source": None}), 6)
+        if fault and fault.log and not fault.place:
+            screen.verbatim("\n".join(fault.log.splitlines()[-_LOG_LINES:]), 6, "dim")
+
+
+def _print_entries(screen: Screen, entries: Sequence[Entry], results: Results) -> None:
+    quiet = cleared(entries)
+    shown = [entry for entry in entries if entry.lead.verdict != "unchanged" or entry.lead.cell in quiet]
+    for verdict, found in groupby(shown, key=lambda entry: entry.lead.verdict):
+        group = list(found)
+        screen.blank()
+        heading = f"{phrase('heading', verdict, len(group))} ({len(group)}): {phrase('meaning', verdict)}"
+        screen.prose(heading, style="bold red" if group[0].blocks else "bold")
+        for entry in group:
+            if verdict == "unchanged":
+                screen.prose(f"{_subject(entry.lead)}: {phrase('brief', entry)}", 2)
+            elif not entry.lead.case:
+                screen.prose(entry.lead.reason, 2)
+            elif verdict in ("pending", "new", "removed", "skipped"):
+                screen.prose(f"{_subject(entry.lead)}: {entry.lead.reason}", 2)
+            else:
+                _print_entry(screen, entry, results)
+
+
+def _print_entry(screen: Screen, entry: Entry, results: Results) -> None:
+    lead = entry.lead
+    origin = phrase("origin", lead.from_pr, _tree(results, lead.from_tree)) if lead.from_tree else ""
+    screen.prose(_subject(lead) + (f", {origin}" if origin and lead.verdict == "inherited" else ""), 2, "bold")
+    for finding in entry.findings:
+        if finding is lead or finding.reason != lead.reason:
+            screen.prose(f"{phrase('values', finding)}: {phrase('evidence', finding)}", 4)
+    for fault in entry.faults:
+        _print_fault(screen, fault, 4, said=lead.reason)
+        if fault.log and entry.blocks and lead.metric == "status" and not fault.place:
+            screen.verbatim("\n".join(fault.log.splitlines()[-_LOG_LINES:]), 6, "dim")
+    if entry.explanation and lead.verdict != "inherited":
+        _print_explanation(screen, entry.explanation, 4)
+    if command := reproduce(entry, results.comparison):
+        screen.verbatim(phrase("reproduce", command), 4, "cyan")
+
+
+def _print_fault(screen: Screen, fault: Fault, indent: int, said: str = "") -> None:
+    if fault.message not in said:
+        screen.prose(fault.message, indent)
+    if fault.expression:
+        screen.verbatim(phrase("expression", fault.expression), indent)
+    if fault.place:
+        screen.verbatim(phrase("place", fault.place), indent)
+    if fault.source:
+        screen.verbatim(fault.source.strip(), indent + 2, "cyan")
+
+
+def _print_explanation(screen: Screen, explanation: Explanation, indent: int) -> None:
+    if explanation.identical:
+        screen.prose(phrase("identical"), indent)
+    for line in (*explanation.changes, *explanation.operators):
+        screen.prose(line, indent)
+    lines = (explanation.diff or "").splitlines()
+    screen.diff("\n".join(lines[:_DIFF_LINES]), indent)
+    if len(lines) > _DIFF_LINES:
+        screen.prose(phrase("more_diff", len(lines) - _DIFF_LINES), indent, "dim")
+
+
+def _print_gap_table(screen: Screen, results: Results, pair: Pair) -> None:
+    table = gap_table(results.cells, results.gaps, pair.base, pair.head)
+    if not table.rows:
+        return
+    screen.blank()
+    screen.prose(phrase("gaps"), style="bold")
+    rows = [(row.case, phrase("side", row.before), phrase("side", row.after)) for row in table.rows]
+    if table.mean and len(rows) > 1:
+        mean = table.mean
+        rows.append((phrase("mean", mean.cases), phrase("size", mean.before), phrase("size", mean.after)))
+    screen.table(_columns("gaps"), rows, words=3)
+
+
+def _print_stack(screen: Screen, results: Results) -> None:
+    rows, failed = [], set()
+    for index, pair in enumerate(results.comparison.pairs):
+        findings = [finding for finding in results.findings if finding.pair == index]
+        outcome = outcome_of(findings)
+        counts = tally(entries_of(findings))
+        title = phrase("commit", _tree(results, pair.head))
+        rows.append((title, phrase("outcome", outcome), str(counts.real), str(counts.inherited)))
+        if outcome != "pass":
+            failed.add(index)
+    screen.blank()
+    screen.prose(phrase("stack"), style="bold")
+    screen.table(_columns("stack"), rows, words=2, failed=failed)
+
+
+def _failed(cell: Cell) -> bool:
+    unproved = cell.shapes not in (None, "verified")
+    return cell.status not in ("ok", "skipped") or unproved or cell.accurate is False
+
+
+def _subject(finding: Finding) -> str:
+    return f"{finding.case} {finding.mode or ''}".strip()
+
+
+def _tree(results: Results, tree: str) -> Tree:
+    return next((known for known in results.trees if known.tree == tree), Tree(tree=tree, commit=tree))
+
+
+def _columns(table: str) -> list[str]:
+    return phrase("columns", table).split("|")
