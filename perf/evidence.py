@@ -1,12 +1,15 @@
 """What measuring produces: samples, grouped in rounds. It comes from PR code, so it is never trusted."""
 
+from functools import cached_property
 from typing import Literal
 
 from pydantic import Field
 
 from perf.case import Case, Mode
+from perf.turns import latencies
 from perf.value import Value
 
+Place = tuple[str, Mode]  # a tree and a mode: where one worker sits in a round
 Status = Literal["ok", "error", "crash", "timeout", "oom", "skipped"]
 Shapes = Literal["verified", "specialized", "backed", "partial", "eager"]
 Cause = Literal[
@@ -103,6 +106,15 @@ class Round(Value):
     samples: tuple[Sample, ...]
     seconds: float = 0
     environment: dict[str, str] = Field(default_factory=dict, description="device, torch, python, host, threads")
+
+    @cached_property
+    def by_place(self) -> dict[Place, Sample]:
+        return {(sample.tree, sample.mode): sample for sample in self.samples}
+
+    @cached_property
+    def latency_ms(self) -> dict[Place, float]:
+        """Of the workers that ran and gave possible timings."""
+        return latencies({place: s.turns_ms for place, s in self.by_place.items() if s.status == "ok"})
 
 
 class Seat(Value):

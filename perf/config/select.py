@@ -22,6 +22,10 @@ class NothingSelected(InputError):
     """The selection matches no case."""
 
 
+class NoMatch(NothingSelected):
+    """A pattern matches no case. Unlike a wrong name, that is no mistake, only no result."""
+
+
 class Selection(Value):
     """What a command line narrows or overrides. `suites` run in place of the policy's cases."""
 
@@ -134,7 +138,7 @@ def _narrow(cases: list[Case], selection: Selection) -> list[Case]:
     named = [case for case in cases if not selection.only or any(names_case(n, case.name) for n in selection.only)]
     if chosen := [case for case in named if pattern.search(case.name)]:
         return chosen
-    raise NothingSelected(f"-k: `{selection.pattern}` matches no case. {_suggest('', [case.name for case in named])}")
+    raise NoMatch(f"-k: `{selection.pattern}` matches no case. {_suggest('', [case.name for case in named])}")
 
 
 def _check_dimensions(case: Case) -> None:

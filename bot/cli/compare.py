@@ -1,0 +1,122 @@
+"""`drperf compare`: judges a change against its merge base, with no server and no GitHub."""
+
+import datetime
+import itertools
+import secrets
+from collections.abc import Sequence
+
+import click
+from perf.measure.device import find_device
+
+from bot.cli.foreground import bad_cases, finish, local_runner, measure, nothing_selected, progress
+from bot.cli.options import Options, measuring_options, read_config
+from bot.cli.revisions import revisions
+from bot.config import Config
+from bot.report.terminal import print_compare
+from perf.case import Case, Device
+from perf.comparison import Comparison, Pair, Tree
+from perf.config import CONFIG_PATH, NoMatch, NothingSelected, parse_config, select_cases
+from perf.errors import InputError
+from perf.git import Git
+from perf.job import Job
+from perf.measure.checkouts import checkouts
+from perf.results import Results
+
+
+@click.command("compare")
+@click.argument("base", required=False)
+@click.argument("head", required=False)
+@click.option("--stack", is_flag=True, help="Judge each commit between them as well.")
+@measuring_options
+def command(options: Options, base: str | None, head: str | None, stack: bool) -> None:
+    """Judge HEAD (default: the working tree) against its merge base with BASE (default: trunk).
+
+    Your checkout is never changed. Exits 1 where a finding blocks, and 3 where there is no result.
+    """
+    with revisions(base, head, stack) as (git, trees):
+        policy, own = _policies(git, trees, options)
+        python = options.python or policy.environment.python
+        device = find_device(options.device, python)
+        comparison = Comparison(
+            trees=tuple(trees),
+            pairs=_pairs(trees),
+            cases=(),
+            runner=local_runner(device),
+            quarantine=policy.quarantine_on(datetime.date.today()),
+        )
+        try:
+            cases, added = _cases(policy, own, options, device)
+        except NoMatch as error:
+            nothing_selected(comparison, options, str(error))
+        *lower, top = comparison.pairs
+        pairs = (*lower, top.model_copy(update={"added": added}))
+        job = Job(
+            comparison=comparison.model_copy(update={"cases": cases, "pairs": pairs}),
+            seed=secrets.randbits(32),
+            budget=policy.budget if options.budget is None else options.budget,
+            device=device,
+            python=python,
+        )
+        with checkouts(git) as folder:
+            results = measure(job, folder)
+    finish(results, options, lambda console: print_compare(console, results), _bad_cases(results))
+
+
+def _pairs(trees: Sequence[Tree]) -> tuple[Pair, ...]:
+    return tuple(
+        Pair(base=base.tree, head=head.tree, merge_base=trees[0].tree, below=tuple(range(index)))
+        for index, (base, head) in enumerate(itertools.pairwise(trees))
+    )
+
+
+def _policies(git: Git, trees: Sequence[Tree], options: Options) -> tuple[Config, Config | None]:
+    """The policy that judges, and the head's own where that is another."""
+    if options.config:
+        return read_config(options.config), None
+    old, new = (git.read(tree.tree, CONFIG_PATH) for tree in (trees[0], trees[-1]))
+    own = None if new is None else parse_config(new, CONFIG_PATH, Config)
+    if old is None and own is None and not options.selection.suites:
+        raise InputError(
+            f"Neither side has {CONFIG_PATH}. Write it with `drperf init`, give --config FILE, "
+            "or use a built-in suite with --suite huggingface."
+        )
+    if old is None or old == new:
+        return own or Config(), None
+    try:
+        policy = parse_config(old, f"{CONFIG_PATH} at the merge base", Config)
+    except InputError as error:
+        if own is None:
+            raise
+        progress.print(f"The merge base's config is invalid, so the head's is used. {error}")
+        return own, None
+    if policy != own:
+        progress.print(f"This change edits {CONFIG_PATH}. It is judged by the merge base's, unless you give --config.")
+    return policy, own
+
+
+def _cases(
+    policy: Config, own: Config | None, options: Options, device: Device
+) -> tuple[tuple[Case, ...], tuple[Case, ...]]:
+    """The cases that are judged, and those that the head adds."""
+    source = str(options.config or CONFIG_PATH)
+    try:
+        cases = select_cases(policy, options.selection, device, source)
+    except NothingSelected:
+        if own is None:
+            raise
+        return select_cases(own, options.selection, device, source), ()
+    try:
+        heads = select_cases(own, options.selection, device, source) if own else ()
+    except NothingSelected:
+        heads = ()
+    names = {case.name for case in cases}
+    return cases, tuple(case for case in heads if case.name not in names)
+
+
+def _bad_cases(results: Results) -> list[str]:
+    """A case that only fails to load on both sides is trunk's failure, unless that is true of them all."""
+    if results.outcome == "blocked":
+        return []
+    unloadable = list(bad_cases(results, ("missing", "bad_case", "load")))
+    everything = len(unloadable) == len(results.comparison.cases)
+    return unloadable if everything else list(bad_cases(results, ("missing", "bad_case")))

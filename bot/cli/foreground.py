@@ -1,0 +1,86 @@
+"""Executes a job in a terminal: progress, Ctrl-C, the result file and the exit status."""
+
+import signal
+import sys
+import time
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import NoReturn
+
+from perf.measure.bench import Bench
+from rich.console import Console
+from rich.text import Text
+
+from bot.cli.options import Options
+from perf.case import Device
+from perf.comparison import Comparison
+from perf.errors import InputError
+from perf.evidence import Cause, Order, Round
+from perf.findings import EXIT_STATUS
+from perf.job import Job
+from perf.judge import judge
+from perf.measure.loop import run_job
+from perf.results import Results
+
+progress = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
+
+
+def local_runner(device: Device) -> str:
+    return f"local-{device}"
+
+
+def measure(job: Job, folder: Callable[[str], Path]) -> Results:
+    """Whatever stops it, the rounds taken so far are judged."""
+    assert job.device
+    rounds: list[Round] = []
+    started = time.monotonic()
+    keys = list(job.comparison.every_case)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with progress.status("Starting") as status:
+
+            def show(text: str) -> None:
+                status.update(Text(text))
+
+            with Bench(folder, job.comparison.runner, job.device, job.python, job.seed, show) as bench:
+
+                def take(order: Order) -> Round:
+                    number = sum(taken.case == order.case.key for taken in rounds) + 1
+                    minutes, seconds = divmod(int(time.monotonic() - started), 60)
+                    case = f"{order.case.name} (case {keys.index(order.case.key) + 1} of {len(keys)})"
+                    workers = f"{len(order.seats)} worker{'s' * (len(order.seats) > 1)}"
+                    progress.print(f"[{minutes}:{seconds:02}] {case}: round {number}, {workers}", style="dim")
+                    return bench.take(order)
+
+                ended = run_job(job, take, rounds.append).reason
+    except KeyboardInterrupt:
+        progress.print(f"Interrupted. Judging the {len(rounds)} finished round{'s' * (len(rounds) != 1)}.")
+        ended = "it was interrupted"
+    return Results.of(job.comparison, tuple(rounds), judge(job.comparison, rounds, ended or None))
+
+
+def bad_cases(results: Results, causes: Collection[Cause]) -> Iterator[str]:
+    """A message for each case whose every worker failed for one of those causes: the user's to fix, not a finding."""
+    for case in results.comparison.cases:
+        faults = [sample.fault for taken in results.rounds if taken.case == case.key for sample in taken.samples]
+        if faults and (fault := faults[-1]) and all(each and each.cause in causes for each in faults):
+            key = f".{fault.key}" if fault.key and not case.origin.startswith("--") else ""
+            yield f"{case.origin}{key} ({case.name}): {fault.message}" + (f"\n  at {fault.place}" if fault.line else "")
+
+
+def finish(results: Results, options: Options, show: Callable[[Console], None], bad: Collection[str] = ()) -> NoReturn:
+    """Shows the results and exits with their status, or with 2 where cases are bad."""
+    try:
+        if len(bad) < len(results.comparison.cases) or not bad:
+            show(Console(highlight=False))
+    finally:
+        if options.json_file:
+            results.write(options.json_file)
+    if bad:
+        raise InputError("\n".join(bad))
+    sys.exit(EXIT_STATUS[results.outcome])
+
+
+def nothing_selected(comparison: Comparison, options: Options, why: str) -> NoReturn:
+    results = Results.of(comparison, (), judge(comparison, ()))
+    finish(results, options, lambda console: console.print(Text(f"No result. {why}"), soft_wrap=True))

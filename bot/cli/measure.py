@@ -1,0 +1,51 @@
+"""`drperf measure`: executes a job on a runner. It needs no credential, and never calls the bot."""
+
+import signal
+from pathlib import Path
+
+import click
+from perf.measure.bench import Bench
+from perf.measure.device import find_device
+
+from perf.errors import InputError
+from perf.evidence import Round
+from perf.git import Git
+from perf.job import Job
+from perf.measure.checkouts import checkouts
+from perf.measure.loop import run_job
+from perf.value import Value
+
+
+@click.command("measure")
+@click.argument("job_file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option(
+    "--repository", required=True, type=click.Path(exists=True, path_type=Path), help="Holds the job's trees."
+)
+@click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="Where rounds are saved.")
+def command(job_file: Path, repository: Path, out: Path) -> None:
+    """Execute a job that the bot packed. Writes round-*.json as each round ends, and ending.json last."""
+    job = Job.unpack(job_file.read_text(errors="replace"))
+    device = find_device(job.device, job.python)
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"--out: {out} cannot be made: {error.strerror}.") from None
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    saved: list[str] = []
+
+    def save(taken: Round) -> None:
+        saved.append(taken.id)
+        _write(out / f"round-{len(saved):05}.json", taken)
+
+    with (
+        checkouts(Git(repository)) as folder,
+        Bench(folder, job.comparison.runner, device, job.python, job.seed, click.echo) as bench,
+    ):
+        _write(out / "ending.json", run_job(job, bench.take, save))
+
+
+def _write(path: Path, value: Value) -> None:
+    """Whole or not at all, as the bot reads the folder while the job runs."""
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_text(value.model_dump_json(), encoding="utf-8")
+    partial.replace(path)

@@ -1,0 +1,161 @@
+"""The options that `run` and `compare` share."""
+
+import functools
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+import yaml
+from pydantic import ValidationError
+
+from bot.config import Config
+from perf.case import Device, Dtype, Mode
+from perf.config import Selection, parse_config
+from perf.config.parse import explain
+from perf.config.schema import Settings
+from perf.errors import InputError
+from perf.units import parse_duration
+
+json_option = click.option(
+    "--json",
+    "json_file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    callback=lambda _context, _option, path: _writable(path),
+    help="Also write the results to this file.",
+)
+
+_OPTIONS = [
+    click.option("--config", type=click.Path(dir_okay=False, path_type=Path), help="In place of .github/drperf.yml."),
+    click.option("--suite", multiple=True, metavar="NAME", help="A built-in suite, in place of the config's cases."),
+    click.option("--only", multiple=True, metavar="NAME", help="Only this case. May be repeated."),
+    click.option("-k", "pattern", metavar="REGEX", help="Only cases whose name matches."),
+    click.option("--modes", metavar="A,B", help="Of backed, unbacked, static and eager."),
+    click.option("--backend", metavar="NAME", help="The torch.compile backend.  [default: inductor]"),
+    click.option("--device", type=click.Choice(get_args(Device)), help="[default: cuda where there is one]"),
+    click.option("--dtype", type=click.Choice(get_args(Dtype)), help="[default: float32]"),
+    click.option("--training/--inference", default=None, help="Time forward and backward, or only forward."),
+    click.option("--size", multiple=True, metavar="NAME=N", help="Set a size. May be repeated."),
+    click.option("--batch-size", type=click.IntRange(min=0), metavar="N", help="Short for --size batch=N."),
+    click.option(
+        "-c",
+        "settings",
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="Set dynamo.X, inductor.X (or just X), or a config key such as thresholds.latency.",
+    ),
+    click.option("--python", metavar="PATH", help="The interpreter whose torch is measured."),
+    click.option("--budget", metavar="DURATION", help="Start no round after this long, such as 10m."),
+    json_option,
+]
+
+
+@dataclass(frozen=True)
+class Options:
+    config: Path | None
+    selection: Selection
+    device: Device | None
+    python: str | None
+    budget: float | None
+    json_file: Path | None
+
+
+def measuring_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the shared options, and hands them to the command as `options`."""
+
+    @functools.wraps(command)
+    def with_options(**given: Any) -> None:
+        sizes = dict(map(_size, given.pop("size")))
+        if (batch := given.pop("batch_size")) is not None:
+            sizes["batch"] = batch
+        training = given.pop("training")
+        selection = Selection(
+            suites=_names(given.pop("suite")),
+            only=_names(given.pop("only")),
+            pattern=given.pop("pattern"),
+            modes=_modes(given.pop("modes")),
+            backend=given.pop("backend"),
+            dtype=given.pop("dtype"),
+            phase=None if training is None else "training" if training else "inference",
+            sizes=sizes,
+            overrides=_overrides(given.pop("settings")),
+        )
+        plain = {name: given.pop(name) for name in ("config", "device", "python", "json_file")}
+        command(options=Options(selection=selection, budget=_budget(given.pop("budget")), **plain), **given)
+
+    decorated: Callable[..., None] = with_options
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+def read_config(path: Path, source: str | None = None) -> Config:
+    try:
+        return parse_config(path.read_bytes(), source or str(path), Config)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}. Give --config a config file.") from None
+
+
+def _writable(path: Path | None) -> Path | None:
+    """Checked first, so that an hour of measuring is not lost to a typo."""
+    if path and not path.parent.is_dir():
+        raise InputError(f"--json: the folder {path.parent} does not exist. Create it, or give another path.")
+    return path
+
+
+def _names(values: tuple[str, ...]) -> tuple[str, ...]:
+    """Split at commas, but not at those in `case[a=1,b=2]`."""
+    return tuple(name.strip() for value in values for name in re.split(r",(?![^\[]*\])", value) if name.strip())
+
+
+def _modes(text: str | None) -> tuple[Mode, ...] | None:
+    return None if text is None else _settings({"modes": _names((text.lower(),))}, "--modes").modes
+
+
+def _size(text: str) -> tuple[str, int]:
+    if match := re.fullmatch(r"\s*(\w+)\s*=\s*(\d{1,18})\s*", text):
+        return match[1], int(match[2])
+    raise InputError(f"--size: {text!r} is not NAME=N. Write it like --size seq=128.")
+
+
+def _budget(text: str | None) -> float | None:
+    try:
+        return None if text is None else parse_duration(text)
+    except ValueError as error:
+        raise InputError(f"--budget: {error}.") from None
+
+
+def _overrides(assignments: tuple[str, ...]) -> Settings:
+    nested: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals or not key:
+            raise InputError(f"-c: {assignment!r} is not KEY=VALUE. Write it like -c inductor.freezing=true.")
+        top, _, rest = key.partition(".")
+        if top not in Settings.model_fields:
+            # A bare name is Inductor's, as in PyTorch's own harness.
+            top, rest = "torch_config", key if top in ("dynamo", "inductor") else f"inductor.{key}"
+        path = [top, *(rest.split(".", 0 if top == "torch_config" else 1) if rest else [])]
+        inner = nested
+        for name in path[:-1]:
+            if not isinstance(inner.get(name), dict):
+                inner[name] = {}
+            inner = inner[name]
+        inner[path[-1]] = _value(text)
+    return _settings(nested, "-c")
+
+
+def _value(text: str) -> object:
+    try:
+        return None if text == "None" else float(text) if re.fullmatch(r"[\d.]+e-?\d+", text) else yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError):
+        return text
+
+
+def _settings(given: dict[str, Any], option: str) -> Settings:
+    try:
+        return Settings.model_validate(given)
+    except ValidationError as error:
+        raise InputError(explain(error, Settings, option, {})) from None

@@ -1,0 +1,69 @@
+"""The trees that `drperf compare` sets against each other."""
+
+import contextlib
+import difflib
+from collections.abc import Iterator
+from pathlib import Path
+
+from bot.config import Config
+from perf.comparison import Tree
+from perf.config import CONFIG_PATH, parse_config
+from perf.errors import InputError
+from perf.git import Git, GitError
+from perf.measure.checkouts import working_tree
+
+MAX_STACK = 100
+_TRUNKS = ("upstream/HEAD", "origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk")
+
+
+@contextlib.contextmanager
+def revisions(base: str | None, head: str | None, stack: bool) -> Iterator[tuple[Git, list[Tree]]]:
+    """A repository that holds them, and the trees from the merge base up to the head."""
+    try:
+        git = Git(Path(Git(Path.cwd()).run("rev-parse", "--show-toplevel")))
+    except GitError as error:
+        raise InputError(f"`compare` works inside a git checkout; `run` needs none. {error}") from None
+    tip = _resolve(git, head or "HEAD", "HEAD")
+    base = base or _trunk(git, tip)
+    merge_base = git.merge_base(_resolve(git, base, "BASE"), tip)
+    if merge_base is None:
+        raise InputError(
+            f"{base} and {head or 'HEAD'} have no merge base. Name another BASE, "
+            "or in a shallow clone run `git fetch --unshallow`."
+        )
+    commits = git.run("rev-list", "--reverse", "--first-parent", f"{merge_base}..{tip}").split() if stack else [tip]
+    if len(commits) > MAX_STACK:
+        raise InputError(f"--stack: {len(commits)} commits are over the limit of {MAX_STACK}. Name a nearer BASE.")
+    trees = [_described(git, commit) for commit in (merge_base, *(commits or [tip]))]
+    if head:
+        yield git, trees
+        return
+    with working_tree(git) as (view, tree):
+        if tree != trees[-1].tree:
+            kept = trees if stack and commits else trees[:1]
+            trees = [*kept, Tree(tree=tree, title="uncommitted changes")]
+        yield view, trees
+
+
+def _described(git: Git, commit: str) -> Tree:
+    title = git.run("log", "-1", "--no-show-signature", "--format=%s", commit)
+    return Tree(tree=git.tree(commit), commit=commit, title=title)
+
+
+def _resolve(git: Git, ref: str, role: str) -> str:
+    if commit := git.commit(ref):
+        return commit
+    nearest = difflib.get_close_matches(ref, git.run("for-each-ref", "--format=%(refname:short)").split(), n=1)
+    fix = f"Did you mean `{nearest[0]}`?" if nearest else "Name a branch, tag or commit, and `git fetch` it if need be."
+    raise InputError(f"{role}: `{ref}` is not a commit in {git.path}. {fix}")
+
+
+def _trunk(git: Git, tip: str) -> str:
+    names: tuple[str, ...] = _TRUNKS
+    # A broken config is reported later, by the code that knows whose version counts.
+    with contextlib.suppress(InputError):
+        if trunk := parse_config(git.read(tip, CONFIG_PATH) or b"", CONFIG_PATH, Config).trunk:
+            names = (f"upstream/{trunk}", f"origin/{trunk}", trunk)
+    if found := next((name for name in names if git.commit(name)), None):
+        return found
+    raise InputError(f"BASE: none of {', '.join(names)} exists. Name the trunk, as in `drperf compare develop`.")

@@ -1,0 +1,87 @@
+"""`drperf run`: measures the working tree."""
+
+import secrets
+from pathlib import Path
+
+import click
+from perf.measure.device import find_device
+
+from bot.cli.foreground import bad_cases, finish, local_runner, measure, nothing_selected
+from bot.cli.options import Options, measuring_options, read_config
+from bot.config import Config
+from bot.report.terminal import print_run
+from perf.case import Mode
+from perf.comparison import Comparison, Tree
+from perf.config import CONFIG_PATH, NoMatch, select_cases
+from perf.errors import InputError
+from perf.git import Git
+from perf.job import Job
+from perf.measure.checkouts import working_tree
+
+
+@click.command("run")
+@click.option("--compare-backed-unbacked", "gaps", is_flag=True, help="Give each case's gap, with an interval.")
+@measuring_options
+def command(options: Options, gaps: bool) -> None:
+    """Measure the working tree: compile each case, prove its mode, check its outputs and time it.
+
+    Exits 1 where a cell failed or its mode was not proved.
+    """
+    root, in_git = _root(options.config)
+    config, source = _config(root, options)
+    python = options.python or config.environment.python
+    device = find_device(options.device, python)
+    selection = options.selection
+    if gaps:
+        modes: tuple[Mode, ...] = ("backed", "unbacked", *(selection.modes or ()))
+        selection = selection.model_copy(update={"modes": modes})
+    comparison = Comparison(trees=(_tree(root, in_git),), cases=(), runner=local_runner(device))
+    try:
+        cases = select_cases(config, selection, device, source)
+    except NoMatch as error:
+        nothing_selected(comparison, options, str(error))
+    if gaps and not any(case.dynamic for case in cases):
+        raise InputError(f"{cases[0].origin}.dynamic: a gap needs a dynamic size. Name one, like dynamic: [batch].")
+    job = Job(
+        comparison=comparison.model_copy(update={"cases": cases}),
+        at_most=None if gaps else 2,
+        seed=secrets.randbits(32),
+        budget=config.budget if options.budget is None else options.budget,
+        device=device,
+        python=python,
+    )
+    results = measure(job, lambda _tree: root)
+    bad = list(bad_cases(results, ("missing", "bad_case", "load")))
+    finish(results, options, lambda console: print_run(console, results, gaps), bad)
+
+
+def _root(config: Path | None) -> tuple[Path, bool]:
+    """The folder that cases are named from, and whether it is a git checkout."""
+    here = Path.cwd()
+    if config and config.resolve().parent.name == ".github":
+        here = config.resolve().parents[1]
+    top = Git(here).ask("rev-parse", "--show-toplevel")
+    if top and (Path(top) == here or not (here / CONFIG_PATH).exists()):
+        return Path(top), True
+    return here, False
+
+
+def _config(root: Path, options: Options) -> tuple[Config, str]:
+    if options.config:
+        return read_config(options.config), str(options.config)
+    if (root / CONFIG_PATH).exists():
+        return read_config(root / CONFIG_PATH, CONFIG_PATH), CONFIG_PATH
+    if options.selection.suites:
+        return Config(), CONFIG_PATH
+    raise InputError(
+        f"{root / CONFIG_PATH} does not exist. Write it with `drperf init`, give --config FILE, "
+        "or run a built-in suite with --suite huggingface."
+    )
+
+
+def _tree(root: Path, in_git: bool) -> Tree:
+    if not in_git:
+        return Tree(tree="working-tree", title="the working tree")
+    with working_tree(Git(root)) as (git, tree):
+        head = git.commit("HEAD")
+        return Tree(tree=tree, commit=head if head and git.tree(head) == tree else None, title="the working tree")

@@ -1,0 +1,61 @@
+"""Rulings on one tree with nothing to compare it with: `drperf run`, and cases that a PR adds."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from perf.case import Case, Mode
+from perf.evidence import Round
+from perf.judge.cells import gap_estimate
+from perf.judge.faults import describe_accuracy, describe_shapes, describe_status, machine_fault
+from perf.judge.ruling import Ruling
+
+# Rounds are added to a gap until its interval is this narrow on each side.
+GAP_PRECISION = 0.015
+GAP_ROUNDS = range(3, 7)
+
+
+def alone_rulings(case: Case, rounds: Sequence[Round], tree: str) -> list[Ruling]:
+    rulings = [Ruling(mode, "status", "skipped", reason) for mode, reason in case.skipped.items()]
+    for mode in case.running_modes:
+        rulings += _cell(rounds, tree, mode)
+    gap = gap_estimate(rounds, tree)
+    if gap and all(ruling.verdict == "unchanged" for ruling in rulings if ruling.mode in ("backed", "unbacked")):
+        low, high = gap.interval
+        vague = gap.rounds < GAP_ROUNDS[0] or (high - low) / 2 > GAP_PRECISION * (1 + gap.change)
+        if vague and len(rounds) < GAP_ROUNDS[-1]:
+            rulings[-1] = replace(rulings[-1], wants=frozenset({(tree, "backed"), (tree, "unbacked")}))
+    return rulings
+
+
+def added_rulings(case: Case, rounds: Sequence[Round], tree: str) -> Iterator[Ruling]:
+    """One round shows what a new case does. It cannot block until trunk's policy has it."""
+    for mode in case.running_modes:
+        rulings = list(_cell(rounds, tree, mode))
+        worst = next((ruling for ruling in rulings if ruling.verdict != "unchanged"), rulings[0])
+        yield worst if worst.wants else replace(worst, verdict="new", reason=f"added here; {worst.reason}")
+
+
+def _cell(rounds: Sequence[Round], tree: str, mode: Mode) -> Iterator[Ruling]:
+    held = [taken for taken in rounds if (tree, mode) in taken.by_place]
+    samples = [taken.by_place[tree, mode] for taken in held]
+    count = len(samples)
+    if not samples:
+        yield Ruling(mode, "status", "pending", "it has not been measured", wants=frozenset({(tree, mode)}))
+        return
+    if failed := next((sample for sample in samples if sample.status != "ok"), None):
+        ruling = Ruling(mode, "status", "real", describe_status(failed), count, new=failed.status, fault=failed.fault)
+        if machine_fault(failed) or failed.status == "skipped":
+            ruling = replace(ruling, verdict="skipped" if failed.status == "skipped" else "no_result")
+        yield ruling
+        return
+    yield Ruling(mode, "status", "unchanged", "it runs", count, new="ok")
+    if any((tree, mode) not in taken.latency_ms for taken in held):
+        yield Ruling(mode, "latency", "no_result", "a timing is missing, zero, negative or not a number", count)
+    if bad := next((sample for sample in samples if sample.shapes not in (None, "verified")), None):
+        yield Ruling(mode, "shapes", "real", describe_shapes(bad), count, new=bad.shapes, fault=bad.shapes_fault)
+    elif samples[0].shapes:
+        yield Ruling(mode, "shapes", "unchanged", f"verified as {mode}", count, new="verified")
+    if bad := next((sample for sample in samples if sample.accurate is False), None):
+        yield Ruling(mode, "accuracy", "real", describe_accuracy(bad), count, new="wrong", fault=bad.accuracy_fault)
+    elif samples[0].accurate:
+        yield Ruling(mode, "accuracy", "unchanged", "outputs are right", count, new="right")

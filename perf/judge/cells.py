@@ -1,0 +1,89 @@
+"""What each cell and gap came to on each tree, for display."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import fmean, median
+
+from perf.case import Case
+from perf.comparison import Noise
+from perf.evidence import Place, Round, Sample
+from perf.findings import Cell, Gap
+from perf.judge.estimate import Estimate, estimate
+from perf.judge.explain import explain
+from perf.judge.noise import DEFAULT_DF, DEFAULT_SD
+from perf.judge.series import gap_in
+
+# A smaller gap is not worth the lines that explain it.
+EXPLAINED_GAP = 0.01
+_UNKNOWN = Noise(sd=DEFAULT_SD["latency"], df=DEFAULT_DF)
+
+
+def gap_estimate(rounds: Sequence[Round], tree: str) -> Estimate | None:
+    """None unless both modes were verified in every round, as only some rounds run the whole proof."""
+    modes = ("backed", "unbacked")
+    own = (s for taken in rounds for s in taken.samples if s.tree == tree and s.mode in modes and s.status == "ok")
+    values = [gap for taken in rounds if (gap := gap_in(taken, tree)) is not None]
+    return estimate(values, _UNKNOWN) if values and all(sample.shapes == "verified" for sample in own) else None
+
+
+def summarise(case: Case, rounds: Sequence[Round], trees: Iterable[str], runner: str) -> Iterator[Cell | Gap]:
+    fitted = _latencies(rounds)
+    for tree in trees:
+        latency = {mode: fitted[tree, mode] for mode in case.modes if (tree, mode) in fitted}
+        if {"backed", "unbacked"} <= latency.keys() and (gap := gap_estimate(rounds, tree)):
+            latency["unbacked"] = latency["backed"] * (1 + gap.change)
+            low, high = gap.interval
+            telling = low * high > 0 and abs(gap.change) >= EXPLAINED_GAP
+            why = explain(rounds, (tree, "backed"), (tree, "unbacked")) if telling else None
+            yield Gap(
+                tree=tree, case=case.name, change=gap.change, interval=(low, high), rounds=gap.rounds, explanation=why
+            )
+        own = [(taken, sample) for taken in rounds for sample in taken.samples if sample.tree == tree]
+        # One eager time for all modes, so that their speedups differ by exactly their gap.
+        eager = _typical(s.speedup * latency[s.mode] for _, s in own if s.speedup and s.mode in latency)
+        eager = latency.get("eager", eager)
+        for mode in case.modes:
+            named = {"cell": case.cell(mode, runner), "tree": tree, "case": case.name, "backend": case.backend}
+            if mode in case.skipped:
+                yield Cell.model_validate({**named, "mode": mode, "status": "skipped", "notes": [case.skipped[mode]]})
+            elif samples := [sample for _, sample in own if sample.mode == mode]:
+                speedup = eager / latency[mode] if eager and mode in latency else None
+                cold = _typical(sample.compile_s for taken, sample in own if taken.cold and sample.mode == mode)
+                timed = {"mode": mode, "latency_ms": latency.get(mode), "speedup": speedup, "compile_s": cold}
+                yield Cell.model_validate({**named, **timed, **_state(samples)})
+
+
+def _state(samples: Sequence[Sample]) -> dict[str, object]:
+    """A cell that ever ran is `ok`, and shows the worst that it did when it ran."""
+    ran = [sample for sample in samples if sample.status == "ok"]
+    worst = min(ran, key=lambda s: (s.shapes in (None, "verified"), s.accurate is not False), default=samples[-1])
+    return {
+        "status": worst.status,
+        "shapes": worst.shapes,
+        "memory_mb": _typical(sample.memory_mb for sample in ran),
+        "graphs": worst.graphs,
+        "graph_breaks": worst.graph_breaks,
+        "accurate": worst.accurate,
+        "rounds": len(samples),
+        "fault": worst.fault or worst.shapes_fault or worst.accuracy_fault,
+        "notes": tuple(dict.fromkeys(note for sample in samples for note in sample.notes)),
+    }
+
+
+def _latencies(rounds: Sequence[Round]) -> dict[Place, float]:
+    """Workers sit in different rounds, so each round's drift is taken out before they are shown side by side."""
+    levels: dict[Place, list[float]] = defaultdict(list)
+    drifts = []
+    for taken in rounds:
+        logs = {place: math.log(ms) for place, ms in taken.latency_ms.items()}
+        shifts = [value - fmean(levels[place]) for place, value in logs.items() if place in levels]
+        drifts.append(median(shifts) if shifts else 0.0)
+        for place, value in logs.items():
+            levels[place].append(value - drifts[-1])
+    return {place: math.exp(median(values) + median(drifts)) for place, values in levels.items()}
+
+
+def _typical(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None and math.isfinite(value)]
+    return median(known) if known else None

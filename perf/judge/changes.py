@@ -1,0 +1,173 @@
+"""Rulings on what a cell costs: latency, compile time, memory, and the gap between its modes."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from perf.case import Metric, Mode
+from perf.comparison import Noise
+from perf.findings import Verdict
+from perf.judge.estimate import Estimate, estimate, variance
+from perf.judge.question import Question
+from perf.judge.ruling import Ruling, in_rounds
+from perf.judge.sequential import GROSS, MAX_ROUNDS, Answer, Rule
+from perf.judge.series import Series, alike, gap_in, gap_series, series, sides
+
+SIZED: tuple[Metric, ...] = ("latency", "compile_time", "memory")
+UNITS = {"latency": "ms", "compile_time": "s", "memory": "MB", "gap": "x"}
+# Changes under these are never findings, whatever their ratio.
+LEAST_CHANGE = {"latency": 0.0, "compile_time": 1.0, "memory": 4.0}
+# A gap blocks only when unbacked itself is this much slower.
+UNBACKED_SLOWER = math.log(1.01)
+HISTORY_DF_FOR_ONE_ROUND = 9
+_WORDS = {
+    "latency": ("slower", "faster"),
+    "compile_time": ("slower to compile", "faster to compile"),
+    "memory": ("more memory", "less memory"),
+    "gap": ("slower against backed", "faster against backed"),
+}
+_VERDICTS: dict[Answer, Verdict] = {
+    "worse": "real",
+    "better": "improved",
+    "cleared": "unchanged",
+    "noisy": "unstable",
+    "open": "pending",
+}
+
+
+Accounted = Mapping[tuple[Mode, Metric], Sequence[Estimate]]
+
+
+def change_ruling(question: Question, mode: Mode, metric: Metric, accounted: Accounted | None = None) -> Ruling | None:
+    """None where the two sides give nothing to compare. `accounted` changes are divided out."""
+    divided = accounted.get((mode, metric), ()) if accounted else ()
+    if metric == "gap":
+        return _gap(question, divided, accounted.get((mode, "latency"), ()) if accounted else ())
+    old, new = (question.base, mode), (question.head, mode)
+    values = series(question.rounds, metric, old, new)
+    comparable = [(a, b) for _, a, b in sides(question.rounds, old, new) if alike(a, b)]
+    if metric == "latency" and len(values.old) < len(comparable):
+        return Ruling(mode, metric, "no_result", "a timing is missing, zero, negative or not a number", len(comparable))
+    if not values.old:
+        cold = any(taken.cold and alike(a, b) for taken, a, b in sides(question.rounds, old, new))
+        if metric == "compile_time" and not cold and any(a.compile_s and b.compile_s for a, b in comparable):
+            return Ruling(mode, metric, "pending", "it has had no cold compile", wants=question.places(mode))
+        return None
+    found = estimate(values.changes, question.prior(mode, metric)).less(divided)
+    rule = _rule(question, mode, metric, values.typical_old)
+    answer = rule.answer(found, question.last)
+    least = min(values.changes) - sum(each.mean for each in divided)
+    gross = GROSS * (0.8 if question.last else 1)
+    if metric != "memory" and found.rounds >= 2 and least > max(gross, rule.threshold):
+        return _ruling(question, mode, metric, values, found, rule, "worse")
+    ruling = _quarantined(question, mode, metric, values, found, rule, answer)
+    if ruling is None and answer == "noisy" and not _base_is_noisy(question, mode, metric, values):
+        ruling = _ruling(question, mode, metric, values, found, rule, answer)
+        return replace(ruling, verdict="no_result", reason=f"{ruling.reason}; the base is steady, and the head is not")
+    return ruling or _ruling(question, mode, metric, values, found, rule, answer)
+
+
+def _rule(question: Question, mode: Mode, metric: Metric, old: float) -> Rule:
+    threshold = math.log1p(max(getattr(question.case.thresholds, metric), LEAST_CHANGE[metric] / old))
+    if metric == "latency":
+        return Rule(threshold, question.tests, screen=_screen(question, mode))
+    if metric == "compile_time":
+        return Rule(threshold, question.tests, screen=1, confirm=3, lenient=True)
+    return Rule(threshold, question.tests, screen=1, lenient=True)
+
+
+def _screen(question: Question, mode: Mode) -> int:
+    history = question.history(mode)
+    known = history.noise.get("latency") if history else None
+    return 1 if known and known.df >= HISTORY_DF_FOR_ONE_ROUND else 2
+
+
+def _gap(question: Question, divided: Sequence[Estimate], divided_latency: Sequence[Estimate]) -> Ruling | None:
+    values = gap_series(question.rounds, question.base, question.head)
+    unbacked = series(question.rounds, "latency", (question.base, "unbacked"), (question.head, "unbacked"))
+    if not values.old or not unbacked.old:
+        return None
+    priors = question.prior("backed", "latency"), question.prior("unbacked", "latency")
+    prior = Noise(sd=math.hypot(*(p.sd for p in priors)) / math.sqrt(2), df=min(p.df for p in priors))
+    found = estimate(values.changes, prior, processes=4).less(divided)
+    itself = estimate(unbacked.changes, priors[1]).less(divided_latency)
+
+    threshold = math.log1p(question.case.thresholds.gap)
+    room = math.log1p(question.case.max_gap) - math.log(values.typical_old) if question.case.max_gap else math.inf
+    # A gap that max_gap stops is a change of more than the room that the base left.
+    rule = Rule(min(threshold, room) if room >= 0 and not divided else threshold, question.tests)
+
+    doubt = 0.5 if found.rounds < rule.confirm else 0
+    not_slower = itself.mean + doubt * itself.se < UNBACKED_SLOWER
+    surely_slower = itself.mean >= UNBACKED_SLOWER and rule.surely_above_zero(itself)
+    screened = question.last or found.rounds >= max(_screen(question, "backed"), _screen(question, "unbacked"))
+    answer: Answer = "open"
+    if surely_slower and found.mean >= rule.threshold and rule.surely_above_zero(found):
+        answer = "worse"
+    elif screened and (not_slower or found.mean + doubt * found.se < rule.threshold):
+        answer = "better" if replace(rule, threshold=threshold).answer(found) == "better" else "cleared"
+    elif found.rounds >= 2 and not divided and not divided_latency and min(values.changes + unbacked.changes) > GROSS:
+        answer = "worse"
+    elif found.rounds >= MAX_ROUNDS:
+        answer = "noisy" if surely_slower else "cleared"
+
+    ruling = _quarantined(question, "unbacked", "gap", values, found, rule, answer)
+    ruling = ruling or _ruling(question, "unbacked", "gap", values, found, rule, answer)
+    if ruling.verdict == "real" and rule.threshold < threshold:
+        return replace(
+            ruling, reason=f"{ruling.reason}, which takes the gap past max_gap ({question.case.max_gap:.1%})"
+        )
+    if ruling.verdict == "unchanged" and found.mean >= threshold:
+        return replace(ruling, reason=f"the gap is {found.change:.1%} wider, but unbacked itself is not surely slower")
+    return ruling
+
+
+def _quarantined(
+    question: Question, mode: Mode, metric: Metric, values: Series, found: Estimate, rule: Rule, answer: Answer
+) -> Ruling | None:
+    """Under quarantine, only a change far beyond the known noise is pursued."""
+    reason = question.quarantine(mode, metric)
+    if reason is None or answer in ("cleared", "better") or (found.rounds < 2 and not question.last):
+        return None
+    history = question.history(mode)
+    known = history.noise.get("latency" if metric == "gap" else metric) if history else None
+    raised = replace(rule, threshold=max(3 * rule.threshold, 4 * known.sd if known else 0))
+    if found.mean >= raised.threshold and answer != "noisy":
+        return None
+    ruling = _ruling(question, mode, metric, values, found, raised, "noisy")
+    return replace(ruling, reason=f"{ruling.reason}; quarantined: {reason}")
+
+
+def _base_is_noisy(question: Question, mode: Mode, metric: Metric, values: Series) -> bool:
+    """A PR that makes a cell erratic must not be excused by that very noise."""
+    spread = 2 * variance(values.old)
+    gaps = [gap for taken in question.rounds if (gap := gap_in(taken, question.base)) is not None]
+    if metric == "latency" and len(gaps) >= len(values.old) / 2 > 2:
+        # The base's two modes share the machine's drift, which its raw latencies would count as noise.
+        spread = min(spread, variance(gaps))
+    return spread >= 0.3**2 * variance(values.changes)
+
+
+def _ruling(
+    question: Question, mode: Mode, metric: Metric, values: Series, found: Estimate, rule: Rule, answer: Answer
+) -> Ruling:
+    reason = f"{abs(found.change):.1%} {_WORDS[metric][found.mean < 0]} {in_rounds(found.rounds)}"
+    detectable = None
+    if answer in ("noisy", "open"):
+        detectable = rule.detectable(found)
+        reason += f"; only a change of {detectable:.0%} or more could have been confirmed" if answer == "noisy" else ""
+    modes: tuple[Mode, ...] = ("backed", "unbacked") if metric == "gap" else (mode,)
+    old = values.typical_old
+    return Ruling(
+        mode,
+        metric,
+        _VERDICTS[answer],
+        reason,
+        found.rounds,
+        old,
+        old * math.exp(found.mean),
+        UNITS[metric],
+        found,
+        detectable,
+        wants=question.places(*modes) if answer == "open" else frozenset(),
+    )

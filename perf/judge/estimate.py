@@ -1,0 +1,77 @@
+"""Estimates of a log ratio from one value per round."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from statistics import median
+
+from scipy.special import stdtrit
+
+from perf.comparison import Noise
+
+CLIP_SDS = 2.5
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """`se` borrows from the prior. `wary_se` is never less than the rounds' own spread gives, and is used to block."""
+
+    rounds: int
+    mean: float
+    se: float
+    wary_se: float
+    df: float
+
+    @property
+    def change(self) -> float:
+        return math.expm1(self.mean)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% interval of `change`."""
+        half = critical(0.025, self.df) * self.se
+        return math.expm1(self.mean - half), math.expm1(min(self.mean + half, 100))
+
+    def margin(self, alpha: float) -> float:
+        """How far from zero the mean must be for a one-sided error rate of `alpha`."""
+        return critical(alpha, self.df) * self.wary_se
+
+    def less(self, others: Sequence["Estimate"]) -> "Estimate":
+        """With other changes divided out, and their uncertainty added."""
+        added = math.hypot(*(other.se for other in others))
+        mean = self.mean - sum(other.mean for other in others)
+        return Estimate(self.rounds, mean, math.hypot(self.se, added), math.hypot(self.wary_se, added), self.df)
+
+
+def estimate(values: Sequence[float], prior: Noise, processes: int = 2) -> Estimate:
+    """A moderated t estimate. Each value is a sum or difference over that many processes."""
+    count = len(values)
+    expected = processes * prior.sd**2
+    kept = _clipped(values, math.sqrt(expected))
+    own = variance(kept)
+    df = prior.df + count - 1
+    moderated = (prior.df * expected + (count - 1) * own) / df
+    return Estimate(count, sum(kept) / count, math.sqrt(moderated / count), math.sqrt(max(own, moderated) / count), df)
+
+
+def variance(values: Sequence[float]) -> float:
+    if len(values) < 2:
+        return 0.0
+    mean = sum(values) / len(values)
+    return sum((value - mean) ** 2 for value in values) / (len(values) - 1)
+
+
+@lru_cache(maxsize=4096)
+def critical(alpha: float, df: float) -> float:
+    return -float(stdtrit(df, alpha))
+
+
+def _clipped(values: Sequence[float], expected_sd: float) -> Sequence[float]:
+    """Pulls outliers in, but never one that only says "no change": with two-level timings, that is the evidence."""
+    if len(values) < 3:
+        return values
+    centre = median(values)
+    sd = max(expected_sd, 1.4826 * median([abs(value - centre) for value in values]))
+    reach = max(CLIP_SDS * sd, abs(centre))
+    return [min(max(value, centre - reach), centre + reach) for value in values]

@@ -1,0 +1,195 @@
+"""Rulings on what a cell does or does not do: run, hold its mode, give right outputs, stay in one graph."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from perf.case import Metric, Mode
+from perf.evidence import Fault, Output, Sample
+from perf.findings import Verdict
+from perf.judge import signature
+from perf.judge.question import Question
+from perf.judge.repeats import weigh
+from perf.judge.ruling import Ruling, in_rounds
+from perf.judge.series import sides
+
+Runs = Sequence[tuple[Sample, Sample]]
+# A base that crashes now and then must not pass for one that always does, or the head would never be timed.
+CRASHES_TO_BE_BROKEN = 5
+_UNPROVED = {
+    "specialized": "a dynamic size is pinned to a constant",
+    "backed": "asked for unbacked, but compiled as backed",
+    "partial": "only part of it is compiled as dynamic",
+    "eager": "nothing is compiled",
+}
+
+
+def fault_rulings(question: Question, mode: Mode) -> Iterator[Ruling]:
+    every = [(old, new) for _, old, new in sides(question.rounds, (question.base, mode), (question.head, mode))]
+    runs = [(old, new) for old, new in every if not (machine_fault(old) or machine_fault(new))]
+    yield _status(question, mode, runs)
+    if ran := [(old, new) for old, new in runs if old.status == new.status == "ok"]:
+        if any(new.shapes for _, new in ran):
+            yield _shapes(question, mode, ran)
+        yield from _accuracy(question, mode, ran)
+        yield from _graph_breaks(question, mode, ran)
+
+
+def machine_fault(sample: Sample) -> Fault | None:
+    return sample.fault if sample.fault and sample.fault.cause == "infrastructure" else None
+
+
+def absent(sample: Sample) -> bool:
+    return sample.status == "skipped" or (sample.fault is not None and sample.fault.cause == "missing")
+
+
+def describe_status(sample: Sample) -> str:
+    words = {"crash": "crashes", "timeout": "times out", "oom": "runs out of memory", "skipped": "skips itself"}
+    what = "is missing" if sample.fault and sample.fault.cause == "missing" else words.get(sample.status, "fails")
+    return f"{what}: {sample.fault.message}" if sample.fault else what
+
+
+def describe_shapes(sample: Sample) -> str:
+    if sample.shapes_fault and sample.shapes_fault.cause == "data_dependent":
+        return "a data-dependent error keeps it from compiling as one dynamic graph"
+    return _UNPROVED[str(sample.shapes)]
+
+
+def describe_accuracy(sample: Sample) -> str:
+    return "wrong outputs" + (f": {sample.accuracy_fault.message}" if sample.accuracy_fault else "")
+
+
+def _status(question: Question, mode: Mode, runs: Runs) -> Ruling:
+    if not runs:
+        return Ruling(mode, "status", "pending", "it has not been measured", wants=question.places(mode))
+    old, new = runs[-1]
+    settled = Ruling(mode, "status", "unchanged", "runs on both sides", len(runs), old.status, new.status)
+    if all(absent(before) for before, _ in runs):
+        if not absent(new):
+            fate = "" if new.status == "ok" else f", and it {describe_status(new)}"
+            return replace(settled, verdict="new", reason=f"the base does not run it{fate}", fault=new.fault)
+        reason = (
+            f"it {describe_status(new)}" if new.status == "skipped" else "neither tree has it yet: rebase to run it"
+        )
+        return replace(settled, verdict="skipped", reason=reason, fault=new.fault)
+    if len(runs) > 1 and all(before.status != "ok" and absent(after) for before, after in runs):
+        return replace(settled, verdict="skipped", reason=f"it fails on the base, and now {describe_status(new)}")
+    return _by_repeats(question, settled, runs, signature.of_status, describe_status, lambda s: (s.status, s.fault))
+
+
+def _shapes(question: Question, mode: Mode, ran: Runs) -> Ruling:
+    old, new = ran[-1]
+    settled = Ruling(mode, "shapes", "unchanged", f"verified as {mode}", len(ran), old.shapes, new.shapes)
+    if all(before.shapes == "eager" != after.shapes for before, after in ran):
+        return replace(settled, verdict="improved", reason="it is compiled now, and was not on the base")
+    return _by_repeats(
+        question, settled, ran, signature.of_shapes, describe_shapes, lambda s: (s.shapes, s.shapes_fault)
+    )
+
+
+def _accuracy(question: Question, mode: Mode, ran: Runs) -> Iterator[Ruling]:
+    moved = [old.inputs == new.inputs and _moved(old.outputs, new.outputs) for old, new in ran]
+    if question.case.accuracy.same_as_base:
+        ran = [(old, _unlike_base(new, path) if path else new) for (old, new), path in zip(ran, moved, strict=True)]
+    if all(new.accurate is None for _, new in ran):
+        return
+    note = f"; {moved[0]} differs from the base's" if all(moved) else ""
+    settled = Ruling(mode, "accuracy", "unchanged", f"outputs are right{note}", len(ran), "right", "right")
+    if note:
+        settled = replace(settled, fault=Fault(cause="accuracy", message=f"{moved[0]} differs from the base's"))
+    yield _by_repeats(
+        question,
+        settled,
+        ran,
+        signature.of_accuracy,
+        describe_accuracy,
+        lambda s: ("wrong" if s.accurate is False else "right", s.accuracy_fault),
+    )
+
+
+def _moved(old: Sequence[Output], new: Sequence[Output]) -> str | None:
+    """The first output that is not what it was on the base."""
+    if not old or not new:
+        return None
+    after = {output.path: output for output in new}
+    for before in old:
+        now = after.get(before.path)
+        if now is None or (now.shape, len(now.values)) != (before.shape, len(before.values)):
+            return before.path or "the output"
+        for a, b in zip(before.values, now.values, strict=True):
+            if not (a == b or abs(a - b) <= before.atol + before.rtol * abs(a) or (math.isnan(a) and math.isnan(b))):
+                return before.path or "the output"
+    return None
+
+
+def _unlike_base(sample: Sample, path: str) -> Sample:
+    if sample.accurate is False:
+        return sample
+    fault = Fault(cause="accuracy", message=f"{path} differs from the base's, and `same_as_base` is set")
+    return sample.model_copy(update={"accurate": False, "accuracy_fault": fault})
+
+
+def _by_repeats(
+    question: Question,
+    settled: Ruling,
+    runs: Runs,
+    sign: Callable[[Sample], str | None],
+    describe: Callable[[Sample], str],
+    show: Callable[[Sample], tuple[str | None, Fault | None]],
+) -> Ruling:
+    """`settled` is the ruling where nothing ever fails."""
+    assert settled.mode
+    base, head = [sign(old) for old, _ in runs], [sign(new) for _, new in runs]
+    count, wants = len(runs), question.places(settled.mode)
+    if not any(head):
+        if not all(base):
+            return settled
+        old = runs[-1][0]
+        fixed = replace(settled, verdict="improved", old=show(old)[0], reason=f"fixed; on the base: {describe(old)}")
+        needed = CRASHES_TO_BE_BROKEN if old.status == "crash" else 2
+        return fixed if count >= needed or question.last else replace(fixed, verdict="pending", wants=wants)
+    quarantine = question.quarantine(settled.mode, settled.metric)
+    weighed = weigh(base, head, question.history(settled.mode), wary=quarantine is not None)
+    old, new = runs[head.index(weighed.signature)]
+    verdict, reason = weighed.verdict, describe(new)
+    if quarantine and verdict != "broken_trunk" and not (all(head) and weighed.base == 0):
+        verdict, reason = "unstable", f"{reason}; quarantined: {quarantine}"
+    tally = f"{weighed.head} of {count} runs on the head, {weighed.base} on the base"
+    return replace(
+        settled,
+        verdict=verdict,
+        reason=f"{reason} ({tally})",
+        old=show(old)[0],
+        new=show(new)[0],
+        fault=show(new)[1],
+        signature=weighed.signature,
+        wants=wants if verdict == "pending" else frozenset(),
+    )
+
+
+def _graph_breaks(question: Question, mode: Mode, ran: Runs) -> Iterator[Ruling]:
+    counts = [(a.graph_breaks, b.graph_breaks) for a, b in ran if None not in (a.graph_breaks, b.graph_breaks)]
+    if not counts:
+        return
+    base, head = [old or 0 for old, _ in counts], [new or 0 for _, new in counts]
+    metric: Metric = "graph_breaks"
+    verdict: Verdict = "improved" if max(head) < min(base) else "unchanged"
+    reason = f"graph breaks went from {max(base)} to {max(head)}" if base != head else f"{head[0]} on both sides"
+    if min(head) > max(base):
+        verdict, reason = "real" if len(counts) > 1 else "pending", f"{reason} {in_rounds(len(counts))}"
+    elif any(new > old for old, new in zip(base, head, strict=True)):
+        verdict, reason = "flaky", f"graph breaks vary: {min(head)} to {max(head)}, and {max(base)} on the base"
+    if verdict in ("real", "pending") and (quarantine := question.quarantine(mode, metric)):
+        far_beyond = min(head) > 2 * max(base) + 2
+        verdict, reason = (verdict, reason) if far_beyond else ("unstable", f"{reason}; quarantined: {quarantine}")
+    yield Ruling(
+        mode,
+        metric,
+        verdict,
+        reason,
+        len(counts),
+        max(base),
+        max(head),
+        fault=ran[-1][1].break_fault if max(head) > max(base) else None,
+        wants=question.places(mode) if verdict == "pending" else frozenset(),
+    )

@@ -1,0 +1,71 @@
+"""What trunk's recent rounds say of each cell: its noise, its failures, and whether it is too unstable to judge."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+
+from perf.case import Case, Metric, Mode
+from perf.comparison import History, Noise
+from perf.evidence import Round, Sample
+from perf.judge import signature
+from perf.judge.estimate import variance
+from perf.judge.faults import machine_fault
+from perf.judge.series import series
+
+# Five pushes of four rounds. A cell that calms down is cleared once its noisy rounds leave the window.
+WINDOW = 20
+# Past this many thresholds of noise per process, twenty rounds could not confirm a change of twice the threshold.
+UNSTABLE_NOISE = 4 / 3
+UNSTABLE_DF = 6
+UNSTABLE_FLAKES = 2
+_SIGNATURES: dict[Metric, Callable[[Sample], str | None]] = {
+    "status": signature.of_status,
+    "accuracy": signature.of_accuracy,
+}
+
+
+def history_of(cases: Sequence[Case], runner: str, rounds: Sequence[Round]) -> dict[str, History]:
+    """By cell key. `rounds` are trunk's only, oldest first."""
+    by_case: dict[str, list[Round]] = defaultdict(list)
+    for taken in rounds:
+        if taken.runner == runner:
+            by_case[taken.case].append(taken)
+    return {
+        case.cell(mode, runner): _history(case, mode, recent)
+        for case in cases
+        for mode in case.modes
+        if (recent := [r for r in by_case[case.key] if any(s.mode == mode for s in r.samples)][-WINDOW:])
+    }
+
+
+def _history(case: Case, mode: Mode, rounds: Sequence[Round]) -> History:
+    samples = [s for taken in rounds for s in taken.samples if s.mode == mode and not machine_fault(s)]
+    noisy: tuple[Metric, ...] = ("latency", "memory")
+    noise = {metric: found for metric in noisy if (found := _noise(rounds, mode, metric))}
+    unstable: dict[Metric, str] = {}
+    latency = noise.get("latency")
+    if latency and latency.df >= UNSTABLE_DF and latency.sd > UNSTABLE_NOISE * case.thresholds.latency:
+        unstable["latency"] = f"on trunk it varies by {latency.sd:.1%} from one process to the next"
+    failures: Counter[str] = Counter()
+    for metric, sign in _SIGNATURES.items():
+        signed = [(s.tree, sign(s)) for s in samples if metric == "status" or s.status == "ok"]
+        passing = {tree for tree, found in signed if found is None}
+        # A tree that always failed was broken, not flaky; that counts only while trunk is broken throughout.
+        flakes = [found for tree, found in signed if found and tree in passing]
+        failures.update(flakes)
+        if len({found for _, found in signed}) == 1:
+            failures.update(found for _, found in signed if found)
+        if len(flakes) >= UNSTABLE_FLAKES:
+            unstable[metric] = f"on trunk it failed now and then, in {len(flakes)} of {len(signed)} recent runs"
+    return History(noise=noise, runs=len(samples), failures=dict(failures), unstable=unstable)
+
+
+def _noise(rounds: Sequence[Round], mode: Mode, metric: Metric) -> Noise | None:
+    """The spread of the ratio between two trees from round to round, which their real difference does not touch."""
+    by_trees: dict[tuple[str, ...], list[Round]] = defaultdict(list)
+    for taken in rounds:
+        by_trees[tuple(sorted({sample.tree for sample in taken.samples}))[:2]].append(taken)
+    groups = [series(own, metric, (t[0], mode), (t[1], mode)).changes for t, own in by_trees.items() if len(t) == 2]
+    df = sum(len(changes) - 1 for changes in groups if changes)
+    squares = sum(variance(changes) * (len(changes) - 1) for changes in groups if changes)
+    return Noise(sd=math.sqrt(squares / df / 2), df=df) if df else None

@@ -1,0 +1,40 @@
+"""How noisy a cell is expected to be, before its own rounds are read: from other cells and from trunk's history."""
+
+import math
+from collections.abc import Mapping, Sequence
+from statistics import median
+
+from perf.case import Metric
+from perf.comparison import History, Noise
+from perf.judge.estimate import variance
+
+# The standard deviation of one process's log value, where nothing is known.
+DEFAULT_SD: dict[Metric, float] = {"latency": 0.015, "compile_time": 0.05, "memory": 0.01}
+DEFAULT_DF = 2
+# Cells differ, so however many agree, they count for no more than this many of a cell's own rounds.
+POOL_DF = 4
+HISTORY_DF = 8
+# One wild cell may raise the pool by no more than this many times the median variance.
+POOL_CAP = 25
+
+
+class Pool:
+    """The spread of every cell's changes between two trees."""
+
+    def __init__(self, metric: Metric, changes: Mapping[str, Sequence[float]]) -> None:
+        self._metric = metric
+        spreads = {cell: (variance(values) / 2, len(values) - 1) for cell, values in changes.items() if len(values) > 1}
+        cap = POOL_CAP * median([v for v, _ in spreads.values()]) if len(spreads) > 4 else math.inf
+        self._squares = {cell: (min(v, cap) * min(df, POOL_DF), min(df, POOL_DF)) for cell, (v, df) in spreads.items()}
+        self._total = sum(squares for squares, _ in self._squares.values())
+        self._df = sum(df for _, df in self._squares.values())
+
+    def prior(self, cell: str, history: History | None) -> Noise:
+        own_squares, own_df = self._squares.get(cell, (0.0, 0))
+        df = DEFAULT_DF + self._df - own_df
+        pooled = (DEFAULT_DF * DEFAULT_SD[self._metric] ** 2 + max(self._total - own_squares, 0)) / df
+        weight = min(df, POOL_DF)
+        if history is None or (known := history.noise.get(self._metric)) is None:
+            return Noise(sd=math.sqrt(pooled), df=weight)
+        blended = (weight * pooled + known.df * known.sd**2) / (weight + known.df)
+        return Noise(sd=math.sqrt(blended), df=min(weight + round(known.df), HISTORY_DF))

@@ -1,0 +1,24 @@
+"""The next round of a case: only the workers that an open ruling wants."""
+
+from collections.abc import Iterable, Sequence
+
+from perf.case import Case
+from perf.evidence import Order, Place, Round, Seat
+from perf.judge.ruling import Ruling
+
+
+def next_order(case: Case, rounds: Sequence[Round], rulings: Iterable[Ruling]) -> Order | None:
+    """Cold compiles cost most, so they wait until nothing else is wanted."""
+    wanting = [ruling for ruling in rulings if ruling.wants]
+    warm = {place for ruling in wanting if ruling.metric != "compile_time" for place in ruling.wants}
+    places = warm or {place for ruling in wanting for place in ruling.wants}
+    return order_for(case, rounds, places, cold=not warm) if places else None
+
+
+def order_for(case: Case, rounds: Sequence[Round], places: Iterable[Place], cold: bool = False) -> Order:
+    """A mode is proved in full once, and then again in every round for as long as any tree has had a fault in it."""
+    samples = [sample for taken in rounds for sample in taken.samples]
+    seen = {(sample.tree, sample.mode) for sample in samples}
+    faulty = {s.mode for s in samples if s.status != "ok" or s.shapes not in (None, "verified") or s.accurate is False}
+    seats = (Seat(tree=t, mode=m, thorough=(t, m) not in seen or m in faulty) for t, m in sorted(places))
+    return Order(case=case, seats=tuple(seats), cold=cold)

@@ -1,0 +1,40 @@
+"""One case between two trees, with all that its rules need."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from perf.case import Case, Metric, Mode, names_case
+from perf.comparison import Comparison, History, Noise
+from perf.evidence import Place, Round
+from perf.judge.noise import Pool
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    comparison: Comparison
+    case: Case
+    rounds: Sequence[Round]
+    base: str
+    head: str
+    pools: Mapping[Metric, Pool]
+    tests: int
+    last: bool  # no more rounds will be taken
+
+    def places(self, *modes: Mode) -> frozenset[Place]:
+        return frozenset((tree, mode) for tree in (self.base, self.head) for mode in modes)
+
+    def history(self, mode: Mode) -> History | None:
+        return self.comparison.history.get(self.case.cell(mode, self.comparison.runner))
+
+    def prior(self, mode: Mode, metric: Metric) -> Noise:
+        return self.pools[metric].prior(self.case.cell(mode, self.comparison.runner), self.history(mode))
+
+    def quarantine(self, mode: Mode, metric: Metric) -> str | None:
+        """Why this metric is quarantined, if it is. A gap is as unstable as the latency of either mode."""
+        for entry in self.comparison.quarantine:
+            if names_case(entry.case, self.case.name) and entry.mode in (None, mode) and entry.metric in (None, metric):
+                return entry.reason
+        if metric == "gap":
+            return self.quarantine("backed", "latency") or self.quarantine("unbacked", "latency")
+        history = self.history(mode)
+        return history.unstable.get(metric) if history else None

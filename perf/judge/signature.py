@@ -1,0 +1,55 @@
+"""What makes two failures the same one."""
+
+import re
+
+from perf.evidence import Fault, Sample
+
+_VOLATILE = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in [
+        (r"0x[0-9a-fA-F]+", "ADDRESS"),
+        (r"(?:\b[A-Za-z]:)?[\w.~+@-]*(?:[/\\][\w.~+@=-]+){2,}[/\\]?(?::\d+)*|(?<![\w)])/[\w.-]+", "PATH"),
+        (r"(?:\b[\w-]+/)?\b[\w-]+\.(?:py|cpp|cu|h|so)\b(?::\d+)*", "PATH"),
+        (r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\btmp\w{6,}", "NAME"),
+        (r"\b(?=[a-z]*\d)(?:[0-9a-f]{7,}|[a-z0-9]{20,})\b", "NAME"),
+        (r"\b(s|u|i|zuf|zf|ks|buf|arg|tmp|op|x|r)\d+(?:_\d+)*\b", r"\1N"),
+        (r"(?<=[a-zA-Z])(?:_\d+)+\b", ""),
+        (r"(?i)\b(line|pid|port|process|thread|rank|gpu|cuda)([ :=]+)\d+", r"\1\2N"),
+        (r"\d+(?::\d\d)+|\d*\.\d+(?:e[-+]?\d+)?|\d+e[-+]?\d+|\d{5,}", "N"),
+        (r"\s+", " "),
+    ]
+]
+MAX_CHARACTERS = 500
+
+
+def normalise(text: str) -> str:
+    """Without addresses, paths, symbol numbers and other parts that differ between two runs of one fault."""
+    text = text[:MAX_CHARACTERS]
+    for pattern, replacement in _VOLATILE:
+        text = pattern.sub(replacement, text)
+    return text.strip()
+
+
+def of_fault(fault: Fault | None) -> str:
+    if fault is None:
+        return "unknown"
+    text = normalise(f"{fault.message} {fault.expression or ''}")
+    # How wrong an output is, and where, varies from one process to the next.
+    return re.sub(r"[-+]?(?:\d+|\bN\b|\bnan\b|\binf\b)", "N", text) if fault.cause == "accuracy" else text
+
+
+def of_status(sample: Sample) -> str | None:
+    if sample.status == "ok":
+        return None
+    return sample.status if sample.status in ("timeout", "oom") else f"{sample.status}: {of_fault(sample.fault)}"
+
+
+def of_shapes(sample: Sample) -> str | None:
+    """Coarse on purpose: a PR that removes one obstacle to a mode and so uncovers the next has broken nothing."""
+    if sample.shapes in (None, "verified"):
+        return None
+    return "not compiled" if sample.shapes == "eager" else "not proved"
+
+
+def of_accuracy(sample: Sample) -> str | None:
+    return of_fault(sample.accuracy_fault) if sample.accurate is False else None

@@ -1,0 +1,39 @@
+"""Trees as folders. Nothing here writes to the user's repository."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from perf.git import Git
+
+
+@contextlib.contextmanager
+def checkouts(git: Git) -> Iterator[Callable[[str], Path]]:
+    """Gives a function from a tree to its folder, which is written on first use and removed at the end."""
+    with tempfile.TemporaryDirectory(prefix="drperf-trees-", ignore_cleanup_errors=True) as scratch:
+
+        def folder(tree: str) -> Path:
+            destination = Path(scratch, git.tree(tree))
+            if not destination.exists():
+                git.export(tree, destination)
+            return destination
+
+        yield folder
+
+
+@contextlib.contextmanager
+def working_tree(git: Git) -> Iterator[tuple[Git, str]]:
+    """The tree of the files as they are now, untracked ones too, and a view of the repository that holds it."""
+    with tempfile.TemporaryDirectory(prefix="drperf-objects-") as scratch:
+        objects, index = (git.path / git.run("rev-parse", "--git-path", name) for name in ("objects", "index"))
+        Path(scratch, "objects", "info").mkdir(parents=True)
+        Path(scratch, "objects", "info", "alternates").write_bytes(os.fsencode(objects.resolve()) + b"\n")
+        view = Git(git.path, {**git.env, "GIT_OBJECT_DIRECTORY": f"{scratch}/objects"})
+        if index.exists():
+            shutil.copy2(index, f"{scratch}/index")
+        env = {"GIT_INDEX_FILE": f"{scratch}/index"}
+        view.run("-c", "core.splitIndex=false", "add", "--all", env=env)
+        yield view, view.run("-c", "core.splitIndex=false", "write-tree", env=env)

@@ -1,0 +1,30 @@
+"""From the turns of a round to one latency per worker."""
+
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+# On recorded noise this was as steady as the median of paired turns, and up to twice as steady as unpaired quantiles.
+TRIM = 0.3
+
+K = TypeVar("K")
+
+
+def latencies(turns: Mapping[K, Sequence[Sequence[float]]]) -> dict[K, float]:
+    """Each worker's latency, less the drift that all shared. A worker with an impossible timing is left out."""
+    rows = {
+        worker: [statistics.median(turn) for turn in own]
+        for worker, own in turns.items()
+        if own and all(turn and all(1e-9 < call < 1e12 for call in turn) for turn in own)
+    }
+    length = min(map(len, rows.values()), default=0)
+    if length < 3:
+        return {worker: statistics.geometric_mean(row) for worker, row in rows.items()}
+    logs = np.log([row[:length] for row in rows.values()])
+    drift = np.median(logs - np.median(logs, axis=1, keepdims=True), axis=0)
+    cut = int(TRIM * length)
+    levels = np.sort(logs - drift, axis=1)[:, cut : length - cut].mean(axis=1)
+    return {worker: math.exp(level) for worker, level in zip(rows, levels, strict=True)}
