@@ -1,0 +1,1 @@
+"""Checkouts, worker processes, rounds and the budget."""

@@ -1,0 +1,1 @@
+"""Built-in cases, loaded as users' cases are."""
