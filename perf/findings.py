@@ -59,6 +59,7 @@ class Finding(Value):
     reason: str
     pair: int | None = Field(default=None, description="Its pair's index; None where one tree is measured alone")
     from_tree: str | None = Field(default=None, description="The head tree of the pair that it is inherited from")
+    from_scope: Literal["own", "stack"] = Field(default="own", description="Its scope on the pair that it comes from")
     rounds: int = 0
     detectable: float | None = Field(default=None, description="The smallest change that these rounds could show")
     fault: Fault | None = None

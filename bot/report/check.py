@@ -47,11 +47,7 @@ def render_check(report: PullReport) -> CheckOutput:
 
 
 def record_of(report: PullReport) -> CheckRecord:
-    blocking = {
-        finding.from_pr if finding.verdict == "inherited" and finding.from_pr else report.number
-        for finding in report.findings
-        if finding.blocks
-    }
+    blocking = {finding.from_pr or report.number for finding in report.findings if finding.blocks}
     return CheckRecord(
         pr=report.number,
         outcome=report.outcome,

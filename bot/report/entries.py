@@ -9,9 +9,10 @@ from perf.case import Metric
 from perf.evidence import Fault
 from perf.findings import BLOCKING, Explanation, Finding, Verdict
 
-FAILURES: tuple[Verdict, ...] = ("real", "inherited", "no_result", "flaky", "broken_trunk", "unstable", "waived")
-COVERAGE: tuple[Verdict, ...] = ("new", "removed", "skipped")
-_VERDICTS: tuple[Verdict, ...] = (*FAILURES, "pending", "improved", *COVERAGE, "unchanged")
+_VERDICTS: tuple[Verdict, ...] = (
+    *("real", "inherited", "no_result", "flaky", "broken_trunk", "unstable", "waived"),
+    *("pending", "improved", "new", "removed", "skipped", "unchanged"),
+)
 # A cause comes before its effects: a data-dependent error before its graph breaks, a slowdown before its gap.
 _MOST_TELLING: tuple[Metric, ...] = (
     *("status", "accuracy", "shapes", "graph_breaks"),
@@ -32,6 +33,10 @@ class Entry:
     @property
     def blocks(self) -> bool:
         return self.lead.verdict in BLOCKING
+
+    @property
+    def from_below(self) -> bool:
+        return self.lead.from_pr is not None or self.lead.from_tree is not None
 
     @property
     def timing(self) -> Finding | None:
@@ -68,7 +73,7 @@ def entries_of(findings: Iterable[Finding]) -> list[Entry]:
     """Worst first: by verdict, then by the kind of fault, then by size."""
     groups: dict[object, list[Finding]] = {}
     for finding in findings:
-        source = (finding.from_pr, finding.from_tree) if finding.verdict == "inherited" else None
+        source = (finding.from_pr, finding.from_tree) if finding.verdict != "pending" else None
         subject = finding.cell or (finding.case, finding.mode, finding.reason)
         groups.setdefault((subject, finding.verdict, finding.pair, source), []).append(finding)
     return sorted((Entry(tuple(sorted(group, key=_telling))) for group in groups.values()), key=severity)
@@ -98,5 +103,11 @@ def cleared(entries: Sequence[Entry]) -> set[str]:
     return {lead.cell for lead in leads} - {lead.cell for lead in leads if lead.verdict != "unchanged"}
 
 
-def _telling(finding: Finding) -> tuple[bool, int]:
-    return finding.scope != "own", _MOST_TELLING.index(finding.metric)
+def worth_listing(entries: Sequence[Entry]) -> list[Entry]:
+    """Drops what is unchanged in a cell that has other news, unless it carries a note, as on outputs that moved."""
+    quiet = cleared(entries)
+    return [entry for entry in entries if entry.lead.verdict != "unchanged" or entry.lead.cell in quiet or entry.faults]
+
+
+def _telling(finding: Finding) -> tuple[bool, bool, int]:
+    return finding.scope != "own", finding.from_scope != "own", _MOST_TELLING.index(finding.metric)

@@ -7,7 +7,7 @@ def number(value: float) -> str:
     """Three significant digits, and never an exponent for a value that can occur."""
     if not math.isfinite(value) or abs(value) >= 1e12 or 0 < abs(value) < 1e-6:
         return f"{value:.3g}"
-    decimals = max(0, 2 - math.floor(math.log10(abs(value)))) if value else 0
+    decimals = max(0, 2 - math.floor(math.log10(abs(float(f"{value:.3g}"))))) if value else 0
     return f"{value:,.{decimals}f}"
 
 

@@ -32,15 +32,11 @@ def reproduce(entry: Entry, comparison: Comparison, own: Iterable[Tree] = (), ex
 
 def _trees(entry: Entry, comparison: Comparison) -> tuple[str | None, str]:
     lead = entry.lead
-    pairs = comparison.pairs
-    if lead.verdict == "inherited":
-        by_number = [pair for pair in pairs if lead.from_pr is not None and pair.pr == lead.from_pr]
-        causes = by_number or [pair for pair in pairs if pair.head == lead.from_tree]
-    else:
-        causes = [pair for index, pair in enumerate(pairs) if index == lead.pair and lead.scope == "stack"]
-    if not causes:
-        return lead.base_tree, lead.head_tree
-    return causes[0].merge_base if lead.scope == "stack" else causes[0].base, causes[0].head
+    if entry.from_below:
+        by_number = [pair for pair in comparison.pairs if lead.from_pr is not None and pair.pr == lead.from_pr]
+        for pair in by_number or [pair for pair in comparison.pairs if pair.head == lead.from_tree]:
+            return pair.merge_base if lead.from_scope == "stack" else pair.base, pair.head
+    return lead.base_tree, lead.head_tree
 
 
 def _selection(name: str) -> list[str]:

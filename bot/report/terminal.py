@@ -5,7 +5,7 @@ from itertools import groupby
 
 from rich.console import Console
 
-from bot.report.entries import Entry, cleared, entries_of, tally
+from bot.report.entries import Entry, entries_of, tally, worth_listing
 from bot.report.escape import one_line
 from bot.report.figures import amount
 from bot.report.gaps import gap_table, mean_gap
@@ -41,7 +41,7 @@ def print_compare(console: Console, results: Results) -> None:
     pairs = results.comparison.pairs
     entries = entries_of(results.findings)
     # In a stack, a fault is counted where it came in, and not again on each commit above.
-    counts = tally(e for e in entries if len(pairs) < 2 or e.lead.verdict != "inherited")
+    counts = tally(e for e in entries if len(pairs) < 2 or not e.from_below)
     verdict = f"{phrase('icon', results.outcome)} {phrase('headline', results.outcome, counts)}"
     screen.prose(verdict, style=f"bold {_STYLES[results.outcome]}")
     if len(pairs) == 1:
@@ -137,9 +137,7 @@ def _print_failures(screen: Screen, cells: Sequence[Cell]) -> None:
 
 
 def _print_entries(screen: Screen, entries: Sequence[Entry], results: Results) -> None:
-    quiet = cleared(entries)
-    shown = [entry for entry in entries if entry.lead.verdict != "unchanged" or entry.lead.cell in quiet]
-    for verdict, found in groupby(shown, key=lambda entry: entry.lead.verdict):
+    for verdict, found in groupby(worth_listing(entries), key=lambda entry: entry.lead.verdict):
         group = list(found)
         screen.blank()
         heading = f"{phrase('heading', verdict, len(group))} ({len(group)}): {phrase('meaning', verdict)}"
@@ -150,7 +148,7 @@ def _print_entries(screen: Screen, entries: Sequence[Entry], results: Results) -
             elif not entry.lead.case:
                 screen.prose(entry.lead.reason, 2)
             elif verdict in ("pending", "new", "removed", "skipped"):
-                screen.prose(f"{_subject(entry.lead)}: {entry.lead.reason}", 2)
+                screen.prose(f"{_subject(entry.lead)}: {phrase('aside', entry.lead)}", 2)
             else:
                 _print_entry(screen, entry, results)
 
@@ -158,7 +156,7 @@ def _print_entries(screen: Screen, entries: Sequence[Entry], results: Results) -
 def _print_entry(screen: Screen, entry: Entry, results: Results) -> None:
     lead = entry.lead
     origin = phrase("origin", lead.from_pr, _tree(results, lead.from_tree)) if lead.from_tree else ""
-    screen.prose(_subject(lead) + (f", {origin}" if origin and lead.verdict == "inherited" else ""), 2, "bold")
+    screen.prose(_subject(lead) + (f", {origin}" if origin else ""), 2, "bold")
     for finding in entry.findings:
         if finding is lead or finding.reason != lead.reason:
             screen.prose(f"{phrase('values', finding)}: {phrase('evidence', finding)}", 4)
@@ -166,7 +164,7 @@ def _print_entry(screen: Screen, entry: Entry, results: Results) -> None:
         _print_fault(screen, fault, 4, said=lead.reason)
         if fault.log and entry.blocks and lead.metric == "status" and not fault.place:
             screen.verbatim("\n".join(fault.log.splitlines()[-_LOG_LINES:]), 6, "dim")
-    if entry.explanation and lead.verdict != "inherited":
+    if entry.explanation:
         _print_explanation(screen, entry.explanation, 4)
     if command := reproduce(entry, results.comparison):
         screen.verbatim(phrase("reproduce", command), 4, "cyan")

@@ -1,13 +1,13 @@
 """What a PR's comment and check show, and how much of it fits."""
 
 from dataclasses import dataclass
+from itertools import groupby
 
-from bot.report.entries import COVERAGE, FAILURES, Entry, Tally, cleared, entries_of, severity, tally
+from bot.report.entries import Entry, Tally, cleared, entries_of, severity, tally, worth_listing
 from bot.report.gaps import GapTable, gap_table
 from bot.report.pull import PullReport, Section
 from bot.report.reproduce import reproduce
 from bot.report.templates import render
-from perf.comparison import Waiver
 from perf.findings import Outcome, Verdict
 
 
@@ -18,7 +18,6 @@ class Item:
     entry: Entry
     command: str | None = None
     runner: str | None = None
-    waiver: Waiver | None = None
 
 
 @dataclass(frozen=True)
@@ -80,18 +79,12 @@ class PullView:
     def groups(self, room: Room, items: list[Item] | None = None) -> list[Group]:
         """By verdict, worst first. Blocking verdicts share their room, and each keeps at least one entry."""
         groups, left = [], room.blocking if items is None else room.rows
-        items = self._deciding if items is None else items
-        quiet = cleared([item.entry for item in items])
-        for verdict in (*FAILURES, "pending", "improved", *COVERAGE, "unchanged"):
-            found = [item for item in items if item.entry.lead.verdict == verdict]
-            if verdict == "pending":
-                found = [item for item in found if item.entry.lead.case]
-            if verdict == "unchanged":
-                found = [item for item in found if item.entry.lead.cell in quiet]
-            if found:
-                shown = found[: max(left, 1) if found[0].entry.blocks else room.rows]
-                left -= len(shown)
-                groups.append(Group(found[0].entry.lead.verdict, tuple(shown), len(found)))
+        listed = [item for item in (self._deciding if items is None else items) if item.entry.lead not in self.waits]
+        for verdict, same in groupby(listed, key=lambda item: item.entry.lead.verdict):
+            found = list(same)
+            shown = found[: max(left, 1) if found[0].entry.blocks else room.rows]
+            left -= len(shown)
+            groups.append(Group(verdict, tuple(shown), len(found)))
         return groups
 
     def _items(self, section: Section) -> list[Item]:
@@ -99,20 +92,6 @@ class PullView:
         own = [tree for tree in (report.merge_base, report.base, report.head) if tree and tree.commit]
         runner = section.comparison.runner if self.several_runners else None
         return [
-            Item(
-                entry,
-                reproduce(entry, section.comparison, own, extra=bool(section.informs)),
-                runner,
-                _waiver(entry, section.pair.waivers),
-            )
-            for entry in entries_of(section.findings)
+            Item(entry, reproduce(entry, section.comparison, own, extra=bool(section.informs)), runner)
+            for entry in worth_listing(entries_of(section.findings))
         ]
-
-
-def _waiver(entry: Entry, waivers: tuple[Waiver, ...]) -> Waiver | None:
-    lead = entry.lead
-    for waiver in reversed(waivers):
-        covers = waiver.case in (None, lead.case) and waiver.mode in (None, lead.mode)
-        if waiver.by == lead.waived_by and covers and waiver.metric in (None, lead.metric):
-            return waiver
-    return None

@@ -52,6 +52,7 @@ class Ruling:
             head_tree=trees[1],
             from_pr=self.origin.pr if self.origin else None,
             from_tree=self.origin.head if self.origin else None,
+            from_scope="stack" if self.stack and self.origin else "own",
             verdict=self.verdict,
             blocks=self.verdict in BLOCKING,
             old=self.old,

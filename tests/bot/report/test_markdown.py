@@ -10,6 +10,7 @@ from perf.case import Case
 from perf.comparison import Waiver
 from perf.evidence import Fault
 from perf.findings import Explanation
+from tests.bot.report.judged import judged_report
 from tests.bot.report.reports import (
     COMPARISON,
     LOWER,
@@ -105,10 +106,16 @@ def test_each_command_names_the_commits_and_modes_that_show_the_finding():
     assert commands(report(finding(), finding(metric="gap"))) == [
         [lower, upper, "--only", "encoder", "--modes", "backed,unbacked"]
     ]
-    assert commands(report(finding(scope="stack")))[0][:2] == [trunk, upper]
+    assert commands(report(finding(scope="stack", base_tree=TRUNK.tree)))[0][:2] == [trunk, upper]
     inherited = report(finding("inherited", from_pr=11, from_tree=LOWER.tree))
     assert commands(inherited)[0][:2] == [trunk, lower]
     assert "from #11" in render_comment(inherited)
+
+
+@pytest.mark.parametrize(("from_scope", "base"), [("own", LOWER), ("stack", TRUNK)])
+def test_an_inherited_finding_is_reproduced_as_it_was_found(from_scope, base):
+    third = finding("inherited", scope="stack", from_pr=12, from_scope=from_scope, base_tree=TRUNK.tree, head_tree="t3")
+    assert commands(report(third))[0][:2] == [base.commit[:12], UPPER.commit[:12]]
 
 
 def test_a_finding_says_why_or_that_the_code_is_identical():
@@ -117,11 +124,21 @@ def test_a_finding_says_why_or_that_the_code_is_identical():
     assert "code is identical" in render_comment(report(finding(explanation=Explanation(identical=True))))
 
 
-def test_a_waiver_says_who_why_and_how_much():
-    waiver = Waiver(by="maintainer", reason="needed for accuracy", case="encoder", size=0.081)
-    pair = PAIRS[1].model_copy(update={"waivers": (waiver,)})
-    comment = render_comment(report(sections=(section(finding("waived", waived_by="maintainer"), pair=pair),)))
-    assert "Waived by `maintainer`, at 8.1%: needed for accuracy" in comment
+def test_the_judge_blames_each_pr_of_a_stack_for_one_fault():
+    assert headline(judged_report(0)) == "❌ 1 New Failure"
+    assert headline(judged_report(1)) == "❌ 1 New Failure, 1 Failure from Lower in the Stack"
+    text = Page(render_comment(judged_report(1))).text
+    assert "encoder unbacked, from #11 · latency 10.0 ms → 12.5 ms" in text
+    assert "note: logits differs from the base's" in text
+    assert re.search("latency 12.5 ms → 12.5 ms: shown, not judged", text)
+
+
+def test_a_waiver_says_who_and_why():
+    waiver = Waiver(by="maintainer", reason="needed for accuracy", head_tree=LOWER.tree)
+    pairs = (PAIRS[0].model_copy(update={"waivers": (waiver,)}), PAIRS[1])
+    comment = render_comment(judged_report(0, comparison=COMPARISON.model_copy(update={"pairs": pairs})))
+    assert "Waived by `maintainer`" in comment
+    assert "needed for accuracy" in comment
 
 
 def test_a_run_that_only_informs_is_shown_and_not_counted():
