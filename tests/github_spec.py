@@ -138,7 +138,14 @@ class Description:
 
 @cache
 def load(path):
-    return Description(json.loads(path.read_text(), object_hook=admit_null))
+    return Description(json.loads(path.read_text(), object_hook=lambda node: admit_null(either_account(node))))
+
+
+def either_account(node):
+    """The description wants an installation's account to be both a user and an enterprise. It is one or the other."""
+    if {"$ref": "#/components/schemas/enterprise"} in node.get("allOf", ()):
+        node["anyOf"] = node.pop("allOf")
+    return node
 
 
 def admit_null(node):

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from bot.sandbox import keys
 from bot.sandbox.access import DEFAULT_PERMISSIONS, EVENT_PERMISSIONS, App, Caller, Installation, Tokens
 from bot.sandbox.api.gateway import Exchange, create_app
+from bot.sandbox.api.storage import Download
 from bot.sandbox.errors import invalid, not_found
 from bot.sandbox.faults import Faults
 from bot.sandbox.git import Files
@@ -52,23 +53,28 @@ class Sandbox:
         self.transfers: list[Exchange] = []
         self.repositories: dict[str, Repository] = {}
         self.installations: dict[str, Installation] = {}
+        self.downloads: dict[str, Download] = {}
         self._ids = itertools.count(1001)
 
     def __enter__(self) -> Self:
         self.directory.mkdir(parents=True, exist_ok=True)
         certificate, context = keys.tls()
         self.certificate.write_text(certificate)
-        self._server = Server(create_app(self), context)
+        app = create_app(self)
+        self._server, self._storage = Server(app, context), Server(app, context)
+        self.storage_url = f"http://{keys.LOOPBACK}:{self._storage.port}"
         self.host = f"{keys.LOOPBACK}:{self._server.port}"
         self.api_url = f"http://{self.host}/api/v3"
         self.web_url = f"https://{self.host}"
         self._server.start()
+        self._storage.start()
         self.webhooks.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.webhooks.stop()
         self._server.stop()
+        self._storage.stop()
 
     def next_id(self) -> int:
         return next(self._ids)

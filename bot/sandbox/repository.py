@@ -9,6 +9,9 @@ from functools import wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from bot.sandbox.access import EVENT_PERMISSIONS, OTHER_APP, ROLES, App, Installation
+from bot.sandbox.actions import triggers
+from bot.sandbox.actions.runners import Runner
+from bot.sandbox.actions.runs import Run
 from bot.sandbox.checks import Check, Status
 from bot.sandbox.clone import Clone
 from bot.sandbox.errors import invalid, not_found
@@ -56,6 +59,10 @@ class Repository:
         self.comments: dict[int, Comment] = {}
         self.checks: dict[int, Check] = {}
         self.statuses: list[Status] = []
+        self.runs: list[Run] = []
+        self.runners: list[Runner] = []
+        self.variables: dict[str, str] = {}
+        self.secrets: dict[str, str] = {}
         self._checks_by_sha: defaultdict[str, list[Check]] = defaultdict(list)
 
     @property
@@ -80,6 +87,7 @@ class Repository:
             reference = {"id": installation.id, "node_id": f"I_{installation.id}"}
             if not installation.suspended:
                 self.github.webhooks.emit(Event(name, {**payload, "installation": reference}))
+        triggers.react(self, name, payload)
 
     # Refs
 
@@ -322,3 +330,21 @@ class Repository:
         if all(button["identifier"] != identifier for button in check.actions):
             raise not_found()
         check.announce("requested_action", user, requested_action={"identifier": identifier})
+
+    # Actions
+
+    def run(self, run_id: int) -> Run:
+        for run in self.runs:
+            if run.id == run_id:
+                return run
+        raise not_found()
+
+    @_locked
+    def dispatch(self, workflow: str, inputs: Mapping[str, Any], ref: str = "main", user: str = "maintainer") -> Run:
+        """Press "Run workflow"; `workflow` is a file name such as "benchmark.yml"."""
+        return triggers.dispatch(self, workflow, ref, inputs, user)
+
+    @_locked
+    def add_runner(self, labels: Iterable[str], online: bool = True) -> Runner:
+        self.runners.append(Runner(self.github.next_id(), f"runner-{len(self.runners) + 1}", list(labels), online))
+        return self.runners[-1]

@@ -11,7 +11,7 @@ from flask import Flask, Response, g, jsonify, request
 from werkzeug.exceptions import HTTPException
 
 from bot.sandbox.access import ANONYMOUS, Caller
-from bot.sandbox.api import apps, call, checks, code, graphql, issues, pulls, transport
+from bot.sandbox.api import actions, apps, call, checks, code, graphql, issues, pulls, storage, transport
 from bot.sandbox.errors import Refusal
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Exchange:
 
 def create_app(github: Sandbox) -> Flask:
     app = Flask(__name__, static_folder=None)
-    for module in (apps, checks, code, graphql, issues, pulls, transport):
+    for module in (actions, apps, checks, code, graphql, issues, pulls, storage, transport):
         app.register_blueprint(module.routes)
 
     @app.url_value_preprocessor

@@ -46,6 +46,8 @@ def check_run(check: Check) -> Json:
 def check_suite(check: Check) -> Json:
     """The suite that a check run belongs to."""
     suite = _suite_summary(check)
+    # Here GitHub's description admits only an older list of event names, and does not require the list.
+    del suite["app"]["events"]
     return suite | {
         "latest_check_runs_count": len(_latest_in_suite(check)),
         "check_runs_url": f"{suite['url']}/check-runs",

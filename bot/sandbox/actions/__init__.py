@@ -1,0 +1,1 @@
+"""GitHub Actions: workflows, their runs, and executing them with act."""
