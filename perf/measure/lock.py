@@ -1,0 +1,42 @@
+"""One lock per device, across processes: compiles on the CPU may overlap each other, but never a timing."""
+
+import fcntl
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from filelock import FileLock, Timeout
+
+from perf.case import Device
+from perf.measure.environment import user_cache
+
+
+class DeviceLock:
+    """Everyone enters through a gate. Whoever needs the device alone keeps it shut, so is not overtaken."""
+
+    def __init__(self, device: Device, on_wait: Callable[[], None]) -> None:
+        gpu = re.sub(r"\W", "_", os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0])
+        self._name = user_cache() / "locks" / (f"cuda-{gpu}" if device == "cuda" else "cpu")
+        self._on_wait = on_wait
+
+    @contextmanager
+    def hold(self, alone: bool) -> Iterator[None]:
+        self._name.parent.mkdir(parents=True, exist_ok=True)
+        gate = FileLock(self._name.with_suffix(".gate"))
+        with ExitStack() as held:
+            try:
+                gate.acquire(timeout=1)
+            except Timeout:
+                self._on_wait()
+                gate.acquire()
+            held.callback(gate.release)
+            room = held.enter_context(self._name.with_suffix(".room").open("w"))
+            try:
+                fcntl.flock(room, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+            except BlockingIOError:
+                self._on_wait()
+                fcntl.flock(room, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+            if not alone:
+                gate.release()
+            yield

@@ -1,0 +1,174 @@
+"""One seat of a round: takes its worker through the steps, and gathers the replies into a sample."""
+
+import json
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import psutil
+from pydantic import Field
+
+from perf.case import Case, Device
+from perf.evidence import Sample, Seat
+from perf.measure.environment import user_cache
+from perf.measure.process import Lost, WorkerProcess
+from perf.measure.turns import Plan
+from perf.value import Value
+
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+_START_S = 900
+_HEADROOM = 1.5
+_NOT_THE_WORKERS = {"tree", "mode", "turns_ms"}
+
+
+class Footprint(Value):
+    host_mb: Positive
+    gpu_mb: Positive | None = None
+    gpu_free_mb: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
+
+    def capacity(self) -> int:
+        """How many such workers fit at once, this one included."""
+        others = free_memory_mb() / (_HEADROOM * self.host_mb)
+        if self.gpu_mb:
+            others = min(others, self.gpu_free_mb / (_HEADROOM * self.gpu_mb))
+        return 1 + int(others)
+
+
+class Reply(Value):
+    found: dict[str, Any]
+    environment: dict[str, Annotated[str, Field(max_length=200)]] = Field(default_factory=dict, max_length=20)
+    footprint: Footprint | None = None
+    call_s: Positive | None = None
+    turn_ms: tuple[Positive, ...] = ()
+
+
+class SeatedWorker:
+    """After a failure, the sample says why and every further step does nothing."""
+
+    def __init__(self, seat: Seat, case: Case, device: Device, launch: Callable[[], WorkerProcess]) -> None:
+        self.seat = seat
+        self.environment: dict[str, str] = {}
+        self.footprint: Footprint | None = None
+        self.call_s = 0.0
+        self._case, self._device, self._launch = case, device, launch
+        self._sample = Sample(tree=seat.tree, mode=seat.mode)
+        self._turns: list[tuple[float, ...]] = []
+        self._limit = min(case.timeout, seat.timeout or case.timeout)
+        self._left = self._limit
+        self._process: WorkerProcess | None = None
+        self._launching = threading.Lock()
+        self._is_dismissed = False
+        self._done: set[str] = set()
+
+    @property
+    def is_ok(self) -> bool:
+        return self._sample.status == "ok"
+
+    def sample(self, notes: tuple[str, ...]) -> Sample:
+        turns = tuple(self._turns) if self.is_ok else ()
+        return self._sample.model_copy(update={"turns_ms": turns, "notes": (*self._sample.notes, *notes)})
+
+    def start(self) -> None:
+        with self._launching:
+            if self._is_dismissed or self._process or not self.is_ok:
+                return
+            try:
+                self._process = self._launch()
+            except Lost as lost:
+                self._fail(lost)
+        reply = self._ask(
+            "start",
+            _START_S,
+            f"The worker did not start within {_START_S} s",
+            case=self._case.model_dump(mode="json"),
+            mode=self.seat.mode,
+            device=self._device,
+            thorough=self.seat.thorough,
+            toolchains=str(user_cache() / "toolchains"),
+        )
+        if reply:
+            self.environment = reply.environment
+
+    def build(self) -> None:
+        self.start()
+        if reply := self._ask_once("build", "Building the case and running it in eager"):
+            self.footprint = reply.footprint
+
+    def prepare(self) -> None:
+        self.build()
+        if reply := self._ask_once("prepare", "Compiling and checking the case"):
+            self.call_s = reply.call_s or 0.0
+
+    def turn(self, plan: Plan, cores: list[int]) -> None:
+        expected = self.call_s * (plan.discard + plan.values * plan.repeat)
+        seconds = min(self._limit, 60) + 20 * expected
+        counts = {"discard": plan.discard, "values": plan.values, "repeat": plan.repeat}
+        reply = self._ask("turn", seconds, "A timed call did not return", cores=cores, **counts)
+        if reply and len(reply.turn_ms) == plan.values:
+            self._turns.append(reply.turn_ms)
+        elif reply and self._process:
+            self._fail(self._process.lost("crash", "The worker's reply was not valid"))
+
+    def finish(self) -> None:
+        self._ask("finish", self._limit + 20 * self.call_s, "Profiling the case did not end")
+        self.dismiss()
+
+    def dismiss(self) -> None:
+        """Any thread may call this, at any time."""
+        with self._launching:
+            self._is_dismissed = True
+        if self._process:
+            self._process.stop()
+
+    def close(self) -> None:
+        self.dismiss()
+        if self._process:
+            self._process.close()
+
+    def _ask_once(self, step: str, work: str) -> Reply | None:
+        """The steps that share the case's timeout."""
+        if step in self._done:
+            return None
+        self._done.add(step)
+        started = time.monotonic()
+        reply = self._ask(step, self._left, f"{work} took longer than the timeout of {self._limit:.3g} s")
+        self._left -= time.monotonic() - started
+        return reply
+
+    def _ask(self, step: str, seconds: float, late: str, **arguments: object) -> Reply | None:
+        if self._process is None or self._is_dismissed:
+            return None
+        try:
+            line = self._process.ask({"step": step, **arguments}, seconds, late)
+            try:
+                reply = Reply.model_validate(json.loads(line))
+                if reply.found:
+                    found = {name: value for name, value in reply.found.items() if name not in _NOT_THE_WORKERS}
+                    self._sample = Sample.model_validate({**dict(self._sample), **found})
+            except (ValueError, RecursionError) as error:
+                raise self._process.lost("crash", "The worker's reply was not valid") from error
+        except Lost as lost:
+            self._fail(lost)
+            return None
+        if not self.is_ok:
+            self.dismiss()
+            return None
+        return reply
+
+    def _fail(self, lost: Lost) -> None:
+        self._sample = self._sample.model_copy(update={"status": lost.status, "fault": lost.fault})
+        self._is_dismissed = True
+
+
+def free_memory_mb() -> float:
+    """What the machine has available, or what is left of a container's limit."""
+    free: int = psutil.virtual_memory().available
+    with suppress(OSError, ValueError, KeyError):
+        group = Path("/sys/fs/cgroup")
+        used = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
+        free = min(free, int((group / "memory.max").read_text()) - int(used["anon"]))
+    return max(0, free) / 2**20

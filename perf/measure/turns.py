@@ -1,0 +1,39 @@
+"""How many turns a round takes, how long each is, and who goes when."""
+
+import random
+from dataclasses import dataclass
+
+_TURNS, _FEWEST_TURNS = 30, 5
+_VALUES, _FEWEST_VALUES = 5, 2
+_TURN_S = 0.02
+_LONG_CALL_S = 0.1
+_TIMING_S = 10
+
+
+@dataclass(frozen=True)
+class Plan:
+    """In a turn, `discard` calls are thrown away, then each of `values` is the mean of `repeat` calls."""
+
+    turns: int
+    discard: int
+    values: int
+    repeat: int
+
+
+def plan_turns(call_s: float) -> Plan:
+    """One plan for all seats, from the slowest, so that all are treated alike."""
+    if call_s >= _LONG_CALL_S:
+        return Plan(max(_FEWEST_TURNS, min(_TURNS, int(_TIMING_S / call_s))), discard=0, values=1, repeat=1)
+    calls = int(_TURN_S / max(call_s, 1e-6))
+    values = max(_FEWEST_VALUES, min(_VALUES, calls))
+    repeat = max(1, calls // values)
+    return Plan(_TURNS, discard=max(1, repeat // 2), values=values, repeat=repeat)
+
+
+def balanced_orders(seats: int, turns: int, rng: random.Random) -> list[list[int]]:
+    """Random Latin squares: in each block of `seats` passes, every seat has every position once."""
+    orders: list[list[int]] = []
+    while seats and len(orders) < turns:
+        labels, rows, columns = (rng.sample(range(seats), seats) for _ in range(3))
+        orders += [[labels[(row + column) % seats] for column in columns] for row in rows]
+    return orders[:turns]

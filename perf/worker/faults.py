@@ -1,0 +1,132 @@
+"""Turns what went wrong into the fields of a fault: a cause, one line, and the place in the source."""
+
+import linecache
+import re
+import sys
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+ROOT = Path.cwd().resolve()
+WORKER = Path(__file__).resolve().parent
+
+Fault = dict[str, Any]
+Place = tuple[str, int]
+
+_OUT_OF_MEMORY = re.compile(
+    r"^(MemoryError|OutOfMemoryError)|can't allocate memory|CUDA.*out of memory|DefaultCPUAllocator|bad_alloc", re.M
+)
+_MACHINE_LACKS = re.compile(
+    r"InvalidCxxCompiler|No working C\+\+ compiler|Failed to find C compiler|TritonMissing|GPUTooOldForTriton"
+    r"|Python\.h: No such file|No space left on device|Disk quota exceeded|no NVIDIA driver|No CUDA GPUs"
+    r"|not compiled with CUDA"
+)
+
+
+class Failure(Exception):
+    """Ends the cell with this status and fault."""
+
+    def __init__(self, fault: Fault, status: str = "error") -> None:
+        super().__init__(fault["message"])
+        self.fault = fault
+        self.status = status
+
+
+def fault(cause: str, message: str, place: Place | None = None, **details: str | None) -> Fault:
+    found: Fault = {"cause": cause, "message": headline(message), **details}
+    if place:
+        file, line = place
+        found.update(file=relative(file), line=line, source=linecache.getline(file, line).strip()[:300] or None)
+    return found
+
+
+def bad_case(key: str, message: str) -> Failure:
+    return Failure(fault("bad_case", message, key=key))
+
+
+@contextmanager
+def blamed_on(cause: str, key: str | None = None) -> Iterator[None]:
+    """Whatever is raised inside becomes a failure with this cause, unless it is plainly something else."""
+    try:
+        yield
+    except Failure:
+        raise
+    except BaseException as error:
+        raise failure_of(error, cause, key) from error
+
+
+def failure_of(error: BaseException, cause: str, key: str | None = None) -> Failure:
+    errors = list(chain(error))
+    for each in errors:
+        if any(kind.__name__ == "SkipTest" for kind in type(each).__mro__):
+            return Failure(fault("skip", str(each) or "The case skipped itself"), "skipped")
+    log = "".join(traceback.format_exception(error))[-8000:]
+    titles = [f"{type(each).__name__}: {each}" for each in errors]
+    place = place_of(error)
+    if any(_OUT_OF_MEMORY.search(title) for title in titles):
+        return Failure(fault("process", titles[0], place, log=log), "oom")
+    for title in reversed(titles):
+        for line in title.splitlines():
+            if _MACHINE_LACKS.search(line):
+                return Failure(fault("infrastructure", line, log=log))
+    # The first line of this wrapper names only the backend.
+    wrapped = getattr(error, "inner_exception", None)
+    message = f"{type(wrapped).__name__}: {wrapped}" if wrapped else titles[0]
+    return Failure(fault(cause, message, place, key=key, log=log))
+
+
+def chain(error: BaseException | None) -> Iterator[BaseException]:
+    """The error and those that led to it."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def place_of(error: BaseException) -> Place | None:
+    if isinstance(error, SyntaxError) and error.filename and error.lineno:
+        return error.filename, error.lineno
+    raised = places(traceback.extract_tb(error.__traceback__))
+    traced = places(getattr(error, "real_stack", None) or ())
+    return innermost([*raised, *places_in_text(str(error)), *traced])
+
+
+def places(stack: Iterable[traceback.FrameSummary]) -> list[Place]:
+    return [(frame.filename, frame.lineno or 0) for frame in stack]
+
+
+def places_in_text(text: str) -> list[Place]:
+    return [(file, int(line)) for file, line in re.findall(r'File "([^"]+)", line (\d+)', text)]
+
+
+def innermost(stack: Iterable[Place]) -> Place | None:
+    """The deepest frame of the model's own code, or else of torch."""
+    real = [(file, line) for file, line in stack if Path(file).is_absolute() and not _is_scaffolding(Path(file))]
+    own = [(file, line) for file, line in real if not relative(file).startswith("torch/")]
+    return (own or real or [None])[-1]
+
+
+def _is_scaffolding(file: Path) -> bool:
+    """The worker, the standard library and generated code are never the place to fix."""
+    if file.is_relative_to(WORKER) or re.fullmatch(r"c[a-z2-7]{51}", file.stem):
+        return True
+    return file.is_relative_to(Path(traceback.__file__).parent) and "site-packages" not in file.parts
+
+
+def relative(file: str) -> str:
+    """The path from site-packages, the tree or another import root, so that it is the same in every tree."""
+    installed = re.split(r"/(?:site|dist)-packages/", file)
+    if len(installed) > 1:
+        return installed[-1]
+    for folder in (ROOT, WORKER.parents[1], *(Path(entry) for entry in sys.path if entry)):
+        if Path(file).is_relative_to(folder):
+            return str(Path(file).relative_to(folder))
+    return file
+
+
+def headline(text: str) -> str:
+    lines = text.replace(f"{ROOT}/", "").strip().splitlines()
+    return lines[0].strip()[:500] if lines else ""

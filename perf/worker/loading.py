@@ -1,0 +1,105 @@
+"""Finds the functions that a case names, in the tree or among the built-in suites, and calls them."""
+
+import importlib
+import importlib.machinery
+import importlib.util
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from .faults import ROOT, WORKER, Failure, bad_case, blamed_on, fault
+
+_OUR_PACKAGES = ("perf", "bot")
+_NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+
+
+def enter_tree() -> None:
+    """Put the tree first on the import path, ahead of any installed copy of it, and keep bytecode out of it."""
+    sys.path[:0] = [str(folder) for folder in (ROOT, ROOT / "src") if folder.is_dir()]
+    for name in _OUR_PACKAGES:
+        # Without an __init__.py, the tree's folder would lose to our installed package of that name.
+        spec = importlib.machinery.PathFinder.find_spec(name, [str(ROOT)])
+        if spec and spec.origin is None:
+            spec.submodule_search_locations = [str(ROOT / name)]
+            sys.modules[name] = importlib.util.module_from_spec(spec)
+
+    # An environment that was installed without bytecode would otherwise compile all of torch in every worker.
+    write = importlib.machinery.SourceFileLoader.set_data
+
+    def write_if_installed(loader: Any, path: str, *args: Any, **kwargs: Any) -> None:
+        if "/site-packages/" in path:
+            write(loader, path, *args, **kwargs)
+
+    importlib.machinery.SourceFileLoader.set_data = write_if_installed  # type: ignore[method-assign,assignment]
+    sys.dont_write_bytecode = False
+
+
+def file_of(reference: str) -> Path:
+    where = reference.rpartition(":")[0]
+    return WORKER.parent / "suites" / f"{where[1:]}.py" if where.startswith("@") else ROOT / where
+
+
+def load(reference: str, key: str) -> Callable[..., Any]:
+    """The function named `path/to/file.py:function` or `@suite:function`."""
+    where, _, name = reference.rpartition(":")
+    if not where or not name:
+        raise bad_case(key, f"{reference!r} names no function. Write it as path/to/file.py:function.")
+    file = file_of(reference)
+    if not file.is_file():
+        raise Failure(fault("missing", f"There is no file {where}. Paths start at the repository's root.", key=key))
+    with blamed_on("infrastructure" if where.startswith("@") else "load", key):
+        found: Any = _import(file)
+    for part in name.split("."):
+        if not hasattr(found, part):
+            raise Failure(fault("missing", f"{where} defines no `{name}`.", key=key, file=where))
+        found = getattr(found, part)
+    if not callable(found):
+        raise bad_case(key, f"{reference} is a {type(found).__name__}. Name a function.")
+    return found  # type: ignore[no-any-return]
+
+
+def _import(file: Path) -> ModuleType:
+    """Import by dotted name where that leads to this file, so that relative imports work and nothing loads twice."""
+    if file.is_relative_to(ROOT):
+        if not (file.parent / "__init__.py").exists() and str(file.parent) not in sys.path:
+            sys.path.append(str(file.parent))
+        base = ROOT / "src" if file.is_relative_to(ROOT / "src") and not (ROOT / "src/__init__.py").exists() else ROOT
+        parts = file.relative_to(base).with_suffix("").parts
+        if file.suffix == ".py" and not any("." in part for part in parts) and _leads_to(parts[0], base):
+            return importlib.import_module(".".join(parts).removesuffix(".__init__"))
+    name = "_drperf_case_" + "".join(c if c.isalnum() else "_" for c in "_".join(file.parts[-3:]))
+    if name not in sys.modules:
+        loader = importlib.machinery.SourceFileLoader(name, str(file))
+        spec = importlib.util.spec_from_file_location(name, file, loader=loader)
+        assert spec is not None
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        loader.exec_module(sys.modules[name])
+    return sys.modules[name]
+
+
+def _leads_to(top: str, base: Path) -> bool:
+    spec = importlib.util.find_spec(top)
+    if spec is None:
+        return False
+    return spec.origin == str(base / f"{top}.py") or str(base / top) in (spec.submodule_search_locations or ())
+
+
+def parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """Those that can be passed by name."""
+    try:
+        return {name: each for name, each in inspect.signature(function).parameters.items() if each.kind in _NAMED}
+    except ValueError:
+        return {}
+
+
+def call_with(function: Callable[..., Any], offered: Mapping[str, Any], key: str) -> Any:
+    """Call it with those of the offered values that its signature names."""
+    named = parameters(function)
+    for name, parameter in named.items():
+        if name not in offered and parameter.default is parameter.empty:
+            raise bad_case(key, f"`{key}` takes `{name}`, which the case lacks. Add it to `sizes` or `args`.")
+    with blamed_on("load", key):
+        return function(**{name: value for name, value in offered.items() if name in named})

@@ -1,0 +1,88 @@
+"""How much memory a call needs, and keeping the allocator from adding noise to the timing."""
+
+import ctypes
+import gc
+import re
+import resource
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from . import internals
+
+MB = 2**20
+_RESIDENT_NOISE = 4 * MB
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_libc = ctypes.CDLL(None)
+_IS_GLIBC = hasattr(_libc, "malloc_trim")
+
+
+def settle_allocator() -> None:
+    """glibc moves these limits as it goes, so that a call's page faults would depend on the process's past."""
+    _set_limits(mmap=32 * MB, trim=1024 * MB)
+
+
+def _set_limits(mmap: int, trim: int) -> None:
+    if _IS_GLIBC:
+        _libc.mallopt(_M_MMAP_THRESHOLD, mmap)
+        _libc.mallopt(_M_TRIM_THRESHOLD, trim)
+
+
+def peak_mb(run: Callable[[], object], restore: Callable[[], None], held: int, device: str) -> float | None:
+    """The `held` bytes of the model and its inputs, plus the most that a call takes above the idle level."""
+    restore()
+    if device == "cuda":
+        gc.collect()
+        return (held + _cuda_peak(run)) / MB
+    resident = _resident_peak(run)
+    restore()
+    allocated = internals.allocator_peak(run)
+    if allocated is None:
+        return None if resident is None else (held + resident) / MB
+    # Resident memory varies with the heap's past, and torch's own count does not. So the former counts only
+    # where it is far larger, which means that the call allocates outside torch.
+    return (held + max(allocated, (resident or 0) - allocated - _RESIDENT_NOISE)) / MB
+
+
+def _cuda_peak(run: Callable[[], object]) -> int:
+    idle = torch.cuda.memory_allocated()
+    torch.cuda.reset_peak_memory_stats()
+    run()
+    return torch.cuda.max_memory_allocated() - idle
+
+
+def _resident_peak(run: Callable[[], object]) -> int | None:
+    if not _IS_GLIBC:
+        return None
+    _set_limits(mmap=16 * 1024, trim=0)
+    try:
+        _libc.malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")
+        idle = _status("VmRSS")
+    except OSError:
+        return None
+    else:
+        run()
+        return max(0, _status("VmHWM") - idle)
+    finally:
+        settle_allocator()
+
+
+def _status(name: str) -> int:
+    match = re.search(rf"{name}:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    if match is None:
+        raise OSError(f"no {name} in /proc/self/status")
+    return int(match[1]) * 1024
+
+
+def footprint(device: str) -> dict[str, float]:
+    """What this worker has needed so far, for deciding how many fit side by side."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    found = {"host_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / MB}
+    if device == "cuda":
+        context_mb = 600
+        found["gpu_mb"] = torch.cuda.max_memory_reserved() / MB + context_mb
+        found["gpu_free_mb"] = torch.cuda.mem_get_info()[0] / MB
+    return found

@@ -1,0 +1,78 @@
+"""Describes what the compiler made: counts read from the generated code, and where a call's time goes."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from . import internals
+
+_MAX_CODE = 200_000
+_MAX_OPERATORS = 60
+_BOILERPLATE = re.compile(
+    r"\s*(#(?!pragma|if|else|endif|define)|//|import |from \S+ import |$)|\w+ = (torch\.(_C|ops)\.|AsyncCompile\()"
+)
+_KERNEL = re.compile(r"^\s*(?:(?:cpp|triton)_\w+?(?:\.run)?)\(", re.M)
+_EXTERN = re.compile(r"^\s*(?:\w+ = )?(?:extern_kernels|torch\.ops|(?=aten\.))\.?([\w.]+)\(", re.M)
+
+
+def describe(sources: list[str]) -> dict[str, Any]:
+    """Kernels are counted by launch, since one kernel may serve many layers."""
+    if not sources:
+        return {}
+    code = "\n\n".join(map(normalise, sources))
+    if "@triton.jit" in code:
+        index_bits = 64 if re.search(r"program_id\(\d\)\.to\(tl\.int64\)", code) else 32
+    else:
+        index_bits = 64 if "for(int64_t " in code else None
+    return {
+        "kernels": len(_KERNEL.findall(code)),
+        "extern_calls": dict(Counter(name.removesuffix(".default") for name in _EXTERN.findall(code))),
+        "runtime_asserts": code.count("raise RuntimeError("),
+        "index_bits": index_bits,
+        "code": code if len(code) <= _MAX_CODE else code[:_MAX_CODE].rpartition("\n")[0] + "\n# (cut short)",
+    }
+
+
+def normalise(source: str) -> str:
+    """Without comments, paths, hashes and the self-benchmark, and with symbols numbered as they appear."""
+    source = re.split(r"^def (?:get_args|benchmark_compiled_module)\(", source, flags=re.M)[0]
+    source = re.sub(r'\A\s*r?""".*?"""', "", source, flags=re.S)
+    lines = [line.partition("  # ")[0].rstrip() for line in source.splitlines() if not _BOILERPLATE.match(line)]
+    code = re.sub(r"""(?<=["'])/[^\s"']+/""", "", "\n".join(lines))
+    code = re.sub(r"\b(?:[a-z2-7]{51,52}|[0-9A-Fa-f]{40,})\b", "HASH", code)
+    code = re.sub(r"^ *buf\d+ = None\n", "", code, flags=re.M)
+    return _renumbered(_renumbered(code, r"\b[su]\d+\b", "s"), r"\bbuf\d+\b", "buf")
+
+
+def _renumbered(code: str, pattern: str, prefix: str) -> str:
+    numbers: dict[str, int] = {}
+    return re.sub(pattern, lambda match: f"{prefix}{numbers.setdefault(match[0], len(numbers))}", code)
+
+
+def operator_times(run: Callable[[], object], restore: Callable[[], None], calls: int, device: str) -> dict[str, float]:
+    """Self time per call in microseconds. Kernels lose their serial numbers, which shift when one is added."""
+    totals: dict[str, float] = {}
+    with (
+        internals.kernels_labelled(),
+        torch.autograd.profiler.profile(use_device="cuda" if device == "cuda" else None, use_kineto=True) as profile,
+    ):
+        for _ in range(calls):
+            with torch.profiler.record_function("drperf restore"):
+                restore()
+            run()
+    for event in profile.function_events:
+        if not _is_restoring(event):
+            name = re.sub(r"_\d+$|(?<=CompiledFxGraph) .*|(?<=Compiled Region):.*", "", event.name).strip("# ")
+            is_on_gpu = event.device_type == torch.autograd.DeviceType.CUDA
+            if is_on_gpu == (device == "cuda"):
+                spent = event.self_device_time_total if is_on_gpu else event.self_cpu_time_total
+                totals[name[:200]] = totals.get(name[:200], 0) + spent / calls
+    slowest = sorted(totals, key=lambda name: -totals[name])[:_MAX_OPERATORS]
+    return {name: round(totals[name], 2) for name in slowest}
+
+
+def _is_restoring(event: Any) -> bool:
+    return event is not None and (event.name == "drperf restore" or _is_restoring(event.cpu_parent))

@@ -1,0 +1,188 @@
+"""Marks the dynamic lengths, and finds out from the compiled graphs whether the mode asked for was given."""
+
+import re
+import sys
+from typing import Any, NamedTuple
+
+import torch
+
+from . import internals
+from .dimensions import Mark, arguments_in
+from .faults import Failure, Fault, Place, chain, failure_of, fault, innermost, relative
+from .internals import Event, Recorder, Symbol
+
+_UNDECIDABLE = re.compile(r"data-dependent expression (.+?) \(unhinted")
+
+
+class Verdict(NamedTuple):
+    shapes: str | None
+    fault: Fault | None = None
+
+
+class Proof:
+    def __init__(self, mode: str, marks: list[Mark], recorder: Recorder, parameter_names: list[str]) -> None:
+        self._mode, self._marks, self._recorder = mode, marks, recorder
+        self._marked: list[tuple[Mark, torch.Tensor]] = []
+        self._integers = {
+            mark: internals.source_pattern(mark.slot.path, parameter_names) for mark in marks if mark.slot.dim is None
+        }
+        self._unseen_integers: list[Mark] = []
+        internals.mark_integers(sorted(set(self._integers.values())), unbacked=mode == "unbacked")
+
+    def mark(self, call: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Marks are lost by any copy, so they go on as the arguments enter the compiled code."""
+        arguments = arguments_in(args, kwargs)
+        for mark in self._marks:
+            tensor, dim = arguments.get(mark.slot.path), mark.slot.dim
+            if mark.slot.call != call or dim is None or tensor is None:
+                continue
+            self._marked.append((mark, tensor))
+            if self._mode == "unbacked":
+                internals.mark_unbacked(tensor, dim, mark.symbol, mark.min, mark.max)
+            else:
+                internals.mark_backed(tensor, dim)
+
+    def read_graphs(self, all_dynamic: bool) -> Verdict:
+        """After the compiling call. `all_dynamic` says that the case itself makes other lengths backed."""
+        try:
+            return self._read_graphs(all_dynamic)
+        finally:
+            self._marked.clear()
+            self._recorder.release_inputs()
+
+    def _read_graphs(self, all_dynamic: bool) -> Verdict:
+        graphs, breaks = self._recorder.graphs, self.breaks() or []
+        hidden = next((each for each in breaks if each["cause"] == "data_dependent"), None)
+        if hidden and self._mode == "unbacked" and self._marks:
+            self._skip_if_about_an_integer(hidden)
+            return Verdict("partial" if graphs else "eager", hidden)
+        if not graphs:
+            return Verdict("eager", breaks[0] if breaks else fault("compile", "torch.compile captured no graph"))
+        if not self._marks:
+            return Verdict(None)
+        lengths = [
+            (mark, graph.tensors[id(tensor)][mark.slot.dim or 0])
+            for graph in graphs
+            for mark, tensor in self._marked
+            if id(tensor) in graph.tensors
+        ]
+        for mark, symbol in lengths:
+            if symbol.kind == "constant":
+                message = f"{_name(mark)} was pinned to the constant {symbol.text} ({mark.slot})"
+                return Verdict("specialized", fault("specialized", message, symbol.pinned_at))
+        lengths += self._read_integers()
+        for mark, symbol in lengths:
+            if self._mode == "unbacked" and symbol.kind == "backed":
+                return Verdict("backed", fault("specialized", f"{_name(mark)} became a backed symbol ({mark.slot})"))
+        later = [symbol.kind for graph in graphs for each in graph.tensors.values() for symbol in each]
+        if breaks and self._mode == "unbacked" and "backed" in later and not all_dynamic:
+            return Verdict("partial", _reworded(breaks[0], "Sizes are backed after a graph break"))
+        missed = {name for mark in self._marks for name in mark.sizes} - {n for mark, _ in lengths for n in mark.sizes}
+        if missed and self._unseen_integers:
+            raise _skip(self._unseen_integers[0], "it reached no graph as a symbol")
+        if missed and not (breaks and self._mode in later):
+            message = f"`{min(missed)}` is a symbol in no compiled graph"
+            return Verdict("partial", _reworded(breaks[0], message) if breaks else fault("specialized", message))
+        return Verdict("verified")
+
+    def _read_integers(self) -> list[tuple[Mark, Symbol]]:
+        found = []
+        for mark, pattern in self._integers.items():
+            inputs = [item for graph in self._recorder.graphs for item in graph.integers.items()]
+            symbols = [symbol for source, symbol in inputs if re.match(pattern, source)]
+            if not symbols:
+                self._unseen_integers.append(mark)
+            for symbol in symbols:
+                if symbol.kind == "constant":
+                    raise _skip(mark, "the model needs its value", symbol.pinned_at)
+                found.append((mark, symbol))
+        return found
+
+    def _skip_if_about_an_integer(self, undecided: Fault) -> None:
+        """torch cannot tie an unbacked integer to the length that it equals, which is no fault of the model."""
+        for event in self._recorder.undecidable:
+            for mark, pattern in self._integers.items():
+                if event.text == undecided["expression"] and any(re.match(pattern, each) for each in event.sources):
+                    raise _skip(mark, f"unbacked, it leaves {event.text} undecided", event.place)
+
+    def breaks(self) -> list[Fault] | None:
+        """One for each line where tracing stopped, though Dynamo meets it again in every enclosing frame."""
+        events = self._recorder.breaks()
+        if events is None:
+            return None
+        found: dict[object, Fault] = {}
+        for event in events:
+            undecided = self._undecided(event.text)
+            place = undecided.place if undecided else event.place
+            if undecided or place not in found:
+                found[place] = _data_dependent(undecided) if undecided else fault("graph_break", event.text, place)
+        return list(found.values())
+
+    def failure(self, error: BaseException) -> Failure:
+        """Why the compiling call raised."""
+        failure = failure_of(error, "compile")
+        if failure.fault["cause"] != "compile":
+            return failure
+        kinds = {kind.__name__ for each in chain(error) for kind in type(each).__mro__}
+        if undecided := self._undecided("\n".join(map(str, chain(error)))):
+            failure.fault.update(_data_dependent(undecided))
+            self._skip_if_about_an_integer(failure.fault)
+        elif "ConstraintViolationError" in kinds:
+            failure.fault["cause"] = "specialized"
+        elif "Unsupported" in kinds:
+            failure.fault["cause"] = "graph_break"
+        elif self._recorder.graphs and not kinds & {"TorchDynamoException", "InductorError"}:
+            failure.fault["cause"] = "run"
+        return failure
+
+    def refusal(self, error: BaseException, where: str) -> Verdict:
+        """The compiled code raised at a size that eager accepts."""
+        text = str(error)
+        if "fail_on_recompile" not in text:
+            failure = failure_of(error, "run")
+            return Verdict("partial", _reworded(failure.fault, f"Fails at {where}, which eager accepts"))
+        if self._unseen_integers:
+            raise _skip(self._unseen_integers[0], "torch compiles again for each value")
+        guard = re.search(r"^\s*- \d+/\d+\S*: (.+)", text, re.M)
+        expression, _, comment = guard[1].partition("  # ") if guard else ("", "", "")
+        place = innermost((_absolute(file), int(line)) for file, line in re.findall(r"(\S+\.py):(\d+) in", comment)[:1])
+        message = f"Compiles again at {where}" + (f": the guard {expression.strip()} fails" if guard else "")
+        return Verdict("partial", fault("recompile", message, place, expression=expression.strip() or None, log=text))
+
+    def _undecided(self, text: str) -> Event | None:
+        """torch also raises and catches these errors in passing, so only one that the text names counts."""
+        named = _UNDECIDABLE.search(text)
+        if named is None:
+            return None
+        matching = [event for event in self._recorder.undecidable if event.text == named[1]]
+        quoted = [
+            each for each in matching if each.place and f'{relative(each.place[0])}", line {each.place[1]}' in text
+        ]
+        return (quoted or matching or [Event(named[1], None)])[0]
+
+
+def _absolute(file: str) -> str:
+    """Dynamo shortens the paths in its guards, by a prefix that depends on where torch is installed."""
+    files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+    return next((each for each in files if isinstance(each, str) and each.endswith(file)), file)
+
+
+def _name(mark: Mark) -> str:
+    return " and ".join(f"`{name}`" for name in mark.sizes)
+
+
+def _reworded(cause: Fault, lead: str) -> Fault:
+    return {**cause, "message": f"{lead}: {cause['message']}"}
+
+
+def _data_dependent(event: Event) -> Fault:
+    message = f"Could not guard on the data-dependent expression {event.text}"
+    return fault("data_dependent", message, event.place, expression=event.text)
+
+
+def _skip(mark: Mark, reason: str, place: Place | None = None) -> Failure:
+    message = (
+        f"The integer argument {mark.slot} follows {_name(mark)} and cannot be symbolic: {reason}. "
+        "Read the size from a tensor instead."
+    )
+    return Failure(fault("skip", message, place, key="inputs"), "skipped")

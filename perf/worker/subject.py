@@ -1,0 +1,230 @@
+"""A case brought to life: its model, its inputs at any size, and calls that all start from the same state."""
+
+import copy
+import inspect
+import random
+import sys
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+
+from .faults import bad_case, blamed_on
+from .loading import call_with, load, parameters
+from .state import Snapshot
+from .tensors import move, tensors_in, walk
+
+Sizes = dict[str, int]
+Function = Callable[..., Any]
+
+
+def seed() -> None:
+    """The same in every worker of every run, so that outputs can be compared between trees."""
+    random.seed(0)
+    torch.manual_seed(0)
+    if "numpy" in sys.modules:
+        sys.modules["numpy"].random.seed(0)
+
+
+@dataclass
+class Outcome:
+    """Copies of what a call returned, changed and differentiated, by path, and of what it could have changed."""
+
+    tensors: dict[str, torch.Tensor]
+    untouched: dict[str, torch.Tensor]
+    seconds: float = 0
+    is_random: bool = False
+
+
+class Subject:
+    def __init__(self, case: dict[str, Any], device: str) -> None:
+        self.case, self.device = case, device
+        self.training = case["phase"] == "training"
+        self.dtype: torch.dtype = getattr(torch, case["dtype"])
+        make_model = load(case["model"], "model")
+        self._make_inputs = load(case["inputs"], "inputs")
+        self._reset = load(case["reset"], "reset") if case["reset"] else None
+        for name in case["dynamic"]:
+            if name not in case["sizes"]:
+                raise bad_case("dynamic", f"`{name}` is dynamic, but is not a size. Add it to `sizes`.")
+            if name in parameters(make_model):
+                raise bad_case(
+                    "dynamic", f"`model` takes `{name}`, so it cannot be dynamic. Remove it from one or the other."
+                )
+        self.model = self.make_model(make_model, "model")
+        self.state = Snapshot(self.model, "model")
+
+    def offered(self, sizes: Sizes) -> dict[str, Any]:
+        return {"device": self.device, "dtype": self.dtype, **copy.deepcopy(self.case["args"]), **sizes}
+
+    def make_model(self, function: Function, key: str) -> Any:
+        model = self._make(function, self.case["sizes"], key)
+        if not callable(model) and not self.case["entry"]:
+            raise bad_case(key, f"`{key}` returned a {type(model).__name__}. Return a module or a function.")
+        modules = [each for _, each in walk(model) if isinstance(each, torch.nn.Module)]
+        inner = {id(child) for module in modules for child in module.children()}
+        for module in modules:
+            if id(module) not in inner:
+                module.train(self.training)
+        return model
+
+    def reference(self, function: Function, key: str) -> Function:
+        """A reference takes the model's arguments, and `model` if it names that. Or it builds a model that does."""
+        named = parameters(function)
+        if "model" in named:
+            if next(iter(named)) == "model":
+                return partial(function, self.model)
+            return partial(function, model=self.model)
+        takes_varargs = inspect.isfunction(function) and inspect.getfullargspec(function).varargs
+        if (
+            inspect.isfunction(function)
+            and not takes_varargs
+            and named.keys() <= self.offered(self.case["sizes"]).keys()
+        ):
+            return self.make_model(function, key)  # type: ignore[no-any-return]
+        return function
+
+    def call_at(self, sizes: Sizes) -> "Call":
+        return Call(self, sizes, *self.inputs_at(sizes))
+
+    def inputs_at(self, sizes: Sizes) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        made = self._make(self._make_inputs, sizes, "inputs")
+        if isinstance(made, Mapping) and all(isinstance(name, str) for name in made):
+            return (), dict(made)
+        if isinstance(made, (tuple, list)):
+            return tuple(made), {}
+        if isinstance(made, torch.Tensor):
+            return (made,), {}
+        raise bad_case("inputs", f"`inputs` returned a {type(made).__name__}. Return a tuple or a dict of arguments.")
+
+    def reset(self, sizes: Sizes, inputs: Any) -> None:
+        if self._reset is None:
+            return
+        offered = {**self.offered(sizes), "model": self.model, "inputs": inputs}
+        first = next(iter(parameters(self._reset)), "model")
+        with torch.no_grad():
+            call_with(self._reset, {first: self.model, **offered}, "reset")
+
+    def synchronize(self) -> None:
+        if self.device == "cuda":
+            torch.cuda.synchronize()
+
+    def _make(self, function: Function, sizes: Sizes, key: str) -> Any:
+        seed()
+        made = call_with(function, self.offered(sizes), key)
+        named = parameters(function)
+        with blamed_on("load", key):
+            move(made, None if "device" in named else self.device, None if "dtype" in named else self.dtype)
+        return made
+
+
+class Call:
+    """One set of arguments. In training, a call is the forward and the backward pass."""
+
+    def __init__(self, subject: Subject, sizes: Sizes, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.subject, self.sizes, self.args, self.kwargs = subject, sizes, args, kwargs
+        self.inputs = kwargs or args
+        self._state = Snapshot(self.inputs, "inputs")
+        self._cotangents: dict[tuple[Any, ...], torch.Tensor] = {}
+        self._leaves: dict[str, torch.Tensor] = {}
+        if subject.training:
+            reachable = {**tensors_in(subject.model, "model"), **tensors_in(self.inputs, "inputs")}
+            self._leaves = {path: each for path, each in reachable.items() if each.requires_grad and each.is_leaf}
+
+    def restore(self) -> None:
+        self._state.restore()
+        self.subject.state.restore()
+        for leaf in self._leaves.values():
+            leaf.grad = None
+        self.subject.reset(self.sizes, self.inputs)
+
+    def run(self, function: Function) -> tuple[Any, float]:
+        """The result, and the seconds until the device had finished it."""
+        with torch.set_grad_enabled(self.subject.training):
+            self.subject.synchronize()
+            started = time.perf_counter()
+            result = function(*self.args, **self.kwargs)
+            if self.subject.training:
+                self._backward(result)
+            self.subject.synchronize()
+            return result, time.perf_counter() - started
+
+    def time(self, function: Function) -> float:
+        self.restore()
+        return self.run(function)[1]
+
+    def check(self, function: Function) -> Outcome:
+        """A seeded call that keeps all its effects for comparing, and learns what must be restored."""
+        self.restore()
+        seed()
+        generator = self._generator_state()
+        try:
+            result, seconds = self.run(function)
+        finally:
+            changed = {**self._state.notice(), **self.subject.state.notice()}
+        returned = _returned(result)
+        gradients = {f"{path}.grad": leaf.grad for path, leaf in self._leaves.items() if leaf.grad is not None}
+        return Outcome(
+            {path: each.detach().clone() for path, each in {**returned, **changed, **gradients}.items()},
+            {**self._state.originals(), **self.subject.state.originals()},
+            seconds,
+            is_random=not torch.equal(generator, self._generator_state()),
+        )
+
+    def returned_by(self, function: Function) -> Outcome:
+        """A seeded forward pass alone."""
+        self.restore()
+        seed()
+        with torch.no_grad():
+            result = function(*self.args, **self.kwargs)
+        self._state.notice()
+        self.subject.state.notice()
+        return Outcome({path: each.clone() for path, each in _returned(result).items()}, {})
+
+    def keep_initialisation(self, function: Function) -> None:
+        """After the first call: what it set on the model once, such as a lazy table, is not undone again."""
+        original = self.subject.state
+        if not original.is_rearranged():
+            return
+        original.restore_tensors()
+        self.subject.state = Snapshot(self.subject.model, "model")
+        try:
+            self.check(function)
+            is_settled = not self.subject.state.is_rearranged()
+        except Exception:  # the state that the first call left is not fit for a second
+            is_settled = False
+        if not is_settled:
+            self.subject.state = original
+            original.notice()
+
+    def _generator_state(self) -> torch.Tensor:
+        return torch.cuda.get_rng_state() if self.subject.device == "cuda" else torch.get_rng_state()
+
+    def _backward(self, result: Any) -> None:
+        loss = result.get("loss") if isinstance(result, Mapping) else getattr(result, "loss", None)
+        roots = [each for each in tensors_in(result if loss is None else loss).values() if each.requires_grad]
+        if not roots:
+            raise bad_case("model", "No output needs a gradient, so there is nothing to train. Use --inference.")
+        torch.autograd.backward(roots, [self._cotangent(root) for root in roots])
+
+    def _cotangent(self, root: torch.Tensor) -> torch.Tensor:
+        """Fixed random weights: a plain sum has no gradient through softmax or a normalisation."""
+        key = (root.shape, root.dtype, root.device)
+        if key not in self._cotangents:
+            weights = torch.randn(root.shape, generator=torch.Generator().manual_seed(0)) if root.dim() else 1.0
+            self._cotangents[key] = torch.as_tensor(weights).to(root.device, root.dtype)
+        return self._cotangents[key]
+
+
+def _returned(result: Any) -> dict[str, torch.Tensor]:
+    """Tensors, and numbers that are not mere attributes of some object."""
+    found = {}
+    for path, each in walk(result, "output"):
+        if isinstance(each, torch.Tensor):
+            found[path] = each
+        elif isinstance(each, (int, float)) and "." not in path:
+            found[path] = torch.tensor(float(each), dtype=torch.float64)
+    return found

@@ -1,0 +1,132 @@
+"""What is compiled and what is timed: the model itself, or a `target` inside it reached through an `entry`."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .dimensions import Lengths, lengths_in
+from .faults import bad_case, blamed_on
+from .loading import parameters
+from .subject import Call, Function, Sizes, Subject
+
+Watcher = Callable[[int, tuple[Any, ...], dict[str, Any]], None]
+
+
+class Target:
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self._settings = subject.case["compile"]
+        model, entry = subject.model, subject.case["entry"]
+        self._entry = _follow(model, entry, "entry") if entry else model
+        path = self._settings and self._settings["target"]
+        self._site: tuple[Any, str] | None = None
+        if path and path != entry:
+            inner = _follow(model, path, "compile.target")
+            parent, _, name = path.rpartition(".")
+            owner = functools.reduce(getattr, parent.split("."), model) if parent else model
+            self._site = (inner, "forward") if isinstance(inner, torch.nn.Module) else (owner, name)
+        elif self._settings and entry and not path and entry != "forward" and isinstance(model, torch.nn.Module):
+            self._site = (model, "forward")
+
+    @property
+    def eager(self) -> Function:
+        if self._settings:
+            return self._entry
+
+        def uncompiled(*args: Any, **kwargs: Any) -> Any:
+            with torch.compiler.set_stance("force_eager"):
+                return self._entry(*args, **kwargs)
+
+        return uncompiled
+
+    def confirm(self, call: Call) -> None:
+        """An entry that never calls `forward` is compiled itself. A target that is never called is a mistake."""
+        if self._site is None or self._watch(call):
+            return
+        if path := self._settings["target"]:
+            raise bad_case("compile.target", f"The timed call never reaches `{path}`. Name something that it calls.")
+        self._site = None
+
+    def lengths_at(self, sizes: Sizes) -> Lengths:
+        """The lengths and integers among the arguments that reach the compiled code."""
+        if self._site is None:
+            return lengths_in(*self._subject.inputs_at(sizes))
+        return {slot: length for each in self._watch(self._subject.call_at(sizes)) for slot, length in each.items()}
+
+    def parameter_names(self) -> list[str]:
+        inner = self._inner
+        return list(parameters(inner.forward if isinstance(inner, torch.nn.Module) else inner))
+
+    def compile(self, mode: str) -> Function:
+        if not self._settings:
+            return self._entry  # type: ignore[no-any-return]
+        options = {name: self._settings[name] for name in ("fullgraph", "dynamic", "mode")}
+        if mode == "static":
+            options["dynamic"] = False
+        backend = self._subject.case["backend"]
+        try:
+            compiled: Function = torch.compile(
+                self._inner, backend=backend, options=self._settings["options"] or None, **options
+            )
+        except RuntimeError as error:
+            key = "backend" if type(error).__name__ == "InvalidBackend" else "compile"
+            reason = str(error).partition(", known options")[0]
+            raise bad_case(key, f"torch.compile refused the case's `{key}`: {reason}") from error
+        return compiled
+
+    def through(self, inner: Function, watcher: Watcher | None = None) -> Function:
+        """The timed callable, with `inner` in the target's place. `watcher` sees the arguments of each call of it."""
+        if watcher:
+            inner = self._watched(inner, watcher)
+        if self._site is None:
+            return inner
+        owner, name = self._site
+        entry, table = self._entry, vars(owner)
+
+        def run(*args: Any, **kwargs: Any) -> Any:
+            previous = table.get(name)
+            table[name] = inner
+            try:
+                return entry(*args, **kwargs)
+            finally:
+                if previous is None:
+                    del table[name]
+                else:
+                    table[name] = previous
+
+        return run
+
+    @property
+    def _inner(self) -> Any:
+        return getattr(*self._site) if self._site else self._entry
+
+    def _watched(self, inner: Function, watcher: Watcher) -> Function:
+        calls = itertools.count()
+
+        def run(*args: Any, **kwargs: Any) -> Any:
+            watcher(next(calls), args, kwargs)
+            return inner(*args, **kwargs)
+
+        # `generate` reads the signature of `forward` to decide what to pass.
+        return functools.wraps(self._inner, updated=())(run)
+
+    def _watch(self, call: Call) -> list[Lengths]:
+        seen: list[Lengths] = []
+        with blamed_on("eager"):
+            call.check(self.through(self._inner, lambda at, args, kwargs: seen.append(lengths_in(args, kwargs, at))))
+        call.restore()
+        return seen
+
+
+def _follow(model: Any, path: str, key: str) -> Any:
+    found = model
+    for name in path.split("."):
+        if not hasattr(found, name):
+            raise bad_case(key, f"The model has no `{path}`: {type(found).__name__} lacks `{name}`. Correct `{key}`.")
+        found = getattr(found, name)
+    if not callable(found):
+        raise bad_case(key, f"`{path}` cannot be called. Name a method or a submodule.")
+    return found
