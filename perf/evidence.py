@@ -1,13 +1,18 @@
 """What measuring produces: samples, grouped in rounds. It comes from PR code, so it is never trusted."""
 
+import math
 from functools import cached_property
 from typing import Literal
 
 from pydantic import Field
 
-from perf.case import Case, Mode
+from perf.case import Case, Metric, Mode
 from perf.turns import latencies
 from perf.value import Value
+
+# Readings below these are too coarse for a ratio.
+LEAST_COMPILE_S = 0.1
+LEAST_MEMORY_MB = 1.0
 
 Place = tuple[str, Mode]  # a tree and a mode: where one worker sits in a round
 Status = Literal["ok", "error", "crash", "timeout", "oom", "skipped"]
@@ -115,6 +120,21 @@ class Round(Value):
     def latency_ms(self) -> dict[Place, float]:
         """Of the workers that ran and gave possible timings."""
         return latencies({place: s.turns_ms for place, s in self.by_place.items() if s.status == "ok"})
+
+    @cached_property
+    def readings(self) -> dict[Metric, dict[Place, tuple[float, object]]]:
+        """Each cost's log value by worker, with what must be equal for two workers to be compared."""
+        found: dict[Metric, dict[Place, tuple[float, object]]] = {"latency": {}, "compile_time": {}, "memory": {}}
+        for place, sample in self.by_place.items():
+            costs: list[tuple[Metric, float | None, float]] = [
+                ("latency", self.latency_ms.get(place), 0),
+                ("compile_time", sample.compile_s if self.cold else None, LEAST_COMPILE_S),
+                ("memory", sample.memory_mb, LEAST_MEMORY_MB),
+            ]
+            for metric, value, least in costs:
+                if sample.status == "ok" and value is not None and abs(value) < 1e12:
+                    found[metric][place] = math.log(max(value, least)), (sample.shapes, sample.inputs)
+        return found
 
 
 class Seat(Value):

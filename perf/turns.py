@@ -15,11 +15,7 @@ K = TypeVar("K")
 
 def latencies(turns: Mapping[K, Sequence[Sequence[float]]]) -> dict[K, float]:
     """Each worker's latency, less the drift that all shared. A worker with an impossible timing is left out."""
-    rows = {
-        worker: [statistics.median(turn) for turn in own]
-        for worker, own in turns.items()
-        if own and all(turn and all(1e-9 < call < 1e12 for call in turn) for turn in own)
-    }
+    rows = {worker: list(map(statistics.median, own)) for worker, own in turns.items() if _possible(own)}
     length = min(map(len, rows.values()), default=0)
     if length < 3:
         return {worker: statistics.geometric_mean(row) for worker, row in rows.items()}
@@ -28,3 +24,8 @@ def latencies(turns: Mapping[K, Sequence[Sequence[float]]]) -> dict[K, float]:
     cut = int(TRIM * length)
     levels = np.sort(logs - drift, axis=1)[:, cut : length - cut].mean(axis=1)
     return {worker: math.exp(level) for worker, level in zip(rows, levels, strict=True)}
+
+
+def _possible(turns: Sequence[Sequence[float]]) -> bool:
+    calls = [call for turn in turns for call in turn]
+    return bool(calls) and all(turns) and sum(calls) < 1e12 and min(calls) > 1e-9

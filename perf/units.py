@@ -3,7 +3,7 @@
 import re
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PlainSerializer
 
 _NUMBER = r"\d+(?:\.\d+)?|\.\d+"
 _SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
@@ -14,7 +14,7 @@ def parse_fraction(value: object) -> float:
     text = str(value).strip()
     if match := re.fullmatch(rf"({_NUMBER})\s*%", text.replace(",", ".")):
         return float(match[1]) / 100
-    if isinstance(value, float) or (re.fullmatch(_NUMBER, text) and float(text) < 1):
+    if re.fullmatch(_NUMBER, text) and float(text) < 1:
         return float(text)
     raise ValueError(f"{value!r} is not a percentage; write it like 3%")
 
@@ -30,5 +30,10 @@ def parse_duration(value: object) -> float:
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(part, text))
 
 
-Fraction = Annotated[float, BeforeValidator(parse_fraction), Field(gt=0, allow_inf_nan=False)]
+def _written(fraction: float) -> float | str:
+    """From 100% up, only the form with a percent sign reads back."""
+    return fraction if 0.001 <= fraction < 1 else f"{fraction * 100:f}%"
+
+
+Fraction = Annotated[float, BeforeValidator(parse_fraction), Field(gt=0), PlainSerializer(_written)]
 Duration = Annotated[float, BeforeValidator(parse_duration)]

@@ -19,7 +19,7 @@ from perf.value import Value
 @click.command("measure")
 @click.argument("job_file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option(
-    "--repository", required=True, type=click.Path(exists=True, path_type=Path), help="Holds the job's trees."
+    "--repository", required=True, type=click.Path(exists=True, path_type=Path), help="Holds the trees."
 )
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="Where rounds are saved.")
 def command(job_file: Path, repository: Path, out: Path) -> None:

@@ -102,7 +102,10 @@ def _gap(question: Question, divided: Sequence[Estimate], divided_latency: Seque
     surely_slower = itself.mean >= UNBACKED_SLOWER and rule.surely_above_zero(itself)
     screened = question.last or found.rounds >= max(_screen(question, "backed"), _screen(question, "unbacked"))
     answer: Answer = "open"
-    if surely_slower and found.mean >= rule.threshold and rule.surely_above_zero(found):
+    if surely_slower and itself.change >= question.case.thresholds.latency:
+        # The cell blocks on its latency already, so the gap can add no false block and is worth no further round.
+        answer = "worse" if found.mean >= max(rule.threshold, found.margin(0.005)) else "cleared"
+    elif surely_slower and found.mean >= rule.threshold and rule.surely_above_zero(found):
         answer = "worse"
     elif screened and (not_slower or found.mean + doubt * found.se < rule.threshold):
         answer = "better" if replace(rule, threshold=threshold).answer(found) == "better" else "cleared"
@@ -117,7 +120,7 @@ def _gap(question: Question, divided: Sequence[Estimate], divided_latency: Seque
         return replace(
             ruling, reason=f"{ruling.reason}, which takes the gap past max_gap ({question.case.max_gap:.1%})"
         )
-    if ruling.verdict == "unchanged" and found.mean >= threshold:
+    if ruling.verdict == "unchanged" and found.mean >= threshold and not surely_slower:
         return replace(ruling, reason=f"the gap is {found.change:.1%} wider, but unbacked itself is not surely slower")
     return ruling
 

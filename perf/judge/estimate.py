@@ -15,7 +15,7 @@ CLIP_SDS = 2.5
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
-    """`se` borrows from the prior. `wary_se` is never less than the rounds' own spread gives, and is used to block."""
+    """`se` borrows from the prior. `wary_se`, for blocks and intervals, is never under the rounds' own."""
 
     rounds: int
     mean: float
@@ -30,7 +30,7 @@ class Estimate:
     @property
     def interval(self) -> tuple[float, float]:
         """The 95% interval of `change`."""
-        half = critical(0.025, self.df) * self.se
+        half = self.margin(0.025)
         return math.expm1(self.mean - half), math.expm1(min(self.mean + half, 100))
 
     def margin(self, alpha: float) -> float:
@@ -74,4 +74,7 @@ def _clipped(values: Sequence[float], expected_sd: float) -> Sequence[float]:
     centre = median(values)
     sd = max(expected_sd, 1.4826 * median([abs(value - centre) for value in values]))
     reach = max(CLIP_SDS * sd, abs(centre))
-    return [min(max(value, centre - reach), centre + reach) for value in values]
+    # What happens in over a quarter of the rounds is no outlier.
+    ordered, most = sorted(values), max(len(values) // 4, 1)
+    low, high = min(centre - reach, ordered[most]), max(centre + reach, ordered[-1 - most])
+    return [min(max(value, low), high) for value in values]

@@ -8,6 +8,8 @@ from perf.judge.estimate import Estimate
 
 # The chance that noise alone passes the test anywhere in one PR: all cells, metrics, baselines and looks.
 ALPHA = 0.002
+# A win blocks nothing, so in the end it is called on less.
+WIN_ALPHA = 0.01
 MAX_ROUNDS = 20
 # A process that lands on one of two levels mimics a slowdown in a quarter of the rounds; six in a row is 1 in 4,096.
 CONFIRM_ROUNDS = 6
@@ -50,13 +52,18 @@ class Rule:
         if found.mean >= self.threshold and self.surely_above_zero(found):
             return "worse"
         if found.mean <= -self.threshold:
-            if found.rounds >= (2 if self.lenient else 3) and -found.mean > found.margin(0.05 / self.tests):
+            if self._is_win(found):
                 return "better"
-            if not (self.lenient or last) and found.rounds < self.confirm:
+            if not (self.lenient or last) and found.rounds < PATIENCE:
                 return "open"
         if self._clears(found, last):
             return "cleared"
         return "noisy" if found.rounds >= MAX_ROUNDS or self._hopeless(found) else "open"
+
+    def _is_win(self, found: Estimate) -> bool:
+        if self.lenient or found.mean <= -GROSS or found.rounds >= PATIENCE:
+            return found.rounds >= 2 and -found.mean > found.margin(WIN_ALPHA / self.tests)
+        return found.rounds >= self.confirm and -found.mean > found.margin(self.alpha(found.rounds))
 
     def _clears(self, found: Estimate, last: bool) -> bool:
         if self.lenient:

@@ -8,10 +8,6 @@ from statistics import median
 from perf.case import Metric, Mode
 from perf.evidence import Place, Round, Sample
 
-# Readings below these are too coarse for a ratio.
-LEAST_COMPILE_S = 0.1
-LEAST_MEMORY_MB = 1.0
-
 
 @dataclass(frozen=True, slots=True)
 class Series:
@@ -39,20 +35,13 @@ def alike(old: Sample, new: Sample) -> bool:
     return old.status == new.status == "ok" and old.shapes == new.shapes and old.inputs == new.inputs
 
 
-def reading(taken: Round, sample: Sample, metric: Metric) -> float | None:
-    if metric == "latency":
-        return taken.latency_ms.get((sample.tree, sample.mode))
-    if metric == "memory":
-        return _at_least(sample.memory_mb, LEAST_MEMORY_MB)
-    return _at_least(sample.compile_s, LEAST_COMPILE_S) if taken.cold else None
-
-
 def series(rounds: Sequence[Round], metric: Metric, old: Place, new: Place) -> Series:
     found = Series([], [])
-    for taken, before, after in sides(rounds, old, new):
-        if alike(before, after) and (a := reading(taken, before, metric)) and (b := reading(taken, after, metric)):
-            found.old.append(math.log(a))
-            found.new.append(math.log(b))
+    for taken in rounds:
+        readings = taken.readings[metric]
+        if (before := readings.get(old)) and (after := readings.get(new)) and before[1] == after[1]:
+            found.old.append(before[0])
+            found.new.append(after[0])
     return found
 
 
@@ -72,7 +61,3 @@ def gap_series(rounds: Sequence[Round], base: str, head: str) -> Series:
             found.old.append(old)
             found.new.append(new)
     return found
-
-
-def _at_least(value: float | None, least: float) -> float | None:
-    return max(value, least) if value is not None and abs(value) < 1e12 else None
