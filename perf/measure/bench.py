@@ -1,6 +1,5 @@
 """Takes rounds: one fresh worker per seat, prepared side by side, then timed in turns on one device."""
 
-import os
 import platform
 import random
 import shutil
@@ -158,7 +157,7 @@ class Bench:
         # Cores differ in speed and in their neighbours, so a single thread runs on the same one in every worker.
         is_single = self._device == "cpu" and all(worker.environment.get("threads") == "1" for worker in ready)
         for order in balanced_orders(len(ready), plan.turns, self._random):
-            cores = [self._random.choice(self._cores)] if is_single and not os.environ.get("NOPIN") else []
+            cores = [self._random.choice(self._cores)] if is_single else []
             for index in order:
                 ready[index].turn(plan, cores)
         for worker in ready:

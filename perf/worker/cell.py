@@ -198,7 +198,7 @@ class Cell:
             with blamed_on("eager"):
                 lengths = self._target.lengths_at(sizes)
                 marked = [(mark, lengths[mark.slot]) for mark in self._marks if mark.slot in lengths]
-                if not all(mark.admits(n) and (n >= 2 or self._mode == "unbacked") for mark, n in marked):
+                if not all(mark.admits(n, sizes) and (n >= 2 or self._mode == "unbacked") for mark, n in marked):
                     return False
                 call = self._subject.call_at(sizes)
                 expected = call.check(self._target.eager)
@@ -262,7 +262,8 @@ class Cell:
         call.restore()
         held = bytes_held((self._subject.model, call.inputs))
         self._found["memory_mb"] = memory.peak_mb(self._run, call.restore, held, self._device)
-        timings, steps = [], []
+        timings: list[float] = []
+        steps: list[float] = []
         while sum(steps) < (0.3 if self._device == "cuda" else 0.05):
             started = time.perf_counter()
             timings.append(call.time(self._timed))

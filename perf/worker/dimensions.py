@@ -34,8 +34,11 @@ class Mark:
     symbol: str
     min: int
     max: int | None
+    line: tuple[int, int] | None = None  # the slope and offset of a length that is linear in one size
 
-    def admits(self, length: int) -> bool:
+    def admits(self, length: int, sizes: Sizes) -> bool:
+        if self.line and length != self.line[0] * sizes[self.sizes[0]] + self.line[1]:
+            return False
         return length >= self.min and (self.max is None or length <= self.max)
 
 
@@ -113,9 +116,14 @@ def find_marks(sizes: Sizes, ranges: dict[str, Range], observe: Callable[[Sizes]
             continue
         signature = (length, *(each for name in ranges for each in seen[name].values()))
         symbol = symbols.setdefault(signature, f"{'_'.join(follows)}_{len(symbols)}")
-        bounds = _bounds(ranges[follows[0]], length, seen[follows[0]]) if len(follows) == 1 else None
-        lowest = min(1, *signature, *(ranges[name].lowest for name in follows))
-        marks.append(Mark(slot, follows, symbol, *(bounds or (lowest, None))))
+        limits = ranges[follows[0]]
+        if len(follows) == 1 and (line := _line(limits.asked, length, seen[follows[0]])):
+            slope, offset = line
+            highest = None if limits.max is None else slope * limits.max + offset
+            marks.append(Mark(slot, follows, symbol, max(0, slope * limits.lowest + offset), highest, line))
+        else:
+            lowest = min(1, *signature, *(ranges[name].lowest for name in follows))
+            marks.append(Mark(slot, follows, symbol, lowest, None))
     for name in ranges:
         if not any(name in mark.sizes for mark in marks):
             raise bad_case(
@@ -143,14 +151,13 @@ def _observe_others(sizes: Sizes, name: str, limits: Range, observe: Callable[[S
     return found
 
 
-def _bounds(limits: Range, length: int, seen: dict[int, int]) -> tuple[int, int | None] | None:
-    """The size's limits carried over to a length such as `batch * 4` or `past + 1`. None if it is not linear."""
-    slopes = {(other - length) / (value - limits.asked) for value, other in seen.items()}
+def _line(asked: int, length: int, seen: dict[int, int]) -> tuple[int, int] | None:
+    """The slope and offset of a length such as `batch * 4` or `past + 1`."""
+    slopes = {(other - length) / (value - asked) for value, other in seen.items()}
     slope = slopes.pop()
     if slopes or slope < 1 or not slope.is_integer():
         return None
-    lowest = max(0, length + int(slope) * (limits.lowest - limits.asked))
-    return lowest, None if limits.max is None else length + int(slope) * (limits.max - limits.asked)
+    return int(slope), length - int(slope) * asked
 
 
 def sizes_to_trace(sizes: Sizes, ranges: dict[str, Range]) -> list[Sizes]:

@@ -106,7 +106,7 @@ def innermost(stack: Iterable[Place]) -> Place | None:
     """The deepest frame of the model's own code, or else of torch."""
     real = [(file, line) for file, line in stack if Path(file).is_absolute() and not _is_scaffolding(Path(file))]
     own = [(file, line) for file, line in real if not relative(file).startswith("torch/")]
-    return (own or real or [None])[-1]
+    return (own or real)[-1] if real else None
 
 
 def _is_scaffolding(file: Path) -> bool:

@@ -131,6 +131,29 @@ def mark_unbacked(tensor: torch.Tensor, dim: int, symbol: str, lowest: int, high
     mark(tensor, dim, **{name: value for name, value in wanted.items() if name in known})
 
 
+def relate_unbacked(lines: dict[str, tuple[str, int, int]]) -> None:
+    """Tell torch that `past + 1` is one more than `past`. Each symbol has its size, slope and offset.
+
+    Backed symbols learn this from their example values. Unbacked ones would leave every comparison undecided.
+    """
+
+    def relate(original: Any, shape_env: Any, length: Any, symbol: str) -> None:
+        original(shape_env, length, symbol)
+        known = vars(shape_env).setdefault("_drperf_lengths", {})
+        if symbol in known or symbol not in lines:
+            return
+        size, slope, offset = lines[symbol]
+        for other, other_length in known.items():
+            other_size, other_slope, other_offset = lines[other]
+            if other_size == size:
+                torch._check((length - offset) * other_slope == (other_length - other_offset) * slope)
+                break
+        known[symbol] = length
+
+    if len({size for size, _, _ in lines.values()}) < len(lines):
+        _around(_private("torch.fx.experimental.symbolic_shapes", "ShapeEnv"), "_add_shape_id_eq_check", relate)
+
+
 def mark_integers(patterns: list[str], unbacked: bool) -> None:
     """Integers carry no marks, so they are picked by the names that Dynamo gives them."""
     config, name = _private("torch.compiler.config"), "unbacked_sources" if unbacked else "dynamic_sources"

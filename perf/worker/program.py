@@ -23,6 +23,7 @@ def describe(sources: list[str]) -> dict[str, Any]:
     if not sources:
         return {}
     code = "\n\n".join(map(normalise, sources))
+    index_bits: int | None
     if "@triton.jit" in code:
         index_bits = 64 if re.search(r"program_id\(\d\)\.to\(tl\.int64\)", code) else 32
     else:
@@ -66,7 +67,7 @@ def operator_times(run: Callable[[], object], restore: Callable[[], None], calls
     for event in profile.function_events:
         if not _is_restoring(event):
             name = re.sub(r"_\d+$|(?<=CompiledFxGraph) .*|(?<=Compiled Region):.*", "", event.name).strip("# ")
-            is_on_gpu = event.device_type == torch.autograd.DeviceType.CUDA
+            is_on_gpu = event.device_type.name == "CUDA"
             if is_on_gpu == (device == "cuda"):
                 spent = event.self_device_time_total if is_on_gpu else event.self_cpu_time_total
                 totals[name[:200]] = totals.get(name[:200], 0) + spent / calls

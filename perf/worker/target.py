@@ -20,7 +20,7 @@ class Target:
         self._subject = subject
         self._settings = subject.case["compile"]
         model, entry = subject.model, subject.case["entry"]
-        self._entry = _follow(model, entry, "entry") if entry else model
+        self._entry: Function = _follow(model, entry, "entry") if entry else model
         path = self._settings and self._settings["target"]
         self._site: tuple[Any, str] | None = None
         if path and path != entry:
@@ -62,7 +62,7 @@ class Target:
 
     def compile(self, mode: str) -> Function:
         if not self._settings:
-            return self._entry  # type: ignore[no-any-return]
+            return self._entry
         options = {name: self._settings[name] for name in ("fullgraph", "dynamic", "mode")}
         if mode == "static":
             options["dynamic"] = False

@@ -1,0 +1,53 @@
+"""Small trees with one case each, and rounds over them."""
+
+from textwrap import dedent
+
+from perf.case import Case
+from perf.evidence import Order, Seat
+from perf.measure.bench import Bench
+
+PRELUDE = """\
+import torch
+
+def inputs(batch):
+    return (torch.randn(batch, 4),)
+
+"""
+
+
+def write_tree(folder, source, file="case.py"):
+    (folder / file).parent.mkdir(parents=True, exist_ok=True)
+    (folder / file).write_text(PRELUDE + dedent(source))
+
+
+def make_case(file="case.py", **fields):
+    defaults = {"sizes": {"batch": 6}, "dynamic": {"batch": {}}, "backend": "eager"}
+    return Case(**{"name": "case", "model": f"{file}:model", "inputs": f"{file}:inputs", **defaults, **fields})
+
+
+def bench_in(root, device="cpu", python=None):
+    return Bench(lambda tree: root / tree, "test", device, python, 0, lambda _: None)
+
+
+def measure(root, source, *modes, file="case.py", device="cpu", **fields):
+    """One sample for each mode."""
+    write_tree(root / "tree", source, file)
+    with bench_in(root, device) as bench:
+        seats = tuple(Seat(tree="tree", mode=mode) for mode in modes)
+        return bench.take(Order(case=make_case(file, **fields), seats=seats)).samples
+
+
+def measure_trees(root, sources, mode, **fields):
+    """One round over a tree for each source. The samples by tree."""
+    for tree, source in sources.items():
+        write_tree(root / tree, source)
+    with bench_in(root) as bench:
+        seats = tuple(Seat(tree=tree, mode=mode) for tree in sources)
+        return {each.tree: each for each in bench.take(Order(case=make_case(**fields), seats=seats)).samples}
+
+
+def assert_proved(sample):
+    assert (sample.status, sample.fault) == ("ok", None)
+    assert (sample.shapes, sample.shapes_fault) == ("verified", None)
+    assert (sample.accurate, sample.accuracy_fault) == (True, None)
+    assert sample.turns_ms
