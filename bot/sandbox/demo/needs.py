@@ -1,0 +1,24 @@
+"""What the demo needs from the machine."""
+
+import importlib.util
+import os
+import shutil
+import sys
+
+
+def missing() -> list[str]:
+    """A sentence for each thing that is not there, with its fix."""
+    lacks = []
+    if not shutil.which("git"):
+        lacks.append("git is not on the PATH. Install it (Debian, Ubuntu: apt install git).")
+    named = os.environ.get("CXX")
+    if named and not shutil.which(named):
+        lacks.append(f"CXX names {named}, which cannot be run. Point it at a C++ compiler, or unset it.")
+    if not named and not shutil.which(compiler := "clang++" if sys.platform == "darwin" else "g++"):
+        lacks.append(
+            f"{compiler} is not on the PATH, and torch.compile needs a C++ compiler. "
+            "Install it (Debian, Ubuntu: apt install g++; macOS: xcode-select --install), or set CXX."
+        )
+    if not importlib.util.find_spec("torch"):
+        lacks.append(f"torch is not installed. Install it: {sys.executable} -m pip install torch")
+    return lacks
