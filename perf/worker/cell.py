@@ -24,6 +24,9 @@ from .tensors import bytes_held, describe
 
 Reply = dict[str, Any]
 
+# Past this, the large probe is only twice the size. A timing would choose differently from tree to tree.
+_LARGE_MODEL = 100 * memory.MB
+
 
 class Cell:
     def __init__(
@@ -95,9 +98,10 @@ class Cell:
             self._compare(self._call, actual, expected)
         self._found["outputs"] = self._checker.fingerprints(actual)
         self._compare_with_reference(actual)
+        is_cheap = bytes_held(self._subject.model) < _LARGE_MODEL
         del actual, expected
         if self._thorough and self._shapes == "verified":
-            self._probe()
+            self._probe(is_cheap)
         call_s, step_s = self._warm_up()
         if compiling_s is not None:
             self._found["compile_s"] = max(0.0, compiling_s - call_s)
@@ -178,11 +182,12 @@ class Cell:
         lengths = self._target.lengths_at(sizes)
         return any(lengths.get(mark.slot, 2) < 2 for mark in self._marks)
 
-    def _probe(self) -> None:
+    def _probe(self, is_cheap: bool) -> None:
         """Run other sizes, on unmarked inputs, with recompiling forbidden."""
         for name, limits in self._ranges.items():
             # On CUDA an index past a position table kills the process, so only a batch grows without a `max`.
-            probes = limits.probes(0 if self._mode == "unbacked" else 2, self._device == "cpu" or name == "batch")
+            may_grow = self._device == "cpu" or name == "batch"
+            probes = limits.probes(0 if self._mode == "unbacked" else 2, may_grow, is_cheap)
             accepted = sum(self._probe_at({**self._call.sizes, name: value}) for value in probes)
             for value in limits.neighbours():
                 if accepted < 2 and value not in probes:

@@ -81,12 +81,12 @@ class Range:
         near = [start + step * offset for offset in (-1, 1, -2, 2, 3, 4)]
         return self._others([*near, self.asked * 2, self.asked // 2, self.asked * 3, self.asked * 4], least=2)
 
-    def probes(self, least: int, may_grow: bool) -> list[int]:
+    def probes(self, least: int, may_grow: bool, is_cheap: bool = True) -> list[int]:
         """An odd one, a small one, a far larger one, the edge cases from `least` up, and those the case lists."""
         step = self.multiple_of
         odd = [value for value in self.neighbours() if value // step % 2][:1]
         small = -(-max(2, self.lowest) // step) * step
-        large = max(2 * self.asked + step, 17) if may_grow or self.max is not None else self.asked
+        large = max(2 * self.asked + step, 17 * is_cheap) if may_grow or self.max is not None else self.asked
         large = min(large, self.max or large) // step * step
         return self._others([*odd, small, large, 1, 0, *self.check], least)
 

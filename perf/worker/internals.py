@@ -66,6 +66,18 @@ def import_compiler(backend: str) -> None:
     _private("torch._dynamo.repro.after_dynamo")
     if backend == "inductor":
         _private("torch._inductor.compile_fx")
+        _remember_torch_key()
+
+
+def _remember_torch_key() -> None:
+    """Inductor hashes all of torch's sources in every process. A seat's cache serves one tree, so once will do."""
+    torch_key = _private("torch._inductor.codecache", "torch_key")
+    file = Path(os.environ["TORCHINDUCTOR_CACHE_DIR"]).with_name("torch-key")
+    with suppress(AttributeError, OSError, RuntimeError):
+        if file.exists():
+            torch_key.set(file.read_bytes())
+        else:
+            file.write_bytes(torch_key())
 
 
 def share_toolchain(cache: Path) -> None:

@@ -47,7 +47,7 @@ def measure_trees(root, sources, mode, **fields):
 
 
 def assert_proved(sample):
-    assert (sample.status, sample.fault) == ("ok", None)
-    assert (sample.shapes, sample.shapes_fault) == ("verified", None)
-    assert (sample.accurate, sample.accuracy_fault) == (True, None)
+    assert (sample.status, sample.fault) == ("ok", None), sample.fault
+    assert (sample.shapes, sample.shapes_fault) == ("verified", None), sample.shapes_fault
+    assert (sample.accurate, sample.accuracy_fault) == (True, None), sample.accuracy_fault
     assert sample.turns_ms

@@ -41,7 +41,7 @@ def test_derived_lengths_at_batch_1_inside_the_users_own_package_named_perf(tmp_
     from .case import GAIN as SAME
 
     def model():
-        return lambda beams, keys, mask: beams.sum() * GAIN + keys.sum(1) * SAME + mask.sum(1)
+        return lambda beams, keys, mask: beams.view(-1, 16).sum(1) * GAIN + (keys * SAME + mask[:, 1:]).sum(1)
 
     def inputs(batch, past):
         return torch.randn(batch * 4, 4), torch.randn(batch, past), torch.randn(batch, past + 1)

@@ -80,6 +80,30 @@ def test_breaks_are_counted_once_each_and_wrong_outputs_are_found_at_other_sizes
     assert samples["wrong"].accuracy_fault.message.startswith("At batch=5, output differs from eager")
 
 
+def test_unbacked_is_not_verified_where_a_break_or_a_later_check_undoes_it(tmp_path):
+    broken = """
+    def model():
+        def forward(x):
+            x = x.sin()
+            print("between")
+            return x.cos()
+        return forward
+    """
+    even_only = """
+    def model():
+        def forward(x):
+            if torch.compiler.is_compiling():
+                torch._check(x.shape[0] % 2 == 0)
+            return x + 1
+        return forward
+    """
+    samples = measure_trees(tmp_path, {"broken": broken, "even": even_only}, "unbacked", backend="aot_eager")
+
+    assert (samples["broken"].shapes, samples["broken"].shapes_fault.place) == ("partial", "case.py:10")
+    assert samples["even"].shapes == "partial"
+    assert samples["even"].shapes_fault.message.startswith("Fails at batch=5")
+
+
 def test_an_integer_that_follows_a_size_becomes_symbolic_or_the_cell_is_skipped(tmp_path):
     inputs = """
     def inputs(batch):
