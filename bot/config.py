@@ -34,6 +34,7 @@ class RunnerClass(Value):
     shards: Annotated[Count, Field(le=256)] = 1
     jobs: Count = Field(default=1, description="How many jobs may be under way at once")
     workflow: WorkflowFile = "drperf-benchmark.yml"
+    queue_timeout: Annotated[Duration, Field(gt=0)] = 7200
     python: str | None = None
     required: bool = Field(default=True, description="False runs it only on `benchmark --runner`, and it only informs")
 

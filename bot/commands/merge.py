@@ -1,0 +1,128 @@
+"""`merge`: checks a stack, dispatches the workflow that lands it, and reports how that ended."""
+
+from collections.abc import Iterator
+
+from bot.commands.call import Call, reply
+from bot.commands.grammar import Mistake
+from bot.config import Merge as MergeRules
+from bot.gate import gate_stack
+from bot.github.allowance import Deferred, Urgency
+from bot.github.api import GitHubError
+from bot.github.repository import Repository
+from bot.github.values import Pull
+from bot.publish import CHECK_NAME
+from bot.reconcile.desk import Desk
+from bot.reconcile.pulls import reconcile_stack
+from bot.reconcile.tell import Teller
+from bot.store.commands import Merge
+
+_POLL = 20
+# A dispatched run shows up within seconds. Only after this long is a dispatch with no reply taken to be lost.
+_APPEARS_WITHIN = 120
+_GIVE_UP_AFTER = 3600
+_PASSING = ("success", "neutral", "skipped")
+
+
+def merge(call: Call) -> None:
+    desk, config = call.desk, call.trunk.config
+    records, name = desk.records, f"{call.name}-merge"
+    if records.merges.exists(name):
+        return
+    if not config.merge.enabled:
+        raise Mistake("merge_off")
+    stack = desk.survey.up_to(call.position.pull)
+    numbers = tuple(position.number for position in stack)
+    if not all(position.is_ghstack for position in stack):
+        raise Mistake("not_ghstack")
+    for other, _ in records.merges.open():
+        if set(other.pulls) & set(numbers):
+            raise Mistake("merging", number=other.number)
+    # The gate reads the checks, so a waiver from a moment ago must reach them first.
+    teller = Teller(desk)
+    records.inbox.add("pull", desk.clock.now(), call.number)
+    reconcile_stack(desk, call.trunk, call.stack, teller)
+    gate = gate_stack(desk.repository, config.app, call.trunk.policy, stack)
+    if teller.again and not gate.may_land:
+        raise Deferred(max(1, min(teller.again.values()) - desk.clock.now()))
+    obstacles = [(row.pr, f"{CHECK_NAME}: {row.reason}") for row in gate.pulls if row.state != "pass"]
+    obstacles += [(p.number, text) for p in stack for text in merge_obstacles(desk.repository, config.merge, p.pull)]
+    if obstacles:
+        raise Mistake("cannot_merge", obstacles=sorted(obstacles, key=lambda obstacle: numbers.index(obstacle[0])))
+    accepted = Merge(
+        name=name,
+        number=call.number,
+        login=call.login,
+        pulls=numbers,
+        commits=tuple(position.orig or "" for position in stack),
+        workflow=config.merge.workflow,
+        ref=call.trunk.branch,
+        asked_at=desk.clock.now(),
+    )
+    with records.database.transaction():
+        records.merges.add(accepted)
+        records.inbox.add("merges", desk.clock.now())
+        for number in numbers:
+            reply(desk, name, number, "merge_started", merge=accepted, lower=number != call.number)
+
+
+def follow_merges(desk: Desk) -> float | None:
+    """Gives the time of the next look, while any merge is open."""
+    for one, dispatched_at in desk.records.merges.open():
+        try:
+            _follow(desk, one, dispatched_at)
+        except GitHubError as error:
+            if not error.refused:
+                raise
+            _fail(desk, one, error=str(error))
+    return desk.clock.now() + _POLL if desk.records.merges.open() else None
+
+
+def _follow(desk: Desk, one: Merge, dispatched_at: float | None) -> None:
+    merges, now = desk.records.merges, desk.clock.now()
+    run = desk.repository.dispatched_run(one.workflow, one.name, one.asked_at - 300) if dispatched_at else None
+    if run and run.status == "completed":
+        merges.finish(one, "landed") if run.conclusion == "success" else _fail(desk, one, url=run.html_url)
+    elif run is None and now - one.asked_at > _GIVE_UP_AFTER:
+        _fail(desk, one, error=f"No run of {one.workflow} with the merge's id in its name appeared.")
+    elif run is None and not one.dispatched and (dispatched_at is None or now - dispatched_at > _APPEARS_WITHIN):
+        merges.intend(one, now)
+        inputs = {"pr": str(one.number), "commits": " ".join(one.commits), "id": one.name}
+        desk.repository.dispatch(one.workflow, one.ref, inputs, Urgency.COMMAND)
+        merges.intend(one.model_copy(update={"dispatched": True}), now)
+
+
+def _fail(desk: Desk, one: Merge, url: str | None = None, error: str | None = None) -> None:
+    with desk.records.database.transaction():
+        desk.records.merges.finish(one, "failed")
+        reply(desk, f"{one.name}-failed", one.number, "merge_failed", merge=one, url=url, error=error)
+
+
+def merge_obstacles(repository: Repository, rules: MergeRules, pull: Pull) -> Iterator[str]:
+    if pull.draft:
+        yield "it is a draft"
+    stances = {
+        r.user.login: r.state for r in repository.reviews(pull.number) if r.state not in ("COMMENTED", "PENDING")
+    }
+    counted = {
+        login: state for login, state in stances.items() if login != pull.user.login and repository.may_write(login)
+    }
+    yield from (f"{login} has requested changes" for login, state in counted.items() if state == "CHANGES_REQUESTED")
+    if (approvals := list(counted.values()).count("APPROVED")) < rules.approvals:
+        yield f"it has {approvals} of the {rules.approvals} approvals needed from people with write access"
+    results = _other_checks(repository, pull.head.sha)
+    yield from (f"the check {name} has not run" for name in rules.checks if name not in (CHECK_NAME, *dict(results)))
+    for name, result in results:
+        if result not in _PASSING:
+            yield f"the check {name} " + ("has not finished" if result in (None, "pending") else f"ended in {result}")
+
+
+def _other_checks(repository: Repository, commit: str) -> list[tuple[str, str | None]]:
+    """The newest result of each check and commit status."""
+    newest = {(run.app, run.name): run.conclusion for run in reversed(repository.check_runs(commit))}
+    results = [(name, conclusion) for (_, name), conclusion in newest.items() if name != CHECK_NAME]
+    try:
+        return [*results, *((status.context, status.state) for status in repository.statuses(commit))]
+    except GitHubError as error:
+        if not error.refused:  # reading statuses takes a permission that the App need not have
+            raise
+        return results

@@ -1,0 +1,116 @@
+"""Carries out the stored commands in the order they were written, and answers each."""
+
+import logging
+from typing import Literal
+
+from bot import metrics
+from bot.commands.benchmark import benchmark, cancel
+from bot.commands.call import Call, reply
+from bot.commands.grammar import Benchmark, Command, Mistake, Plain, Waive
+from bot.commands.merge import merge
+from bot.commands.parse import parse_comment
+from bot.commands.receive import pinned_commit
+from bot.commands.waive import unwaive, waive
+from bot.github.allowance import Urgency
+from bot.github.api import GitHubError
+from bot.github.values import Pull
+from bot.reconcile.desk import Desk
+from bot.reconcile.stacks import gather
+from bot.store.commands import Message, Reply
+from bot.trunk import Trunk
+
+log = logging.getLogger(__name__)
+
+# Anyone can comment, and every answer spends some of the installation's writes.
+_ANSWERS_TO_STRANGERS = 5
+_HELP = Plain(verb="help")
+
+
+def obey_commands(desk: Desk) -> None:
+    for message in desk.records.commands.waiting():
+        result = _consider(desk, message)
+        desk.records.commands.finish(message, result)
+        metrics.COMMANDS.labels(result).inc()
+        log.info("a command was %s", result, extra={"pr": message.number, "by": message.login, "id": message.name})
+    for unsent in desk.records.replies.unsent():
+        _send(desk, unsent)
+
+
+def _consider(desk: Desk, message: Message) -> Literal["obeyed", "refused", "ignored"]:
+    trunk = desk.trunk
+    pull = desk.survey.pull(message.number) if trunk else None
+    if trunk is None or pull is None:
+        return "ignored"
+    try:
+        commands = parse_comment(message.body, desk.app)
+        if not commands or _is_pestering(desk, message):
+            return "ignored"
+        if any(command != _HELP for command in commands) and not desk.repository.may_write(message.login):
+            raise Mistake("no_access", login=message.login)
+        for index, command in enumerate(commands):
+            _obey(desk, trunk, message, pull, f"{message.name}-{index}", command)
+    except Mistake as mistake:
+        if _is_pestering(desk, message):
+            return "ignored"
+        _react(desk, message, "confused")
+        reply(desk, message.name, message.number, "refusal", why=mistake.reply, **mistake.values)
+        return "refused"
+    _react(desk, message, "rocket" if Plain(verb="merge") in commands else "+1")
+    return "obeyed"
+
+
+def _is_pestering(desk: Desk, message: Message) -> bool:
+    answered = desk.records.commands.answered(message.login, desk.clock.now() - 3600)
+    return answered >= _ANSWERS_TO_STRANGERS and not desk.trusts(message.login)
+
+
+def _obey(desk: Desk, trunk: Trunk, message: Message, pull: Pull, name: str, command: Command) -> None:
+    if command == _HELP:
+        reply(desk, name, pull.number, "help", config=trunk.config)
+        return
+    if not pull.open:
+        raise Mistake("closed")
+    stacks, _ = gather(desk, trunk.branch, [pull.number])
+    position = desk.survey.position(pull)
+    call = Call(desk, trunk, name, message.login, position, next(stack for stack in stacks if position in stack))
+    # Stopping work and withdrawing a waiver are safe on any commit.
+    if (
+        command.verb not in ("cancel", "unwaive")
+        and pinned_commit(message, desk.records.heads.of(pull.number)) != pull.head.sha
+    ):
+        raise Mistake("moved", verb=command.verb, head=pull.head.sha)
+    match command:
+        case Benchmark():
+            benchmark(call, command)
+        case Waive(verb="waive"):
+            waive(call, command)
+        case Waive():
+            unwaive(call, command)
+        case Plain(verb="cancel"):
+            cancel(call)
+        case Plain():
+            merge(call)
+    desk.records.inbox.add("pull", desk.clock.now(), pull.number)
+
+
+def _react(desk: Desk, message: Message, reaction: str) -> None:
+    if message.comment:
+        name = f"{message.name}-reaction"
+        desk.records.replies.add(Reply(name=name, number=message.number, comment=message.comment, reaction=reaction))
+
+
+def _send(desk: Desk, unsent: Reply) -> None:
+    """A hidden mark shows whether an earlier try got through. GitHub itself ignores a second equal reaction."""
+    repository, mark = desk.repository, f"<!-- drperf-reply {unsent.name} -->"
+    try:
+        if unsent.comment and unsent.reaction:
+            repository.react(unsent.comment, unsent.reaction)
+        elif not any(
+            c.user.login == f"{desk.app}[bot]" and c.body.startswith(mark) for c in repository.comments(unsent.number)
+        ):
+            repository.add_comment(unsent.number, f"{mark}\n{unsent.body}", Urgency.COMMAND)
+    except GitHubError as error:
+        if not error.refused:
+            raise
+        log.warning("GitHub refused a reply", extra={"pr": unsent.number, "error": str(error)})
+    desk.records.replies.sent(unsent)

@@ -1,0 +1,102 @@
+"""Whether a PR may land, read from the checks on GitHub. Needs a token and no database."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import Field, computed_field
+
+from bot.github.repository import Repository
+from bot.github.values import CheckRun
+from bot.mirror import Mirror
+from bot.publish import CHECK_NAME
+from bot.report.check import read_record
+from bot.stack import Position, Survey
+from bot.trunk import read_trunk
+from perf.config import CONFIG_PATH
+from perf.errors import InputError
+from perf.value import Value
+
+State = Literal["pass", "blocked", "no_result", "pending", "stale", "missing"]
+
+
+class Gated(Value):
+    """One PR's standing."""
+
+    pr: int
+    state: State
+    reason: str
+    head: str | None = Field(description="Its head commit")
+    orig: str | None = Field(description="The commit that ghstack would land, for a PR that ghstack made")
+
+
+class Gate(Value):
+    format: Literal[1] = 1
+    pulls: tuple[Gated, ...] = Field(description="Bottom first; the last is the PR that was asked about")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def may_land(self) -> bool:
+        return all(pull.state == "pass" for pull in self.pulls)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def in_the_way(self) -> Gated | None:
+        """The lowest PR with a real failure, or else the lowest that does not pass."""
+        refused = [pull for pull in self.pulls if pull.state != "pass"]
+        return next((pull for pull in refused if pull.state == "blocked"), next(iter(refused), None))
+
+    @property
+    def exit_status(self) -> int:
+        return 0 if self.in_the_way is None else 1 if self.in_the_way.state == "blocked" else 3
+
+
+def gate(repository: Repository, mirror: Mirror, number: int) -> Gate:
+    """Answers for the PR and every open PR under it."""
+    name = repository.info.full_name
+    trunk = read_trunk(mirror, repository.info.default_branch)
+    if trunk is None:
+        raise InputError(f"{name} has no {CONFIG_PATH} on {repository.info.default_branch}, so no PR is judged.")
+    survey = Survey(repository, mirror, trunk.branch)
+    pull = survey.pull(number)
+    if pull is None or not pull.open:
+        raise InputError(f"#{number} is closed." if pull else f"{name} has no PR #{number}.")
+    return gate_stack(repository, trunk.config.app, trunk.policy, survey.up_to(pull))
+
+
+def gate_stack(repository: Repository, app: str, policy: str, stack: Sequence[Position]) -> Gate:
+    rows = []
+    for index, position in enumerate(stack):
+        checks = repository.check_runs(position.pull.head.sha, CHECK_NAME)
+        state, reason = _standing(position, stack[index - 1] if index else None, checks, app, policy)
+        rows.append(
+            Gated(pr=position.number, state=state, reason=reason, head=position.head.commit, orig=position.orig)
+        )
+    return Gate(pulls=tuple(rows))
+
+
+def _standing(
+    position: Position, lower: Position | None, checks: list[CheckRun], app: str, policy: str
+) -> tuple[State, str]:
+    records = ((run, read_record(run.text)) for run in checks if run.app == app)
+    # A check of the App's with no record may be this PR's too, and must not let an older one speak for it.
+    run, record = next(((r, rec) for r, rec in records if rec is None or rec.pr == position.number), (None, None))
+    if run is None:
+        hint = f"; there is one from `{checks[0].app}`, which `app` in {CONFIG_PATH} does not name"
+        return "missing", f"its head has no check from `{app}`" + (hint if checks and checks[0].app != app else "")
+    if record is None:
+        return "missing", "its newest check holds no result"
+    if position.approximate:
+        return "stale", "its `orig` branch is missing or differs from its head; run `ghstack` again"
+    if position.is_ghstack and lower and not position.sits_on(lower):
+        return "stale", f"it does not sit on the present #{lower.number}; run `ghstack` again"
+    for what, judged, present in (
+        ("head", record.head_tree, position.head.tree),
+        ("base", record.base_tree, position.base.tree if position.base else None),
+        ("merge base", record.merge_base_tree, position.merge_base.tree if position.merge_base else None),
+        ("policy", record.policy, policy),
+    ):
+        if judged != present:
+            return "stale", f"its {what} has changed since it was checked"
+    if record.outcome == "pass" and run.conclusion != "success":
+        return "pending", "its check has not completed"
+    return record.outcome, run.title

@@ -1,0 +1,209 @@
+"""Requests to GitHub through PyGithub, with typed replies.
+
+PyGithub's own retries repeat POSTs, which doubles comments and runs, so they are off. Callers look for a write's
+effect before they try it again.
+"""
+
+import json
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import requests
+from github import Auth, Github
+from github.Requester import Requester
+from pydantic import TypeAdapter, ValidationError
+
+from bot import metrics
+from bot.clock import Clock
+from bot.github.allowance import Allowance, Deferred, Urgency
+
+T = TypeVar("T")
+Query = Mapping[str, str | int]
+
+PAGE_SIZE = 100
+_REMEMBERED_BYTES = 32 * 2**20
+
+
+class GitHubError(Exception):
+    """`status` is None where no usable reply came. Then, and on a 5xx, a write may still have taken effect."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def refused(self) -> bool:
+        """GitHub understood, did nothing, and would answer the same again."""
+        return self.status in (403, 404, 410, 422)
+
+
+class Credential:
+    """A token that never changes."""
+
+    def __init__(self, token: str) -> None:
+        self._token = token
+
+    def token(self) -> str:
+        return self._token
+
+    def forget(self) -> bool:
+        """Drops a token that GitHub rejected, and says whether the next one will differ."""
+        return False
+
+
+class _Bearer(Auth.Auth):
+    def __init__(self, credential: Credential) -> None:
+        self._credential = credential
+
+    @property
+    def token_type(self) -> str:
+        return "Bearer"
+
+    @property
+    def token(self) -> str:
+        return self._credential.token()
+
+
+class Api:
+    """May be shared by threads: each gets a client of its own."""
+
+    def __init__(self, url: str, credential: Credential, allowance: Allowance | None = None) -> None:
+        self.url = url.rstrip("/")
+        self.credential = credential
+        self._allowance = allowance or Allowance(Clock())
+        self._local = threading.local()
+        self._replies = _Replies()
+
+    @property
+    def requester(self) -> Requester:
+        if not hasattr(self._local, "client"):
+            self._local.client = Github(
+                auth=_Bearer(self.credential),
+                base_url=self.url,
+                user_agent="drperf",
+                retry=None,
+                seconds_between_requests=None,
+                seconds_between_writes=None,
+            )
+        return cast(Requester, self._local.client.requester)
+
+    def get(self, path: str, kind: type[T], query: Query | None = None) -> T:
+        return self._read(path, kind, query or {}, None)[0]
+
+    def find(self, path: str, kind: type[T]) -> T | None:
+        """Like `get`, with None for what does not exist."""
+        try:
+            return self.get(path, kind)
+        except GitHubError as error:
+            if error.status in (404, 410):
+                return None
+            raise
+
+    def pages(self, path: str, kind: type[T], query: Query | None = None, under: str | None = None) -> Iterator[T]:
+        """Every item of a list. `under` is its key, where the reply is an object."""
+        page, more = 1, True
+        while more:
+            paged = {**(query or {}), "per_page": PAGE_SIZE, "page": page}
+            items, more = self._read(path, cast(type[list[T]], list.__class_getitem__(kind)), paged, under)
+            yield from items
+            page += 1
+
+    def send(self, method: str, path: str, body: object, urgency: Urgency) -> Any:
+        """One write. Gives the reply's JSON, or None where it has none."""
+        _, _, text = self.request(method, path, body=body, urgency=urgency)
+        return _decode(text, path) if text else None
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        query: Query | None = None,
+        headers: Mapping[str, str] | None = None,
+        body: object = None,
+        urgency: Urgency | None = None,
+    ) -> tuple[int, dict[str, str], str]:
+        """The status, headers and text of a reply that is no error. Redirects to downloads are not followed."""
+        for may_renew in (True, False):
+            self._allowance.spend(urgency)
+            try:
+                status, replied, text = self.requester.requestJson(
+                    method, path, dict(query or {}), dict(headers or {}), body
+                )
+            except requests.RequestException as error:
+                metrics.REQUESTS.labels(method, "none").inc()
+                raise GitHubError(f"{method} {self.url}{path} got no reply: {error}") from None
+            metrics.REQUESTS.labels(method, status).inc()
+            if not (status == 401 and may_renew and self.credential.forget()):
+                break
+        self._mind_limits(status, replied, text)
+        if status >= 400:
+            raise GitHubError(f"{method} {path}: GitHub answered {status}: {' '.join(text.split())[:300]}", status)
+        return status, replied, text
+
+    def _mind_limits(self, status: int, headers: Mapping[str, str], text: str) -> None:
+        spent = headers.get("x-ratelimit-remaining") == "0"
+        until_reset = (
+            max(1.0, float(headers.get("x-ratelimit-reset", 0)) - self._allowance.clock.now()) if spent else None
+        )
+        retry_after = headers.get("retry-after", "")
+        if status == 429 or (status == 403 and (spent or retry_after or "rate limit" in text.lower())):
+            raise Deferred(self._allowance.pause(float(retry_after) if retry_after.isdigit() else until_reset))
+        self._allowance.accepted()
+        if spent:
+            self._allowance.pause(until_reset)
+
+    def _read(self, path: str, kind: type[T], query: Query, under: str | None) -> tuple[T, bool]:
+        """A conditional request, since GitHub does not count a 304. Also says whether another page may follow."""
+        key = (path, tuple(query.items()), kind)
+        known = self._replies.get(key)
+        status, headers, text = self.request("GET", path, query, {"If-None-Match": known[0]} if known else None)
+        if status == 304 and known:
+            return cast(tuple[T, bool], known[1])
+        content = _decode(text, path)
+        try:
+            value = _adapter(cast(Any, kind)).validate_python(content[under] if under else content)
+        except (ValidationError, KeyError, TypeError) as error:
+            raise GitHubError(f"GET {path}: the reply is not what GitHub documents: {error}") from None
+        # A full last page keeps its ETag when another page appears after it.
+        more = 'rel="next"' in headers.get("link", "") or (isinstance(value, list) and len(value) >= PAGE_SIZE)
+        if "etag" in headers and not (isinstance(value, list) and "link" in headers and len(value) < PAGE_SIZE):
+            self._replies.put(key, headers["etag"], (value, more), len(repr(value)))
+        return value, more
+
+
+class _Replies:
+    """The latest replies by request, up to a size."""
+
+    def __init__(self) -> None:
+        self._entries: OrderedDict[object, tuple[str, object, int]] = OrderedDict()
+        self._size = 0
+        self._lock = threading.Lock()
+
+    def get(self, key: object) -> tuple[str, object, int] | None:
+        with self._lock:
+            if key in self._entries:
+                self._entries.move_to_end(key)
+            return self._entries.get(key)
+
+    def put(self, key: object, etag: str, value: object, length: int) -> None:
+        size = 1000 + 4 * length  # objects take several times the room of their text
+        with self._lock:
+            self._size += size - self._entries.pop(key, ("", None, 0))[2]
+            self._entries[key] = (etag, value, size)
+            while self._size > _REMEMBERED_BYTES:
+                self._size -= self._entries.popitem(last=False)[1][2]
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def _decode(text: str, path: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        raise GitHubError(f"{path}: the reply is not JSON. Is the API URL right?") from None

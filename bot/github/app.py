@@ -1,0 +1,90 @@
+"""The GitHub App: its name, its installations and their tokens."""
+
+import threading
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from functools import cached_property
+
+import jwt
+
+from bot.clock import Clock
+from bot.github.allowance import Allowance, Urgency
+from bot.github.api import Api, Credential
+from bot.github.values import Reply, RepositoryInfo
+
+# A git fetch that starts with a token must be able to finish with it.
+_RENEW_EARLY = 600
+
+
+class _Identity(Reply):
+    slug: str
+
+
+class _Installation(Reply):
+    id: int
+    suspended_at: datetime | None = None
+
+
+class _Grant(Reply):
+    token: str
+    expires_at: datetime
+
+
+class _Jwt(Credential):
+    def __init__(self, app_id: str, private_key: str, clock: Clock) -> None:
+        self._app_id = app_id
+        self._private_key = private_key
+        self._clock = clock
+
+    def token(self) -> str:
+        now = int(self._clock.now())
+        return jwt.encode({"iat": now - 60, "exp": now + 300, "iss": self._app_id}, self._private_key, "RS256")
+
+
+class _InstallationToken(Credential):
+    def __init__(self, app: Api, installation: int, clock: Clock) -> None:
+        self._app = app
+        self._clock = clock
+        self._path = f"/app/installations/{installation}/access_tokens"
+        self._grant: _Grant | None = None
+        self._lock = threading.Lock()
+
+    def token(self) -> str:
+        with self._lock:
+            if self._grant is None or self._grant.expires_at.timestamp() - self._clock.now() < _RENEW_EARLY:
+                self._grant = _Grant.model_validate(self._app.send("POST", self._path, {}, Urgency.COMMAND))
+            return self._grant.token
+
+    def forget(self) -> bool:
+        with self._lock:
+            self._grant = None
+        return True
+
+
+class App:
+    def __init__(
+        self, api_url: str, app_id: str, private_key: str, clock: Clock, allowance: Callable[[], Allowance]
+    ) -> None:
+        self.api = Api(api_url, _Jwt(app_id, private_key, clock), allowance())
+        self._clock = clock
+        self._allowance = allowance
+        self._installations: dict[int, Api] = {}
+
+    @cached_property
+    def slug(self) -> str:
+        return self.api.get("/app", _Identity).slug
+
+    def installation(self, installation: int) -> Api:
+        if installation not in self._installations:
+            api = Api(self.api.url, _InstallationToken(self.api, installation, self._clock), self._allowance())
+            self._installations.setdefault(installation, api)
+        return self._installations[installation]
+
+    def installations(self) -> list[int]:
+        return [one.id for one in self.api.pages("/app/installations", _Installation) if not one.suspended_at]
+
+    def repositories(self, installation: int) -> Iterator[RepositoryInfo]:
+        listed = self.installation(installation).pages(
+            "/installation/repositories", RepositoryInfo, None, "repositories"
+        )
+        return (info for info in listed if not info.archived)

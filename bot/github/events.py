@@ -1,0 +1,31 @@
+"""Webhooks: their signature, and the parts of their payloads that the bot reads."""
+
+import hashlib
+import hmac
+
+from pydantic import AliasPath, Field
+
+from bot.github.values import CheckRun, Comment, Issue, Pull, Reply, RepositoryInfo, User
+
+MAX_BODY_BYTES = 25 * 2**20
+
+
+class Event(Reply):
+    """One shape for every kind of event; each fills the fields that it has."""
+
+    action: str = ""
+    installation: int | None = Field(default=None, validation_alias=AliasPath("installation", "id"))
+    repository: RepositoryInfo | None = None
+    sender: User | None = None
+    pull_request: Pull | None = None
+    issue: Issue | None = None
+    comment: Comment | None = None
+    check_run: CheckRun | None = None
+    suite_commit: str | None = Field(default=None, validation_alias=AliasPath("check_suite", "head_sha"))
+    run_cause: str | None = Field(default=None, validation_alias=AliasPath("workflow_run", "event"))
+    ref: str = ""
+
+
+def is_signed(secret: str, body: bytes, signature: str) -> bool:
+    expected = "sha256=" + hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
+    return hmac.compare_digest(expected.encode(), signature.encode())

@@ -1,0 +1,111 @@
+"""What the bot asks of one repository. It works the same with an App's token and a person's."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import quote
+
+from bot.github.allowance import Urgency
+from bot.github.api import Api, Credential, GitHubError
+from bot.github.values import CheckRun, Comment, CommitStatus, Issue, Pull, Reply, RepositoryInfo, Review, WorkflowRun
+
+
+class _Permission(Reply):
+    permission: str
+
+
+@dataclass(frozen=True)
+class Repository:
+    """`before_write` may raise to stop a write, as the server does when it has lost its lease."""
+
+    api: Api
+    info: RepositoryInfo
+    before_write: Callable[[], None] = lambda: None
+
+    @staticmethod
+    def connect(api_url: str, token: str, name: str) -> "Repository":
+        """With a plain token. `name` is owner/name."""
+        api = Api(api_url, Credential(token))
+        return Repository(api, api.get(f"/repos/{name}", RepositoryInfo))
+
+    @property
+    def path(self) -> str:
+        return f"/repos/{self.info.full_name}"
+
+    def send(self, method: str, path: str, body: object, urgency: Urgency) -> Any:
+        """One write, to a path under the repository's own."""
+        self.before_write()
+        return self.api.send(method, self.path + path, body, urgency)
+
+    def pull(self, number: int) -> Pull | None:
+        return self.api.find(f"{self.path}/pulls/{number}", Pull)
+
+    def open_pulls(self) -> Iterator[Pull]:
+        return self.api.pages(f"{self.path}/pulls", Pull, {"state": "open", "sort": "created", "direction": "asc"})
+
+    def pull_of_branch(self, branch: str) -> Pull | None:
+        """The oldest open PR whose head is this branch of the repository itself."""
+        query = {"state": "open", "head": f"{self.info.full_name.partition('/')[0]}:{branch}"}
+        pulls = self.api.pages(f"{self.path}/pulls", Pull, query)
+        own = (pull for pull in pulls if pull.head.ref == branch and not pull.from_fork)
+        return min(own, key=lambda pull: pull.number, default=None)
+
+    def reviews(self, number: int) -> Iterator[Review]:
+        return self.api.pages(f"{self.path}/pulls/{number}/reviews", Review)
+
+    def may_write(self, login: str) -> bool:
+        found = self.api.find(f"{self.path}/collaborators/{quote(login, safe='')}/permission", _Permission)
+        return found is not None and found.permission in ("admin", "write")
+
+    def open_issues(self, label: str) -> list[Issue]:
+        try:
+            issues = list(self.api.pages(f"{self.path}/issues", Issue, {"state": "open", "labels": label}))
+        except GitHubError as error:
+            if error.status != 410:  # the repository has turned issues off
+                raise
+            return []
+        return [issue for issue in issues if not issue.is_pull]
+
+    def comments(self, number: int) -> Iterator[Comment]:
+        return self.api.pages(f"{self.path}/issues/{number}/comments", Comment)
+
+    def comments_since(self, moment: float) -> Iterator[Comment]:
+        """On every issue and PR, in the order of their last change."""
+        query = {"since": _timestamp(moment), "sort": "updated", "direction": "asc"}
+        return self.api.pages(f"{self.path}/issues/comments", Comment, query)
+
+    def add_comment(self, number: int, body: str, urgency: Urgency) -> None:
+        self.send("POST", f"/issues/{number}/comments", {"body": body}, urgency)
+
+    def edit_comment(self, comment: int, body: str, urgency: Urgency) -> None:
+        self.send("PATCH", f"/issues/comments/{comment}", {"body": body}, urgency)
+
+    def delete_comment(self, comment: int) -> None:
+        self.send("DELETE", f"/issues/comments/{comment}", None, Urgency.COMMENT)
+
+    def react(self, comment: int, reaction: str) -> None:
+        self.send("POST", f"/issues/comments/{comment}/reactions", {"content": reaction}, Urgency.COMMAND)
+
+    def check_runs(self, commit: str, name: str | None = None) -> list[CheckRun]:
+        """Superseded ones too, newest first."""
+        query = {"filter": "all", **({"check_name": name} if name else {})}
+        runs = self.api.pages(f"{self.path}/commits/{commit}/check-runs", CheckRun, query, "check_runs")
+        return sorted(runs, key=lambda run: -run.id)
+
+    def statuses(self, commit: str) -> list[CommitStatus]:
+        """The latest of each context."""
+        return list(self.api.pages(f"{self.path}/commits/{commit}/status", CommitStatus, under="statuses"))
+
+    def dispatch(self, workflow: str, ref: str, inputs: Mapping[str, str], urgency: Urgency) -> None:
+        self.send("POST", f"/actions/workflows/{workflow}/dispatches", {"ref": ref, "inputs": dict(inputs)}, urgency)
+
+    def dispatched_run(self, workflow: str, key: str, since: float) -> WorkflowRun | None:
+        """The run whose name holds `key`, which finds it even when the dispatch's reply was lost."""
+        query = {"event": "workflow_dispatch", "created": f">={_timestamp(since)}"}
+        runs = self.api.pages(f"{self.path}/actions/workflows/{workflow}/runs", WorkflowRun, query, "workflow_runs")
+        return next((run for run in runs if key in run.display_title), None)
+
+
+def _timestamp(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,0 +1,122 @@
+"""The parts of GitHub's objects that the bot reads."""
+
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import AliasPath, BaseModel, BeforeValidator, ConfigDict, Field
+
+Text = Annotated[str, BeforeValidator(lambda text: text or "")]
+
+
+class Reply(BaseModel):
+    """Frozen, and blind to the keys that it does not name."""
+
+    model_config = ConfigDict(frozen=True, extra="ignore", populate_by_name=True)
+
+
+class User(Reply):
+    login: str
+    type: str = "User"
+
+
+# GitHub gives null for a deleted account.
+Author = Annotated[User, BeforeValidator(lambda user: user or {"login": "ghost"})]
+
+
+class RepositoryInfo(Reply):
+    id: int
+    full_name: str
+    html_url: str
+    clone_url: str
+    default_branch: str
+    archived: bool = False
+
+
+class Branch(Reply):
+    ref: str
+    sha: str
+    repository_id: int | None = Field(default=None, validation_alias=AliasPath("repo", "id"))
+
+
+class Label(Reply):
+    name: str
+
+
+class Pull(Reply):
+    number: int
+    state: str
+    title: str
+    body: Text = ""
+    draft: bool = False
+    user: Author
+    labels: tuple[Label, ...] = ()
+    head: Branch
+    base: Branch
+    updated_at: datetime
+
+    @property
+    def open(self) -> bool:
+        return self.state == "open"
+
+    @property
+    def from_fork(self) -> bool:
+        return self.head.repository_id != self.base.repository_id
+
+
+class Comment(Reply):
+    id: int
+    body: Text = ""
+    user: Author
+    html_url: str
+    issue_url: str
+    created_at: datetime
+    updated_at: datetime
+
+    @property
+    def number(self) -> int:
+        """Of its issue or PR."""
+        return int(self.issue_url.rpartition("/")[2])
+
+
+class Issue(Reply):
+    number: int
+    title: str
+    html_url: str
+    is_pull: Annotated[bool, BeforeValidator(lambda links: links is not None)] = Field(
+        default=False, validation_alias="pull_request"
+    )
+
+
+class Review(Reply):
+    user: Author
+    state: str
+
+
+class CheckRun(Reply):
+    id: int
+    name: str
+    head_sha: str
+    status: str
+    conclusion: str | None = None
+    external_id: Text = ""
+    app: Text = Field(default="", validation_alias=AliasPath("app", "slug"))
+    title: Text = Field(default="", validation_alias=AliasPath("output", "title"))
+    summary: Text = Field(default="", validation_alias=AliasPath("output", "summary"))
+    text: Text = Field(default="", validation_alias=AliasPath("output", "text"))
+
+    @property
+    def completed(self) -> bool:
+        return self.status == "completed"
+
+
+class CommitStatus(Reply):
+    context: str
+    state: str
+
+
+class WorkflowRun(Reply):
+    id: int
+    display_title: Text = ""
+    status: Text = ""
+    conclusion: str | None = None
+    html_url: str

@@ -1,0 +1,105 @@
+"""A blobless copy of a repository, holding only the refs that were asked for."""
+
+import base64
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from filelock import FileLock
+
+from bot.github.api import Credential
+from perf.git import Git, GitError
+
+_FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--recurse-submodules=no", "--filter=blob:none")
+
+
+class Mirror:
+    """The token reaches git through its environment alone, so it is never on disk or in a command line."""
+
+    def __init__(self, path: Path, url: str, credential: Credential) -> None:
+        self.path = path.absolute()
+        self._url = url
+        self._credential = credential
+
+    @property
+    def git(self) -> Git:
+        """Reading a blob through it fetches that blob."""
+        basic = base64.b64encode(f"x-access-token:{self._credential.token()}".encode()).decode()
+        settings = {
+            "remote.origin.url": self._url,
+            f"http.{self._url}.extraHeader": f"Authorization: Basic {basic}",
+            "credential.helper": "",
+            "http.lowSpeedLimit": "1000",
+            "http.lowSpeedTime": "120",
+            "gc.autoDetach": "false",
+        }
+        first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+        env = {"GIT_DIR": str(self.path), "GIT_CONFIG_COUNT": str(first + len(settings))}
+        for index, (key, value) in enumerate(settings.items(), first):
+            env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+        return Git(self.path, env)
+
+    def fetch(self, refs: Iterable[str]) -> None:
+        """Brings every ref that starts with one of these up to date, and drops those that are gone."""
+        if refspecs := "".join(f"+{ref}*:{ref}*\n" for ref in sorted(set(refs))):
+            self._fetch(refspecs, "--prune")
+
+    def fetch_files(self, trees: Iterable[str]) -> None:
+        """Fetches the blobs of these trees, so that a process with no token can check them out."""
+        listed = self.git.run("rev-list", "--objects", "--missing=print", "--no-object-names", *trees)
+        if missing := "".join(f"{line[1:]}\n" for line in listed.splitlines() if line.startswith("?")):
+            self._fetch(missing, negotiation="noop")
+
+    def branch(self, name: str) -> str | None:
+        """The tip, as last fetched."""
+        return self.git.commit(f"refs/heads/{name}")
+
+    def branches(self, prefix: str) -> dict[str, str]:
+        """The tips of the branches in a folder, as last fetched."""
+        return _tips(self.git.run("for-each-ref", "--format=%(objectname) %(refname)", f"refs/heads/{prefix}"))
+
+    def remote_branches(self) -> dict[str, str]:
+        """The present tips of all branches, in one request and with no fetch."""
+        self._create()
+        return _tips(self._remote("ls-remote", "--heads", "origin"))
+
+    def resolve(self, ref: str) -> str | None:
+        """The commit that a person means by a branch, tag or SHA."""
+        if self.git.ask("check-ref-format", f"refs/heads/{ref}") is None:
+            return None
+        self.fetch([f"refs/heads/{ref}", f"refs/tags/{ref}"])
+        return self.git.commit(ref)
+
+    def changed_paths(self, old: str, new: str) -> list[str]:
+        listed = self.git.raw("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
+        return listed.decode(errors="replace").split("\0")[:-1]
+
+    def _fetch(self, wanted: str, *options: str, negotiation: str = "consecutive") -> None:
+        self._create()
+        with FileLock(self.path / "drperf.lock"):
+            algorithm = f"fetch.negotiationAlgorithm={negotiation}"
+            self._remote("-c", algorithm, *_FETCH, *options, "--stdin", "origin", stdin=wanted)
+
+    def _remote(self, *args: str, stdin: str = "") -> str:
+        try:
+            return self.git.raw(*args, stdin=stdin.encode()).decode(errors="replace")
+        except GitError as error:
+            rejected = "could not read Username" in str(error) or "Authentication failed" in str(error)
+            if not (rejected and self._credential.forget()):
+                raise
+        return self.git.raw(*args, stdin=stdin.encode()).decode(errors="replace")
+
+    def _create(self) -> None:
+        ready = self.path / "drperf.ready"
+        if not ready.exists():
+            self.path.mkdir(parents=True, exist_ok=True)
+            git = Git(self.path, {"GIT_DIR": str(self.path)})
+            git.run("init", "--quiet", "--bare", "--template=")
+            git.run("config", "remote.origin.promisor", "true")
+            git.run("config", "remote.origin.partialCloneFilter", "blob:none")
+            ready.touch()
+
+
+def _tips(listing: str) -> dict[str, str]:
+    lines = (line.split(maxsplit=1) for line in listing.split("\n") if line)
+    return {ref.removeprefix("refs/heads/"): commit for commit, ref in lines}

@@ -1,0 +1,194 @@
+"""Judges a stack by the stored rounds, and says what is still to be measured."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from bot.commands.grammar import Benchmark
+from bot.config import Config, RunnerClass
+from bot.reconcile.desk import Desk
+from bot.reconcile.members import read_member
+from bot.reconcile.plan import Member, Stack, content_of
+from bot.reconcile.quarantine import quarantine_of
+from bot.reconcile.reports import reports_of
+from bot.reconcile.work import Work, device_of, given_up, job_for
+from bot.report.pull import PullReport, Ran, Section
+from bot.stack import Position
+from bot.store.commands import Request
+from bot.store.jobs import Priority
+from bot.trunk import Trunk
+from perf.case import Case
+from perf.comparison import Comparison, Pair, Tree
+from perf.config import select_cases
+from perf.errors import InputError
+from perf.evidence import Round
+from perf.findings import Judgement
+from perf.judge import judge
+from perf.value import digest
+
+ROUNDS_ON_REQUEST = 2
+
+
+class Assessment:
+    """`works` has the commands' work first. `reports` is by PR number, bottom first."""
+
+    def __init__(self, desk: Desk, trunk: Trunk, positions: Sequence[Position]) -> None:
+        self._desk = desk
+        self._config = trunk.config
+        self._quarantine = quarantine_of(desk, trunk.config)
+        self.stack = Stack(tuple(read_member(desk, trunk.config, position) for position in positions))
+        self.works: list[Work] = []
+        self._sections: dict[int, list[Section]] = defaultdict(list)
+        self._rerunning: dict[int, str] = {}
+        self._commanded: set[str] = set()
+        for request, members in self._requests():
+            self._on_request(request, members)
+        for runner in reversed(trunk.config.runners):
+            if runner.required and self.stack.comparable:
+                self._automatic(runner)
+        self.reports: dict[int, PullReport] = reports_of(
+            self.stack, trunk, self._sections, self._rerunning, desk.repository.info, desk.app
+        )
+
+    def _automatic(self, runner: RunnerClass) -> None:
+        records, stack = self._desk.records, self.stack
+        measured = stack.measured(self._config.auto)
+        numbers = frozenset(member.number for member in measured)
+        ended = None
+        if measured:
+            comparison = self._comparison(measured, runner)
+            key = f"auto-{content_of(comparison)}"
+            ended = given_up(records.jobs.attempts(key))
+            judgement = self._judge(comparison, ended, numbers)
+            asked = any(member.asked for member in measured)
+            changed_at = max(records.pulls.memory(number).changed_at for number in numbers)
+            self.works.append(
+                Work(
+                    key=key,
+                    runner=runner,
+                    job=job_for(comparison, self._config, runner),
+                    priority=Priority.COMMAND if asked else Priority.AUTOMATIC,
+                    numbers=numbers,
+                    # A command's job may take the very rounds that are wanted.
+                    wanted=bool(judgement.wanted) and runner.name not in self._commanded,
+                    not_before=0 if asked else changed_at + self._config.auto.quiet_period,
+                )
+            )
+        # A filtered PR on top of measured ones shares their fate. Those that are held have not been given up on.
+        rest = [member for member in stack.comparable if member.number not in numbers]
+        waiting = {member.number for member in rest if not member.filtered}
+        riding = {m.number for m in rest if ended and m.filtered and not waiting & set(m.position.below)}
+        for shown, why in ((riding, ended), ({member.number for member in rest} - riding, None)):
+            if shown:
+                self._judge(self._comparison(stack.comparable, runner), why, frozenset(shown))
+
+    def _requests(self) -> list[tuple[Request, list[Member]]]:
+        """Each with the PRs that it is for. Of a PR's equal commands, the last stands for all."""
+        found: dict[str, tuple[Request, list[Member]]] = {}
+        for member in self.stack.comparable:
+            for request in {request.benchmark: request for request in member.requests}.values():
+                found.setdefault(request.command, (request, []))[1].append(member)
+        return list(found.values())
+
+    def _on_request(self, request: Request, members: list[Member]) -> None:
+        benchmark = request.benchmark
+        assert benchmark
+        numbers = frozenset(member.number for member in members)
+        for runner in runners_for(benchmark, self._config):
+            usual = self._comparison(members, runner)
+            try:
+                cases = (
+                    usual.cases
+                    if benchmark.plain
+                    else select_cases(self._config, benchmark.selection, device_of(runner))
+                )
+            except InputError:
+                continue  # trunk's config has changed since the command was accepted
+            comparison = self._as_asked(usual, cases, benchmark)
+            key = f"asked-{digest([request.command, runner.name])}"
+            attempts = self._desk.records.jobs.attempts(key)
+            ended = given_up(attempts)
+            first = not any(attempt.state == "done" for attempt in attempts)
+            wanted = first and not ended and bool(cases)
+            if benchmark.against or not runner.required or not _among(cases, usual.cases):
+                wanted |= bool(self._judge(comparison, ended, numbers, benchmark.options).wanted)
+            elif wanted:
+                self._commanded.add(runner.name)
+                self._rerunning |= dict.fromkeys(numbers, request.login)
+            job = job_for(comparison, self._config, runner, at_least=ROUNDS_ON_REQUEST if first else 0)
+            self.works.append(Work(key, runner, job, Priority.COMMAND, numbers, wanted))
+
+    def _as_asked(self, usual: Comparison, cases: tuple[Case, ...], benchmark: Benchmark) -> Comparison:
+        if benchmark.plain:
+            return usual
+        # The error rate is held over at least the usual cells, so that a narrow run is judged as the full one is.
+        cells = max(sum(len(case.running_modes) for case in some) for some in (cases, usual.cases))
+        trees = usual.trees
+        pairs = tuple(pair.model_copy(update={"added": (), "filtered": False}) for pair in usual.pairs)
+        if commit := benchmark.against_commit:
+            other = Tree(tree=self._desk.mirror.git.tree(commit), commit=commit, title=benchmark.against or "")
+            pairs = tuple(Pair(base=other.tree, head=p.head, merge_base=other.tree, pr=p.pr) for p in pairs)
+            trees = (other, *(tree for tree in trees if tree.tree in {p.head for p in pairs} - {other.tree}))
+        return usual.model_copy(update={"cases": cases, "cells": cells, "trees": trees, "pairs": pairs})
+
+    def _comparison(self, members: Sequence[Member], runner: RunnerClass) -> Comparison:
+        comparison = self.stack.comparison(members, self._config, runner.name, device_of(runner))
+        history = self._desk.records.histories.get(self._pinned_history(runner.name))
+        return comparison.model_copy(update={"quarantine": self._quarantine, "history": history})
+
+    def _pinned_history(self, runner: str) -> int | None:
+        """A stack keeps the history that it was first judged with, so that trunk's later rounds move no verdict."""
+        records = self._desk.records
+        pins = {member.number: records.pulls.memory(member.number).histories for member in self.stack.members}
+        pinned = [own[runner] for own in pins.values() if runner in own]
+        history = pinned[0] if pinned else records.histories.latest(runner)
+        for number, own in pins.items():
+            if runner not in own or own[runner] != history:
+                records.pulls.remember(number, histories={**own, runner: history})
+        return history
+
+    def _judge(
+        self, comparison: Comparison, ended: str | None, shown: frozenset[int], informs: str | None = None
+    ) -> Judgement:
+        """Judges, and gives each of the `shown` PRs its section. Those that can block go first."""
+        rounds = self._desk.records.rounds.about(comparison)
+        judgement = judge(comparison, rounds, ended)
+        for index, pair in enumerate(comparison.pairs):
+            if pair.pr in shown:
+                assert pair.pr
+                trees = (pair.base, pair.head, pair.merge_base)
+                section = Section(
+                    comparison=comparison,
+                    pair=pair,
+                    findings=judgement.of_pair(index),
+                    cells=tuple(cell for cell in judgement.cells if cell.tree in trees),
+                    gaps=tuple(gap for gap in judgement.gaps if gap.tree in trees),
+                    ran=self._ran(comparison.runner, pair, rounds),
+                    informs=informs,
+                )
+                sections = self._sections[pair.pr]
+                sections.insert(len(sections) if informs else 0, section)
+        return judgement
+
+    def _ran(self, runner: str, pair: Pair, rounds: Sequence[Round]) -> Ran | None:
+        own = [taken for taken in rounds if {pair.base, pair.head} <= {sample.tree for sample in taken.samples}]
+        if not own:
+            return None
+        return Ran(
+            runner=runner,
+            environment=own[-1].environment,
+            rounds=len(own),
+            seconds=sum(taken.seconds for taken in own),
+            url=self._desk.records.rounds.url_of(own[-1]),
+        )
+
+
+def runners_for(benchmark: Benchmark, config: Config) -> list[RunnerClass]:
+    if benchmark.runner:
+        return [runner] if (runner := config.runner(benchmark.runner)) else []
+    return [runner for runner in config.runners if runner.required]
+
+
+def _among(cases: Sequence[Case], usual: Sequence[Case]) -> bool:
+    """Whether every cell is one of trunk's, so that its rounds count towards the check."""
+    cells = {(case.key, mode) for case in usual for mode in case.modes}
+    return all((case.key, mode) in cells for case in cases for mode in case.modes)

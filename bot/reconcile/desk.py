@@ -1,0 +1,39 @@
+"""All that one task has at hand."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from bot.clock import Clock
+from bot.github.repository import Repository
+from bot.mirror import Mirror
+from bot.runners.interface import Runner
+from bot.settings import Settings
+from bot.stack import Survey
+from bot.store import Records
+from bot.trunk import Trunk, read_trunk
+
+
+@dataclass
+class Desk:
+    """Made anew for each task, so that what it reads from GitHub is newer than the news that caused the task."""
+
+    repository: Repository
+    mirror: Mirror
+    records: Records
+    app: str
+    settings: Settings
+    clock: Clock
+    runner: Callable[[str], Runner]
+    """By kind."""
+    trusts: Callable[[str], bool]
+    """Whether an author may write. Unlike a commenter's access, it is remembered for a few minutes."""
+
+    @cached_property
+    def trunk(self) -> Trunk | None:
+        return read_trunk(self.mirror, self.repository.info.default_branch)
+
+    @cached_property
+    def survey(self) -> Survey:
+        branch = self.trunk.branch if self.trunk else self.repository.info.default_branch
+        return Survey(self.repository, self.mirror, branch)

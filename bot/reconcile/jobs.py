@@ -1,0 +1,177 @@
+"""Starts, follows and cancels a repository's jobs."""
+
+import logging
+import random
+from collections.abc import Sequence
+
+from bot import metrics
+from bot.github.allowance import Deferred
+from bot.github.api import GitHubError
+from bot.reconcile.desk import Desk
+from bot.runners.interface import Progress, RunnerError, Ticket
+from bot.runners.results import MAX_JOB_BYTES, check_round
+from bot.store.jobs import TRUNK, Attempt, Priority, State
+from perf.evidence import Round
+from perf.git import GitError
+from perf.job import Job
+from perf.judge import next_orders
+from perf.judge.compact import compact
+from perf.judge.history import WINDOW, history_of
+
+log = logging.getLogger(__name__)
+
+_AFTER_ERROR = 20
+_START_PATIENCE = 1800
+
+
+def tend_jobs(desk: Desk) -> float | None:
+    """Gives the time of the next look, while any job is open."""
+    jobs, now = desk.records.jobs, desk.clock.now()
+    attempts = jobs.open()
+    for attempt in attempts:
+        if not jobs.needed_by(attempt.work) or _in_the_way(attempt, attempts, now):
+            _try(desk, attempt, "cancel")
+        elif attempt.state != "queued" and attempt.due <= now:
+            _try(desk, attempt, "start" if attempt.state == "starting" else "poll")
+    # A job that has just ended may have settled what a queued one is for, so its PRs are looked at first.
+    if len(jobs.open()) < len(attempts):
+        return now
+    for attempt in attempts:
+        if attempt.state == "queued" and attempt.due <= now and _has_room(attempt, jobs.open()):
+            _try(desk, attempt, "start")
+    return min((a.due for a in jobs.open() if a.state != "queued" or a.due > now), default=None)
+
+
+def stop_embedded_jobs(desk: Desk) -> None:
+    """For a server that is shutting down. The next one starts them again, with the rounds that they took."""
+    for attempt in desk.records.jobs.open():
+        if attempt.state != "queued" and desk.runner(attempt.runner.kind).embedded:
+            _try(desk, attempt, "cancel")
+
+
+def _rivals(attempt: Attempt, attempts: Sequence[Attempt]) -> tuple[int, list[Attempt]]:
+    """How many jobs of its class are under way, and the queued ones that are for PRs."""
+    same = [other for other in attempts if other.runner.name == attempt.runner.name]
+    waiting = [other for other in same if other.state == "queued" and other.priority < Priority.TRUNK]
+    return sum(other.state != "queued" for other in same), waiting
+
+
+def _has_room(attempt: Attempt, attempts: Sequence[Attempt]) -> bool:
+    busy, waiting = _rivals(attempt, attempts)
+    return busy < attempt.runner.jobs and not (attempt.priority == Priority.TRUNK and waiting)
+
+
+def _in_the_way(attempt: Attempt, attempts: Sequence[Attempt], now: float) -> bool:
+    """Trunk's job gives its place to a PR's, and keeps the rounds that it has taken."""
+    if attempt.priority < Priority.TRUNK or attempt.state == "queued":
+        return False
+    busy, waiting = _rivals(attempt, attempts)
+    return busy >= attempt.runner.jobs and any(other.due <= now for other in waiting)
+
+
+def _try(desk: Desk, attempt: Attempt, step: str) -> None:
+    """One job's trouble holds up no other."""
+    jobs, now = desk.records.jobs, desk.clock.now()
+    job = jobs.content(attempt)
+    ticket = Ticket(attempt.ticket, job, attempt.runner, attempt.started_at or now)
+    try:
+        try:
+            {"start": _start, "poll": _poll, "cancel": _cancel}[step](desk, attempt, ticket)
+        except RunnerError as error:
+            _end(desk, attempt, ticket, "failed", str(error))
+    except Deferred as deferred:
+        jobs.delay(attempt, now + deferred.seconds)
+    except (GitHubError, GitError, OSError) as error:
+        log.warning("cannot %s a job", step, extra={"job": attempt.ticket, "error": str(error)})
+        if attempt.state == "starting" and now - ticket.issued_at > _START_PATIENCE:
+            _end(desk, attempt, ticket, "failed", "the job could not be started; the server's log says why")
+        else:
+            jobs.delay(attempt, now + _AFTER_ERROR)
+
+
+def _start(desk: Desk, attempt: Attempt, ticket: Ticket) -> None:
+    records, job = desk.records, ticket.job
+    comparison = job.comparison
+    if attempt.state == "queued":
+        known = [] if attempt.priority == Priority.TRUNK else records.rounds.about(comparison)
+        trees = {tree.tree for tree in comparison.trees}
+        rounds = tuple(_only(compact(taken), trees) for taken in known)
+        job = job.model_copy(update={"rounds": rounds, "seed": random.Random(attempt.ticket).getrandbits(31)})
+        desk.repository.before_write()
+        records.jobs.intend(attempt, job, ticket.issued_at)
+    wanted = {order.case.key for order in next_orders(comparison, job.rounds)}
+    # The bot wanted rounds, so where the travelling evidence names no case, the job gets them all.
+    unsettled = tuple(key for key in comparison.every_case if job.at_least or not wanted or key in wanted)
+    durations = records.rounds.durations(comparison.runner, unsettled)
+    runner = desk.runner(attempt.runner.kind)
+    ticket = Ticket(ticket.key, job, ticket.runner, ticket.issued_at, unsettled, durations)
+    handle = runner.start(ticket, attempt.state == "starting")
+    records.jobs.follow(attempt, handle, None, 0, desk.clock.now() + runner.poll_interval)
+    log.info("started a job", extra={"job": ticket.key, "runner": comparison.runner, "trees": len(comparison.trees)})
+
+
+def _poll(desk: Desk, attempt: Attempt, ticket: Ticket) -> None:
+    progress = _collect(desk, attempt, ticket)
+    if progress.failure or (progress.ending and not progress.ending.settled and ticket.job.at_most is None):
+        reason = progress.failure or (progress.ending and progress.ending.reason) or "the job ended early"
+        _end(desk, attempt, ticket, "failed", reason, progress)
+    elif progress.ending:
+        _end(desk, attempt, ticket, "done", "", progress)
+
+
+def _cancel(desk: Desk, attempt: Attempt, ticket: Ticket) -> None:
+    handle = _collect(desk, attempt, ticket).handle if attempt.state == "running" else attempt.handle
+    if attempt.state != "queued":
+        desk.runner(attempt.runner.kind).cancel(ticket, handle)
+    _record_end(desk, attempt, ticket.job, "cancelled", "")
+
+
+def _collect(desk: Desk, attempt: Attempt, ticket: Ticket) -> Progress:
+    records, runner = desk.records, desk.runner(attempt.runner.kind)
+    progress = runner.poll(ticket, attempt.handle)
+    now, received = desk.clock.now(), attempt.received
+    for taken in progress.rounds:
+        check_round(taken, ticket.job)
+    with records.database.transaction():
+        received += sum(records.rounds.add(taken, attempt, now) for taken in progress.rounds)
+        if received > MAX_JOB_BYTES:
+            raise RunnerError(f"its results are larger than {MAX_JOB_BYTES >> 20} MB")
+        records.jobs.follow(attempt, progress.handle, progress.url or attempt.url, received, now + runner.poll_interval)
+        for number in set(records.jobs.needed_by(attempt.work)) - {TRUNK} if progress.rounds else ():
+            shown_at = records.pulls.memory(number).comment.at
+            records.inbox.add("pull", max(now, shown_at + desk.settings.progress_interval), number)
+    return progress
+
+
+def _end(desk: Desk, attempt: Attempt, ticket: Ticket, state: State, reason: str, last: Progress | None = None) -> None:
+    _record_end(desk, attempt, ticket.job, state, reason)
+    try:
+        desk.runner(attempt.runner.kind).cancel(ticket, last.handle if last else attempt.handle)
+    except (RunnerError, GitHubError, Deferred, OSError) as error:
+        log.warning("cannot clear up after a job", extra={"job": attempt.ticket, "error": str(error)})
+
+
+def _record_end(desk: Desk, attempt: Attempt, job: Job, state: State, reason: str) -> None:
+    records, now = desk.records, desk.clock.now()
+    with records.database.transaction():
+        records.jobs.end(attempt, state, reason)
+        for number in records.jobs.needed_by(attempt.work):
+            records.inbox.add("trunk", now) if number == TRUNK else records.inbox.add("pull", now, number)
+        if attempt.priority == Priority.TRUNK and attempt.state != "queued":
+            _update_history(desk, job, state)
+    metrics.JOBS.labels(attempt.runner.name, state).inc()
+    log.info("a job ended", extra={"job": attempt.ticket, "state": state, "reason": reason})
+
+
+def _update_history(desk: Desk, job: Job, state: State) -> None:
+    records, cases, runner = desk.records, job.comparison.cases, job.comparison.runner
+    rounds = [taken for case in cases for taken in records.rounds.of_trunk(runner, case.key, WINDOW)]
+    cells = history_of(cases, runner, rounds)
+    if cells != records.histories.get(records.histories.latest(runner)):
+        records.histories.add(runner, cells)
+    if state == "done":
+        records.notes.set(f"measured {runner}", job.comparison.trees[-1].model_dump_json())
+
+
+def _only(taken: Round, trees: set[str]) -> Round:
+    return taken.model_copy(update={"samples": tuple(sample for sample in taken.samples if sample.tree in trees)})

@@ -1,0 +1,45 @@
+"""Reads what decides whether and how each PR of a stack is measured."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+
+from pathspec import GitIgnoreSpec
+
+from bot.config import Config
+from bot.reconcile.desk import Desk
+from bot.reconcile.plan import Member
+from bot.stack import Position
+from bot.trunk import config_at
+from perf.config import CONFIG_PATH
+from perf.errors import InputError
+
+
+def read_member(desk: Desk, config: Config, position: Position) -> Member:
+    pull, base = position.pull, position.base
+    paths = desk.mirror.changed_paths(base.tree, position.head.tree) if base else []
+    before = own = None
+    if base and CONFIG_PATH in paths:
+        before, own = config_at(desk.mirror, base.tree), config_at(desk.mirror, position.head.tree)
+    asked = desk.records.requests.on(pull.number, pull.head.sha)
+    since_cancel = list(takewhile(lambda request: request.benchmark, reversed(asked)))[::-1]
+    old, new = (found if isinstance(found, Config) else None for found in (before, own))
+    return Member(
+        position=position,
+        trusted=not pull.from_fork and desk.trusts(pull.user.login),
+        touches=touches_measured_code(config, paths),
+        requests=tuple(since_cancel),
+        cancelled=len(since_cancel) < len(asked) and not any(r.benchmark and r.benchmark.plain for r in since_cancel),
+        waivers=tuple(desk.records.waivers.of(pull.number).values()),
+        old_config=old,
+        new_config=new,
+        config_error=str(own) if isinstance(own, InputError) else None,
+    )
+
+
+def touches_measured_code(config: Config, paths: Sequence[str]) -> bool:
+    """The config and the cases' own files always count, whatever `auto.paths` says."""
+    if not config.auto.paths:
+        return bool(paths)
+    files = {CONFIG_PATH, *(code.partition(":")[0] for e in config.cases for code in (e.model, e.inputs) if code)}
+    spec = GitIgnoreSpec.from_lines(config.auto.paths)
+    return any(path in files or spec.match_file(path) for path in paths)

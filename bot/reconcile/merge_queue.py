@@ -1,0 +1,43 @@
+"""Gives each merge group a check that reports its PRs' results. Nothing is measured for a group."""
+
+import re
+
+from bot.gate import Gate, gate_stack
+from bot.publish import publish_check
+from bot.reconcile.desk import Desk
+from bot.report.check import CheckOutput
+from bot.report.templates import render
+from perf.findings import Outcome
+
+QUEUE_BRANCHES = "gh-readonly-queue/"
+_NUMBER = re.compile(r"/pr-(\d+)-\w+$")
+
+
+def report_merge_groups(desk: Desk) -> None:
+    trunk = desk.trunk
+    if trunk is None:
+        return
+    desk.mirror.fetch([f"refs/heads/{QUEUE_BRANCHES}"])
+    branches = desk.mirror.branches(QUEUE_BRANCHES)
+    groups = {commit: int(found[1]) for branch, commit in branches.items() if (found := _NUMBER.search(branch))}
+    gates = {
+        commit: gate_stack(desk.repository, desk.app, trunk.policy, desk.survey.up_to(pull))
+        for commit, number in groups.items()
+        if (pull := desk.survey.open_pull(number))
+    }
+    for commit in gates:
+        # A group is built on those ahead of it in the queue, and would land them too.
+        held = desk.mirror.git.run("rev-list", "--first-parent", "--reverse", f"{trunk.commit}..{commit}").split()
+        rows = {row.pr: row for one in dict.fromkeys([*held, commit]) if one in gates for row in gates[one].pulls}
+        group = Gate(pulls=tuple(rows.values()))
+        obstacle = group.in_the_way
+        title = f"#{obstacle.pr} is in the way" if obstacle else "Every PR in the group passes"
+        output = CheckOutput(title=title, summary=render("replies/merge_group.md", gate=group), text="")
+        url = f"{desk.repository.info.html_url}/pull/{obstacle.pr if obstacle else groups[commit]}"
+        publish_check(desk.repository, desk.app, commit, "merge-group", _outcome(group), output, url)
+
+
+def _outcome(group: Gate) -> Outcome:
+    if group.may_land:
+        return "pass"
+    return "blocked" if any(row.state in ("blocked", "no_result") for row in group.pulls) else "pending"

@@ -1,0 +1,68 @@
+"""What a server keeps of one repository between tasks."""
+
+from collections.abc import Mapping
+
+from bot.clock import Clock
+from bot.github.app import App
+from bot.github.repository import Repository
+from bot.mirror import Mirror
+from bot.reconcile.desk import Desk
+from bot.runners.interface import Runner, RunnerError, RunnerFactory, Site
+from bot.settings import Settings
+from bot.store import Database, Records, Repositories
+from bot.store.repositories import Installed, LeaseLost
+
+_TRUST_SECONDS = 300
+
+
+class Office:
+    def __init__(
+        self,
+        installed: Installed,
+        server: str,
+        app: App,
+        database: Database,
+        settings: Settings,
+        factories: Mapping[str, RunnerFactory],
+        clock: Clock,
+    ) -> None:
+        info, api = installed.info, app.installation(installed.installation)
+        self.installed = installed
+        self._server, self._app, self._settings, self._factories, self._clock = server, app, settings, factories, clock
+        self._folder = settings.data.absolute() / "repositories" / str(info.id)
+        self._records = Records(database, info.id)
+        self._repository = Repository(api, info, self.hold_lease)
+        self._mirror = Mirror(self._folder / "mirror.git", info.clone_url, api.credential)
+        self._runners: dict[str, Runner] = {}
+        self._trusted: dict[str, tuple[bool, float]] = {}
+
+    def desk(self) -> Desk:
+        return Desk(
+            repository=self._repository,
+            mirror=self._mirror,
+            records=self._records,
+            app=self._app.slug,
+            settings=self._settings,
+            clock=self._clock,
+            runner=self._runner,
+            trusts=self._trusts,
+        )
+
+    def hold_lease(self) -> None:
+        if not Repositories(self._records.database).lease(self.installed.info.id, self._server, self._clock.now()):
+            raise LeaseLost(self.installed.info.full_name)
+
+    def _runner(self, kind: str) -> Runner:
+        if kind not in self._factories:
+            raise RunnerError(f"this server has no runner of kind {kind}")
+        if kind not in self._runners:
+            site = Site(self._repository, self._mirror, self._folder / kind, self._clock)
+            self._runners[kind] = self._factories[kind](site)
+        return self._runners[kind]
+
+    def _trusts(self, login: str) -> bool:
+        now = self._clock.now()
+        self._trusted = {name: known for name, known in self._trusted.items() if now - known[1] < _TRUST_SECONDS}
+        if login not in self._trusted:
+            self._trusted[login] = self._repository.may_write(login), now
+        return self._trusted[login][0]

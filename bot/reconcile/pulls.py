@@ -1,0 +1,56 @@
+"""Reconciles PRs, a whole stack at a time, since a stack is one job."""
+
+from collections.abc import Collection, Sequence
+
+from bot.publish import check_id, withdraw_check
+from bot.reconcile.assess import Assessment
+from bot.reconcile.desk import Desk
+from bot.reconcile.merge_queue import QUEUE_BRANCHES
+from bot.reconcile.stacks import gather
+from bot.reconcile.tell import Teller
+from bot.reconcile.work import ensure, given_up
+from bot.stack import Position
+from bot.trunk import Trunk
+
+
+def reconcile_pulls(desk: Desk, numbers: Collection[int]) -> dict[int, float]:
+    """Gives the time at which to come back, for each PR with a write that had to wait."""
+    trunk = desk.trunk
+    stacks, gone = gather(desk, trunk.branch, numbers) if trunk else ([], set(numbers))
+    teller = Teller(desk)
+    for stack in stacks:
+        assert trunk
+        reconcile_stack(desk, trunk, stack, teller)
+    for number in gone:
+        with teller.patiently(number):
+            _close(desk, number)
+    if stacks and desk.mirror.branches(QUEUE_BRANCHES):
+        desk.records.inbox.add("queue", desk.clock.now())
+    return teller.again
+
+
+def reconcile_stack(desk: Desk, trunk: Trunk, positions: Sequence[Position], teller: Teller) -> None:
+    assessment = Assessment(desk, trunk, positions)
+    jobs = desk.records.jobs
+    with desk.records.database.transaction():
+        # Work that was given up on stays needed, so that a command can find it and grant it new tries.
+        alive = [work for work in assessment.works if ensure(desk, work) or given_up(jobs.attempts(work.key))]
+        for member in assessment.stack.members:
+            needed = {work.key for work in alive if member.number in work.numbers}
+            if not trunk.config.auto.cancel_stale and not member.cancelled:
+                needed |= jobs.running_for(member.number)
+            if jobs.need(member.number, needed):
+                desk.records.inbox.add("jobs", desk.clock.now())
+    for report in assessment.reports.values():
+        teller.check(report)
+    for report in assessment.reports.values():
+        teller.comment(report)
+
+
+def _close(desk: Desk, number: int) -> None:
+    with desk.records.database.transaction():
+        if desk.records.jobs.need(number, ()):
+            desk.records.inbox.add("jobs", desk.clock.now())
+    if commit := desk.records.pulls.memory(number).checked:
+        withdraw_check(desk.repository, desk.app, commit, check_id(number))
+    desk.records.pulls.forget(number)

@@ -1,0 +1,29 @@
+"""Quarantine from the config, and from open issues labelled `unstable` and titled `UNSTABLE <case>`."""
+
+import re
+
+from pydantic import TypeAdapter
+
+from bot.config import Config
+from bot.reconcile.desk import Desk
+from perf.comparison import Quarantine
+
+_ENTRIES = TypeAdapter(tuple[Quarantine, ...])
+_TITLE = re.compile(r"\s*UNSTABLE:?\s+`?(.+?)`?\s*", re.IGNORECASE)
+
+
+def read_unstable_issues(desk: Desk) -> str:
+    issues = sorted(desk.repository.open_issues("unstable"), key=lambda issue: issue.number)
+    entries = tuple(
+        Quarantine(case=title[1], reason=f"issue {issue.number} marks it unstable")
+        for issue in issues
+        if (title := _TITLE.fullmatch(issue.title))
+    )
+    note = _ENTRIES.dump_json(entries).decode()
+    desk.records.notes.set("unstable", note)
+    return note
+
+
+def quarantine_of(desk: Desk, config: Config) -> tuple[Quarantine, ...]:
+    note = desk.records.notes.get("unstable") or read_unstable_issues(desk)
+    return (*config.quarantine_on(desk.clock.today()), *_ENTRIES.validate_json(note))

@@ -1,0 +1,90 @@
+"""Works through a repository's inbox."""
+
+import logging
+from collections.abc import Callable, Sequence
+
+from bot import metrics
+from bot.commands.merge import follow_merges
+from bot.commands.obey import obey_commands
+from bot.github.allowance import Deferred
+from bot.github.api import GitHubError
+from bot.reconcile.desk import Desk
+from bot.reconcile.jobs import tend_jobs
+from bot.reconcile.merge_queue import report_merge_groups
+from bot.reconcile.pulls import reconcile_pulls
+from bot.reconcile.sweep import follow_branch, sweep
+from bot.reconcile.trunk import follow_trunk
+from bot.store.inbox import Entry
+from bot.store.repositories import LeaseLost
+from perf.git import GitError
+
+log = logging.getLogger(__name__)
+
+# PRs that are due together are read together, so that a new stack is seen whole.
+_BATCH = 20
+
+
+def do_next_task(desk: Desk, added_at: float, on_error: Callable[[Exception], None]) -> bool:
+    """False when nothing is due. A task that fails is tried again later, and holds up no other."""
+    inbox = desk.records.inbox
+    due = inbox.due(desk.clock.now(), _BATCH)
+    if not due:
+        return False
+    first = due[0]
+    together = first.kind == "pull" and not first.failures
+    entries = [entry for entry in due if entry.kind == "pull" and not entry.failures] if together else [first]
+    about = {"repository": desk.repository.info.full_name, "task": first.kind, "subjects": [e.subject for e in entries]}
+    try:
+        with metrics.TASKS.labels(first.kind).time():
+            if first.kind == "pull":
+                _do_pulls(desk, entries)
+            else:
+                inbox.finish(first, _do(desk, first, added_at))
+        log.debug("did a task", extra=about)
+    except Deferred as deferred:
+        for entry in entries:
+            inbox.delay(entry, desk.clock.now() + deferred.seconds)
+    except LeaseLost:
+        raise
+    except Exception as error:
+        expected = isinstance(error, GitHubError | GitError)
+        log.log(logging.WARNING if expected else logging.ERROR, str(error), exc_info=not expected, extra=about)
+        metrics.ERRORS.labels(first.kind).inc()
+        for entry in entries:
+            inbox.fail(entry, desk.clock.now())
+        on_error(error)
+    return True
+
+
+def _do_pulls(desk: Desk, entries: Sequence[Entry]) -> None:
+    records = desk.records
+    numbers = {int(entry.subject) for entry in entries}
+    # Their stacks are reconciled whole, so the other members' entries are done with as well.
+    others = records.inbox.of_pulls(linked := records.pulls.linked(numbers) - numbers)
+    again = reconcile_pulls(desk, numbers | linked)
+    with records.database.transaction():
+        for entry in (*entries, *others):
+            records.inbox.finish(entry)
+        for number, due in again.items():
+            records.inbox.add("pull", due, number)
+
+
+def _do(desk: Desk, entry: Entry, added_at: float) -> float | None:
+    """Gives the time at which to do it again."""
+    match entry.kind:
+        case "commands":
+            obey_commands(desk)
+        case "merges":
+            return follow_merges(desk)
+        case "jobs":
+            return tend_jobs(desk)
+        case "branch":
+            follow_branch(desk, entry.subject)
+        case "trunk":
+            follow_trunk(desk)
+        case "queue":
+            report_merge_groups(desk)
+        case "sweep":
+            sweep(desk, added_at)
+            return desk.clock.now() + desk.settings.sweep_seconds
+    return None

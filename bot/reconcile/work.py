@@ -1,0 +1,78 @@
+"""Work that should be done, and the rule for trying it again."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bot.config import Config, RunnerClass
+from bot.reconcile.desk import Desk
+from bot.store.jobs import OPEN, Attempt, Priority
+from perf.case import Device
+from perf.comparison import Comparison
+from perf.job import Job
+
+MAX_FAILURES = 3
+# A job can end settled and still leave the bot wanting more, as when a shard judged without the others' cells.
+MAX_ATTEMPTS = 6
+RETRY_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Work:
+    key: str
+    runner: RunnerClass
+    job: Job
+    priority: Priority
+    numbers: frozenset[int]
+    """The PRs that it is for."""
+    wanted: bool
+    """If not, an attempt that is under way may finish, and no other starts."""
+    not_before: float = 0
+
+
+def job_for(
+    comparison: Comparison, config: Config, runner: RunnerClass, at_least: int = 0, at_most: int | None = None
+) -> Job:
+    return Job(
+        comparison=comparison,
+        at_least=at_least,
+        at_most=at_most,
+        budget=config.budget,
+        device=runner.device,
+        python=runner.python or config.environment.python,
+    )
+
+
+def device_of(runner: RunnerClass) -> Device:
+    """The device that a class is expected to use, which picks the skips and the suites' sizes."""
+    return runner.device or ("cuda" if runner.kind == "actions" or shutil.which("nvidia-smi") else "cpu")
+
+
+def given_up(attempts: Sequence[Attempt]) -> str | None:
+    """Why no more attempts are made, once that is so."""
+    failures = [attempt for attempt in attempts if attempt.state == "failed"]
+    if any(attempt.state in OPEN for attempt in attempts):
+        return None
+    if len(failures) >= MAX_FAILURES:
+        return f"{failures[-1].reason} (tried {len(failures)} times)"
+    return f"{len(attempts)} jobs did not settle it" if len(attempts) >= MAX_ATTEMPTS else None
+
+
+def ensure(desk: Desk, work: Work) -> bool:
+    """Queues an attempt if one is due. Says whether the work is queued or under way."""
+    jobs, now = desk.records.jobs, desk.clock.now()
+    attempts = jobs.attempts(work.key)
+    last = attempts[-1] if attempts else None
+    if last and last.state in ("starting", "running"):
+        return True
+    if not work.wanted or given_up(attempts):
+        return False
+    failures = sum(attempt.state == "failed" for attempt in attempts)
+    if last and last.state == "queued":
+        due = last.due if failures else work.not_before
+        jobs.revise(last, work.job, work.runner, work.priority, due)
+    else:
+        due = max(work.not_before, now + RETRY_SECONDS * failures**2)
+        jobs.queue(work.key, work.job, work.runner, work.priority, due)
+    desk.records.inbox.add("jobs", max(due, now))
+    return True

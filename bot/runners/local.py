@@ -1,0 +1,117 @@
+"""Runs a job on the server's own machine, as a `drperf measure` process that inherits no credential."""
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+import psutil
+
+from bot.runners.interface import Handle, Progress, RunnerError, Site, Ticket
+from bot.runners.results import MAX_FILE_BYTES, V, parse_result
+from perf.evidence import Round
+from perf.job import Ending
+
+_INHERITED = re.compile(
+    r"PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TZ|TMPDIR|CC|CXX|CPATH|(LD_|DYLD_)?LIBRARY_PATH|PYTHONPATH|VIRTUAL_ENV"
+    r"|CONDA_PREFIX|XDG_CACHE_HOME|HF_HOME|DRPERF_CACHE\w*|(CUDA|NVIDIA|TORCH|PYTORCH|TRITON|OMP|MKL|KMP)\w*"
+)
+_SECRET = re.compile("TOKEN|SECRET|PASSWORD|CREDENTIAL|KEY")
+
+
+def job_environment(environment: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: value for name, value in environment.items() if _INHERITED.fullmatch(name) and not _SECRET.search(name)
+    }
+
+
+class LocalRunner:
+    """All that it knows of a job is in the job's folder, so a restarted server picks the job up again."""
+
+    poll_interval = 1.0
+    embedded = True
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._children: dict[str, subprocess.Popen[bytes]] = {}
+
+    def start(self, ticket: Ticket, again: bool) -> Handle:
+        folder = self._folder(ticket)
+        if (folder / "process").exists():
+            return {}
+        self._site.mirror.fetch_files(tree.tree for tree in ticket.job.comparison.trees)
+        (folder / "out").mkdir(parents=True, exist_ok=True)
+        (folder / "job").write_text(ticket.job.pack())
+        command = [sys.executable, "-P", "-m", "bot.cli", "measure", "job"]
+        with (folder / "log").open("wb") as log:
+            child = subprocess.Popen(
+                [*command, "--repository", str(self._site.mirror.path), "--out", str(folder / "out")],
+                cwd=folder,
+                env=job_environment(os.environ),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self._children[ticket.key] = child
+        (folder / "process").write_text(str(child.pid))
+        return {}
+
+    def poll(self, ticket: Ticket, handle: Handle) -> Progress:
+        out = self._folder(ticket) / "out"
+        # Asked before the files are listed, so that whatever it wrote before it ended is seen.
+        alive = self._process(ticket) is not None
+        ended = (out / "ending.json").exists()
+        seen = handle.get("seen")
+        files = sorted(out.glob("round-*.json"))
+        rounds = tuple(_read(file, Round) for file in files if not (isinstance(seen, list) and file.name in seen))
+        handle = {"seen": [file.name for file in files]}
+        if ended:
+            return Progress(handle, rounds, ending=_read(out / "ending.json", Ending))
+        return Progress(handle, rounds, failure=None if alive else f"the runner died{self._last_words(ticket)}")
+
+    def cancel(self, ticket: Ticket, handle: Handle) -> None:
+        if process := self._process(ticket):
+            family = [process]
+            with contextlib.suppress(psutil.NoSuchProcess):
+                family += process.children(recursive=True)
+                process.terminate()
+                psutil.wait_procs([process], timeout=5)
+            for member in family:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    member.kill()
+        if child := self._children.pop(ticket.key, None):
+            child.kill()
+            child.wait()
+        shutil.rmtree(self._folder(ticket), ignore_errors=True)
+
+    def _folder(self, ticket: Ticket) -> Path:
+        return self._site.folder / ticket.key
+
+    def _process(self, ticket: Ticket) -> psutil.Process | None:
+        """The job's process while it lives. Its command line tells it from another that has been given its id."""
+        folder = self._folder(ticket)
+        try:
+            if child := self._children.get(ticket.key):
+                return psutil.Process(child.pid) if child.poll() is None else None
+            process = psutil.Process(int((folder / "process").read_text()))
+            return process if str(folder / "out") in process.cmdline() else None
+        except (OSError, ValueError, psutil.Error):
+            return None
+
+    def _last_words(self, ticket: Ticket) -> str:
+        with contextlib.suppress(OSError, IndexError), (self._folder(ticket) / "log").open("rb") as log:
+            log.seek(max(0, log.seek(0, os.SEEK_END) - 1000))
+            return ": " + log.read(1000).decode(errors="replace").strip().splitlines()[-1]
+        return ""
+
+
+def _read(file: Path, kind: type[V]) -> V:
+    if file.is_symlink() or not file.is_file():
+        raise RunnerError(f"{file.name} is not a plain file")
+    with file.open("rb") as opened:
+        return parse_result(opened.read(MAX_FILE_BYTES + 1), kind, file.name)

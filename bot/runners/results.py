@@ -1,0 +1,43 @@
+"""Reads what a job wrote. PR code had a hand in it, so it is size-capped and checked against the job."""
+
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from bot.runners.interface import RunnerError
+from perf.evidence import Round
+from perf.job import Job
+from perf.value import Value
+
+V = TypeVar("V", bound=Value)
+
+MAX_FILE_BYTES = 16 * 2**20
+MAX_JOB_BYTES = 512 * 2**20
+
+
+def parse_result(content: bytes, kind: type[V], name: str) -> V:
+    """A round or an ending. Callers need read no more than one byte past the limit."""
+    if len(content) > MAX_FILE_BYTES:
+        raise RunnerError(f"{name} is larger than {MAX_FILE_BYTES >> 20} MB")
+    try:
+        return kind.model_validate_json(content)
+    except ValidationError as error:
+        raise RunnerError(f"{name} is malformed ({error.errors()[0]['msg'][:200]})") from None
+
+
+def check_round(taken: Round, job: Job) -> None:
+    """Refuses a round that speaks of anything but the job's own runner class, cases, trees and modes."""
+    comparison = job.comparison
+    case = comparison.every_case.get(taken.case)
+    seats = [(sample.tree, sample.mode) for sample in taken.samples]
+    trees = {tree.tree for tree in comparison.trees}
+    if taken.runner != comparison.runner:
+        raise RunnerError("a round names another runner class")
+    if case is None:
+        raise RunnerError("a round is of a case that the job does not have")
+    if any(tree not in trees or mode not in case.modes for tree, mode in seats):
+        raise RunnerError("a round holds a tree or mode that the job does not have")
+    if len(set(seats)) < len(seats):
+        raise RunnerError("a round holds one tree and mode twice")
+    if not 0 <= taken.seconds < 1e7:
+        raise RunnerError("a round gives an impossible duration")

@@ -1,0 +1,228 @@
+"""The server: webhooks in, a few workers on the inbox, and one writer for each repository."""
+
+import contextlib
+import logging
+import secrets
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Self
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from bot.clock import Clock
+from bot.github.allowance import Allowance, Deferred
+from bot.github.api import GitHubError
+from bot.github.app import App
+from bot.reconcile.jobs import stop_embedded_jobs
+from bot.reconcile.office import Office
+from bot.reconcile.tasks import do_next_task
+from bot.runners.interface import RunnerFactory
+from bot.runners.kinds import RUNNERS
+from bot.settings import Settings
+from bot.store import Database, Records, Repositories
+from bot.store.repositories import LEASE_SECONDS, Installed, LeaseLost
+from bot.web.app import Backend, create_app
+from bot.web.listener import Listener
+from perf.errors import InputError
+from perf.git import GitError
+
+log = logging.getLogger(__name__)
+
+_IDLE_SECONDS = 0.5
+# A worker then looks at the other repositories, so that a busy one cannot keep them waiting.
+_TASKS_A_TURN = 20
+_PASSING_TROUBLE = (GitHubError, GitError, Deferred, SQLAlchemyError)
+
+
+class Server:
+    """With `workers=0` in the settings, work is done only inside `step` and `settle`."""
+
+    def __init__(
+        self, settings: Settings, runners: Mapping[str, RunnerFactory] = RUNNERS, clock: Clock | None = None
+    ) -> None:
+        self.settings = settings
+        self.clock = clock or Clock()
+        self.database = Database(settings.database)
+        self._factories = runners
+        self._id = secrets.token_hex(8)
+        self._repositories = Repositories(self.database)
+        self._app = App(settings.api_url, str(settings.app_id), settings.private_key, self.clock, self._allowance)
+        self._offices: dict[int, Office] = {}
+        self._turns: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
+        self._finding = threading.Lock()
+        self._find_at = 0.0
+        self._threads: list[threading.Thread] = []
+        self._awake = threading.Event()
+        self._stopping = threading.Event()
+        self._last_error: Exception | None = None
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    @property
+    def url(self) -> str:
+        host = self.settings.host
+        return f"http://{f'[{host}]' if ':' in host else host}:{self._listener.port}"
+
+    @property
+    def webhook_url(self) -> str:
+        return f"{self.url}/webhook"
+
+    def start(self) -> None:
+        settings = self.settings
+        try:
+            settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+            slug = self._app.slug
+        except OSError as error:
+            raise InputError(f"{settings.data}: cannot be made: {error.strerror}. Give another --data.") from None
+        except (GitHubError, Deferred) as error:
+            raise InputError(
+                f"{error}\nCheck --api-url, --app-id and --private-key, and this machine's clock."
+            ) from None
+        self.database.migrate()
+        backend = Backend(
+            self.database, self.clock, slug, settings.webhook_secret, self._awake.set, self._find_soon, self._is_working
+        )
+        self._listener = Listener(create_app(backend), settings.host, settings.port)
+        self.sweep()
+        for target in (self._keep_leases, *[self._work] * settings.workers):
+            self._threads.append(threading.Thread(target=target, name="drperf-worker", daemon=True))
+            self._threads[-1].start()
+        log.info("serving", extra={"url": self.url, "app": slug, "polls": settings.polls})
+
+    def stop(self) -> None:
+        self._listener.close()
+        self._stopping.set()
+        self._awake.set()
+        for thread in self._threads:
+            thread.join()
+        for office in self._offices.values():
+            with contextlib.suppress(LeaseLost, *_PASSING_TROUBLE):
+                office.hold_lease()
+                stop_embedded_jobs(office.desk())
+        with contextlib.suppress(SQLAlchemyError):
+            self._repositories.release(self._id)
+        self.database.engine.dispose()
+
+    def sweep(self) -> None:
+        """Has every repository swept now, and not at its next interval."""
+        for installed in self._repositories.active():
+            Records(self.database, installed.info.id).inbox.add("sweep", self.clock.now())
+        self._find_soon()
+
+    def step(self) -> bool:
+        """Does what is due, and says whether there was anything."""
+        worked = self._find_repositories()
+        for installed in self._repositories.due(self._id, self.clock.now()):
+            turn = self._turns[installed.info.id]
+            if turn.acquire(blocking=False):
+                try:
+                    worked |= self._take_turn(installed)
+                finally:
+                    turn.release()
+        return worked
+
+    def settle(self, timeout: float = 3600, flush: Callable[[], None] = lambda: None) -> None:
+        """Works and waits until nothing is left but the next sweep and merges under way.
+
+        `flush` waits for webhooks that are on their way. A fault in the server's own code is raised here.
+        """
+        deadline = self.clock.now() + timeout
+        if self.settings.polls:
+            self.sweep()
+        while True:
+            flush()
+            worked = self.step()
+            if self._last_error and not isinstance(self._last_error, _PASSING_TROUBLE):
+                error, self._last_error = self._last_error, None
+                raise error
+            now = self.clock.now()
+            due = self._repositories.next_due(now, periodic=("sweep", "merges"))
+            busy = self._finding.locked() or any(turn.locked() for turn in list(self._turns.values()))
+            if not worked and not busy and due is None:
+                return
+            if now > deadline:
+                raise TimeoutError(f"Work is left after {timeout:.0f} s.") from self._last_error
+            if busy:
+                time.sleep(0.05)
+            elif not worked and due is not None:
+                self.clock.sleep(min(max(due - now, 0.05), 10))
+
+    def _take_turn(self, installed: Installed) -> bool:
+        office = self._offices.get(installed.info.id)
+        if office is None or office.installed != installed:
+            office = Office(installed, self._id, self._app, self.database, self.settings, self._factories, self.clock)
+            self._offices[installed.info.id] = office
+        done = 0
+        with contextlib.suppress(LeaseLost):
+            while done < _TASKS_A_TURN and not self._stopping.is_set():
+                office.hold_lease()
+                if not do_next_task(office.desk(), installed.added_at, self._note_error):
+                    break
+                done += 1
+        return done > 0
+
+    def _find_repositories(self) -> bool:
+        if self.clock.now() < self._find_at or not self._finding.acquire(blocking=False):
+            return False
+        try:
+            self._find_at = self.clock.now() + self.settings.sweep_seconds
+            known = self._repositories.active()
+            kept = {one for installation in self._app.installations() for one in self._register(installation, known)}
+            self._repositories.retire({installed.info.id for installed in known} - kept)
+        except _PASSING_TROUBLE as error:
+            log.warning("cannot list the App's installations", extra={"error": str(error)})
+            self._find_at = min(self._find_at, self.clock.now() + 30)
+        finally:
+            self._finding.release()
+        return True
+
+    def _register(self, installation: int, known: list[Installed]) -> list[int]:
+        """The ids of its repositories. An installation that cannot be read keeps those that it had."""
+        try:
+            found = list(self._app.repositories(installation))
+        except (GitHubError, Deferred) as error:
+            log.warning("cannot list repositories", extra={"installation": installation, "error": str(error)})
+            return [installed.info.id for installed in known if installed.installation == installation]
+        for info in found:
+            with self.database.transaction():
+                if self._repositories.register(info, installation, self.clock.now()):
+                    Records(self.database, info.id).inbox.add("sweep", self.clock.now())
+        return [info.id for info in found]
+
+    def _work(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                worked = self.step()
+            except Exception as error:
+                log.error(str(error), exc_info=not isinstance(error, _PASSING_TROUBLE))
+                self._note_error(error)
+                self._stopping.wait(2)
+                continue
+            if not worked and self._awake.wait(_IDLE_SECONDS):
+                self._awake.clear()
+
+    def _keep_leases(self) -> None:
+        while not self._stopping.wait(LEASE_SECONDS / 4):
+            with contextlib.suppress(SQLAlchemyError):
+                self._repositories.renew(self._id, self.clock.now())
+
+    def _find_soon(self) -> None:
+        self._find_at = 0
+        self._awake.set()
+
+    def _note_error(self, error: Exception) -> None:
+        if self._last_error is None or isinstance(self._last_error, _PASSING_TROUBLE):
+            self._last_error = error
+
+    def _is_working(self) -> bool:
+        return all(thread.is_alive() for thread in self._threads)
+
+    def _allowance(self) -> Allowance:
+        return Allowance(self.clock, self.settings.writes_per_hour, self.settings.writes_per_minute)

@@ -1,0 +1,52 @@
+"""How one server is set up. What is measured and how it is judged is each repository's own config."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+from perf.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    app_id: int | str
+    private_key: str = field(repr=False)
+    api_url: str
+    data: Path
+    webhook_secret: str | None = field(default=None, repr=False)
+    database_url: str | None = field(default=None, repr=False)
+    host: str = "127.0.0.1"
+    port: int = 0
+    """0 takes a free one."""
+    sweep_interval: float | None = None
+    progress_interval: float = 15
+    workers: int = 4
+    writes_per_hour: int = 500
+    writes_per_minute: int = 80
+
+    @property
+    def polls(self) -> bool:
+        return not self.webhook_secret
+
+    @property
+    def sweep_seconds(self) -> float:
+        return self.sweep_interval or (30 if self.polls else 300)
+
+    @property
+    def database(self) -> str:
+        return self.database_url or f"sqlite:///{self.data.absolute() / 'drperf.db'}"
+
+
+def read_private_key(path: Path) -> str:
+    try:
+        content = path.read_bytes()
+        if isinstance(load_pem_private_key(content, None), RSAPrivateKey):
+            return content.decode()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}. Give the App's private key file.") from None
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        pass
+    raise InputError(f"{path}: not an App's private key. Generate one on the App's settings page; it ends in .pem.")

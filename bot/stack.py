@@ -1,0 +1,171 @@
+"""Where a PR stands: its two baselines and the open PRs under it. Needs a token and no database."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from bot.ghstack_marks import folder_of, listed_under, orig_branch, pull_in_trailer
+from bot.github.repository import Repository
+from bot.github.values import Pull
+from bot.mirror import Mirror
+from perf.comparison import Tree
+from perf.git import GitError
+
+MAX_DEPTH = 64
+
+
+@dataclass(frozen=True)
+class Position:
+    """`base` is what the PR alone is judged against, and `merge_base` what the stack up to it is."""
+
+    pull: Pull
+    head: Tree
+    base: Tree | None
+    merge_base: Tree | None
+    below: tuple[int, ...]
+    """The open PRs under it, bottom first."""
+    orig: str | None = None
+    """The commit that ghstack would land. None unless it has the head's tree."""
+
+    @property
+    def number(self) -> int:
+        return self.pull.number
+
+    @property
+    def is_ghstack(self) -> bool:
+        return orig_branch(self.pull) is not None
+
+    @property
+    def approximate(self) -> bool:
+        return self.is_ghstack and self.orig is None
+
+    @property
+    def problem(self) -> str | None:
+        """Why it cannot be measured."""
+        if len(self.below) >= MAX_DEPTH:
+            return f"This stack is more than {MAX_DEPTH} PRs deep. Land some of the lower ones first."
+        if self.base is None or self.merge_base is None:
+            return "This PR has no merge base with the branch that it would land on. Rebase it."
+        return None
+
+    def sits_on(self, lower: "Position") -> bool:
+        """False after a partial submit, when this PR still holds an older version of the one under it."""
+        return self.base is not None and self.base.tree == lower.head.tree
+
+
+class Survey:
+    """One look at a repository's PRs: each is read and fetched once. Trunk must be fetched already."""
+
+    def __init__(self, repository: Repository, mirror: Mirror, trunk: str) -> None:
+        self._repository = repository
+        self._mirror = mirror
+        self._trunk = trunk
+        self._pulls: dict[int, Pull | None] = {}
+        self._positions: dict[int, Position] = {}
+        self._fetched = {f"refs/heads/{trunk}"}
+
+    def pull(self, number: int) -> Pull | None:
+        if number not in self._pulls:
+            self._pulls[number] = self._repository.pull(number)
+        return self._pulls[number]
+
+    def open_pull(self, number: int) -> Pull | None:
+        pull = self.pull(number)
+        return pull if pull and pull.open else None
+
+    def fetch(self, numbers: Iterable[int]) -> None:
+        """Fetches the branches of several PRs at once."""
+        refs = {ref for number in numbers if (pull := self.open_pull(number)) for ref in _refs(pull)}
+        self._mirror.fetch(refs - self._fetched)
+        self._fetched |= refs
+
+    def position(self, pull: Pull) -> Position:
+        if pull.number not in self._positions:
+            self._pulls.setdefault(pull.number, pull)
+            self.fetch([pull.number])
+            self._positions[pull.number] = self._locate(pull)
+        return self._positions[pull.number]
+
+    def up_to(self, pull: Pull) -> list[Position]:
+        """The PR and all that would land with it, bottom first."""
+        top = self.position(pull)
+        self.fetch(top.below)
+        return [*(self.position(lower) for number in top.below if (lower := self.open_pull(number))), top]
+
+    def _locate(self, pull: Pull) -> Position:
+        git = self._mirror.git
+        if git.commit(pull.head.sha) is None:
+            raise GitError(f"The head of #{pull.number}, {pull.head.sha[:12]}, cannot be fetched yet. Try again.")
+        head = Tree(tree=git.tree(pull.head.sha), commit=pull.head.sha, pr=pull.number, title=pull.title)
+        base = self._tree(git.merge_base(f"refs/heads/{pull.base.ref}", pull.head.sha))
+        if branch := orig_branch(pull):
+            return self._locate_ghstack(pull, head, base, self._mirror.branch(branch))
+        lower = self._by_branches(pull)
+        self.fetch(one.number for one in lower)
+        root = self._tree(git.merge_base(f"refs/heads/{lower[0].base.ref}", pull.head.sha)) if lower else base
+        return Position(pull, head, base, root, tuple(one.number for one in lower))
+
+    def _locate_ghstack(self, pull: Pull, head: Tree, base: Tree | None, orig: str | None) -> Position:
+        git, trunk = self._mirror.git, f"refs/heads/{self._trunk}"
+        classic = pull.base.ref.endswith("/base") and folder_of(pull.base.ref) is not None
+        if orig is None:
+            below = self._by_list(pull, base) if classic else tuple(one.number for one in self._by_branches(pull))
+            return Position(pull, head, base, self._tree(git.merge_base(trunk, pull.head.sha)), below)
+        below, lowest = self._by_trailers(pull, orig)
+        if git.tree(orig) != head.tree:
+            return Position(pull, head, base, self._tree(git.merge_base(trunk, pull.head.sha)), below)
+        if not classic:
+            # A direct PR's head only ever gains parents, so after a rebase backward its merge base is too new.
+            base = self._tree(git.commit(f"{orig}^"))
+        # This is the merge base with trunk, unless PRs under it have landed since: those are not the stack's any more.
+        root = self._tree(git.commit(f"{lowest}^")) if git.merge_base(trunk, orig) else None
+        return Position(pull, head, base, root, below, orig)
+
+    def _by_trailers(self, pull: Pull, orig: str) -> tuple[tuple[int, ...], str]:
+        """The open PRs among the commits under `orig`, and the lowest one's commit."""
+        span = f"refs/heads/{self._trunk}..{orig}"
+        log = self._mirror.git.run("log", "-z", "--first-parent", f"-{2 * MAX_DEPTH}", "--format=%H %B", span, "--")
+        below: list[int] = []
+        lowest = orig
+        for entry in log.split("\0")[1:-1]:
+            commit, _, message = entry.partition(" ")
+            number = pull_in_trailer(message)
+            if number is None:
+                break
+            lower = self.open_pull(number)
+            if lower and orig_branch(lower) and number not in (*below, pull.number):
+                below.insert(0, number)
+                lowest = commit
+        return tuple(below), lowest
+
+    def _by_list(self, pull: Pull, base: Tree | None) -> tuple[int, ...]:
+        """The description's list is believed only as far as the trees bear it out."""
+        git = self._mirror.git
+        listed = listed_under(pull.body, pull.number)[:MAX_DEPTH]
+        self.fetch(listed)
+        below: list[int] = []
+        for lower in filter(None, map(self.open_pull, listed)):
+            if base and orig_branch(lower) and git.tree(lower.head.sha) == base.tree:
+                below.insert(0, lower.number)
+                base = self._tree(git.merge_base(f"refs/heads/{lower.base.ref}", lower.head.sha))
+        return tuple(below)
+
+    def _by_branches(self, pull: Pull) -> list[Pull]:
+        """Follows each PR's base to the open PR that has that branch as its head."""
+        chain = [pull]
+        while chain[0].base.ref != self._trunk and len(chain) <= MAX_DEPTH:
+            folder = folder_of(chain[0].base.ref)
+            lower = self._repository.pull_of_branch(f"{folder}head" if folder else chain[0].base.ref)
+            if lower is None or any(lower.number == one.number for one in chain):
+                break
+            chain.insert(0, self._pulls.setdefault(lower.number, lower) or lower)
+        return chain[:-1]
+
+    def _tree(self, commit: str | None) -> Tree | None:
+        return Tree(tree=self._mirror.git.tree(commit), commit=commit) if commit else None
+
+
+def _refs(pull: Pull) -> set[str]:
+    base = f"refs/heads/{folder_of(pull.base.ref) or pull.base.ref}"
+    if pull.from_fork:
+        return {base, f"refs/pull/{pull.number}/head"}
+    return {base, f"refs/heads/{folder_of(pull.head.ref) or pull.head.ref}"}

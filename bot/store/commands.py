@@ -1,0 +1,146 @@
+"""Commands, what they left behind, and the replies still to be sent. Each row has a name, so none is made twice."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field
+
+from bot.commands.grammar import Benchmark
+from bot.store.database import Scoped
+from bot.store.schema import commands, merges, replies, requests, waivers
+from perf.comparison import Waiver
+from perf.value import Value
+
+
+class Message(Value):
+    """A comment that may hold commands, or a press of the re-run button."""
+
+    name: str
+    number: int
+    login: str
+    body: str
+    comment: int | None = None
+    written_at: float = Field(default=0, description="By GitHub's clock")
+    commit: str | None = Field(default=None, description="Where the event itself names the commit")
+    last_head: int | None = Field(default=None, description="The last of the PR's heads known when its webhook came")
+
+
+@dataclass(frozen=True)
+class Request:
+    """A `benchmark` on one commit of a PR, or with None a `cancel`."""
+
+    command: str
+    login: str
+    benchmark: Benchmark | None
+
+
+class Merge(Value):
+    name: str
+    number: int
+    login: str
+    pulls: tuple[int, ...]
+    commits: tuple[str, ...]
+    workflow: str
+    ref: str
+    asked_at: float
+    dispatched: bool = Field(default=False, description="GitHub has confirmed the dispatch")
+
+
+class Reply(Value):
+    """A comment on a PR, or a reaction to one."""
+
+    name: str
+    number: int
+    body: str = ""
+    comment: int | None = None
+    reaction: str | None = None
+
+
+class Commands(Scoped):
+    def receive(self, message: Message, now: float, *, as_written: bool) -> bool:
+        """Only a comment's first text counts, so one that is known to be edited is taken only `as_written`."""
+        row = {"state": "new", "login": message.login.lower(), "received_at": now, "content": message.model_dump_json()}
+        if self._add(commands, name=message.name, **row):
+            return True
+        return (
+            as_written
+            and self._update(commands, commands.c.name == message.name, commands.c.state == "edited", **row) > 0
+        )
+
+    def note_edit(self, name: str, now: float) -> None:
+        self._add(commands, name=name, state="edited", login="", received_at=now, content="")
+
+    def waiting(self) -> list[Message]:
+        messages = (Message.model_validate_json(row.content) for row in self._rows(commands, commands.c.state == "new"))
+        return sorted(messages, key=lambda message: (message.written_at, message.comment or 0))
+
+    def finish(self, message: Message, state: Literal["obeyed", "refused", "ignored"]) -> None:
+        self._update(commands, commands.c.name == message.name, state=state)
+
+    def answered(self, login: str, since: float) -> int:
+        theirs = commands.c.login == login.lower(), commands.c.received_at > since
+        return len(self._values(commands.c.id, *theirs, commands.c.state.in_(("obeyed", "refused"))))
+
+
+class Requests(Scoped):
+    def add(self, number: int, commit: str, request: Request, now: float) -> bool:
+        benchmark = request.benchmark.model_dump_json() if request.benchmark else None
+        row = {"command": request.command, "login": request.login, "made_at": now, "benchmark": benchmark}
+        return self._add(requests, number=number, commit=commit, **row)
+
+    def on(self, number: int, commit: str) -> list[Request]:
+        return [
+            Request(row.command, row.login, Benchmark.model_validate_json(row.benchmark) if row.benchmark else None)
+            for row in self._rows(requests, requests.c.number == number, requests.c.commit == commit)
+        ]
+
+    def runs_by(self, login: str, since: float) -> set[str]:
+        """The names of the commands that started runs."""
+        theirs = requests.c.login == login, requests.c.made_at > since
+        return set(self._values(requests.c.command, *theirs, requests.c.benchmark.is_not(None)))
+
+
+class Waivers(Scoped):
+    def add(self, number: int, name: str, waiver: Waiver, now: float) -> None:
+        self._add(waivers, number=number, name=name, waiver=waiver.model_dump_json(), made_at=now)
+
+    def of(self, number: int) -> dict[str, Waiver]:
+        """Those in force, by name, oldest first."""
+        rows = self._rows(waivers, waivers.c.number == number, waivers.c.withdrawal.is_(None))
+        return {row.name: Waiver.model_validate_json(row.waiver) for row in rows}
+
+    def withdraw(self, number: int, names: list[str], command: str) -> None:
+        self._update(waivers, waivers.c.number == number, waivers.c.name.in_(names), withdrawal=command)
+
+    def withdrawn_by(self, number: int, command: str) -> bool:
+        return bool(self._values(waivers.c.id, waivers.c.number == number, waivers.c.withdrawal == command))
+
+
+class Merges(Scoped):
+    def add(self, merge: Merge) -> None:
+        self._add(merges, name=merge.name, state="open", content=merge.model_dump_json())
+
+    def exists(self, name: str) -> bool:
+        return bool(self._values(merges.c.id, merges.c.name == name))
+
+    def open(self) -> list[tuple[Merge, float | None]]:
+        """Each with the time of its last dispatch, which may or may not have taken effect."""
+        rows = self._rows(merges, merges.c.state == "open")
+        return [(Merge.model_validate_json(row.content), row.dispatched_at) for row in rows]
+
+    def intend(self, merge: Merge, at: float) -> None:
+        self._update(merges, merges.c.name == merge.name, content=merge.model_dump_json(), dispatched_at=at)
+
+    def finish(self, merge: Merge, state: Literal["landed", "failed"]) -> None:
+        self._update(merges, merges.c.name == merge.name, state=state)
+
+
+class Replies(Scoped):
+    def add(self, reply: Reply) -> None:
+        self._add(replies, name=reply.name, sent=False, content=reply.model_dump_json())
+
+    def unsent(self) -> list[Reply]:
+        return [Reply.model_validate_json(row.content) for row in self._rows(replies, ~replies.c.sent)]
+
+    def sent(self, reply: Reply) -> None:
+        self._update(replies, replies.c.name == reply.name, sent=True)

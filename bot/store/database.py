@@ -1,0 +1,126 @@
+"""The connection, its migrations, and the base of every group of queries."""
+
+import contextlib
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from sqlalchemy import ColumnElement, Connection, Executable, Row, Select, Table, create_engine, event, select, text
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.engine import make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from perf.errors import InputError
+
+Condition = ColumnElement[bool]
+Insert = sqlite.Insert | postgresql.Insert
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        try:
+            parsed = make_url(url)
+        except (ArgumentError, ValueError):
+            raise InputError("The database URL is malformed. Write it like postgresql://user@host/drperf.") from None
+        self._sqlite = parsed.get_backend_name() == "sqlite"
+        if parsed.drivername in ("postgres", "postgresql"):
+            parsed = parsed.set(drivername="postgresql+psycopg")
+        if not self._sqlite and parsed.get_backend_name() != "postgresql":
+            raise InputError(f"The database must be sqlite or postgresql, not {parsed.get_backend_name()}.")
+        if self._sqlite and parsed.database in (None, "", ":memory:"):
+            raise InputError("The database must be a file. Write its URL like sqlite:////var/lib/drperf/drperf.db.")
+        try:
+            self.engine = create_engine(parsed, pool_pre_ping=not self._sqlite, pool_size=10, hide_parameters=True)
+        except ImportError:
+            raise InputError("PostgreSQL needs its driver: pip install 'drperf[postgres]'.") from None
+        if self._sqlite:
+            event.listen(self.engine, "connect", _configure_sqlite)
+        # SQLite makes a blocked writer sleep and try again, so this process's writers queue here instead.
+        self._writing = threading.RLock() if self._sqlite else contextlib.nullcontext()
+        self._current = threading.local()
+
+    def migrate(self) -> None:
+        config = Config()
+        config.set_main_option("script_location", "bot.store:migrations")
+        try:
+            if self._sqlite:
+                Path(str(self.engine.url.database)).parent.mkdir(parents=True, exist_ok=True)
+            with self.transaction() as connection:
+                # Two servers may start at once, and a killed one must leave no half-made schema.
+                connection.execute(text("BEGIN IMMEDIATE" if self._sqlite else "SELECT pg_advisory_xact_lock(1)"))
+                config.attributes["connection"] = connection
+                command.upgrade(config, "head")
+        except (DBAPIError, OSError) as error:
+            raise InputError(
+                f"The database {self.engine.url} cannot be used: {getattr(error, 'orig', error)}"
+            ) from None
+        except CommandError as error:
+            raise InputError(f"The database was written by a newer drperf ({error}). Upgrade this one.") from None
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        """Every query of this thread joins it, until it ends."""
+        if connection := getattr(self._current, "connection", None):
+            yield connection
+            return
+        with self._writing, self.engine.begin() as connection:
+            self._current.connection = connection
+            try:
+                yield connection
+            finally:
+                self._current.connection = None
+
+    def read(self, query: Executable) -> Sequence[Row[Any]]:
+        if connection := getattr(self._current, "connection", None):
+            return list(connection.execute(query))
+        with self.engine.connect() as connection:
+            return list(connection.execute(query))
+
+    def write(self, statement: Executable) -> int:
+        """Gives the number of rows that it changed."""
+        with self.transaction() as connection:
+            return connection.execute(statement, execution_options={"preserve_rowcount": True}).rowcount
+
+    def insert(self, table: Table) -> Insert:
+        return sqlite.insert(table) if self._sqlite else postgresql.insert(table)
+
+
+class Scoped:
+    """Queries that see one repository's rows only."""
+
+    def __init__(self, database: Database, repository: int) -> None:
+        self._database = database
+        self._repository = repository
+
+    def _select(self, table: Table, *where: Condition) -> Select[Any]:
+        return select(table).where(table.c.repository == self._repository, *where)
+
+    def _rows(self, table: Table, *where: Condition) -> Sequence[Row[Any]]:
+        return self._database.read(self._select(table, *where).order_by(table.c.id))
+
+    def _values(self, column: Any, *where: Condition) -> list[Any]:
+        return [row[0] for row in self._database.read(self._select(column.table, *where).with_only_columns(column))]
+
+    def _add(self, table: Table, **values: object) -> bool:
+        """False where the row is there already."""
+        insert = self._database.insert(table).values(repository=self._repository, **values)
+        return self._database.write(insert.on_conflict_do_nothing()) > 0
+
+    def _put(self, table: Table, key: dict[str, object], **values: object) -> None:
+        insert = self._database.insert(table).values(repository=self._repository, **key, **values)
+        self._database.write(insert.on_conflict_do_update(index_elements=["repository", *key], set_=values))
+
+    def _update(self, table: Table, *where: Condition, **values: object) -> int:
+        return self._database.write(table.update().where(table.c.repository == self._repository, *where).values(values))
+
+    def _delete(self, table: Table, *where: Condition) -> int:
+        return self._database.write(table.delete().where(table.c.repository == self._repository, *where))
+
+
+def _configure_sqlite(connection: Any, _: object) -> None:
+    for pragma in ("busy_timeout = 30000", "journal_mode = WAL", "synchronous = NORMAL"):
+        connection.execute(f"PRAGMA {pragma}")

@@ -1,0 +1,79 @@
+"""The durable list of things to look at again. Asking twice leaves one entry."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlalchemy import case
+
+from bot.store.database import Scoped
+from bot.store.schema import inbox
+
+Kind = Literal["commands", "merges", "branch", "trunk", "pull", "jobs", "queue", "sweep"]
+# Of what is due, the lowest rank goes first. PRs that are woken all at once come last, so that they delay no push.
+_RANKS: dict[Kind, int] = {
+    "commands": 0,
+    "merges": 1,
+    "branch": 1,
+    "trunk": 1,
+    "sweep": 2,
+    "pull": 3,
+    "jobs": 4,
+    "queue": 4,
+}
+_BULK = 9
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: int
+    kind: Kind
+    subject: str
+    version: int
+    failures: int
+
+
+class Inbox(Scoped):
+    def add(self, kind: Kind, due: float, subject: object = "", *, bulk: bool = False) -> None:
+        rank = _BULK if bulk else _RANKS[kind]
+        insert = self._database.insert(inbox).values(
+            repository=self._repository, kind=kind, subject=str(subject), rank=rank, due=due, version=0, failures=0
+        )
+        sooner = {
+            "due": case((inbox.c.due < due, inbox.c.due), else_=due),
+            "rank": case((inbox.c.rank < rank, inbox.c.rank), else_=rank),
+            "version": inbox.c.version + 1,
+        }
+        self._database.write(
+            insert.on_conflict_do_update(index_elements=["repository", "kind", "subject"], set_=sooner)
+        )
+
+    def add_pulls(self, numbers: Iterable[int], due: float, *, bulk: bool = False) -> None:
+        with self._database.transaction():
+            for number in numbers:
+                self.add("pull", due, number, bulk=bulk)
+
+    def due(self, now: float, limit: int) -> list[Entry]:
+        """The most pressing entries. One that has waited a minute goes ahead, so that no kind starves another."""
+        overdue = case(((inbox.c.due < now - 60) & (inbox.c.kind != "pull"), 0), else_=inbox.c.rank)
+        query = self._select(inbox, inbox.c.due <= now).order_by(overdue, inbox.c.due, inbox.c.id).limit(limit)
+        return [Entry(row.id, row.kind, row.subject, row.version, row.failures) for row in self._database.read(query)]
+
+    def of_pulls(self, numbers: Iterable[int]) -> list[Entry]:
+        rows = self._rows(inbox, inbox.c.kind == "pull", inbox.c.subject.in_(list(map(str, numbers))))
+        return [Entry(row.id, row.kind, row.subject, row.version, row.failures) for row in rows]
+
+    def finish(self, entry: Entry, again: float | None = None) -> None:
+        """An entry that was added again meanwhile stays as it is, since what it tells of may have been missed."""
+        unchanged = inbox.c.id == entry.id, inbox.c.version == entry.version
+        if again is None:
+            self._delete(inbox, *unchanged)
+        else:
+            self._update(inbox, *unchanged, due=again, failures=0)
+
+    def delay(self, entry: Entry, due: float) -> None:
+        self._update(inbox, inbox.c.id == entry.id, due=due)
+
+    def fail(self, entry: Entry, now: float) -> None:
+        due = now + min(2 ** (entry.failures + 1), 300)
+        self._update(inbox, inbox.c.id == entry.id, due=due, failures=entry.failures + 1)

@@ -1,0 +1,139 @@
+"""Attempts at work. Work is named by its content and belongs to no PR; PRs only say that they need it."""
+
+import json
+import secrets
+from collections.abc import Collection
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, Literal
+
+from sqlalchemy import Row
+
+from bot.config import RunnerClass
+from bot.runners.interface import Handle
+from bot.store.database import Condition, Scoped
+from bot.store.schema import jobs, needs
+from perf.job import Job
+
+State = Literal["queued", "starting", "running", "done", "failed", "cancelled"]
+OPEN: tuple[State, ...] = ("queued", "starting", "running")
+TRUNK = 0
+"""Stands for trunk among the numbers of the PRs that need some work."""
+
+
+class Priority(IntEnum):
+    COMMAND = 0
+    AUTOMATIC = 1
+    TRUNK = 2
+
+
+@dataclass(frozen=True)
+class Attempt:
+    id: int
+    work: str
+    ticket: str
+    runner: RunnerClass
+    priority: Priority
+    state: State
+    handle: Handle
+    received: int
+    url: str | None
+    reason: str
+    due: float
+    """When it may start, or is polled next."""
+    started_at: float | None
+
+
+class Jobs(Scoped):
+    def queue(self, work: str, job: Job, runner: RunnerClass, priority: Priority, due: float) -> None:
+        self._add(
+            jobs,
+            runner=runner.name,
+            work=work,
+            ticket=secrets.token_hex(8),
+            priority=int(priority),
+            state="queued",
+            counts=True,
+            runner_class=runner.model_dump_json(),
+            job=job.pack(),
+            handle="{}",
+            received=0,
+            reason="",
+            due=due,
+        )
+
+    def attempts(self, work: str) -> list[Attempt]:
+        """Those that count towards its retries, oldest first."""
+        return self._attempts(jobs.c.work == work, jobs.c.counts, jobs.c.state != "cancelled")
+
+    def open(self) -> list[Attempt]:
+        return sorted(self._attempts(jobs.c.state.in_(OPEN)), key=lambda attempt: attempt.priority)
+
+    def content(self, attempt: Attempt) -> Job:
+        return Job.unpack(self._values(jobs.c.job, jobs.c.id == attempt.id)[0])
+
+    def revise(self, attempt: Attempt, job: Job, runner: RunnerClass, priority: Priority, due: float) -> None:
+        """Keeps a queued attempt in step with the config and the waivers."""
+        values = {"job": job.pack(), "runner_class": runner.model_dump_json(), "priority": int(priority), "due": due}
+        self._update(jobs, jobs.c.id == attempt.id, jobs.c.state == "queued", **values)
+
+    def intend(self, attempt: Attempt, job: Job, now: float) -> None:
+        """Recorded before the runner is asked, so that a start that was cut short is looked for and not repeated."""
+        self._update(jobs, jobs.c.id == attempt.id, state="starting", job=job.pack(), started_at=now)
+
+    def follow(self, attempt: Attempt, handle: Handle, url: str | None, received: int, due: float) -> None:
+        values = {"handle": json.dumps(handle), "url": url, "received": received, "due": due}
+        self._update(jobs, jobs.c.id == attempt.id, state="running", **values)
+
+    def delay(self, attempt: Attempt, due: float) -> None:
+        self._update(jobs, jobs.c.id == attempt.id, due=due)
+
+    def hurry(self, now: float) -> None:
+        self._update(jobs, jobs.c.state == "running", due=now)
+
+    def end(self, attempt: Attempt, state: State, reason: str = "") -> None:
+        clean = "".join(character if character.isprintable() else " " for character in reason[:500])
+        self._update(jobs, jobs.c.id == attempt.id, state=state, reason=clean, job="")
+
+    def forgive(self, number: int) -> None:
+        """Gives all that a PR needs its full number of retries again."""
+        work = self._values(needs.c.work, needs.c.number == number)
+        self._update(
+            jobs, jobs.c.work.in_(work), jobs.c.work.startswith("auto-"), jobs.c.state.not_in(OPEN), counts=False
+        )
+
+    def need(self, number: int, work: Collection[str]) -> bool:
+        """Replaces all that a PR needs, and says whether that changed."""
+        with self._database.transaction():
+            dropped = self._delete(needs, needs.c.number == number, needs.c.work.not_in(work))
+            return bool(dropped + sum(self._add(needs, number=number, work=key) for key in work))
+
+    def running_for(self, number: int) -> set[str]:
+        """The work under way that a PR was last seen to need."""
+        work = self._values(needs.c.work, needs.c.number == number)
+        return set(self._values(jobs.c.work, jobs.c.work.in_(work), jobs.c.state == "running"))
+
+    def needed_by(self, work: str) -> list[int]:
+        return self._values(needs.c.number, needs.c.work == work)
+
+    def _attempts(self, *where: Condition) -> list[Attempt]:
+        light = (column for column in jobs.c if column.name != "job")
+        query = self._select(jobs, *where).with_only_columns(*light).order_by(jobs.c.id)
+        return [_attempt(row) for row in self._database.read(query)]
+
+
+def _attempt(row: Row[Any]) -> Attempt:
+    return Attempt(
+        id=row.id,
+        work=row.work,
+        ticket=row.ticket,
+        runner=RunnerClass.model_validate_json(row.runner_class),
+        priority=Priority(row.priority),
+        state=row.state,
+        handle=json.loads(row.handle),
+        received=row.received,
+        url=row.url,
+        reason=row.reason,
+        due=row.due,
+        started_at=row.started_at,
+    )

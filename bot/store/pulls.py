@@ -1,0 +1,107 @@
+"""What is remembered of open PRs: how they are stacked, which heads they have had, and what they were told."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import islice
+
+from pydantic import Field
+from sqlalchemy import or_
+
+from bot.github.values import Pull
+from bot.store.database import Scoped
+from bot.store.schema import heads, links, pulls
+from perf.value import Value
+
+
+class Told(Value):
+    """A comment or check as last written. `content` is a hash, and is empty while a write may be under way."""
+
+    content: str = ""
+    state: str = ""
+    at: float = 0
+
+
+class Memory(Value):
+    trees: str = Field(default="", description="Its head and baselines, for telling when they last changed")
+    changed_at: float = 0
+    histories: dict[str, int | None] = Field(default_factory=dict, description="Pinned to those trees, by runner class")
+    comment: Told = Told()
+    check: Told = Told()
+    checked: str | None = Field(default=None, description="The commit that may have an unfinished check")
+
+
+@dataclass(frozen=True)
+class Head:
+    """`commit` was the head at `since`, by GitHub's clock. If `announced`, a webhook said that it became so then."""
+
+    id: int
+    commit: str
+    since: float
+    announced: bool
+
+
+class Pulls(Scoped):
+    def place(self, pull: Pull, below: Collection[int], first_commit: str, fingerprint: str) -> None:
+        values = {"base_branch": pull.base.ref, "head_branch": pull.head.ref}
+        values |= {"first_commit": first_commit, "fingerprint": fingerprint}
+        with self._database.transaction():
+            if not self._add(pulls, number=pull.number, memory="{}", **values):
+                self._update(pulls, pulls.c.number == pull.number, **values)
+            self._delete(links, links.c.number == pull.number, links.c.lower.not_in(below))
+            for lower in below:
+                self._add(links, number=pull.number, lower=lower)
+
+    def forget(self, number: int) -> None:
+        with self._database.transaction():
+            self._delete(pulls, pulls.c.number == number)
+            self._delete(links, links.c.number == number)
+
+    def memory(self, number: int) -> Memory:
+        found = self._values(pulls.c.memory, pulls.c.number == number)
+        return Memory.model_validate_json(found[0]) if found else Memory()
+
+    def remember(self, number: int, **changes: object) -> None:
+        memory = self.memory(number).model_copy(update=changes)
+        self._update(pulls, pulls.c.number == number, memory=memory.model_dump_json())
+
+    def linked(self, numbers: Collection[int]) -> set[int]:
+        """Those that were last seen above or under any of these."""
+        rows = self._rows(links, or_(links.c.number.in_(numbers), links.c.lower.in_(numbers)))
+        return {number for row in rows for number in (row.number, row.lower)}
+
+    def fingerprints(self) -> dict[int, str]:
+        query = self._select(pulls).with_only_columns(pulls.c.number, pulls.c.fingerprint)
+        return {row.number: row.fingerprint for row in self._database.read(query)}
+
+    def with_head(self, branch: str) -> list[int]:
+        return self._values(pulls.c.number, pulls.c.head_branch == branch)
+
+    def with_base(self, branch: str) -> list[int]:
+        return self._values(pulls.c.number, pulls.c.base_branch == branch)
+
+    def starting_with(self, commits: Collection[str]) -> list[int]:
+        """Those whose first own commit is one of these."""
+        found: list[int] = []
+        rest = iter(commits)
+        while batch := list(islice(rest, 500)):
+            found += self._values(pulls.c.number, pulls.c.first_commit.in_(batch))
+        return found
+
+
+class Heads(Scoped):
+    def record(self, pull: Pull, *, announced: bool = False) -> None:
+        known = self.of(pull.number)
+        since = pull.updated_at.timestamp()
+        before = max((head for head in known if head.since <= since), key=lambda h: (h.since, h.id), default=None)
+        if before is None or before.commit != pull.head.sha:
+            self._add(heads, number=pull.number, commit=pull.head.sha, since=since, announced=announced)
+        elif announced and before.since == since:
+            self._update(heads, heads.c.id == before.id, announced=True)
+
+    def of(self, number: int) -> list[Head]:
+        return [
+            Head(row.id, row.commit, row.since, row.announced) for row in self._rows(heads, heads.c.number == number)
+        ]
+
+    def pulls_at(self, commit: str) -> set[int]:
+        return set(self._values(heads.c.number, heads.c.commit == commit))

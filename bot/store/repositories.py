@@ -1,0 +1,99 @@
+"""The repositories that the App serves, and the lease that gives each one writer."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sqlalchemy import func, or_, select
+
+from bot.github.values import RepositoryInfo
+from bot.store.database import Condition, Database, Scoped
+from bot.store.schema import inbox, jobs, notes, repositories
+
+LEASE_SECONDS = 60
+
+
+class LeaseLost(Exception):
+    """Another server has taken the repository over."""
+
+
+@dataclass(frozen=True)
+class Installed:
+    info: RepositoryInfo
+    installation: int
+    added_at: float
+
+
+class Repositories:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def register(self, info: RepositoryInfo, installation: int, now: float) -> bool:
+        """Says whether that changed anything."""
+        values = {"installation": installation, "info": info.model_dump_json(), "active": True}
+        same = (repositories.c[name] == value for name, value in values.items())
+        if self._database.read(select(repositories.c.id).where(repositories.c.repository == info.id, *same)):
+            return False
+        insert = self._database.insert(repositories).values(repository=info.id, added_at=now, **values)
+        self._database.write(insert.on_conflict_do_update(index_elements=["repository"], set_=values))
+        return True
+
+    def retire(self, ids: Collection[int]) -> None:
+        """The App was removed from them. Their rows stay, in case it comes back."""
+        self._database.write(repositories.update().where(repositories.c.repository.in_(ids)).values(active=False))
+
+    def active(self, *where: Condition) -> list[Installed]:
+        rows = self._database.read(select(repositories).where(repositories.c.active, *where))
+        return [Installed(RepositoryInfo.model_validate_json(row.info), row.installation, row.added_at) for row in rows]
+
+    def due(self, server: str, now: float) -> list[Installed]:
+        """Those with work that this server may do now."""
+        waiting = select(inbox.c.repository).where(inbox.c.due <= now)
+        return self.active(repositories.c.repository.in_(waiting), _free_for(server, now))
+
+    def lease(self, repository: int, server: str, now: float) -> bool:
+        """Takes or renews the lease. A server keeps it until it stops, so that its local jobs stay in its reach."""
+        update = repositories.update().where(repositories.c.repository == repository, _free_for(server, now))
+        return self._database.write(update.values(leased_by=server, leased_until=now + LEASE_SECONDS)) > 0
+
+    def renew(self, server: str, now: float) -> None:
+        update = repositories.update().where(repositories.c.leased_by == server)
+        self._database.write(update.values(leased_until=now + LEASE_SECONDS))
+
+    def release(self, server: str) -> None:
+        self._database.write(repositories.update().where(repositories.c.leased_by == server).values(leased_by=None))
+
+    def next_due(self, now: float, periodic: Collection[str]) -> float | None:
+        """Entries of the `periodic` kinds count only once they are due, or have failed."""
+        counts = or_(inbox.c.kind.not_in(periodic), inbox.c.due <= now, inbox.c.failures > 0)
+        query = select(func.min(inbox.c.due)).where(counts, _served(inbox.c.repository))
+        due: float | None = self._database.read(query)[0][0]
+        return due
+
+    def backlog(self, now: float) -> dict[str, int]:
+        """Inbox entries that are due or were put off, by kind."""
+        waiting = or_(inbox.c.due <= now, inbox.c.kind.in_(("pull", "commands")))
+        query = select(inbox.c.kind, func.count().label("entries")).where(waiting, _served(inbox.c.repository)).group_by(inbox.c.kind)
+        return {row.kind: row.entries for row in self._database.read(query)}
+
+    def open_jobs(self) -> dict[str, int]:
+        query = select(jobs.c.state, func.count().label("jobs")).where(jobs.c.state.in_(("queued", "starting", "running")))
+        return {row.state: row.jobs for row in self._database.read(query.group_by(jobs.c.state))}
+
+
+class Notes(Scoped):
+    """Single facts about a repository, such as how far its comments have been read."""
+
+    def get(self, name: str) -> str | None:
+        return next(iter(self._values(notes.c.value, notes.c.name == name)), None)
+
+    def set(self, name: str, value: str) -> None:
+        self._put(notes, {"name": name}, value=value)
+
+
+def _free_for(server: str, now: float) -> Condition:
+    holder = repositories.c.leased_by
+    return or_(holder.is_(None), holder == server, repositories.c.leased_until < now)
+
+
+def _served(column: object) -> Condition:
+    return select(repositories.c.id).where(repositories.c.repository == column, repositories.c.active).exists()

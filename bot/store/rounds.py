@@ -1,0 +1,84 @@
+"""Rounds, which are only ever added, and what trunk's rounds said at each point in time."""
+
+import zlib
+from collections.abc import Collection
+from statistics import fmean
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import Select, func, select
+
+from bot.store.database import Scoped
+from bot.store.jobs import Attempt, Priority
+from bot.store.schema import histories, jobs, round_trees, rounds
+from perf.comparison import Comparison, History
+from perf.evidence import Round
+from perf.value import digest
+
+_CELLS = TypeAdapter(dict[str, History])
+
+
+class Rounds(Scoped):
+    def add(self, taken: Round, attempt: Attempt, now: float) -> int:
+        """Gives its size in bytes, or 0 if it is there already. Its id is made the attempt's own."""
+        name = f"{attempt.ticket}-{digest([taken.case, taken.id])}"
+        content = taken.model_copy(update={"id": name}).model_dump_json(exclude_defaults=True).encode()
+        row = {"runner": taken.runner, "case": taken.case, "job": attempt.id, "seconds": taken.seconds, "taken_at": now}
+        trunk = attempt.priority == Priority.TRUNK
+        with self._database.transaction():
+            if not self._add(rounds, name=name, trunk=trunk, content=zlib.compress(content), **row):
+                return 0
+            (number,) = self._values(rounds.c.id, rounds.c.name == name)
+            for tree in {sample.tree for sample in taken.samples}:
+                self._add(round_trees, runner=taken.runner, tree=tree, round=number)
+        return len(content)
+
+    def about(self, comparison: Comparison) -> list[Round]:
+        """Every round that holds a head of the comparison, oldest first."""
+        holding = self._holding(comparison.runner, {pair.head for pair in comparison.pairs})
+        rows = self._rows(rounds, rounds.c.id.in_(holding), rounds.c.case.in_(comparison.every_case))
+        return [_round(row.content) for row in rows]
+
+    def url_of(self, taken: Round) -> str | None:
+        """Where a stored round ran."""
+        query = select(jobs.c.url).join(rounds, rounds.c.job == jobs.c.id)
+        query = query.where(rounds.c.repository == self._repository, rounds.c.name == taken.id)
+        return next((row.url for row in self._database.read(query)), None)
+
+    def of_trunk(self, runner: str, case: str, limit: int) -> list[Round]:
+        """The latest, oldest first."""
+        query = self._select(rounds, rounds.c.runner == runner, rounds.c.case == case, rounds.c.trunk)
+        rows = self._database.read(query.order_by(rounds.c.id.desc()).limit(limit))
+        return [_round(row.content) for row in reversed(rows)]
+
+    def durations(self, runner: str, cases: Collection[str]) -> dict[str, float]:
+        """Seconds a round, for the cases that have run."""
+        found = {}
+        for case in cases:
+            query = self._select(rounds, rounds.c.runner == runner, rounds.c.case == case)
+            latest = query.with_only_columns(rounds.c.seconds).order_by(rounds.c.trunk, rounds.c.id.desc()).limit(6)
+            if rows := self._database.read(latest):
+                found[case] = fmean(row.seconds for row in rows)
+        return found
+
+    def _holding(self, runner: str, trees: Collection[str]) -> Select[Any]:
+        query = self._select(round_trees, round_trees.c.runner == runner, round_trees.c.tree.in_(trees))
+        return query.with_only_columns(round_trees.c.round)
+
+
+class Histories(Scoped):
+    def add(self, runner: str, cells: dict[str, History]) -> None:
+        self._add(histories, runner=runner, cells=_CELLS.dump_json(cells, exclude_defaults=True).decode())
+
+    def latest(self, runner: str) -> int | None:
+        query = self._select(histories, histories.c.runner == runner).with_only_columns(func.max(histories.c.id))
+        latest: int | None = self._database.read(query)[0][0]
+        return latest
+
+    def get(self, history: int | None) -> dict[str, History]:
+        found = self._values(histories.c.cells, histories.c.id == history)
+        return _CELLS.validate_json(found[0]) if found else {}
+
+
+def _round(content: bytes) -> Round:
+    return Round.model_validate_json(zlib.decompress(content))

@@ -1,0 +1,168 @@
+"""The tables. Times are seconds since the epoch. A change here needs a migration."""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import UniqueConstraint as Unique
+from sqlalchemy.schema import SchemaItem
+
+metadata = MetaData(naming_convention={"ix": "%(table_name)s_%(column_0_N_name)s", "uq": "%(table_name)s_unique"})
+
+
+def _column(name: str, kind: Any = Text, *, null: bool = False) -> Column[Any]:
+    return Column(name, kind, nullable=null)
+
+
+def _table(name: str, *items: SchemaItem) -> Table:
+    """`id` gives the order of arrival, and `repository` is GitHub's id, which survives a rename."""
+    serial: Column[int] = Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+    return Table(name, metadata, serial, _column("repository", BigInteger), *items, sqlite_autoincrement=True)
+
+
+repositories = _table(
+    "repositories",
+    _column("installation", BigInteger),
+    _column("info"),
+    _column("active", Boolean),
+    _column("added_at", Double),
+    _column("leased_by", null=True),
+    _column("leased_until", Double, null=True),
+    Unique("repository"),
+)
+notes = _table("notes", _column("name"), _column("value"), Unique("repository", "name"))
+inbox = _table(
+    "inbox",
+    _column("kind"),
+    _column("subject"),
+    _column("rank", Integer),
+    _column("due", Double),
+    _column("version", Integer),
+    _column("failures", Integer),
+    Unique("repository", "kind", "subject"),
+    Index(None, "due"),
+)
+pulls = _table(
+    "pulls",
+    _column("number", Integer),
+    _column("base_branch"),
+    _column("head_branch"),
+    _column("first_commit"),
+    _column("fingerprint"),
+    _column("memory"),
+    Unique("repository", "number"),
+    Index(None, "repository", "base_branch"),
+    Index(None, "repository", "head_branch"),
+    Index(None, "repository", "first_commit"),
+)
+links = _table(
+    "links",
+    _column("number", Integer),
+    _column("lower", Integer),
+    Unique("repository", "number", "lower"),
+    Index(None, "repository", "lower"),
+)
+heads = _table(
+    "heads",
+    _column("number", Integer),
+    _column("commit"),
+    _column("since", Double),
+    _column("announced", Boolean),
+    Index(None, "repository", "number"),
+    Index(None, "repository", "commit"),
+)
+jobs = _table(
+    "jobs",
+    _column("runner"),
+    _column("work"),
+    _column("ticket"),
+    _column("priority", Integer),
+    _column("state"),
+    _column("counts", Boolean),
+    _column("runner_class"),
+    _column("job"),
+    _column("handle"),
+    _column("received", BigInteger),
+    _column("url", null=True),
+    _column("reason"),
+    _column("due", Double),
+    _column("started_at", Double, null=True),
+    Unique("ticket"),
+    Index(None, "repository", "work"),
+    Index(None, "repository", "state"),
+)
+needs = _table(
+    "needs",
+    _column("number", Integer),
+    _column("work"),
+    Unique("repository", "number", "work"),
+    Index(None, "repository", "work"),
+)
+rounds = _table(
+    "rounds",
+    _column("runner"),
+    _column("name"),
+    _column("case"),
+    _column("trunk", Boolean),
+    _column("job", BigInteger),
+    _column("seconds", Double),
+    _column("taken_at", Double),
+    _column("content", LargeBinary),
+    Unique("repository", "name"),
+    Index(None, "repository", "runner", "case", "trunk", "id"),
+)
+round_trees = _table(
+    "round_trees",
+    _column("runner"),
+    _column("tree"),
+    _column("round", BigInteger),
+    Index(None, "repository", "runner", "tree"),
+)
+histories = _table("histories", _column("runner"), _column("cells"), Index(None, "repository", "runner", "id"))
+commands = _table(
+    "commands",
+    _column("name"),
+    _column("state"),
+    _column("login"),
+    _column("received_at", Double),
+    _column("content"),
+    Unique("repository", "name"),
+    Index(None, "repository", "state"),
+    Index(None, "repository", "login", "received_at"),
+)
+requests = _table(
+    "requests",
+    _column("number", Integer),
+    _column("command"),
+    _column("commit"),
+    _column("login"),
+    _column("made_at", Double),
+    _column("benchmark", null=True),
+    Unique("repository", "number", "command"),
+    Index(None, "repository", "login", "made_at"),
+)
+waivers = _table(
+    "waivers",
+    _column("number", Integer),
+    _column("name"),
+    _column("waiver"),
+    _column("made_at", Double),
+    _column("withdrawal", null=True),
+    Unique("repository", "number", "name"),
+)
+merges = _table(
+    "merges",
+    _column("name"),
+    _column("state"),
+    _column("content"),
+    _column("dispatched_at", Double, null=True),
+    Unique("repository", "name"),
+    Index(None, "repository", "state"),
+)
+replies = _table(
+    "replies",
+    _column("name"),
+    _column("sent", Boolean),
+    _column("content"),
+    Unique("repository", "name"),
+    Index(None, "repository", "sent"),
+)

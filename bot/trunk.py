@@ -1,0 +1,66 @@
+"""Trunk, and the version of the config that counts."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from bot.config import Config
+from bot.mirror import Mirror
+from perf.config import CONFIG_PATH, parse_config
+from perf.errors import InputError
+
+_VERSIONS_TRIED = 50
+
+
+@dataclass(frozen=True)
+class Trunk:
+    """`error` says what is wrong with its config; `config` is then the last valid version, or has no cases."""
+
+    branch: str
+    commit: str
+    config: Config
+    error: str | None = None
+
+    @cached_property
+    def policy(self) -> str:
+        return self.config.policy_hash
+
+
+def read_trunk(mirror: Mirror, default_branch: str) -> Trunk | None:
+    """Fetches trunk. None where the repository has no config. The default branch's config may name another trunk."""
+    default = _read_branch(mirror, default_branch)
+    name = default.config.trunk if default else None
+    if default is None or name is None or name == default_branch:
+        return default
+    if mirror.git.ask("check-ref-format", f"refs/heads/{name}") is not None:
+        if named := _read_branch(mirror, name):
+            return named
+        if commit := mirror.branch(name):
+            return Trunk(name, commit, default.config, default.error)
+    return Trunk(default_branch, default.commit, default.config, f"{CONFIG_PATH}: trunk: there is no branch `{name}`.")
+
+
+def config_at(mirror: Mirror, commit: str) -> Config | InputError | None:
+    """A commit's config, what is wrong with it, or None where it has none."""
+    content = mirror.git.read(commit, CONFIG_PATH)
+    return None if content is None else _parse(content)
+
+
+@lru_cache(maxsize=32)
+def _parse(content: bytes) -> Config | InputError:
+    try:
+        return parse_config(content, CONFIG_PATH, Config)
+    except InputError as error:
+        return error
+
+
+def _read_branch(mirror: Mirror, branch: str) -> Trunk | None:
+    mirror.fetch([f"refs/heads/{branch}"])
+    commit = mirror.branch(branch)
+    found = config_at(mirror, commit) if commit else None
+    if commit is None or found is None:
+        return None
+    if isinstance(found, Config):
+        return Trunk(branch, commit, found)
+    versions = mirror.git.run("rev-list", "--first-parent", f"-{_VERSIONS_TRIED}", commit, "--", CONFIG_PATH).split()
+    valid = (config for version in versions if isinstance(config := config_at(mirror, version), Config))
+    return Trunk(branch, commit, next(valid, Config()), str(found))

@@ -1,0 +1,1 @@
+"""The server's HTTP side: the webhook, health and metrics."""

@@ -1,0 +1,103 @@
+"""The routes."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from flask import Flask, Response, request
+from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, CollectorRegistry, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from pydantic import ValidationError
+from sqlalchemy import text
+from sqlalchemy.exc import SQLAlchemyError
+
+from bot import metrics
+from bot.clock import Clock
+from bot.github.events import MAX_BODY_BYTES, Event, is_signed
+from bot.store import Database, Records, Repositories
+from bot.web.intake import take_in
+from perf.value import digest
+
+Answer = tuple[dict[str, str], int]
+
+
+@dataclass(frozen=True)
+class Backend:
+    """What the routes need of the server."""
+
+    database: Database
+    clock: Clock
+    app: str
+    secret: str | None
+    wake: Callable[[], None]
+    find_repositories: Callable[[], None]
+    """Asks for the installations to be read again soon."""
+    is_working: Callable[[], bool]
+
+
+def create_app(backend: Backend) -> Flask:
+    app = Flask(__name__, static_folder=None)
+    app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
+    backlog = CollectorRegistry()
+    backlog.register(_Backlog(backend))
+
+    @app.post("/webhook")
+    def webhook() -> Answer:
+        result, status = _receive(backend)
+        metrics.WEBHOOKS.labels(status).inc()
+        return {"status": result}, status
+
+    @app.get("/healthz")
+    def health() -> Answer:
+        backend.database.read(text("SELECT 1"))
+        return ({"status": "ok"}, 200) if backend.is_working() else ({"status": "a worker has stopped"}, 503)
+
+    @app.get("/metrics")
+    def prometheus() -> Response:
+        return Response(generate_latest(REGISTRY) + generate_latest(backlog), content_type=CONTENT_TYPE_LATEST)
+
+    @app.errorhandler(SQLAlchemyError)
+    def no_database(error: SQLAlchemyError) -> Answer:
+        app.logger.error("the database cannot be reached", extra={"error": str(error)})
+        return {"status": "the database cannot be reached"}, 503
+
+    return app
+
+
+def _receive(backend: Backend) -> tuple[str, int]:
+    if not backend.secret:
+        return "this server has no webhook secret, so it polls", 404
+    body, name = request.get_data(), request.headers.get("X-GitHub-Event", "")
+    if not is_signed(backend.secret, body, request.headers.get("X-Hub-Signature-256", "")):
+        return "the signature does not match the webhook secret", 401
+    try:
+        event = Event.model_validate_json(body)
+    except ValidationError:
+        return "the body is not a webhook's JSON; set the content type to application/json", 400
+    if name.startswith("installation"):
+        backend.find_repositories()
+    elif event.repository and event.installation:
+        database, now = backend.database, backend.clock.now()
+        records = Records(database, event.repository.id)
+        with database.transaction():
+            if Repositories(database).register(event.repository, event.installation, now):
+                records.inbox.add("sweep", now)
+            take_in(records, backend.app, name, digest(request.headers.get("X-GitHub-Delivery")), event, now)
+    backend.wake()
+    return "accepted", 202
+
+
+class _Backlog(Collector):
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+
+    def collect(self) -> Iterator[Metric]:
+        repositories = Repositories(self._backend.database)
+        for name, meaning, label, counts in (
+            ("drperf_inbox", "Entries waiting in the inbox", "kind", repositories.backlog(self._backend.clock.now())),
+            ("drperf_open_jobs", "Jobs that have not ended", "state", repositories.open_jobs()),
+        ):
+            gauge = GaugeMetricFamily(name, meaning, labels=[label])
+            for value, count in counts.items():
+                gauge.add_metric([value], count)
+            yield gauge

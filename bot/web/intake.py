@@ -1,0 +1,67 @@
+"""Turns a webhook into inbox entries. It calls nothing outside the database, so the answer is quick."""
+
+from bot.commands.parse import may_address
+from bot.commands.receive import name_of, receive_comment
+from bot.github.events import Event
+from bot.publish import CHECK_NAME
+from bot.report.markdown import COMMENT_MARKER
+from bot.store import Records
+from bot.store.commands import Message
+from bot.store.pulls import Told
+
+
+def take_in(records: Records, app: str, name: str, delivery: str, event: Event, now: float) -> None:
+    inbox = records.inbox
+    match name:
+        case "pull_request" if event.pull_request:
+            records.heads.record(event.pull_request, announced=event.action == "synchronize")
+            inbox.add("pull", now, event.pull_request.number)
+        case "push" if event.ref.startswith("refs/heads/"):
+            inbox.add("branch", now, event.ref.removeprefix("refs/heads/"))
+        case "issue_comment":
+            _comment(records, app, event, now)
+        case "issues" if event.issue and "UNSTABLE" in event.issue.title.upper():
+            inbox.add("trunk", now)
+        case "check_run" | "check_suite" if event.action == "rerequested":
+            _rerun(records, delivery, event, now)
+        case "merge_group":
+            inbox.add("queue", now)
+        case "workflow_run" if event.action == "completed" and event.run_cause == "workflow_dispatch":
+            records.jobs.hurry(now)
+            inbox.add("jobs", now)
+            inbox.add("merges", now)
+
+
+def _comment(records: Records, app: str, event: Event, now: float) -> None:
+    comment = event.comment
+    if comment is None:
+        return
+    if comment.user.login == f"{app}[bot]":
+        if event.action == "deleted" and comment.body.startswith(COMMENT_MARKER):
+            records.pulls.remember(comment.number, comment=Told())
+            records.inbox.add("pull", now, comment.number)
+    elif event.action == "created":
+        receive_comment(records, app, comment, now, by_webhook=True)
+    elif event.action == "edited" and may_address(comment.body, app):
+        # An edit within the comment's first second looks like none to the sweep.
+        records.commands.note_edit(name_of(comment), now)
+
+
+def _rerun(records: Records, delivery: str, event: Event, now: float) -> None:
+    """The button means `benchmark`, on the check's own commit."""
+    run = event.check_run
+    commit = run.head_sha if run else event.suite_commit
+    if commit is None or event.sender is None or (run and run.name != CHECK_NAME):
+        return
+    numbers = records.heads.pulls_at(commit)
+    for number in numbers:
+        message = Message(
+            name=f"rerun-{delivery}-{number}",
+            number=number,
+            login=event.sender.login,
+            body="@bot benchmark",
+            written_at=now,
+            commit=commit,
+        )
+        records.commands.receive(message, now, as_written=False)
+    records.inbox.add("commands" if numbers else "queue", now)
