@@ -13,6 +13,11 @@ COMMANDS = {
     "compare": "Judge a change against its merge base.",
     "serve": "Run the GitHub bot.",
     "gate": "Say whether a PR, with every open PR under it, may land.",
+    "land": "Gate a ghstack stack, and land exactly the gated commits.",
+    "report": "Post the comment and check for a saved comparison, with no server.",
+    "fetch": "Fetch a PR's stack and trunk's config for `compare`, with no server.",
+    "init": "Write the config, the workflows and the App's manifest.",
+    "doctor": "Check the set-up, and give the fix for each fault.",
     "demo": "Show the whole product locally.",
     "measure": "Execute a job for the bot, on a runner.",
 }

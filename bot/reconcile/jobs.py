@@ -2,6 +2,7 @@
 
 import logging
 import random
+from collections import Counter
 from collections.abc import Sequence
 
 from bot import metrics
@@ -100,8 +101,12 @@ def _start(desk: Desk, attempt: Attempt, ticket: Ticket) -> None:
         desk.repository.before_write()
         records.jobs.intend(attempt, job, ticket.issued_at)
     wanted = {order.case.key for order in next_orders(comparison, job.rounds)}
+    # A retry owes no fresh rounds of the cases that got theirs from the shards that did not fail.
+    earlier = tuple(f"{other.ticket}-" for other in records.jobs.attempts(attempt.work) if other.state == "failed")
+    fresh = Counter(taken.case for taken in job.rounds if taken.id.startswith(earlier))
+    wanted |= {key for key in comparison.every_case if fresh[key] < job.at_least}
     # The bot wanted rounds, so where the travelling evidence names no case, the job gets them all.
-    unsettled = tuple(key for key in comparison.every_case if job.at_least or not wanted or key in wanted)
+    unsettled = tuple(key for key in comparison.every_case if not wanted or key in wanted)
     durations = records.rounds.durations(comparison.runner, unsettled)
     runner = desk.runner(attempt.runner.kind)
     ticket = Ticket(ticket.key, job, ticket.runner, ticket.issued_at, unsettled, durations)

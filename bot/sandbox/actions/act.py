@@ -74,7 +74,8 @@ def execute(run: Run, extra: Mapping[str, str], timeout: float) -> str:
             if interrupted := reader.is_alive():
                 _kill_tree(process.pid)
             reader.join()
-    return "timed_out" if interrupted else "failure" if process.returncode else "success"
+    ran = any(job.conclusion != "skipped" for job in run.jobs)
+    return "timed_out" if interrupted else "failure" if process.returncode else "success" if ran else "skipped"
 
 
 def _write_files(run: Run, folder: Path) -> None:

@@ -1,0 +1,49 @@
+"""How commands that need only a token reach a repository."""
+
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import click
+
+from bot.github.allowance import Deferred
+from bot.github.api import GitHubError
+from bot.github.repository import Repository
+from perf.errors import InputError
+from perf.git import GitError
+
+PULL_NUMBER = click.IntRange(1, 999_999_999)
+
+
+def repository_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds `repo` and `api_url`. GitHub Actions sets both variables."""
+    repo = click.option("--repo", envvar="GITHUB_REPOSITORY", show_envvar=True, metavar="OWNER/NAME")
+    api_url = click.option(
+        "--api-url", envvar="GITHUB_API_URL", show_envvar=True, default="https://api.github.com", metavar="URL"
+    )
+    return repo(api_url(command))
+
+
+def token_from_environment() -> str:
+    return (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()
+
+
+@contextlib.contextmanager
+def connected(repo: str | None, api_url: str) -> Iterator[Repository]:
+    """A refusal is bad input, and any other trouble with GitHub is no result."""
+    if repo is None or not re.fullmatch(r"[\w.-]+/[\w.-]+", repo):
+        raise InputError("Name the repository with --repo OWNER/NAME, or set GITHUB_REPOSITORY.")
+    if not re.match(r"https?://\w", api_url):
+        raise InputError(f"--api-url: `{api_url}` is not a URL. Write it like https://github.example.com/api/v3.")
+    if not (token := token_from_environment()):
+        raise InputError("Set GITHUB_TOKEN to a token for the repository.")
+    try:
+        yield Repository.connect(api_url, token, repo)
+    except (GitHubError, Deferred, GitError) as error:
+        if isinstance(error, GitHubError) and error.status in (401, 403, 404):
+            raise InputError(f"{error}\nCheck --repo, --api-url, and the token's permissions on {repo}.") from None
+        click.echo(f"drperf: {error}", err=True)
+        sys.exit(3)

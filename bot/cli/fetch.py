@@ -1,0 +1,37 @@
+"""`drperf fetch`: what the compare workflow runs first, while it still has a token."""
+
+from pathlib import Path
+
+import click
+
+from bot.cli.connection import PULL_NUMBER, connected, repository_options
+from bot.mirror import Mirror
+from bot.serverless.fetch import BOTTOM, POLICY, TOP, lay_out
+from bot.serverless.question import read_question
+from perf.errors import InputError
+
+
+@click.command("fetch")
+@click.argument("pr", type=PULL_NUMBER)
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--head", metavar="SHA", help="Lay nothing out unless this is still the PR's head.")
+@repository_options
+def command(pr: int, folder: Path, head: str | None, repo: str | None, api_url: str) -> None:
+    """Fetch PR, the open PRs under it and trunk's config into a new FOLDER, ready for `compare`.
+
+    The token comes from GITHUB_TOKEN or GH_TOKEN, and is not kept.
+    """
+    with connected(repo, api_url) as repository:
+        try:
+            folder.mkdir(parents=True)
+        except OSError as error:
+            raise InputError(f"{folder} cannot be made: {error.strerror}. Name a new folder.") from None
+        mirror = Mirror(folder / ".git", repository.info.clone_url, repository.api.credential)
+        question = read_question(repository, mirror, pr)
+        if head not in (None, question.top.position.pull.head.sha):
+            click.echo(f"#{pr} has another head by now, so nothing is to be measured.")
+        elif not question.needs_rounds:
+            click.echo(question.top.position.problem or f"#{pr} touches no measured path.")
+        else:
+            lay_out(question, mirror)
+            click.echo(f"In {folder}, run: drperf compare {BOTTOM} {TOP} --stack --config {POLICY} --json FILE")

@@ -1,0 +1,123 @@
+"""`drperf init`: writes the config, the workflows and the App's manifest. It makes no request."""
+
+import json
+import re
+from pathlib import Path
+
+import click
+
+from bot.install import files
+from bot.install.manifest import manifest, registration_url
+from bot.install.source import detect_source, is_local, source_of
+from bot.report.templates import render
+from perf.config import CONFIG_PATH
+from perf.errors import InputError
+from perf.git import Git
+
+_REMOTE = re.compile(
+    r"(?:https?://(?:[^/]*@)?([^/]+)/|(?:ssh://)?[\w.-]+@([\w.-]+)(?::\d+)?[:/])([\w.-]+/[\w.-]+?)(?:\.git)?/?"
+)
+
+
+@click.command("init")
+@click.option("--no-server", is_flag=True, help="Write workflows that measure and report by themselves.")
+@click.option("--source", metavar="URL|PATH", help="Where workflows install drperf from.  [default: as this one was]")
+@click.option("--labels", metavar="A,B", help="Measure on the GitHub Actions runners that have these labels.")
+@click.option("--app", metavar="SLUG", help="The App's name, unique on GitHub.  [default: drperf-OWNER]")
+@click.option("--webhook-url", metavar="URL", help="Where GitHub reaches the server. Without it, the server polls.")
+@click.option("--personal", is_flag=True, help="The repository's owner is a person, not an organization.")
+@click.option("--force", is_flag=True, help="Overwrite files that exist.")
+@click.option("--force-workflows", is_flag=True, help="Overwrite only the workflows, as after an upgrade.")
+def command(
+    no_server: bool,
+    source: str | None,
+    labels: str | None,
+    app: str | None,
+    webhook_url: str | None,
+    personal: bool,
+    force: bool,
+    force_workflows: bool,
+) -> None:
+    """Set this repository up: a config with a working example, the workflows, and the App's manifest."""
+    top = Git(Path.cwd()).ask("rev-parse", "--show-toplevel")
+    if not top:
+        raise InputError("`init` works inside a git checkout. Change to the repository that is to be measured.")
+    if no_server and (app or webhook_url):
+        raise InputError("--no-server has no App and no webhook. Leave out --app and --webhook-url.")
+    root = Path(top)
+    host, repository = _origin(root)
+    owner = repository.partition("/")[0]
+    slug = "github-actions" if no_server else _slug(app or f"drperf-{owner}"[:34].replace("_", "-").replace(".", "-"))
+    source, wanted = detect_source() if source is None else source_of(source), _labels(labels)
+    names = files.WITH_NO_SERVER if no_server else files.WITH_SERVER
+    contents = {CONFIG_PATH: files.config(slug, not no_server, wanted)}
+    if force or not (root / CONFIG_PATH).exists():
+        contents[files.EXAMPLE_PATH] = files.example()
+    contents |= {f"{files.WORKFLOWS}/{name}": files.workflow(name, source, wanted) for name in names}
+    registration = None
+    if not no_server:
+        described = manifest(slug, f"https://{host}/{repository}", _webhook(webhook_url))
+        contents[files.MANIFEST_PATH] = json.dumps(described, indent=2) + "\n"
+        registration = registration_url(f"https://{host}", None if personal else owner, described)
+    for name, content in contents.items():
+        click.echo(_write(root, name, content, force or (force_workflows and name.startswith(files.WORKFLOWS))))
+    steps = render(
+        "init/next.txt",
+        source=source,
+        local=is_local(source),
+        registration=registration,
+        manifest=files.MANIFEST_PATH,
+        app=slug,
+        webhook=webhook_url,
+        repository=repository,
+        labels=wanted or ["self-hosted"],
+        api_option=_api_option(host),
+    )
+    click.echo(f"\n{steps}")
+
+
+def _origin(root: Path) -> tuple[str, str]:
+    """GitHub's host and the repository's name, or placeholders."""
+    found = _REMOTE.fullmatch(Git(root).ask("remote", "get-url", "origin") or "")
+    return (found[1] or found[2], found[3]) if found else ("github.com", "OWNER/NAME")
+
+
+def _api_option(host: str) -> str:
+    if host == "github.com":
+        return ""
+    return f" --api-url https://api.{host}" if host.endswith(".ghe.com") else f" --api-url https://{host}/api/v3"
+
+
+def _slug(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9-]{0,33}", name):
+        raise InputError(f"--app: {name!r} is no App's slug. Use up to 34 letters, digits and hyphens.")
+    return name.lower().rstrip("-")
+
+
+def _labels(text: str | None) -> list[str]:
+    labels = [label.strip() for label in (text or "").split(",") if label.strip()]
+    if text is not None and not (labels and all(re.fullmatch(r"[\w.:=/+ -]+", label) for label in labels)):
+        raise InputError(f"--labels: {text!r} is not a list of runner labels. Write it like self-hosted,h100.")
+    return labels
+
+
+def _webhook(url: str | None) -> str | None:
+    if url is None:
+        return None
+    if not re.fullmatch(r"https?://\w\S*", url):
+        raise InputError(f"--webhook-url: `{url}` is not a URL. Write it like https://drperf.example.com/webhook.")
+    return url.rstrip("/").removesuffix("/webhook") + "/webhook"
+
+
+def _write(root: Path, name: str, content: str, force: bool) -> str:
+    path = root / name
+    try:
+        if path.exists() and path.read_bytes() == content.encode():
+            return f"same   {name}"
+        if (path.exists() or path.is_symlink()) and not force:
+            return f"kept   {name} (it differs; --force overwrites it)"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode())
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}.") from None
+    return f"wrote  {name}"

@@ -1,0 +1,55 @@
+"""How an App and a repository's Actions are set up."""
+
+from datetime import datetime
+
+from bot.github.api import Api
+from bot.github.repository import Repository
+from bot.github.values import Label, Reply, Text
+
+
+class Installation(Reply):
+    id: int
+    permissions: dict[str, str]
+    events: tuple[str, ...] = ()
+    suspended_at: datetime | None = None
+
+
+class Hook(Reply):
+    url: Text = ""
+    content_type: Text = ""
+    secret: Text = ""
+
+
+class Delivery(Reply):
+    status: str
+    status_code: int
+
+
+class Workflow(Reply):
+    state: str
+
+
+class SelfHostedRunner(Reply):
+    status: str
+    labels: tuple[Label, ...]
+
+
+def installation_on(app: Api, name: str) -> Installation | None:
+    return app.find(f"/repos/{name}/installation", Installation)
+
+
+def hook_of(app: Api) -> Hook:
+    return app.find("/app/hook/config", Hook) or Hook()
+
+
+def last_delivery(app: Api) -> Delivery | None:
+    return next(iter(app.get("/app/hook/deliveries", list[Delivery], {"per_page": 1})), None)
+
+
+def workflow_named(repository: Repository, file: str) -> Workflow | None:
+    return repository.api.find(f"{repository.path}/actions/workflows/{file}", Workflow)
+
+
+def runners_of(repository: Repository) -> list[SelfHostedRunner]:
+    """Its own, without the organization's. Only an administrator may list them."""
+    return list(repository.api.pages(f"{repository.path}/actions/runners", SelfHostedRunner, None, "runners"))

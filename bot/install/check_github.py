@@ -1,0 +1,160 @@
+"""Checks what is set up on GitHub. It only reads."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import yaml
+
+from bot.config import Config
+from bot.github import setup
+from bot.github.api import Api, GitHubError
+from bot.github.repository import Repository
+from bot.install import files
+from bot.install.diagnosis import Diagnosis, failed, ok, skipped, warning
+from bot.install.manifest import EVENTS, PERMISSIONS
+from bot.install.source import is_local
+from bot.mirror import Mirror
+from bot.trunk import Trunk
+from perf.config import CONFIG_PATH
+
+NO_SERVER_APP = "github-actions"
+_LEVELS = ("none", "read", "write", "admin")
+_GRANT = "Grant it under the App's Permissions & events, then accept the change on the installation's page."
+_OPTIONAL = ("merge_queues", "statuses")
+_ON_HOSTED_RUNNERS = ("drperf-land.yml", "drperf-report.yml")
+
+
+def check_permissions(granted: Mapping[str, str]) -> Iterator[Diagnosis]:
+    lacking = [
+        s for s, (level, _) in PERMISSIONS.items() if _LEVELS.index(granted.get(s, "none")) < _LEVELS.index(level)
+    ]
+    for scope in lacking:
+        level, use = PERMISSIONS[scope]
+        yield (warning if scope in _OPTIONAL else failed)(
+            "permissions", f"`{scope}: {level}` is missing ({use})", _GRANT
+        )
+    needed = {scope: level for scope, (level, _) in PERMISSIONS.items()}
+    if spare := sorted(f"{s}: {level}" for s, level in granted.items() if needed.get(s) not in (level, "write")):
+        yield warning("permissions", f"more than is needed: {', '.join(spare)}", "Reduce them to the manifest's.")
+    elif not lacking:
+        yield ok("permissions", "all that is needed, and no more")
+
+
+def check_config(trunk: Trunk | None, slug: str | None) -> Diagnosis:
+    if trunk is None:
+        return failed("config", f"the default branch has no {CONFIG_PATH}", "Run `drperf init`, commit and push.")
+    if trunk.error:
+        return failed("config", trunk.error, f"Repair {CONFIG_PATH} on {trunk.branch}.")
+    if not trunk.config.cases:
+        return failed("config", "it has no cases, so no PR can pass", f"Add one under `cases` in {CONFIG_PATH}.")
+    if slug not in (None, trunk.config.app):
+        detail = f"the gate believes the App `{trunk.config.app}`, and this one is `{slug}`"
+        return failed("config", detail, f"Write `app: {slug}` in {CONFIG_PATH}.")
+    return ok("config", f"{CONFIG_PATH} on {trunk.branch} is valid")
+
+
+def check_webhook(app: Api, installation: setup.Installation, has_secret: bool) -> Diagnosis:
+    hook = setup.hook_of(app)
+    if not hook.url:
+        if has_secret:
+            fix = "Set the App's webhook URL to https://SERVER/webhook, or unset DRPERF_WEBHOOK_SECRET to poll."
+            return failed("webhook", "the server has a secret and waits for webhooks, but the App sends none", fix)
+        return ok("webhook", "there is none, so the server polls")
+    if not (has_secret and hook.secret):
+        fix = "Give one secret to the App's webhook, and to the server and this command as DRPERF_WEBHOOK_SECRET."
+        return failed("webhook", f"{'the App' if has_secret else 'the server'} has no webhook secret", fix)
+    if hook.content_type != "json":
+        return failed("webhook", "it is not sent as JSON", "Set the webhook's content type to application/json.")
+    if missing := sorted(set(EVENTS) - set(installation.events)):
+        fix = "Subscribe to them under the App's Permissions & events."
+        return failed("webhook", f"these events are not sent: {', '.join(missing)}", fix)
+    if (last := setup.last_delivery(app)) is None:
+        return warning("webhook", f"nothing has been sent to {hook.url} yet", "Open a PR, and run this again.")
+    if not 200 <= last.status_code < 300:
+        fix = {
+            401: "Make DRPERF_WEBHOOK_SECRET the same as the App's webhook secret.",
+            404: "End the URL with /webhook, and start the server with DRPERF_WEBHOOK_SECRET.",
+        }.get(last.status_code, "Start the server, and let GitHub reach it at that URL.")
+        return failed("webhook", f"the last delivery to {hook.url} failed: {last.status}", fix)
+    return ok("webhook", f"the last delivery to {hook.url} was accepted")
+
+
+def check_workflows(repository: Repository, mirror: Mirror, config: Config) -> Iterator[Diagnosis]:
+    wanted = {runner.workflow: "drperf-benchmark.yml" for runner in config.runners if runner.kind == "actions"}
+    if config.app == NO_SERVER_APP:
+        wanted = {name: name for name in ("drperf-compare.yml", "drperf-report.yml")}
+    if config.merge.enabled:
+        wanted[config.merge.workflow] = "drperf-land.yml"
+    if not wanted:
+        yield skipped("workflow", "none is needed: jobs run on the server's machine, and `merge` is off")
+    for name, shipped in wanted.items():
+        yield _check_workflow(repository, mirror, name, shipped)
+
+
+def _check_workflow(repository: Repository, mirror: Mirror, name: str, shipped: str) -> Diagnosis:
+    branch = repository.info.default_branch
+    init = "drperf init" if shipped in files.WITH_SERVER else "drperf init --no-server"
+    content = mirror.git.read(f"refs/heads/{branch}", f"{files.WORKFLOWS}/{name}")
+    if content is None:
+        return failed("workflow", f"{name} is not on {branch}", f"Run `{init}`, commit and push.")
+    try:
+        document = yaml.safe_load(content)
+        current = _interface(document) == _interface(yaml.safe_load(files.shipped_workflow(shipped)))
+        source = str(document.get("env", {}).get("DRPERF_SOURCE"))
+    except (yaml.YAMLError, AttributeError, KeyError, TypeError):
+        current, source = False, ""
+    if not current:
+        detail = f"{name} does not have the triggers, inputs and run name of this version's"
+        return failed("workflow", detail, f"Run `{init} --force-workflows`, commit and push.")
+    found = setup.workflow_named(repository, name)
+    if found is None or found.state != "active":
+        return failed(
+            "workflow", f"{name} is disabled", "Enable it, and Actions itself, in the repository's Actions tab."
+        )
+    if shipped in _ON_HOSTED_RUNNERS and is_local(source):
+        fix = f"Unless its runner has that path, run `{init} --force-workflows --source GIT_URL`."
+        return warning("workflow", f"{name} installs drperf from {source}", fix)
+    return ok("workflow", f"{name} is active")
+
+
+def _interface(document: Any) -> object:
+    # YAML 1.1 reads the key `on` as true.
+    triggers = document.get("on") or document[True]
+    inputs = (triggers.get("workflow_dispatch") or {}).get("inputs", {})
+    return set(triggers), set(inputs), "inputs.id" in document.get("run-name", "")
+
+
+def check_runners(repository: Repository, mirror: Mirror, config: Config) -> Iterator[Diagnosis]:
+    classes = {runner.name: runner.labels for runner in config.runners if runner.kind == "actions"}
+    if config.app == NO_SERVER_APP:
+        classes = _compare_labels(mirror, repository.info.default_branch)
+    if not classes:
+        yield skipped("runners", "no job runs on GitHub Actions")
+        return
+    try:
+        runners = setup.runners_of(repository)
+    except GitHubError as error:
+        if not error.refused:
+            raise
+        yield skipped("runners", "only an administrator may list them", "Set GITHUB_TOKEN to an administrator's token.")
+        return
+    for name, labels in classes.items():
+        wanted = {label.lower() for label in labels}
+        fitting = [runner for runner in runners if wanted <= {label.name.lower() for label in runner.labels}]
+        online = sum(runner.status == "online" for runner in fitting)
+        if online:
+            yield ok("runners", f"{name}: {online} of {len(fitting)} online")
+        elif fitting:
+            yield failed("runners", f"{name}: every runner is offline", "Start the runner's service on its machine.")
+        else:
+            fix = "Add one under Settings, Actions, Runners, unless the organization or GitHub provides it."
+            yield warning("runners", f"{name}: the repository has no runner with the labels {', '.join(labels)}", fix)
+
+
+def _compare_labels(mirror: Mirror, branch: str) -> dict[str, tuple[str, ...]]:
+    content = mirror.git.read(f"refs/heads/{branch}", f"{files.WORKFLOWS}/drperf-compare.yml")
+    try:
+        labels = yaml.safe_load(content or b"")["jobs"]["compare"]["runs-on"]
+    except (yaml.YAMLError, KeyError, TypeError):
+        return {}
+    return {"compare": tuple(map(str, labels if isinstance(labels, list) else [labels]))}

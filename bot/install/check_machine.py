@@ -1,0 +1,85 @@
+"""Checks what is set up on this machine. It changes nothing."""
+
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from sqlalchemy import text
+from sqlalchemy.exc import DBAPIError
+
+from bot.install.diagnosis import Diagnosis, failed, ok, warning
+from bot.store import Database
+from perf.case import Device
+from perf.errors import InputError
+from perf.measure.device import find_device, interpreter
+
+_PROGRAM = "#include <Python.h>\n#include <optional>\nstd::optional<int> answer() { return 42; }\n"
+_INCLUDE = "import sysconfig; print(sysconfig.get_path('include'))"
+
+
+def check_database(url: str | None, data: Path) -> Diagnosis:
+    try:
+        engine = Database(url or f"sqlite:///{data.absolute() / 'drperf.db'}").engine
+    except InputError as error:
+        return failed("database", str(error), "Correct DRPERF_DATABASE_URL, or unset it to use SQLite.")
+    query = "SELECT has_schema_privilege(current_schema(), 'CREATE')"
+    if engine.dialect.name == "sqlite":
+        file, query = Path(str(engine.url.database)).absolute(), "SELECT count(*) >= 0 FROM sqlite_master"
+        nearest = next(folder for folder in file.parents if folder.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)) or (file.exists() and not os.access(file, os.W_OK)):
+            return failed("database", f"{file} cannot be written", "Give --data a folder that this user owns.")
+        if not file.exists():
+            return ok("database", f"{file} will be made when the server starts")
+    try:
+        with engine.connect() as connection:
+            may_create = connection.scalar(text(query))
+    except DBAPIError as error:
+        fix = "Start the database or restore its file, and check DRPERF_DATABASE_URL."
+        return failed("database", f"{engine.url}: {str(error.orig).splitlines()[0]}", fix)
+    finally:
+        engine.dispose()
+    if not may_create:
+        return failed("database", f"{engine.url}: the user may not create tables", "Make it the database's owner.")
+    return ok("database", f"{engine.url} answers")
+
+
+def check_compiler(python: str | None) -> Diagnosis:
+    """Inductor compiles C++17 against the measured Python's headers."""
+    compiler = os.environ.get("CXX") or ("clang++" if sys.platform == "darwin" else "g++")
+    try:
+        include = _run([interpreter(python), "-c", _INCLUDE]).strip()
+        with tempfile.TemporaryDirectory() as scratch:
+            flags = ["-std=c++17", "-x", "c++", "-c", f"-I{include}", "-o", f"{scratch}/probe.o", "-"]
+            _run([*shlex.split(compiler), *flags], _PROGRAM)
+    except InputError as error:
+        return failed("compiler", str(error), "Correct `python` in the config, or --python.")
+    except (OSError, ValueError, subprocess.TimeoutExpired):
+        return failed(
+            "compiler", f"{compiler} cannot be run", "Install g++ (apt install g++), or name a compiler in CXX."
+        )
+    except subprocess.CalledProcessError as error:
+        if "Python.h" in error.stderr:
+            return failed("compiler", "Python's headers are missing", "Install them (apt install python3-dev).")
+        return failed("compiler", f"{compiler} fails: {error.stderr.strip()[:300]}", "Name a C++17 compiler in CXX.")
+    return ok("compiler", f"{compiler} compiles C++17 with Python's headers")
+
+
+def check_device(wanted: Device | None, python: str | None) -> Diagnosis:
+    try:
+        device = find_device(wanted, python)
+    except InputError as error:
+        fix = "Install torch for this machine's device, or measure elsewhere with a runner class of `kind: actions`."
+        return failed("device", str(error), fix)
+    if device == "cpu" and wanted is None:
+        fix = (
+            "For a GPU, install NVIDIA's driver and a CUDA build of torch. Otherwise write `device: cpu` on the class."
+        )
+        return warning("device", "torch sees no GPU, so the CPU is measured", fix)
+    return ok("device", f"torch runs on {device}")
+
+
+def _run(command: list[str], stdin: str = "") -> str:
+    return subprocess.run(command, input=stdin, capture_output=True, errors="replace", timeout=120, check=True).stdout

@@ -1,0 +1,40 @@
+"""What `drperf doctor` finds."""
+
+from typing import Literal
+
+from perf.value import Value
+
+Topic = Literal[
+    "credentials", "permissions", "config", "webhook", "workflow", "runners", "database", "compiler", "device"
+]
+
+
+class Diagnosis(Value):
+    """A `warning` may be no fault, and `skipped` was not looked at. Only `failed` sets the exit status."""
+
+    topic: Topic
+    status: Literal["ok", "warning", "failed", "skipped"]
+    detail: str
+    fix: str | None = None
+
+
+class Checkup(Value):
+    format: Literal[1] = 1
+    ok: bool
+    checks: tuple[Diagnosis, ...]
+
+
+def ok(topic: Topic, detail: str) -> Diagnosis:
+    return Diagnosis(topic=topic, status="ok", detail=detail)
+
+
+def warning(topic: Topic, detail: str, fix: str) -> Diagnosis:
+    return Diagnosis(topic=topic, status="warning", detail=detail, fix=fix)
+
+
+def failed(topic: Topic, detail: str, fix: str) -> Diagnosis:
+    return Diagnosis(topic=topic, status="failed", detail=detail, fix=fix)
+
+
+def skipped(topic: Topic, detail: str, fix: str | None = None) -> Diagnosis:
+    return Diagnosis(topic=topic, status="skipped", detail=detail, fix=fix)

@@ -1,0 +1,33 @@
+"""The files that `drperf init` writes."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from bot.report.templates import render
+
+WORKFLOWS = ".github/workflows"
+MANIFEST_PATH = ".github/drperf-app.json"
+EXAMPLE_PATH = "benchmarks/drperf_example.py"
+WITH_SERVER = ("drperf-benchmark.yml", "drperf-land.yml")
+WITH_NO_SERVER = ("drperf-compare.yml", "drperf-report.yml", "drperf-land.yml")
+_PACKAGE = Path(__file__).resolve().parents[1]
+
+
+def shipped_workflow(name: str) -> str:
+    folder = _PACKAGE / "workflows" if (_PACKAGE / "workflows").is_dir() else _PACKAGE.parent / "workflows"
+    return (folder / name).read_text(encoding="utf-8")
+
+
+def workflow(name: str, source: str, labels: Sequence[str]) -> str:
+    text = shipped_workflow(name).replace('["@LABELS@"]', json.dumps(list(labels or ["self-hosted"])))
+    return text.replace('"@SOURCE@"', json.dumps(source))
+
+
+def config(app: str, server: bool, labels: Sequence[str]) -> str:
+    """With `labels`, the server's jobs go to GitHub Actions."""
+    return render("init/drperf.yml", app=app, server=server, labels=json.dumps(list(labels)) if labels else None) + "\n"
+
+
+def example() -> str:
+    return render("init/example.py.txt") + "\n"

@@ -1,0 +1,158 @@
+"""Lands a gated stack with `ghstack land`, which itself takes whatever the branches hold when it fetches."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from bot.commands.merge import merge_obstacles
+from bot.gate import gate_stack
+from bot.ghstack_marks import folder_of, pull_in_trailer
+from bot.github.api import Credential
+from bot.github.repository import Repository
+from bot.mirror import Mirror
+from bot.stack import Position, Survey
+from bot.trunk import Trunk, read_trunk
+from perf.config import CONFIG_PATH
+from perf.errors import InputError
+
+_TRIES = 3
+# git runs this before each of ghstack's pushes. `gated` has a line of SHA and ref for each `head` and `orig`.
+_GUARD = """\
+#!/bin/sh
+hooks=$(dirname "$0")
+refuse() { echo "drperf: $1 after it was gated" >&2; exit 1; }
+while read -r _ new ref old; do
+  if [ "$ref" = "refs/heads/$DRPERF_TRUNK" ]; then
+    present=$(git ls-remote origin $(cut -f2 "$hooks/gated")) || exit 1
+    while read -r sha gated; do
+      [ "$(git rev-parse "refs/remotes/origin/${gated#refs/heads/}")" = "$sha" ] || refuse "$gated moved"
+      echo "$present" | grep -qxF "$sha\t$gated" || refuse "$gated moved"
+    done < "$hooks/gated"
+    picked=$(git rev-list --count "refs/remotes/origin/$DRPERF_TRUNK..$new")
+    [ "$picked" = "$DRPERF_COMMITS" ] || refuse "a PR of the stack was closed or reopened"
+  elif cut -f2 "$hooks/gated" | grep -qxF "$ref"; then
+    # What was pushed since is not deleted with the branch.
+    grep -qxF "$old\t$ref" "$hooks/gated" || refuse "$ref moved"
+  fi
+done
+"""
+
+
+@dataclass(frozen=True)
+class Landing:
+    """`status` is the exit status. `retry` says that trunk moved meanwhile."""
+
+    status: int
+    message: str
+    retry: bool = False
+
+
+def land(repository: Repository, token: str, number: int, commits: Sequence[str]) -> Landing:
+    """`token` pushes. `commits` are the `orig` commits that may land, bottom first; none means the present ones."""
+    pinned = list(commits)
+    for _ in range(_TRIES):
+        with tempfile.TemporaryDirectory(prefix="drperf-land-") as scratch:
+            landing = _try(repository, token, number, pinned, Path(scratch))
+        if not landing.retry:
+            break
+    return landing
+
+
+def _try(repository: Repository, token: str, number: int, pinned: list[str], scratch: Path) -> Landing:
+    info = repository.info
+    mirror = Mirror(scratch / "work" / ".git", info.clone_url, Credential(token))
+    trunk = _landable_trunk(repository, mirror)
+    survey = Survey(repository, mirror, trunk.branch)
+    if (pull := survey.pull(number)) is None:
+        raise InputError(f"{info.full_name} has no PR #{number}.")
+    if not pull.open:
+        if _has_landed(mirror, number, trunk.commit):
+            return Landing(0, f"#{number} has landed already.")
+        return Landing(3, f"#{number} is closed, so nothing was landed.")
+    stack = survey.up_to(pull)
+    if not all(position.is_ghstack for position in stack):
+        raise InputError(f"#{number} is not a ghstack PR. Land it with the merge button, which the check guards.")
+    present = [position.orig or "" for position in stack]
+    pinned[:] = pinned or present
+    if present != pinned:
+        return Landing(3, f"The stack under #{number} has changed since it was gated, so nothing was landed.")
+    if refusal := _refusal(repository, trunk, stack):
+        return refusal
+    output = _ghstack_land(mirror, info.html_url, token, trunk, stack)
+    mirror.fetch([f"refs/heads/{trunk.branch}"])
+    tip = mirror.branch(trunk.branch)
+    if _has_landed(mirror, number, f"{trunk.commit}..{tip}"):
+        names = ", ".join(f"#{position.number}" for position in stack)
+        trouble = f"\nghstack then failed, so close any that are still open:\n{output}" if output else ""
+        return Landing(0, f"Landed {names} on {trunk.branch}.{trouble}")
+    return Landing(3, f"{output}\nghstack failed, so nothing was landed.", retry=tip != trunk.commit)
+
+
+def _landable_trunk(repository: Repository, mirror: Mirror) -> Trunk:
+    default = repository.info.default_branch
+    trunk = read_trunk(mirror, default)
+    if trunk is None or not trunk.config.merge.enabled:
+        raise InputError(f"Landing is off. Set `merge: {{enabled: true}}` in {CONFIG_PATH} on {default}.")
+    if trunk.branch != default:
+        raise InputError(f"`ghstack land` lands only on the default branch, {default}, and trunk is {trunk.branch}.")
+    return trunk
+
+
+def _refusal(repository: Repository, trunk: Trunk, stack: Sequence[Position]) -> Landing | None:
+    """Anyone with write access can start the workflow, so it asks all that `merge` asks."""
+    gate = gate_stack(repository, trunk.config.app, trunk.policy, stack)
+    if obstacle := gate.in_the_way:
+        return Landing(gate.exit_status, f"#{obstacle.pr} is in the way: {obstacle.reason}. Nothing was landed.")
+    for position in stack:
+        for text in merge_obstacles(repository, trunk.config.merge, position.pull):
+            return Landing(1, f"#{position.number} is in the way: {text}. Nothing was landed.")
+    return None
+
+
+def _has_landed(mirror: Mirror, number: int, span: str) -> bool:
+    messages = mirror.git.run("log", "-z", "-20", "--format=%B", f"--grep=/pull/{number}$", span, "--")
+    return any(pull_in_trailer(message) == number for message in messages.split("\0"))
+
+
+def _ghstack_land(mirror: Mirror, url: str, token: str, trunk: Trunk, stack: Sequence[Position]) -> str:
+    """Makes the mirror a working copy that fetches only this stack. Gives ghstack's output if it failed."""
+    git, work, host = mirror.git, mirror.path.parent, urlsplit(url).netloc
+    folders = {str(folder_of(position.pull.head.ref)): position for position in stack}
+    hooks = work.parent / "hooks"
+    hooks.mkdir()
+    (hooks / "pre-push").write_text(_GUARD)
+    (hooks / "pre-push").chmod(0o700)
+    tips = (f"{p.pull.head.sha}\trefs/heads/{f}head\n{p.orig}\trefs/heads/{f}orig\n" for f, p in folders.items())
+    (hooks / "gated").write_text("".join(tips))
+    for branches in (trunk.branch, *(f"{folder}*" for folder in folders)):
+        git.run("config", "--add", "remote.origin.fetch", f"+refs/heads/{branches}:refs/remotes/origin/{branches}")
+    email = f"drperf@users.noreply.{urlsplit(url).hostname}"
+    for key, value in {
+        "core.bare": "false",
+        "core.hooksPath": hooks,
+        "user.name": "Dr. Perf",
+        "user.email": email,
+    }.items():
+        git.run("config", key, str(value))
+    git.run("checkout", "--quiet", "--force", "--detach", trunk.commit, env={"GIT_WORK_TREE": str(work)})
+    # ghstack reads the nearest of these above the working copy. The folder is private to this user.
+    (work.parent / ".ghstackrc").write_text(
+        f"[ghstack]\ngithub_url = {host}\ngithub_oauth = {token}\ngithub_username = drperf\n"
+    )
+    environment = {**os.environ, **git.env, "DRPERF_TRUNK": trunk.branch, "DRPERF_COMMITS": str(len(stack))}
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", "ghstack", "land", f"{url}/pull/{stack[-1].number}"],
+        cwd=work,
+        env={name: value for name, value in environment.items() if name not in ("GIT_DIR", "OAUTH_TOKEN")}
+        | {"GIT_TERMINAL_PROMPT": "0"},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        check=False,
+    )
+    return done.stdout.decode(errors="replace").replace(token, "***").strip() if done.returncode else ""

@@ -1,0 +1,52 @@
+"""Reads a shard's artifact. PR code had a hand in it, so nothing is unpacked to disk and everything is capped."""
+
+import io
+import re
+import zipfile
+import zlib
+
+from bot.runners.interface import RunnerError
+from bot.runners.results import MAX_FILE_BYTES, check_round, parse_result
+from perf.evidence import Round
+from perf.job import Ending, Job
+
+MAX_PACKED_BYTES = 32 * 2**20
+MAX_UNPACKED_BYTES = 128 * 2**20
+MAX_FILES = 20_000
+_ROUND = re.compile(r"round-\d+\.json")
+
+
+def require_small(size: int) -> None:
+    if size > MAX_PACKED_BYTES:
+        raise RunnerError(f"its artifact is larger than {MAX_PACKED_BYTES >> 20} MB")
+
+
+def read_artifact(content: bytes, job: Job) -> tuple[list[Round], Ending | None]:
+    """Its rounds, and its ending unless the job died. One bad file discredits them all."""
+    require_small(len(content))
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            entries = archive.infolist()
+            if len(entries) > MAX_FILES:
+                raise RunnerError(f"its artifact holds more than {MAX_FILES:,} files")
+            # zipfile stops at the size that an entry states, so a false one gains nothing.
+            if sum(entry.file_size for entry in entries) > MAX_UNPACKED_BYTES:
+                raise RunnerError(f"its artifact unpacks to more than {MAX_UNPACKED_BYTES >> 20} MB")
+            names = sorted({entry.filename for entry in entries})
+            rounds = [parse_result(_read(archive, name), Round, name) for name in names if _ROUND.fullmatch(name)]
+            ending = (
+                parse_result(_read(archive, "ending.json"), Ending, "ending.json") if "ending.json" in names else None
+            )
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError):
+        raise RunnerError("its artifact is not a sound zip file") from None
+    for taken in rounds:
+        check_round(taken, job)
+    return rounds, ending
+
+
+def _read(archive: zipfile.ZipFile, name: str) -> bytes:
+    # The other methods unpack a whole block at once, however large.
+    if archive.getinfo(name).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise zipfile.BadZipFile
+    with archive.open(name) as file:
+        return file.read(MAX_FILE_BYTES + 1)

@@ -1,0 +1,32 @@
+"""Lays a stack out for `drperf compare --stack`, which then needs no token."""
+
+import yaml
+
+from bot.mirror import Mirror
+from bot.serverless.question import Question
+
+BOTTOM, TOP, POLICY = "drperf/bottom", "drperf/top", "drperf.yml"
+_IDENTITY = {f"GIT_{role}_{field}": "drperf" for role in ("AUTHOR", "COMMITTER") for field in ("NAME", "EMAIL")}
+
+
+def lay_out(question: Question, mirror: Mirror) -> None:
+    """The mirror is the `.git` of a folder. It gets a line of commits, one for each tree, and the policy beside it."""
+    comparison = question.comparison(question.runner.name, "cpu")
+    titles = {tree.tree: tree.title for tree in comparison.trees}
+    trees = [comparison.pairs[0].merge_base]
+    for pair in comparison.pairs:
+        for tree in (pair.base, pair.head):
+            if tree != trees[-1]:
+                trees.append(tree)
+    mirror.fetch_files(trees)
+    git, commits = mirror.git, list[str]()
+    for tree in trees:
+        parent = ("-p", commits[-1]) if commits else ()
+        commits.append(
+            git.run("commit-tree", "--no-gpg-sign", *parent, "-m", titles[tree] or "base", tree, env=_IDENTITY)
+        )
+    git.run("update-ref", f"refs/tags/{BOTTOM}", commits[0])
+    git.run("update-ref", f"refs/tags/{TOP}", commits[-1])
+    git.run("config", "core.bare", "false")
+    policy = question.policy.model_dump(mode="json", exclude_unset=True)
+    (mirror.path.parent / POLICY).write_text(yaml.safe_dump(policy, sort_keys=False), encoding="utf-8")

@@ -1,0 +1,84 @@
+"""What is asked of a PR, worked out from GitHub and trunk alone. Both workflows start from it."""
+
+import datetime
+from dataclasses import dataclass, replace
+
+from bot.config import Auto, Config, RunnerClass
+from bot.github.repository import Repository
+from bot.mirror import Mirror
+from bot.reconcile.members import touches_measured_code
+from bot.reconcile.plan import Member, Stack
+from bot.stack import Position, Survey
+from bot.trunk import Trunk, config_at, read_trunk
+from perf.case import Device
+from perf.comparison import Comparison
+from perf.config import CONFIG_PATH
+from perf.errors import InputError
+
+
+@dataclass(frozen=True)
+class Question:
+    """`stack` ends with the PR itself."""
+
+    trunk: Trunk
+    stack: Stack
+
+    @property
+    def top(self) -> Member:
+        return self.stack.members[-1]
+
+    @property
+    def needs_rounds(self) -> bool:
+        return not self.top.position.problem and not all(member.filtered for member in self.stack.comparable)
+
+    @property
+    def policy(self) -> Config:
+        """Trunk's, or while that has no cases, the one that the stack brings."""
+        configs = (self.trunk.config, *(member.new_config for member in self.stack.comparable))
+        return next((config for config in configs if config and config.cases), self.trunk.config)
+
+    @property
+    def runner(self) -> RunnerClass:
+        return next(runner for runner in self.trunk.config.runners if runner.required)
+
+    def comparison(self, runner: str, device: Device) -> Comparison:
+        """`compare --config` does not run the cases that a PR adds, so they are not asked for."""
+        whole = self.stack.comparison(self.stack.comparable, self.trunk.config, runner, device)
+        pairs = tuple(pair.model_copy(update={"added": ()}) for pair in whole.pairs)
+        quarantine = self.trunk.config.quarantine_on(datetime.date.today())
+        return whole.model_copy(update={"pairs": pairs, "quarantine": quarantine})
+
+
+def read_question(repository: Repository, mirror: Mirror, number: int, started_by: str | None = None) -> Question:
+    """A fork's commit counts as approved unless `started_by` is given and has no write access."""
+    info = repository.info
+    trunk = read_trunk(mirror, info.default_branch)
+    if trunk is None:
+        raise InputError(f"{info.full_name} has no {CONFIG_PATH} on {info.default_branch}. Run `drperf init`.")
+    # When to run is the workflow's to say.
+    trunk = replace(
+        trunk, config=trunk.config.model_copy(update={"auto": Auto(paths=trunk.config.auto.paths, drafts=True)})
+    )
+    survey = Survey(repository, mirror, trunk.branch)
+    pull = survey.pull(number)
+    if pull is None or not pull.open:
+        raise InputError(f"#{number} is closed." if pull else f"{info.full_name} has no PR #{number}.")
+    approved = not pull.from_fork or started_by is None or (started_by != "" and repository.may_write(started_by))
+    members = (_member(mirror, trunk.config, position, approved) for position in survey.up_to(pull))
+    return Question(trunk, Stack(tuple(members)))
+
+
+def _member(mirror: Mirror, config: Config, position: Position, approved: bool) -> Member:
+    base = position.base
+    paths = mirror.changed_paths(base.tree, position.head.tree) if base else []
+    old = new = None
+    if base and CONFIG_PATH in paths:
+        old, new = config_at(mirror, base.tree), config_at(mirror, position.head.tree)
+    return Member(
+        position=position,
+        trusted=approved or not position.pull.from_fork,
+        touches=touches_measured_code(config, paths),
+        old_config=old if isinstance(old, Config) else None,
+        new_config=new if isinstance(new, Config) else None,
+        config_error=str(new) if isinstance(new, InputError) else None,
+    )

@@ -1,0 +1,116 @@
+"""Posts a saved comparison. PR code had a hand in the file, so only its raw rounds are taken from it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from bot.gate import gate_stack
+from bot.github.repository import Repository
+from bot.publish import check_id, publish_check, publish_comment
+from bot.reconcile.reports import reports_of
+from bot.report.check import render_check
+from bot.report.markdown import render_comment
+from bot.report.pull import PullReport, Ran, Section
+from bot.runners.interface import RunnerError
+from bot.runners.results import check_round
+from bot.serverless.question import Question
+from perf.case import Device
+from perf.comparison import Comparison, Pair
+from perf.errors import InputError
+from perf.evidence import Round
+from perf.findings import Outcome
+from perf.job import Job
+from perf.judge import judge
+from perf.results import Results
+
+MAX_RESULTS_BYTES = 256 * 2**20
+_DEVICES: dict[str, Device] = {"local-cpu": "cpu", "local-cuda": "cuda"}
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`ended` is the reason that is shown for whatever the rounds do not settle. None leaves it pending."""
+
+    comparison: Comparison
+    rounds: tuple[Round, ...]
+    ended: str | None
+
+
+def post(repository: Repository, question: Question, file: Path, app: str, run_url: str | None) -> Outcome:
+    position = question.top.position
+    evidence = read_evidence(question, file)
+    if question.needs_rounds and not evidence.rounds:
+        # A run that was skipped or broke says nothing against an earlier verdict on the same trees and policy.
+        standing = gate_stack(repository, app, question.trunk.policy, [position]).pulls[0].state
+        if standing in ("pass", "blocked"):
+            return standing
+    report = _report(repository, question, evidence, run_url)
+    url = run_url or f"{repository.info.html_url}/pull/{report.number}"
+    commit, output = position.pull.head.sha, render_check(report)
+    publish_check(repository, app, commit, check_id(report.number), report.outcome, output, url)
+    silent = question.top.filtered and report.outcome == "pass"
+    publish_comment(repository, app, report.number, render_comment(report), create=not silent)
+    return report.outcome
+
+
+def read_evidence(question: Question, file: Path) -> Evidence:
+    def nothing(why: str | None) -> Evidence:
+        return Evidence(question.comparison(question.runner.name, question.runner.device or "cpu"), (), why)
+
+    if not question.top.trusted:
+        return nothing(None)
+    if file.is_symlink() or not file.is_file():
+        return nothing("the run left no results; see its log")
+    if file.stat().st_size > MAX_RESULTS_BYTES:
+        return nothing(f"the results are larger than {MAX_RESULTS_BYTES >> 20} MB")
+    try:
+        results = Results.read(file)
+    except InputError:
+        return nothing("the results are malformed")
+    runner = results.comparison.runner
+    if runner not in _DEVICES or question.runner.device not in (None, _DEVICES[runner]):
+        return nothing("the results are from another device than the config names")
+    comparison = question.comparison(runner, _DEVICES[runner])
+    trees = {tree.tree for tree in comparison.trees}
+    if not trees <= {tree.tree for tree in results.trees}:
+        return nothing("the results are stale: they are of other trees than this PR has now")
+    rounds = tuple(
+        taken.model_copy(update={"samples": tuple(sample for sample in taken.samples if sample.tree in trees)})
+        for taken in results.rounds
+        if taken.case in comparison.every_case
+    )
+    try:
+        for taken in rounds:
+            check_round(taken, Job(comparison=comparison))
+    except RunnerError as error:
+        return nothing(f"the results are stale or malformed: {error}")
+    if {case.key for case in comparison.cases} - {case.key for case in results.comparison.cases}:
+        return Evidence(comparison, rounds, "the results are stale: trunk's cases have changed since")
+    return Evidence(comparison, rounds, "the run ended before it was settled")
+
+
+def _report(repository: Repository, question: Question, evidence: Evidence, run_url: str | None) -> PullReport:
+    comparison = evidence.comparison
+    sections: dict[int, list[Section]] = {}
+    if comparison.pairs:
+        judgement = judge(comparison, evidence.rounds, evidence.ended)
+        for index, pair in enumerate(comparison.pairs):
+            trees = (pair.base, pair.head, pair.merge_base)
+            section = Section(
+                comparison=comparison,
+                pair=pair,
+                findings=judgement.of_pair(index),
+                cells=tuple(cell for cell in judgement.cells if cell.tree in trees),
+                gaps=tuple(gap for gap in judgement.gaps if gap.tree in trees),
+                ran=_ran(evidence, pair, run_url),
+            )
+            sections[pair.pr or 0] = [section]
+    # With no name to address, the comment offers no commands.
+    return reports_of(question.stack, question.trunk, sections, {}, repository.info, "")[question.top.number]
+
+
+def _ran(evidence: Evidence, pair: Pair, url: str | None) -> Ran | None:
+    own = [taken for taken in evidence.rounds if {pair.base, pair.head} <= {sample.tree for sample in taken.samples}]
+    if not own:
+        return None
+    seconds = sum(taken.seconds for taken in own)
+    return Ran(runner=own[-1].runner, environment=own[-1].environment, rounds=len(own), seconds=seconds, url=url)

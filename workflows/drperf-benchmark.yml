@@ -1,0 +1,85 @@
+# Dr. Perf's server dispatches this. It runs PR code, so give it no secret, no write permission and no cache.
+name: Dr. Perf benchmark
+run-name: Dr. Perf benchmark ${{ inputs.id }}
+
+on:
+  workflow_dispatch:
+    inputs:
+      id:
+        description: Names this run, so that the server finds it
+        required: true
+      labels:
+        description: The runner class's labels, as a JSON list
+        required: true
+      commits:
+        description: The commits to fetch, separated by spaces
+        required: true
+      shards:
+        description: The shards' names, as a JSON list
+        required: true
+      jobs:
+        description: Each shard's packed job, as a JSON object
+        required: true
+      minutes:
+        description: How long a shard may take
+        required: true
+
+permissions: {}
+
+env:
+  DRPERF_SOURCE: "@SOURCE@"
+
+jobs:
+  measure:
+    # The server finds a shard's job and artifact by these names.
+    name: ${{ matrix.shard }}
+    runs-on: ${{ fromJSON(inputs.labels) }}
+    timeout-minutes: ${{ fromJSON(inputs.minutes) }}
+    permissions:
+      contents: read # to fetch the commits
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: ${{ fromJSON(inputs.shards) }}
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - name: Install drperf, unless the runner has it
+        run: |
+          if ! command -v drperf; then
+            python3 -m venv --clear "$RUNNER_TEMP/drperf"
+            "$RUNNER_TEMP/drperf/bin/pip" install --quiet --no-cache-dir "$DRPERF_SOURCE"
+          fi
+
+      # The token reaches git through this step's environment alone, and is never written to disk.
+      - name: Fetch the trees
+        env:
+          COMMITS: ${{ inputs.commits }}
+          TOKEN: ${{ github.token }}
+        run: |
+          rm -rf "$RUNNER_TEMP/trees.git" "$RUNNER_TEMP/rounds"
+          git init --quiet --bare "$RUNNER_TEMP/trees.git"
+          basic=$(printf 'x-access-token:%s' "$TOKEN" | base64 | tr -d '\n')
+          export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=http.extraHeader GIT_CONFIG_VALUE_0="Authorization: Basic $basic"
+          read -ra commits <<< "$COMMITS"
+          git -C "$RUNNER_TEMP/trees.git" fetch --quiet --no-tags --depth=1 -- \
+            "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "${commits[@]}"
+
+      - name: Measure
+        env:
+          JOB: ${{ fromJSON(inputs.jobs)[matrix.shard] }}
+        run: |
+          cd "$RUNNER_TEMP"
+          printf '%s' "$JOB" > job
+          unset JOB
+          exec "$(command -v drperf || echo drperf/bin/drperf)" measure job --repository trees.git --out rounds
+
+      - name: Upload the rounds, even those of a failed job
+        if: always()
+        uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
+        with:
+          name: ${{ matrix.shard }}
+          path: ${{ runner.temp }}/rounds
+          overwrite: true
+          retention-days: 7
