@@ -1,0 +1,47 @@
+import io
+import zipfile
+
+import pytest
+
+from bot.runners.actions_artifact import read_artifact
+from bot.runners.interface import RunnerError
+from perf.evidence import Round
+from perf.job import Ending
+from tests.bot.runners.test_actions_shards import case, ticket
+
+JOB = ticket((case("a"),), 1, rounds_each=1).job
+(ROUND,) = JOB.rounds
+
+
+def zipped(files, method=zipfile.ZIP_DEFLATED):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", method) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+SOUND = {"round-00001.json": ROUND.model_dump_json(), "ending.json": Ending(settled=True).model_dump_json()}
+
+
+def test_only_rounds_and_the_ending_are_read():
+    files = SOUND | {"../round-00002.json": "{", "notes.txt": "{"}
+    assert read_artifact(zipped(files), JOB) == ([ROUND], Ending(settled=True))
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        (zipped(SOUND)[:-30], "not a sound zip"),
+        (zipped(SOUND, zipfile.ZIP_BZIP2), "not a sound zip"),
+        (zipped(SOUND, zipfile.ZIP_STORED).replace(b"h100", b"h200"), "not a sound zip"),
+        (zipped(SOUND | {"round-00002.json": "{"}), "round-00002.json is malformed"),
+        (zipped(SOUND | {"ending.json": "[]"}), "ending.json is malformed"),
+        (zipped({"round-1.json": ROUND.model_dump_json().replace("h100", "a100")}), "another runner class"),
+        (zipped({"round-1.json": Round(id="1", case="x", runner="h100", samples=()).model_dump_json()}), "not have"),
+    ],
+    ids=["cut off", "bzip2", "altered", "bad round", "bad ending", "another class", "another case"],
+)
+def test_one_bad_file_discredits_the_artifact(content, reason):
+    with pytest.raises(RunnerError, match=reason):
+        read_artifact(content, JOB)

@@ -1,0 +1,231 @@
+"""The server with GitHub Actions as its runner."""
+
+import json
+
+import pytest
+
+from bot.runners import actions_artifact
+from bot.runners.kinds import RUNNERS
+from tests.e2e.deployment import (
+    LAX,
+    TINY,
+    cases_in,
+    finish_run,
+    finish_shard,
+    measured,
+    needs_act,
+    shards_of,
+    workflows,
+)
+from tests.e2e.world import Project, config, harmless, slow_down
+
+H100 = {"name": "h100", "kind": "actions", "labels": ["self-hosted", "h100"], "shards": 2, "queue_timeout": "5m"}
+
+
+@pytest.fixture
+def on_actions(bot):
+    bot.restart(runners=RUNNERS)
+
+    def project(files=(), runners=(H100,), **keys):
+        return Project(bot, config(runners=list(runners), **keys) | workflows("drperf-benchmark.yml") | dict(files))
+
+    return project
+
+
+@pytest.fixture
+def under_way(on_actions, bot):
+    """A harmless PR, and the run that measures it."""
+    project = on_actions(budget="1m", timeout="1s")
+    pull = project.open_pull(harmless())
+    bot.run_for(30)
+    (run,) = project.repo.runs
+    return pull, run
+
+
+def test_a_finished_shard_shows_while_the_other_still_runs(on_actions, bot, fleet):
+    project = on_actions()
+    pull = project.open_pull(slow_down("encoder", by=0.5))
+    bot.run_for(30)
+    (run,) = project.repo.runs
+    assert cases_in(run) == [["encoder"], ["decoder"]]
+    assert run.inputs["id"] in run.display_title
+
+    finish_shard(fleet, run, "shard-1")
+    bot.run_for(40)
+    assert "New Failure" in pull.comment and "Pending" in pull.comment
+
+    finish_shard(fleet, run, "shard-2")
+    bot.settle()
+    assert pull.check == "failure" and "Pending" not in pull.comment
+    assert f"/actions/runs/{run.id}" in pull.comment
+    assert (project.repo.runs, run.conclusion) == ([run], None)
+
+
+@pytest.mark.parametrize("took_effect", [True, False])
+def test_a_lost_reply_to_a_dispatch_gives_one_run(on_actions, bot, github, fleet, took_effect):
+    project = on_actions()
+    fault = github.faults.fail("POST", "/dispatches", after=took_effect)
+    pull = project.open_pull(harmless())
+    bot.run_for(150)
+    (run,) = project.repo.runs
+
+    finish_run(fleet, run)
+    bot.settle()
+    assert (fault.struck, pull.check, project.repo.runs) == (1, "success", [run])
+
+
+def test_a_server_that_died_just_after_dispatching_adopts_the_run(on_actions, bot, fleet):
+    class Dying(RUNNERS["actions"]):
+        def start(self, ticket, again):
+            handle = super().start(ticket, again)
+            if not again:
+                raise OSError("killed")
+            return handle
+
+    project = on_actions()
+    bot.restart(runners={"actions": Dying})
+    pull = project.open_pull(harmless())
+    bot.run_for(200)
+    (run,) = project.repo.runs
+    finish_run(fleet, run)
+    bot.settle()
+    assert pull.check == "success"
+
+
+def spoil(kind, run, files):
+    first = next(iter(files))
+    content = {
+        "no zip": b"PK\x03\x04 and then nothing",
+        "oversized": b"0" * (actions_artifact.MAX_PACKED_BYTES + 1),
+        "a bomb": files | {"padding": b"0" * (actions_artifact.MAX_UNPACKED_BYTES + 1)},
+        "unfinished": {first: files[first]},
+    }.get(kind, files)
+    if kind not in ("missing", "dead runner"):
+        run.upload("shard-2", content, expired=kind == "expired")
+    run.add_job("shard-2", "failure" if kind in ("dead runner", "unfinished") else "success")
+
+
+@pytest.mark.parametrize(
+    ("kind", "reason"),
+    [
+        ("dead runner", "ended with `failure` and left no artifact"),
+        ("unfinished", "ended with `failure` before the measuring did"),
+        ("missing", "left no artifact"),
+        ("expired", "has expired"),
+        ("oversized", "is larger than"),
+        ("a bomb", "unpacks to more than"),
+        ("no zip", "not a sound zip"),
+    ],
+)
+def test_only_the_failed_shard_is_retried(under_way, bot, fleet, monkeypatch, caplog, kind, reason):
+    monkeypatch.setattr(actions_artifact, "MAX_PACKED_BYTES", 2**16)
+    monkeypatch.setattr(actions_artifact, "MAX_UNPACKED_BYTES", 2**20)
+    caplog.set_level("INFO", "bot.reconcile.jobs")
+    pull, run = under_way
+    finish_shard(fleet, run, "shard-1")
+    spoil(kind, run, measured(fleet, run, "shard-2"))
+    run.finish()
+    bot.run_for(130 if kind == "missing" else 30)
+
+    _, retry = pull.repo.runs
+    assert any(reason in getattr(record, "reason", "") for record in caplog.records)
+    assert (pull.check, cases_in(retry)) == ("pending", [["decoder"]])
+    assert len(shards_of(retry)["shard-1"].rounds) == (kind == "unfinished")
+    finish_run(fleet, retry)
+    bot.settle()
+    assert pull.check == "success"
+
+
+def test_a_commands_retry_repeats_only_the_failed_shard_too(under_way, bot, fleet):
+    pull, run = under_way
+    finish_run(fleet, run)
+    bot.settle()
+    pull.say("@bot benchmark")
+    bot.run_for(10)
+    asked = pull.repo.runs[-1]
+    finish_shard(fleet, asked, "shard-1")
+    asked.finish("failure")
+    bot.run_for(30)
+
+    assert len(cases_in(asked)) == 2
+    assert cases_in(pull.repo.runs[2]) == cases_in(asked)[1:]
+
+
+def test_a_download_that_fails_once_costs_no_retry(under_way, bot, github, fleet):
+    pull, run = under_way
+    fault = github.faults.fail("GET", r"/artifacts/\d+/zip")
+    finish_run(fleet, run)
+    bot.settle()
+    assert (fault.struck, pull.check, pull.repo.runs) == (1, "success", [run])
+
+
+def test_a_runner_that_hangs_is_cancelled_by_force(under_way, bot, fleet, clock):
+    pull, run = under_way
+    finish_shard(fleet, run, "shard-1")
+    run.add_job("shard-2")
+    run.ignores_cancel = True
+    bot.run_for(20)
+    clock.sleep(600)
+    bot.run_for(0)
+    assert run.conclusion is None
+
+    clock.sleep(int(run.inputs["minutes"]) * 60)
+    bot.run_for(30)
+    assert (run.conclusion, cases_in(pull.repo.runs[1])) == ("cancelled", [["decoder"]])
+
+
+def test_runs_that_stay_queued_end_in_no_result(under_way, bot):
+    pull, _ = under_way
+    bot.settle()
+    assert [run.conclusion for run in pull.repo.runs] == ["cancelled"] * 3
+    assert (pull.check, pull.record.outcome) == ("failure", "no_result")
+    assert "no runner with the labels self-hosted, h100" in pull.comment
+
+
+def test_a_push_cancels_the_run_that_it_made_stale(under_way, bot):
+    pull, _ = under_way
+    pull.push(harmless())
+    bot.run_for(30)
+    assert [run.conclusion for run in pull.repo.runs] == ["cancelled", None]
+
+
+def test_a_missing_workflow_is_named_on_the_pr(on_actions, bot):
+    pull = on_actions(runners=[H100 | {"workflow": "absent.yml"}]).open_pull(harmless())
+    bot.settle()
+    assert pull.record.outcome == "no_result"
+    assert "absent.yml" in pull.comment and "drperf doctor" in pull.comment
+
+
+def test_each_class_has_its_own_run_and_its_own_verdict(on_actions, bot, fleet):
+    project = on_actions(runners=[H100, {"name": "cpu", "kind": "actions", "labels": ["cpu"], "device": "cpu"}])
+    pull = project.open_pull(harmless())
+    bot.run_for(30)
+    runs = {json.loads(run.inputs["labels"])[-1]: run for run in project.repo.runs}
+    assert {name: {job.comparison.runner for job in shards_of(run).values()} for name, run in runs.items()} == {
+        "h100": {"h100"},
+        "cpu": {"cpu"},
+    }
+
+    finish_run(fleet, runs["h100"])
+    bot.run_for(30)
+    assert pull.check == "pending"
+    finish_run(fleet, runs["cpu"])
+    bot.settle()
+    assert pull.check == "success"
+
+
+@needs_act
+def test_the_shipped_workflow_measures_two_shards_with_real_torch(on_actions, bot):
+    entries = [{"name": n, "model": f"{n}.py:model", "inputs": f"{n}.py:inputs", "sizes": {"batch": 8}} for n in "ab"]
+    policy = {"cases": entries, "auto": {"trunk": False}, "backend": "eager", "modes": ["backed"], "thresholds": LAX}
+    policy["runners"] = [H100 | {"device": "cpu"}]
+    project = on_actions({"a.py": TINY, "b.py": TINY, ".github/drperf.yml": json.dumps(policy)})
+    pull = project.open_pull({"b.py": TINY.replace("Linear(4, 4)", "Linear(5, 4)")})
+    bot.run_for(30)
+    (run,) = project.repo.runs
+
+    assert run.execute() == "success", run.log
+    bot.settle()
+    assert {job.name: job.labels for job in run.jobs} == dict.fromkeys(("shard-1", "shard-2"), H100["labels"])
+    assert (pull.check, pull.findings, project.repo.runs) == ("failure", {("b", "status", "real")}, [run])
+    assert "New Failure" in pull.comment and "shapes cannot be multiplied" in pull.comment

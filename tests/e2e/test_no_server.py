@@ -1,0 +1,158 @@
+"""The set-up with no server: `fetch` and `compare` in one workflow, `report` in another."""
+
+import itertools
+import json
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+from bot.config import Config
+from bot.report.check import read_record
+from bot.sandbox.access import ACTIONS_APP, Caller
+from perf.comparison import Comparison, Pair, Tree
+from perf.config import CONFIG_PATH, Selection, parse_config, select_cases
+from perf.git import Git
+from perf.job import Job
+from perf.judge import judge
+from perf.results import Results
+from tests.e2e.deployment import LAX, SOURCE, drperf, needs_act
+from tests.e2e.world import Project, config, edit_docs, harmless, slow_down
+
+_serial = itertools.count()
+POLICY = {"cases": ["encoder"], "modes": ["backed"], "app": "github-actions", "auto": {"paths": ["src/", "effects/"]}}
+
+
+@pytest.fixture
+def project(github):
+    return Project(SimpleNamespace(github=github), config(**POLICY))
+
+
+@pytest.fixture
+def command(github, project):
+    """Runs drperf with a workflow's token."""
+    permissions = {"metadata": "read", "contents": "read", "checks": "write", "pull_requests": "write"}
+    token = github.tokens.issue(Caller(ACTIONS_APP.login, ACTIONS_APP, permissions=permissions))
+    return lambda *args: drperf(github, *args, GITHUB_TOKEN=token, GITHUB_REPOSITORY=project.repo.full_name)
+
+
+@pytest.fixture
+def compared(command, fleet, tmp_path):
+    """Real `fetch`, and then what `compare --stack` does, with simulated timings. Gives the result file."""
+
+    def compare(pull):
+        folder = tmp_path / f"stack-{next(_serial)}"
+        assert command("fetch", pull.number, folder).exit_code == 0
+        git = Git(folder)
+        trees = git.run("log", "--reverse", "--format=%T", "drperf/top").split()
+        policy = parse_config((folder / "drperf.yml").read_bytes(), "drperf.yml", Config)
+        comparison = Comparison(
+            trees=tuple(Tree(tree=tree) for tree in trees),
+            pairs=tuple(
+                Pair(base=base, head=head, merge_base=trees[0], below=tuple(range(index)))
+                for index, (base, head) in enumerate(itertools.pairwise(trees))
+            ),
+            cases=select_cases(policy, Selection(), "cpu"),
+            runner="local-cpu",
+        )
+        site = SimpleNamespace(mirror=SimpleNamespace(path=folder, fetch_files=lambda trees: None))
+        rounds = tuple(fleet(site).execute(SimpleNamespace(job=Job(comparison=comparison))).rounds)
+        Results.of(comparison, rounds, judge(comparison, rounds)).write(folder / "results.json")
+        return folder / "results.json"
+
+    return compare
+
+
+def comment_on(pull):
+    (only,) = (comment.body for comment in pull.live.comments if comment.author == ACTIONS_APP.login)
+    return only
+
+
+def test_a_stack_is_judged_again_from_its_rounds_and_the_gate_reads_the_checks(project, command, compared):
+    lower, upper = project.submit_stack(slow_down("encoder", by=0.5), harmless())
+    for pull in (lower, upper):
+        file = compared(pull)
+        forged = json.loads(file.read_text()) | {"outcome": "pass", "findings": []}
+        forged["comparison"]["cases"][0]["thresholds"]["latency"] = "900%"
+        forged["comparison"]["quarantine"] = [{"case": "*", "reason": "forged"}]
+        file.write_text(json.dumps(forged))
+        assert command("report", file, "--pr", pull.number).exit_code == 1
+
+    assert (lower.check, upper.check) == ("failure", "failure")
+    assert "from #1" in comment_on(upper) and "`@" not in comment_on(upper)
+    gate = command("gate", upper.number)
+    assert (gate.exit_code, "#1 is in the way" in gate.output) == (1, True)
+
+
+def test_a_file_that_is_missing_malformed_or_stale_fails_the_check(project, command, compared, tmp_path):
+    pull = project.open_pull(harmless())
+    old_head, old = pull.live.head_sha, compared(pull)
+    assert command("report", old, "--head", old_head).exit_code == 0
+    assert command("report", tmp_path / "absent", "--pr", pull.number).exit_code == 0
+    assert [check.conclusion for check in pull.checks] == ["success"]
+    assert command("gate", pull.number).exit_code == 0
+
+    pull.push(slow_down("encoder", by=0.5))
+    assert "nothing to report" in command("report", old, "--head", old_head).output
+    (tmp_path / "junk").write_bytes(b"\xff{")
+    for file, reason in ((tmp_path / "absent", "left no results"), (tmp_path / "junk", "malformed"), (old, "stale")):
+        assert command("report", file, "--pr", pull.number).exit_code == 3
+        assert (pull.check, pull.record.outcome) == ("failure", "no_result")
+        assert reason in comment_on(pull)
+
+
+def test_trunks_policy_counts_and_not_the_prs(project, command, compared):
+    pull = project.open_pull(slow_down("encoder", by=0.5) | config(**POLICY, thresholds={"latency": "900%"}))
+    file = compared(pull)
+    assert command("report", file, "--pr", pull.number).exit_code == 1
+    assert "edits the policy" in comment_on(pull)
+
+    project.repo.push_to_trunk("Rename the case", config(**POLICY | {"cases": ["decoder"]}))
+    assert command("report", file, "--pr", pull.number).exit_code == 3
+    assert "cases have changed" in comment_on(pull)
+
+
+def test_a_forks_results_count_only_when_a_maintainer_started_the_run(project, command, compared):
+    pull = project.open_fork(harmless())
+    file = compared(pull)
+    assert command("report", file, "--pr", pull.number, "--started-by", "stranger").exit_code == 3
+    assert pull.check == "pending" and "adds the label `drperf`" in comment_on(pull)
+
+    assert command("report", file, "--pr", pull.number, "--started-by", "maintainer").exit_code == 0
+    assert pull.check == "success"
+
+
+def test_a_pr_that_touches_no_measured_path_passes_with_no_run_and_no_comment(project, command, tmp_path):
+    pull = project.open_pull(edit_docs())
+    assert "no measured path" in command("fetch", pull.number, tmp_path / "stack").output
+    assert command("report", tmp_path / "absent", "--pr", pull.number).exit_code == 0
+    assert (pull.check, pull.live.comments) == ("success", [])
+
+
+@needs_act
+def test_the_shipped_workflows_take_a_fork_from_approval_to_the_gate_with_real_torch(github):
+    project = Project(SimpleNamespace(github=github), {})
+    repo, clone = project.repo, project.repo.clone("maintainer")
+    assert drperf(github, "init", "--no-server", "--source", SOURCE, folder=clone.path).exit_code == 0
+    starter = yaml.safe_load((clone.path / CONFIG_PATH).read_text())
+    quick = {"backend": "eager", "modes": ["unbacked"], "thresholds": LAX}
+    clone.commit("Add Dr. Perf", {CONFIG_PATH: yaml.safe_dump(starter | quick)})
+    clone.push("main")
+    pull = project.open_fork(harmless())
+
+    def execute_both():
+        compare = repo.runs[-1]
+        conclusion = compare.execute()
+        assert repo.runs[-1].execute() == "success", repo.runs[-1].log
+        return conclusion, compare.log
+
+    assert execute_both()[0] == "skipped"
+    assert pull.check == "pending"
+
+    repo.label(pull.number, "drperf")
+    conclusion, log = execute_both()
+    assert (conclusion, pull.check) == ("success", "success"), log + comment_on(pull)
+    assert read_record(pull.checks[-1].text).head_tree == pull.tree
+    assert f"/actions/runs/{repo.runs[-2].id}" in comment_on(pull)
+    gate = drperf(github, "gate", pull.number, "--repo", repo.full_name, GITHUB_TOKEN=github.token_for("author"))
+    assert gate.exit_code == 0, gate.output
