@@ -1,7 +1,9 @@
 """The whole of `.github/drperf.yml`: the policy, and the keys that only the bot reads."""
 
+import re
 from typing import Annotated, Literal
 
+from pathspec import GitIgnoreSpec
 from pydantic import Field, field_validator
 
 from perf.case import Device
@@ -22,6 +24,16 @@ class Auto(Value):
     quiet_period: Duration = 10
     cancel_stale: bool = True
     trunk: bool = True
+
+    @field_validator("paths")
+    @classmethod
+    def _patterns(cls, paths: tuple[str, ...]) -> tuple[str, ...]:
+        for path in paths:
+            try:
+                GitIgnoreSpec.from_lines([path])
+            except (ValueError, re.error):
+                raise ValueError(f"{path!r} is not a pattern; write it as in .gitignore, like src/**") from None
+        return paths
 
 
 class RunnerClass(Value):

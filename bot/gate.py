@@ -81,8 +81,9 @@ def _standing(
     # A check of the App's with no record may be this PR's too, and must not let an older one speak for it.
     run, record = next(((r, rec) for r, rec in records if rec is None or rec.pr == position.number), (None, None))
     if run is None:
-        hint = f"; there is one from `{checks[0].app}`, which `app` in {CONFIG_PATH} does not name"
-        return "missing", f"its head has no check from `{app}`" + (hint if checks and checks[0].app != app else "")
+        other = next((run.app for run in checks if run.app != app), None)
+        hint = f"; there is one from `{other}`, which `app` in {CONFIG_PATH} does not name"
+        return "missing", f"its head has no check from `{app}`" + (hint if other else "")
     if record is None:
         return "missing", "its newest check holds no result"
     if position.approximate:

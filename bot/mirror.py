@@ -3,6 +3,7 @@
 import base64
 import os
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
 from filelock import FileLock
@@ -20,6 +21,9 @@ class Mirror:
         self.path = path.absolute()
         self._url = url
         self._credential = credential
+        # What a hash names never changes.
+        self.tree = lru_cache(4096)(lambda commit: self.git.tree(commit))
+        self.read = lru_cache(16)(lambda commit, path: self.git.read(commit, path))
 
     @property
     def git(self) -> Git:
@@ -52,7 +56,14 @@ class Mirror:
 
     def branch(self, name: str) -> str | None:
         """The tip, as last fetched."""
-        return self.git.commit(f"refs/heads/{name}")
+        return self.git.commit(f"refs/heads/{name}") if self.path.exists() else None
+
+    def has(self, ref: str, commit: str) -> bool:
+        return self.git.commit(ref) == commit
+
+    def tidy(self) -> None:
+        """Packs and prunes, when git finds that due."""
+        self.git.run("gc", "--auto", "--quiet")
 
     def branches(self, prefix: str) -> dict[str, str]:
         """The tips of the branches in a folder, as last fetched."""
@@ -78,7 +89,7 @@ class Mirror:
         self._create()
         with FileLock(self.path / "drperf.lock"):
             algorithm = f"fetch.negotiationAlgorithm={negotiation}"
-            self._remote("-c", algorithm, *_FETCH, *options, "--stdin", "origin", stdin=wanted)
+            self._remote("-c", algorithm, *_FETCH, "--no-auto-gc", *options, "--stdin", "origin", stdin=wanted)
 
     def _remote(self, *args: str, stdin: str = "") -> str:
         try:

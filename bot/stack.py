@@ -74,7 +74,12 @@ class Survey:
 
     def fetch(self, numbers: Iterable[int]) -> None:
         """Fetches the branches of several PRs at once."""
-        refs = {ref for number in numbers if (pull := self.open_pull(number)) for ref in _refs(pull)}
+        refs = set()
+        for pull in filter(None, map(self.open_pull, numbers)):
+            base, head = _refs(pull)
+            if head not in self._fetched and not head.endswith("/") and self._mirror.has(head, pull.head.sha):
+                self._fetched.add(head)
+            refs |= {base, head}
         self._mirror.fetch(refs - self._fetched)
         self._fetched |= refs
 
@@ -95,7 +100,7 @@ class Survey:
         git = self._mirror.git
         if git.commit(pull.head.sha) is None:
             raise GitError(f"The head of #{pull.number}, {pull.head.sha[:12]}, cannot be fetched yet. Try again.")
-        head = Tree(tree=git.tree(pull.head.sha), commit=pull.head.sha, pr=pull.number, title=pull.title)
+        head = Tree(tree=self._mirror.tree(pull.head.sha), commit=pull.head.sha, pr=pull.number, title=pull.title)
         base = self._tree(git.merge_base(f"refs/heads/{pull.base.ref}", pull.head.sha))
         if branch := orig_branch(pull):
             return self._locate_ghstack(pull, head, base, self._mirror.branch(branch))
@@ -111,7 +116,7 @@ class Survey:
             below = self._by_list(pull, base) if classic else tuple(one.number for one in self._by_branches(pull))
             return Position(pull, head, base, self._tree(git.merge_base(trunk, pull.head.sha)), below)
         below, lowest = self._by_trailers(pull, orig)
-        if git.tree(orig) != head.tree:
+        if self._mirror.tree(orig) != head.tree:
             return Position(pull, head, base, self._tree(git.merge_base(trunk, pull.head.sha)), below)
         if not classic:
             # A direct PR's head only ever gains parents, so after a rebase backward its merge base is too new.
@@ -144,7 +149,7 @@ class Survey:
         self.fetch(listed)
         below: list[int] = []
         for lower in filter(None, map(self.open_pull, listed)):
-            if base and orig_branch(lower) and git.tree(lower.head.sha) == base.tree:
+            if base and orig_branch(lower) and self._mirror.tree(lower.head.sha) == base.tree:
                 below.insert(0, lower.number)
                 base = self._tree(git.merge_base(f"refs/heads/{lower.base.ref}", lower.head.sha))
         return tuple(below)
@@ -161,11 +166,12 @@ class Survey:
         return chain[:-1]
 
     def _tree(self, commit: str | None) -> Tree | None:
-        return Tree(tree=self._mirror.git.tree(commit), commit=commit) if commit else None
+        return Tree(tree=self._mirror.tree(commit), commit=commit) if commit else None
 
 
-def _refs(pull: Pull) -> set[str]:
+def _refs(pull: Pull) -> tuple[str, str]:
+    """The base and the head, each as a ref or as the whole of a ghstack folder."""
     base = f"refs/heads/{folder_of(pull.base.ref) or pull.base.ref}"
     if pull.from_fork:
-        return {base, f"refs/pull/{pull.number}/head"}
-    return {base, f"refs/heads/{folder_of(pull.head.ref) or pull.head.ref}"}
+        return base, f"refs/pull/{pull.number}/head"
+    return base, f"refs/heads/{folder_of(pull.head.ref) or pull.head.ref}"

@@ -1,5 +1,6 @@
 """Trunk, and the version of the config that counts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -9,6 +10,7 @@ from perf.config import CONFIG_PATH, parse_config
 from perf.errors import InputError
 
 _VERSIONS_TRIED = 50
+Tip = Callable[[str], str | None]
 
 
 @dataclass(frozen=True)
@@ -25,14 +27,17 @@ class Trunk:
         return self.config.policy_hash
 
 
-def read_trunk(mirror: Mirror, default_branch: str) -> Trunk | None:
-    """Fetches trunk. None where the repository has no config. The default branch's config may name another trunk."""
-    default = _read_branch(mirror, default_branch)
+def read_trunk(mirror: Mirror, default_branch: str, tip: Tip | None = None) -> Trunk | None:
+    """Fetches trunk. None where the repository has no config. The default branch's config may name another trunk.
+
+    `tip` gives a branch's present commit, which saves the fetch when the mirror has it already.
+    """
+    default = _read_branch(mirror, default_branch, tip)
     name = default.config.trunk if default else None
     if default is None or name is None or name == default_branch:
         return default
     if mirror.git.ask("check-ref-format", f"refs/heads/{name}") is not None:
-        if named := _read_branch(mirror, name):
+        if named := _read_branch(mirror, name, tip):
             return named
         if commit := mirror.branch(name):
             return Trunk(name, commit, default.config, default.error)
@@ -41,7 +46,7 @@ def read_trunk(mirror: Mirror, default_branch: str) -> Trunk | None:
 
 def config_at(mirror: Mirror, commit: str) -> Config | InputError | None:
     """A commit's config, what is wrong with it, or None where it has none."""
-    content = mirror.git.read(commit, CONFIG_PATH)
+    content = mirror.read(commit, CONFIG_PATH)
     return None if content is None else _parse(content)
 
 
@@ -53,9 +58,11 @@ def _parse(content: bytes) -> Config | InputError:
         return error
 
 
-def _read_branch(mirror: Mirror, branch: str) -> Trunk | None:
-    mirror.fetch([f"refs/heads/{branch}"])
-    commit = mirror.branch(branch)
+def _read_branch(mirror: Mirror, branch: str, tip: Tip | None) -> Trunk | None:
+    commit = mirror.branch(branch) if tip else None
+    if not (tip and commit and commit == tip(branch)):
+        mirror.fetch([f"refs/heads/{branch}"])
+        commit = mirror.branch(branch)
     found = config_at(mirror, commit) if commit else None
     if commit is None or found is None:
         return None

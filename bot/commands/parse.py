@@ -25,6 +25,7 @@ _TYPOGRAPHY = str.maketrans(dict.fromkeys("“”„«»", '"') | dict.fromkeys(
 _DASHES = re.compile(r"^[—–−-]+(?=[^\W\d])")
 _WORD = re.compile(r"""([—–−-]+\w+=)?(?:"([^"]*)"|'(.*?)'|`([^`]*)`)(?=\s|$)|\S+""")
 _HIDDEN = re.compile(r"<!--.*?(?:-->|\Z)|(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)", re.DOTALL)
+_NOTE = re.compile(r"<!--.*?(?:-->|$)")
 _QUOTING_TAG = re.compile(r"<(/?)(?:pre|code|blockquote)\b", re.IGNORECASE)
 
 
@@ -57,7 +58,7 @@ def _own_lines(body: str) -> Iterator[str]:
             shown = _HIDDEN.sub(lambda hidden: re.sub(r"[^\n]", "\0", hidden[0]), token.content)
             for line, visible in zip(token.content.split("\n"), shown.split("\n"), strict=True):
                 if spoken and not depth and not visible.startswith("\0"):
-                    yield line
+                    yield _NOTE.sub("", line)
                 for closing in _QUOTING_TAG.findall(visible):
                     depth = max(0, depth + (-1 if closing else 1))
 

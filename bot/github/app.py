@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import cached_property
 
-import jwt
+from github import Auth
 
 from bot.clock import Clock
 from bot.github.allowance import Allowance, Urgency
@@ -31,14 +31,11 @@ class _Grant(Reply):
 
 
 class _Jwt(Credential):
-    def __init__(self, app_id: str, private_key: str, clock: Clock) -> None:
-        self._app_id = app_id
-        self._private_key = private_key
-        self._clock = clock
+    def __init__(self, auth: Auth.AppAuth) -> None:
+        self._auth = auth
 
     def token(self) -> str:
-        now = int(self._clock.now())
-        return jwt.encode({"iat": now - 60, "exp": now + 300, "iss": self._app_id}, self._private_key, "RS256")
+        return self._auth.token
 
 
 class _InstallationToken(Credential):
@@ -65,7 +62,7 @@ class App:
     def __init__(
         self, api_url: str, app_id: str, private_key: str, clock: Clock, allowance: Callable[[], Allowance]
     ) -> None:
-        self.api = Api(api_url, _Jwt(app_id, private_key, clock), allowance())
+        self.api = Api(api_url, _Jwt(Auth.AppAuth(app_id, private_key)), allowance())
         self._clock = clock
         self._allowance = allowance
         self._installations: dict[int, Api] = {}

@@ -6,9 +6,15 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
+from pydantic import AliasPath, Field
+
 from bot.github.allowance import Urgency
 from bot.github.api import Api, Credential, GitHubError
 from bot.github.values import CheckRun, Comment, CommitStatus, Issue, Pull, Reply, RepositoryInfo, Review, WorkflowRun
+
+
+class _Ref(Reply):
+    commit: str = Field(validation_alias=AliasPath("object", "sha"))
 
 
 class _Permission(Reply):
@@ -37,6 +43,15 @@ class Repository:
         """One write, to a path under the repository's own."""
         self.before_write()
         return self.api.send(method, self.path + path, body, urgency)
+
+    def tip(self, branch: str) -> str | None:
+        """None where the branch is missing, or the repository is still empty."""
+        try:
+            return self.api.get(f"{self.path}/git/ref/heads/{quote(branch)}", _Ref).commit
+        except GitHubError as error:
+            if error.status in (404, 409):
+                return None
+            raise
 
     def pull(self, number: int) -> Pull | None:
         return self.api.find(f"{self.path}/pulls/{number}", Pull)

@@ -31,7 +31,7 @@ class Desk:
 
     @cached_property
     def trunk(self) -> Trunk | None:
-        return read_trunk(self.mirror, self.repository.info.default_branch)
+        return read_trunk(self.mirror, self.repository.info.default_branch, self.repository.tip)
 
     @cached_property
     def survey(self) -> Survey:

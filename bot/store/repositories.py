@@ -72,11 +72,17 @@ class Repositories:
     def backlog(self, now: float) -> dict[str, int]:
         """Inbox entries that are due or were put off, by kind."""
         waiting = or_(inbox.c.due <= now, inbox.c.kind.in_(("pull", "commands")))
-        query = select(inbox.c.kind, func.count().label("entries")).where(waiting, _served(inbox.c.repository)).group_by(inbox.c.kind)
+        query = (
+            select(inbox.c.kind, func.count().label("entries"))
+            .where(waiting, _served(inbox.c.repository))
+            .group_by(inbox.c.kind)
+        )
         return {row.kind: row.entries for row in self._database.read(query)}
 
     def open_jobs(self) -> dict[str, int]:
-        query = select(jobs.c.state, func.count().label("jobs")).where(jobs.c.state.in_(("queued", "starting", "running")))
+        query = select(jobs.c.state, func.count().label("jobs")).where(
+            jobs.c.state.in_(("queued", "starting", "running"))
+        )
         return {row.state: row.jobs for row in self._database.read(query.group_by(jobs.c.state))}
 
 

@@ -1,0 +1,137 @@
+"""Runs on SQLite, and also on the PostgreSQL that DRPERF_TEST_DATABASE_URL names."""
+
+import os
+import secrets
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import text
+
+from bot.config import RunnerClass
+from bot.github.values import RepositoryInfo
+from bot.store import Database, Records, Repositories
+from bot.store.commands import Message
+from bot.store.jobs import Priority
+from bot.store.repositories import LEASE_SECONDS
+from bot.store.schema import metadata
+from perf.case import Case
+from perf.comparison import Comparison, Pair, Tree
+from perf.errors import InputError
+from perf.evidence import Round, Sample
+from perf.job import Job
+
+CASE = Case(name="encoder", model="a.py:model", inputs="a.py:inputs")
+BIG_ID = 2**40
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request, tmp_path):
+    if request.param == "sqlite":
+        database = Database(f"sqlite:///{tmp_path}/drperf.db")
+        database.migrate()
+        yield database
+    else:
+        url = os.environ.get("DRPERF_TEST_DATABASE_URL") or pytest.skip("DRPERF_TEST_DATABASE_URL names no PostgreSQL")
+        schema = f"test_{secrets.token_hex(4)}"
+        database = Database(f"{url}{'&' if '?' in url else '?'}options=-csearch_path%3D{schema}")
+        database.write(text(f"CREATE SCHEMA {schema}"))
+        database.migrate()
+        yield database
+        database.write(text(f"DROP SCHEMA {schema} CASCADE"))
+    database.engine.dispose()
+
+
+@pytest.fixture
+def records(database):
+    return Records(database, BIG_ID)
+
+
+def comparison(runner="h100"):
+    pair = Pair(base="base", head="head", merge_base="base")
+    return Comparison(trees=(Tree(tree="base"), Tree(tree="head")), pairs=(pair,), cases=(CASE,), runner=runner)
+
+
+def attempt(records, priority=Priority.AUTOMATIC):
+    work = secrets.token_hex(4)
+    records.jobs.queue(work, Job(comparison=comparison()), RunnerClass(name="h100"), priority, 0)
+    return records.jobs.attempts(work)[0]
+
+
+def round_of(*trees, name="1"):
+    samples = tuple(Sample(tree=tree, mode="backed", notes=("a\0b",)) for tree in trees)
+    return Round(id=name, case=CASE.key, runner="h100", samples=samples, seconds=4)
+
+
+def test_the_migrations_give_the_schema_and_can_be_run_again(database):
+    database.migrate()
+    with database.engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_a_newer_versions_database_is_refused(database):
+    database.write(text("UPDATE alembic_version SET version_num = 'later'"))
+    with pytest.raises(InputError, match="newer drperf"):
+        database.migrate()
+
+
+def test_news_that_comes_during_a_task_is_not_lost(records):
+    records.inbox.add("pull", 20, 7)
+    records.inbox.add("pull", 10, 7)
+    (entry,) = records.inbox.due(10, 5)
+    records.inbox.add("pull", 11, 7)
+    records.inbox.finish(entry)
+
+    (entry,) = records.inbox.due(11, 5)
+    records.inbox.finish(entry)
+    assert records.inbox.due(99, 5) == []
+
+
+def test_commands_come_first_and_prs_woken_in_bulk_last(records):
+    records.inbox.add_pulls([1], 0, bulk=True)
+    records.inbox.add("pull", 1, 2)
+    records.inbox.add("commands", 2)
+    assert [entry.subject or entry.kind for entry in records.inbox.due(2, 5)] == ["commands", "2", "1"]
+
+
+def test_a_lease_has_one_holder_until_it_expires(database, records):
+    repositories = Repositories(database)
+    info = RepositoryInfo(id=BIG_ID, full_name="a/b", html_url="", clone_url="", default_branch="main")
+    assert [repositories.register(info, 1, 0), repositories.register(info, 1, 0)] == [True, False]
+    records.inbox.add("sweep", 0)
+
+    assert [repositories.lease(BIG_ID, server, 0) for server in ("one", "other", "one")] == [True, False, True]
+    assert [len(repositories.due(server, 1)) for server in ("one", "other")] == [1, 0]
+    assert [repositories.lease(BIG_ID, server, LEASE_SECONDS + 1) for server in ("other", "one")] == [True, False]
+    assert (repositories.backlog(1), repositories.next_due(1, ["sweep"])) == ({"sweep": 1}, 0)
+
+
+def test_a_round_is_stored_once_and_found_only_by_its_repository_class_and_head(database, records):
+    job = attempt(records)
+    sizes = [records.rounds.add(taken, job, 0) for taken in (round_of("base", "head"),) * 2]
+    records.rounds.add(round_of("base", "elsewhere", name="2"), job, 0)
+
+    assert sizes[0] > 0 == sizes[1]
+    assert [taken.samples for taken in records.rounds.about(comparison())] == [round_of("base", "head").samples]
+    assert records.rounds.about(comparison("a100")) == Records(database, 2).rounds.about(comparison()) == []
+    assert records.rounds.durations("h100", [CASE.key, "unseen"]) == {CASE.key: 4}
+
+
+def test_a_prs_rounds_never_count_as_trunks(records):
+    records.rounds.add(round_of("head"), attempt(records), 0)
+    records.rounds.add(round_of("base"), attempt(records, Priority.TRUNK), 0)
+    assert [taken.samples[0].tree for taken in records.rounds.of_trunk("h100", CASE.key, 9)] == ["base"]
+
+
+def test_a_failed_transaction_leaves_nothing(database, records):
+    with pytest.raises(ZeroDivisionError), database.transaction():
+        records.jobs.need(7, ["work"])
+        records.notes.set("tip", str(1 / 0))
+    assert records.jobs.needed_by("work") == []
+
+
+def test_an_edited_comment_is_taken_only_as_it_was_first_written(records):
+    message = Message(name="comment-1", number=7, login="maintainer", body="@bot help \0")
+    records.commands.note_edit(message.name, 0)
+    taken = [records.commands.receive(message, 0, as_written=first) for first in (False, True, True)]
+    assert (taken, records.commands.waiting()) == ([False, True, False], [message])

@@ -1,0 +1,36 @@
+import pytest
+
+from bot.config import Config
+from perf.config import parse_config
+from perf.errors import InputError
+
+CASES = "cases: [{name: a, model: a.py:model, inputs: a.py:inputs}]\n"
+
+
+def parse(text):
+    return parse_config((CASES + text).encode(), "drperf.yml", Config)
+
+
+@pytest.mark.parametrize("text", ["# a note", "merge: {enabled: true}", "auto: {quiet_period: 5m}", "budget: 2h"])
+def test_keys_that_decide_no_verdict_leave_the_policy_hash_alone(text):
+    assert parse(text).policy_hash == parse("").policy_hash
+
+
+@pytest.mark.parametrize("text", ["thresholds: {latency: 5%}", "auto: {paths: [src/]}", "runners: [{name: h100}]"])
+def test_keys_that_decide_a_verdict_change_it(text):
+    assert parse(text).policy_hash != parse("").policy_hash
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("runners: [{name: gpu}, {name: GPU}]", "one name"),
+        ("runners: [{name: gpu, required: false}]", "nothing would be judged"),
+        ("auto: {quiet: 5m}", "quiet"),
+        ("auto: {paths: ['!']}", "not a pattern"),
+        ("merge: {workflow: ../land.yml}", "workflow"),
+    ],
+)
+def test_a_bad_key_is_named(text, words):
+    with pytest.raises(InputError, match=words):
+        parse(text)

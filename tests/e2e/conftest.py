@@ -1,0 +1,50 @@
+from pathlib import Path
+
+import pytest
+
+from bot.sandbox import Sandbox
+from tests.e2e.simulation import FastClock, Fleet
+from tests.e2e.world import Bot, Project, config
+from tests.github_spec import Spec
+
+
+@pytest.fixture(scope="session")
+def spec(request):
+    """GitHub's own description of its API, where the public test files are at hand."""
+    try:
+        folder: Path = request.getfixturevalue("shared_data")
+    except pytest.skip.Exception:
+        return None
+    return Spec(folder)
+
+
+@pytest.fixture
+def clock():
+    return FastClock()
+
+
+@pytest.fixture
+def fleet():
+    return Fleet()
+
+
+@pytest.fixture
+def github(tmp_path, clock, spec):
+    with Sandbox(tmp_path / "github", clock=clock.now) as sandbox:
+        yield sandbox
+    if spec:
+        spec.check(sandbox)
+
+
+@pytest.fixture
+def bot(github, fleet, clock, tmp_path):
+    bot = Bot(github, fleet, clock, tmp_path)
+    bot.start()
+    yield bot
+    bot.stop()
+
+
+@pytest.fixture
+def project(bot):
+    """Two cases, and the defaults."""
+    return Project(bot, config())

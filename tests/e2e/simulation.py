@@ -1,0 +1,139 @@
+"""A runner that drives the real measuring loop, with timings read from the files under effects/ in each tree."""
+
+import json
+import math
+import random
+from dataclasses import dataclass, field
+
+from bot.clock import Clock
+from bot.runners.interface import Progress
+from perf.evidence import Fault, Round, Sample
+from perf.git import Git
+from perf.measure.loop import run_job
+
+
+class FastClock(Clock):
+    """Stands still, and jumps when it is slept on."""
+
+    def __init__(self):
+        self.moment = float(int(super().now()))
+
+    def now(self):
+        return self.moment
+
+    def sleep(self, seconds):
+        self.moment += seconds
+
+
+@dataclass
+class Started:
+    ticket: object
+    rounds: list = field(default_factory=list)
+    ending: object = None
+    shown: int = 0
+    over: bool = False
+    cancelled: bool = False
+
+    @property
+    def job(self):
+        return self.ticket.job
+
+    @property
+    def trees(self):
+        """Those that it really measured."""
+        return {sample.tree for taken in self.rounds for sample in taken.samples}
+
+    @property
+    def on_trunk(self):
+        return self.job.at_most is not None
+
+
+class Fleet:
+    """Stands for every repository's runner. `shows` limits how many of a job's rounds have arrived."""
+
+    def __init__(self):
+        self.started = []
+        self.shows = None
+        self.deaths = 0
+        self.noise = {}
+        self.tamper = lambda taken: taken
+        self.dice = random.Random(0)
+
+    def __call__(self, site):
+        return _Runner(self, site)
+
+    @property
+    def for_pulls(self):
+        return [started for started in self.started if not started.on_trunk]
+
+
+class _Runner:
+    poll_interval = 5
+    embedded = False
+
+    def __init__(self, fleet, site):
+        self.fleet, self.site = fleet, site
+
+    def start(self, ticket, again):
+        if not self.find(ticket):
+            self.fleet.started.append(self.execute(ticket))
+        return {}
+
+    def poll(self, ticket, handle):
+        fleet, started = self.fleet, self.find(ticket)
+        if fleet.deaths:
+            fleet.deaths -= 1
+            started.over = True
+            return Progress({}, failure="the runner died")
+        rounds = started.rounds[started.shown : fleet.shows]
+        started.shown += len(rounds)
+        started.over = fleet.shows is None
+        return Progress({}, tuple(map(fleet.tamper, rounds)), ending=started.ending if started.over else None)
+
+    def cancel(self, ticket, handle):
+        if started := self.find(ticket):
+            started.cancelled = not started.over
+
+    def find(self, ticket):
+        return next((started for started in self.fleet.started if started.ticket.key == ticket.key), None)
+
+    def execute(self, ticket):
+        comparison, started = ticket.job.comparison, Started(ticket)
+        self.site.mirror.fetch_files(tree.tree for tree in comparison.trees)
+        git = Git(self.site.mirror.path)  # with no token, as a real runner has none
+        effects = {
+            tree.tree: [json.loads(git.read(tree.tree, path)) for path in _effect_files(git, tree.tree)]
+            for tree in comparison.trees
+        }
+
+        def take(order):
+            samples = tuple(self.sample(order.case, seat, effects[seat.tree]) for seat in order.seats)
+            name = str(len(started.rounds))
+            return Round(id=name, case=order.case.key, runner=comparison.runner, cold=True, samples=samples, seconds=10)
+
+        started.ending = run_job(ticket.job, take, started.rounds.append, lambda: 10 * len(started.rounds))
+        return started
+
+    def sample(self, case, seat, effects):
+        effects = [e for e in effects if e["case"] == case.name and e.get("mode", seat.mode) == seat.mode]
+        for effect in effects:
+            if "error" in effect:
+                fault = Fault(cause=effect.get("cause", "compile"), message=effect["error"])
+                return Sample(tree=seat.tree, mode=seat.mode, status="error", fault=fault)
+        dice = self.fleet.dice
+        offset = math.exp(dice.gauss(0, self.fleet.noise.get(case.name, 0.002)))
+        ms = 10 * offset * math.prod(1 + effect["by"] for effect in effects)
+        return Sample(
+            tree=seat.tree,
+            mode=seat.mode,
+            shapes="verified",
+            accurate=True,
+            turns_ms=tuple((ms * (1 + dice.gauss(0, 0.001)),) for _ in range(5)),
+            graphs=1,
+            graph_breaks=0,
+            inputs="float32[8]",
+        )
+
+
+def _effect_files(git, tree):
+    return git.run("ls-tree", "--name-only", tree, "effects/").split()

@@ -1,0 +1,140 @@
+"""What runs with no command, in which order, and what trunk's runs are good for."""
+
+from tests.e2e.world import Project, config, edit_docs, harmless, slow_down
+
+
+def test_the_path_filter_passes_without_a_run_or_a_comment_and_says_why(bot, fleet):
+    project = Project(bot, config(auto={"paths": ["src/"]}))
+    docs = project.open_pull(edit_docs())
+    bot.settle()
+    assert (docs.check, docs.comments, fleet.started) == ("success", [], [])
+    assert "no measured path" in docs.checks[-1].summary + docs.checks[-1].text
+
+    docs.push({"cases.py": "# a case's own file always counts\n"})
+    bot.settle()
+    assert len(fleet.started) == 1
+
+
+def test_a_pr_without_the_label_stays_pending_until_it_gets_it(bot, fleet):
+    project = Project(bot, config(auto={"labels": ["perf"]}))
+    pull = project.open_pull(harmless())
+    bot.settle()
+    assert (pull.check, pull.comments, fleet.started) == ("pending", [], [])
+
+    project.repo.label(pull.number, "Perf")
+    bot.settle()
+    assert pull.check == "success"
+
+
+def test_a_draft_is_measured_when_a_ready_pr_sits_on_it(project, bot):
+    draft = project.open_pull(slow_down("encoder", by=0.10), draft=True)
+    upper = project.open_pull(harmless(), base=draft.live.head)
+    bot.settle()
+    assert upper.record.blocking_prs == (draft.number,)
+
+
+def test_pushes_within_the_quiet_period_start_one_job(bot, fleet):
+    project = Project(bot, config(auto={"quiet_period": "2m"}))
+    pull = project.open_pull(harmless())
+    bot.run_for(90)
+    pull.push(harmless())
+    bot.run_for(90)
+    assert fleet.started == []
+
+    bot.settle()
+    assert [started.trees for started in fleet.started] == [{project.tree("main"), pull.tree}]
+
+
+def test_a_push_cancels_the_stale_job_and_closing_cancels_the_rest(project, bot, fleet):
+    fleet.shows = 0
+    pull = project.open_pull(harmless())
+    bot.run_for(15)
+    old = pull.checks[-1]
+    pull.push(harmless())
+    bot.run_for(15)
+    assert [started.cancelled for started in fleet.started] == [True, False]
+    assert (old.conclusion, pull.check) == ("cancelled", "pending")
+
+    project.repo.close(pull.number)
+    bot.settle()
+    assert (fleet.started[1].cancelled, pull.check) == (True, "cancelled")
+
+
+def test_a_stale_job_may_be_left_to_finish(bot, fleet):
+    fleet.shows = 0
+    pull = Project(bot, config(auto={"cancel_stale": False})).open_pull(harmless())
+    bot.run_for(15)
+    pull.push(harmless())
+    bot.run_for(15)
+    fleet.shows = None
+    bot.settle()
+    assert ([started.cancelled for started in fleet.started], pull.check) == ([False, False], "success")
+
+
+def test_two_prs_with_the_same_trees_share_one_job(project, bot, fleet):
+    change = harmless()
+    one, other = project.open_pull(change), project.open_pull(change)
+    bot.settle()
+    assert (one.check, other.check, len(fleet.started)) == ("success", "success", 1)
+
+
+def test_commands_go_first_then_automatic_runs_then_trunk(bot, fleet):
+    project = Project(bot, config(auto={"trunk": True, "quiet_period": 0}))
+    fleet.shows = 0
+    bot.run_for(0)
+    automatic, asked = project.open_pull(harmless()), project.open_pull(harmless())
+    asked.say("@bot benchmark")
+    bot.run_for(0)
+    fleet.shows = None
+    bot.settle()
+
+    order = ["trunk" if started.on_trunk else started.job.comparison.pairs[0].pr for started in fleet.started]
+    assert order == ["trunk", asked.number, automatic.number, "trunk"]
+    assert fleet.started[0].cancelled
+
+
+def test_runner_classes_are_judged_apart(bot, fleet):
+    runners = [{"name": "h100", "kind": "actions"}, {"name": "cpu"}, {"name": "a100", "required": False}]
+    pull = Project(bot, config(runners=runners)).open_pull(harmless())
+    bot.settle()
+    assert [section.ran.runner for section in pull.report.sections] == ["h100", "cpu"]
+    assert [started.job.rounds for started in fleet.started] == [(), ()]
+
+    pull.command("@bot benchmark --runner A100")
+    assert [(s.ran.runner, bool(s.informs)) for s in pull.report.sections][2:] == [("a100", True)]
+
+
+def test_pushes_to_trunk_are_coalesced(bot, fleet):
+    project = Project(bot, config(auto={"trunk": True}))
+    fleet.shows = 0
+    first = project.tree("main")
+    for _ in range(3):
+        bot.run_for(0)
+        project.repo.push_to_trunk("Land", harmless())
+    bot.run_for(0)
+    fleet.shows = None
+    bot.settle()
+
+    assert [started.trees for started in fleet.started] == [{first}, {first, project.tree("main")}]
+    assert len(fleet.started[1].rounds) == 2 * 4
+
+
+def test_trunks_noise_quarantines_a_cell_for_later_prs_and_moves_no_earlier_verdict(bot, fleet):
+    project = Project(bot, config(auto={"trunk": True}))
+    early = project.open_pull(slow_down("encoder", by=0.06))
+    bot.settle()
+    assert early.check == "failure"
+
+    fleet.noise["encoder"] = 0.10
+    for _ in range(3):
+        project.repo.push_to_trunk("Land", harmless())
+        bot.settle()
+    fleet.noise.clear()
+    late = project.open_pull(slow_down("encoder", by=0.06))
+    bot.settle()
+
+    assert late.check == "success" and ("encoder", "latency", "unstable") in late.findings
+    assert early.findings == {("encoder", "latency", "real")}
+    history = fleet.for_pulls[-1].job.comparison.history
+    on_trunk = [taken for started in fleet.started if started.on_trunk for taken in started.rounds]
+    assert sum(cell.runs for cell in history.values()) == sum(len(taken.samples) for taken in on_trunk)

@@ -1,0 +1,222 @@
+"""`benchmark`, `cancel`, `waive` and `help`, from the comment to its effect."""
+
+import pytest
+
+from tests.e2e.world import Project, config, effect, harmless, slow_down
+
+REAL = {("encoder", "latency", "real")}
+
+
+@pytest.fixture
+def slow(project, bot):
+    pull = project.open_pull(slow_down("encoder", by=0.06, name="speed"))
+    bot.settle()
+    assert pull.findings == REAL
+    return pull
+
+
+def test_30_a_waiver_survives_a_push_and_lapses_when_the_slowdown_grows(slow, bot):
+    comment = slow.command("@DrPerf Waive Encoder —reason “it’s the price of the fix”\r\n")
+    assert (slow.check, comment.reactions, slow.replies) == ("success", ["+1"], [])
+    assert "maintainer" in slow.comment and "it's the price of the fix" in slow.comment
+
+    slow.push(harmless())
+    bot.settle()
+    assert slow.check == "success"
+
+    slow.push(slow_down("encoder", by=0.20, name="speed"))
+    bot.settle()
+    assert (slow.check, slow.findings) == ("failure", REAL)
+
+
+def test_31_asking_again_adds_rounds_and_is_no_second_roll_of_the_dice(slow, fleet):
+    before = slow.report.sections[0].ran.rounds
+    slow.command("@bot benchmark")
+
+    first, second = fleet.started
+    assert len(second.job.rounds) == len(first.rounds) and second.rounds
+    assert slow.report.sections[0].ran.rounds == before + len(second.rounds)
+    assert [check.conclusion for check in slow.checks] == ["failure"]
+
+
+def test_32_a_narrower_run_that_passes_leaves_the_other_findings(slow, fleet):
+    slow.command("@bot benchmark -k ^dec --modes backed")
+
+    assert [(case.name, case.modes) for case in fleet.started[1].job.comparison.cases] == [("decoder", ("backed",))]
+    assert (slow.check, slow.findings) == ("failure", REAL)
+
+
+def test_a_waiver_covers_one_mode_and_can_be_withdrawn(slow):
+    slow.command("@bot waive encoder --mode backed --metric latency --reason known")
+    assert slow.findings == {*REAL, ("encoder", "latency", "waived")}
+
+    slow.command("@bot waive encoder --mode unbacked --reason known")
+    slow.command("@bot unwaive encoder")
+    assert [check.conclusion for check in slow.checks] == ["failure", "success", "failure"]
+
+
+def test_a_waived_error_does_not_excuse_another(project, bot):
+    pull = project.open_pull(effect("encoder", "bug", error="KeyError: mask"))
+    bot.settle()
+    pull.command("@bot waive encoder --reason fixed in the next PR")
+    assert pull.check == "success"
+
+    pull.push(effect("encoder", "bug", error="TypeError: not callable"))
+    bot.settle()
+    assert pull.check == "failure"
+
+
+def test_waiving_everything_holds_for_one_tree(slow, bot):
+    slow.command("@bot waive --all --reason release day")
+    assert bot.gate(slow).may_land
+
+    slow.push(harmless())
+    bot.settle()
+    assert slow.check == "failure"
+
+
+def test_an_inherited_finding_is_waived_where_it_comes_from(project, slow, bot):
+    upper = project.open_pull(harmless(), base=slow.live.head)
+    bot.settle()
+    upper.command("@bot waive encoder --reason not mine")
+    assert upper.check == "failure" and f"comes from #{slow.number}" in upper.replies[0]
+
+
+def test_runs_against_another_ref_or_in_training_only_inform(project, bot):
+    project.repo.set_ref("refs/tags/v1", project.repo.trunk_sha)
+    project.repo.push_to_trunk("Slower since v1", slow_down("encoder", by=0.3))
+    pull = project.open_pull(harmless())
+    pull.command("@bot benchmark --against v1 --only ENCODER\n@bot benchmark --training")
+
+    usual, against, training = pull.report.sections
+    assert {f.metric for f in against.findings if f.verdict == "real"} == {"latency"}
+    assert [case.phase for s in (usual, training) for case in s.comparison.cases[:1]] == ["inference", "training"]
+    assert "--against v1" in pull.comment and pull.check == "success"
+
+
+def test_benchmark_stack_measures_every_pr_of_a_stack_of_drafts(project, fleet):
+    lower = project.open_pull(harmless(), draft=True)
+    upper = project.open_pull(harmless(), base=lower.live.head, draft=True)
+    lower.bot.settle()
+    lower.command("@bot benchmark --stack")
+    assert (lower.check, upper.check, [len(s.trees) for s in fleet.started]) == ("success", "success", [3])
+
+
+def test_cancel_stops_the_job_and_leaves_the_check_pending(project, bot, fleet):
+    fleet.shows = 0
+    pull = project.open_pull(harmless())
+    bot.run_for(15)
+    pull.command("@bot cancel")
+    assert ([started.cancelled for started in fleet.started], pull.check) == ([True], "pending")
+    assert "cancelled" in pull.comment
+
+    fleet.shows = None
+    pull.command("@bot benchmark")
+    assert pull.check == "success"
+
+
+def test_a_forks_code_runs_only_on_a_maintainers_command_and_for_that_commit(project, bot, fleet):
+    pull = project.open_fork(harmless())
+    own = pull.command("@bot benchmark", user="stranger")
+    assert (pull.check, fleet.started, own.reactions) == ("pending", [], ["confused"])
+    assert "write access" in pull.replies[0] and "once a maintainer comments" in pull.comment
+
+    pull.command("@bot benchmark")
+    assert pull.check == "success"
+
+    project.clone.commit("Something else", harmless())
+    project.clone.push("topic")
+    bot.settle()
+    assert (pull.check, len(fleet.started)) == ("pending", 1)
+
+
+def test_a_strangers_pr_holds_the_one_on_top_of_it_too(project, bot, fleet):
+    lower = project.open_pull(harmless(), user="stranger")
+    upper = project.open_pull(harmless(), base=lower.live.head)
+    bot.settle()
+    assert (lower.check, upper.check, fleet.started) == ("pending", "pending", [])
+
+    upper.command("@bot benchmark")
+    assert (lower.check, upper.check) == ("success", "success")
+
+
+@pytest.mark.parametrize("webhooks", ["in the same second", "reversed", "lost"])
+def test_a_command_does_not_pass_to_a_commit_pushed_after_it(project, bot, fleet, github, clock, webhooks):
+    pull = project.open_pull(harmless(), user="stranger")
+    bot.settle()
+    clock.sleep(5)
+    if webhooks != "in the same second":
+        github.faults.hold_webhooks()
+    pull.say("@bot benchmark")
+    clock.sleep(0 if webhooks == "in the same second" else 2)
+    pull.push(harmless())
+    if webhooks == "reversed":
+        github.release_webhooks(reverse=True)
+    bot.sweep()
+
+    assert (pull.check, fleet.started) == ("pending", [])
+    assert "the head has moved" in pull.replies[0]
+
+
+def test_a_command_runs_once_whatever_is_doubled_or_fails(project, bot, fleet, github):
+    pull = project.open_pull(harmless(), draft=True)
+    bot.settle()
+    github.faults.double_webhooks()
+    github.faults.fail("POST", "/reactions$")
+    github.faults.fail("POST", "/comments$")
+    comment = pull.command("@bot benchmark\n@bot help")
+    bot.restart()
+    bot.settle()
+
+    assert (len(fleet.started), comment.reactions, len(pull.replies)) == (1, ["+1"], 1)
+    assert "`waive --all --reason TEXT`" in pull.replies[0]
+
+
+def test_edits_quotes_and_issues_trigger_nothing(project, bot, fleet):
+    pull = project.open_pull(harmless(), draft=True)
+    edited = pull.say("Looks fine.")
+    project.repo.edit_comment(edited.id, "@bot benchmark")
+    quoted = pull.say("> @bot benchmark\n\nWhat does that do?")
+    on_issue = project.repo.comment(project.repo.open_issue("A question"), "maintainer", "@bot benchmark")
+    bot.sweep()
+
+    assert (fleet.started, pull.replies) == ([], [])
+    assert edited.reactions + quoted.reactions + on_issue.reactions == []
+
+
+def test_mistakes_get_the_nearest_valid_spelling(slow, fleet):
+    hints = {
+        "@bot benchmrk": "Did you mean `benchmark`?",
+        "@bot benchmark --mode backed": "Did you mean `--modes`?",
+        "@bot benchmark --only encodr": "Did you mean 'encoder'?",
+        "@bot benchmark -k nothing": "matches no case",
+        "@bot benchmark --runner locl": "Did you mean `local`?",
+        "@bot benchmark --against nowhere": "no branch, tag or commit `nowhere`",
+        "@bot waive encodr --reason fine": "Did you mean `encoder`?",
+        "@bot waive encoder": "needs a reason",
+        "@bot unwaive encoder": "no such waiver",
+        "@bot merge": "turned off",
+    }
+    comments = [slow.say(text) for text in hints]
+    slow.bot.settle()
+
+    for comment, hint, answer in zip(comments, hints.values(), slow.replies, strict=True):
+        assert hint in answer and comment.reactions == ["confused"]
+    assert (len(fleet.started), slow.check) == (1, "failure")
+
+
+def test_runs_are_limited_per_person_and_hour(bot, fleet, clock):
+    pull = Project(bot, config(commands={"runs_per_hour": 1})).open_pull(harmless(), draft=True)
+    reactions = [pull.command("@bot benchmark", user).reactions for user in ("author", "author", "maintainer")]
+    clock.sleep(3600)
+    reactions.append(pull.command("@bot benchmark", "author").reactions)
+
+    assert reactions == [["+1"], ["confused"], ["+1"], ["+1"]]
+    assert len(fleet.started) == 3
+
+
+def test_a_stranger_cannot_waive_or_use_up_the_bots_writes(slow, bot):
+    for _ in range(8):
+        slow.say("@bot waive --all --reason trust me", user="stranger")
+    bot.settle()
+    assert (slow.check, len(slow.replies)) == ("failure", 5)

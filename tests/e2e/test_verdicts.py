@@ -1,0 +1,272 @@
+"""From a push to a verdict on the PR."""
+
+from datetime import timedelta
+
+import pytest
+
+from bot.sandbox.access import App
+from perf.config import CONFIG_PATH
+from tests.e2e.world import Project, config, edit_docs, effect, harmless, slow_down
+
+REAL = {("encoder", "latency", "real")}
+INHERITED = {("encoder", "latency", "inherited")}
+
+
+def test_the_check_is_pending_at_once_and_one_comment_follows_the_results(project, bot, fleet):
+    fleet.shows = 0
+    pull = project.open_pull(slow_down("encoder", by=1.5))
+    bot.run_for(0)
+    assert (pull.check, fleet.started) == ("pending", [])
+    assert "Pending" in pull.comment
+
+    fleet.shows = 3
+    bot.run_for(40)
+    assert "New Failure" in pull.comment and "Pending" in pull.comment
+
+    fleet.shows = None
+    bot.settle()
+    assert "Pending" not in pull.comment
+    assert [check.conclusion for check in pull.checks] == ["failure"]
+
+
+def test_a_repository_with_no_config_gets_nothing_until_it_has_one(bot, fleet):
+    project = Project(bot, {})
+    pull = project.open_pull(harmless())
+    pull.command("@bot benchmark")
+    assert (bot.writes, fleet.started) == ([], [])
+
+    project.repo.push_to_trunk("Add the config", config())
+    bot.settle()
+    assert pull.check == "success"
+
+
+def test_20_a_quarantine_ends_when_it_expires(bot, clock):
+    entry = {"case": "encoder", "reason": "noisy", "until": clock.today() + timedelta(days=1)}
+    project = Project(bot, config(quarantine=[entry]))
+    pull = project.open_pull(slow_down("encoder", by=0.06))
+    bot.settle()
+    assert pull.check == "success" and ("encoder", "latency", "unstable") in pull.findings
+
+    clock.sleep(2 * 86400)
+    bot.sweep()
+    assert (pull.check, pull.findings) == ("failure", REAL)
+
+
+def test_20_a_quarantine_ends_when_its_issue_is_closed(project, bot):
+    project.repo.open_issue("UNSTABLE decoder")  # with no label, anyone could have opened it
+    issue = project.repo.open_issue("UNSTABLE encoder", ["unstable"])
+    pull = project.open_pull(slow_down("encoder", by=0.06))
+    other = project.open_pull(slow_down("decoder", by=0.06))
+    bot.settle()
+    assert (pull.check, other.check) == ("success", "failure")
+
+    project.repo.close(issue)
+    bot.settle()
+    assert (pull.check, pull.findings) == ("failure", REAL)
+
+
+@pytest.mark.parametrize("direct", [False, True], ids=["classic", "direct"])
+def test_21_a_slowdown_is_blamed_on_the_pr_that_caused_it(project, bot, fleet, direct):
+    clean, slow, upper = project.submit_stack(harmless(), slow_down("encoder", by=0.10), harmless(), direct=direct)
+    bot.settle()
+
+    assert (clean.findings, slow.findings, upper.findings) == (set(), REAL, INHERITED)
+    assert [pull.check for pull in (clean, slow, upper)] == ["success", "failure", "failure"]
+    assert f"from #{slow.number}" in upper.comment
+    assert [len(started.trees) for started in fleet.started] == [4]
+    assert bot.gate(clean).may_land and not bot.gate(slow).may_land
+    assert bot.gate(upper).in_the_way.pr == slow.number
+
+
+def test_22_a_pr_that_restores_the_speed_still_waits_for_the_one_under_it(project, bot):
+    lower = project.open_pull(slow_down("encoder", by=0.10, name="speed"))
+    upper = project.open_pull(slow_down("encoder", by=0, name="speed"), base=lower.live.head)
+    bot.settle()
+    assert (lower.findings, upper.findings) == (REAL, {("encoder", "latency", "improved"), *INHERITED})
+    assert upper.check == "failure"
+
+    lower.command("@bot waive encoder --reason the next PR undoes it")
+    assert bot.gate(upper).may_land
+
+
+def test_24_a_second_push_that_is_as_slow_is_still_blocked(project, bot):
+    pull = project.open_pull(slow_down("encoder", by=0.5))
+    bot.settle()
+    pull.push(harmless())
+    bot.settle()
+
+    assert (pull.check, pull.findings) == ("failure", REAL)
+    assert pull.live.head_sha[:7] in pull.comment
+
+
+def test_25_the_pinned_trees_are_measured_though_trunk_moves_meanwhile(project, bot, fleet):
+    pull, base = project.open_pull(harmless()), project.tree("main")
+    bot.run_for(0)
+    project.repo.push_to_trunk("Make it faster", slow_down("encoder", by=-0.3))
+    bot.settle()
+
+    assert [started.trees for started in fleet.started] == [{base, pull.tree}]
+    assert bot.gate(pull).may_land
+
+
+@pytest.mark.parametrize("rebased", [True, False])
+def test_26_a_landed_prs_findings_leave_the_others_comments(project, bot, fleet, rebased):
+    lower, upper = project.submit_stack(slow_down("encoder", by=0.10), harmless())
+    bot.settle()
+    assert upper.findings == INHERITED
+    head = upper.live.head_sha
+
+    project.clone.land(lower.number)
+    if rebased:
+        project.rebase()
+    bot.settle()
+
+    assert (upper.live.head_sha, upper.findings, upper.check) == (head, set(), "success")
+    assert f"#{lower.number}" not in upper.comment
+    assert upper.record.merge_base_tree == project.tree("main")
+    assert len(fleet.started) == 1
+    assert bot.gate(upper).may_land
+
+
+def test_27_a_lost_runner_is_retried_and_then_is_no_result(project, bot, fleet):
+    fleet.deaths = 2
+    lucky = project.open_pull(harmless())
+    bot.settle()
+    assert [check.conclusion for check in lucky.checks] == ["success"]
+
+    fleet.deaths = 3
+    pull = project.open_pull(harmless())
+    bot.settle()
+    assert (pull.check, pull.record.outcome, len(fleet.started)) == ("failure", "no_result", 6)
+    assert "the runner died" in pull.comment
+    assert bot.gate(pull).exit_status == 3
+
+    project.repo.rerequest(pull.checks[-1].id, "author")
+    bot.settle()
+    assert pull.check == "success"
+
+
+@pytest.mark.parametrize("forged", [{"runner": "h100"}, {"case": "another"}, {"tree": "0" * 40}])
+def test_27_results_about_anything_but_the_job_are_no_result(project, bot, fleet, forged):
+    def tamper(taken):
+        samples = tuple(sample.model_copy(update=forged) for sample in taken.samples)
+        return taken.model_copy(update={"samples": samples} if "tree" in forged else forged)
+
+    fleet.tamper = tamper
+    pull = project.open_pull(harmless())
+    bot.settle()
+
+    assert (pull.check, pull.record.outcome) == ("failure", "no_result")
+    assert not pull.report.sections[0].ran
+
+
+def test_27_no_merge_base_is_no_result_and_can_be_waived(project, bot, fleet):
+    (pull,) = project.submit_stack(harmless())
+    project.clone.git("checkout", "-q", "--orphan", "anew", "origin/main")
+    project.clone.commit("Start anew", {})
+    project.clone.push("main")
+    bot.settle()
+    assert (pull.check, pull.record.outcome, fleet.started) == ("failure", "no_result", [])
+    assert "no merge base" in pull.comment
+
+    pull.command("@bot waive --all --reason history was rewritten")
+    assert pull.check == "success"
+
+
+def test_28_a_policy_with_no_case_is_no_result(bot):
+    pull = Project(bot, config(cases=())).open_pull(harmless())
+    bot.settle()
+    assert (pull.check, pull.record.outcome) == ("failure", "no_result")
+
+
+def test_28_two_sides_that_share_no_case_are_no_result(bot):
+    project = Project(bot, config(["encoder"]) | effect("encoder", "absent", error="no such file", cause="missing"))
+    pull = project.open_pull({"effects/absent.json": None})
+    bot.settle()
+    assert (pull.check, pull.record.outcome) == ("failure", "no_result")
+
+
+@pytest.mark.parametrize("edit", [config(thresholds={"latency": "50%"}), config(["decoder"]), {CONFIG_PATH: None}])
+def test_29_a_pr_that_edits_the_policy_is_judged_by_trunks(project, bot, edit):
+    pull = project.open_pull(slow_down("encoder", by=0.10) | edit)
+    bot.settle()
+
+    assert (pull.check, pull.findings) == ("failure", REAL)
+    assert "edits the policy" in pull.comment
+
+
+def test_a_pr_may_add_a_case(project, bot):
+    pull = project.open_pull(config(["encoder", "decoder", "extra"]))
+    bot.settle()
+    assert (pull.check, pull.findings) == ("success", {("extra", "status", "new")})
+
+
+def test_a_pr_that_breaks_the_config_fails_and_so_does_the_one_on_it(project, bot):
+    lower = project.open_pull(config(treshold="3%"))
+    upper = project.open_pull(harmless(), base=lower.live.head)
+    bot.settle()
+
+    assert (lower.check, upper.check) == ("failure", "failure")
+    assert "treshold" in lower.comment
+    assert upper.record.blocking_prs == (lower.number,)
+
+
+def test_a_broken_config_on_trunk_falls_back_and_can_be_repaired(project, bot):
+    project.repo.push_to_trunk("Break the config", {CONFIG_PATH: "cases: ["})
+    slow, repair = project.open_pull(slow_down("encoder", by=0.10)), project.open_pull(config())
+    bot.settle()
+
+    assert (slow.findings, repair.check) == (REAL, "success")
+    assert "last valid version" in slow.checks[-1].summary + slow.checks[-1].text
+    assert bot.gate(repair).may_land
+
+
+def test_a_config_that_was_never_valid_can_be_repaired(bot):
+    project = Project(bot, {CONFIG_PATH: "cases: ["})
+    other, repair = project.open_pull(harmless()), project.open_pull(config())
+    bot.settle()
+    assert (other.record.outcome, repair.check) == ("no_result", "success")
+
+
+def test_a_new_threshold_on_trunk_judges_the_stored_rounds_again(project, bot, fleet):
+    pull = project.open_pull(slow_down("encoder", by=0.06))
+    bot.settle()
+    project.repo.push_to_trunk("Allow more", config(thresholds={"latency": "20%"}))
+    assert bot.gate(pull).in_the_way.state == "stale"
+
+    bot.settle()
+    assert [check.conclusion for check in pull.checks] == ["failure", "success"]
+    assert len(fleet.started) == 1
+
+
+def test_40_a_docs_only_pr_inherits_the_regression_under_it(bot, fleet):
+    project = Project(bot, config(auto={"paths": ["effects/", "src/**"]}))
+    lower, docs = project.submit_stack(slow_down("encoder", by=0.10), edit_docs())
+    bot.settle()
+
+    assert docs.findings >= INHERITED and docs.check == "failure"
+    assert docs.tree not in fleet.started[0].trees
+    assert bot.gate(docs).exit_status == 1
+
+
+def test_40_a_draft_stays_pending_and_so_does_a_docs_only_pr_on_it(bot, fleet):
+    project = Project(bot, config(auto={"paths": ["src/"]}))
+    draft = project.open_pull(harmless(), draft=True)
+    docs = project.open_pull(edit_docs(), base=draft.live.head)
+    bot.settle()
+    assert (draft.check, docs.check, fleet.started) == ("pending", "pending", [])
+    assert (bot.gate(draft).exit_status, bot.gate(docs).in_the_way.pr) == (3, draft.number)
+
+    project.repo.set_draft(draft.number, False)
+    bot.settle()
+    assert (draft.check, docs.check, docs.comments) == ("success", "success", [])
+
+
+def test_another_apps_check_of_the_same_name_opens_no_gate(project, bot):
+    pull = project.open_pull(slow_down("encoder", by=0.10))
+    bot.settle()
+    text = pull.checks[-1].text.replace('"blocked"', '"pass"')
+    fields = {"name": "Dr. Perf", "conclusion": "success", "output": {"title": "", "summary": "", "text": text}}
+    project.repo.create_check(App(7, "lookalike", {}, []), pull.live.head_sha, fields)
+
+    assert bot.gate(pull).exit_status == 1
