@@ -90,6 +90,7 @@ class Sample(Value):
     )
     speedup: float | None = Field(default=None, description="Eager time over compiled time, paired in this process")
     compile_s: float | None = None
+    ready_s: float | None = Field(default=None, description="Seconds to build, compile and check the case")
     memory_mb: float | None = None
     graphs: int | None = None
     graph_breaks: int | None = None
@@ -99,6 +100,12 @@ class Sample(Value):
     program: Program | None = None
     imported: dict[str, str] = Field(default_factory=dict, description="The files that torch and the case came from")
     notes: tuple[str, ...] = ()
+
+    @property
+    def patience_s(self) -> float | None:
+        """How long another tree may take over what this one did, before it counts as hung. None if it did less."""
+        whole = self.status == "ok" and self.shapes in (None, "verified")
+        return 120 + 10 * self.ready_s if whole and self.ready_s is not None and self.ready_s >= 0 else None
 
 
 class Round(Value):

@@ -14,3 +14,11 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public test files (../shared/data) are not beside this checkout")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_device_lock(tmp_path_factory):
+    """No test needs a quiet machine, so test processes do not wait for each other's timings."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DRPERF_LOCK_DIR", str(tmp_path_factory.mktemp("locks")))
+        yield

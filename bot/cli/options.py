@@ -15,7 +15,7 @@ from bot.config import Config
 from perf.case import Device, Dtype, Mode
 from perf.config import Selection, parse_config
 from perf.config.parse import explain
-from perf.config.schema import Settings
+from perf.config.schema import TORCH_CONFIGS, Settings
 from perf.errors import InputError
 from perf.units import parse_duration
 
@@ -136,7 +136,7 @@ def _overrides(assignments: tuple[str, ...]) -> Settings:
         top, _, rest = key.partition(".")
         if top not in Settings.model_fields:
             # A bare name is Inductor's, as in PyTorch's own harness.
-            top, rest = "torch_config", key if top in ("dynamo", "inductor") else f"inductor.{key}"
+            top, rest = "torch_config", key if top in TORCH_CONFIGS else f"inductor.{key}"
         path = [top, *(rest.split(".", 0 if top == "torch_config" else 1) if rest else [])]
         inner = nested
         for name in path[:-1]:

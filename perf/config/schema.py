@@ -13,6 +13,7 @@ from perf.units import Duration, Fraction
 from perf.value import Value
 
 CONFIG_PATH = ".github/drperf.yml"
+TORCH_CONFIGS = ("dynamo", "inductor", "functorch", "fx", "compiler")
 
 
 def _listed(value: object) -> object:
@@ -70,7 +71,7 @@ class Settings(Value):
     @classmethod
     def _prefixed(cls, settings: dict[str, JsonValue]) -> dict[str, JsonValue]:
         for name in settings:
-            if not name.startswith(("dynamo.", "inductor.")):
+            if not name.partition(".")[0] in TORCH_CONFIGS:
                 raise ValueError(f"say whose setting {name} is: write dynamo.{name} or inductor.{name}")
         return settings
 

@@ -20,5 +20,9 @@ def order_for(case: Case, rounds: Sequence[Round], places: Iterable[Place], cold
     samples = [sample for taken in rounds for sample in taken.samples]
     seen = {(sample.tree, sample.mode) for sample in samples}
     faulty = {s.mode for s in samples if s.status != "ok" or s.shapes not in (None, "verified") or s.accurate is False}
-    seats = (Seat(tree=t, mode=m, thorough=(t, m) not in seen or m in faulty) for t, m in sorted(places))
+    patience = {mode: [s.patience_s for s in samples if s.mode == mode and s.patience_s] for mode in case.modes}
+    seats = (
+        Seat(tree=t, mode=m, thorough=(t, m) not in seen or m in faulty, timeout=max(patience[m], default=None))
+        for t, m in sorted(places)
+    )
     return Order(case=case, seats=tuple(seats), cold=cold)

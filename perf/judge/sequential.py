@@ -8,8 +8,6 @@ from perf.judge.estimate import Estimate
 
 # The chance that noise alone passes the test anywhere in one PR: all cells, metrics, baselines and looks.
 ALPHA = 0.002
-# A win blocks nothing, so in the end it is called on less.
-WIN_ALPHA = 0.01
 MAX_ROUNDS = 20
 # A process that lands on one of two levels mimics a slowdown in a quarter of the rounds; six in a row is 1 in 4,096.
 CONFIRM_ROUNDS = 6
@@ -61,9 +59,9 @@ class Rule:
         return "noisy" if found.rounds >= MAX_ROUNDS or self._hopeless(found) else "open"
 
     def _is_win(self, found: Estimate) -> bool:
-        if self.lenient or found.mean <= -GROSS or found.rounds >= PATIENCE:
-            return found.rounds >= 2 and -found.mean > found.margin(WIN_ALPHA / self.tests)
-        return found.rounds >= self.confirm and -found.mean > found.margin(self.alpha(found.rounds))
+        """A win blocks nothing, so each look may have the first look's share."""
+        needed = 2 if self.lenient or found.mean <= -GROSS else self.confirm
+        return found.rounds >= needed and -found.mean > found.margin(self.alpha(self.confirm))
 
     def _clears(self, found: Estimate, last: bool) -> bool:
         if self.lenient:

@@ -71,7 +71,7 @@ class Bench:
             launch = partial(WorkerProcess, self._python, self._checkouts(seat.tree).resolve(), environment)
             workers.append(SeatedWorker(seat, order.case, self._device, launch))
         try:
-            notes = self._measure(order, self._random.sample(workers, len(workers)), abreast)
+            notes = self._measure(order, self._random.sample(workers, len(workers)), abreast, cold)
         finally:
             for worker in workers:
                 worker.close()
@@ -102,14 +102,20 @@ class Bench:
             folder.mkdir(exist_ok=True)
         return folders, cold
 
-    def _measure(self, order: Order, workers: list[SeatedWorker], abreast: int) -> tuple[str, ...]:
+    def _measure(self, order: Order, workers: list[SeatedWorker], abreast: int, cold: bool) -> tuple[str, ...]:
         """Returns the notes for all samples."""
         name = order.case.name
+
+        def prepare(worker: SeatedWorker) -> None:
+            worker.prepare()
+            for other in workers if cold else ():
+                other.pace_by(worker.sample(()))
+
         with self._lock.hold(alone=self._device == "cuda"):
             self._on_progress(f"{name}: starting {len(workers)} worker{'s' * (len(workers) != 1)}")
             together = self._fit_together(order, workers, abreast)
             if together:
-                self._side_by_side(SeatedWorker.prepare, workers, abreast, f"{name}: compiled")
+                self._side_by_side(prepare, workers, abreast, f"{name}: compiled")
         if together:
             with self._lock.hold(alone=True):
                 self._time(name, workers, None)
@@ -118,7 +124,7 @@ class Bench:
         for worker in sorted(workers, key=lambda each: each.footprint is None):
             with self._lock.hold(alone=True):
                 self._on_progress(f"{name}: compiling {worker.seat.mode} alone, for lack of memory")
-                worker.prepare()
+                prepare(worker)
                 plan = self._time(name, [worker], plan)
         return (_ALTERNATED,)
 

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
@@ -17,7 +18,8 @@ class DeviceLock:
 
     def __init__(self, device: Device, on_wait: Callable[[], None]) -> None:
         gpu = re.sub(r"\W", "_", os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0])
-        self._name = user_cache() / "locks" / (f"cuda-{gpu}" if device == "cuda" else "cpu")
+        folder = Path(os.environ.get("DRPERF_LOCK_DIR") or user_cache() / "locks")
+        self._name = folder / (f"cuda-{gpu}" if device == "cuda" else "cpu")
         self._on_wait = on_wait
 
     @contextmanager

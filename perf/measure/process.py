@@ -8,7 +8,7 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -69,16 +69,16 @@ class WorkerProcess:
         self._reader = threading.Thread(target=self._keep_tail, daemon=True)
         self._reader.start()
 
-    def ask(self, command: Mapping[str, object], seconds: float, late: str) -> bytes:
-        """The reply's line. `late` is the message if none comes in time."""
-        deadline = time.monotonic() + seconds
+    def ask(self, command: Mapping[str, object], seconds: Callable[[], float], late: str) -> bytes:
+        """The reply's line. `late` is the message if none comes in time, which may be cut short meanwhile."""
+        started = time.monotonic()
         with suppress(BrokenPipeError):
             self._commands.write(json.dumps(command).encode() + b"\n")
         poller = select.poll()
         poller.register(self._replies, select.POLLIN)
         line = b""
         while not line.endswith(b"\n"):
-            if time.monotonic() > deadline:
+            if time.monotonic() - started > seconds():
                 raise self.lost("timeout", late)
             if poller.poll(200):
                 if not (chunk := self._replies.read(2**16)):

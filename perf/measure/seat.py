@@ -22,7 +22,7 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 _START_S = 900
 _HEADROOM = 1.5
-_NOT_THE_WORKERS = {"tree", "mode", "turns_ms"}
+_NOT_THE_WORKERS = {"tree", "mode", "turns_ms", "ready_s"}
 
 
 class Footprint(Value):
@@ -58,7 +58,7 @@ class SeatedWorker:
         self._sample = Sample(tree=seat.tree, mode=seat.mode)
         self._turns: list[tuple[float, ...]] = []
         self._limit = min(case.timeout, seat.timeout or case.timeout)
-        self._left = self._limit
+        self._spent = 0.0
         self._process: WorkerProcess | None = None
         self._launching = threading.Lock()
         self._is_dismissed = False
@@ -70,7 +70,13 @@ class SeatedWorker:
 
     def sample(self, notes: tuple[str, ...]) -> Sample:
         turns = tuple(self._turns) if self.is_ok else ()
-        return self._sample.model_copy(update={"turns_ms": turns, "notes": (*self._sample.notes, *notes)})
+        notes = (*self._sample.notes, *notes)
+        return self._sample.model_copy(update={"turns_ms": turns, "ready_s": self._spent, "notes": notes})
+
+    def pace_by(self, peer: Sample) -> None:
+        """Scales the timeout from a worker that was as cold and is ready. Any thread may call this."""
+        if peer.mode == self.seat.mode and peer.patience_s:
+            self._limit = min(self._limit, peer.patience_s)
 
     def start(self) -> None:
         with self._launching:
@@ -82,7 +88,7 @@ class SeatedWorker:
                 self._fail(lost)
         reply = self._ask(
             "start",
-            _START_S,
+            lambda: _START_S,
             f"The worker did not start within {_START_S} s",
             case=self._case.model_dump(mode="json"),
             mode=self.seat.mode,
@@ -107,14 +113,14 @@ class SeatedWorker:
         expected = self.call_s * (plan.discard + plan.values * plan.repeat)
         seconds = min(self._limit, 60) + 20 * expected
         counts = {"discard": plan.discard, "values": plan.values, "repeat": plan.repeat}
-        reply = self._ask("turn", seconds, "A timed call did not return", cores=cores, **counts)
+        reply = self._ask("turn", lambda: seconds, "A timed call did not return", cores=cores, **counts)
         if reply and len(reply.turn_ms) == plan.values:
             self._turns.append(reply.turn_ms)
         elif reply and self._process:
             self._fail(self._process.lost("crash", "The worker's reply was not valid"))
 
     def finish(self) -> None:
-        self._ask("finish", self._limit + 20 * self.call_s, "Profiling the case did not end")
+        self._ask("finish", lambda: self._limit + 20 * self.call_s, "Profiling the case did not end")
         self.dismiss()
 
     def dismiss(self) -> None:
@@ -135,11 +141,11 @@ class SeatedWorker:
             return None
         self._done.add(step)
         started = time.monotonic()
-        reply = self._ask(step, self._left, f"{work} took longer than the timeout of {self._limit:.3g} s")
-        self._left -= time.monotonic() - started
+        reply = self._ask(step, lambda: self._limit - self._spent, f"{work} did not end within its timeout")
+        self._spent += time.monotonic() - started
         return reply
 
-    def _ask(self, step: str, seconds: float, late: str, **arguments: object) -> Reply | None:
+    def _ask(self, step: str, seconds: Callable[[], float], late: str, **arguments: object) -> Reply | None:
         if self._process is None or self._is_dismissed:
             return None
         try:

@@ -214,3 +214,9 @@ def test_a_quarantined_cell_may_crash_now_and_then_but_not_always():
 
     assert one_cell(healthy, crashing(0.3), quarantine=quarantine).measure().notable() == {STATUS: "unstable"}
     assert one_cell(healthy, CRASH, quarantine=quarantine).measure().notable() == {STATUS: "real"}
+
+
+def test_a_rerun_waits_only_as_long_as_the_bases_time_allows():
+    lab = one_cell({"ready_s": 20}, fails("no answer", "timeout", "process")).measure()
+
+    assert [[seat.timeout for seat in order.seats] for order in lab.orders] == [[None, None], [320, 320]]

@@ -48,8 +48,7 @@ def test_the_cases_thread_count_wins(tmp_path):
     assert environment["OMP_NUM_THREADS"] == environment["MKL_NUM_THREADS"] == "3"
 
 
-def test_compiles_share_the_device_and_a_timing_waits_for_them(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+def test_compiles_share_the_device_and_a_timing_waits_for_them():
     waiting, events = threading.Event(), []
 
     def time_alone():

@@ -1,0 +1,101 @@
+import pytest
+
+from tests.bot.cli.project import Project, config, model
+
+SLOW = "x = x + (x[:, None, :, None] * torch.ones(32, 1, 64)).cos().mean((1, 3)) * 0"
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Project(tmp_path)
+    project.commit("Add a model", {**config("encoder"), "encoder.py": model()})
+    return project
+
+
+def real(project):
+    return {(f["case"], f["metric"]) for f in project.results["findings"] if f["verdict"] == "real"}
+
+
+def test_an_uncommitted_comment_passes_and_the_checkout_stays_as_it_was(project):
+    project.write({"encoder.py": model("# a comment"), "untracked.txt": "notes"})
+    before = project.files()
+
+    done = project.drperf("compare")
+
+    assert done.returncode == 0, done.stdout
+    assert project.files() == before
+    results = project.results
+    assert (results["format"], results["outcome"], results["trees"][1]["commit"]) == (1, "pass", None)
+    assert [(cell["status"], cell["shapes"]) for cell in results["cells"]] == [("ok", "verified")] * 2
+    assert "round 2" in done.stderr
+
+
+def test_each_kind_of_fault_exits_1_and_names_its_cause(project):
+    faults = {
+        "slow": [SLOW],
+        "wrong": ["x = x + 1 if torch.compiler.is_compiling() else x"],
+        "pinned": ["x = x + torch.zeros(4, 64)"],
+        "branching": ["if x.shape[0] > 1000:", "    x = x * 2"],
+    }
+    project.commit("Add cases", {**config(*faults), **{f"{name}.py": model() for name in faults}})
+    project.git("switch", "--quiet", "--create", "topic")
+    project.commit("Break them", {f"{name}.py": model(*body) for name, body in faults.items()})
+
+    done = project.drperf("compare", "main", "topic")
+
+    assert done.returncode == 1
+    assert real(project) >= {("slow", "latency"), ("wrong", "accuracy"), ("pinned", "shapes"), ("branching", "shapes")}
+    said = " ".join(done.stdout.split())
+    for cause in ("slower in", "wrong outputs", "pinned to a constant", "u0 > 1000", "branching.py:5"):
+        assert cause in said
+
+
+def test_a_stack_blames_the_commit_that_brought_the_fault(project):
+    project.git("switch", "--quiet", "--create", "topic")
+    project.commit("Break it", {"encoder.py": model("raise RuntimeError('no kernel')")})
+    project.commit("Write notes", {"notes.txt": "harmless"})
+
+    done = project.drperf("compare", "--stack")
+
+    assert done.returncode == 1
+    assert [(f["pair"], f["verdict"]) for f in project.results["findings"] if f["blocks"]] == [
+        (0, "real"),
+        (1, "inherited"),
+    ]
+    assert "Break it" in done.stdout
+
+
+def test_29_a_change_that_deletes_its_case_is_judged_by_the_merge_bases_policy(project):
+    (project.path / "encoder.py").unlink()
+    project.write({".github/drperf.yml": "cases: []\n"})
+
+    done = project.drperf("compare")
+
+    assert (done.returncode, real(project)) == (1, {("encoder", "status")})
+    assert "judged by the merge base's" in done.stderr
+
+
+@pytest.mark.parametrize("args", [["-k", "nothing"], ["--budget", "0s"]])
+def test_28_nothing_measured_is_exit_3(project, args):
+    project.write({"encoder.py": model("# a comment")})
+
+    assert project.drperf("compare", *args).returncode == 3
+    assert project.results["outcome"] == "no_result"
+
+
+@pytest.mark.parametrize(
+    ("args", "files", "message"),
+    [
+        (["mian"], {}, "`mian` is not a commit"),
+        ([], {".github/drperf.yml": "casses: []"}, ".github/drperf.yml:1: casses: unknown key. Did you mean `cases`?"),
+        (["--only", "encodr"], {}, "Did you mean `encoder`?"),
+        (["--config", "nowhere.yml"], {}, "nowhere.yml: cannot be read"),
+    ],
+)
+def test_bad_input_is_exit_2_with_the_fix(project, args, files, message):
+    project.write(files)
+
+    done = project.drperf("compare", *args)
+
+    assert done.returncode == 2
+    assert message in done.stderr
