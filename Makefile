@@ -1,0 +1,32 @@
+# Every target does its own set-up: a .venv in the checkout, at the versions in requirements.lock.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint setup tools lock
+
+demo: setup
+	$(BIN)/drperf demo
+
+test: setup
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: .venv/.installed
+
+tools:
+	@PYTHON="$(PYTHON)" sh .ci/prerequisites
+
+.venv/.installed: pyproject.toml requirements.lock | tools
+	test -x $(BIN)/pip || "$(PYTHON)" -m venv --clear .venv
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable ".[dev]" || \
+		{ echo "pip could not install the pinned packages. It needs a package index; see its message above." >&2; exit 1; }
+	touch $@
+
+# Pins what .venv holds now. A local suffix such as +cpu is dropped, so that any build of that torch will do.
+lock:
+	$(BIN)/pip freeze --exclude-editable | sed 's/+.*//' > requirements.lock
