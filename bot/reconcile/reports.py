@@ -124,5 +124,11 @@ def _rows(stack: Stack, member: Member, reports: Mapping[int, PullReport]) -> tu
         if one.number in (member.number, *member.position.below) or member.number in one.position.below
     ]
     return tuple(
-        StackRow(number=m.number, title=m.position.pull.title, outcome=reports[m.number].outcome) for m in related
+        StackRow(
+            number=m.number,
+            title=m.position.pull.title,
+            outcome=reports[m.number].outcome,
+            commits=(m.position.merge_base, m.position.base, m.position.head),
+        )
+        for m in related
     )

@@ -35,6 +35,7 @@ class StackRow(Value):
     number: int
     title: str
     outcome: Outcome | None = Field(default=None, description="None where it has not been judged")
+    commits: tuple[Tree | None, ...] = Field(default=(), description="Its own merge base, base and head")
 
 
 class Notice(Value):

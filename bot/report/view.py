@@ -8,6 +8,7 @@ from bot.report.gaps import GapTable, gap_table
 from bot.report.pull import PullReport, Section
 from bot.report.reproduce import reproduce
 from bot.report.templates import render
+from perf.comparison import Tree
 from perf.findings import Outcome, Verdict
 
 
@@ -88,10 +89,14 @@ class PullView:
         return groups
 
     def _items(self, section: Section) -> list[Item]:
-        report = self.report
-        own = [tree for tree in (report.merge_base, report.base, report.head) if tree and tree.commit]
         runner = section.comparison.runner if self.several_runners else None
         return [
-            Item(entry, reproduce(entry, section.comparison, own, extra=bool(section.informs)), runner)
+            Item(entry, reproduce(entry, section.comparison, self._commits(entry), extra=bool(section.informs)), runner)
             for entry in worth_listing(entries_of(section.findings))
         ]
+
+    def _commits(self, entry: Entry) -> list[Tree]:
+        """Those of the PR at fault. Under ghstack, a neighbour's commit has the same tree but is no ancestor."""
+        report = self.report
+        lower = (tree for row in report.stack if row.number == entry.lead.from_pr for tree in row.commits)
+        return [tree for tree in (report.merge_base, report.base, report.head, *lower) if tree and tree.commit]

@@ -118,6 +118,12 @@ def test_an_inherited_finding_is_reproduced_as_it_was_found(from_scope, base):
     assert commands(report(third))[0][:2] == [base.commit[:12], UPPER.commit[:12]]
 
 
+def test_an_inherited_finding_names_the_lower_prs_own_commits_and_not_others_with_their_trees():
+    base, head = (tree.model_copy(update={"commit": digit * 40}) for tree, digit in ((TRUNK, "1"), (LOWER, "2")))
+    stack = (StackRow(number=11, title="", commits=(TRUNK, base, head)), StackRow(number=12, title=""))
+    assert commands(report(finding("inherited", from_pr=11), stack=stack))[0][:2] == ["1" * 12, "2" * 12]
+
+
 def test_a_finding_says_why_or_that_the_code_is_identical():
     text = Page(render_comment(report(finding(explanation=WHY)))).text
     assert all(part in text for part in ("kernels: 12 → 14", "aten::mm: 410 → 980 µs", "-fast()\n+slow()"))
