@@ -2,7 +2,7 @@
 
 import base64
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from pathlib import Path
 
@@ -45,8 +45,16 @@ class Mirror:
 
     def fetch(self, refs: Iterable[str]) -> None:
         """Brings every ref that starts with one of these up to date, and drops those that are gone."""
-        if refspecs := "".join(f"+{ref}*:{ref}*\n" for ref in sorted(set(refs))):
-            self._fetch(refspecs, "--prune")
+        wanted = sorted(set(refs))
+        if refspecs := "".join(f"+{ref}*:{ref}*\n" for ref in wanted):
+            try:
+                self._fetch(refspecs, "--prune")
+            except GitError:
+                # A branch `fix` that has since been deleted stands in the way of a new `fix/crash`.
+                folders = {ref[:end] for ref in wanted for end, character in enumerate(ref) if character == "/"}
+                if not self._drop(name for name in self.branches("") if f"refs/heads/{name}" in folders):
+                    raise
+                self._fetch(refspecs, "--prune")
 
     def fetch_files(self, trees: Iterable[str]) -> None:
         """Fetches the blobs of these trees, so that a process with no token can check them out."""
@@ -61,8 +69,9 @@ class Mirror:
     def has(self, ref: str, commit: str) -> bool:
         return self.git.commit(ref) == commit
 
-    def tidy(self) -> None:
-        """Packs and prunes, when git finds that due."""
+    def tidy(self, existing: Collection[str]) -> None:
+        """Drops all other branches, and packs when git finds that due."""
+        self._drop(name for name in self.branches("") if name not in existing)
         self.git.run("gc", "--auto", "--quiet")
 
     def branches(self, prefix: str) -> dict[str, str]:
@@ -84,6 +93,11 @@ class Mirror:
     def changed_paths(self, old: str, new: str) -> list[str]:
         listed = self.git.raw("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
         return listed.decode(errors="replace").split("\0")[:-1]
+
+    def _drop(self, branches: Iterable[str]) -> bool:
+        if commands := "".join(f"delete refs/heads/{name}\n" for name in branches):
+            self.git.raw("update-ref", "--stdin", stdin=commands.encode())
+        return bool(commands)
 
     def _fetch(self, wanted: str, *options: str, negotiation: str = "consecutive") -> None:
         self._create()

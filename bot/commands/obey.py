@@ -11,32 +11,51 @@ from bot.commands.merge import merge
 from bot.commands.parse import parse_comment
 from bot.commands.receive import pinned_commit
 from bot.commands.waive import unwaive, waive
-from bot.github.allowance import Urgency
+from bot.github.allowance import Deferred, Urgency
 from bot.github.api import GitHubError
 from bot.github.values import Pull
 from bot.reconcile.desk import Desk
 from bot.reconcile.stacks import gather
 from bot.store.commands import Message, Reply
+from bot.store.repositories import LeaseLost
 from bot.trunk import Trunk
 
 log = logging.getLogger(__name__)
 
 # Anyone can comment, and every answer spends some of the installation's writes.
 _ANSWERS_TO_STRANGERS = 5
+_PATIENCE = 3600
 _HELP = Plain(verb="help")
+
+Result = Literal["obeyed", "refused", "ignored"]
 
 
 def obey_commands(desk: Desk) -> None:
+    """A command that fails is tried again later. It holds up those after it on its own PR, and no others."""
+    troubles: dict[int, Exception] = {}
     for message in desk.records.commands.waiting():
-        result = _consider(desk, message)
+        if message.number in troubles:
+            continue
+        try:
+            result = _consider(desk, message)
+        except LeaseLost:
+            raise
+        except Exception as error:
+            if isinstance(error, Deferred) or desk.clock.now() - message.written_at < _PATIENCE:
+                troubles[message.number] = error
+                continue
+            log.exception("giving up on a command", extra={"pr": message.number, "id": message.name})
+            result = _refuse(desk, message, Mistake("failed"))
         desk.records.commands.finish(message, result)
         metrics.COMMANDS.labels(result).inc()
         log.info("a command was %s", result, extra={"pr": message.number, "by": message.login, "id": message.name})
     for unsent in desk.records.replies.unsent():
         _send(desk, unsent)
+    if troubles:
+        raise next(iter(troubles.values()))
 
 
-def _consider(desk: Desk, message: Message) -> Literal["obeyed", "refused", "ignored"]:
+def _consider(desk: Desk, message: Message) -> Result:
     trunk = desk.trunk
     pull = desk.survey.pull(message.number) if trunk else None
     if trunk is None or pull is None:
@@ -50,13 +69,15 @@ def _consider(desk: Desk, message: Message) -> Literal["obeyed", "refused", "ign
         for index, command in enumerate(commands):
             _obey(desk, trunk, message, pull, f"{message.name}-{index}", command)
     except Mistake as mistake:
-        if _is_pestering(desk, message):
-            return "ignored"
-        _react(desk, message, "confused")
-        reply(desk, message.name, message.number, "refusal", why=mistake.reply, **mistake.values)
-        return "refused"
+        return "ignored" if _is_pestering(desk, message) else _refuse(desk, message, mistake)
     _react(desk, message, "rocket" if Plain(verb="merge") in commands else "+1")
     return "obeyed"
+
+
+def _refuse(desk: Desk, message: Message, mistake: Mistake) -> Result:
+    _react(desk, message, "confused")
+    reply(desk, message.name, message.number, "refusal", why=mistake.reply, **mistake.values)
+    return "refused"
 
 
 def _is_pestering(desk: Desk, message: Message) -> bool:

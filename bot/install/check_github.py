@@ -65,7 +65,9 @@ def check_webhook(app: Api, installation: setup.Installation, has_secret: bool) 
         return failed("webhook", f"{'the App' if has_secret else 'the server'} has no webhook secret", fix)
     if hook.content_type != "json":
         return failed("webhook", "it is not sent as JSON", "Set the webhook's content type to application/json.")
-    if missing := sorted(set(EVENTS) - set(installation.events)):
+    # GitHub sends the check events to any App that writes checks, and merge groups only to one that may read them.
+    unlisted = {"check_run", "check_suite", *(() if "merge_queues" in installation.permissions else ["merge_group"])}
+    if missing := sorted(set(EVENTS) - set(installation.events) - unlisted):
         fix = "Subscribe to them under the App's Permissions & events."
         return failed("webhook", f"these events are not sent: {', '.join(missing)}", fix)
     if (last := setup.last_delivery(app)) is None:

@@ -6,7 +6,7 @@ from bot.publish import check_id, withdraw_check
 from bot.reconcile.assess import Assessment
 from bot.reconcile.desk import Desk
 from bot.reconcile.merge_queue import QUEUE_BRANCHES
-from bot.reconcile.stacks import gather
+from bot.reconcile.stacks import fingerprint, gather
 from bot.reconcile.tell import Teller
 from bot.reconcile.work import ensure, given_up
 from bot.stack import Position
@@ -20,7 +20,10 @@ def reconcile_pulls(desk: Desk, numbers: Collection[int]) -> dict[int, float]:
     teller = Teller(desk)
     for stack in stacks:
         assert trunk
+        seen = {position.number: fingerprint(position.pull, desk.mirror.branch, trunk.branch) for position in stack}
         reconcile_stack(desk, trunk, stack, teller)
+        for number in seen:
+            desk.records.pulls.reconciled(number, seen[number])
     for number in gone:
         with teller.patiently(number):
             _close(desk, number)

@@ -30,7 +30,7 @@ def gather(desk: Desk, trunk: str, numbers: Iterable[int]) -> tuple[list[list[Po
         found = desk.records.pulls.linked(frontier)
         for pull in filter(None, map(desk.survey.open_pull, sorted(frontier))):
             position = positions[pull.number] = desk.survey.position(pull)
-            _place(desk, trunk, position)
+            _place(desk, position)
             found.update(position.below)
             if not pull.from_fork and pull.head.ref != trunk:
                 found.update(desk.records.pulls.with_base(pull.head.ref))
@@ -38,11 +38,11 @@ def gather(desk: Desk, trunk: str, numbers: Iterable[int]) -> tuple[list[list[Po
     return _split(positions), seen - positions.keys()
 
 
-def _place(desk: Desk, trunk: str, position: Position) -> None:
+def _place(desk: Desk, position: Position) -> None:
     pull, base, records = position.pull, position.base, desk.records
     own = desk.mirror.git.run("rev-list", "--first-parent", f"{base.commit}..{pull.head.sha}").split() if base else []
     records.heads.record(pull)
-    records.pulls.place(pull, position.below, own[-1] if own else "", fingerprint(pull, desk.mirror.branch, trunk))
+    records.pulls.place(pull, position.below, own[-1] if own else "")
     trees = f"{position.head.tree} {base and base.tree}"
     if records.pulls.memory(pull.number).trees != trees:
         records.pulls.remember(pull.number, trees=trees, changed_at=desk.clock.now(), histories={})

@@ -32,7 +32,7 @@ def sweep(desk: Desk, added_at: float) -> None:
         if comment.created_at == comment.updated_at and comment.created_at.timestamp() >= int(added_at):
             receive_comment(records, desk.app, comment, now, by_webhook=False)
     records.notes.set("comments", str(latest))
-    desk.mirror.tidy()
+    desk.mirror.tidy(tips)
 
 
 def follow_branch(desk: Desk, branch: str) -> None:

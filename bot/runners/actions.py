@@ -111,6 +111,11 @@ class ActionsRunner:
         for run in runs:
             if run.status != "completed":
                 self._actions.cancel(run.id, force=force)
+        # A run that is not listed yet would be left to take a GPU for nothing.
+        recent = self._site.clock.now() - LISTED_WITHIN
+        sent = (d.id for d in state.dispatches if d.run is None and d.sends and (d.sent_at or 0) > recent)
+        if any(all(name not in run.display_title for run in runs) for name in sent):
+            raise Deferred(self.poll_interval)
 
     def _send(self, ticket: Ticket, dispatch: _Dispatch) -> None:
         repository, workflow = self._site.repository, ticket.runner.workflow

@@ -41,15 +41,18 @@ class Head:
 
 
 class Pulls(Scoped):
-    def place(self, pull: Pull, below: Collection[int], first_commit: str, fingerprint: str) -> None:
-        values = {"base_branch": pull.base.ref, "head_branch": pull.head.ref}
-        values |= {"first_commit": first_commit, "fingerprint": fingerprint}
+    def place(self, pull: Pull, below: Collection[int], first_commit: str) -> None:
+        values = {"base_branch": pull.base.ref, "head_branch": pull.head.ref, "first_commit": first_commit}
         with self._database.transaction():
-            if not self._add(pulls, number=pull.number, memory="{}", **values):
+            if not self._add(pulls, number=pull.number, memory="{}", fingerprint="", **values):
                 self._update(pulls, pulls.c.number == pull.number, **values)
             self._delete(links, links.c.number == pull.number, links.c.lower.not_in(below))
             for lower in below:
                 self._add(links, number=pull.number, lower=lower)
+
+    def reconciled(self, number: int, fingerprint: str) -> None:
+        """The sweep leaves a PR alone for as long as it has this fingerprint."""
+        self._update(pulls, pulls.c.number == number, fingerprint=fingerprint)
 
     def forget(self, number: int) -> None:
         with self._database.transaction():

@@ -220,3 +220,17 @@ def test_a_stranger_cannot_waive_or_use_up_the_bots_writes(slow, bot):
         slow.say("@bot waive --all --reason trust me", user="stranger")
     bot.settle()
     assert (slow.check, len(slow.replies)) == ("failure", 5)
+
+
+def test_a_command_that_keeps_failing_holds_up_no_other_pr_and_is_given_up(project, bot, github, clock):
+    stuck, other = (project.open_pull(harmless(), draft=True) for _ in range(2))
+    bot.settle()
+    github.faults.fail("GET", f"/pulls/{stuck.number}$", after=False, times=None)
+    stuck.say("@bot benchmark")
+    other.say("@bot help")
+    bot.run_for(0)
+    assert (stuck.replies, len(other.replies)) == ([], 1)
+
+    clock.sleep(3600)
+    bot.settle()
+    assert "could not be carried out" in stuck.replies[0]

@@ -19,7 +19,7 @@ from tests.e2e.deployment import (
 )
 from tests.e2e.world import Project, config, harmless, slow_down
 
-H100 = {"name": "h100", "kind": "actions", "labels": ["self-hosted", "h100"], "shards": 2, "queue_timeout": "5m"}
+H100 = {"name": "h100", "kind": "actions", "labels": ["self-hosted", "h100"], "shards": 2}
 
 
 @pytest.fixture
@@ -174,8 +174,8 @@ def test_a_runner_that_hangs_is_cancelled_by_force(under_way, bot, fleet, clock)
     assert (run.conclusion, cases_in(pull.repo.runs[1])) == ("cancelled", [["decoder"]])
 
 
-def test_runs_that_stay_queued_end_in_no_result(under_way, bot):
-    pull, _ = under_way
+def test_runs_that_stay_queued_end_in_no_result(on_actions, bot):
+    pull = on_actions(runners=[H100 | {"queue_timeout": "1m"}]).open_pull(harmless())
     bot.settle()
     assert [run.conclusion for run in pull.repo.runs] == ["cancelled"] * 3
     assert (pull.check, pull.record.outcome) == ("failure", "no_result")
@@ -187,6 +187,19 @@ def test_a_push_cancels_the_run_that_it_made_stale(under_way, bot):
     pull.push(harmless())
     bot.run_for(30)
     assert [run.conclusion for run in pull.repo.runs] == ["cancelled", None]
+
+
+def test_a_stale_run_is_cancelled_even_if_github_lists_it_late(on_actions, bot):
+    project = on_actions()
+    pull = project.open_pull(harmless())
+    bot.run_for(10)
+    late = project.repo.runs.pop()
+    project.repo.close(pull.number)
+    bot.run_for(5)
+
+    project.repo.runs.append(late)
+    bot.settle()
+    assert (project.repo.runs, late.conclusion) == ([late], "cancelled")
 
 
 def test_a_missing_workflow_is_named_on_the_pr(on_actions, bot):

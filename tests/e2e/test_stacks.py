@@ -124,3 +124,12 @@ def test_the_config_can_name_another_trunk(bot):
     pull = project.open_pull(slow_down("encoder", by=0.10), base="develop")
     bot.settle()
     assert bot.gate(pull).may_land
+
+
+def test_a_deleted_branchs_name_can_be_used_as_a_folder(project, bot):
+    for branch in ("fix", "fix/crash"):
+        project.repo.push(branch, "Fix", harmless())
+        pull = project.pull(project.repo.open_pull(branch, "Fix", draft=True))
+        bot.settle()
+        assert pull.check == "pending"
+        project.repo.set_ref(f"refs/heads/{branch}", None)

@@ -241,7 +241,7 @@ def test_a_new_threshold_on_trunk_judges_the_stored_rounds_again(project, bot, f
 
 def test_40_a_docs_only_pr_inherits_the_regression_under_it(bot, fleet):
     project = Project(bot, config(auto={"paths": ["effects/", "src/**"]}))
-    lower, docs = project.submit_stack(slow_down("encoder", by=0.10), edit_docs())
+    _, docs = project.submit_stack(slow_down("encoder", by=0.10), edit_docs())
     bot.settle()
 
     assert docs.findings >= INHERITED and docs.check == "failure"
