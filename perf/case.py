@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
+from perf.environments.settings import Environment
 from perf.units import Fraction
 from perf.value import Value, digest
 
@@ -16,6 +17,8 @@ Device = Literal["cpu", "cuda"]
 Metric = Literal[
     "status", "shapes", "accuracy", "latency", "gap", "compile_time", "memory", "graph_breaks", "call_overhead"
 ]
+Cost = Literal["latency", "compile_time", "memory", "call_overhead"]
+DEFAULT_COSTS: tuple[Cost, ...] = ("latency", "compile_time", "memory")
 Size = Annotated[int, Field(ge=0, strict=True)]
 
 
@@ -63,13 +66,16 @@ class Case(Value):
     """Code is named as `path/in/checkout.py:function`, or as `@suite:function` for perf/suites/<suite>.py."""
 
     name: str
-    model: str
-    inputs: str
+    model: str = ""
+    inputs: str = ""
+    command: str | None = Field(default=None, description="In place of a model: a shell line that writes a result file")
     args: dict[str, JsonValue] = Field(default_factory=dict)
     sizes: dict[str, int] = Field(default_factory=dict)
     dynamic: dict[str, Dimension] = Field(default_factory=dict)
+    sweep: dict[str, tuple[int, ...]] = Field(default_factory=dict, description="Other sizes to time, and only show")
     backend: str = "inductor"
     dtype: Dtype = "float32"
+    autocast: Literal["float16", "bfloat16"] | None = None
     phase: Phase = "inference"
     compile: Compile | Literal[False] = Compile()
     torch_config: dict[str, JsonValue] = Field(default_factory=dict)
@@ -77,6 +83,9 @@ class Case(Value):
     reset: str | None = None
     accuracy: Accuracy = Accuracy()
     env: dict[str, str] = Field(default_factory=dict)
+    environment: Environment = Environment()
+    metrics: tuple[Cost, ...] = DEFAULT_COSTS
+    compile_clock: Literal["wall", "work"] = "wall"
 
     # What follows decides what is run and how it is judged, and changes no sample.
     modes: tuple[Mode, ...] = ("backed", "unbacked")

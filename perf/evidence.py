@@ -74,6 +74,27 @@ class Output(Value):
     atol: float
 
 
+class CompileCost(Value):
+    """The compiling call by phase, on the case's `compile_clock`. The phases do not overlap."""
+
+    unit: Literal["s", "CPU s", "G instructions"]
+    phases: dict[Literal["Dynamo", "AOTAutograd", "Inductor"], float]
+
+    @property
+    def total(self) -> float:
+        return sum(self.phases.values())
+
+
+class ShapeTiming(Value):
+    """The calls at one shape of a sweep, or why there are none."""
+
+    sizes: dict[str, int]
+    wall_ms: tuple[float, ...] = ()
+    device_ms: tuple[float, ...] = ()
+    recompiled: bool = False
+    failure: str | None = None
+
+
 class Sample(Value):
     """What one worker process found for one tree in one mode."""
 
@@ -88,8 +109,15 @@ class Sample(Value):
     turns_ms: tuple[tuple[float, ...], ...] = Field(
         default=(), description="Timed calls by turn. Turn i of every sample in a round was taken in the same pass."
     )
+    benchmarks_ms: dict[str, tuple[float, ...]] = Field(
+        default_factory=dict, description="What a command timed, by name"
+    )
+    device_ms: float | None = Field(default=None, description="Between CUDA events around a call")
+    call_overhead_us: float | None = Field(default=None, description="Of a call, the time outside its compiled graphs")
+    sweep: tuple[ShapeTiming, ...] = ()
     speedup: float | None = Field(default=None, description="Eager time over compiled time, paired in this process")
     compile_s: float | None = None
+    compile_cost: CompileCost | None = None
     ready_s: float | None = Field(default=None, description="Seconds to build, compile and check the case")
     memory_mb: float | None = None
     graphs: int | None = None

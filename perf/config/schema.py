@@ -7,13 +7,28 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
 
-from perf.case import Accuracy, Compile, Device, Dimension, Dtype, Metric, Mode, Phase, Size, Thresholds
+from perf.case import (
+    DEFAULT_COSTS,
+    Accuracy,
+    Compile,
+    Cost,
+    Device,
+    Dimension,
+    Dtype,
+    Metric,
+    Mode,
+    Phase,
+    Size,
+    Thresholds,
+)
 from perf.comparison import Quarantine
+from perf.environments.settings import Environment
 from perf.units import Duration, Fraction
 from perf.value import Value
 
 CONFIG_PATH = ".github/drperf.yml"
 TORCH_CONFIGS = ("dynamo", "inductor", "functorch", "fx", "compiler")
+_COMMAND_KEYS = {"name", "command", "thresholds", "timeout", "env"}
 
 
 def _listed(value: object) -> object:
@@ -52,8 +67,11 @@ class Settings(Value):
     """Keys that may stand at the top, for all cases, or on one entry."""
 
     modes: Annotated[tuple[Mode, ...], BeforeValidator(_listed), Field(min_length=1)] = ("backed", "unbacked")
-    backend: str = "inductor"
+    metrics: Annotated[tuple[Cost, ...], BeforeValidator(_listed), Field(min_length=1)] = DEFAULT_COSTS
+    compile_clock: Literal["wall", "work"] = "wall"
+    backend: Annotated[str, AfterValidator(lambda name: _function(name) if ":" in name else name)] = "inductor"
     dtype: Dtype = "float32"
+    autocast: Literal["float16", "bfloat16"] | None = None
     phase: Phase = "inference"
     thresholds: Thresholds = Thresholds()
     timeout: Annotated[Duration, Field(gt=0)] = 1800
@@ -71,7 +89,7 @@ class Settings(Value):
     @classmethod
     def _prefixed(cls, settings: dict[str, JsonValue]) -> dict[str, JsonValue]:
         for name in settings:
-            if not name.partition(".")[0] in TORCH_CONFIGS:
+            if name.partition(".")[0] not in TORCH_CONFIGS:
                 raise ValueError(f"say whose setting {name} is: write dynamo.{name} or inductor.{name}")
         return settings
 
@@ -88,21 +106,28 @@ class Settings(Value):
 
 
 class Entry(Settings):
-    """One of the user's cases, or a built-in suite."""
+    """One of the user's cases, a command that writes a result file, or a built-in suite."""
 
     name: Annotated[Words, Field(max_length=200)] | None = None
     model: Function | None = None
     inputs: Function | None = None
+    command: Words | None = None
     suite: str | None = None
     only: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
     sizes: dict[str, Size | Annotated[tuple[Size, ...], Field(min_length=1)]] = Field(default_factory=dict)
+    sweep: dict[str, Annotated[tuple[Size, ...], BeforeValidator(_listed)]] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _case_or_suite(self) -> Self:
         own = {"name": self.name, "model": self.model, "inputs": self.inputs}
         if self.suite is not None:
-            if extra := [key for key, value in own.items() if value]:
+            if extra := [key for key, value in {**own, "command": self.command}.items() if value]:
                 raise ValueError(f"a `suite` entry takes no `{extra[0]}`; pick its models with `only`")
+        elif self.command is not None:
+            if extra := sorted(self.model_fields_set - _COMMAND_KEYS):
+                raise ValueError(f"a `command` entry takes no `{extra[0]}`; remove it")
+            if not self.name:
+                raise ValueError("`name` is missing; add a line like `name: benchmarks`")
         elif missing := [key for key, value in own.items() if not value]:
             example = "encoder" if missing[0] == "name" else f"benchmarks/encoder.py:{missing[0]}"
             raise ValueError(f"`{missing[0]}` is missing; add a line like `{missing[0]}: {example}`")
@@ -127,13 +152,6 @@ class QuarantineEntry(Value):
     metric: Metric | None = None
     reason: Words
     until: datetime.date
-
-
-class Environment(Value):
-    """How a tree is made importable."""
-
-    strategy: Literal["checkout"] = "checkout"
-    python: str | None = None
 
 
 class Policy(Settings):

@@ -69,9 +69,13 @@ def _cases(policy: Policy, selection: Selection, device: Device, source: str) ->
     origins: dict[str, str] = {}
     for origin, entry in entries:
         for definition in _definitions(entry, origin, device):
-            fields = _layer(definition, policy.given(), entry.given(), selection.overrides.given(), flags)
+            if entry.command:
+                fields = _command(entry, policy, selection)
+            else:
+                fields = _layer(definition, policy.given(), entry.given(), selection.overrides.given(), flags)
             sizes = {**definition.get("sizes", {}), **entry.sizes}
-            asked = {*entry.dynamic, *selection.overrides.dynamic}
+            asked = set() if entry.command else {*entry.dynamic, *selection.overrides.dynamic}
+            fields["environment"] = policy.environment.model_copy(update={"python": None})
             fields["dynamic"] = _dynamic(fields.get("dynamic"), sizes, asked, origin)
             fields["modes"] = tuple(dict.fromkeys(fields.get("modes", policy.modes)))
             for suffix, values in _expand(sizes, selection.sizes, origin):
@@ -82,6 +86,13 @@ def _cases(policy: Policy, selection: Selection, device: Device, source: str) ->
                     raise InputError(f"{source}: gives over {MAX_CASES:,} cases. Use fewer entries or sizes.")
                 origins[name] = origin
                 yield Case.model_validate({**fields, "name": name, "sizes": values, "origin": origin})
+
+
+def _command(entry: Entry, policy: Policy, selection: Selection) -> dict[str, Any]:
+    """Whatever it runs, Dr. Perf compiles nothing for it, so its one mode is eager."""
+    given = _layer(policy.given(), entry.given(), selection.overrides.given())
+    settings = {key: given[key] for key in ("thresholds", "timeout", "env") if key in given}
+    return {**settings, "name": entry.name, "command": entry.command, "modes": ["eager"], "metrics": ["latency"]}
 
 
 def _definitions(entry: Entry, origin: str, device: Device) -> Sequence[Mapping[str, Any]]:

@@ -1,0 +1,1 @@
+"""Makes a tree importable, by the configured strategy."""

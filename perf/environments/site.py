@@ -1,0 +1,35 @@
+"""Where and how a tree's code runs."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from perf.environments.settings import Environment
+from perf.evidence import Fault
+
+
+@dataclass(frozen=True)
+class Site:
+    """Workers start in `folder`, with `import_path` ahead of all that `python` has installed."""
+
+    python: str
+    folder: Path
+    import_path: tuple[Path, ...]
+    variables: Mapping[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @staticmethod
+    def in_place(python: str, folder: Path) -> "Site":
+        root = folder.resolve()
+        return Site(python, root, tuple(each for each in (root, root / "src") if each.is_dir()))
+
+
+class Unusable(Exception):
+    """The tree cannot be prepared. Every sample of it gets this fault."""
+
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(fault.message)
+        self.fault = fault
+
+
+Sites = Callable[[str, Environment], Site]
