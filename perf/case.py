@@ -19,6 +19,7 @@ Metric = Literal[
 ]
 Cost = Literal["latency", "compile_time", "memory", "call_overhead"]
 DEFAULT_COSTS: tuple[Cost, ...] = ("latency", "compile_time", "memory")
+COSTS: tuple[Cost, ...] = (*DEFAULT_COSTS, "call_overhead")
 Size = Annotated[int, Field(ge=0, strict=True)]
 
 
@@ -104,6 +105,10 @@ class Case(Value):
     @property
     def running_modes(self) -> tuple[Mode, ...]:
         return tuple(mode for mode in self.modes if mode not in self.skipped)
+
+    @property
+    def has_gap(self) -> bool:
+        return "latency" in self.metrics and {"backed", "unbacked"} <= {*self.running_modes}
 
     def cell(self, mode: Mode, runner: str) -> str:
         """The key of this case in one mode on one runner class."""

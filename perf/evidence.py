@@ -6,12 +6,13 @@ from typing import Literal
 
 from pydantic import Field
 
-from perf.case import Case, Metric, Mode
+from perf.case import COSTS, Case, Metric, Mode
 from perf.turns import latencies
 from perf.value import Value
 
 # Readings below these are too coarse for a ratio.
-LEAST_COMPILE_S = 0.1
+LEAST_COMPILE = 0.1
+LEAST_OVERHEAD_US = 1.0
 LEAST_MEMORY_MB = 1.0
 
 Place = tuple[str, Mode]  # a tree and a mode: where one worker sits in a round
@@ -60,6 +61,7 @@ class Program(Value):
     guards: int | None = None
     runtime_asserts: int | None = None
     index_bits: int | None = None
+    cudagraph_skips: int | None = None
     code: str | None = Field(default=None, description="Generated code, with paths, hashes and symbols normalised")
     operators_us: dict[str, float] | None = Field(default=None, description="Self time per call, profiled apart")
 
@@ -130,6 +132,15 @@ class Sample(Value):
     notes: tuple[str, ...] = ()
 
     @property
+    def compile_unit(self) -> str:
+        return self.compile_cost.unit if self.compile_cost else "s"
+
+    @property
+    def compile_work(self) -> float | None:
+        """What compile time is judged by, in `compile_unit`."""
+        return self.compile_cost.total if self.compile_cost and self.compile_unit != "s" else self.compile_s
+
+    @property
     def patience_s(self) -> float | None:
         """How long another tree may take over what this one did, before it counts as hung. None if it did less."""
         whole = self.status == "ok" and self.shapes in (None, "verified")
@@ -145,6 +156,7 @@ class Round(Value):
     cold: bool = Field(default=False, description="Every worker compiled with an equally empty cache")
     samples: tuple[Sample, ...]
     seconds: float = 0
+    working_s: float = Field(default=0, description="Of `seconds`, those in the case's own build, compile and calls")
     environment: dict[str, str] = Field(default_factory=dict, description="device, torch, python, host, threads")
 
     @cached_property
@@ -159,16 +171,17 @@ class Round(Value):
     @cached_property
     def readings(self) -> dict[Metric, dict[Place, tuple[float, object]]]:
         """Each cost's log value by worker, with what must be equal for two workers to be compared."""
-        found: dict[Metric, dict[Place, tuple[float, object]]] = {"latency": {}, "compile_time": {}, "memory": {}}
+        found: dict[Metric, dict[Place, tuple[float, object]]] = {metric: {} for metric in COSTS}
         for place, sample in self.by_place.items():
-            costs: list[tuple[Metric, float | None, float]] = [
-                ("latency", self.latency_ms.get(place), 0),
-                ("compile_time", sample.compile_s if self.cold else None, LEAST_COMPILE_S),
-                ("memory", sample.memory_mb, LEAST_MEMORY_MB),
+            costs: list[tuple[Metric, float | None, float, str | None]] = [
+                ("latency", self.latency_ms.get(place), 0, None),
+                ("compile_time", sample.compile_work if self.cold else None, LEAST_COMPILE, sample.compile_unit),
+                ("memory", sample.memory_mb, LEAST_MEMORY_MB, None),
+                ("call_overhead", sample.call_overhead_us, LEAST_OVERHEAD_US, None),
             ]
-            for metric, value, least in costs:
+            for metric, value, least, unit in costs:
                 if sample.status == "ok" and value is not None and abs(value) < 1e12:
-                    found[metric][place] = math.log(max(value, least)), (sample.shapes, sample.inputs)
+                    found[metric][place] = math.log(max(value, least)), (sample.shapes, sample.inputs, unit)
         return found
 
 
@@ -187,3 +200,4 @@ class Order(Value):
     case: Case
     seats: tuple[Seat, ...]
     cold: bool = False
+    fresh: bool = Field(default=False, description="It confirms a finding, so shares no interpreter with other rounds")

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from perf.case import Metric, Mode
-from perf.evidence import Fault, Order, Shapes, Status
+from perf.evidence import CompileCost, Fault, Order, Shapes, Status
 from perf.value import Value
 
 Verdict = Literal[
@@ -81,6 +81,9 @@ class Cell(Value):
     latency_ms: float | None = None
     speedup: float | None = None
     compile_s: float | None = None
+    compile_cost: CompileCost | None = None
+    device_ms: float | None = None
+    call_overhead_us: float | None = None
     memory_mb: float | None = None
     graphs: int | None = None
     graph_breaks: int | None = None

@@ -51,7 +51,8 @@ def summarise(case: Case, rounds: Sequence[Round], trees: Iterable[str], runner:
                 speedup = eager / latency[mode] if eager and mode in latency else None
                 cold = _typical(sample.compile_s for taken, sample in own if taken.cold and sample.mode == mode)
                 timed = {"mode": mode, "latency_ms": latency.get(mode), "speedup": speedup, "compile_s": cold}
-                yield Cell.model_validate({**named, **timed, **_state(samples)})
+                costs = (s.compile_cost for taken, s in own if taken.cold and s.mode == mode and s.compile_cost)
+                yield Cell.model_validate({**named, **timed, "compile_cost": next(costs, None), **_state(samples)})
 
 
 def _state(samples: Sequence[Sample]) -> dict[str, object]:
@@ -62,6 +63,8 @@ def _state(samples: Sequence[Sample]) -> dict[str, object]:
         "status": worst.status,
         "shapes": worst.shapes,
         "memory_mb": _typical(sample.memory_mb for sample in ran),
+        "device_ms": _typical(sample.device_ms for sample in ran),
+        "call_overhead_us": _typical(sample.call_overhead_us for sample in ran),
         "graphs": worst.graphs,
         "graph_breaks": worst.graph_breaks,
         "accurate": worst.accurate,

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from perf.case import Metric, Mode
+from perf.case import COSTS, Metric, Mode
 from perf.comparison import Noise
 from perf.findings import Verdict
 from perf.judge.estimate import Estimate, estimate, variance
@@ -13,10 +13,12 @@ from perf.judge.ruling import Ruling, in_rounds
 from perf.judge.sequential import GROSS, MAX_ROUNDS, Answer, Rule
 from perf.judge.series import Series, alike, gap_in, gap_series, series, sides
 
-SIZED: tuple[Metric, ...] = ("latency", "compile_time", "memory")
-UNITS = {"latency": "ms", "compile_time": "s", "memory": "MB", "gap": "x"}
+SIZED: tuple[Metric, ...] = COSTS
+UNITS = {"latency": "ms", "compile_time": "s", "memory": "MB", "call_overhead": "µs", "gap": "x"}
 # Changes under these are never findings, whatever their ratio.
-LEAST_CHANGE = {"latency": 0.0, "compile_time": 1.0, "memory": 4.0}
+LEAST_CHANGE = {"latency": 0.0, "compile_time": 1.0, "memory": 4.0, "call_overhead": 2.0}
+# Counted work is far steadier than the wall clock.
+LEAST_WORK = 0.05
 # A gap blocks only when unbacked itself is this much slower.
 UNBACKED_SLOWER = math.log(1.01)
 HISTORY_DF_FOR_ONE_ROUND = 9
@@ -24,6 +26,7 @@ _WORDS = {
     "latency": ("slower", "faster"),
     "compile_time": ("slower to compile", "faster to compile"),
     "memory": ("more memory", "less memory"),
+    "call_overhead": ("slower outside the graphs", "faster outside the graphs"),
     "gap": ("slower against backed", "faster against backed"),
 }
 _VERDICTS: dict[Answer, Verdict] = {
@@ -68,7 +71,10 @@ def change_ruling(question: Question, mode: Mode, metric: Metric, accounted: Acc
 
 
 def _rule(question: Question, mode: Mode, metric: Metric, old: float) -> Rule:
-    threshold = math.log1p(max(getattr(question.case.thresholds, metric), LEAST_CHANGE[metric] / old))
+    least = LEAST_WORK if metric == "compile_time" and question.case.compile_clock == "work" else LEAST_CHANGE[metric]
+    threshold = math.log1p(max(getattr(question.case.thresholds, metric), least / old))
+    if metric == "call_overhead":
+        return Rule(threshold, question.tests)
     if metric == "latency":
         return Rule(threshold, question.tests, screen=_screen(question, mode))
     if metric == "compile_time":
@@ -169,8 +175,13 @@ def _ruling(
         found.rounds,
         old,
         old * math.exp(found.mean),
-        UNITS[metric],
+        _compile_unit(question, mode) if metric == "compile_time" else UNITS[metric],
         found,
         detectable,
         wants=question.places(*modes) if answer == "open" else frozenset(),
     )
+
+
+def _compile_unit(question: Question, mode: Mode) -> str:
+    heads = (taken.by_place.get((question.head, mode)) for taken in question.rounds if taken.cold)
+    return next((sample.compile_unit for sample in heads if sample and sample.compile_cost), "s")

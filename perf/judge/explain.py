@@ -45,6 +45,7 @@ def _counts(old: Sample, new: Sample) -> Iterator[str]:
         ("guards", before.guards, after.guards),
         ("runtime asserts", before.runtime_asserts, after.runtime_asserts),
         ("index bits", before.index_bits, after.index_bits),
+        ("CUDA graphs skipped", before.cudagraph_skips, after.cudagraph_skips),
     ]
     if before.extern_calls is not None and after.extern_calls is not None:
         names = sorted({*before.extern_calls, *after.extern_calls})

@@ -9,7 +9,7 @@ from perf.comparison import History, Noise
 from perf.judge.estimate import variance
 
 # The standard deviation of one process's log value, where nothing is known.
-DEFAULT_SD: dict[Metric, float] = {"latency": 0.015, "compile_time": 0.05, "memory": 0.01}
+DEFAULT_SD: dict[Metric, float] = {"latency": 0.015, "compile_time": 0.05, "memory": 0.01, "call_overhead": 0.03}
 DEFAULT_DF = 2
 # Cells differ, so however many agree, they count for no more than this many of a cell's own rounds.
 POOL_DF = 4

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from statistics import median
 
 from perf.case import Mode
-from perf.judge.changes import SIZED, change_ruling
+from perf.judge.changes import change_ruling
 from perf.judge.faults import fault_rulings, machine_fault
 from perf.judge.question import Question
 from perf.judge.ruling import Ruling
@@ -23,7 +23,7 @@ def own_rulings(question: Question) -> list[Ruling]:
     for mode in case.running_modes:
         rulings += fault_rulings(question, mode)
         rulings += _costs(question, mode)
-    if gap := change_ruling(question, "unbacked", "gap") if {"backed", "unbacked"} <= {*case.running_modes} else None:
+    if gap := change_ruling(question, "unbacked", "gap") if case.has_gap else None:
         rulings.append(gap)
     return [unless_stuck(question, ruling) for ruling in rulings]
 
@@ -58,4 +58,4 @@ def _costs(question: Question, mode: Mode) -> Iterator[Ruling]:
         reason = f"shown, not judged: the base is {old.shapes} and the head is {new.shapes}"
         yield Ruling(mode, "latency", "skipped", reason, len(ran), before, after, "ms")
     else:
-        yield from filter(None, (change_ruling(question, mode, metric) for metric in SIZED))
+        yield from filter(None, (change_ruling(question, mode, metric) for metric in question.case.metrics))

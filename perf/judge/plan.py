@@ -21,8 +21,10 @@ def order_for(case: Case, rounds: Sequence[Round], places: Iterable[Place], cold
     seen = {(sample.tree, sample.mode) for sample in samples}
     faulty = {s.mode for s in samples if s.status != "ok" or s.shapes not in (None, "verified") or s.accurate is False}
     patience = {mode: [s.patience_s for s in samples if s.mode == mode and s.patience_s] for mode in case.modes}
-    seats = (
+    seats = tuple(
         Seat(tree=t, mode=m, thorough=(t, m) not in seen or m in faulty, timeout=max(patience[m], default=None))
         for t, m in sorted(places)
     )
-    return Order(case=case, seats=tuple(seats), cold=cold)
+    # Past the screening, a round over several trees is there to confirm a finding.
+    confirms = (len(rounds) >= 2 or bool(faulty)) and len({seat.tree for seat in seats}) > 1
+    return Order(case=case, seats=seats, cold=cold, fresh=confirms)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from perf.case import Metric, Mode
 from perf.comparison import Pair
-from perf.judge.changes import SIZED, Accounted, change_ruling
+from perf.judge.changes import Accounted, change_ruling
 from perf.judge.estimate import Estimate
 from perf.judge.faults import fault_rulings
 from perf.judge.own import unless_stuck
@@ -72,8 +72,8 @@ def _unowned_faults(question: Question, known: Sequence[Ruling]) -> Iterator[Rul
 
 def _added_up(question: Question, own: Sequence[Ruling], below: Below, chained: bool) -> Iterator[Ruling]:
     modes = question.case.running_modes
-    keys: list[tuple[Mode, Metric]] = [(mode, metric) for mode in modes for metric in SIZED]
-    if {"backed", "unbacked"} <= set(modes):
+    keys: list[tuple[Mode, Metric]] = [(mode, metric) for mode in modes for metric in question.case.metrics]
+    if question.case.has_gap:
         keys.append(("unbacked", "gap"))
     divided: dict[tuple[Mode, Metric], list[Estimate]] = {}
     for mode, metric in keys:
