@@ -1,0 +1,103 @@
+"""What stands behind one cell's verdict: its rounds, its generated code and its logs."""
+
+import difflib
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from bot.report.plots import Scale
+from perf.case import Metric, Mode
+from perf.evidence import Fault, Place, Round, Sample
+from perf.judge.changes import UNITS
+from perf.judge.explain import explain
+
+DRAWN_ROUNDS = 12
+_DRAWN_TURNS = 40
+_SHOWN_LINES = 400
+# difflib is quadratic.
+_COMPARED_LINES = 2000
+
+
+@dataclass(frozen=True)
+class Side:
+    """One worker in one round."""
+
+    sample: Sample
+    readings: Mapping[Metric, float]
+    turns: Sequence[float]
+
+    def unit(self, metric: Metric) -> str:
+        return unit_of(metric, self.sample)
+
+
+@dataclass(frozen=True)
+class Taken:
+    round: Round
+    old: Side | None
+    new: Side | None
+
+    @property
+    def change(self) -> float | None:
+        before, after = (side.readings.get("latency") if side else None for side in (self.old, self.new))
+        return after / before - 1 if before and after else None
+
+
+class Evidence:
+    """With no base, the code of an unbacked cell is shown against that of its backed one."""
+
+    def __init__(self, rounds: Sequence[Round], base: str | None, head: str, mode: Mode) -> None:
+        old, new = (base or "", mode), (head, mode)
+        self.rounds = [Taken(r, _side(r, old), _side(r, new)) for r in rounds if new in r.by_place]
+        sides = [side for taken in self.rounds for side in (taken.old, taken.new) if side]
+        self.metrics = list(dict.fromkeys(metric for side in sides for metric in side.readings))
+        self.drawn = self.rounds[-DRAWN_ROUNDS:]
+        turns = sorted(ms for t in self.drawn for side in (t.old, t.new) if side for ms in side.turns)
+        # The slowest turns are pinned to the top edge, where they cannot flatten the rest.
+        self.scale = Scale.around(turns[: len(turns) - len(turns) // 50]) if turns else None
+        against: Place = (head, "backed") if base is None and mode == "unbacked" else old
+        self.explanation = explain(rounds, against, new)
+        before, after = _code(rounds, against), _code(rounds, new)
+        self.diff = _shown(_diff(before, after)) if before and after else None
+        self.code = _shown(after.splitlines()) if after and not self.diff else None
+        self.faults = list(self._faults())
+
+    def _faults(self) -> Iterator[tuple[str, int, Fault]]:
+        """Each different one, with its side and the number of the first round that had it."""
+        seen = set()
+        for number, taken in enumerate(self.rounds, 1):
+            for name, side in (("new", taken.new), ("old", taken.old)):
+                for _, fault in side.sample if side else ():
+                    if isinstance(fault, Fault) and (name, fault.message) not in seen:
+                        seen.add((name, fault.message))
+                        yield name, number, fault
+
+
+def unit_of(metric: Metric, sample: Sample) -> str:
+    return sample.compile_unit if metric == "compile_time" else UNITS[metric]
+
+
+def _side(taken: Round, place: Place) -> Side | None:
+    if (sample := taken.by_place.get(place)) is None:
+        return None
+    readings = {metric: math.exp(found[place][0]) for metric, found in taken.readings.items() if place in found}
+    turns = [median(turn) for turn in sample.turns_ms[:_DRAWN_TURNS] if turn] if "latency" in readings else []
+    return Side(sample, readings, [ms for ms in turns if 0 < ms < 1e12])
+
+
+def _code(rounds: Sequence[Round], place: Place) -> str | None:
+    samples = (taken.by_place.get(place) for taken in reversed(rounds))
+    return next((s.program.code for s in samples if s and s.program and s.program.code), None)
+
+
+def _diff(old: str, new: str) -> list[str]:
+    before, after = old.splitlines(), new.splitlines()
+    same = next((at for at, (a, b) in enumerate(zip(before, after, strict=False)) if a != b), None)
+    start = max((min(len(before), len(after)) if same is None else same) - 4, 0)
+    window = slice(start, start + _COMPARED_LINES)
+    lines = list(difflib.unified_diff(before[window], after[window], lineterm="", n=4))[2:]
+    return ["@@" if line.startswith("@@") else line for line in lines]
+
+
+def _shown(lines: Sequence[str]) -> str:
+    return "\n".join([*(line[:400] for line in lines[:_SHOWN_LINES]), *(["…"] if len(lines) > _SHOWN_LINES else [])])

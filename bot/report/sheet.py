@@ -1,0 +1,100 @@
+"""One pair's results, or one lone tree's, arranged for a page."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from bot.report.entries import Entry, entries_of, tally, worth_listing
+from bot.report.gaps import gap_table
+from bot.report.plots import Scale
+from bot.report.reproduce import reproduce
+from perf.case import Case, Metric, Mode, Thresholds
+from perf.comparison import Comparison, Pair, Tree
+from perf.findings import Cell, Finding, Gap, Verdict, outcome_of
+from perf.value import digest
+
+
+@dataclass(frozen=True)
+class Row:
+    """A cell, with its worst verdict. `rank` orders the rows, worst first."""
+
+    case: Case
+    mode: Mode
+    anchor: str
+    rank: int
+    verdict: Verdict
+    old: Cell | None
+    new: Cell | None
+    changes: Mapping[Metric, Finding]
+
+    def threshold(self, metric: Metric) -> float | None:
+        return getattr(self.case.thresholds, metric, None)
+
+
+class Sheet:
+    """`commits` are preferred to the comparison's own. An `extra` run is outside the policy."""
+
+    def __init__(
+        self,
+        comparison: Comparison,
+        pair: Pair | None,
+        findings: Sequence[Finding],
+        cells: Sequence[Cell],
+        gaps: Sequence[Gap],
+        commits: Iterable[Tree] = (),
+        extra: bool = False,
+    ) -> None:
+        self.comparison, self.pair, self._commits, self._extra = comparison, pair, tuple(commits), extra
+        trees = {tree.tree: tree for tree in (*comparison.trees, *self._commits)}
+        self.head = trees[pair.head] if pair else comparison.trees[0]
+        self.base = trees[pair.base] if pair else None
+        self.outcome = outcome_of(findings)
+        entries = entries_of(findings)
+        self.tally = tally(entries)
+        news = (entry for entry in worth_listing(entries) if entry.lead.verdict != "unchanged" or entry.faults)
+        self.groups = [(verdict, list(same)) for verdict, same in groupby(news, key=lambda entry: entry.lead.verdict)]
+        self.rows = self._rows(entries, findings, cells)
+        metrics = dict.fromkeys(metric for row in self.rows for metric in row.changes)
+        self.scales = {metric: self._scale(metric) for metric in sorted(metrics, key=lambda name: name != "latency")}
+        self.gaps = gap_table(cells, gaps, pair.base if pair else "", self.head.tree)
+        ends = [end for gap in gaps for end in gap.interval]
+        self.gap_scale = Scale.of_changes(ends, Thresholds().gap)
+
+    def command(self, entry: Entry) -> str | None:
+        return reproduce(entry, self.comparison, self._commits, self._extra)
+
+    def anchor(self, cell: str) -> str:
+        """Names a cell in an address, whatever its case is called."""
+        return digest([cell, self.head.tree])[:12]
+
+    def _rows(self, entries: Sequence[Entry], findings: Sequence[Finding], cells: Sequence[Cell]) -> list[Row]:
+        runner = self.comparison.runner
+        cases = (*self.comparison.every_case.values(), *(self.pair.removed if self.pair else ()))
+        known = {case.cell(mode, runner): (case, mode) for case in cases for mode in case.modes}
+        at = {(cell.cell, cell.tree): cell for cell in cells}
+        changes: dict[str, dict[Metric, Finding]] = {}
+        for finding in findings:
+            if finding.interval and finding.change is not None and finding.scope == "own" and not finding.from_tree:
+                changes.setdefault(finding.cell, {})[finding.metric] = finding
+        worst: dict[str, Verdict] = {}
+        for entry in entries:
+            if entry.lead.cell in known:
+                worst.setdefault(entry.lead.cell, entry.lead.verdict)
+        base = self.base.tree if self.base else ""
+        return [
+            Row(
+                *known[cell],
+                self.anchor(cell),
+                rank,
+                verdict,
+                at.get((cell, base)),
+                at.get((cell, self.head.tree)),
+                changes.get(cell, {}),
+            )
+            for rank, (cell, verdict) in enumerate(worst.items())
+        ]
+
+    def _scale(self, metric: Metric) -> Scale:
+        rows = [row for row in self.rows if metric in row.changes]
+        ends = (end for row in rows for end in row.changes[metric].interval or ())
+        return Scale.of_changes(ends, max(row.threshold(metric) or Thresholds().latency for row in rows))

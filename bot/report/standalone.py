@@ -1,0 +1,38 @@
+"""The results of `run` or `compare` as one file, of HTML or of Markdown."""
+
+from collections import defaultdict
+
+from bot.report.entries import entries_of, tally
+from bot.report.evidence import Evidence
+from bot.report.page import render_page
+from bot.report.sheet import Row, Sheet
+from bot.report.templates import render
+from perf.evidence import Round
+from perf.results import Results
+
+
+def html_report(results: Results) -> str:
+    rounds: dict[str, list[Round]] = defaultdict(list)
+    for taken in results.rounds:
+        rounds[taken.case].append(taken)
+
+    def evidence(sheet: Sheet, row: Row) -> Evidence:
+        return Evidence(rounds[row.case.key], sheet.base.tree if sheet.base else None, sheet.head.tree, row.mode)
+
+    return render_page("report", evidence=evidence, **_contents(results)) + "\n"
+
+
+def markdown_report(results: Results) -> str:
+    return render("report/report.md", **_contents(results)).strip() + "\n"
+
+
+def _contents(results: Results) -> dict[str, object]:
+    comparison = results.comparison
+    sheets = [
+        Sheet(comparison, pair, own, results.cells, results.gaps)
+        for index, pair in enumerate(comparison.pairs or [None])
+        if (own := [finding for finding in results.findings if finding.pair in (index, None)])
+    ]
+    # In a stack, a fault is counted where it came in, and not again on each commit above.
+    counts = tally(entry for entry in entries_of(results.findings) if len(sheets) < 2 or not entry.from_below)
+    return {"results": results, "sheets": sheets, "tally": counts}

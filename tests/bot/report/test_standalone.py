@@ -1,0 +1,70 @@
+import re
+
+import pytest
+from markdown_it import MarkdownIt
+
+from bot.report.standalone import html_report, markdown_report
+from perf.comparison import Comparison, Tree
+from perf.evidence import Fault, Program
+from perf.judge import judge
+from perf.results import Results
+from tests.perf.judge.lab import Lab, case, healthy, only
+
+HOSTILE = "<script>alert(1)</script>|`@octocat\u202e"
+
+
+def results_of(lab):
+    lab.measure()
+    return Results.of(lab.comparison, tuple(lab.rounds), lab.judgement)
+
+
+def markdown_as_html(results):
+    return MarkdownIt("commonmark").enable("table").render(markdown_report(results))
+
+
+def test_a_comparison_shows_the_finding_its_interval_the_rounds_and_the_diff():
+    old, new = ({"ms": ms, "program": Program(code=f"start()\n{call}\n")} for ms, call in ((10, "a()"), (12, "b()")))
+    results = results_of(Lab(old, new))
+    page = html_report(results)
+    finding = next(f for f in results.findings if f.verdict == "real")
+    assert "2 New Failures" in page and f"95% interval: {finding.interval[0]:+.1%} to" in page
+    assert '<span class="dropped">-a()</span>' in page and '<span class="added">+b()</span>' in page
+    assert len(re.findall(r'<td data-value="\d+">\d', page)) == 2 * len(results.rounds)
+    assert set(re.findall(r'href="#([\w-]+)"', page)) == set(re.findall(r' id="([\w-]+)"', page))
+    assert not re.search(r'(src|href)="(?!#|data:)', page)
+    assert markdown_as_html(results).count("<td>real</td>") == 2
+
+
+def test_a_stack_counts_a_fault_once_and_gives_each_commit_its_part():
+    slow = only({"ms": 12}, mode="backed")
+    results = results_of(Lab(healthy, slow, slow))
+    text = markdown_report(results)
+    assert text.startswith("# ❌ 1 New Failure\n")
+    assert text.index("NEW FAILURE") < text.index("FROM LOWER IN THE STACK")
+    assert 'id="commit-2"' in html_report(results)
+
+
+def test_a_run_shows_cells_gaps_and_logs():
+    failure = {"status": "error", "fault": Fault(cause="run", message="no kernel", log="Traceback: deep down")}
+
+    def tree(run):
+        return failure if run.case == "decoder" else {"ms": 11 if run.mode == "unbacked" else 10}
+
+    results = results_of(Lab(tree, cases=[case(), case("decoder")], noise=0))
+    page, text = html_report(results), markdown_report(results)
+    assert "Traceback: deep down" in page and "+10.0%" in page
+    assert "10.0% slower [" in text and "| `decoder` | backed | error |" in text
+
+
+@pytest.mark.parametrize("as_html", [html_report, markdown_as_html])
+def test_text_from_pr_code_stays_text(as_html):
+    fault = Fault(cause="run", message=HOSTILE, log=HOSTILE, file=HOSTILE, source=HOSTILE, expression=HOSTILE)
+    page = as_html(results_of(Lab(healthy, {"status": "error", "fault": fault}, cases=[case(HOSTILE)])))
+    assert "&lt;script&gt;alert" in page and "<script>alert" not in page and "\u202e" not in page
+
+
+def test_timings_that_are_no_numbers_and_an_empty_selection_still_give_a_report():
+    assert "No Result" in html_report(results_of(Lab(healthy, {"turns_ms": [[float("nan")], [], [-1.0]]})))
+    empty = Comparison(trees=(Tree(tree="t"),), cases=(), runner="cpu")
+    results = Results.of(empty, (), judge(empty, ()))
+    assert "no case is selected" in html_report(results) and "no case is selected" in markdown_report(results)
