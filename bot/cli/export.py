@@ -1,0 +1,30 @@
+"""`drperf export`: writes a saved result file in PyTorch's formats."""
+
+from pathlib import Path
+
+import click
+
+from perf.errors import InputError
+from perf.formats.export import export_csv, export_v3
+from perf.formats.read import read_results
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command("export")
+@click.argument("file", type=_FILE)
+@click.option("--csv", "csv_file", type=_FILE, help="Write PyTorch's performance CSV to this file.")
+@click.option("--v3-json", "v3_file", type=_FILE, help="Write PyTorch's benchmark v3 JSON to this file.")
+@click.option("--base", is_flag=True, help="Of a comparison, take the merge base in place of the head.")
+def command(file: Path, csv_file: Path | None, v3_file: Path | None, base: bool) -> None:
+    """Write FILE, which `run` or `compare` saved with --json, in PyTorch's formats."""
+    targets = [target.resolve() for target in (csv_file, v3_file) if target]
+    if not targets:
+        raise InputError("Nothing to write. Give --csv FILE, --v3-json FILE or both.")
+    if len({file.resolve(), *targets}) <= len(targets):
+        raise InputError("One file is named twice, and would be overwritten. Give each export a file of its own.")
+    results = read_results(file)
+    if csv_file:
+        export_csv(results, csv_file, base)
+    if v3_file:
+        export_v3(results, v3_file, base)

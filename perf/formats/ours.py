@@ -1,0 +1,85 @@
+"""One tree of our own result file, with a value for each of its rounds."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from perf.case import Case, Mode
+from perf.evidence import Round
+from perf.formats.saved import (
+    CALL_OVERHEAD,
+    COMPILE_TIME,
+    GRAPH_BREAKS,
+    LATENCY,
+    MEMORY,
+    SKIPPED,
+    SPEEDUP,
+    Benchmark,
+    Check,
+    Measure,
+    Quantity,
+    Saved,
+)
+from perf.judge import signature
+from perf.judge.commands import concerns, split
+from perf.results import Results
+
+
+def saved_of(results: Results, base: bool = False) -> Saved:
+    """The newest tree, or with `base` the oldest."""
+    if not results.trees:
+        return Saved("drperf", ())
+    tree = results.trees[0 if base else -1]
+    device = results.environment.get("device")
+    return Saved("drperf", tuple(_benchmarks(results, tree.tree, device)), tree.commit, results.environment.get("host"))
+
+
+def _benchmarks(results: Results, tree: str, device: str | None) -> Iterator[Benchmark]:
+    for key, whole in results.comparison.every_case.items():
+        rounds = [taken for taken in results.rounds if taken.case == key]
+        for case, own in [(whole, rounds), *split(whole, rounds, {tree})]:
+            for mode in case.modes:
+                held = [r for r in own if (tree, mode) in r.by_place and concerns(r.by_place[tree, mode].fault)]
+                traits = {"tag": mode, "device": device, "batch_size": case.sizes.get("batch")}
+                if not case.command:
+                    traits |= {"backend": case.backend, "dtype": case.dtype, "phase": case.phase}
+                    traits["inputs"] = next(filter(None, (r.by_place[tree, mode].inputs for r in held)), None)
+                named = {name: str(value) for name, value in traits.items() if value is not None}
+                if mode in case.skipped:
+                    yield Benchmark(case.name, named, {"status": (SKIPPED,)})
+                elif held:
+                    timed = not case.command or (case is not whole and "latency" in case.metrics)
+                    measures = _measures(case, held, tree, mode) if timed else {}
+                    yield Benchmark(case.name, named, _checks(held, tree, mode), measures)
+
+
+def _checks(rounds: Sequence[Round], tree: str, mode: Mode) -> dict[Check, tuple[str | None, ...]]:
+    samples = [taken.by_place[tree, mode] for taken in rounds]
+    checks: dict[Check, tuple[str | None, ...]] = {
+        "status": tuple(SKIPPED if s.status == "skipped" else signature.of_status(s) for s in samples),
+        "accuracy": tuple(signature.of_accuracy(s) for s in samples if s.status == "ok" and s.accurate is not None),
+        "shapes": tuple(signature.of_shapes(s) for s in samples if s.status == "ok" and s.shapes),
+    }
+    # Only some rounds run the whole proof, so one failure stands for the cell.
+    return {
+        check: runs if check == "status" else (next(filter(None, runs), None),)
+        for check, runs in checks.items()
+        if runs
+    }
+
+
+def _measures(case: Case, rounds: Sequence[Round], tree: str, mode: Mode) -> dict[Quantity, Measure]:
+    ran = [(taken, sample) for taken in rounds if (sample := taken.by_place[tree, mode]).status == "ok"]
+    values: dict[Quantity, list[float | None]] = {
+        LATENCY: [taken.latency_ms.get((tree, mode), math.nan) for taken, _ in ran],
+        SPEEDUP: [sample.speedup for _, sample in ran],
+        COMPILE_TIME: [sample.compile_s for taken, sample in ran if taken.cold],
+        MEMORY: [sample.memory_mb for _, sample in ran],
+        CALL_OVERHEAD: [sample.call_overhead_us for _, sample in ran],
+        GRAPH_BREAKS: [sample.graph_breaks for _, sample in ran],
+    }
+    known = {quantity: tuple(value for value in own if value is not None) for quantity, own in values.items()}
+    return {
+        quantity: Measure(own, threshold=getattr(case.thresholds, quantity.cost) if quantity.cost else None)
+        for quantity, own in known.items()
+        if own
+    }

@@ -1,0 +1,70 @@
+"""Reads pyperf's suites. Each worker process is one sample; warm-ups and calibration runs are none."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from pydantic import AliasChoices, Field, field_validator
+
+from perf.errors import InputError
+from perf.formats.foreign import Foreign, Number
+from perf.formats.pytest_benchmark import LEAST_CALLS
+from perf.formats.quantities import BYTES_IN_MB
+from perf.formats.saved import LATENCY, MEMORY, Benchmark, Measure, Quantity, Saved, pooled
+
+_UNITS = {
+    "second": (LATENCY, 1000),
+    "byte": (MEMORY, 1 / BYTES_IN_MB),
+    "integer": (Quantity("count", "count", None, "latency"), 1),
+}
+
+
+class _Metadata(Foreign):
+    name: str | None = None
+    unit: Literal["second", "byte", "integer"] | None = None
+    commit_id: str | None = None
+    hostname: str | None = None
+
+    @field_validator("unit", mode="before")
+    @classmethod
+    def _lower(cls, unit: object) -> object:
+        return unit.strip().lower() if isinstance(unit, str) else unit
+
+
+class _Run(Foreign):
+    metadata: _Metadata = _Metadata()
+    values: list[Number] = Field(default_factory=list, validation_alias=AliasChoices("values", "samples"))
+
+
+class _Benchmark(Foreign):
+    metadata: _Metadata = Field(default=_Metadata(), validation_alias=AliasChoices("metadata", "common_metadata"))
+    runs: list[_Run]
+
+
+class _Suite(Foreign):
+    metadata: _Metadata = _Metadata()
+    benchmarks: list[_Benchmark]
+
+
+def read_pyperf(documents: Sequence[object]) -> Saved:
+    suites = [_Suite.model_validate(document) for document in documents]
+    found = []
+    for suite in suites:
+        for index, benchmark in enumerate(suite.benchmarks):
+            # A benchmark that was only calibrated has no value, which is no result.
+            for run in [run for run in benchmark.runs if run.values] or [_Run(values=[math.nan])]:
+                levels = (run.metadata, benchmark.metadata, suite.metadata)
+                if not (name := next((level.name for level in levels if level.name), None)):
+                    raise InputError(f"benchmarks.{index} has no `name` in its metadata. Add one.")
+                quantity, factor = _UNITS[next((level.unit for level in levels if level.unit), "second")]
+                found.append(Benchmark(name, measures={quantity: _measure(run.values, factor)}))
+    return Saved("pyperf", pooled(found), suites[0].metadata.commit_id, suites[0].metadata.hostname)
+
+
+def _measure(values: Sequence[float], factor: float) -> Measure:
+    if not all(0 < value < 1e100 for value in values):
+        return Measure((math.nan,))
+    mean = float(np.mean(values))
+    error = float(np.std(values, ddof=1)) / mean / math.sqrt(len(values)) if len(values) >= LEAST_CALLS else None
+    return Measure((mean * factor,), error)

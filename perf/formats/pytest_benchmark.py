@@ -1,0 +1,51 @@
+"""Reads what pytest-benchmark saves. Files that were joined with `cat` give one sample each."""
+
+import math
+from collections.abc import Sequence
+
+from pydantic import AliasChoices, Field
+
+from perf.formats.foreign import Foreign, Name, Number
+from perf.formats.saved import LATENCY, Benchmark, Measure, Saved, pooled
+
+LEAST_CALLS = 5
+# The standard error of the median of n normal values is this many interquartile ranges over the root of n.
+_MEDIAN_ERROR = 1.2533 / 1.349
+
+
+class _Stats(Foreign):
+    median: Number
+    iqr: Number | None = None
+    rounds: int = Field(default=0, lt=10**15)
+
+    @property
+    def measure(self) -> Measure:
+        known = self.iqr is not None and 0 <= self.iqr < math.inf and self.rounds >= LEAST_CALLS and self.median > 0
+        error = _MEDIAN_ERROR * (self.iqr or 0) / self.median / math.sqrt(self.rounds) if known else None
+        return Measure((self.median * 1000,), error)
+
+
+class _Test(Foreign):
+    name: Name = Field(validation_alias=AliasChoices("fullname", "name"))
+    stats: _Stats
+
+
+class _Commit(Foreign):
+    id: str | None = None
+
+
+class _Machine(Foreign):
+    node: str | None = None
+
+
+class _Run(Foreign):
+    benchmarks: list[_Test]
+    commit_info: _Commit | None = None
+    machine_info: _Machine | None = None
+
+
+def read_pytest_benchmark(documents: Sequence[object]) -> Saved:
+    runs = [_Run.model_validate(document) for document in documents]
+    tests = (Benchmark(test.name, measures={LATENCY: test.stats.measure}) for run in runs for test in run.benchmarks)
+    commit, machine = runs[0].commit_info or _Commit(), runs[0].machine_info or _Machine()
+    return Saved("pytest-benchmark", pooled(tests), None if commit.id == "unversioned" else commit.id, machine.node)

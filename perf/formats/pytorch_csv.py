@@ -1,0 +1,128 @@
+"""Reads PyTorch's performance and accuracy CSVs by their header, and the headerless ones of pr_time_benchmarks."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from perf.errors import InputError
+from perf.formats.numbers import Numbers
+from perf.formats.quantities import harness_benchmark, is_known, plain, quantity_of
+from perf.formats.saved import LATENCY, Benchmark, Saved, pooled
+
+Row = tuple[int, list[str]]
+Record = tuple[int, dict[str, str]]
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_DELIMITERS = ",;\t|"
+_TRAITS = {"dev": "device", "tag": "tag"}
+_COUNTS_HEADER = ("name", "metric", "value", "margin")
+_SUMMARIES = {"total", "totals", "grand total", "sum", "average", "mean", "geomean"}
+
+
+def read_csv(text: str) -> Saved | None:
+    """None where no line is a header that it knows."""
+    for delimiter in _DELIMITERS:
+        if delimiter not in text:
+            continue
+        rows = _rows(text, delimiter)
+        try:
+            header = next((row for row in rows if _is_header(row[1]) or _is_count(row[1])), None)
+        except InputError:
+            continue
+        if header:
+            read = _models if _is_header(header[1]) else _counts
+            return Saved("pytorch-csv", pooled(read([header, *rows], delimiter)))
+    return None
+
+
+def _rows(text: str, delimiter: str) -> Iterator[Row]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells) and not cells[0].startswith("# "):
+                yield reader.line_num, [_unguarded(cell.strip()) for cell in cells]
+    except csv.Error as error:
+        raise InputError(f"line {reader.line_num}: {error}. Check its quotes.") from None
+
+
+def _unguarded(cell: str) -> str:
+    """Without the apostrophe that keeps a spreadsheet from taking it for a formula."""
+    return cell[1:] if cell.startswith("'") and cell.lstrip("'").startswith(FORMULA_STARTS) else cell
+
+
+def _is_header(cells: Sequence[str]) -> bool:
+    if not any(cell.lower() == "name" for cell in cells):
+        return False
+    return any(plain(cell) == "accuracy" or is_known(cell) for cell in cells)
+
+
+def _is_count(cells: Sequence[str]) -> bool:
+    return len(cells) >= 3 and cells[1].lower().endswith("instruction_count")
+
+
+def _records(rows: Sequence[Row], delimiter: str) -> Iterator[Record]:
+    """A header may come again, with other columns, where files were joined."""
+    header: list[str] = []
+    for line, cells in rows:
+        if _is_header(cells):
+            header = [plain(cell) for cell in cells]
+            for name in filter(None, header):
+                if header.count(name) > 1:
+                    raise InputError(f"line {line}: the column `{name}` is there twice. Keep one of them.")
+            continue
+        width = max(index for index, name in enumerate(header) if name) + 1
+        if len(cells) < width or any(cells[width:]) or any("\n" in cell for cell in cells if delimiter in cell):
+            hint = "Quote what has a comma" if len(cells) > width else "Complete the line, check its quotes"
+            raise InputError(f"line {line}: has {len(cells)} cells under {width} columns. {hint}, or remove it.")
+        yield line, dict(zip(header, cells, strict=False))
+
+
+def _models(rows: Sequence[Row], delimiter: str) -> Iterator[Benchmark]:
+    records = list(_records(rows, delimiter))
+    cells = [
+        {column: (f"line {line}, `{column}`", text) for column, text in record.items() if _is_numeric(column)}
+        for line, record in records
+    ]
+    numbers = Numbers((cell for row in cells for cell in row.values()), delimiter)
+    for (line, record), own in zip(records, cells, strict=True):
+        if not record["name"] or record["name"].lower().rstrip(":") in _SUMMARIES:
+            raise InputError(f"line {line}: names no model. Remove summary rows, and fill in merged cells.")
+        if record.get("dev") == "" or not re.match(r"[A-Za-z]", record.get("accuracy", "none")):
+            column = "dev" if record.get("dev") == "" else "accuracy"
+            raise InputError(f"line {line}, `{column}`: expected a word, not {record[column][:60]!r}. Fill it in.")
+        values = {column: numbers.read(*cell) for column, cell in own.items()}
+        traits = {trait: record[column].lower() for column, trait in _TRAITS.items() if record.get(column)}
+        if (batch := values.pop("batch_size", None)) is not None:
+            traits["batch_size"] = f"{batch:.15g}"
+        given = {c: [math.nan if v is None else v] for c, v in values.items() if v is not None or _is_latency(c)}
+        yield harness_benchmark(record["name"], traits, given, [record["accuracy"]] if "accuracy" in record else [])
+
+
+def _is_numeric(column: str) -> bool:
+    if is_known(column) or column == "batch_size":
+        return True
+    if re.match(r"(abs_latency|compilation_latency|dynamo_peak_mem)_?[(\[]", column):
+        raise InputError(f"the column `{column}` has a unit that is not known. Use ns, us, ms, s, MB or GB.")
+    return False
+
+
+def _is_latency(column: str) -> bool:
+    found = quantity_of(column)
+    return found is not None and found[0] == LATENCY
+
+
+def _counts(rows: Sequence[Row], delimiter: str) -> Iterator[Benchmark]:
+    """`name,metric,value`, and in a file of expected results a margin, which serves as the threshold."""
+    numbers = Numbers(((f"line {line}", cell) for line, cells in rows for cell in cells[2:4]), delimiter)
+    for line, cells in rows:
+        found = [numbers.read(f"line {line}", cell) for cell in cells[2:]]
+        if not cells[0] or not _is_count(cells) or found[0] is None or any(cells[len(_COUNTS_HEADER) :]):
+            raise InputError(f"line {line}: expected {', '.join(_COUNTS_HEADER)}. Complete the line, or remove it.")
+        margin = found[1] if len(found) > 1 else None
+        if margin is not None and not 0 < margin < 1:
+            raise InputError(f"line {line}: the margin {cells[3]!r} is not a fraction. Write it like 0.1.")
+        benchmark = harness_benchmark(cells[0], {}, {cells[1]: [found[0]]}, [])
+        yield replace(benchmark, measures={q: replace(m, threshold=margin) for q, m in benchmark.measures.items()})

@@ -1,0 +1,151 @@
+"""Reads a result file of any format, which its content tells, as people save it."""
+
+import codecs
+import gzip
+import io
+import json
+import re
+import zlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from perf.errors import InputError
+from perf.formats.ours import saved_of
+from perf.formats.pyperf import read_pyperf
+from perf.formats.pytest_benchmark import read_pytest_benchmark
+from perf.formats.pytorch_csv import read_csv
+from perf.formats.pytorch_v3 import read_v3
+from perf.formats.saved import Saved
+from perf.results import Results
+
+MAX_BYTES = 256 * 2**20
+_FORMATS = "Dr. Perf's JSON, PyTorch's performance or accuracy CSV or v3 JSON, pytest-benchmark JSON or pyperf JSON"
+_MARKS = (
+    *((codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32")),
+    *((codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16")),
+)
+_SPACE = re.compile(r"\s*")
+
+
+def read_saved(path: Path, source: str | None = None) -> Saved:
+    """`source` names the file in messages."""
+    try:
+        saved = _parse(_text(path))
+        if not saved.benchmarks and saved.kind != "drperf":
+            raise InputError("holds no results.")
+    except InputError as error:
+        raise InputError(f"{source or path}: {error}") from None
+    return saved
+
+
+def read_results(path: Path) -> Results:
+    """Our own file, with the same leniency."""
+    try:
+        return _results(_text(path))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if content.startswith(b"\x1f\x8b") and len(content) <= MAX_BYTES:
+            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+    if len(content) > MAX_BYTES:
+        raise InputError(f"is larger than {MAX_BYTES >> 20} MB. Save fewer benchmarks, or no raw timings.")
+    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise InputError("is a workbook or an archive. Save the sheet as CSV, or unpack the archive.")
+    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), "utf-8")
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = content[: error.start].count(b"\n") + 1
+        raise InputError(f"line {line} is not {encoding.upper()} text. Save the file as UTF-8.") from None
+    if "\0" in text:
+        raise InputError("is binary, or UTF-16 with no byte-order mark. Save the file as UTF-8.")
+    # Joined files have a mark in the middle, and DOS tools end a file with Ctrl-Z.
+    return re.sub("[\ufeff\u200b]", "", text).rstrip("\x1a").replace("\N{NO-BREAK SPACE}", " ")
+
+
+def _parse(text: str) -> Saved:
+    if not text.strip():
+        raise InputError("is empty.")
+    if re.match(r"\s*(\{|\[\s*[{\]])", text):
+        return _from_json(text)
+    if saved := read_csv(text):
+        return saved
+    if text.startswith("version https://git-lfs"):
+        raise InputError("is a Git LFS pointer. Run `git lfs pull`.")
+    if start := re.search(r'^[ \t]*\[?\s?\{\s*"', text, re.MULTILINE):
+        raise InputError(f"has text above its JSON, which starts on line {text.count(chr(10), 0, start.start()) + 1}.")
+    raise InputError(
+        f"is not {_FORMATS}. A CSV needs a header with `name`, and `abs_latency`, `speedup` or `accuracy`."
+    )
+
+
+def _from_json(text: str) -> Saved:
+    documents = _documents(text)
+    first = next((document for document in documents if isinstance(document, dict) and document), {})
+    if "format" in first and "outcome" in first:
+        return saved_of(_results(text))
+    tests = first.get("benchmarks")
+    read: Callable[[Sequence[object]], Saved]
+    if isinstance(tests, list) and tests and isinstance(tests[0], dict) and "runs" in tests[0]:
+        name, read = "pyperf JSON", read_pyperf
+    elif "benchmarks" in first:
+        name, read = "pytest-benchmark JSON", read_pytest_benchmark
+    elif not documents or first.keys() & {"metric", "benchmark", "model", "repo"}:
+        name, read = "PyTorch's benchmark v3 JSON", read_v3
+    else:
+        raise InputError(f"is JSON, but not {_FORMATS}.")
+    try:
+        return read(documents)
+    except ValidationError as error:
+        raise InputError(f"is not complete {name} ({_first(error)}).") from None
+
+
+def _results(text: str) -> Results:
+    try:
+        return Results.model_validate_json(text)
+    except ValidationError as error:
+        raise InputError(
+            f"is not a result file of format 1 ({_first(error)}). Write one with `--json FILE` of `run` or `compare`."
+        ) from None
+
+
+def _first(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc'])) or 'the file'}: {first['msg']}"
+
+
+def _documents(text: str) -> list[object]:
+    """One value, JSON Lines, or a mixture of lines and arrays."""
+    decoder = json.JSONDecoder(object_pairs_hook=_lowered)
+    documents: list[object] = []
+    at = 0
+    while (space := _SPACE.match(text, at)) and space.end() < len(text):
+        try:
+            value, at = decoder.raw_decode(text, space.end())
+        except json.JSONDecodeError as error:
+            cut = " It ends too early: was it copied whole?" if error.pos >= len(text.rstrip()) else ""
+            raise InputError(
+                f"is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}.{cut}"
+            ) from None
+        except (RecursionError, ValueError):
+            raise InputError("is nested too deeply, or has a number that is too long.") from None
+        documents += value if isinstance(value, list) else [value]
+    return documents
+
+
+def _lowered(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    given = dict(pairs)
+    if len(given) < len(pairs):
+        keys = [key for key, _ in pairs]
+        twice = next(key for key, kept in zip(keys, [*given, None], strict=False) if key != kept)
+        raise InputError(f"has the key `{twice[:60]}` twice in one object. Keep one of them.")
+    return {key.strip().lower(): value for key, value in pairs}

@@ -1,0 +1,83 @@
+"""A case that is a command keeps one cell, for whether it runs. Each benchmark that it reports is a cell too."""
+
+import math
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from statistics import median
+
+from perf.case import Case, Mode
+from perf.evidence import Fault, Round, Sample
+from perf.judge.ruling import Ruling
+
+# In `Sample.benchmarks_ms`, as in PyTorch's files, a zero marks a failure. No values at all is a pass with no timing.
+FAILED = (0.0,)
+MAX_BENCHMARKS = 2000
+_REPORTED = Fault(cause="run", message="the command's result file reports a failure")
+_ABSENT = Fault(cause="missing", message="the command's result file does not have it")
+_NO_FILE = Fault(cause="run", message="the whole command failed")
+
+
+class Part(Case):
+    """One benchmark of a command, named `command[benchmark]`."""
+
+    whole: str  # the command's key
+
+    @cached_property
+    def key(self) -> str:
+        return f"{self.whole}/{self.name}"
+
+    def cell(self, mode: Mode, runner: str) -> str:
+        return f"{self.name}/{mode}/{runner}/{self.whole}"
+
+
+def split(case: Case, rounds: Sequence[Round], trees: Collection[str] | None = None) -> list[tuple[Part, list[Round]]]:
+    """Each benchmark that those trees have reported, with the command's rounds as if they were its own."""
+    if not case.command:
+        return []
+    held = [(taken, [s for s in taken.samples if trees is None or s.tree in trees]) for taken in rounds]
+    timed: dict[str, bool] = {}
+    for sample in (sample for _, samples in held for sample in samples):
+        for name, values in _reported(sample).items():
+            timed[name] = timed.get(name, False) or values not in ((), FAILED)
+    fields = {name: getattr(case, name) for name in Case.model_fields}
+    parts = []
+    for name in sorted(timed):
+        own = {"name": f"{case.name}[{name}]", "metrics": ("latency",) if timed[name] else (), "whole": case.key}
+        part = Part.model_construct(**{**fields, **own})
+        parts.append((part, [_round(taken, part, [_sample(s, name) for s in samples]) for taken, samples in held]))
+    return parts
+
+
+def concerns(fault: Fault | None) -> bool:
+    """False where a benchmark has no result on a tree because that tree lacks it, or its whole command failed."""
+    return fault is not _ABSENT and fault is not _NO_FILE
+
+
+def worth_telling(ruling: Ruling) -> bool:
+    """The command's own cell tells of its failure, once. A benchmark of other trees is nothing to these."""
+    elsewhere = ruling.fault is _ABSENT and ruling.verdict in ("skipped", "new")
+    return ruling.metric != "status" or not (elsewhere or _NO_FILE.message in ruling.reason)
+
+
+def typical(values: tuple[float, ...]) -> tuple[float, ...]:
+    """The one value that stands for a benchmark's values in a round."""
+    if len(values) < 2:
+        return values
+    return (median(values) if all(0 < value < math.inf for value in values) else math.nan,)
+
+
+def _reported(sample: Sample) -> dict[str, tuple[float, ...]]:
+    """A runner refuses more, but a round may have been written by PR code."""
+    return sample.benchmarks_ms if len(sample.benchmarks_ms) <= MAX_BENCHMARKS else {}
+
+
+def _sample(sample: Sample, name: str) -> Sample:
+    values = _reported(sample).get(name)
+    if values is not None and values != FAILED:
+        return Sample(tree=sample.tree, mode=sample.mode, turns_ms=(typical(values),) if values else ())
+    fault = _REPORTED if values else _ABSENT if _reported(sample) or sample.status == "ok" else _NO_FILE
+    return Sample(tree=sample.tree, mode=sample.mode, status="error", fault=fault)
+
+
+def _round(taken: Round, part: Part, samples: Sequence[Sample]) -> Round:
+    return Round(id=taken.id, case=part.key, runner=taken.runner, samples=tuple(samples))
