@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pathspec import GitIgnoreSpec
 from pydantic import Field, field_validator
 
+from bot.triage.settings import Triage
 from perf.case import Device
 from perf.config import Policy
 from perf.units import Duration
@@ -71,6 +72,7 @@ class Config(Policy):
     runners: tuple[RunnerClass, ...] = (RunnerClass(name="local"),)
     commands: Commands = Commands()
     merge: Merge = Merge()
+    triage: Triage = Triage()
 
     @field_validator("runners")
     @classmethod

@@ -4,7 +4,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 PERMISSIONS = {
-    "actions": ("write", "dispatch and cancel runs, and read their artifacts"),
+    "actions": ("write", "dispatch, cancel and retry runs, and read their artifacts and logs"),
     "checks": ("write", "the check"),
     "contents": ("read", "fetch trees and the config"),
     "issues": ("read", "hear of comments, and read `unstable` issues"),

@@ -10,6 +10,7 @@ from bot.reconcile.stacks import fingerprint, gather
 from bot.reconcile.tell import Teller
 from bot.reconcile.work import ensure, given_up
 from bot.stack import Position
+from bot.triage.follow import follow_jobs, forget_jobs, jobs_as_known
 from bot.trunk import Trunk
 
 
@@ -21,7 +22,7 @@ def reconcile_pulls(desk: Desk, numbers: Collection[int]) -> dict[int, float]:
     for stack in stacks:
         assert trunk
         seen = {position.number: fingerprint(position.pull, desk.mirror.branch, trunk.branch) for position in stack}
-        reconcile_stack(desk, trunk, stack, teller)
+        reconcile_stack(desk, trunk, stack, teller, triage=True)
         for number in seen:
             desk.records.pulls.reconciled(number, seen[number])
     for number in gone:
@@ -32,7 +33,10 @@ def reconcile_pulls(desk: Desk, numbers: Collection[int]) -> dict[int, float]:
     return teller.again
 
 
-def reconcile_stack(desk: Desk, trunk: Trunk, positions: Sequence[Position], teller: Teller) -> None:
+def reconcile_stack(
+    desk: Desk, trunk: Trunk, positions: Sequence[Position], teller: Teller, *, triage: bool = False
+) -> None:
+    """Without `triage`, the other CI jobs are shown as they were last seen."""
     assessment = Assessment(desk, trunk, positions)
     jobs = desk.records.jobs
     with desk.records.database.transaction():
@@ -46,8 +50,11 @@ def reconcile_stack(desk: Desk, trunk: Trunk, positions: Sequence[Position], tel
                 desk.records.inbox.add("jobs", desk.clock.now())
     for report in assessment.reports.values():
         teller.check(report)
+    if triage:
+        for number, moment in follow_jobs(desk, trunk, assessment.stack).items():
+            teller.come_back(number, moment)
     for report in assessment.reports.values():
-        teller.comment(report)
+        teller.comment(report.model_copy(update={"other_jobs": jobs_as_known(desk, trunk, report)}))
 
 
 def _close(desk: Desk, number: int) -> None:
@@ -56,4 +63,5 @@ def _close(desk: Desk, number: int) -> None:
             desk.records.inbox.add("jobs", desk.clock.now())
     if commit := desk.records.pulls.memory(number).checked:
         withdraw_check(desk.repository, desk.app, commit, check_id(number))
+    forget_jobs(desk, number)
     desk.records.pulls.forget(number)

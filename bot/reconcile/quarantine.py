@@ -1,4 +1,4 @@
-"""Quarantine from the config, and from open issues labelled `unstable` and titled `UNSTABLE <case>`."""
+"""Quarantine from the config, and from open issues labelled `unstable` and titled `UNSTABLE <case or job>`."""
 
 import re
 
@@ -24,6 +24,9 @@ def read_unstable_issues(desk: Desk) -> str:
     return note
 
 
+def marked_unstable(desk: Desk) -> tuple[Quarantine, ...]:
+    return _ENTRIES.validate_json(desk.records.notes.get("unstable") or read_unstable_issues(desk))
+
+
 def quarantine_of(desk: Desk, config: Config) -> tuple[Quarantine, ...]:
-    note = desk.records.notes.get("unstable") or read_unstable_issues(desk)
-    return (*config.quarantine_on(desk.clock.today()), *_ENTRIES.validate_json(note))
+    return (*config.quarantine_on(desk.clock.today()), *marked_unstable(desk))

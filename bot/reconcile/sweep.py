@@ -2,9 +2,11 @@
 
 from bot.commands.receive import receive_comment
 from bot.ghstack_marks import folder_of
+from bot.github.ci import Ci
 from bot.reconcile.desk import Desk
 from bot.reconcile.merge_queue import QUEUE_BRANCHES
 from bot.reconcile.stacks import fingerprint
+from bot.triage.watch import sweep_jobs
 
 # A comment can show up in the list a little after its time, and clocks differ.
 _OVERLAP = 60
@@ -33,6 +35,7 @@ def sweep(desk: Desk, added_at: float) -> None:
             receive_comment(records, desk.app, comment, now, by_webhook=False)
     records.notes.set("comments", str(latest))
     desk.mirror.tidy(tips)
+    sweep_jobs(records, Ci(desk.repository), trunk.config.triage.enabled, now)
 
 
 def follow_branch(desk: Desk, branch: str) -> None:

@@ -63,7 +63,7 @@ class Teller:
         try:
             yield
         except Deferred as deferred:
-            self._come_back(number, self._desk.clock.now() + deferred.seconds)
+            self.come_back(number, self._desk.clock.now() + deferred.seconds)
 
     @contextlib.contextmanager
     def _writing(self, number: int, what: Literal["check", "comment"], told: Told) -> Iterator[None]:
@@ -83,11 +83,11 @@ class Teller:
             return False
         earliest = last.at + self._desk.settings.progress_interval
         if last.content and last.state == told.state and _in_progress(report) and told.at < earliest:
-            self._come_back(report.number, earliest)
+            self.come_back(report.number, earliest)
             return False
         return True
 
-    def _come_back(self, number: int, moment: float) -> None:
+    def come_back(self, number: int, moment: float) -> None:
         self.again[number] = min(moment, self.again.get(number, moment))
 
 
@@ -95,10 +95,11 @@ def _in_progress(report: PullReport) -> bool:
     """A PR that is held is pending too, but its report will not change by itself."""
     held = any(notice.kind in ("cancelled", "awaiting_approval", "draft") for notice in report.notices)
     findings = (*report.general, *(finding for section in report.sections for finding in section.findings))
-    return not held and any(finding.verdict == "pending" for finding in findings)
+    return report.other_jobs.pending or (not held and any(finding.verdict == "pending" for finding in findings))
 
 
 def _deserves(report: PullReport) -> bool:
-    """A PR that nothing ran for gets a comment only when something blocks it."""
+    """A PR that nothing ran for gets a comment only when something blocks it, or another CI job failed."""
     idle = any(notice.kind in ("filtered", "missing_label") for notice in report.notices)
-    return not idle or any(f.blocks for f in report.findings) or any(s.ran or s.informs for s in report.sections)
+    failed = report.other_jobs.failed or any(f.blocks for f in report.findings)
+    return not idle or failed or any(s.ran or s.informs for s in report.sections)

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from bot.triage.values import OtherJobs
 from perf.comparison import Comparison, Pair, Tree
 from perf.findings import Cell, Finding, Gap, Outcome, outcome_of
 from perf.value import Value
@@ -45,6 +46,7 @@ class Notice(Value):
         "policy_edited",  # the PR edits the policy, and is judged by trunk's
         "config_invalid",  # the PR makes the config invalid; it fails
         "trunk_config_invalid",  # the last valid version is used
+        "environment_changed",  # `detail` names a dependency pin or submodule that the PR changes
         "approximate_merge_base",
         "out_of_sync",  # the PR's base is not the head of the PR under it
         "draft",  # not measured yet; pending
@@ -68,6 +70,7 @@ class PullReport(Value):
     general: tuple[Finding, ...] = Field(default=(), description="Findings about no cell: no merge base, a bad config")
     stack: tuple[StackRow, ...] = Field(default=(), description="Bottom first, this PR included")
     notices: tuple[Notice, ...] = ()
+    other_jobs: OtherJobs = Field(default=OtherJobs(), description="They inform, so only the comment shows them")
     bot_name: str = "drperf"
 
     @property

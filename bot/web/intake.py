@@ -8,10 +8,13 @@ from bot.report.markdown import COMMENT_MARKER
 from bot.store import Records
 from bot.store.commands import Message
 from bot.store.pulls import Told
+from bot.triage.watch import hear_of_jobs
 
 
 def take_in(records: Records, app: str, name: str, delivery: str, event: Event, now: float) -> None:
     inbox = records.inbox
+    if name in ("workflow_run", "check_run"):
+        hear_of_jobs(records, name, event, now)
     match name:
         case "pull_request" if event.pull_request:
             records.heads.record(event.pull_request, announced=event.action == "synchronize")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import zipfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from bot.sandbox.access import ACTIONS_APP, Caller
@@ -57,7 +57,9 @@ class Job:
     check: Check = field(repr=False)
     name: str
     labels: list[str]
+    attempt: int = 1
     log: str = field(default="", repr=False)
+    log_lost: bool = False
 
     @property
     def id(self) -> int:
@@ -104,7 +106,9 @@ class Run:
         self.status = "queued"
         self.conclusion: str | None = None
         self.created_at = self.updated_at = repo.github.clock()
+        self.attempt = 1
         self.jobs: list[Job] = []
+        self.earlier_jobs: list[Job] = []
         self.artifacts: list[Artifact] = []
         self.log = ""
         self.ignores_cancel = False
@@ -139,7 +143,7 @@ class Run:
             "base_ref": pull["base"]["ref"] if pull else "",
             "run_id": str(self.id),
             "run_number": str(self.number),
-            "run_attempt": "1",
+            "run_attempt": str(self.attempt),
             "api_url": self.repo.github.api_url,
             "graphql_url": f"http://{self.repo.github.host}/api/graphql",
             "server_url": self.repo.github.web_url,
@@ -171,7 +175,8 @@ class Run:
         """A finished job; with no conclusion, one that is running or `queued` until its own `finish`."""
         with self._lock:
             self._require_unfinished()
-            job = Job(self, self.repo.create_check(ACTIONS_APP, self.cause.head_sha, {"name": name}), name, [*labels])
+            check = self.repo.create_check(ACTIONS_APP, self.cause.head_sha, {"name": name})
+            job = Job(self, check, name, [*labels], self.attempt)
             self.jobs.append(job)
             job.announce()
             if not queued:
@@ -200,6 +205,24 @@ class Run:
             for token in self._tokens:
                 self.repo.github.tokens.revoke(token)
             self.announce("completed")
+
+    def rerun(self, jobs: Sequence[Job]) -> None:
+        """Start a new attempt with these jobs queued. As on GitHub, the others are copied into it under new ids."""
+        with self._lock:
+            if self.status != "completed":
+                raise Refusal(403, "This workflow is already running")
+            if not jobs or any(job not in self.jobs for job in jobs):
+                raise Refusal(403, "Only jobs from the current attempt can be re-run")
+            before, self.jobs = self.jobs, []
+            self.earlier_jobs += before
+            self.attempt, self.status, self.conclusion = self.attempt + 1, "queued", None
+            for job in before:
+                if job in jobs:
+                    self.add_job(job.name, queued=True, labels=job.labels)
+                else:
+                    copy = replace(job.check, id=self.repo.github.next_id())
+                    self.jobs.append(replace(job, check=copy, attempt=self.attempt))
+            self.updated_at = self.repo.github.clock()
 
     def cancel(self, *, force: bool = False) -> None:
         with self._lock:

@@ -68,9 +68,27 @@ def cancel_run(run_id: int, how: str) -> ResponseReturnValue:
 
 
 @routes.get("/runs/<int:run_id>/jobs")
-@routes.get("/runs/<int:run_id>/attempts/1/jobs")
-def list_jobs(run_id: int) -> Json:
-    return call.counted_page("jobs", call.repository("actions").run(run_id).jobs, payloads.job)
+@routes.get("/runs/<int:run_id>/attempts/<int:attempt>/jobs")
+def list_jobs(run_id: int, attempt: int | None = None) -> Json:
+    run = call.repository("actions").run(run_id)
+    every = request.args.get("filter") == "all"
+    jobs = [job for job in (*run.earlier_jobs, *run.jobs) if every or job.attempt == (attempt or run.attempt)]
+    return call.counted_page("jobs", jobs, payloads.job)
+
+
+@routes.post("/runs/<int:run_id>/rerun-failed-jobs")
+def rerun_failed_jobs(run_id: int) -> ResponseReturnValue:
+    run = call.repository("actions", "write").run(run_id)
+    run.rerun([job for job in run.jobs if job.conclusion in ("failure", "timed_out", "cancelled")])
+    return {}, 201
+
+
+@routes.post("/jobs/<int:job_id>/rerun")
+def rerun_job(job_id: int) -> ResponseReturnValue:
+    call.repository("actions", "write")
+    job = _with_id(_jobs(), job_id)
+    job.run.rerun([job])
+    return {}, 201
 
 
 @routes.get("/jobs/<int:job_id>")
@@ -80,7 +98,10 @@ def get_job(job_id: int) -> Json:
 
 @routes.get("/jobs/<int:job_id>/logs")
 def download_job_log(job_id: int) -> ResponseReturnValue:
-    return storage.redirect_to(_with_id(_jobs(), job_id).log.encode(), "text/plain")
+    job = _with_id(_jobs(), job_id)
+    if job.log_lost:
+        raise not_found()
+    return storage.redirect_to(job.log.encode(), "text/plain")
 
 
 @routes.get("/artifacts")
@@ -112,7 +133,7 @@ def list_runners() -> Json:
 
 
 def _jobs() -> list[Job]:
-    return [job for run in call.repository("actions").runs for job in run.jobs]
+    return [job for run in call.repository("actions").runs for job in (*run.earlier_jobs, *run.jobs)]
 
 
 def _artifacts() -> list[Artifact]:

@@ -1,0 +1,75 @@
+"""`drperf triage`."""
+
+import codecs
+import gzip
+import sys
+import zlib
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+import click
+
+from bot.cli.options import read_config
+from bot.report.escape import printable
+from bot.report.templates import render
+from bot.triage.log import read_log
+from perf.config import CONFIG_PATH
+from perf.errors import InputError
+
+_CHUNK_BYTES = 2**18
+
+
+@click.command()
+@click.argument("log", type=click.Path(allow_dash=True, path_type=Path))
+@click.option("--config", type=click.Path(path_type=Path), help=f"Take rules from here.  [default: {CONFIG_PATH}]")
+@click.option("--json", "json_file", type=click.Path(allow_dash=True, path_type=Path), help="Also write them here.")
+def command(log: Path, config: Path | None, json_file: Path | None) -> None:
+    """List the failures in a CI log, most telling first.
+
+    LOG is a text file, which may be gzipped, or - for standard input. With --json -, only JSON is printed. Other CI
+    jobs never block, so the exit status is 0 whatever the log holds, and 2 if it cannot be read.
+    """
+    config = config or _config_nearby()
+    rules = read_config(config).triage.rules if config else ()
+    if json_file and str(json_file) != "-" and json_file.exists() and log.exists() and json_file.samefile(log):
+        raise InputError(f"--json: {json_file} is the log itself. Give another path.")
+    try:
+        with sys.stdin.buffer if str(log) == "-" else log.open("rb") as stream:
+            reading = read_log(_text(stream, log), rules)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{log}: cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+    document = reading.model_dump_json(indent=2)
+    if str(json_file) == "-":
+        click.echo(document)
+        return
+    click.echo(printable(render("triage/failures.txt", reading=reading)).strip("\n"))
+    try:
+        if json_file:
+            json_file.write_text(document + "\n", encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{json_file}: cannot be written: {error.strerror}. Give another path to --json.") from None
+
+
+def _config_nearby() -> Path | None:
+    """That of the checkout which holds the working directory."""
+    here = Path.cwd()
+    root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+    return root / CONFIG_PATH if (root / CONFIG_PATH).is_file() else None
+
+
+def _text(stream: IO[bytes], name: Path) -> Iterator[bytes]:
+    """As UTF-8. PowerShell saves a log as UTF-16."""
+    zipped = stream.peek(2).startswith(b"\x1f\x8b") if hasattr(stream, "peek") else False
+    read = partial(gzip.GzipFile(fileobj=stream).read if zipped else stream.read, _CHUNK_BYTES)
+    start = read()
+    chunks = chain([start], iter(read, b""))
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return (text.encode() for text in codecs.iterdecode(chunks, "utf-16", "replace"))
+    if start.startswith(b"PK\x03\x04"):
+        raise InputError(f"{name} is a zip archive. Unpack it, and give one job's log.")
+    if b"\0" in start[:256]:
+        raise InputError(f"{name} is not text. Give a job's log, in UTF-8.")
+    return chunks

@@ -1,0 +1,102 @@
+"""A repository's own CI on GitHub Actions: runs, every attempt of their jobs, logs and reruns."""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import islice
+
+import requests
+
+from bot.github.allowance import Urgency
+from bot.github.api import GitHubError, Query
+from bot.github.repository import Repository
+from bot.github.values import Reply, Text
+
+# GitHub ends a filtered list of runs here.
+MAX_LISTED = 1000
+_CHUNK_BYTES = 2**18
+
+
+class CiRun(Reply):
+    id: int
+    workflow_id: int
+    name: Text = ""
+    path: str
+    event: str
+    head_sha: str
+    status: Text = ""
+    conclusion: str | None = None
+    run_attempt: int = 1
+    created_at: datetime
+    updated_at: datetime
+    html_url: str
+
+
+class CiJob(Reply):
+    id: int
+    name: str
+    workflow_name: Text = ""
+    status: str
+    conclusion: str | None = None
+    run_attempt: int = 1
+    started_at: datetime | None = None
+    completed_at: datetime | None = None
+    html_url: Text = ""
+
+
+class _Runs(Reply):
+    workflow_runs: tuple[CiRun, ...]
+
+
+@dataclass(frozen=True)
+class Ci:
+    repository: Repository
+
+    def runs_of(self, commit: str) -> list[CiRun]:
+        return self._runs({"head_sha": commit})
+
+    def runs_in(self, status: str) -> list[CiRun]:
+        return self._runs({"status": status})
+
+    def runs_since(self, moment: float) -> list[CiRun]:
+        return self._runs({"created": f">={datetime.fromtimestamp(moment, UTC):%Y-%m-%dT%H:%M:%SZ}"})
+
+    def pushed_runs(self, workflow: int, branch: str, count: int) -> list[CiRun]:
+        """A workflow's newest runs for pushes to a branch. A workflow that only a PR has, has none."""
+        query: Query = {"branch": branch, "event": "push", "per_page": count}
+        try:
+            return list(self.repository.api.get(self._path(f"workflows/{workflow}/runs"), _Runs, query).workflow_runs)
+        except GitHubError as error:
+            if error.status != 404:
+                raise
+            return []
+
+    def jobs(self, run: int) -> list[CiJob]:
+        """Of every attempt. GitHub lists a job that was not run again under the new attempt too, with a new id."""
+        return list(self.repository.api.pages(self._path(f"runs/{run}/jobs"), CiJob, {"filter": "all"}, "jobs"))
+
+    def log(self, job: int) -> Generator[bytes, None, None]:
+        """In chunks. Where there is no log, the error's status is 404 or 410."""
+        _, headers, _ = self.repository.api.request("GET", self._path(f"jobs/{job}/logs"))
+        try:
+            # The address is signed and on another host, so it gets no token.
+            with requests.get(headers["location"], stream=True, timeout=30) as reply:
+                if reply.status_code == 404:
+                    raise GitHubError(f"Job {job} has no log.", 404)
+                reply.raise_for_status()
+                yield from reply.iter_content(_CHUNK_BYTES)
+        except (requests.RequestException, KeyError) as error:
+            raise GitHubError(f"The log of job {job} could not be downloaded ({type(error).__name__}).") from None
+
+    def rerun_job(self, job: int) -> None:
+        """With the jobs that need it. GitHub refuses while the run is under way."""
+        self.repository.send("POST", f"/actions/jobs/{job}/rerun", None, Urgency.PROGRESS)
+
+    def rerun_failed_jobs(self, run: int) -> None:
+        self.repository.send("POST", f"/actions/runs/{run}/rerun-failed-jobs", None, Urgency.PROGRESS)
+
+    def _runs(self, query: Query) -> list[CiRun]:
+        return list(islice(self.repository.api.pages(self._path("runs"), CiRun, query, "workflow_runs"), MAX_LISTED))
+
+    def _path(self, rest: str) -> str:
+        return f"{self.repository.path}/actions/{rest}"

@@ -1,0 +1,35 @@
+"""What is remembered of other CI jobs. It is kept among the notes, and all of it can be read from GitHub again."""
+
+from typing import Literal, TypeVar
+
+from pydantic import ValidationError
+
+from bot.store.database import Scoped
+from bot.store.schema import notes
+from perf.value import Value
+
+V = TypeVar("V", bound=Value)
+Shelf = Literal["pull", "news", "awaited", "run", "log", "retry", "watch", "spent"]
+
+
+class CiNotes(Scoped):
+    def get(self, shelf: Shelf, key: object, kind: type[V]) -> V | None:
+        """What another version wrote in another form counts as missing."""
+        found = self._values(notes.c.value, notes.c.name == f"ci {shelf} {key}")
+        try:
+            return kind.model_validate_json(found[0]) if found else None
+        except ValidationError:
+            return None
+
+    def set(self, shelf: Shelf, key: object, value: Value) -> None:
+        self._put(notes, {"name": f"ci {shelf} {key}"}, value=value.model_dump_json(exclude_defaults=True))
+
+    def drop(self, shelf: Shelf, key: object) -> None:
+        self._delete(notes, notes.c.name == f"ci {shelf} {key}")
+
+    def prune(self, shelf: Shelf, keep: int) -> None:
+        """Drops all but the newest."""
+        shelved = notes.c.name.startswith(f"ci {shelf} ")
+        ids = sorted(self._values(notes.c.id, shelved), reverse=True)
+        if len(ids) > keep:
+            self._delete(notes, shelved, notes.c.id <= ids[keep])

@@ -1,0 +1,185 @@
+"""Reads runs, jobs and logs within a budget of requests. What cannot change any more is read once."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from bot.github.allowance import Deferred
+from bot.github.api import PAGE_SIZE, GitHubError
+from bot.github.ci import Ci, CiJob, CiRun
+from bot.reconcile.desk import Desk
+from bot.triage.landings import Commit
+from bot.triage.log import read_log
+from bot.triage.settings import Triage
+from bot.triage.sorting import FAILED, Attempt
+from bot.triage.values import Reading
+from bot.triage.watch import EVENTS, notes_of
+from perf.value import Value, digest
+
+HISTORY_RUNS = 20
+HISTORY_COMMITS = 500
+# The repository's other work waits while logs are read, so one task starts on no more after this long.
+SECONDS_A_TASK = 20
+SECONDS_A_LOG = 120
+# A log, or the attempt that a rerun starts, can show up this much later.
+LAG_SECONDS = 120
+# Spending in short windows keeps one busy minute from silencing the rest of the hour.
+_WINDOW = 600
+
+
+class Unread(Exception):
+    """A log that is needed can be read in `seconds`."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"A log is left for {seconds:.0f} s.")
+        self.seconds = seconds
+
+
+class _Jobs(Value):
+    stamp: str
+    jobs: tuple[CiJob, ...]
+
+
+class _Log(Value):
+    reading: Reading | None
+
+
+class _Spent(Value):
+    window: int
+    requests: int
+
+
+class _Retry(Value):
+    at: float
+    refused: bool = False
+
+
+class Gatherer:
+    """Lives for one task."""
+
+    def __init__(self, desk: Desk, settings: Triage) -> None:
+        self._desk, self._settings = desk, settings
+        self._ci, self._notes = Ci(desk.repository), notes_of(desk.records)
+        self._started = desk.clock.now()
+        self._runs: dict[str, list[CiRun]] = {}
+        self._history: dict[int, list[CiRun]] = {}
+        self._jobs: dict[int, tuple[CiJob, ...]] = {}
+
+    @cached_property
+    def trunk_commits(self) -> list[Commit]:
+        """Oldest first."""
+        assert self._desk.trunk
+        limit, tip = f"-{HISTORY_COMMITS}", self._desk.trunk.commit
+        listed = self._desk.mirror.git.run("log", "--first-parent", "--reverse", "-z", "--format=%H %B", limit, tip)
+        return [Commit(*entry.partition(" ")[::2]) for entry in listed.split("\0") if entry]
+
+    def runs_of(self, commit: str) -> list[CiRun]:
+        """The newest run of each workflow and event, but for Dr. Perf's own."""
+        if commit not in self._runs:
+            self._spend()
+            runs = (run for run in self._ci.runs_of(commit) if run.event in EVENTS and "/drperf-" not in run.path)
+            newest = {(run.workflow_id, run.event): run for run in sorted(runs, key=lambda run: run.id)}
+            self._runs[commit] = list(newest.values())
+        return self._runs[commit]
+
+    def history(self, workflow: int, branch: str) -> list[CiRun]:
+        if workflow not in self._history:
+            self._spend()
+            self._history[workflow] = self._ci.pushed_runs(workflow, branch, HISTORY_RUNS)
+        return self._history[workflow]
+
+    def jobs(self, run: CiRun) -> dict[str, list[CiJob]]:
+        """Each job's executions, oldest first. A copy into a later attempt stands in for its original."""
+        executions: dict[str, dict[object, CiJob]] = {}
+        for job in sorted(self._listed(run), key=lambda job: (job.run_attempt, job.id)):
+            same = (job.started_at, job.completed_at, job.conclusion) if job.completed_at else job.id
+            known = executions.setdefault(job.name, {}).get(same)
+            # A copy has no log of its own, and only a copy can be run again.
+            executions[job.name][same] = known or job
+        return {name: list(found.values()) for name, found in executions.items()}
+
+    def attempts(self, executions: Iterable[CiJob]) -> list[Attempt]:
+        return [
+            Attempt(job.html_url, job.conclusion, self._reading(job) if job.conclusion in FAILED else None)
+            for job in executions
+        ]
+
+    def retry(self, run: CiRun, names: list[str]) -> float | None:
+        """Runs the first of these jobs again, or all if no other failed. Gives the seconds until that must show.
+
+        None where GitHub refuses. An attempt is retried once: a request is repeated only when it had no effect.
+        """
+        key, now = f"{run.id} {run.run_attempt}", self._desk.clock.now()
+        asked = self._notes.get("retry", key, _Retry)
+        if asked and asked.refused:
+            return None
+        if asked and now < asked.at + LAG_SECONDS:
+            return asked.at + LAG_SECONDS - now
+        present = {job.name: job for job in sorted(self._listed(run), key=lambda job: (job.run_attempt, job.id))}
+        broken = {name for name, job in present.items() if job.conclusion in FAILED}
+        self._spend()
+        self._notes.set("retry", key, _Retry(at=now))
+        try:
+            self._ci.rerun_failed_jobs(run.id) if broken <= set(names) else self._ci.rerun_job(present[names[0]].id)
+        except Deferred:
+            self._notes.drop("retry", key)
+            raise
+        except GitHubError as error:
+            if not error.refused:
+                raise
+            self._notes.set("retry", key, _Retry(at=now, refused=True))
+            return None
+        return LAG_SECONDS
+
+    def _listed(self, run: CiRun) -> tuple[CiJob, ...]:
+        if run.id not in self._jobs:
+            stamp = f"{run.run_attempt} {run.status} {run.updated_at}"
+            known = self._notes.get("run", run.id, _Jobs)
+            if known is None or known.stamp != stamp:
+                self._spend()
+                known = _Jobs(stamp=stamp, jobs=tuple(self._ci.jobs(run.id)))
+                self._spend(len(known.jobs) // PAGE_SIZE, already=True)
+                if run.status == "completed":
+                    self._notes.set("run", run.id, known)
+            self._jobs[run.id] = known.jobs
+        return self._jobs[run.id]
+
+    def _reading(self, job: CiJob) -> Reading | None:
+        key = f"{job.id} {digest(repr(self._settings.rules))}"
+        if known := self._notes.get("log", key, _Log):
+            return known.reading
+        now = self._desk.clock.now()
+        if now > self._started + SECONDS_A_TASK:
+            raise Unread(1)
+        try:
+            self._spend()
+        except Deferred as deferred:
+            raise Unread(deferred.seconds) from None
+        reading: Reading | None = None
+        try:
+            with contextlib.closing(self._ci.log(job.id)) as chunks:
+                reading = read_log(self._until(now + SECONDS_A_LOG, chunks), self._settings.rules)
+            if self._desk.clock.now() > now + SECONDS_A_LOG:
+                reading = reading.model_copy(update={"complete": False})
+        except GitHubError as error:
+            if error.status not in (404, 410):
+                raise
+            if job.completed_at and (wait := job.completed_at.timestamp() + LAG_SECONDS - now) > 0:
+                raise Unread(min(wait, LAG_SECONDS)) from None
+        self._notes.set("log", key, _Log(reading=reading))
+        return reading
+
+    def _until(self, deadline: float, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
+            yield chunk
+            if self._desk.clock.now() > deadline:
+                return
+
+    def _spend(self, requests: int = 1, *, already: bool = False) -> None:
+        now = self._desk.clock.now()
+        window, before = int(now // _WINDOW), self._notes.get("spent", "", _Spent)
+        spent = before.requests if before and before.window == window else 0
+        if not already and spent >= self._settings.requests_per_hour * _WINDOW / 3600:
+            raise Deferred((window + 1) * _WINDOW - now)
+        if requests:
+            self._notes.set("spent", "", _Spent(window=window, requests=spent + requests))

@@ -1,0 +1,55 @@
+"""Which of trunk's commits may speak for trunk. One that holds this PR's own earlier landing may not."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from bot.ghstack_marks import pull_in_trailer
+
+_REVERTS = re.compile(r"This reverts commit ([0-9a-f]{7,40})|^Reverts [\w./-]*#(\d{1,9})\b", re.MULTILINE)
+_NAMES_PULL = re.compile(r"\(#(\d{1,9})\)$|^Merge pull request #(\d{1,9})\b")
+
+
+@dataclass(frozen=True)
+class Commit:
+    sha: str
+    message: str
+
+    @property
+    def subject(self) -> str:
+        return self.message.partition("\n")[0].strip()
+
+    @property
+    def pull(self) -> int | None:
+        named = _NAMES_PULL.search(self.subject)
+        return pull_in_trailer(self.message) or (int(named[1] or named[2]) if named else None)
+
+
+@dataclass(frozen=True)
+class Line:
+    """Trunk's commits, oldest first. `reverted` ones held a change that was taken back; `own` ones, this PR's."""
+
+    commits: tuple[str, ...]
+    own: frozenset[str]
+    reverted: frozenset[str]
+
+
+def line_of(commits: Sequence[Commit], numbers: Collection[int], title: str) -> Line:
+    """`numbers` are the PR and those under it. A PR that lands a change again is known by quoting its title."""
+    shas = [commit.sha for commit in commits]
+    ends: dict[int, int] = {}
+    for at, commit in enumerate(commits):
+        for sha, number in _REVERTS.findall(commit.message):
+            earlier = (
+                i for i in reversed(range(at)) if (shas[i].startswith(sha) if sha else commits[i].pull == int(number))
+            )
+            if (start := next(earlier, None)) is not None:
+                ends.setdefault(start, at)
+    own: set[str] = set()
+    for at, commit in enumerate(commits):
+        subject = _NAMES_PULL.sub("", commit.subject).strip()
+        relanded = at in ends and bool(subject) and subject.lower() in title.lower()
+        if relanded or (at not in ends.values() and commit.pull in numbers):
+            own.update(shas[at : ends.get(at)])
+    reverted = {sha for start, end in ends.items() for sha in shas[start:end]}
+    return Line(tuple(shas), frozenset(own), frozenset(reverted))

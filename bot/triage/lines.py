@@ -1,0 +1,66 @@
+"""Cuts a stream of bytes into lines, in bounded memory, and finds the few that are worth a closer look."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+
+MAX_LINE_BYTES = 2000
+EVERY_LINE = ""
+_PARAGRAPH_LINES = 8
+
+_ESCAPES = re.compile(r"\x1b(?:\[[0-9;?]*[ -/]*[@-~]|\([A-Z])")
+_PREFIXES = re.compile(
+    r"(?:[^\t]*\t[^\t]*\t(?=\ufeff?\d{4}-))?"  # `gh run view --log`: the job and the step
+    r"\ufeff?(?:\[?\d{4}-\d\d-\d\dT[\d:.]+Z\]? ?)?"
+    r"(?:#\d+ \d+\.\d+ )?"  # BuildKit
+    r"(?:\[rank\d+\]: ?)?"
+)
+
+
+def blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Whole lines, each ended by one line feed. Of a line that spans chunks, only the start is kept."""
+    start = b""
+    for chunk in chunks:
+        whole, ended, rest = (start + chunk).rpartition(b"\n")
+        if ended:
+            yield whole + ended
+        # A progress bar is redrawn after a carriage return, and what ends it comes last.
+        start = rest[rest.rfind(b"\r", 0, -1) + 1 :][:MAX_LINE_BYTES]
+    if start:
+        yield start + b"\n"
+
+
+def lines_with(block: bytes, words: Collection[str]) -> Iterator[tuple[int, int, str, tuple[str, ...]]]:
+    """Each line that holds any of these lower-case words: its index and offset, its clean text, and those words."""
+    lowered = block.lower()
+    found: dict[int, list[str]] = defaultdict(list)
+    for word in words:
+        needle, at = word.encode(), 0
+        while at < len(block) and (at := lowered.find(needle, at)) >= 0:
+            found[lowered.rfind(b"\n", 0, at) + 1].append(word)
+            at = lowered.index(b"\n", at) + 1
+    index = counted = 0
+    for start in sorted(found):
+        index, counted = index + block.count(b"\n", counted, start), start
+        yield index, start, clean(block[start : block.index(b"\n", start)]), tuple(found[start])
+
+
+def last_paragraph(before: bytes) -> tuple[int, str] | None:
+    """Its first line, or its last if it is long, with how many lines back that is. `before` ends with a line feed."""
+    found: list[tuple[int, str]] = []
+    for back, line in enumerate(map(clean, reversed(before.split(b"\n")[1:-1])), 1):
+        if line.startswith("##[") or (found and not line):
+            return (found[-1] if not line else found[0]) if found else None
+        if line and not line.startswith("+"):
+            found.append((back, line))
+        if len(found) > _PARAGRAPH_LINES:
+            break
+    return found[0] if found else None
+
+
+def clean(line: bytes) -> str:
+    """Without colours, and without what the runner and the like put before it."""
+    text = line.rstrip(b"\r").rpartition(b"\r")[2][:MAX_LINE_BYTES].decode(errors="replace")
+    if "\x1b" in text:
+        text = _ESCAPES.sub("", text)
+    return _PREFIXES.sub("", text, count=1).strip()

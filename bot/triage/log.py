@@ -1,0 +1,133 @@
+"""Finds every failure in a CI log, in one pass and in bounded memory."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+
+from bot.triage.lines import EVERY_LINE, blocks, last_paragraph, lines_with
+from bot.triage.rules import ANNOTATION, LAST_WORDS, RULES, Rank, Rule
+from bot.triage.settings import OwnRule
+from bot.triage.steps import ERROR_MARK, MAX_FAILURES, Hit, Hits, Steps
+from bot.triage.values import Failure, Reading
+from perf.judge.signature import normalise
+
+MAX_LOG_BYTES = 2**30
+MAX_GENERIC = 20
+SHOWN_CHARACTERS = 500
+
+_MARK = "##["
+_LOOK_BACK = 4000
+_WORDS = tuple(dict.fromkeys([_MARK, *(word for rule in RULES for word in rule.words)]))
+# Within this many lines of a service's failure, tools report their own errors about it.
+_AFTERMATH = 30
+_NEVER_AFTERMATH = ("python", "pytest", "crash", "ninja")
+_FOLDERS = re.compile(r"(?<![\w.~+@=-])(?:[\w.~+@=-]*[/\\])+(?=[\w.-])")
+_SOURCE_FILE = re.compile(r"\.(?:py|cpp|cu|h|so)\b(?::\d+)*")
+
+
+def read_log(chunks: Iterable[bytes], own: Sequence[OwnRule] = ()) -> Reading:
+    """`own` are the config's rules, which go before all others."""
+    own_rules = tuple(map(_compiled, own))
+    words = (*_WORDS, EVERY_LINE) if own else _WORDS
+    steps, first, size, earlier = Steps(), 1, 0, b""
+
+    def within_limit() -> Iterator[bytes]:
+        nonlocal size
+        for chunk in chunks:
+            size += len(chunk)
+            if size > MAX_LOG_BYTES:
+                return
+            yield chunk
+
+    for block in blocks(within_limit()):
+        for index, start, line, found in lines_with(block, words):
+            ends_step = line.startswith(ERROR_MARK) and not steps.failing
+            if line.startswith(_MARK):
+                steps.mark(line)
+            if not steps.in_script and (hit := _hit(line, first + index, own_rules + _rules_for(found))):
+                if ends_step and hit.rank == Rank.OUTCOME and steps.present.best >= Rank.VAGUE:
+                    before = earlier + block[max(0, start - _LOOK_BACK) : start]
+                    _add_last_words(steps.present, before[-_LOOK_BACK:], hit.number, own_rules)
+                steps.present.add(hit)
+        first += block.count(b"\n")
+        earlier = (earlier + block[-_LOOK_BACK:])[-_LOOK_BACK:]
+    steps.end()
+    causes, incidental = (steps.failed, steps.passed) if steps.failures else (steps.passed, Hits())
+    failures = _failures(causes)
+    specific = [failure for failure in failures if not failure.generic]
+    seen = {failure.signature for failure in failures}
+    generic = [failure for failure in failures if failure.generic]
+    generic += [f.model_copy(update={"generic": True}) for f in _failures(incidental) if f.signature not in seen]
+    return Reading(
+        failures=(*specific[:MAX_FAILURES], *generic[:MAX_GENERIC]),
+        complete=size <= MAX_LOG_BYTES and not causes.overflowed and len(specific) <= MAX_FAILURES,
+        explained=steps.explained and bool(specific),
+    )
+
+
+def _add_last_words(hits: Hits, before: bytes, number: int, own_rules: tuple[Rule, ...]) -> None:
+    """A script that no rule knows tends to give its reason just before it exits.
+
+    Alone, that is only shown. Beside vague errors, which may be mere noise, it has to match as well.
+    """
+    if paragraph := last_paragraph(before):
+        back, line = paragraph
+        if not any(hit.number == number - back for hit in hits) and not any(r.pattern.search(line) for r in own_rules):
+            hits.add(Hit(LAST_WORDS, hits.best, number - back, line[:SHOWN_CHARACTERS], "", line))
+
+
+def _compiled(own: OwnRule) -> Rule:
+    rank = None if own.kind == "ignore" else Rank.OWN
+    return Rule("config", rank, (), re.compile(own.pattern), own.kind == "infrastructure")
+
+
+@lru_cache(maxsize=4096)
+def _rules_for(words: tuple[str, ...]) -> tuple[Rule, ...]:
+    return tuple(rule for rule in RULES if not set(rule.words).isdisjoint(words))
+
+
+def _hit(line: str, number: int, rules: tuple[Rule, ...]) -> Hit | None:
+    text = line.removeprefix(ERROR_MARK).lstrip()
+    annotated = line.startswith(ERROR_MARK)
+    for rule in (*rules, ANNOTATION) if annotated else rules:
+        if (found := rule.pattern.search(text)) is None or (annotated and rule.name == "noise"):
+            continue
+        if rule.rank is None:
+            return None
+        named = found.groupdict()
+        if rule.rank == Rank.OWN and found.re.groups:
+            named = {"subject": " ".join(filter(None, found.groups()))}
+        subject, message = named.get("subject") or "", named.get("message") or ""
+        return Hit(rule, rule.rank, number, line[:SHOWN_CHARACTERS], subject, message if subject or message else text)
+    return None
+
+
+def _failures(hits: Hits) -> list[Failure]:
+    """Most telling first, each once. A test that is named again with its error is listed with that error."""
+    explained = {(hit.rank, hit.subject) for hit in hits if hit.subject and hit.message}
+    outages = [hit for hit in hits if hit.rule.infrastructure]
+    failures: dict[str, Failure] = {}
+    for hit in sorted(hits, key=lambda h: (h.rank, h.step, h.number if h.first_tells_most else -h.number)):
+        if hit.message or (hit.rank, hit.subject) not in explained:
+            signature = ": ".join(filter(None, (hit.subject, _stable(hit.message))))[:SHOWN_CHARACTERS]
+            failure = Failure(
+                line=hit.line,
+                signature=signature,
+                infrastructure=hit.rule.infrastructure or _is_aftermath(hit, outages),
+                generic=hit.rank == Rank.OUTCOME,
+                rule=hit.rule.name,
+                number=hit.number,
+            )
+            failures.setdefault(signature, failure)
+    return list(failures.values())
+
+
+def _is_aftermath(hit: Hit, outages: Sequence[Hit]) -> bool:
+    if hit.rank not in (Rank.CAUSE, Rank.VAGUE) or hit.rule.name in _NEVER_AFTERMATH:
+        return False
+    return any(abs(hit.number - outage.number) <= _AFTERMATH or hit.step > outage.step for outage in outages)
+
+
+def _stable(message: str) -> str:
+    """A file keeps its name, since `cannot open a.py` and `cannot open b.py` are two failures."""
+    return normalise(_SOURCE_FILE.sub("", _FOLDERS.sub("", message[:SHOWN_CHARACTERS])))

@@ -1,0 +1,45 @@
+"""A job's name without what differs between its shards, and the patterns that name jobs."""
+
+import re
+
+_SHARD = re.compile(r"\b(?:shard|split|chunk|part|group|partition)[ _=:#-]*\d+(?:(?:\s*/\s*|[ _-]of[ _-])\d+)?\b", re.I)
+_FRACTION = re.compile(r"(?<![\w.])(\d{1,3})(?:/| of )(\d{1,3})(?![\w.])")
+_MATRIX = re.compile(r"\(([^()]*)\)")
+_LONGEST = 300
+
+
+def without_shard(name: str) -> str:
+    """`test (default, 2, 5, linux.g5)` gives `test (default, linux.g5)`. A lone number stays: it may be a version."""
+    name = _FRACTION.sub(lambda m: "" if int(m[1]) <= int(m[2]) else m[0], _SHARD.sub("", name[:_LONGEST]))
+    name = _MATRIX.sub(lambda found: f"({', '.join(_without_index(found[1]))})", name)
+    return " ".join(re.sub(r"\(\)|\[\s*\]", "", name).split()).rstrip(" -_/,:")
+
+
+def names_job(pattern: str, workflow: str, job: str) -> bool:
+    """With or without its workflow, its shard, or the end of its matrix values. `*` is any text."""
+    bare = without_shard(job)
+    start, _, values = bare.removesuffix(")").partition(" (")
+    parts = values.split(", ")
+    forms = {job, bare, start, *(f"{start} ({', '.join(parts[:end])})" for end in range(1, len(parts)))}
+    forms |= {f"{workflow} / {form}" for form in forms}
+    return any(_matches(wanted.lower(), form.lower()) for wanted in {pattern, without_shard(pattern)} for form in forms)
+
+
+def _without_index(values: str) -> list[str]:
+    """Drops two whole numbers in a row that read as `2 of 5`."""
+    parts = [part.strip() for part in values.split(",") if part.strip()]
+    for at in range(len(parts) - 1):
+        index, count = parts[at : at + 2]
+        if index.isdecimal() and count.isdecimal() and int(index) <= int(count):
+            return parts[:at] + parts[at + 2 :]
+    return parts
+
+
+def _matches(pattern: str, name: str) -> bool:
+    first, *rest = pattern.split("*")
+    if not rest:
+        return name == first
+    at = len(first) if name.startswith(first) else -1
+    for piece in rest[:-1]:
+        at = at if at < 0 else (found + len(piece) if (found := name.find(piece, at)) >= 0 else -1)
+    return at >= 0 and name[at:].endswith(rest[-1])

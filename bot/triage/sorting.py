@@ -1,0 +1,152 @@
+"""Gives one job its verdict. Each failure in its log is judged alone, so an old one never hides a new one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from bot.triage.values import Cause, Failure, JobFinding, JobVerdict, Reading
+
+FAILED = ("failure", "timed_out")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One execution of a job. `conclusion` is None until it ends, and `reading` is None where it left no log."""
+
+    url: str
+    conclusion: str | None
+    reading: Reading | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.conclusion in FAILED
+
+    @property
+    def signatures(self) -> set[str]:
+        return {failure.signature for failure in self.reading.specific} if self.reading else set()
+
+    @property
+    def infrastructure(self) -> bool:
+        """The machine or a service failed, and nothing else did. A runner that is lost leaves no log."""
+        if not self.failed or self.reading is None:
+            return self.failed
+        whole = self.reading.complete and self.reading.explained
+        return whole and {failure.infrastructure for failure in self.reading.specific} == {True}
+
+
+@dataclass(frozen=True)
+class TrunkJob:
+    """A job on one trunk commit: the attempts of each of its shards, oldest first."""
+
+    shards: Sequence[Sequence[Attempt]]
+
+    def ends_with(self, signature: str) -> Attempt | None:
+        return next((shard[-1] for shard in self.shards if signature in shard[-1].signatures), None)
+
+    def recovered_from(self, signature: str) -> Attempt | None:
+        passed = (shard for shard in self.shards if shard[-1].conclusion == "success")
+        return next((attempt for shard in passed for attempt in shard if signature in attempt.signatures), None)
+
+    @property
+    def passed(self) -> bool:
+        return all(shard[-1].conclusion == "success" for shard in self.shards)
+
+
+@dataclass(frozen=True)
+class Precedents:
+    """The same job elsewhere. `merged` is on the trunk commit that GitHub merged the PR into to test it."""
+
+    merge_base: TrunkJob | None = None
+    merged: TrunkJob | None = None
+    history: Sequence[TrunkJob] = ()
+    """Oldest first."""
+    lower: Mapping[int, Sequence[JobFinding]] = field(default_factory=dict)
+    """By PR, bottom first."""
+
+
+@dataclass(frozen=True)
+class _Match:
+    verdict: JobVerdict
+    cause: Cause
+    evidence: str | None = None
+    from_pr: int | None = None
+
+
+_WORST_FIRST = ("real", "inherited", "broken_trunk", "flaky")
+
+
+def sort_job(name: str, attempts: Sequence[Attempt], precedents: Precedents, unstable: str | None) -> JobFinding | None:
+    """None for a job with nothing to tell. `unstable` is the reason, where an issue marks the job so."""
+    last = attempts[-1]
+    earlier = next((attempt for attempt in reversed(attempts[:-1]) if attempt.failed), None)
+
+    def finding(verdict: JobVerdict, cause: Cause, about: Attempt = last, detail: str = "") -> JobFinding:
+        shown = (about.reading.specific or about.reading.failures) if about.reading else ()
+        return JobFinding(name=name, url=about.url, verdict=verdict, cause=cause, failures=shown, detail=detail)
+
+    if last.conclusion is None:
+        return finding("pending", "retried", earlier) if earlier else finding("pending", "running")
+    if last.conclusion == "success":
+        return finding("flaky", "passed_on_rerun", earlier) if earlier else None
+    if last.conclusion in ("skipped", "neutral"):
+        return None
+    if last.conclusion == "action_required":
+        return finding("pending", "awaiting_approval")
+    if unstable:
+        return finding("unstable", "issue", detail=unstable)
+    if last.conclusion == "startup_failure":
+        return finding("real", "not_started")
+    if not last.failed:
+        return finding("no_result", "cancelled")
+    if last.reading is None:
+        return finding("no_result", "no_log")
+    if last.infrastructure:
+        return finding("no_result", "infrastructure")
+    failures = [failure for failure in last.reading.specific if not failure.infrastructure]
+    if not failures:
+        return finding("real", "unexplained" if last.reading.complete else "partly_read")
+    matches = [(failure, _match(failure, precedents)) for failure in failures]
+    worst = min((match for _, match in matches), key=lambda match: _WORST_FIRST.index(match.verdict))
+    if worst.verdict != "real" and not last.reading.complete:
+        return finding("real", "partly_read")
+    if worst.verdict != "real" and not last.reading.explained:
+        return finding("real", "unexplained")
+    blamed = worst.verdict in ("real", "inherited")
+    deciding = tuple(failure for failure, match in matches if match.verdict == worst.verdict or not blamed)
+    said = {"failures": deciding, "excused": len(failures) - len(deciding)}
+    return finding(worst.verdict, worst.cause).model_copy(
+        update={**said, "evidence": worst.evidence, "from_pr": worst.from_pr}
+    )
+
+
+def needs_precedents(attempts: Sequence[Attempt]) -> bool:
+    """Whether anything but its own attempts can change the job's verdict."""
+    return bool(attempts[-1].signatures) and not attempts[-1].infrastructure
+
+
+def deserves_retry(attempts: Sequence[Attempt]) -> bool:
+    return len(attempts) == 1 and attempts[0].infrastructure
+
+
+def _match(failure: Failure, precedents: Precedents) -> _Match:
+    signature = failure.signature
+    if precedents.merge_base and (same := precedents.merge_base.ends_with(signature)):
+        return _Match("broken_trunk", "merge_base", same.url)
+    if precedents.merged and (same := precedents.merged.ends_with(signature)):
+        return _Match("broken_trunk", "trunk", same.url)
+    if same := _comes_and_goes(signature, precedents.history):
+        return _Match("flaky", "comes_and_goes", same.url)
+    for number, findings in precedents.lower.items():
+        for lower in findings:
+            if lower.verdict == "real" and any(signature == theirs.signature for theirs in lower.failures):
+                return _Match("inherited", "lower", lower.url, number)
+    return _Match("real", "new")
+
+
+def _comes_and_goes(signature: str, history: Sequence[TrunkJob]) -> Attempt | None:
+    """One unbroken spell of failures is a fault that was fixed, and a PR can bring that back. It takes two."""
+    if recovered := next(filter(None, (job.recovered_from(signature) for job in reversed(history))), None):
+        return recovered
+    telling = [job.ends_with(signature) for job in history if job.passed or job.ends_with(signature)]
+    spells = [list(spell) for failed, spell in groupby(telling, key=bool) if failed]
+    return spells[-1][-1] if len(spells) > 1 else None

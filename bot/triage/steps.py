@@ -1,0 +1,83 @@
+"""Collects the lines that rules matched, by the step of the job that printed them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from bot.triage.rules import Rank, Rule
+
+MAX_FAILURES = 1000
+ERROR_MARK = "##[error]"
+
+
+@dataclass(frozen=True)
+class Hit:
+    """`step` counts the failed steps before its own."""
+
+    rule: Rule
+    rank: Rank
+    number: int
+    line: str
+    subject: str
+    message: str
+    step: int = 0
+
+    @property
+    def first_tells_most(self) -> bool:
+        """A compiler's first error causes the rest. Of exceptions, the one that ended the step is the last."""
+        return self.rank < Rank.CAUSE or self.rule.name == "annotation"
+
+
+class Hits:
+    """The last of each text, and at most `MAX_FAILURES` of each rank."""
+
+    def __init__(self) -> None:
+        self._by_rank: dict[Rank, dict[tuple[str, str], Hit]] = defaultdict(dict)
+        self.overflowed = False
+
+    def __iter__(self) -> Iterator[Hit]:
+        return (hit for same in self._by_rank.values() for hit in same.values())
+
+    @property
+    def best(self) -> Rank:
+        return min(self._by_rank, default=Rank.OUTCOME)
+
+    def add(self, hit: Hit) -> None:
+        same, key = self._by_rank[hit.rank], (hit.subject, hit.message)
+        same.pop(key, None)
+        same[key] = hit
+        if len(same) > MAX_FAILURES:
+            del same[key if hit.first_tells_most else next(iter(same))]
+            self.overflowed |= hit.rank != Rank.OUTCOME
+
+    def take(self, other: "Hits", step: int) -> None:
+        self.overflowed |= other.overflowed
+        for hit in other:
+            self.add(replace(hit, step=step))
+
+
+class Steps:
+    """Follows the runner's marks. A step's script is not its output, and an error in a step that passed is no cause."""
+
+    def __init__(self) -> None:
+        self.failed, self.passed, self.present = Hits(), Hits(), Hits()
+        self.in_script = self.failing = False
+        self.failures = 0
+        self.explained = True
+        """Whether a cause was found in the first step that failed."""
+
+    def mark(self, line: str) -> None:
+        if line.startswith(ERROR_MARK):
+            self.failing, self.in_script = True, False
+        elif line.startswith("##[group]Run "):
+            self.end()
+            self.in_script = True
+        elif line.startswith("##[endgroup]"):
+            self.in_script = False
+
+    def end(self) -> None:
+        if self.failing and not self.failures:
+            self.explained = self.present.best != Rank.OUTCOME
+        (self.failed if self.failing else self.passed).take(self.present, self.failures)
+        self.failures += self.failing
+        self.present, self.failing = Hits(), False
