@@ -123,7 +123,7 @@ class Assessment:
         # The error rate is held over at least the usual cells, so that a narrow run is judged as the full one is.
         cells = max(sum(len(case.running_modes) for case in some) for some in (cases, usual.cases))
         trees = usual.trees
-        pairs = tuple(pair.model_copy(update={"added": (), "filtered": False}) for pair in usual.pairs)
+        pairs = tuple(pair.model_copy(update={"added": (), "removed": (), "filtered": False}) for pair in usual.pairs)
         if commit := benchmark.against_commit:
             other = Tree(tree=self._desk.mirror.git.tree(commit), commit=commit, title=benchmark.against or "")
             pairs = tuple(Pair(base=other.tree, head=p.head, merge_base=other.tree, pr=p.pr) for p in pairs)

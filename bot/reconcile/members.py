@@ -20,6 +20,7 @@ def read_member(desk: Desk, config: Config, position: Position) -> Member:
     before = own = None
     if base and CONFIG_PATH in paths:
         before, own = config_at(desk.mirror, base.tree), config_at(desk.mirror, position.head.tree)
+    at_root = config_at(desk.mirror, position.merge_base.tree) if position.merge_base else None
     asked = desk.records.requests.on(pull.number, pull.head.sha)
     since_cancel = list(takewhile(lambda request: request.benchmark, reversed(asked)))[::-1]
     old, new = (found if isinstance(found, Config) else None for found in (before, own))
@@ -33,6 +34,7 @@ def read_member(desk: Desk, config: Config, position: Position) -> Member:
         old_config=old,
         new_config=new,
         config_error=str(own) if isinstance(own, InputError) else None,
+        merge_base_config=at_root if isinstance(at_root, Config) else None,
     )
 
 

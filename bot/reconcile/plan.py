@@ -30,6 +30,8 @@ class Member:
     old_config: Config | None = None
     new_config: Config | None = None
     config_error: str | None = None
+    merge_base_config: Config | None = None
+    """Its merge base's, which may list cases that trunk has dropped since."""
 
     @property
     def number(self) -> int:
@@ -107,6 +109,8 @@ class Stack:
             # Lower PRs' changes can be divided out only if this PR's tree holds exactly those.
             root = root if self.in_sync(member) else base
             trees = {root.tree: root, base.tree: base, **trees, head.tree: head}
+            judged = {case.name for case in cases}
+            removed = tuple(case for case in cases_of(member.merge_base_config, device) if case.name not in judged)
             known = {case.name for case in (*cases, *cases_of(member.old_config, device))}
             pairs.append(
                 Pair(
@@ -116,6 +120,7 @@ class Stack:
                     pr=member.number,
                     below=tuple(index[one.number] for one in self.under(member) if one.number in index),
                     added=tuple(case for case in cases_of(member.new_config, device) if case.name not in known),
+                    removed=() if member.filtered else removed,
                     waivers=member.waivers,
                     filtered=member.filtered,
                 )
