@@ -36,7 +36,7 @@ def saved_of(results: Results, base: bool = False) -> Saved:
 def _benchmarks(results: Results, tree: str, device: str | None) -> Iterator[Benchmark]:
     for key, whole in results.comparison.every_case.items():
         rounds = [taken for taken in results.rounds if taken.case == key]
-        for case, own in [(whole, rounds), *split(whole, rounds, {tree})]:
+        for case, own in split(whole, rounds, {tree}):
             for mode in case.modes:
                 held = [r for r in own if (tree, mode) in r.by_place and concerns(r.by_place[tree, mode].fault)]
                 traits = {"tag": mode, "device": device, "batch_size": case.sizes.get("batch")}
@@ -47,8 +47,7 @@ def _benchmarks(results: Results, tree: str, device: str | None) -> Iterator[Ben
                 if mode in case.skipped:
                     yield Benchmark(case.name, named, {"status": (SKIPPED,)})
                 elif held:
-                    timed = not case.command or (case is not whole and "latency" in case.metrics)
-                    measures = _measures(case, held, tree, mode) if timed else {}
+                    measures = _measures(case, held, tree, mode) if case.metrics or not case.command else {}
                     yield Benchmark(case.name, named, _checks(held, tree, mode), measures)
 
 

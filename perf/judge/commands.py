@@ -1,7 +1,7 @@
 """A case that is a command keeps one cell, for whether it runs. Each benchmark that it reports is a cell too."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from statistics import median
 
@@ -18,7 +18,7 @@ _NO_FILE = Fault(cause="run", message="the whole command failed")
 
 
 class Part(Case):
-    """One benchmark of a command, named `command[benchmark]`."""
+    """One benchmark of a command, named `command[benchmark]`, or under its own name the command's status."""
 
     whole: str  # the command's key
 
@@ -30,17 +30,20 @@ class Part(Case):
         return f"{self.name}/{mode}/{runner}/{self.whole}"
 
 
-def split(case: Case, rounds: Sequence[Round], trees: Collection[str] | None = None) -> list[tuple[Part, list[Round]]]:
-    """Each benchmark that those trees have reported, with the command's rounds as if they were its own."""
+Parts = list[tuple[Case, Sequence[Round]]]
+
+
+def split(case: Case, rounds: Sequence[Round], trees: Collection[str] | None = None) -> Parts:
+    """A model stays as it is. A command comes first, then each benchmark that those trees have reported."""
     if not case.command:
-        return []
+        return [(case, rounds)]
     held = [(taken, [s for s in taken.samples if trees is None or s.tree in trees]) for taken in rounds]
     timed: dict[str, bool] = {}
     for sample in (sample for _, samples in held for sample in samples):
         for name, values in _reported(sample).items():
             timed[name] = timed.get(name, False) or values not in ((), FAILED)
     fields = {name: getattr(case, name) for name in Case.model_fields}
-    parts = []
+    parts: Parts = [(Part.model_construct(**{**fields, "metrics": (), "whole": case.key}), rounds)]
     for name in sorted(timed):
         own = {"name": f"{case.name}[{name}]", "metrics": ("latency",) if timed[name] else (), "whole": case.key}
         part = Part.model_construct(**{**fields, **own})
@@ -53,10 +56,20 @@ def concerns(fault: Fault | None) -> bool:
     return fault is not _ABSENT and fault is not _NO_FILE
 
 
-def worth_telling(ruling: Ruling) -> bool:
-    """The command's own cell tells of its failure, once. A benchmark of other trees is nothing to these."""
-    elsewhere = ruling.fault is _ABSENT and ruling.verdict in ("skipped", "new")
-    return ruling.metric != "status" or not (elsewhere or _NO_FILE.message in ruling.reason)
+def told(case: Case, rulings: Iterable[Ruling]) -> list[Ruling]:
+    """The command's own cell tells of its failure, once. A benchmark that only other trees have is no news."""
+    if not case.command:
+        return list(rulings)
+    kept = []
+    for ruling in rulings:
+        if ruling.metric == "status":
+            elsewhere = ruling.fault is _ABSENT and ruling.verdict in ("skipped", "new")
+            kept += [] if elsewhere or _NO_FILE.message in ruling.reason else [ruling]
+        elif case.metrics:
+            kept.append(ruling)
+        elif ruling.verdict == "new":
+            kept.append(Ruling(ruling.mode, "status", "new", "added here; it runs", ruling.rounds, new="ok"))
+    return kept
 
 
 def typical(values: tuple[float, ...]) -> tuple[float, ...]:

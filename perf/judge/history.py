@@ -8,6 +8,7 @@ from perf.case import Case, Metric, Mode
 from perf.comparison import History, Noise
 from perf.evidence import Round, Sample
 from perf.judge import signature
+from perf.judge.commands import split
 from perf.judge.estimate import variance
 from perf.judge.faults import machine_fault
 from perf.judge.series import series
@@ -31,16 +32,17 @@ def history_of(cases: Sequence[Case], runner: str, rounds: Sequence[Round]) -> d
         if taken.runner == runner:
             by_case[taken.case].append(taken)
     return {
-        case.cell(mode, runner): _history(case, mode, recent)
+        part.cell(mode, runner): _history(part, mode, own)
         for case in cases
         for mode in case.modes
         if (recent := [r for r in by_case[case.key] if any(s.mode == mode for s in r.samples)][-WINDOW:])
+        for part, own in split(case, recent)
     }
 
 
 def _history(case: Case, mode: Mode, rounds: Sequence[Round]) -> History:
     samples = [s for taken in rounds for s in taken.samples if s.mode == mode and not machine_fault(s)]
-    noisy: tuple[Metric, ...] = ("latency", "memory")
+    noisy: tuple[Metric, ...] = ("latency", "memory", "call_overhead")
     noise = {metric: found for metric in noisy if (found := _noise(rounds, mode, metric))}
     unstable: dict[Metric, str] = {}
     latency = noise.get("latency")

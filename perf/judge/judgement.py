@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from perf.case import Case, Metric
 from perf.comparison import Comparison, Pair
@@ -12,6 +12,7 @@ from perf.findings import Cell, Explanation, Finding, Gap, Judgement
 from perf.judge.alone import added_rulings, alone_rulings
 from perf.judge.cells import summarise
 from perf.judge.changes import SIZED
+from perf.judge.commands import Parts, concerns, split, told
 from perf.judge.explain import explain
 from perf.judge.noise import Pool
 from perf.judge.own import own_rulings
@@ -22,26 +23,20 @@ from perf.judge.series import series
 from perf.judge.stack import inherited, with_stack
 from perf.judge.waivers import waive
 
-# Latency, compile time, memory, and half a gap.
-TESTS_PER_CELL = 3.5
 _NOT_COMPARED = {"broken_trunk", "skipped", "new", "removed"}
 
 
 def judge(comparison: Comparison, rounds: Sequence[Round], ended: str | None = None) -> Judgement:
     """`ended` says why no more rounds will be taken, which turns what is pending into no result."""
     court = _Court(comparison, rounds, ended)
-    rulings = {key: court.rulings(case) for key, case in comparison.every_case.items()}
-    shown = [
-        item
-        for key, case in comparison.every_case.items()
-        for item in summarise(case, court.rounds[key], dict.fromkeys(t.tree for t in comparison.trees), court.runner)
-    ]
-    orders = (court.order(case, rulings[key]) for key, case in comparison.every_case.items())
+    heard = [(case, court.hear(case)) for case in comparison.every_case.values()]
+    parts = [part for _, own in heard for part in own]
+    shown = [item for part in parts for item in summarise(part.case, part.rounds, court.trees, court.runner)]
     return Judgement(
-        cells=tuple(item for item in shown if isinstance(item, Cell)),
+        cells=tuple(item for item in shown if isinstance(item, Cell) and concerns(item.fault)),
         gaps=tuple(item for item in shown if isinstance(item, Gap)),
-        findings=tuple(court.findings(rulings)),
-        wanted=tuple(filter(None, orders)),
+        findings=tuple(court.findings(parts)),
+        wanted=tuple(filter(None, (court.order(case, own) for case, own in heard))),
     )
 
 
@@ -49,59 +44,93 @@ def next_orders(comparison: Comparison, rounds: Sequence[Round], among: Collecti
     """What `judge` would want, for all cases or for those keys, without the cost of its findings."""
     court = _Court(comparison, rounds, None)
     cases = [case for key, case in comparison.every_case.items() if among is None or key in among]
-    return list(filter(None, (court.order(case, court.rulings(case)) for case in cases)))
+    return list(filter(None, (court.order(case, court.hear(case)) for case in cases)))
+
+
+@dataclass(frozen=True, slots=True)
+class _Heard:
+    """A case, or a part of a command. Its rulings come as one list per pair, or one for a lone tree."""
+
+    case: Case
+    rounds: Sequence[Round]
+    rulings: list[list[Ruling]]
+    only_carries: bool  # it is a command whose benchmarks have cells of their own
 
 
 class _Court:
-    """The evidence of one comparison, sorted by case. Rulings come as one list per pair, or one for a lone tree."""
+    """The evidence of one comparison, sorted by case."""
 
     def __init__(self, comparison: Comparison, rounds: Sequence[Round], ended: str | None) -> None:
         self.comparison, self.runner, self.ended = comparison, comparison.runner, ended
+        self.trees = dict.fromkeys(tree.tree for tree in comparison.trees)
         self.rounds: dict[str, list[Round]] = defaultdict(list)
         for taken in {taken.id: taken for taken in rounds if taken.runner == self.runner}.values():
             self.rounds[taken.case].append(taken)
         self._judged = {case.key for case in comparison.cases}
         self._cells = comparison.cells or sum(len(case.running_modes) for case in comparison.cases)
-        self._pools = [{metric: self._pool(pair, metric) for metric in SIZED} for pair in comparison.pairs]
+        self._pools = self._pools_of([(case, self.rounds[case.key]) for case in comparison.cases if not case.command])
 
-    def rulings(self, case: Case) -> list[list[Ruling]]:
-        pairs, rounds = self.comparison.pairs, self.rounds[case.key]
-        if not pairs:
-            return [self._finally(alone_rulings(case, rounds, self.comparison.trees[0].tree), case, None)]
-        by_pair: list[list[Ruling]] = []
-        for pair, pools in zip(pairs, self._pools, strict=True):
-            if case.key not in self._judged:
-                adds = not pair.filtered and any(case.key == added.key for added in pair.added)
-                by_pair.append(self._finally(list(added_rulings(case, rounds, pair.head)) if adds else [], case, pair))
-                continue
-            tests = math.ceil(self._cells * TESTS_PER_CELL * (1 if pair.base == pair.merge_base else 2)) or 1
-            question = Question(self.comparison, case, rounds, pair.base, pair.head, pools, tests, bool(self.ended))
-            own = [] if pair.filtered else self._finally(own_rulings(question), case, pair)
-            below = [(pairs[index], by_pair[index]) for index in pair.below]
-            own, added = with_stack(replace(question, base=pair.merge_base), pair, own, below)
-            by_pair.append(own + self._finally(added, case, pair))
-        return by_pair
+    def hear(self, whole: Case) -> list[_Heard]:
+        """Each cell has an equal share of the error rate, split among its tests, so that a shard needs no other."""
+        parts = split(whole, self.rounds[whole.key], self.trees)
+        if whole.command:
+            # Its benchmarks do not take turns, so their noise says nothing of the models'.
+            pools, tests = self._pools_of(parts), float(sum(len(part.metrics) for part, _ in parts))
+        else:
+            pools, tests = self._pools, len(whole.metrics) + 0.5  # two cells share a gap
+        return [
+            _Heard(case, rounds, self._rulings(whole.key, case, rounds, pools, tests), index == 0 and len(parts) > 1)
+            for index, (case, rounds) in enumerate(parts)
+        ]
 
-    def order(self, case: Case, rulings: Sequence[Sequence[Ruling]]) -> Order | None:
-        return next_order(case, self.rounds[case.key], (ruling for own in rulings for ruling in own))
+    def order(self, case: Case, parts: Sequence[_Heard]) -> Order | None:
+        rulings = (ruling for part in parts for own in part.rulings for ruling in own)
+        return next_order(case, self.rounds[case.key], rulings)
 
-    def findings(self, rulings: dict[str, list[list[Ruling]]]) -> Iterator[Finding]:
-        cases, pairs = self.comparison.every_case, self.comparison.pairs
+    def findings(self, parts: Sequence[_Heard]) -> Iterator[Finding]:
+        pairs = self.comparison.pairs
         general: list[list[Ruling]] = []
         for index, pair in enumerate(pairs) if pairs else [(0, None)]:
-            own = [(cases[key], ruling) for key, by_pair in rulings.items() for ruling in by_pair[index]]
-            general.append(self._general(pair, [ruling for _, ruling in own], general))
+            own = [(part, ruling) for part in parts for ruling in part.rulings[index]]
+            compared = [ruling for part, ruling in own if not (part.only_carries and ruling.verdict == "unchanged")]
+            general.append(self._general(pair, compared, general))
             removed = [
-                (case, Ruling(mode, "status", "removed", "trunk's policy no longer has it"))
+                (case, (), Ruling(mode, "status", "removed", "trunk's policy no longer has it"))
                 for case in (pair.removed if pair else ())
                 for mode in case.modes
             ]
-            for case, ruling in [*((None, ruling) for ruling in general[index]), *own, *removed]:
+            listed: list[tuple[Case | None, Sequence[Round], Ruling]] = [
+                *((None, (), ruling) for ruling in general[index]),
+                *((part.case, part.rounds, ruling) for part, ruling in own),
+                *removed,
+            ]
+            for case, rounds, ruling in listed:
                 if pair is None:
                     yield ruling.finding(case, self.runner, (None, self.comparison.trees[0].tree), None)
                 else:
                     trees = pair.merge_base if ruling.stack or ruling.origin else pair.base, pair.head
-                    yield ruling.finding(case, self.runner, trees, index, self._explanation(case, ruling, pair))
+                    yield ruling.finding(case, self.runner, trees, index, _explanation(rounds, ruling, pair))
+
+    def _rulings(
+        self, key: str, case: Case, rounds: Sequence[Round], pools: Sequence[dict[Metric, Pool]], cell_tests: float
+    ) -> list[list[Ruling]]:
+        pairs = self.comparison.pairs
+        if not pairs:
+            return [self._finally(told(case, alone_rulings(case, rounds, self.comparison.trees[0].tree)), case, None)]
+        by_pair: list[list[Ruling]] = []
+        for pair, pool in zip(pairs, pools, strict=True):
+            if key not in self._judged:
+                adds = not pair.filtered and any(key == added.key for added in pair.added)
+                shown = told(case, added_rulings(case, rounds, pair.head)) if adds else []
+                by_pair.append(self._finally(shown, case, pair))
+                continue
+            tests = math.ceil(self._cells * cell_tests * (1 if pair.base == pair.merge_base else 2)) or 1
+            question = Question(self.comparison, case, rounds, pair.base, pair.head, pool, tests, bool(self.ended))
+            own = [] if pair.filtered else self._finally(told(case, own_rulings(question)), case, pair)
+            below = [(pairs[index], by_pair[index]) for index in pair.below]
+            own, added = with_stack(replace(question, base=pair.merge_base), pair, own, below)
+            by_pair.append(own + self._finally(told(case, added), case, pair))
+        return by_pair
 
     def _general(self, pair: Pair | None, rulings: Sequence[Ruling], earlier: list[list[Ruling]]) -> list[Ruling]:
         """Rulings about no cell. Nothing measured is never a pass."""
@@ -124,17 +153,21 @@ class _Court:
             rulings = [ruling.given_up(self.ended) for ruling in rulings]
         return [waive(ruling, case, pair) for ruling in rulings] if pair and pair.waivers else rulings
 
-    def _pool(self, pair: Pair, metric: Metric) -> Pool:
+    def _pools_of(self, parts: Parts) -> list[dict[Metric, Pool]]:
+        return [{metric: self._pool(parts, pair, metric) for metric in SIZED} for pair in self.comparison.pairs]
+
+    def _pool(self, parts: Parts, pair: Pair, metric: Metric) -> Pool:
         changes = {
             case.cell(mode, self.runner): series(rounds, metric, (pair.base, mode), (pair.head, mode)).changes
-            for case in self.comparison.cases
-            if len(rounds := self.rounds[case.key]) > 1
+            for case, rounds in parts
+            if len(rounds) > 1 and metric in case.metrics
             for mode in case.running_modes
         }
         return Pool(metric, changes)
 
-    def _explanation(self, case: Case | None, ruling: Ruling, pair: Pair) -> Explanation | None:
-        if case is None or ruling.mode is None or ruling.verdict != "real" or ruling.metric == "status":
-            return None
-        base = pair.merge_base if ruling.stack else pair.base
-        return explain(self.rounds[case.key], (base, ruling.mode), (pair.head, ruling.mode))
+
+def _explanation(rounds: Sequence[Round], ruling: Ruling, pair: Pair) -> Explanation | None:
+    if not rounds or ruling.mode is None or ruling.verdict != "real" or ruling.metric == "status":
+        return None
+    base = pair.merge_base if ruling.stack else pair.base
+    return explain(rounds, (base, ruling.mode), (pair.head, ruling.mode))

@@ -1,0 +1,86 @@
+"""`drperf diff`: judges two saved result files."""
+
+import difflib
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import get_args
+
+import click
+from rich.console import Console
+
+from bot.report.diff import print_diff
+from perf.case import Cost
+from perf.errors import InputError
+from perf.findings import EXIT_STATUS
+from perf.formats.quantities import quantity_of
+from perf.formats.read import read_saved
+from perf.formats.saved import Saved
+from perf.judge.files import Terms, judge_files
+from perf.units import parse_fraction
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command("diff")
+@click.argument("old", type=_FILE)
+@click.argument("new", type=_FILE)
+@click.option("--threshold", multiple=True, metavar="METRIC=SIZE", help="Such as latency=5%. May be repeated.")
+@click.option("--higher-is-better", "higher", multiple=True, metavar="NAME", help="For a metric of a v3 file.")
+@click.option("--lower-is-better", "lower", multiple=True, metavar="NAME", help="For a metric of a v3 file.")
+@click.option("--json", "json_file", type=_FILE, help="Also write the findings to this file.")
+def command(
+    old: Path,
+    new: Path,
+    threshold: tuple[str, ...],
+    higher: tuple[str, ...],
+    lower: tuple[str, ...],
+    json_file: Path | None,
+) -> None:
+    """Judge the result file NEW against OLD.
+
+    Each may be Dr. Perf's JSON, PyTorch's performance or accuracy CSV or benchmark v3 JSON, pytest-benchmark JSON or
+    pyperf JSON. Exits 1 where a finding blocks, and 3 where there is no result.
+    """
+    if json_file and json_file.resolve() in (old.resolve(), new.resolve()):
+        raise InputError(f"--json: {json_file} is one of the files to judge, and would be lost. Give another path.")
+    thresholds = dict(map(_threshold, threshold))
+    before, after = read_saved(old), read_saved(new)
+    directions = {**_directions(lower, False, before), **_directions(higher, True, before)}
+    names = click.format_filename(old), click.format_filename(new)
+    diff = judge_files(before, after, names, Terms(thresholds, directions))
+    print_diff(Console(highlight=False), diff)
+    if json_file:
+        try:
+            json_file.write_text(diff.model_dump_json() + "\n", encoding="utf-8")
+        except OSError as error:
+            raise InputError(
+                f"{json_file}: cannot be written: {error.strerror}. Give another path to --json."
+            ) from None
+    sys.exit(EXIT_STATUS[diff.outcome])
+
+
+def _threshold(text: str) -> tuple[str, float]:
+    name, _, size = text.partition("=")
+    if (name := name.strip().lower()) not in get_args(Cost):
+        raise InputError(f"--threshold: {text!r} is not METRIC=SIZE, with one of: {', '.join(get_args(Cost))}.")
+    try:
+        fraction = parse_fraction(size)
+    except ValueError as error:
+        raise InputError(f"--threshold: {error}.") from None
+    if not fraction:
+        raise InputError(f"--threshold: {name} must be above 0%.")
+    return name, fraction
+
+
+def _directions(names: Iterable[str], higher: bool, saved: Saved) -> dict[str, bool]:
+    known = sorted({quantity.name for each in saved.benchmarks for quantity in each.measures})
+    directions = {}
+    for given in names:
+        name = found[0].name if (found := quantity_of(given)) else given
+        if name not in known:
+            nearest = difflib.get_close_matches(name, known, n=1)
+            hint = f"Did you mean `{nearest[0]}`?" if nearest else f"It has: {', '.join(known[:12]) or 'none'}."
+            raise InputError(f"--{'higher' if higher else 'lower'}-is-better: OLD has no metric `{given}`. {hint}")
+        directions[name] = higher
+    return directions

@@ -1,0 +1,55 @@
+"""What `drperf diff` prints."""
+
+from collections import Counter
+
+from rich.console import Console
+
+from bot.report.escape import one_line
+from bot.report.screen import Screen
+from bot.report.templates import render
+from perf.findings import Verdict
+from perf.formats.diff import Diff, Difference
+
+_ORDER: tuple[Verdict, ...] = (
+    *("real", "no_result", "flaky", "broken_trunk", "unstable"),
+    *("improved", "new", "removed", "skipped", "unchanged"),
+)
+
+
+def print_diff(console: Console, diff: Diff) -> None:
+    """The verdict, the findings by verdict, what they rest on, and the verdict again."""
+    screen = Screen(console)
+    style = "bold green" if diff.outcome == "pass" else "bold red"
+    listed = _worth_listing(diff)
+    headline = _line(
+        "headline", diff=diff, counts=Counter(verdict for _, verdict in {(f.cell, f.verdict) for f in listed})
+    )
+    screen.prose(headline, style=style)
+    for file in diff.trees:
+        screen.prose(_line("file", file=file), style="dim")
+    for verdict in _ORDER:
+        if group := sorted((f for f in listed if f.verdict == verdict), key=lambda f: -abs(f.change or 0)):
+            screen.blank()
+            heading = _line("heading", verdict=verdict, count=len({finding.cell for finding in group}))
+            screen.prose(heading, style="bold red" if group[0].blocks else "bold")
+            for finding in group:
+                screen.prose(_line("finding", finding=finding), 2)
+    screen.blank()
+    for note in filter(str.strip, render("diff/notes.txt", diff=diff).splitlines()):
+        screen.prose(note, style="dim")
+    screen.prose(headline, style=style)
+
+
+def _worth_listing(diff: Diff) -> list[Difference]:
+    """Of a name with nothing to report, one line: its timing, where it has one."""
+    news = [finding for finding in diff.findings if finding.verdict != "unchanged"]
+    told = {finding.cell for finding in news}
+    quiet: dict[str, Difference] = {}
+    for finding in sorted(diff.findings, key=lambda f: (f.metric != "latency", f.change is None, f.metric == "status")):
+        if finding.cell not in told:
+            quiet.setdefault(finding.cell, finding)
+    return [*news, *quiet.values()]
+
+
+def _line(name: str, **values: object) -> str:
+    return one_line(render(f"diff/{name}.txt", **values))

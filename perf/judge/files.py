@@ -1,0 +1,173 @@
+"""Judges two saved result files, for `drperf diff`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from statistics import geometric_mean
+from typing import get_args
+
+from perf.case import Mode, Thresholds
+from perf.findings import BLOCKING, Verdict
+from perf.formats.diff import Diff, Difference, File, FileCell, Side
+from perf.formats.saved import (
+    LATENCY,
+    SKIPPED,
+    SPEEDUP,
+    Benchmark,
+    Check,
+    Quantity,
+    Saved,
+    by_name,
+    label,
+    varying,
+)
+from perf.judge.repeats import FISHER_P, fisher
+from perf.judge.unpaired import Change, change_between
+
+# Where one of these differs, the two files timed different work.
+_MUST_AGREE = ("device", "batch_size", "dtype", "phase", "inputs")
+_PASSES: dict[Check, tuple[str, str]] = {
+    "status": ("ok", "runs in both files"),
+    "accuracy": ("right", "outputs are right"),
+    "shapes": ("verified", "its mode is verified"),
+}
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the command line sets: thresholds by cost, and whether higher is better by a quantity's name."""
+
+    thresholds: Mapping[str, float] = field(default_factory=dict)
+    directions: Mapping[str, bool] = field(default_factory=dict)
+
+
+Match = tuple[str, Benchmark | None, Benchmark | None]
+
+
+def judge_files(old: Saved, new: Saved, names: tuple[str, str], terms: Terms) -> Diff:
+    matches = list(_matches(old, new))
+    had, has = ({quantity for each in saved.benchmarks for quantity in each.measures} for saved in (old, new))
+    direct = {quantity.cost for quantity in had & has if not quantity.stands_in}
+    judged = {quantity for quantity in had & has if not (quantity.stands_in and quantity.cost in direct)}
+    tests = sum(len(judged & {*a.measures} & {*b.measures}) for _, a, b in matches if a and b)
+    findings = [finding for match in matches for finding in _findings(match, judged, terms, max(tests, 1))]
+    if not any(
+        f.blocks or (f.metric != "status" and f.verdict != "skipped") or f.verdict == "improved" for f in findings
+    ):
+        why = "no name has a result in both files that can be compared"
+        why = why if any(a and b for _, a, b in matches) else "the two files share no name"
+        findings.insert(0, _difference("", None, "status", "no_result", why))
+    verdicts = {finding.verdict for finding in findings}
+    return Diff(
+        outcome="blocked" if "real" in verdicts else "no_result" if "no_result" in verdicts else "pass",
+        trees=(_file("old", old, names[0]), _file("new", new, names[1])),
+        cells=tuple(cell for match in matches for cell in _cells(match)),
+        findings=tuple(findings),
+        unshared=tuple(sorted({q.name for q in had ^ has if not q.stands_in})),
+    )
+
+
+def _matches(old: Saved, new: Saved) -> Iterator[Match]:
+    """By name, and only where a file has several of one name, also by what tells those apart."""
+    olds, news = by_name(old.benchmarks), by_name(new.benchmarks)
+    for name in {**olds, **news}:
+        sides = olds.get(name, []), news.get(name, [])
+        traits = varying(sides[0]) | varying(sides[1])
+        if "tag" in traits and all(len({each.traits.get("tag") for each in side}) == len(side) for side in sides):
+            traits = {"tag"}
+        before, after = ({label(each, traits): each for each in side} for side in sides)
+        for key in {**before, **after}:
+            yield key, before.get(key), after.get(key)
+
+
+def _findings(match: Match, judged: set[Quantity], terms: Terms, tests: int) -> Iterator[Difference]:
+    key, old, new = match
+    if old is None or new is None:
+        only = old or new
+        fails = "" if only and only.ran else ", where it did not run"
+        reason = f"only the {'old' if old else 'new'} file has it{fails}"
+        yield _difference(key, only, "status", "removed" if old else "new", reason)
+        return
+    for check in get_args(Check):
+        if check in old.checks and check in new.checks:
+            yield _check(key, new, check, old.checks[check], new.checks[check])
+    if not (old.ran and new.ran):
+        return
+    differing = [t for t in _MUST_AGREE if len({each.traits[t] for each in (old, new) if t in each.traits}) > 1]
+    proofs = [each.checks["shapes"] for each in (old, new) if "shapes" in each.checks]
+    for quantity in (quantity for quantity in {**old.measures, **new.measures} if quantity in judged):
+        before, after = old.measures.get(quantity), new.measures.get(quantity)
+        quantity = replace(quantity, higher_is_better=terms.directions.get(quantity.name, quantity.higher_is_better))
+        if before is None or after is None:
+            lost = after is None and quantity.metric in ("latency", "throughput", "speedup")
+            change = Change("no_result" if lost else "skipped", f"only the {'old' if before else 'new'} file has it")
+        elif differing and quantity.cost:
+            how = ", ".join(f"{t} was {old.traits[t]} and is {new.traits[t]}" for t in differing)
+            change = Change("no_result", f"the two cannot be compared: {how}")
+        elif len(set(proofs)) > 1 and quantity.cost:
+            change = Change("skipped", "not judged: its mode is proved in only one of the files")
+        else:
+            usual = before.threshold or getattr(Thresholds(), quantity.cost or "latency")
+            change = change_between(quantity, before, after, terms.thresholds.get(quantity.cost or "", usual), tests)
+        about = {"quantity": quantity.name, "higher_is_better": quantity.higher_is_better, "unit": quantity.unit}
+        samples = (len(before.values), len(after.values)) if before and after else None
+        yield _difference(key, new, quantity.metric, **asdict(change), **about, samples=samples)
+
+
+def _check(key: str, of: Benchmark, check: Check, old: Sequence[str | None], new: Sequence[str | None]) -> Difference:
+    passes, reason = _PASSES[check]
+    before, after = (next(filter(None, reversed(runs)), None) for runs in (old, new))
+    failed_before, failed_after = (sum(map(bool, runs)) for runs in (old, new))
+    verdict: Verdict = "unchanged"
+    if after is None:
+        verdict, reason = ("improved", f"fixed; it was: {before}") if all(old) else (verdict, reason)
+    elif after == SKIPPED and all(old):
+        verdict, reason = "skipped", "it is skipped" if before == SKIPPED else f"it is skipped, and was: {before}"
+    elif before == SKIPPED:
+        verdict, reason = "new", f"it was skipped, and now gives: {after}"
+    elif all(new) and set(new) <= set(old):
+        verdict, reason = ("broken_trunk", f"in both files: {after}") if all(old) else ("flaky", f"it gives: {after}")
+    else:
+        surely = all(new) or (len(old) == len(new) and fisher(failed_after, failed_before, len(new)) <= FISHER_P)
+        verdict, reason = "real" if surely else "flaky", f"it now gives: {after}"
+    if verdict in ("real", "flaky") and max(len(old), len(new)) > 1:
+        reason += f" ({failed_after} of {len(new)} runs; before, {failed_before} of {len(old)})"
+    return _difference(key, of, check, verdict, reason, old=before if all(old) else passes, new=after or passes)
+
+
+def _difference(
+    key: str, of: Benchmark | None, metric: str, verdict: Verdict, reason: str, **more: object
+) -> Difference:
+    named = {**_naming(key, of), "metric": metric, "quantity": metric}
+    return Difference.model_validate(
+        {**named, "verdict": verdict, "blocks": verdict in BLOCKING, "reason": reason, **more}
+    )
+
+
+def _naming(key: str, of: Benchmark | None) -> dict[str, str | None]:
+    """Our own files have the mode as the tag."""
+    mode = of.traits.get("tag") if of and of.traits.get("tag") in get_args(Mode) else None
+    return {"cell": key, "case": of.name if of and key == f"{of.name}[tag={mode}]" else key, "mode": mode}
+
+
+def _cells(match: Match) -> Iterator[FileCell]:
+    key = match[0]
+    for tree, each in zip(get_args(Side), match[1:], strict=True):
+        if each:
+            latency, speedup = (_typical(each, quantity) for quantity in (LATENCY, SPEEDUP))
+            status = "ok" if each.ran else "skipped" if SKIPPED in each.checks["status"] else "error"
+            shapes = "verified" if each.checks.get("shapes") == (None,) else None
+            found = {"status": status, "shapes": shapes, "latency_ms": latency, "speedup": speedup}
+            yield FileCell.model_validate(
+                {**_naming(key, each), "tree": tree, "backend": each.traits.get("backend"), **found}
+            )
+
+
+def _typical(benchmark: Benchmark, quantity: Quantity) -> float | None:
+    values = benchmark.measures[quantity].values if quantity in benchmark.measures else ()
+    if not values or not all(0 < value < 1e100 for value in values):
+        return None
+    return geometric_mean(values) if len(values) > 1 else values[0]
+
+
+def _file(side: Side, saved: Saved, name: str) -> File:
+    return File(tree=side, commit=saved.commit, file=name, kind=saved.kind, machine=saved.machine)

@@ -1,0 +1,124 @@
+"""The change in one quantity between two files, whose samples were not taken in pairs."""
+
+import math
+from dataclasses import dataclass
+from statistics import fmean, median
+
+from perf.findings import Verdict
+from perf.formats.diff import Basis
+from perf.formats.saved import Measure, Quantity
+from perf.judge.changes import LEAST_CHANGE
+from perf.judge.estimate import Estimate, variance
+from perf.judge.noise import DEFAULT_DF, DEFAULT_SD
+from perf.judge.sequential import ALPHA, DESIGN, GROSS
+
+# A lone process's calls cannot show how far it sits from other processes, so the usual spread is taken as nearly sure.
+LONE_PROCESS_DF = 30
+
+
+@dataclass(frozen=True)
+class Change:
+    """`change` and `interval` are of the quantity's own value, whichever way is better."""
+
+    verdict: Verdict
+    reason: str
+    old: float | None = None
+    new: float | None = None
+    change: float | None = None
+    interval: tuple[float, float] | None = None
+    detectable: float | None = None
+    basis: Basis | None = None
+
+
+def change_between(quantity: Quantity, old: Measure, new: Measure, threshold: float, tests: int) -> Change:
+    if quantity.cost is None:
+        return _count(quantity, old, new)
+    if not all(1e-100 < value < 1e100 for value in (*old.values, *new.values)):
+        if quantity.higher_is_better is None:
+            return Change("skipped", "not judged: its name does not say which way is better")
+        return Change("no_result", "a value is missing, zero, negative or not a number")
+    logs = [[math.log(value) for value in side.values] for side in (old, new)]
+    levels = [fmean(own) for own in logs]
+    before, after = (
+        own.values[0] if len(own.values) == 1 else math.exp(at) for own, at in zip((old, new), levels, strict=True)
+    )
+    mean = levels[1] - levels[0]
+    spreads = [_spread(own, side, DEFAULT_SD[quantity.cost]) for own, side in zip(logs, (old, new), strict=True)]
+    found = _estimate(mean, spreads[0], spreads[1]) if spreads[0] and spreads[1] else None
+
+    # Rates are turned into costs, so that a threshold means the same either way.
+    sign = -1 if quantity.higher_is_better else 1
+    worse = sign * mean
+    least = LEAST_CHANGE[quantity.cost] if quantity.unit in ("s", "MB") else 0
+    limit = math.log1p(max(threshold, least / before))
+    margin = found.margin(ALPHA / tests) if found else math.inf
+    sure = abs(mean) > margin or (found is None and quantity.steady)
+    gross = quantity.cost == "latency" and min(sign * v for v in logs[1]) - max(sign * v for v in logs[0]) > GROSS
+    reason, detectable = _size(quantity, math.expm1(mean)), None
+    verdict: Verdict = "unchanged"
+    if quantity.higher_is_better is None:
+        verdict, reason = "skipped", "shown, not judged: its name does not say which way is better"
+    elif worse >= limit and (sure or gross):
+        verdict = "real"
+    elif worse <= -limit and (found is None or abs(mean) > found.margin(0.025)):
+        verdict = "improved"
+    elif found is None:
+        verdict = "no_result" if worse >= limit else "unchanged"
+    elif worse >= limit or worse + found.margin(0.025) > max(DESIGN * limit, 3 * DEFAULT_SD[quantity.cost] + limit):
+        verdict, detectable = "unstable", math.expm1(min(max(limit, margin), 100))
+        reason += f"; only a change of {detectable:.0%} or more could have been confirmed"
+        if worse >= limit and spreads[0] and spreads[1] and spreads[0][0] < 0.3**2 * spreads[1][0]:
+            verdict, reason = "no_result", f"{reason}; the old file is steady, and the new one is not"
+
+    basis: Basis = "steady" if quantity.steady else "too_few"
+    if found:
+        basis = "processes" if min(len(old.values), len(new.values)) > 1 else "calls"
+    elif basis == "too_few":
+        reason += "; too few samples for an interval"
+    return Change(
+        verdict, reason, before, after, math.expm1(mean), found.interval if found else None, detectable, basis
+    )
+
+
+def _spread(logs: list[float], measure: Measure, usual_sd: float) -> tuple[float, float] | None:
+    """The variance of a side's level, and its degrees of freedom. As in rounds, few samples borrow the usual spread."""
+    count = len(logs)
+    if count == 1:
+        return (
+            None if measure.call_error is None else (usual_sd**2 + min(measure.call_error, 100) ** 2, LONE_PROCESS_DF)
+        )
+    df = DEFAULT_DF + count - 1
+    own = variance(logs)
+    return max(own, (DEFAULT_DF * usual_sd**2 + (count - 1) * own) / df) / count, df
+
+
+def _estimate(mean: float, old: tuple[float, float], new: tuple[float, float]) -> Estimate:
+    """Welch's."""
+    total = old[0] + new[0]
+    df = total**2 / sum(spread**2 / df for spread, df in (old, new))
+    return Estimate(0, mean, math.sqrt(total), math.sqrt(total), df)
+
+
+def _count(quantity: Quantity, old: Measure, new: Measure) -> Change:
+    if not all(0 <= value < 1e15 for value in (*old.values, *new.values)):
+        return Change("no_result", "a count is negative or not a number")
+    before, after = median(old.values), median(new.values)
+    verdict: Verdict = "improved" if max(new.values) < min(old.values) else "unchanged"
+    if max(new.values) > max(old.values):
+        verdict = "real" if min(new.values) > max(old.values) else "flaky"
+    words = quantity.name.replace("_", " ")
+    reason = f"{words} vary: {min(new.values):g} to {max(new.values):g}" if verdict == "flaky" else ""
+    reason = reason or (f"{words} went from {before:g} to {after:g}" if before != after else f"{after:g} in both files")
+    return Change(verdict, reason, before, after, basis="steady")
+
+
+def _size(quantity: Quantity, change: float) -> str:
+    worse = (change >= 0) != bool(quantity.higher_is_better)
+    if quantity.cost == "memory":
+        words = ("less memory", "more memory")[worse]
+    elif quantity.metric in ("latency", "throughput", "speedup", "call_overhead", "compile_time"):
+        words = ("faster", "slower")[worse] + " to compile" * (quantity.metric == "compile_time")
+    else:
+        return f"{abs(change):.1%} {'higher' if change >= 0 else 'lower'}"
+    # A rate that halves is 100% slower.
+    return f"{abs(1 / (1 + change) - 1 if quantity.higher_is_better and change > -1 else change):.1%} {words}"
