@@ -1,6 +1,7 @@
 """A blobless copy of a repository, holding only the refs that were asked for."""
 
 import base64
+import contextlib
 import os
 from collections.abc import Collection, Iterable
 from functools import lru_cache
@@ -61,6 +62,11 @@ class Mirror:
         listed = self.git.run("rev-list", "--objects", "--missing=print", "--no-object-names", *trees)
         if missing := "".join(f"{line[1:]}\n" for line in listed.splitlines() if line.startswith("?")):
             self._fetch(missing, negotiation="noop")
+
+    def fetch_commit(self, commit: str) -> None:
+        """Fetches a commit that no fetched ref may lead to, with its folders and history. One that is gone is left."""
+        with contextlib.suppress(GitError):
+            self._fetch(f"{commit}\n")
 
     def branch(self, name: str) -> str | None:
         """The tip, as last fetched."""

@@ -6,12 +6,34 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from perf.errors import InputError
 
 
 class GitError(InputError):
     """git refused, and this is what it said."""
+
+
+class Entry(NamedTuple):
+    """A file, link or submodule in a tree. `id` is its blob, or the submodule's commit."""
+
+    mode: str
+    id: str
+
+    @property
+    def is_file(self) -> bool:
+        return self.mode.startswith("100")
+
+    @property
+    def is_submodule(self) -> bool:
+        return self.mode == "160000"
+
+
+class Change(NamedTuple):
+    path: str
+    old: Entry | None
+    new: Entry | None
 
 
 @dataclass(frozen=True)
@@ -57,10 +79,29 @@ class Git:
         entry = self.run("ls-tree", "--full-tree", tree, "--", path).split()
         return self.raw("cat-file", "blob", entry[2]) if entry and entry[1] == "blob" else None
 
+    def entries(self, tree: str, *folders: str) -> dict[str, Entry]:
+        """By path. Like `changes`, it reads no blob."""
+        lines = os.fsdecode(self.raw("ls-tree", "-r", "-z", "--full-tree", tree, "--", *folders)).split("\0")[:-1]
+        rows = (line.split("\t", 1) for line in lines)
+        return {path: Entry(*about.split()[::2]) for about, path in rows}
+
+    def changes(self, old: str, new: str) -> list[Change]:
+        """A rename is a deletion and an addition."""
+        listed = self.raw("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new)
+        fields = os.fsdecode(listed).split("\0")[:-1]
+        found = []
+        for about, path in zip(fields[::2], fields[1::2], strict=True):
+            old_mode, new_mode, old_id, new_id, _ = about.removeprefix(":").split()
+            sides = (Entry(old_mode, old_id), Entry(new_mode, new_id))
+            found.append(Change(path, *(side if int(side.mode) else None for side in sides)))
+        return found
+
     def export(self, tree: str, destination: Path) -> None:
-        """Writes a tree's files into a new folder."""
-        destination.mkdir(parents=True)
+        """Writes a tree's files into a new or empty folder. Each submodule is an empty folder."""
+        destination.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as scratch:
             env = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_WORK_TREE": str(destination)}
             env["GIT_DIR"] = self.run("rev-parse", "--absolute-git-dir")
-            self.run("-c", "core.sparseCheckout=false", "read-tree", "--reset", "-u", tree, env=env)
+            settings = ("core.sparseCheckout=false", "core.splitIndex=false", "checkout.workers=0")
+            options = (word for setting in settings for word in ("-c", setting))
+            self.run(*options, "read-tree", "--reset", "-u", "--no-recurse-submodules", tree, env=env)

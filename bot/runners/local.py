@@ -13,19 +13,24 @@ import psutil
 
 from bot.runners.interface import Handle, Progress, RunnerError, Site, Ticket
 from bot.runners.results import MAX_FILE_BYTES, V, parse_result
+from perf.environments.toolchain import BUILD_VARIABLES
 from perf.evidence import Round
 from perf.job import Ending
 
 _INHERITED = re.compile(
     r"PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TZ|TMPDIR|CC|CXX|CPATH|(LD_|DYLD_)?LIBRARY_PATH|PYTHONPATH|VIRTUAL_ENV"
     r"|CONDA_PREFIX|XDG_CACHE_HOME|HF_HOME|DRPERF_LOCK_DIR|(CUDA|NVIDIA|TORCH|PYTORCH|TRITON|OMP|MKL|KMP)\w*"
+    rf"|DRPERF_CACHE_GB|MAX_JOBS|S?CCACHE_\w+|{BUILD_VARIABLES.pattern}"
 )
 _SECRET = re.compile("TOKEN|SECRET|PASSWORD|CREDENTIAL|KEY")
+_URL_WITH_LOGIN = re.compile(r"://[^/\s]+@")
 
 
 def job_environment(environment: Mapping[str, str]) -> dict[str, str]:
     return {
-        name: value for name, value in environment.items() if _INHERITED.fullmatch(name) and not _SECRET.search(name)
+        name: value
+        for name, value in environment.items()
+        if _INHERITED.fullmatch(name) and not _SECRET.search(name) and not _URL_WITH_LOGIN.search(value)
     }
 
 
@@ -44,6 +49,9 @@ class LocalRunner:
         if (folder / "process").exists():
             return {}
         self._site.mirror.fetch_files(tree.tree for tree in ticket.job.comparison.trees)
+        for commit in {case.environment.commit for case in ticket.job.comparison.every_case.values()}:
+            if commit:
+                self._site.mirror.fetch_commit(commit)
         (folder / "out").mkdir(parents=True, exist_ok=True)
         (folder / "job").write_text(ticket.job.pack())
         command = [sys.executable, "-P", "-m", "bot.cli", "measure", "job"]

@@ -1,14 +1,24 @@
 """Prepares each tree once."""
 
 import contextlib
+import tempfile
+import threading
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from perf.comparison import Comparison
-from perf.environments.site import Site, Sites
-from perf.git import Git
-from perf.measure.checkouts import checkouts
+from perf.environments.cache import Cache
+from perf.environments.history import History
+from perf.environments.settings import Environment
+from perf.environments.site import Site, Sites, Unusable, cannot
+from perf.environments.steps import StepFailed
+from perf.environments.strategies import Strategies
+from perf.git import Git, GitError
+from perf.measure.checkouts import working_tree
 from perf.measure.device import interpreter
+from perf.measure.environment import user_cache
 
 
 @contextlib.contextmanager
@@ -19,7 +29,81 @@ def prepared(
     on_progress: Callable[[str], None],
     in_place: Mapping[str, Path] | None = None,
 ) -> Iterator[Sites]:
-    """Trees are checked out and prepared on first use. Those `in_place` are the user's own folders, and stay as they are."""
-    program = interpreter(python)
-    with checkouts(git) if git else contextlib.nullcontext(Path) as folder:
-        yield lambda tree, _environment: Site.in_place(program, (in_place or {}).get(tree) or folder(tree))
+    """Trees are checked out and prepared on first use. Those `in_place` are the user's own, and stay as they are."""
+    with contextlib.ExitStack() as held:
+        kept = held.enter_context(Cache(user_cache() / "environments"))
+        scratch = held.enter_context(tempfile.TemporaryDirectory(prefix="drperf-trees-", ignore_cleanup_errors=True))
+
+        def strategies(repository: Git) -> Strategies:
+            return Strategies(History(repository, comparison), kept, Path(scratch).resolve(), on_progress)
+
+        shared = strategies(git) if git else None
+
+        @cache
+        def snapshot(folder: Path) -> tuple[Strategies, str]:
+            top = Git(folder).ask("rev-parse", "--show-toplevel")
+            if top is None or Path(top).resolve() != folder.resolve():
+                raise cannot(f"This `environment` needs the root of a git checkout, and {folder} is none.")
+            view, tree = held.enter_context(working_tree(Git(folder)))
+            return strategies(view), tree
+
+        def prepare(tree: str, environment: Environment) -> Site:
+            program = interpreter(python or environment.python)
+            own = (in_place or {}).get(tree)
+            if own is None and shared:
+                return shared.site(tree, environment, program)
+            own = own or Path(tree)
+            if environment.strategy == "checkout" and not environment.pins:
+                return Site.in_place(program, own)
+            ours, tree = snapshot(own)
+            return ours.site(tree, environment, program, own)
+
+        yield _Outcomes(comparison, prepare).site
+
+
+class _Outcomes:
+    """Remembers how each tree fared, and decides whose fault a failure is."""
+
+    def __init__(self, comparison: Comparison, prepare: Sites) -> None:
+        self._comparison, self._prepare = comparison, prepare
+        self._attempts: dict[tuple[str, Environment, int], Site | Unusable] = {}
+        self._lock = threading.Lock()
+
+    def site(self, tree: str, environment: Environment) -> Site:
+        with self._lock:
+            outcome = self._outcome(tree, environment)
+            if isinstance(outcome, Site):
+                return outcome
+            fault = outcome.fault
+            # Where no baseline builds either, nothing was measured, and that must not pass as trunk's failure.
+            if isinstance(outcome, StepFailed) and self._a_baseline_works(tree, environment):
+                fault = fault.model_copy(update={"cause": "load"})
+            raise Unusable(fault)
+
+    def _a_baseline_works(self, tree: str, environment: Environment) -> bool:
+        pairs = self._comparison.pairs
+        if any(pair.merge_base == tree for pair in pairs):
+            return False
+        baselines = (each for pair in pairs if tree in (pair.head, pair.base) for each in (pair.merge_base, pair.base))
+        return any(isinstance(self._outcome(each, environment), Site) for each in baselines)
+
+    def _outcome(self, tree: str, environment: Environment) -> Site | Unusable:
+        """A failure is repeated once, as every round of the run is given it and would seem to confirm it."""
+        first = self._attempt(tree, environment, 1)
+        if not isinstance(first, StepFailed):
+            return first
+        second = self._attempt(tree, environment, 2)
+        if isinstance(second, Site):
+            return replace(second, notes=(*second.notes, f"It took a second attempt. {first.fault.message}"))
+        return second
+
+    def _attempt(self, tree: str, environment: Environment, number: int) -> Site | Unusable:
+        key = tree, environment, number
+        if key not in self._attempts:
+            try:
+                self._attempts[key] = self._prepare(tree, environment)
+            except Unusable as failure:
+                self._attempts[key] = failure
+            except (OSError, GitError) as error:
+                self._attempts[key] = cannot(f"The tree cannot be prepared: {' '.join(str(error).split())[:400]}")
+        return self._attempts[key]

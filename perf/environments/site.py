@@ -33,3 +33,8 @@ class Unusable(Exception):
 
 
 Sites = Callable[[str, Environment], Site]
+
+
+def cannot(message: str, file: str | None = None, log: str | None = None) -> Unusable:
+    """For what is no fault of the tree's, and ends as no result."""
+    return Unusable(Fault(cause="infrastructure", message=message, file=file, key="environment", log=log))

@@ -1,0 +1,55 @@
+"""Builds a tree with the user's command, once."""
+
+import shutil
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+
+from perf.environments.bytecode import own_packages, precompile
+from perf.environments.cache import Cache
+from perf.environments.interpreters import Layer, Python
+from perf.environments.settings import Environment
+from perf.environments.site import cannot
+from perf.environments.steps import StepFailed, run_step
+from perf.environments.toolchain import toolchain
+from perf.environments.wheels import unpack
+from perf.measure.checkouts import shadowed
+
+
+def build(
+    tree: str,
+    export: Callable[[Path], object],
+    environment: Environment,
+    python: Python,
+    programs: tuple[str, ...],
+    cache: Cache,
+) -> tuple[Layer, Path | None]:
+    """The environment that the command installed into, and its checkout where it built in place.
+
+    `programs` are the Pythons that the environment stands on.
+    """
+
+    def make(folder: Path) -> None:
+        layer, checkout = Layer(folder / "venv"), folder / "tree"
+        layer.create(python)
+        export(checkout)
+        tracked = set(checkout.glob("dist/*.whl"))
+        variables = {
+            **layer.variables(*programs),
+            "DRPERF_TREE": tree,
+            "GIT_CEILING_DIRECTORIES": str(folder),
+        }
+        run_step("The build", ["/bin/sh", "-c", environment.build or ""], checkout, variables, environment.timeout)
+        for wheel in sorted(set(checkout.glob("dist/*.whl")) - tracked):
+            try:
+                with wheel.open("rb") as file:
+                    unpack(file, layer.packages, python)
+            except (ValueError, zipfile.BadZipFile) as error:
+                raise StepFailed(cannot(f"The build's dist/{wheel.name} cannot be read: {error}").fault) from None
+        if shadowed(checkout, layer.packages):
+            shutil.rmtree(checkout)
+        precompile(layer.program, [layer.packages, *own_packages(checkout)], in_parallel=True)
+
+    key = [tree, environment.build, environment.submodules, python.model_dump(mode="json"), toolchain()]
+    folder = cache.entry("build", key, make)
+    return Layer(folder / "venv"), folder / "tree" if (folder / "tree").exists() else None

@@ -1,0 +1,102 @@
+"""Names the pins and submodules that a change touches."""
+
+import re
+import tomllib
+from collections.abc import Iterable, Iterator
+
+from perf.environments.paths import matcher
+from perf.environments.settings import Environment
+from perf.git import Change, Entry, Git
+
+MOST_NAMED = 20
+_MAX_BYTES = 4 * 2**20
+_USUAL_PINS = (
+    "requirements*.txt",
+    "requirements*.lock",
+    "requirements/",
+    "constraints*.txt",
+    "pyproject.toml",
+    "poetry.lock",
+    "uv.lock",
+    "**/ci_commit_pins/",
+    ".ci/docker/triton_version.txt",
+)
+_REQUIREMENT = re.compile(r"([A-Za-z0-9][\w.-]*)\s*((?:[\[=<>!~;@].*)?)")
+
+
+def environment_changes(git: Git, base_tree: str, head_tree: str, environment: Environment) -> tuple[str, ...]:
+    """Plain sentences, with text from the trees in them. Of the blobs, only those of changed pin files are read."""
+    is_listed, is_usual = matcher(environment.pins), matcher(_USUAL_PINS)
+    submodules: list[str] = []
+    pins: list[str] = []
+    ignored: list[str] = []
+    for change in git.changes(base_tree, head_tree):
+        path = _short(change.path, 200)
+        old, new = (side.id[:12] if side and side.is_submodule else None for side in (change.old, change.new))
+        if old or new:
+            submodules.append(f"The submodule {path} {_fate(old, new)}.")
+        elif is_listed(change.path) or is_usual(change.path):
+            named = list(_changed_pins(git, change)) if len(pins) < MOST_NAMED else [f"{path} changes."]
+            pins += named or [f"{path} changes."] * is_listed(change.path)
+            if named and not is_listed(change.path) and environment.strategy != "build":
+                ignored.append(path)
+    sentences = [*_capped(pins, "pins"), *_capped(submodules, "submodules")]
+    if ignored:
+        files = ignored[0] + (f" and {len(ignored) - 1} more" if len(ignored) > 1 else "")
+        sentences.append(f"The change to {files} is not measured: only what environment.pins lists is installed.")
+    return tuple(sentences)
+
+
+def _capped(sentences: list[str], kind: str) -> list[str]:
+    left = len(sentences) - MOST_NAMED
+    return sentences if left <= 1 else [*sentences[:MOST_NAMED], f"At least {left} more {kind} change."]
+
+
+def _changed_pins(git: Git, change: Change) -> Iterator[str]:
+    path = _short(change.path, 200)
+    old, new = (_pins(change.path, _text(git, side)) for side in (change.old, change.new))
+    for name in sorted(old.keys() | new.keys()):
+        if old.get(name) != new.get(name):
+            subject = f"The pin of {_short(name)} in {path}" if name else f"The pin in {path}"
+            yield f"{subject} {_fate(old.get(name), new.get(name))}."
+
+
+def _fate(old: str | None, new: str | None) -> str:
+    if old and new:
+        return f"changes from {_short(old)} to {_short(new)}"
+    return f"is added at {_short(new)}" if new else "is removed"
+
+
+def _text(git: Git, entry: Entry | None) -> str:
+    if entry is None or int(git.run("cat-file", "-s", entry.id)) > _MAX_BYTES:
+        return ""
+    text = git.raw("cat-file", "blob", entry.id).decode("utf-8-sig", errors="replace")
+    return "" if "\0" in text else text
+
+
+def _pins(path: str, text: str) -> dict[str, str]:
+    """Versions by package. A file that holds just a version or a commit has it under no name."""
+    if path.endswith((".toml", "uv.lock", "poetry.lock")):
+        try:
+            content = tomllib.loads(text)
+            locked = [f"{each['name']}=={each.get('version')}" for each in content.get("package", [])]
+            return _requirements([*locked, *content.get("project", {}).get("dependencies", [])])
+        except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+            return {}
+    if re.fullmatch(r"[0-9a-f]{7,64}|v?\d[\w.+-]*", text.strip()):
+        return {"": text.strip()}
+    return _requirements(text.replace("\\\n", " ").splitlines())
+
+
+def _requirements(lines: Iterable[str]) -> dict[str, str]:
+    found: dict[str, list[str]] = {}
+    for line in lines:
+        if match := _REQUIREMENT.fullmatch(re.split(r"\s(?:#|--hash)", line, maxsplit=1)[0].strip()):
+            version = match[2].removeprefix("==").strip() or "any version"
+            found.setdefault(re.sub(r"[-_.]+", "-", match[1]).lower(), []).append(version)
+    return {name: " or ".join(versions) for name, versions in found.items()}
+
+
+def _short(text: str, most: int = 100) -> str:
+    plain = "".join(character if character.isprintable() else "?" for character in text[: most + 1])
+    return plain if len(plain) <= most else f"{plain[: most - 1]}…"

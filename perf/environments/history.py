@@ -1,0 +1,48 @@
+"""The commits behind a comparison's trees."""
+
+from functools import cached_property
+
+from perf.comparison import Comparison
+from perf.git import Git
+
+_RECENT = 5000
+_MOST_COMMITS_OF_A_TREE = 8
+
+
+class History:
+    def __init__(self, git: Git, comparison: Comparison) -> None:
+        self.git = git
+        self._comparison = comparison
+
+    def bottom(self, tree: str) -> str:
+        """The tree that the whole comparison stands on, or this one where it is measured alone."""
+        return self._comparison.pairs[0].merge_base if self._comparison.pairs else tree
+
+    def commits(self, tree: str) -> list[str]:
+        """Those that have this tree, the comparison's own first. ghstack makes several, and CI builds only one."""
+        named = [each.commit for each in self._comparison.trees if each.tree == tree and each.commit]
+        return list(dict.fromkeys((*named, *self._recent.get(tree, ()))))[:_MOST_COMMITS_OF_A_TREE]
+
+    def distance(self, built: str, tree: str) -> str:
+        """How far the tree is from that commit, as in `2 commits ahead`."""
+        commits = self.commits(tree)
+        counts = []
+        for commit in commits or ["HEAD"]:
+            if self.git.merge_base(built, commit):
+                counted = self.git.run("rev-list", "--left-right", "--count", f"{built}...{commit}")
+                counts.append([int(count) for count in counted.split()])
+        if not counts:
+            return "an unknown number of commits away"
+        behind, ahead = min(counts, key=sum)
+        words = f"{ahead} commit{'s' * (ahead != 1)} ahead" + (f" and {behind} behind" if behind else "")
+        return words if commits else f"{words}, with uncommitted changes"
+
+    @cached_property
+    def _recent(self) -> dict[str, list[str]]:
+        named = (each.commit for each in self._comparison.trees if each.commit)
+        options = ("--no-commit-header", "--format=%H %T", f"--max-count={_RECENT}", "--ignore-missing", "--all")
+        found: dict[str, list[str]] = {}
+        for line in (self.git.ask("rev-list", *options, *named) or "").splitlines():
+            commit, tree = line.split()
+            found.setdefault(tree, []).append(commit)
+        return found

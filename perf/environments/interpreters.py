@@ -1,0 +1,90 @@
+"""What a measured Python holds, and virtual environments on top of it that leave it as it is."""
+
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from perf.environments.site import cannot
+from perf.environments.steps import run_step, step_variables
+from perf.value import Value
+
+_PROBE = """
+import sys
+sys.path[:] = [entry for entry in sys.path if entry]
+import glob, importlib.util, json, os, site, sysconfig
+torch = importlib.util.find_spec("torch")
+records = [found for entry in sys.path for found in glob.glob(os.path.join(glob.escape(entry), "*.*-info"))]
+print(json.dumps({
+    "program": sys.executable,
+    "version": sys.version + sysconfig.get_platform(),
+    "tag": "cp%d%d" % sys.version_info[:2],
+    "site_folders": [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE) + site.getsitepackages(),
+    "torch": os.path.dirname(torch.origin) if torch and torch.origin else None,
+    "has_pip": importlib.util.find_spec("pip") is not None,
+    "installed": {record: os.stat(record).st_mtime_ns for record in records},
+}))
+"""
+_SECONDS = 600
+
+
+class Python(Value):
+    """An interpreter. Any change to what it has installed changes this value."""
+
+    program: str
+    version: str
+    tag: str
+    site_folders: tuple[str, ...]
+    torch: Path | None
+    has_pip: bool
+    installed: dict[str, int]
+
+
+def describe(program: str) -> Python:
+    try:
+        done = subprocess.run(
+            [program, "-B", "-c", _PROBE],
+            cwd="/",
+            env=step_variables(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_SECONDS,
+            check=False,
+        )
+        return Python.model_validate_json(done.stdout.strip().rpartition(b"\n")[2])
+    except (subprocess.TimeoutExpired, ValidationError):
+        raise cannot(f"{program} does not run as a Python. Name another with `environment.python`.") from None
+
+
+class Layer:
+    """A virtual environment that sees the packages of the Python under it. pip installs and removes only here."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.program = str(folder / "bin" / "python")
+
+    @property
+    def packages(self) -> Path:
+        return next(self.folder.glob("lib/*/site-packages"))
+
+    def create(self, under: Python) -> None:
+        command = [under.program, "-m", "venv", "--without-pip", str(self.folder)]
+        run_step("Making a virtual environment", command, self.folder.parent, {}, _SECONDS)
+        # The name sorts last, so that what an editable install adds to the path comes first.
+        lines = (f"import site; site.addsitedir({folder!a})\n" for folder in under.site_folders)
+        (self.packages / "~drperf.pth").write_text("".join(lines))
+        # Or a bare `pip` would be found further along PATH, and install into the shared environment.
+        pip = f"{shlex.quote(self.program)} -m pip"
+        if not under.has_pip:
+            pip = f"{pip} -V >/dev/null 2>&1 || {shlex.quote(self.program)} -m ensurepip >&2\n{pip}"
+        for name in ("pip", "pip3"):
+            (self.folder / "bin" / name).write_text(f'#!/bin/sh\n{pip} "$@"\n')
+            (self.folder / "bin" / name).chmod(0o755)
+
+    def variables(self, *under: str) -> dict[str, str]:
+        """They activate it. The programs of the Pythons `under` it stay within reach."""
+        folders = (str(Path(program).parent) for program in (self.program, *under))
+        path = os.pathsep.join(dict.fromkeys((*folders, os.environ.get("PATH", os.defpath))))
+        return {"VIRTUAL_ENV": str(self.folder), "PATH": path}

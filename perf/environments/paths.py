@@ -1,0 +1,11 @@
+"""Which paths of a repository a list of patterns means."""
+
+import re
+from collections.abc import Callable, Iterable
+
+from pathspec import GitIgnoreSpec
+
+
+def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
+    """The patterns are those of .gitignore, except that all start at the root."""
+    return GitIgnoreSpec.from_lines(re.sub(r"^(!?)(\./|/)*", r"\1/", each, count=1) for each in patterns).match_file

@@ -1,0 +1,128 @@
+"""The four ways from a tree to a site."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+
+from perf.environments.builds import build
+from perf.environments.built import BuiltTorch
+from perf.environments.bytecode import borrow_bytecode, own_packages, precompile
+from perf.environments.cache import Cache
+from perf.environments.history import History
+from perf.environments.interpreters import describe
+from perf.environments.overlay import admit, lay_over
+from perf.environments.pins import pinned, with_pins
+from perf.environments.settings import Environment
+from perf.environments.site import Site, cannot
+from perf.environments.submodules import Submodules
+from perf.environments.wheels import wheel_of
+from perf.measure.checkouts import defer_to
+
+
+class Strategies:
+    """Checkouts go under `scratch`, which the caller removes."""
+
+    def __init__(self, history: History, kept: Cache, scratch: Path, on_progress: Callable[[str], None]) -> None:
+        self._history, self._git, self._cache = history, history.git, kept
+        self._scratch, self._on_progress = scratch, on_progress
+        self._describe = cache(describe)
+        self._built_torch = cache(BuiltTorch)
+        self._commit_of = cache(BuiltTorch.commit)
+        self._compiled: Path | None = None
+
+    def site(self, tree: str, environment: Environment, program: str, own: Path | None = None) -> Site:
+        """`own` is the user's folder with that tree. Only `checkout` can use it, as the others would change it."""
+        site = Site(program, self._scratch, ())
+        if environment.pins:
+            pins, say = pinned(self._git, tree, environment), partial(self._say, tree)
+            layer = with_pins(self._git, pins, environment, self._describe(program), self._cache, say)
+            notes = () if pins else ("No file of the tree matches `environment.pins`, so nothing was installed.",)
+            site = replace(site, python=layer.program, variables=layer.variables(program), notes=notes)
+        match environment.strategy:
+            case "checkout":
+                return _rooted(site, own) if own else self._checkout(site, tree, environment)
+            case "overlay":
+                return self._overlay(site, tree, environment)
+            case "wheel":
+                return self._checkout(site, tree, environment, self._wheel(site, tree, environment)[0])
+            case "build":
+                return self._build(site, tree, environment, program)
+
+    def _overlay(self, site: Site, tree: str, environment: Environment) -> Site:
+        bottom, stated = self._history.bottom(tree), environment.commit
+        if environment.wheel:
+            folder, found_by = self._wheel(site, bottom, environment)
+            if environment.has_wheel_per_commit:
+                stated = stated or found_by or next(iter(self._history.commits(bottom)), None)
+        elif installed := self._describe(site.python).torch:
+            folder = installed.parent
+        else:
+            raise cannot(f"{site.python} has no torch to overlay. Install one there, or set `environment.wheel`.")
+        built = self._built_torch(folder)
+        commit = self._commit_of(built, self._history, bottom, stated)
+        note = admit(self._history, built, commit, tree, environment)
+        # The cache is more likely than /tmp to share a file system with torch, which hard links need.
+        packages = self._cache.scratch() / "site-packages"
+
+        def fill(checkout: Path) -> None:
+            lay_over(self._git, built, commit, tree, environment, checkout, packages)
+            precompile(site.python, [packages], in_parallel=not (packages / "torch" / "__pycache__").exists())
+
+        return self._checkout(replace(site, notes=(*site.notes, note)), tree, environment, packages, fill)
+
+    def _wheel(self, site: Site, tree: str, environment: Environment) -> tuple[Path, str | None]:
+        self._say(tree, "getting the wheel")
+        return wheel_of(self._history, tree, environment, self._describe(site.python), self._cache)
+
+    def _build(self, site: Site, tree: str, environment: Environment, program: str) -> Site:
+        def export(folder: Path) -> None:
+            self._export(tree, environment, folder, fill=environment.submodules is not False, fetch=True)
+            self._say(tree, "building")
+
+        under = (site.python, program)
+        layer, built_in_place = build(tree, export, environment, self._describe(site.python), under, self._cache)
+        site = replace(site, python=layer.program, variables=layer.variables(*under))
+        if built_in_place:
+            return _rooted(site, built_in_place)
+        return self._checkout(site, tree, environment, layer.packages)
+
+    def _checkout(
+        self,
+        site: Site,
+        tree: str,
+        environment: Environment,
+        packages: Path | None = None,
+        fill_packages: Callable[[Path], None] = lambda _checkout: None,
+    ) -> Site:
+        """What `packages` holds takes the place of the checkout's own sources of it."""
+        self._say(tree, "checking out")
+        folder = Path(tempfile.mkdtemp(prefix=f"{tree[:12]}-", dir=self._scratch))
+        # Beside binaries that are built already, submodules are only their sources, and torch's are huge.
+        fill = packages is None if environment.submodules is None else environment.submodules
+        if empty := self._export(tree, environment, folder, fill, fetch=bool(environment.submodules)):
+            others = f" and {len(empty) - 1} more" if len(empty) > 1 else ""
+            note = f"The submodule {empty[0]!a}{others} stayed empty. `environment.submodules: true` fetches them."
+            site = replace(site, notes=(*site.notes, note))
+        if packages:
+            fill_packages(folder)
+            defer_to(folder, packages)
+        if self._compiled:
+            borrow_bytecode(folder, self._compiled)
+        precompile(site.python, own_packages(folder))
+        self._compiled = folder
+        site = _rooted(site, folder)
+        return replace(site, import_path=(packages, *site.import_path)) if packages else site
+
+    def _export(self, tree: str, environment: Environment, folder: Path, fill: bool, fetch: bool) -> list[str]:
+        """Returns the submodules that were wanted and stay empty."""
+        self._git.export(tree, folder)
+        return Submodules(self._cache, fetch, environment.timeout).fill(self._git, tree, folder) if fill else []
+
+    def _say(self, tree: str, doing: str) -> None:
+        self._on_progress(f"tree {tree[:8]}: {doing}")
+
+
+def _rooted(site: Site, folder: Path) -> Site:
+    return replace(Site.in_place(site.python, folder), variables=site.variables, notes=site.notes)

@@ -1,0 +1,138 @@
+"""Finds a commit's wheel, by path or URL, and unpacks it once."""
+
+import glob
+import http.client
+import shutil
+import tempfile
+import time
+import urllib.error
+import urllib.request
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from perf.environments.bytecode import precompile
+from perf.environments.cache import Cache
+from perf.environments.history import History
+from perf.environments.interpreters import Python
+from perf.environments.settings import Environment
+from perf.environments.site import cannot
+
+MAX_BYTES = 30 * 10**9
+_SILENT_SECONDS = 120
+# S3 answers 403 for what it does not have.
+_ABSENT = (403, 404, 410)
+
+Source = tuple[object, Callable[[], IO[bytes]]]
+"""What names a wheel's content, and how to open it."""
+
+
+def wheel_of(
+    history: History, tree: str, environment: Environment, python: Python, cache: Cache
+) -> tuple[Path, str | None]:
+    """The folder of the tree's unpacked wheel, and the commit that it was found by."""
+    pattern = (environment.wheel or "").replace("{tree}", tree)
+    commits: list[str | None] = [*history.commits(tree)] if "{commit}" in pattern else [None]
+    if not commits:
+        raise cannot("Uncommitted changes have no wheel. Commit them, or use the strategy `overlay` or `build`.")
+    places = [pattern.replace("{commit}", commit or "") for commit in commits]
+    for commit, place in zip(commits, places, strict=True):
+        try:
+            with _source(place, history.git.path, python, environment.timeout) as source:
+                if source:
+                    return _unpacked(source, python, cache), commit
+        except (OSError, ValueError, http.client.HTTPException, zipfile.BadZipFile, zlib.error) as error:
+            raise cannot(f"The wheel at {place} cannot be read: {error}") from None
+    raise cannot(f"There is no wheel for {python.tag} at {places[0]}. Run again once it is built.")
+
+
+def unpack(file: IO[bytes], packages: Path, python: Python) -> None:
+    """A wheel, or a zip file that holds one, as CI's artifacts do."""
+    with zipfile.ZipFile(file) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+            raise ValueError(f"it unpacks to over {MAX_BYTES // 10**9} GB")
+        if any(name.endswith(".dist-info/WHEEL") and name.count("/") == 1 for name in archive.namelist()):
+            _extract(archive, packages)
+        elif inner := suitable((name for name in archive.namelist() if name.endswith(".whl")), python):
+            with archive.open(inner) as packed, tempfile.TemporaryFile(dir=packages.parent) as copy:
+                shutil.copyfileobj(packed, copy)
+                unpack(copy, packages, python)
+        else:
+            raise ValueError(f"it is no wheel, and holds none for {python.tag}")
+
+
+def suitable(names: Iterable[str], python: Python) -> str | None:
+    """The one file that is not a wheel for another Python."""
+
+    def suits(name: str) -> bool:
+        parts = Path(name).stem.split("-")
+        return len(parts) < 5 or not name.endswith(".whl") or parts[-2].rstrip("t") in (python.tag, "none", "abi3")
+
+    found = sorted(filter(suits, names))
+    if len(found) > 1:
+        raise ValueError(f"both {Path(found[0]).name} and {Path(found[1]).name} match, and one is needed")
+    return found[0] if found else None
+
+
+def _extract(archive: zipfile.ZipFile, packages: Path) -> None:
+    for member in archive.infolist():
+        top, _, rest = member.filename.partition("/")
+        if top.endswith(".data"):
+            scheme, _, member.filename = rest.partition("/")
+            if scheme not in ("purelib", "platlib") or not member.filename:
+                continue
+        written = Path(archive.extract(member, packages))
+        if member.external_attr >> 16 & 0o111:
+            written.chmod(0o755)
+
+
+def _unpacked(source: Source, python: Python, cache: Cache) -> Path:
+    identity, opened = source
+
+    def make(folder: Path) -> None:
+        with opened() as file:
+            unpack(file, folder / "site-packages", python)
+        precompile(python.program, [folder / "site-packages"], in_parallel=True)
+
+    return cache.entry("wheel", [identity, python.version], make) / "site-packages"
+
+
+@contextmanager
+def _source(place: str, root: Path, python: Python, seconds: float) -> Iterator[Source | None]:
+    if "://" not in place:
+        pattern = Path(glob.escape(str(root.absolute())), Path(place).expanduser())
+        if found := suitable(glob.glob(str(pattern)), python):  # noqa: PTH207
+            about = Path(found).stat()
+            yield [found, about.st_size, about.st_mtime_ns], partial(Path(found).open, "rb")
+        else:
+            yield None
+        return
+    try:
+        response = urllib.request.urlopen(place, timeout=min(seconds, _SILENT_SECONDS))
+    except urllib.error.HTTPError as error:
+        error.close()
+        if error.code not in _ABSENT:
+            raise
+        yield None
+        return
+    with response:
+        version = [response.headers.get(name) for name in ("ETag", "Last-Modified", "Content-Length")]
+        yield [place, version], lambda: _download(response, seconds)
+
+
+def _download(response: http.client.HTTPResponse, seconds: float) -> IO[bytes]:
+    deadline = time.monotonic() + seconds
+    file = tempfile.TemporaryFile()  # noqa: SIM115
+    try:
+        while chunk := response.read1(2**20):
+            file.write(chunk)
+            if file.tell() > MAX_BYTES or time.monotonic() > deadline:
+                raise ValueError(f"it is over {MAX_BYTES // 10**9} GB, or takes longer than `environment.timeout`")
+    except BaseException:
+        file.close()
+        raise
+    return file

@@ -1,0 +1,72 @@
+import shutil
+import sys
+
+import pytest
+
+from perf.git import Git
+from tests.perf.environments.project import Project, ask, fault_of
+
+VALUE = "from vendor.library.value import VALUE; print(VALUE)"
+
+
+@pytest.fixture
+def bumped(project, tmp_path):
+    """Two commits that differ in a submodule's commit."""
+    library = Project(tmp_path / "library")
+    library.commit({"value.py": "VALUE = 1"})
+    project.git.run("remote", "add", "origin", f"file://{project.folder}")
+    project.git.run("-c", "protocol.file.allow=always", "submodule", "add", "../library", "vendor/library")
+    base = project.commit({})
+    library.commit({"value.py": "VALUE = 2"})
+    Git(project.folder / "vendor/library").run("pull", "--quiet")
+    return base, project.commit({})
+
+
+@pytest.fixture
+def clone(project, bumped, tmp_path):
+    """Without the submodule."""
+    project.git.run("clone", "--quiet", "--bare", f"file://{project.folder}", str(tmp_path / "clone"))
+    return Git(tmp_path / "clone")
+
+
+def test_each_tree_gets_its_own_commit_of_a_submodule(project, bumped):
+    with project.sites(*bumped) as site:
+        assert [ask(site(each), VALUE) for each in bumped] == ["1", "2"]
+
+
+def test_a_submodule_that_was_never_cloned_stays_empty_and_is_noted(project, bumped, clone):
+    with project.sites(*bumped, git=clone) as site:
+        assert "'vendor/library' stayed empty" in site(bumped[1]).notes[0]
+
+
+def test_a_clone_that_lacks_one_sides_commit_gives_no_result(project, bumped):
+    project.git.run("update-index", "--cacheinfo", f"160000,{'1' * 40},vendor/library")
+    project.git.run("commit", "--quiet", "--no-gpg-sign", "-m", "unfetched")
+    with project.sites(bumped[1], "HEAD") as site:
+        fault = fault_of(site, "HEAD")
+    assert (fault.cause, fault.file) == ("infrastructure", "vendor/library")
+
+
+def test_a_build_fetches_submodules_once_and_only_by_allowed_protocols(project, bumped, clone, tmp_path, monkeypatch):
+    head = bumped[1]
+    settings = {"git": clone, "strategy": "build", "build": "test -f vendor/library/value.py"}
+    monkeypatch.delenv("GIT_ALLOW_PROTOCOL", raising=False)
+    with project.sites(head, **settings) as site:
+        assert "'file' not allowed" in fault_of(site, head).message
+
+    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
+    with project.sites(head, **settings) as site:
+        assert ask(site(head), VALUE) == "2"
+    shutil.rmtree(tmp_path / "library")
+    with project.sites(head, git=clone, submodules=True) as site:
+        assert ask(site(head), VALUE) == "2"
+
+
+def test_both_sides_have_bytecode_and_an_edit_of_equal_length_is_not_hidden_by_it(project):
+    base = project.commit({"src/lib/__init__.py": "from .value import VALUE", "src/lib/value.py": "VALUE = 1"})
+    head = project.commit({"src/lib/value.py": "VALUE = 2"})
+    with project.sites(base, head) as site:
+        assert [ask(site(each), "import lib; print(lib.VALUE)") for each in (base, head)] == ["1", "2"]
+        for commit in (base, head):
+            names = {file.name for file in (site(commit).folder / "src/lib/__pycache__").iterdir()}
+            assert names == {f"{name}.{sys.implementation.cache_tag}.pyc" for name in ("__init__", "value")}
