@@ -2,13 +2,14 @@
 
 import codecs
 import gzip
+import io
 import sys
 import zlib
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import IO
+from typing import cast
 
 import click
 
@@ -37,7 +38,7 @@ def command(log: Path, config: Path | None, json_file: Path | None) -> None:
     if json_file and str(json_file) != "-" and json_file.exists() and log.exists() and json_file.samefile(log):
         raise InputError(f"--json: {json_file} is the log itself. Give another path.")
     try:
-        with sys.stdin.buffer if str(log) == "-" else log.open("rb") as stream:
+        with io.BufferedReader(cast(io.RawIOBase, sys.stdin.buffer)) if str(log) == "-" else log.open("rb") as stream:
             reading = read_log(_text(stream, log), rules)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{log}: cannot be read: {getattr(error, 'strerror', None) or error}.") from None
@@ -60,9 +61,9 @@ def _config_nearby() -> Path | None:
     return root / CONFIG_PATH if (root / CONFIG_PATH).is_file() else None
 
 
-def _text(stream: IO[bytes], name: Path) -> Iterator[bytes]:
+def _text(stream: io.BufferedReader, name: Path) -> Iterator[bytes]:
     """As UTF-8. PowerShell saves a log as UTF-16."""
-    zipped = stream.peek(2).startswith(b"\x1f\x8b") if hasattr(stream, "peek") else False
+    zipped = stream.peek(2).startswith(b"\x1f\x8b")
     read = partial(gzip.GzipFile(fileobj=stream).read if zipped else stream.read, _CHUNK_BYTES)
     start = read()
     chunks = chain([start], iter(read, b""))

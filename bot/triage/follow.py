@@ -11,7 +11,7 @@ from bot.report.pull import PullReport
 from bot.triage.gather import Gatherer
 from bot.triage.look import Look
 from bot.triage.values import JobFinding, OtherJobs
-from bot.triage.watch import News, notes_of, watch
+from bot.triage.watch import News, notes_of, wake_at_next_sweep, watch
 from bot.trunk import Trunk
 from perf.git import GitError
 from perf.value import Value, digest
@@ -57,6 +57,8 @@ def follow_jobs(desk: Desk, trunk: Trunk, stack: Stack) -> dict[int, float]:
                 log.warning("cannot read the other CI jobs", extra={"pr": number, "error": str(error)})
                 known = _behind(known, known.errors + 1)
                 wait = 5 * 2**known.errors if known.errors < _TRIES else None
+                if wait is None:
+                    wake_at_next_sweep(desk.records, number, head, now)
             watch(desk.records, number, look.unfinished, head, now)
             notes.set("pull", number, known)
             if wait:

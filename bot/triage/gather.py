@@ -1,6 +1,7 @@
 """Reads runs, jobs and logs within a budget of requests. What cannot change any more is read once."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
@@ -20,7 +21,8 @@ HISTORY_RUNS = 20
 HISTORY_COMMITS = 500
 # The repository's other work waits while logs are read, so one task starts on no more after this long.
 SECONDS_A_TASK = 20
-SECONDS_A_LOG = 120
+SECONDS_A_LOG = 60
+SHARE_OF_TIME = 0.2
 # A log, or the attempt that a rerun starts, can show up this much later.
 LAG_SECONDS = 120
 # Spending in short windows keeps one busy minute from silencing the rest of the hour.
@@ -46,7 +48,8 @@ class _Log(Value):
 
 class _Spent(Value):
     window: int
-    requests: int
+    requests: int = 0
+    seconds: float = 0
 
 
 class _Retry(Value):
@@ -89,13 +92,11 @@ class Gatherer:
         return self._history[workflow]
 
     def jobs(self, run: CiRun) -> dict[str, list[CiJob]]:
-        """Each job's executions, oldest first. A copy into a later attempt stands in for its original."""
+        """Each job's executions, oldest first. Its copies in later attempts have its times, and are left out."""
         executions: dict[str, dict[object, CiJob]] = {}
         for job in sorted(self._listed(run), key=lambda job: (job.run_attempt, job.id)):
             same = (job.started_at, job.completed_at, job.conclusion) if job.completed_at else job.id
-            known = executions.setdefault(job.name, {}).get(same)
-            # A copy has no log of its own, and only a copy can be run again.
-            executions[job.name][same] = known or job
+            executions.setdefault(job.name, {}).setdefault(same, job)
         return {name: list(found.values()) for name, found in executions.items()}
 
     def attempts(self, executions: Iterable[CiJob]) -> list[Attempt]:
@@ -137,8 +138,8 @@ class Gatherer:
             known = self._notes.get("run", run.id, _Jobs)
             if known is None or known.stamp != stamp:
                 self._spend()
-                known = _Jobs(stamp=stamp, jobs=tuple(self._ci.jobs(run.id)))
-                self._spend(len(known.jobs) // PAGE_SIZE, already=True)
+                known = _Jobs(stamp=stamp, jobs=tuple(_told_apart(self._ci.jobs(run.id))))
+                self._charge(requests=len(known.jobs) // PAGE_SIZE)
                 if run.status == "completed":
                     self._notes.set("run", run.id, known)
             self._jobs[run.id] = known.jobs
@@ -151,10 +152,8 @@ class Gatherer:
         now = self._desk.clock.now()
         if now > self._started + SECONDS_A_TASK:
             raise Unread(1)
-        try:
-            self._spend()
-        except Deferred as deferred:
-            raise Unread(deferred.seconds) from None
+        if self._out_of_requests() or self._spent().seconds >= SHARE_OF_TIME * _WINDOW:
+            raise Unread(_WINDOW - now % _WINDOW)
         reading: Reading | None = None
         try:
             with contextlib.closing(self._ci.log(job.id)) as chunks:
@@ -166,6 +165,8 @@ class Gatherer:
                 raise
             if job.completed_at and (wait := job.completed_at.timestamp() + LAG_SECONDS - now) > 0:
                 raise Unread(min(wait, LAG_SECONDS)) from None
+        finally:
+            self._charge(requests=1, seconds=self._desk.clock.now() - now)
         self._notes.set("log", key, _Log(reading=reading))
         return reading
 
@@ -175,11 +176,28 @@ class Gatherer:
             if self._desk.clock.now() > deadline:
                 return
 
-    def _spend(self, requests: int = 1, *, already: bool = False) -> None:
-        now = self._desk.clock.now()
-        window, before = int(now // _WINDOW), self._notes.get("spent", "", _Spent)
-        spent = before.requests if before and before.window == window else 0
-        if not already and spent >= self._settings.requests_per_hour * _WINDOW / 3600:
-            raise Deferred((window + 1) * _WINDOW - now)
-        if requests:
-            self._notes.set("spent", "", _Spent(window=window, requests=spent + requests))
+    def _spend(self) -> None:
+        if self._out_of_requests():
+            raise Deferred(_WINDOW - self._desk.clock.now() % _WINDOW)
+        self._charge(requests=1)
+
+    def _out_of_requests(self) -> bool:
+        return self._spent().requests >= self._settings.requests_per_hour * _WINDOW / 3600
+
+    def _spent(self) -> _Spent:
+        window, before = int(self._desk.clock.now() // _WINDOW), self._notes.get("spent", "", _Spent)
+        return before if before and before.window == window else _Spent(window=window)
+
+    def _charge(self, requests: int, seconds: float = 0) -> None:
+        spent = self._spent()
+        more = {"requests": spent.requests + requests, "seconds": spent.seconds + seconds}
+        self._notes.set("spent", "", spent.model_copy(update=more))
+
+
+def _told_apart(jobs: list[CiJob]) -> Iterator[CiJob]:
+    """Jobs of one name are numbered as shards, or one that passes would look like a rerun of one that failed."""
+    counts, seen = Counter((job.run_attempt, job.name) for job in jobs), Counter[tuple[int, str]]()
+    for job in sorted(jobs, key=lambda job: job.id):
+        key = job.run_attempt, job.name
+        seen[key] += 1
+        yield job if counts[key] == 1 else job.model_copy(update={"name": f"{job.name} ({seen[key]} of {counts[key]})"})

@@ -3,10 +3,15 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from bot.ghstack_marks import pull_in_trailer
 
-_REVERTS = re.compile(r"This reverts commit ([0-9a-f]{7,40})|^Reverts [\w./-]*#(\d{1,9})\b", re.MULTILINE)
+# As git, and as GitHub's Revert button, word it.
+_REVERTS = re.compile(
+    r"This reverts commit ([0-9a-f]{7,40})|(?:^Reverts [\w./-]*#|^Merge pull request \S+ from \S+/revert-)(\d{1,9})\b",
+    re.MULTILINE,
+)
 _NAMES_PULL = re.compile(r"\(#(\d{1,9})\)$|^Merge pull request #(\d{1,9})\b")
 
 
@@ -20,6 +25,13 @@ class Commit:
         return self.message.partition("\n")[0].strip()
 
     @property
+    def title(self) -> str:
+        """Of the PR that it landed. A merge commit has it in its body."""
+        merged = self.subject.startswith("Merge pull request #")
+        line = self.message.partition("\n")[2].strip().partition("\n")[0] if merged else self.subject
+        return _NAMES_PULL.sub("", line).strip()
+
+    @cached_property
     def pull(self) -> int | None:
         named = _NAMES_PULL.search(self.subject)
         return pull_in_trailer(self.message) or (int(named[1] or named[2]) if named else None)
@@ -47,8 +59,7 @@ def line_of(commits: Sequence[Commit], numbers: Collection[int], title: str) -> 
                 ends.setdefault(start, at)
     own: set[str] = set()
     for at, commit in enumerate(commits):
-        subject = _NAMES_PULL.sub("", commit.subject).strip()
-        relanded = at in ends and bool(subject) and subject.lower() in title.lower()
+        relanded = at in ends and bool(commit.title) and commit.title.lower() in title.lower()
         if relanded or (at not in ends.values() and commit.pull in numbers):
             own.update(shas[at : ends.get(at)])
     reverted = {sha for start, end in ends.items() for sha in shas[start:end]}

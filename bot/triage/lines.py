@@ -25,7 +25,7 @@ def blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
         if ended:
             yield whole + ended
         # A progress bar is redrawn after a carriage return, and what ends it comes last.
-        start = rest[rest.rfind(b"\r", 0, -1) + 1 :][:MAX_LINE_BYTES]
+        start = rest[rest.rstrip(b"\r").rfind(b"\r") + 1 :][:MAX_LINE_BYTES]
     if start:
         yield start + b"\n"
 

@@ -17,11 +17,13 @@ SHOWN_CHARACTERS = 500
 
 _MARK = "##["
 _LOOK_BACK = 4000
+_LONG_BEFORE = 100
 _WORDS = tuple(dict.fromkeys([_MARK, *(word for rule in RULES for word in rule.words)]))
 # Within this many lines of a service's failure, tools report their own errors about it.
 _AFTERMATH = 30
 _NEVER_AFTERMATH = ("python", "pytest", "crash", "ninja")
 _FOLDERS = re.compile(r"(?<![\w.~+@=-])(?:[\w.~+@=-]*[/\\])+(?=[\w.-])")
+_DECIMALS = re.compile(r"(?<=\d\.\d)\d+")
 _SOURCE_FILE = re.compile(r"\.(?:py|cpp|cu|h|so)\b(?::\d+)*")
 
 
@@ -45,7 +47,7 @@ def read_log(chunks: Iterable[bytes], own: Sequence[OwnRule] = ()) -> Reading:
             if line.startswith(_MARK):
                 steps.mark(line)
             if not steps.in_script and (hit := _hit(line, first + index, own_rules + _rules_for(found))):
-                if ends_step and hit.rank == Rank.OUTCOME and steps.present.best >= Rank.VAGUE:
+                if ends_step and hit.rank == Rank.OUTCOME and _in_doubt(steps.present, hit.number):
                     before = earlier + block[max(0, start - _LOOK_BACK) : start]
                     _add_last_words(steps.present, before[-_LOOK_BACK:], hit.number, own_rules)
                 steps.present.add(hit)
@@ -65,15 +67,20 @@ def read_log(chunks: Iterable[bytes], own: Sequence[OwnRule] = ()) -> Reading:
     )
 
 
+def _in_doubt(hits: Hits, end: int) -> bool:
+    """An exception or an outage long before the step's end may be one that the step survived."""
+    return hits.best >= Rank.VAGUE or (hits.best == Rank.CAUSE and end - hits.last_cause > _LONG_BEFORE)
+
+
 def _add_last_words(hits: Hits, before: bytes, number: int, own_rules: tuple[Rule, ...]) -> None:
     """A script that no rule knows tends to give its reason just before it exits.
 
-    Alone, that is only shown. Beside vague errors, which may be mere noise, it has to match as well.
+    Alone, that is only shown. Beside errors that may be mere noise, it has to match as well.
     """
     if paragraph := last_paragraph(before):
         back, line = paragraph
         if not any(hit.number == number - back for hit in hits) and not any(r.pattern.search(line) for r in own_rules):
-            hits.add(Hit(LAST_WORDS, hits.best, number - back, line[:SHOWN_CHARACTERS], "", line))
+            hits.add(Hit(LAST_WORDS, max(hits.best, Rank.VAGUE), number - back, line[:SHOWN_CHARACTERS], "", line))
 
 
 def _compiled(own: OwnRule) -> Rule:
@@ -130,4 +137,5 @@ def _is_aftermath(hit: Hit, outages: Sequence[Hit]) -> bool:
 
 def _stable(message: str) -> str:
     """A file keeps its name, since `cannot open a.py` and `cannot open b.py` are two failures."""
-    return normalise(_SOURCE_FILE.sub("", _FOLDERS.sub("", message[:SHOWN_CHARACTERS])))
+    text = _SOURCE_FILE.sub("", _FOLDERS.sub("", message[:SHOWN_CHARACTERS]))
+    return normalise(_DECIMALS.sub("", text))  # many decimals would be taken for a hash

@@ -43,15 +43,16 @@ _NOISE = _rule(
     "noise",
     None,
     "error|fail|fatal|timed out|timeout|connect|resol|sig|rate limit|no space|killed",
-    r"^(?:\++ |##\[(?:warning|debug|command|notice)\]|\[command\]|(?:WARNING|[Ww]arning)\b|npm (?:WARN|warn)|W: )",
-    r"^(?:PASSED|XFAIL|XPASS|SKIPPED|RERUN)\b|::\S+ .*\b(?:PASSED|XFAIL|XPASS|SKIPPED|RERUN)\b",
+    r"^\++ (?!Timeout \+)",
+    r"^(?:##\[(?:warning|debug|command|notice)\]|\[command\]|(?:WARNING|[Ww]arning)\b|npm (?:WARN|warn)|W: )",
+    r"^(?:PASSED|XFAIL|XPASS|SKIPPED|RERUN)\b|^(?=\S*::)\S+ .*\b(?:PASSED|XFAIL|XPASS|SKIPPED|RERUN)\b",
     r" \.\.\. (?:ok|skipped.*|expected failure)$",
     r"^(?:>\s+)?(?:raise|except|def|class|with|assert|if|elif|return|echo|print|import|from|self\.\w+)[ (]|^# ",
     r"^\S+:\d+(?::\d+)?: (?:\w*[Ww]arning|note):",
     r"^ERROR: pip's dependency resolver does not currently",
 )
 
-_TEST_ID = r"(?P<subject>[^\s:]+(?:::|\.py\b)[^\s\[]*(?:\[.*?\](?=\s|$))?)"
+_TEST_ID = r"(?P<subject>(?=[^\s:]+(?:::|\.py\b))[^\s\[]+(?:\[.*?\](?=\s|$))?)"
 _TESTS = [
     *_rule("test retries", Rank.VERDICT, "fail", r"(?i)\bfailed consistently: (?P<subject>.+)"),
     *_rule(
@@ -70,6 +71,7 @@ _TESTS = [
     *_rule("test file", Rank.TEST, "fail", r"^FAIL:? +(?P<subject>\S*[/.]\S+)"),
     # A row of a benchmark's or checker's table.
     *_rule("check", Rank.TEST, "fail", r"^(?P<subject>[\w./-]+) +(?P<message>FAIL(?:ED)?: .*)"),
+    *_rule("check", Rank.TEST, "fail", r"^(?P<subject>[\w./-]+) - (?P<message>(?i:failed)\b.*)"),
     *_rule("check", Rank.TEST, "regression", r"^REGRESSION\b"),
 ]
 

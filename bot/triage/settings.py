@@ -31,4 +31,4 @@ class Triage(Value):
     retry: bool = Field(default=True, description="Run a job again, once, after an infrastructure failure")
     ignore: tuple[str, ...] = Field(default=(), description="Jobs to leave out, by name or by a pattern with `*`")
     rules: Annotated[tuple[OwnRule, ...], Field(max_length=100)] = ()
-    requests_per_hour: Annotated[int, Field(ge=1, strict=True)] = 1500
+    requests_per_hour: Annotated[int, Field(ge=30, strict=True)] = 1500

@@ -125,7 +125,8 @@ def needs_precedents(attempts: Sequence[Attempt]) -> bool:
 
 
 def deserves_retry(attempts: Sequence[Attempt]) -> bool:
-    return len(attempts) == 1 and attempts[0].infrastructure
+    """A job is skipped, and has not run, in an attempt where one that it needs has failed."""
+    return attempts[-1].infrastructure and all(attempt.conclusion == "skipped" for attempt in attempts[:-1])
 
 
 def _match(failure: Failure, precedents: Precedents) -> _Match:
@@ -134,6 +135,8 @@ def _match(failure: Failure, precedents: Precedents) -> _Match:
         return _Match("broken_trunk", "merge_base", same.url)
     if precedents.merged and (same := precedents.merged.ends_with(signature)):
         return _Match("broken_trunk", "trunk", same.url)
+    if precedents.merge_base and (same := precedents.merge_base.recovered_from(signature)):
+        return _Match("flaky", "comes_and_goes", same.url)
     if same := _comes_and_goes(signature, precedents.history):
         return _Match("flaky", "comes_and_goes", same.url)
     for number, findings in precedents.lower.items():

@@ -25,7 +25,7 @@ class Hit:
     @property
     def first_tells_most(self) -> bool:
         """A compiler's first error causes the rest. Of exceptions, the one that ended the step is the last."""
-        return self.rank < Rank.CAUSE or self.rule.name == "annotation"
+        return self.rank < Rank.CAUSE or self.rank == Rank.OUTCOME or self.rule.name == "annotation"
 
 
 class Hits:
@@ -34,6 +34,8 @@ class Hits:
     def __init__(self) -> None:
         self._by_rank: dict[Rank, dict[tuple[str, str], Hit]] = defaultdict(dict)
         self.overflowed = False
+        self.last_cause = 0
+        """The number of the last line that was more than vague."""
 
     def __iter__(self) -> Iterator[Hit]:
         return (hit for same in self._by_rank.values() for hit in same.values())
@@ -46,6 +48,8 @@ class Hits:
         same, key = self._by_rank[hit.rank], (hit.subject, hit.message)
         same.pop(key, None)
         same[key] = hit
+        if hit.rank < Rank.VAGUE:
+            self.last_cause = hit.number
         if len(same) > MAX_FAILURES:
             del same[key if hit.first_tells_most else next(iter(same))]
             self.overflowed |= hit.rank != Rank.OUTCOME

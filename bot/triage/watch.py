@@ -1,18 +1,24 @@
 """Learns that a commit's CI has moved, from webhooks and from the sweep, and wakes the PRs that it bears on."""
 
+import logging
 import secrets
 
+from bot.github.api import PAGE_SIZE, GitHubError
 from bot.github.ci import Ci, CiRun
 from bot.github.events import Event
 from bot.store import Records
 from bot.store.ci import CiNotes, Shelf
 from perf.value import Value
 
+log = logging.getLogger(__name__)
+
 # Jobs end in bursts, and one look serves them all.
 SETTLE_SECONDS = 30
 LISTED_STATUSES = ("queued", "in_progress")
 EVENTS = ("pull_request", "pull_request_target", "push")
 _OVERLAP = 120
+# Long lists are read less often, so that their further pages take at most 360 requests an hour.
+_SECONDS_A_PAGE = 10
 _KEPT: dict[Shelf, int] = {"run": 2000, "log": 2000, "retry": 2000, "awaited": 2000, "news": 10_000}
 
 
@@ -39,6 +45,7 @@ class Watch(Value):
 
     at: float
     runs: dict[int, Seen]
+    not_before: float = 0
 
 
 def notes_of(records: Records) -> CiNotes:
@@ -66,16 +73,22 @@ def sweep_jobs(records: Records, ci: Ci, enabled: bool, now: float) -> None:
             notes.drop("watch", "")
         return
     before = notes.get("watch", "", Watch) or Watch(at=now, runs={})
-    listed = [run for status in LISTED_STATUSES for run in ci.runs_in(status)]
-    # On whole ten minutes, the query repeats, and GitHub does not count the answer that nothing changed.
-    listed += ci.runs_since((before.at - _OVERLAP) // 600 * 600)
+    if now < before.not_before:
+        return
+    try:
+        listed = [run for status in LISTED_STATUSES for run in ci.runs_in(status)]
+        # On whole ten minutes, the query repeats, and GitHub does not count the answer that nothing changed.
+        listed += ci.runs_since((before.at - _OVERLAP) // 600 * 600)
+    except GitHubError as error:
+        log.warning("cannot list the CI runs", extra={"error": str(error)})
+        return
     runs = {run.id: _seen(run) for run in listed if run.event in EVENTS}
     moved = {seen.commit for key, seen in runs.items() if before.runs.get(key) != seen}
     moved |= {seen.commit for key, seen in before.runs.items() if key not in runs and seen.status != "completed"}
     with records.database.transaction():
         for commit in moved:
             _wake(records, commit, now)
-        notes.set("watch", "", Watch(at=now, runs=runs))
+        notes.set("watch", "", Watch(at=now, runs=runs, not_before=now + len(listed) // PAGE_SIZE * _SECONDS_A_PAGE))
     for shelf, keep in _KEPT.items():
         notes.prune(shelf, keep)
 
@@ -93,7 +106,15 @@ def watch(records: Records, number: int, unfinished: list[CiRun], head: str, now
             before = notes.get("watch", "", Watch) or Watch(at=now, runs={})
             # Another PR may not have seen what this one has, so a run that the sweep knows as unfinished is left.
             known = {key: seen for key, seen in before.runs.items() if seen.status != "completed" or key not in runs}
-            notes.set("watch", "", Watch(at=before.at, runs=runs | known))
+            notes.set("watch", "", before.model_copy(update={"runs": runs | known}))
+
+
+def wake_at_next_sweep(records: Records, number: int, head: str, now: float) -> None:
+    """The PR is entered as a run that no list holds, so the sweep takes it to have ended."""
+    notes = notes_of(records)
+    before = notes.get("watch", "", Watch) or Watch(at=now, runs={})
+    runs = {**before.runs, -number: Seen(commit=head, status="unread", attempt=0)}
+    notes.set("watch", "", before.model_copy(update={"runs": runs}))
 
 
 def _seen(run: CiRun) -> Seen:

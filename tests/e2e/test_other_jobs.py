@@ -4,8 +4,6 @@ import re
 
 import pytest
 
-from bot.triage.follow import Sorted
-from bot.triage.watch import notes_of
 from tests.bot.report.reports import Page
 from tests.e2e.world import Project, config, edit_docs, harmless
 
@@ -30,9 +28,9 @@ def run_of(project, commit, event=None):
     return [r for r in project.repo.runs if r.cause.head_sha == commit and event in (None, r.event)][-1]
 
 
-def play(run, **jobs):
+def play(project, run, **jobs):
     """Ends the run's present attempt. Each job is given as its log, or as PASS or LOST."""
-    run.repo.github.clock.__self__.sleep(5)
+    project.bot.clock.sleep(5)
     for name, log in jobs.items():
         job = next((job for job in run.jobs if job.name == name), None) or run.add_job(name)
         job.log, job.log_lost = log, log == LOST
@@ -43,13 +41,13 @@ def play(run, **jobs):
 
 def on_trunk(project, message="A change", **jobs):
     commit = project.repo.push_to_trunk(message, harmless())
-    play(run_of(project, commit), **jobs)
+    play(project, run_of(project, commit), **jobs)
     return commit
 
 
 def on_pull(project, pull=None, **jobs):
     pull = pull or project.open_pull(harmless())
-    play(run_of(project, pull.live.head_sha), **jobs)
+    play(project, run_of(project, pull.live.head_sha), **jobs)
     project.bot.settle()
     return pull
 
@@ -80,10 +78,20 @@ def test_each_failure_is_sorted_and_the_check_is_left_alone(bot):
     on_pull(project, pull, **jobs)
 
     assert verdicts(pull) == {"old (1, 2)": "BROKEN TRUNK", "both": "NEW FAILURE", "new": "NEW FAILURE"}
+    assert "**Other CI:** 2 new failures, 1 unrelated failure" in pull.comment
     both = pull.comment.partition("CI / both")[2].partition("CI / new")[0]
     assert "test_mul" in both and "test_add" not in both
     assert pull.checks[-1] is check and (check.conclusion, check.title, check.summary, check.text) == before
     assert bot.gate(pull).may_land
+
+
+def test_a_job_that_passes_is_no_rerun_of_another_with_its_name(bot):
+    project = with_ci(bot)
+    pull = project.open_pull(harmless())
+    run = run_of(project, pull.live.head_sha)
+    run.add_job("test", "failure").log = ADD
+    run.add_job("test", "success")
+    assert verdicts(on_pull(project, pull)) == {"test (1 of 2)": "NEW FAILURE"}
 
 
 def test_it_is_off_unless_asked_for(bot):
@@ -97,7 +105,7 @@ def test_it_is_off_unless_asked_for(bot):
 def test_scenario_41_branches_unlanded_prs_and_a_reverted_landing_excuse_nothing(bot):
     project = with_ci(bot)
     on_trunk(project, test=PASS)
-    play(run_of(project, project.repo.push("mine/try", "Try it", harmless())), test=ADD)
+    play(project, run_of(project, project.repo.push("mine/try", "Try it", harmless())), test=ADD)
     on_pull(project, test=ADD)
     pull = project.open_pull(harmless())
     for _ in range(2):
@@ -186,7 +194,7 @@ def test_verdicts_follow_the_jobs_and_a_quiet_sweep_asks_nothing_about_a_pr(bot,
     notice = bot.settle if webhooks else bot.sweep
     assert verdicts(pull) == {"test": "PENDING"}
 
-    play(run, test=ADD)
+    play(project, run, test=ADD)
     notice()
     assert verdicts(pull) == {"test": "NEW FAILURE"}
 
@@ -197,7 +205,7 @@ def test_verdicts_follow_the_jobs_and_a_quiet_sweep_asks_nothing_about_a_pr(bot,
     assert {request.method for request in quiet} == {"GET"}
     assert not [r for r in quiet if re.search(r"/\d+", r.path.partition("/repos/")[2]) or "head_sha" in r.query]
 
-    play(base, test=ADD)
+    play(project, base, test=ADD)
     notice()
     assert verdicts(pull) == {"test": "BROKEN TRUNK"}
     assert len([request for request in bot.github.requests if request.path.endswith("/logs")]) == 2
@@ -206,7 +214,7 @@ def test_verdicts_follow_the_jobs_and_a_quiet_sweep_asks_nothing_about_a_pr(bot,
 def test_requests_past_the_budget_wait_and_the_check_does_not(bot):
     project = with_ci(bot, requests_per_hour=30)
     pull = project.open_pull(harmless())
-    play(run_of(project, pull.live.head_sha), **{f"job-{letter}": OUTAGE + ADD for letter in "abcdef"})
+    play(project, run_of(project, pull.live.head_sha), **{f"job-{letter}": OUTAGE + ADD for letter in "abcdef"})
     bot.clock.sleep(600 - bot.clock.now() % 600)
     bot.run_for(200)
     assert pull.check == "success"
@@ -222,7 +230,10 @@ def test_a_fault_in_reading_jobs_holds_up_neither_the_check_nor_the_comment(bot)
     bot.github.faults.fail("GET", r"/runs/\d+/jobs", times=None)
     pull = on_pull(project, test=ADD)
     assert pull.check == "success" and "may be out of date" in pull.comment
-    assert notes_of(bot.desk(project.repo).records).get("pull", pull.number, Sorted).jobs.behind
+
+    bot.github.faults.clear()
+    bot.sweep()
+    assert verdicts(pull) == {"test": "NEW FAILURE"} and "out of date" not in pull.comment
 
 
 def test_a_docs_pr_hears_of_a_failed_job_and_its_log_stays_text(bot):
