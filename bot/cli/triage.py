@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import click
 
@@ -61,7 +61,7 @@ def _config_nearby() -> Path | None:
     return root / CONFIG_PATH if (root / CONFIG_PATH).is_file() else None
 
 
-def _text(stream: io.BufferedReader, name: Path) -> Iterator[bytes]:
+def _text(stream: "io.BufferedReader[Any]", name: Path) -> Iterator[bytes]:
     """As UTF-8. PowerShell saves a log as UTF-16."""
     zipped = stream.peek(2).startswith(b"\x1f\x8b")
     read = partial(gzip.GzipFile(fileobj=stream).read if zipped else stream.read, _CHUNK_BYTES)
