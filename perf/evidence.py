@@ -132,6 +132,11 @@ class Sample(Value):
     notes: tuple[str, ...] = ()
 
     @property
+    def kind(self) -> str | None:
+        """Costs are compared only within a kind of program. Why a mode is unproved makes no other kind."""
+        return self.shapes if self.shapes in (None, "verified", "eager") else "unproved"
+
+    @property
     def compile_unit(self) -> str:
         return self.compile_cost.unit if self.compile_cost else "s"
 
@@ -181,7 +186,7 @@ class Round(Value):
             ]
             for metric, value, least, unit in costs:
                 if sample.status == "ok" and value is not None and abs(value) < 1e12:
-                    found[metric][place] = math.log(max(value, least)), (sample.shapes, sample.inputs, unit)
+                    found[metric][place] = math.log(max(value, least)), (sample.kind, sample.inputs, unit)
         return found
 
 

@@ -17,8 +17,8 @@ GAP_ROUNDS = range(3, 7)
 def alone_rulings(case: Case, rounds: Sequence[Round], tree: str) -> list[Ruling]:
     rulings = [Ruling(mode, "status", "skipped", reason) for mode, reason in case.skipped.items()]
     for mode in case.running_modes:
-        rulings += _cell(rounds, tree, mode)
-    gap = gap_estimate(rounds, tree)
+        rulings += _cell(case, rounds, tree, mode)
+    gap = gap_estimate(rounds, tree) if case.has_gap else None
     if gap and all(ruling.verdict == "unchanged" for ruling in rulings if ruling.mode in ("backed", "unbacked")):
         low, high = gap.interval
         vague = gap.rounds < GAP_ROUNDS[0] or (high - low) / 2 > GAP_PRECISION * (1 + gap.change)
@@ -30,12 +30,12 @@ def alone_rulings(case: Case, rounds: Sequence[Round], tree: str) -> list[Ruling
 def added_rulings(case: Case, rounds: Sequence[Round], tree: str) -> Iterator[Ruling]:
     """One round shows what a new case does. It cannot block until trunk's policy has it."""
     for mode in case.running_modes:
-        rulings = list(_cell(rounds, tree, mode))
+        rulings = list(_cell(case, rounds, tree, mode))
         worst = next((ruling for ruling in rulings if ruling.verdict != "unchanged"), rulings[0])
         yield worst if worst.wants else replace(worst, verdict="new", reason=f"added here; {worst.reason}")
 
 
-def _cell(rounds: Sequence[Round], tree: str, mode: Mode) -> Iterator[Ruling]:
+def _cell(case: Case, rounds: Sequence[Round], tree: str, mode: Mode) -> Iterator[Ruling]:
     held = [taken for taken in rounds if (tree, mode) in taken.by_place]
     samples = [taken.by_place[tree, mode] for taken in held]
     count = len(samples)
@@ -49,7 +49,7 @@ def _cell(rounds: Sequence[Round], tree: str, mode: Mode) -> Iterator[Ruling]:
         yield ruling
         return
     yield Ruling(mode, "status", "unchanged", "it runs", count, new="ok")
-    if any((tree, mode) not in taken.latency_ms for taken in held):
+    if "latency" in case.metrics and any((tree, mode) not in taken.latency_ms for taken in held):
         yield Ruling(mode, "latency", "no_result", "a timing is missing, zero, negative or not a number", count)
     if bad := next((sample for sample in samples if sample.shapes not in (None, "verified")), None):
         yield Ruling(mode, "shapes", "real", describe_shapes(bad), count, new=bad.shapes, fault=bad.shapes_fault)

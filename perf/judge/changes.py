@@ -8,6 +8,8 @@ from perf.case import COSTS, Metric, Mode
 from perf.comparison import Noise
 from perf.findings import Verdict
 from perf.judge.estimate import Estimate, estimate, variance
+from perf.judge.explain import compile_phases
+from perf.judge.noise import COUNTED
 from perf.judge.question import Question
 from perf.judge.ruling import Ruling, in_rounds
 from perf.judge.sequential import GROSS, MAX_ROUNDS, Answer, Rule
@@ -22,6 +24,8 @@ LEAST_WORK = 0.05
 # A gap blocks only when unbacked itself is this much slower.
 UNBACKED_SLOWER = math.log(1.01)
 HISTORY_DF_FOR_ONE_ROUND = 9
+# A round with an impossible timing is left out once this many good ones outweigh it.
+GOOD_PER_IMPOSSIBLE = 3
 _WORDS = {
     "latency": ("slower", "faster"),
     "compile_time": ("slower to compile", "faster to compile"),
@@ -48,18 +52,16 @@ def change_ruling(question: Question, mode: Mode, metric: Metric, accounted: Acc
         return _gap(question, divided, accounted.get((mode, "latency"), ()) if accounted else ())
     old, new = (question.base, mode), (question.head, mode)
     values = series(question.rounds, metric, old, new)
-    comparable = [(a, b) for _, a, b in sides(question.rounds, old, new) if alike(a, b)]
-    if metric == "latency" and len(values.old) < len(comparable):
-        return Ruling(mode, metric, "no_result", "a timing is missing, zero, negative or not a number", len(comparable))
+    if lacking := _lacking(question, mode, metric, len(values.old)):
+        return lacking
     if not values.old:
-        cold = any(taken.cold and alike(a, b) for taken, a, b in sides(question.rounds, old, new))
-        if metric == "compile_time" and not cold and any(a.compile_s and b.compile_s for a, b in comparable):
-            return Ruling(mode, metric, "pending", "it has had no cold compile", wants=question.places(mode))
         return None
-    found = estimate(values.changes, question.prior(mode, metric)).less(divided)
+    unit = _compile_unit(question, mode) if metric == "compile_time" else UNITS[metric]
+    changes = values.changes
+    found = estimate(changes, COUNTED if unit == "G instructions" else question.prior(mode, metric)).less(divided)
     rule = _rule(question, mode, metric, values.typical_old)
     answer = rule.answer(found, question.last)
-    least = min(values.changes) - sum(each.mean for each in divided)
+    least = min(changes) - sum(each.mean for each in divided)
     gross = GROSS * (0.8 if question.last else 1)
     if metric != "memory" and found.rounds >= 2 and least > max(gross, rule.threshold):
         return _ruling(question, mode, metric, values, found, rule, "worse")
@@ -68,6 +70,21 @@ def change_ruling(question: Question, mode: Mode, metric: Metric, accounted: Acc
         ruling = _ruling(question, mode, metric, values, found, rule, answer)
         return replace(ruling, verdict="no_result", reason=f"{ruling.reason}; the base is steady, and the head is not")
     return ruling or _ruling(question, mode, metric, values, found, rule, answer)
+
+
+def _lacking(question: Question, mode: Mode, metric: Metric, read: int) -> Ruling | None:
+    """The ruling where rounds ran and too few of them, `read`, gave a value."""
+    if metric == "memory" or read == len(question.rounds) or (read and metric == "compile_time"):
+        return None
+    ran = [(r, a, b) for r, a, b in sides(question.rounds, (question.base, mode), (question.head, mode)) if alike(a, b)]
+    if metric == "compile_time":
+        if any(taken.cold for taken, _, _ in ran) or not any(a.compile_work and b.compile_work for _, a, b in ran):
+            return None
+        return Ruling(mode, metric, "pending", "it has had no cold compile", wants=question.places(mode))
+    due = sum(metric == "latency" or (a.call_overhead_us, b.call_overhead_us) != (None, None) for _, a, b in ran)
+    if read < GOOD_PER_IMPOSSIBLE * (due - read):
+        return Ruling(mode, metric, "no_result", "a timing is missing, zero, negative or not a number", due)
+    return None
 
 
 def _rule(question: Question, mode: Mode, metric: Metric, old: float) -> Rule:
@@ -104,16 +121,18 @@ def _gap(question: Question, divided: Sequence[Estimate], divided_latency: Seque
     rule = Rule(min(threshold, room) if room >= 0 and not divided else threshold, question.tests)
 
     doubt = 0.5 if found.rounds < rule.confirm else 0
-    not_slower = itself.mean + doubt * itself.se < UNBACKED_SLOWER
+    not_slower = itself.mean + (0.5 if itself.rounds < rule.confirm else 0) * itself.se < UNBACKED_SLOWER
     surely_slower = itself.mean >= UNBACKED_SLOWER and rule.surely_above_zero(itself)
-    screened = question.last or found.rounds >= max(_screen(question, "backed"), _screen(question, "unbacked"))
+    # Where workers crash, unbacked has more rounds than the gap, which needs all four alive.
+    screen = 0 if question.last else max(_screen(question, "backed"), _screen(question, "unbacked"))
+    narrow = found.mean + doubt * found.se < rule.threshold
     answer: Answer = "open"
     if surely_slower and itself.change >= question.case.thresholds.latency:
         # The cell blocks on its latency already, so the gap can add no false block and is worth no further round.
         answer = "worse" if found.mean >= max(rule.threshold, found.margin(0.005)) else "cleared"
     elif surely_slower and found.mean >= rule.threshold and rule.surely_above_zero(found):
         answer = "worse"
-    elif screened and (not_slower or found.mean + doubt * found.se < rule.threshold):
+    elif (not_slower and itself.rounds >= screen) or (narrow and found.rounds >= screen):
         answer = "better" if replace(rule, threshold=threshold).answer(found) == "better" else "cleared"
     elif found.rounds >= 2 and not divided and not divided_latency and min(values.changes + unbacked.changes) > GROSS:
         answer = "worse"
@@ -167,6 +186,7 @@ def _ruling(
         reason += f"; only a change of {detectable:.0%} or more could have been confirmed" if answer == "noisy" else ""
     modes: tuple[Mode, ...] = ("backed", "unbacked") if metric == "gap" else (mode,)
     old = values.typical_old
+    compiles_slower = metric == "compile_time" and answer == "worse"
     return Ruling(
         mode,
         metric,
@@ -179,6 +199,7 @@ def _ruling(
         found,
         detectable,
         wants=question.places(*modes) if answer == "open" else frozenset(),
+        phases=compile_phases(question.rounds, (question.base, mode), (question.head, mode)) if compiles_slower else (),
     )
 
 

@@ -39,6 +39,8 @@ class Estimate:
 
     def less(self, others: Sequence["Estimate"]) -> "Estimate":
         """With other changes divided out, and their uncertainty added."""
+        if not others:
+            return self
         added = math.hypot(*(other.se for other in others))
         mean = self.mean - sum(other.mean for other in others)
         return Estimate(self.rounds, mean, math.hypot(self.se, added), math.hypot(self.wary_se, added), self.df)

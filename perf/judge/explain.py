@@ -4,9 +4,11 @@ import difflib
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from statistics import median
 
 from perf.evidence import Place, Round, Sample
 from perf.findings import Explanation
+from perf.judge.series import alike, sides
 
 MAX_DIFF_LINES = 40
 MAX_LINE = 160
@@ -33,6 +35,18 @@ def explain(rounds: Sequence[Round], old: Place, new: Place) -> Explanation | No
         diff=_diff(before.code, after.code) if before.code and after.code and not identical else None,
         identical=identical,
     )
+
+
+def compile_phases(rounds: Sequence[Round], old: Place, new: Place) -> tuple[str, ...]:
+    """Each phase's median cost on both sides, over the cold rounds that hold both."""
+    both = [(a.compile_cost, b.compile_cost) for taken, a, b in sides(rounds, old, new) if taken.cold and alike(a, b)]
+    costs = [(a, b) for a, b in both if a and b and a.unit == b.unit and math.isfinite(a.total + b.total)]
+    lines = []
+    for phase in ("Dynamo", "AOTAutograd", "Inductor"):
+        if known := [(a.phases[phase], b.phases[phase]) for a, b in costs if phase in a.phases and phase in b.phases]:
+            before, after = map(median, zip(*known, strict=True))
+            lines.append(f"{phase}: {before:,.2f} → {after:,.2f} {costs[0][0].unit}")
+    return tuple(lines)
 
 
 def _counts(old: Sample, new: Sample) -> Iterator[str]:

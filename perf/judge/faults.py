@@ -4,18 +4,19 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from perf.case import Metric, Mode
+from perf.case import Mode
 from perf.evidence import Fault, Output, Sample
-from perf.findings import Verdict
 from perf.judge import signature
+from perf.judge.breaks import breaks_ruling
 from perf.judge.question import Question
 from perf.judge.repeats import weigh
-from perf.judge.ruling import Ruling, in_rounds
+from perf.judge.ruling import Ruling
 from perf.judge.series import sides
 
 Runs = Sequence[tuple[Sample, Sample]]
 # A base that crashes now and then must not pass for one that always does, or the head would never be timed.
 CRASHES_TO_BE_BROKEN = 5
+_ERRATIC = ("crash", "oom", "timeout")
 _UNPROVED = {
     "specialized": "a dynamic size is pinned to a constant",
     "backed": "asked for unbacked, but compiled as backed",
@@ -32,7 +33,8 @@ def fault_rulings(question: Question, mode: Mode) -> Iterator[Ruling]:
         if any(new.shapes for _, new in ran):
             yield _shapes(question, mode, ran)
         yield from _accuracy(question, mode, ran)
-        yield from _graph_breaks(question, mode, ran)
+        if breaks := breaks_ruling(question, mode, ran):
+            yield breaks
 
 
 def machine_fault(sample: Sample) -> Fault | None:
@@ -74,7 +76,13 @@ def _status(question: Question, mode: Mode, runs: Runs) -> Ruling:
         return replace(settled, verdict="skipped", reason=reason, fault=new.fault)
     if len(runs) > 1 and all(before.status != "ok" and absent(after) for before, after in runs):
         return replace(settled, verdict="skipped", reason=f"it fails on the base, and now {describe_status(new)}")
-    return _by_repeats(question, settled, runs, signature.of_status, describe_status, lambda s: (s.status, s.fault))
+    ruling = _by_repeats(question, settled, runs, signature.of_status, describe_status, lambda s: (s.status, s.fault))
+    if ruling.verdict not in ("flaky", "unstable") or any(a.status == b.status == "ok" for a, b in runs):
+        return ruling
+    if any(a.status == "ok" for a, _ in runs) and any(b.status == "ok" for _, b in runs):
+        reason = f"{ruling.reason}; the two sides have not yet run together"
+        return replace(ruling, verdict="pending", reason=reason, wants=question.places(mode), apart=True)
+    return replace(ruling, apart=True)
 
 
 def _shapes(question: Question, mode: Mode, ran: Runs) -> Ruling:
@@ -97,11 +105,13 @@ def _accuracy(question: Question, mode: Mode, ran: Runs) -> Iterator[Ruling]:
     settled = Ruling(mode, "accuracy", "unchanged", f"outputs are right{note}", len(ran), "right", "right")
     if note:
         settled = replace(settled, fault=Fault(cause="accuracy", message=f"{moved[0]} differs from the base's"))
+    # From NaN to merely wrong is no new failure.
+    worsened = any(signature.not_finite(new) for _, new in ran)
     yield _by_repeats(
         question,
         settled,
         ran,
-        signature.of_accuracy,
+        signature.of_accuracy if worsened else signature.of_wrong_output,
         describe_accuracy,
         lambda s: ("wrong" if s.accurate is False else "right", s.accuracy_fault),
     )
@@ -146,15 +156,16 @@ def _by_repeats(
             return settled
         old = runs[-1][0]
         fixed = replace(settled, verdict="improved", old=show(old)[0], reason=f"fixed; on the base: {describe(old)}")
-        needed = CRASHES_TO_BE_BROKEN if old.status == "crash" else 2
-        return fixed if count >= needed or question.last else replace(fixed, verdict="pending", wants=wants)
+        needed = 2 if question.last or old.status not in _ERRATIC else CRASHES_TO_BE_BROKEN
+        sure = count >= needed or (question.last and old.status not in _ERRATIC)
+        return fixed if sure else replace(fixed, verdict="pending", wants=wants)
     quarantine = question.quarantine(settled.mode, settled.metric)
-    weighed = weigh(base, head, question.history(settled.mode), wary=quarantine is not None)
+    weighed = weigh(base, head, question.history(settled.mode), quarantined=quarantine is not None)
     old, new = runs[head.index(weighed.signature)]
     verdict, reason = weighed.verdict, describe(new)
-    if quarantine and verdict != "broken_trunk" and not (all(head) and weighed.base == 0):
+    if quarantine and (verdict == "flaky" or (verdict == "pending" and question.last and not all(head))):
         verdict, reason = "unstable", f"{reason}; quarantined: {quarantine}"
-    tally = f"{weighed.head} of {count} runs on the head, {weighed.base} on the base"
+    tally = f"{weighed.head} of {weighed.runs} runs on the head, {weighed.base} on the base"
     return replace(
         settled,
         verdict=verdict,
@@ -164,32 +175,4 @@ def _by_repeats(
         fault=show(new)[1],
         signature=weighed.signature,
         wants=wants if verdict == "pending" else frozenset(),
-    )
-
-
-def _graph_breaks(question: Question, mode: Mode, ran: Runs) -> Iterator[Ruling]:
-    counts = [(a.graph_breaks, b.graph_breaks) for a, b in ran if None not in (a.graph_breaks, b.graph_breaks)]
-    if not counts:
-        return
-    base, head = [old or 0 for old, _ in counts], [new or 0 for _, new in counts]
-    metric: Metric = "graph_breaks"
-    verdict: Verdict = "improved" if max(head) < min(base) else "unchanged"
-    reason = f"graph breaks went from {max(base)} to {max(head)}" if base != head else f"{head[0]} on both sides"
-    if min(head) > max(base):
-        verdict, reason = "real" if len(counts) > 1 else "pending", f"{reason} {in_rounds(len(counts))}"
-    elif any(new > old for old, new in zip(base, head, strict=True)):
-        verdict, reason = "flaky", f"graph breaks vary: {min(head)} to {max(head)}, and {max(base)} on the base"
-    if verdict in ("real", "pending") and (quarantine := question.quarantine(mode, metric)):
-        far_beyond = min(head) > 2 * max(base) + 2
-        verdict, reason = (verdict, reason) if far_beyond else ("unstable", f"{reason}; quarantined: {quarantine}")
-    yield Ruling(
-        mode,
-        metric,
-        verdict,
-        reason,
-        len(counts),
-        max(base),
-        max(head),
-        fault=ran[-1][1].break_fault if max(head) > max(base) else None,
-        wants=question.places(mode) if verdict == "pending" else frozenset(),
     )

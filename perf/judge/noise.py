@@ -11,6 +11,8 @@ from perf.judge.estimate import variance
 # The standard deviation of one process's log value, where nothing is known.
 DEFAULT_SD: dict[Metric, float] = {"latency": 0.015, "compile_time": 0.05, "memory": 0.01, "call_overhead": 0.03}
 DEFAULT_DF = 2
+# Counted instructions do not depend on the load, so the noise of clocks says nothing about them.
+COUNTED = Noise(sd=0.005, df=DEFAULT_DF)
 # Cells differ, so however many agree, they count for no more than this many of a cell's own rounds.
 POOL_DF = 4
 HISTORY_DF = 8

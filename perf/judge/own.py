@@ -1,10 +1,13 @@
 """Every ruling on one case between a PR's base and its head. Each metric is judged alone."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from statistics import median
 
 from perf.case import Mode
-from perf.judge.changes import change_ruling
+from perf.evidence import Round
+from perf.judge.changes import UNITS, change_ruling
 from perf.judge.faults import fault_rulings, machine_fault
 from perf.judge.question import Question
 from perf.judge.ruling import Ruling
@@ -33,29 +36,46 @@ def unless_stuck(question: Question, ruling: Ruling) -> Ruling:
     if not ruling.wants:
         return ruling
     shared = [taken for taken in question.rounds if ruling.wants <= taken.by_place.keys()]
+    if ruling.metric == "compile_time":
+        shared = [taken for taken in shared if taken.cold]
     faults = [
         next(filter(None, (machine_fault(taken.by_place[p]) for p in ruling.wants)), None) for taken in shared[-2:]
     ]
     if len(faults) == 2 and faults[0] and faults[1]:
         return ruling.given_up(f"the runner cannot measure it: {faults[1].message}")
-    if len(shared) >= MAX_ROUNDS_OF_A_CELL:
-        return ruling.given_up(f"{len(shared)} rounds did not settle it")
-    return ruling
+    if len(shared) < MAX_ROUNDS_OF_A_CELL:
+        return ruling
+    if _starved_by_the_base(question, ruling, shared):
+        reason = f"{ruling.reason}; the base fails too often for {len(shared)} rounds to settle it"
+        return replace(ruling, verdict="unstable", reason=reason, wants=frozenset())
+    return ruling.given_up(f"{len(shared)} rounds did not settle it")
+
+
+def _starved_by_the_base(question: Question, ruling: Ruling, shared: Sequence[Round]) -> bool:
+    """Whether the base's own failures kept the rounds few, and those few do not accuse the head."""
+    if ruling.estimate is None or ruling.estimate.interval[0] > getattr(question.case.thresholds, ruling.metric):
+        return False
+    bases = [place for place in ruling.wants if place[0] == question.base]
+    return 4 * sum(any(taken.by_place[place].status != "ok" for place in bases) for taken in shared) >= len(shared)
 
 
 def _costs(question: Question, mode: Mode) -> Iterator[Ruling]:
     base, head = (question.base, mode), (question.head, mode)
     ran = [(r, old, new) for r, old, new in sides(question.rounds, base, head) if old.status == new.status == "ok"]
-    if not ran:
+    metric = question.chief_metric
+    if not ran or metric is None:
         return
     _, old, new = ran[-1]
     if all(a.inputs != b.inputs for _, a, b in ran):
         reason = f"the inputs differ, so the timings cannot be compared: {old.inputs} on the base, now {new.inputs}"
-        yield Ruling(mode, "latency", "no_result", reason, len(ran), old.inputs, new.inputs, signature=f"{new.inputs}")
-    elif all(a.shapes != b.shapes for _, a, b in ran):
-        timed = [r.latency_ms for r, _, _ in ran if base in r.latency_ms and head in r.latency_ms]
-        before, after = (median([ms[place] for ms in timed]) if timed else None for place in (base, head))
+        yield Ruling(mode, metric, "no_result", reason, len(ran), old.inputs, new.inputs, signature=f"{new.inputs}")
+    elif all(a.kind != b.kind for _, a, b in ran):
+        read = [r.readings[metric] for r, _, _ in ran if {base, head} <= r.readings[metric].keys()]
+        before, after = (
+            median([math.exp(logs[place][0]) for logs in read]) if read else None for place in (base, head)
+        )
+        unit = new.compile_unit if metric == "compile_time" else UNITS[metric]
         reason = f"shown, not judged: the base is {old.shapes} and the head is {new.shapes}"
-        yield Ruling(mode, "latency", "skipped", reason, len(ran), before, after, "ms")
+        yield Ruling(mode, metric, "skipped", reason, len(ran), before, after, unit)
     else:
-        yield from filter(None, (change_ruling(question, mode, metric) for metric in question.case.metrics))
+        yield from filter(None, (change_ruling(question, mode, cost) for cost in question.case.metrics))

@@ -4,15 +4,26 @@ from collections.abc import Iterable, Sequence
 
 from perf.case import Case
 from perf.evidence import Order, Place, Round, Seat
+from perf.judge.repeats import MAX_RERUNS
 from perf.judge.ruling import Ruling
+from perf.judge.sequential import GROSS
 
 
 def next_order(case: Case, rounds: Sequence[Round], rulings: Iterable[Ruling]) -> Order | None:
-    """Cold compiles cost most, so they wait until nothing else is wanted."""
+    """Cold compiles cost most, so they wait until nothing else is wanted, but not for longer than reruns can take."""
     wanting = [ruling for ruling in rulings if ruling.wants]
     warm = {place for ruling in wanting if ruling.metric != "compile_time" for place in ruling.wants}
-    places = warm or {place for ruling in wanting for place in ruling.wants}
-    return order_for(case, rounds, places, cold=not warm) if places else None
+    cold = {place for ruling in wanting if ruling.metric == "compile_time" for place in ruling.wants}
+    if warm and len(rounds) < MAX_RERUNS:
+        cold = set()
+    if not wanting:
+        return None
+    order = order_for(case, rounds, warm | cold, cold=bool(cold))
+    return order.model_copy(update={"fresh": True}) if any(map(_real_if_it_repeats, wanting)) else order
+
+
+def _real_if_it_repeats(ruling: Ruling) -> bool:
+    return ruling.metric == "graph_breaks" or (ruling.estimate is not None and ruling.estimate.mean > GROSS)
 
 
 def order_for(case: Case, rounds: Sequence[Round], places: Iterable[Place], cold: bool = False) -> Order:

@@ -20,6 +20,11 @@ class Question:
     tests: int
     last: bool  # no more rounds will be taken
 
+    @property
+    def chief_metric(self) -> Metric | None:
+        """The cost that carries a ruling which holds for all of them."""
+        return "latency" if "latency" in self.case.metrics else next(iter(self.case.metrics), None)
+
     def places(self, *modes: Mode) -> frozenset[Place]:
         return frozenset((tree, mode) for tree in (self.base, self.head) for mode in modes)
 

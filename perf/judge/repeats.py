@@ -2,16 +2,27 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from perf.comparison import History
 from perf.findings import Verdict
 
 FISHER_P = 0.001
+# The fewest runs that can reach FISHER_P.
+FIRST_LOOK = 7
 MAX_RERUNS = 30
 FLAKY_RERUNS = 10
+# Every look adds false blocks, so the test is stricter between the planned ones, and after it has said `flaky`.
+LOOK_EVERY = 10
+UNPLANNED_P = 0.00002
+# Under quarantine, the head must also fail in this share of its runs.
+QUARANTINED_SHARE = 0.9
+_CRASHES = ("crash", "oom")
 _WORST_FIRST: tuple[Verdict, ...] = ("real", "pending", "flaky", "broken_trunk")
+
+Signatures = Sequence[str | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,30 +31,28 @@ class Weighed:
     signature: str
     head: int
     base: int
+    runs: int
 
 
-def weigh(base: Sequence[str | None], head: Sequence[str | None], history: History | None, wary: bool) -> Weighed:
+def weigh(base: Signatures, head: Signatures, history: History | None, quarantined: bool = False) -> Weighed:
     """The worst of the head's failures. Each list has a signature, or None for a pass, per round.
 
-    `wary` withholds the short cut for errors that repeat, as a crash or a known flake does.
+    The test ends at its first answer, so that later rounds are no second roll for either side.
     """
-    runs = len(head)
-    on_head, on_base = Counter(filter(None, head)), Counter(filter(None, base))
-    commonest = on_head.most_common(1)[0][0]
-    if fisher(on_head.total(), on_base.total(), runs) <= FISHER_P:
-        return Weighed("real", commonest, on_head.total(), on_base.total())
-    if runs >= 3 and len(on_head) == len(on_base) == runs:
-        # Both always fail, with a message that never repeats.
-        return Weighed("broken_trunk", commonest, runs, runs)
-    weighed = []
-    for signature, count in on_head.items():
-        on_trunk = history.failures.get(signature, 0) if history else 0
-        always_on_trunk = history is not None and 0 < history.runs == on_trunk
-        quick = always_on_trunk or not (wary or on_trunk or signature.startswith("crash"))
-        weighed.append(Weighed(_verdict(count, on_base[signature], runs, quick), signature, count, on_base[signature]))
+    answer = _first_answer(base, head, history, quarantined)
+    if answer and answer.verdict == "real":
+        return answer
+    found = _look(base, head, history, quarantined, UNPLANNED_P if answer else FISHER_P)
+    if answer and found.verdict == "pending":
+        found = replace(found, verdict="flaky")
+    return replace(found, verdict="broken_trunk") if found.verdict == "flaky" and all(base) and all(head) else found
+
+
+def worst(weighed: Iterable[Weighed]) -> Weighed:
     return min(weighed, key=lambda each: _WORST_FIRST.index(each.verdict))
 
 
+@lru_cache(maxsize=16384)
 def fisher(head: int, base: int, runs: int) -> float:
     """The one-sided p of that many of the failures falling on the head, with `runs` runs on each side."""
     total = head + base
@@ -51,10 +60,51 @@ def fisher(head: int, base: int, runs: int) -> float:
     return ways / math.comb(2 * runs, total)
 
 
-def _verdict(head: int, base: int, runs: int, quick: bool) -> Verdict:
-    if fisher(head, base, runs) <= FISHER_P or (quick and head == runs >= 2 and base == 0):
-        return "real"
-    if head == base == runs >= (2 if quick else FLAKY_RERUNS):
+def _first_answer(base: Signatures, head: Signatures, history: History | None, quarantined: bool) -> Weighed | None:
+    """What the test came to before the last round, if it had ended by then."""
+    looks = (
+        _look(base[:runs], head[:runs], history, quarantined, FISHER_P)
+        for runs in range(FIRST_LOOK, len(head))
+        if any(head[:runs])
+    )
+    return next((look for look in looks if look.verdict in ("real", "flaky")), None)
+
+
+def _look(base: Signatures, head: Signatures, history: History | None, quarantined: bool, p: float) -> Weighed:
+    runs = len(head)
+    on_head, on_base = Counter(filter(None, head)), Counter(filter(None, base))
+    commonest = on_head.most_common(1)[0][0]
+    overall = Weighed("real", commonest, on_head.total(), on_base.total(), runs)
+    if on_base and overall.head < runs and runs % LOOK_EVERY:
+        p = UNPLANNED_P
+    least = QUARANTINED_SHARE * runs if quarantined else 0
+    if overall.head >= least and fisher(overall.head, overall.base, runs) <= p:
+        return overall
+    if runs >= 3 and len(on_head) == len(on_base) == runs:
+        # Both always fail, with a message that never repeats.
+        return replace(overall, verdict="broken_trunk")
+    if quarantined and runs - overall.head > MAX_RERUNS - QUARANTINED_SHARE * MAX_RERUNS:
+        return replace(overall, verdict="flaky")
+    weighed = []
+    for signature, count in on_head.items():
+        steady = _steady(signature, history, quarantined)
+        # A base that fails in another way may well fail in this way too, given a few more runs.
+        at_once = steady and count == runs >= 2 and not on_base
+        real = at_once or (count >= least and fisher(count, on_base[signature], runs) <= p)
+        verdict = "real" if real else _short_of_real(count, on_base[signature], runs, steady)
+        weighed.append(Weighed(verdict, signature, count, on_base[signature], runs))
+    return worst(weighed)
+
+
+def _steady(signature: str, history: History | None, quarantined: bool) -> bool:
+    """Whether two runs may stand for all, as nothing says that this failure comes and goes."""
+    on_trunk = history.failures.get(signature, 0) if history else 0
+    always_on_trunk = history is not None and 0 < history.runs == on_trunk
+    return always_on_trunk or not (quarantined or on_trunk or signature.startswith(_CRASHES))
+
+
+def _short_of_real(head: int, base: int, runs: int, steady: bool) -> Verdict:
+    if head == base == runs >= (2 if steady else FLAKY_RERUNS):
         return "broken_trunk"
     if runs >= MAX_RERUNS or (runs >= FLAKY_RERUNS and (head == 1 or head <= base)):
         return "flaky"

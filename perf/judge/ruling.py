@@ -1,5 +1,6 @@
 """A finding in the making, with the workers that would settle it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from perf.case import Case, Metric, Mode
@@ -27,6 +28,9 @@ class Ruling:
     stack: bool = False
     origin: Pair | None = None
     waived_by: str | None = None
+    apart: bool = False  # its two sides never ran in the same round
+    baseline: str | None = None  # the tree that a stack is judged against, where that is not the merge base
+    phases: tuple[str, ...] = ()  # where the compile time went
 
     def given_up(self, why: str) -> "Ruling":
         """What a pending ruling comes to when no more rounds will be taken."""
@@ -42,13 +46,16 @@ class Ruling:
         pair: int | None,
         explanation: Explanation | None = None,
     ) -> Finding:
+        if self.phases and self.verdict == "real":
+            program = explanation or Explanation()
+            explanation = program.model_copy(update={"changes": (*self.phases, *program.changes)})
         return Finding(
             cell=case.cell(self.mode, runner) if case and self.mode else "",
             case=case.name if case else "",
             mode=self.mode,
             metric=self.metric,
             scope="stack" if self.stack or self.origin else "own",
-            base_tree=trees[0],
+            base_tree=self.baseline or trees[0],
             head_tree=trees[1],
             from_pr=self.origin.pr if self.origin else None,
             from_tree=self.origin.head if self.origin else None,
@@ -69,6 +76,16 @@ class Ruling:
             explanation=explanation,
             waived_by=self.waived_by,
         )
+
+
+def nothing_compared(rulings: Iterable[Ruling]) -> bool:
+    """Whether no cell ran on both sides, and none is fixed, broken or still to be settled."""
+    return all(
+        ruling.verdict in ("broken_trunk", "skipped", "new", "removed")
+        or (ruling.apart and ruling.verdict in ("flaky", "unstable"))
+        for ruling in rulings
+        if ruling.metric == "status"
+    )
 
 
 def in_rounds(count: int) -> str:

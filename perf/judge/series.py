@@ -32,7 +32,7 @@ def sides(rounds: Sequence[Round], old: Place, new: Place) -> list[tuple[Round, 
 
 def alike(old: Sample, new: Sample) -> bool:
     """Whether both ran, on the same inputs and as the same kind of program."""
-    return old.status == new.status == "ok" and old.shapes == new.shapes and old.inputs == new.inputs
+    return old.status == new.status == "ok" and old.kind == new.kind and old.inputs == new.inputs
 
 
 def series(rounds: Sequence[Round], metric: Metric, old: Place, new: Place) -> Series:

@@ -20,6 +20,8 @@ _VOLATILE = [
     ]
 ]
 MAX_CHARACTERS = 500
+GRAPH_BREAK = "graph break"
+_NOT_FINITE = re.compile(r"\b(?:nan|inf)\b")
 
 
 def normalise(text: str) -> str:
@@ -52,4 +54,18 @@ def of_shapes(sample: Sample) -> str | None:
 
 
 def of_accuracy(sample: Sample) -> str | None:
+    """Outputs that are no numbers at all are another failure than those that are off."""
+    return f"{of_wrong_output(sample)}, not finite" if not_finite(sample) else of_wrong_output(sample)
+
+
+def of_wrong_output(sample: Sample) -> str | None:
     return of_fault(sample.accuracy_fault) if sample.accurate is False else None
+
+
+def not_finite(sample: Sample) -> bool:
+    fault = sample.accuracy_fault
+    return sample.accurate is False and fault is not None and _NOT_FINITE.search(fault.message) is not None
+
+
+def of_graph_breaks(sample: Sample) -> str | None:
+    return GRAPH_BREAK if sample.graph_breaks else None

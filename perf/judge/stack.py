@@ -11,7 +11,7 @@ from perf.judge.faults import fault_rulings
 from perf.judge.own import unless_stuck
 from perf.judge.question import Question
 from perf.judge.ruling import Ruling
-from perf.judge.series import sides
+from perf.judge.series import alike, sides
 
 Below = Sequence[tuple[Pair, Sequence[Ruling]]]
 _ACCOUNTED = ("real", "waived")
@@ -32,10 +32,11 @@ def with_stack(
         chained = bases == heads and not any(p.filtered for p, _ in below)
         found = list(_added_up(question, own, below, chained))
         if not chained:
-            found += _unowned_faults(question, [*own, *(ruling for _, ruling in lower)])
+            unowned = _unowned_faults(question, [*own, *(ruling for _, ruling in lower)])
+            found += [unless_stuck(question, ruling) for ruling in unowned]
             blamed = {(r.mode, r.metric) for r in found if r.verdict == "real"}
             rulings = [r for r in rulings if r.verdict != "broken_trunk" or (r.mode, r.metric) not in blamed]
-    return rulings, [*(unless_stuck(question, replace(ruling, stack=True)) for ruling in found), *inherited(lower)]
+    return rulings, [*(replace(ruling, stack=True) for ruling in found), *inherited(lower)]
 
 
 def inherited(lower: Sequence[tuple[Pair, Ruling]]) -> Iterator[Ruling]:
@@ -75,20 +76,52 @@ def _added_up(question: Question, own: Sequence[Ruling], below: Below, chained: 
     keys: list[tuple[Mode, Metric]] = [(mode, metric) for mode in modes for metric in question.case.metrics]
     if question.case.has_gap:
         keys.append(("unbacked", "gap"))
-    divided: dict[tuple[Mode, Metric], list[Estimate]] = {}
+    trees = [question.base, *(under.head for under, _ in below)]
+    by_pr = [*(rulings for _, rulings in below), own]
     for mode, metric in keys:
-        steps = [
-            [r for r in rulings if (r.mode, r.metric) == (mode, metric) and r.origin is None]
-            for rulings in (*(rulings for _, rulings in below), own)
-        ]
+        start = _lowest_comparable(question, trees, _modes(mode, metric)) if chained else 0
+        steps = _steps(by_pr[start:], mode, metric)
         accounted = [[r for r in step if r.verdict in _ACCOUNTED and r.estimate] for step in steps]
-        divided[mode, metric] = [r.estimate for step in accounted for r in step if r.estimate]
-        if chained and (accounted[-1] or (steps[-1] and _all_accounted(accounted[:-1]))):
+        if chained and (len(steps) == 1 or accounted[-1] or (steps[-1] and _all_accounted(accounted[:-1]))):
             # What is left is this PR's own change, or what the PR under it was judged on.
             continue
+        divided: Accounted = {(mode, each): _sizes(_steps(by_pr[start:], mode, each)) for each in (metric, "latency")}
         unsettled = any(r.wants for step in steps for r in step)
-        if ruling := _residual(question, mode, metric, divided, unsettled):
-            yield ruling
+        above = replace(question, base=trees[start])
+        if ruling := _residual(above, mode, metric, divided, unsettled):
+            if start:
+                reason = f"{ruling.reason}, counted from the lowest tree that can be compared"
+                ruling = replace(ruling, baseline=above.base, reason=reason)
+            yield unless_stuck(above, ruling)
+
+
+def _modes(mode: Mode, metric: Metric) -> tuple[Mode, ...]:
+    return ("backed", "unbacked") if metric == "gap" else (mode,)
+
+
+def _steps(by_pr: Sequence[Sequence[Ruling]], mode: Mode, metric: Metric) -> list[list[Ruling]]:
+    return [[r for r in rulings if (r.mode, r.metric) == (mode, metric) and r.origin is None] for rulings in by_pr]
+
+
+def _sizes(steps: Sequence[Sequence[Ruling]]) -> list[Estimate]:
+    return [r.estimate for step in steps for r in step if r.verdict in _ACCOUNTED and r.estimate]
+
+
+def _lowest_comparable(question: Question, trees: Sequence[str], modes: Sequence[Mode]) -> int:
+    """Its index. Above a PR that fixes a cell, small steps add up from that PR's head."""
+    fitting = (index for index, tree in enumerate(trees) if all(_comparable(question, tree, mode) for mode in modes))
+    return next(fitting, 0)
+
+
+def _comparable(question: Question, tree: str, mode: Mode) -> bool:
+    """By the last run of each that worked, in whichever round. What has not been tried may yet be."""
+    last = []
+    for place in ((tree, mode), (question.head, mode)):
+        samples = [taken.by_place[place] for taken in question.rounds if place in taken.by_place]
+        if not samples:
+            return True
+        last.append(next((sample for sample in reversed(samples) if sample.status == "ok"), samples[-1]))
+    return alike(*last)
 
 
 def _all_accounted(accounted: Sequence[Sequence[Ruling]]) -> bool:
@@ -104,7 +137,9 @@ def _all_accounted(accounted: Sequence[Sequence[Ruling]]) -> bool:
 def _residual(question: Question, mode: Mode, metric: Metric, divided: Accounted, unsettled: bool) -> Ruling | None:
     ruling = change_ruling(question, mode, metric, divided)
     if ruling is None:
-        if metric == "latency" and not sides(question.rounds, (question.base, mode), (question.head, mode)):
+        shared = sides(question.rounds, (question.base, mode), (question.head, mode))
+        missed = _comparable(question, question.base, mode) and not any(alike(old, new) for _, old, new in shared)
+        if metric == question.chief_metric and (missed or not shared):
             return Ruling(mode, metric, "pending", "the stack has not been measured", wants=question.places(mode))
         return None
     ruling = replace(ruling, reason=f"with the stack under it, {ruling.reason}")
@@ -114,6 +149,6 @@ def _residual(question: Question, mode: Mode, metric: Metric, divided: Accounted
         return replace(ruling, verdict="unchanged", wants=frozenset(), detectable=None)
     if unsettled and ruling.verdict != "unchanged":
         # It may all turn out to be one PR's own change, so only screening is worth a round yet.
-        screening = metric == "latency" and ruling.rounds < 2
+        screening = metric in ("latency", "call_overhead") and ruling.rounds < 2
         return replace(ruling, verdict="pending", wants=ruling.wants if screening else frozenset())
     return ruling

@@ -191,3 +191,10 @@ def test_rounds_of_another_runner_class_are_not_evidence():
     lab = Lab(healthy, healthy).measure()
 
     assert judge(lab.comparison.model_copy(update={"runner": "h100"}), lab.rounds).outcome == "pending"
+
+
+def test_one_impossible_timing_is_outweighed_by_later_rounds():
+    lab = one_cell(healthy, lambda run: {"ms": 0} if run.number == 0 else {})
+
+    assert lab.measure().outcome == "no_result"
+    assert lab.measure(at_least=3).outcome == "pass"

@@ -220,3 +220,19 @@ def test_a_rerun_waits_only_as_long_as_the_bases_time_allows():
     lab = one_cell({"ready_s": 20}, fails("no answer", "timeout", "process")).measure()
 
     assert [[seat.timeout for seat in order.seats] for order in lab.orders] == [[None, None], [320, 320]]
+
+
+def test_wrong_outputs_that_turn_into_nan_are_a_new_failure():
+    def verdict(*errors):
+        faults = (Fault(cause="accuracy", message=f"logits: 3 of 8 elements, by up to {error}") for error in errors)
+        lab = one_cell(*({"accurate": False, "accuracy_fault": fault} for fault in faults))
+        return lab.measure().finding("accuracy").verdict
+
+    assert verdict(0.3, "nan") == verdict(0.3, "inf") == "real"
+    assert verdict(0.3, 0.4) == verdict("nan", "inf") == verdict("nan", 0.3) == "broken_trunk"
+
+
+def test_latency_is_judged_where_neither_side_holds_its_mode():
+    lab = one_cell({"shapes": "specialized"}, {"shapes": "partial", "ms": 30}).measure()
+
+    assert lab.notable() == {"encoder backed shapes": "broken_trunk", "encoder backed latency": "real"}

@@ -95,3 +95,13 @@ def test_a_prs_findings_do_not_depend_on_the_prs_above_it():
     alone = judge(lab.comparison.model_copy(update={"pairs": lab.comparison.pairs[:1]}), lab.rounds)
 
     assert alone.findings == lab.judgement.of_pair(0)
+
+
+@pytest.mark.parametrize("broken", [fails(), {"shapes": "partial"}], ids=["failing", "unproved"])
+def test_small_steps_add_up_above_a_pr_that_fixes_the_cell(broken):
+    lab = one_cell(broken, healthy, {"ms": 10.22}, {"ms": 10.44}, {"ms": 10.66}).measure()
+
+    assert verdicts(lab, 2) == set()
+    assert verdicts(lab, 3) == {("latency", "stack", "real", None)}
+    assert verdicts(lab, 4) == {("latency", "stack", "inherited", 3)}
+    assert lab.finding("latency", pr=3, scope="stack").base_tree == "t1"

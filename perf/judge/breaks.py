@@ -1,0 +1,47 @@
+"""The ruling on a cell's graph breaks."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from perf.case import Mode
+from perf.evidence import Sample
+from perf.findings import Verdict
+from perf.judge.question import Question
+from perf.judge.repeats import Signatures, weigh, worst
+from perf.judge.ruling import Ruling, in_rounds
+from perf.judge.signature import GRAPH_BREAK
+
+
+def breaks_ruling(question: Question, mode: Mode, ran: Sequence[tuple[Sample, Sample]]) -> Ruling | None:
+    """Each count that the head reaches, and the base does not always, is weighed as a failure."""
+    counted = [(old, new) for old, new in ran if old.graph_breaks is not None and new.graph_breaks is not None]
+    if not counted:
+        return None
+    base, head = [old.graph_breaks or 0 for old, _ in counted], [new.graph_breaks or 0 for _, new in counted]
+    reason = f"graph breaks went from {max(base)} to {max(head)}" if base != head else f"{head[0]} on both sides"
+    levels = sorted({count for count in head if count > min(base)})
+    if not levels:
+        verdict: Verdict = "improved" if max(head) < min(base) else "unchanged"
+        return Ruling(mode, "graph_breaks", verdict, reason, len(counted), max(base), max(head))
+
+    history = question.history(mode)
+    weighed = worst(weigh(_reaching(level, base), _reaching(level, head), history) for level in levels)
+    if min(head) > max(base):
+        old, reason = max(base), f"{reason} {in_rounds(len(counted))}"
+    else:
+        old = min(base)
+        reason = f"graph breaks vary: {_span(head)} on the head and {_span(base)} on the base {in_rounds(len(counted))}"
+    fault = counted[head.index(max(head))][1].break_fault
+    ruling = Ruling(mode, "graph_breaks", weighed.verdict, reason, len(counted), old, max(head), fault=fault)
+    quarantine = question.quarantine(mode, "graph_breaks")
+    if quarantine and min(head) <= 2 * max(base) + 2:
+        return replace(ruling, verdict="unstable", reason=f"{reason}; quarantined: {quarantine}")
+    return replace(ruling, wants=question.places(mode)) if ruling.verdict == "pending" else ruling
+
+
+def _reaching(level: int, counts: Sequence[int]) -> Signatures:
+    return [GRAPH_BREAK if count >= level else None for count in counts]
+
+
+def _span(counts: Sequence[int]) -> str:
+    return f"{min(counts)} to {max(counts)}" if min(counts) < max(counts) else str(counts[0])
