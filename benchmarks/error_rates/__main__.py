@@ -1,5 +1,6 @@
 """python -m benchmarks.error_rates: prints the tables of docs/performance.md, and draws its plot."""
 
+import gc
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -31,8 +32,11 @@ def main(data: Path | None, unchanged: int, slowed: int, seed: int, processes: i
     """Simulate 40-cell PRs through the product's loop and judge, and through other tools' rules."""
     kinds = list(_kinds(data))
     settings = [(kind, slowdown) for kind in kinds for slowdown in SLOWDOWNS]
-    with ProcessPoolExecutor(processes) as pool:
-        tallies = dict(zip(settings, pool.map(partial(_tally, data, unchanged, slowed, seed), settings), strict=True))
+    with ProcessPoolExecutor(processes, initializer=_spare_the_collector) as pool:
+        counted = pool.map(partial(_tally, data, unchanged, slowed, seed), settings)
+        crashes = pool.map(partial(_crashes, unchanged, seed), (0.0, 0.5))
+        tallies = dict(zip(settings, counted, strict=True))
+        (caught, _), (_, blocked) = crashes
     rates = {s: {rule: tally[rule] / tally["pulls"] for rule in (OURS, *PEERS)} for s, tally in tallies.items()}
 
     head = [
@@ -44,20 +48,35 @@ def main(data: Path | None, unchanged: int, slowed: int, seed: int, processes: i
         "coverage: 0, 5, 10%",
     ]
     _table(head, ([kind, *_ours([tallies[kind, slowdown] for slowdown in SLOWDOWNS])] for kind in kinds))
-    rounds = {OURS: "see above"} | {name: str(peer.rounds) for name, peer in PEERS.items()}
+    rounds = {OURS: "see above"} | {name: peer.rounds_used or str(peer.rounds) for name, peer in PEERS.items()}
     _table(
-        ["blocked / 5% caught", "rounds", *kinds],
+        ["blocked / 5% caught / 10% caught", "rounds", *kinds],
         (
-            [rule, rounds[rule], *(f"{rates[k, 0][rule]:.1%} / {rates[k, 0.05][rule]:.0%}" for k in kinds)]
+            [rule, rounds[rule], *(" / ".join(f"{rates[k, size][rule]:.1%}" for size in SLOWDOWNS) for k in kinds)]
             for rule in rounds
         ),
     )
-    rng = np.random.default_rng(seed)
-    for label, base_rate in (("only the head crashes, in half its runs", 0.0), ("both sides crash in half", 0.5)):
-        blocked = sum(crash_trial(base_rate, 0.5, rng).outcome != "pass" for _ in range(unchanged))
-        click.echo(f"Once a crash is seen, where {label}: {blocked} of {unchanged} blocked")
+    click.echo(f"Once a crash is seen, where only the head crashes, in half its runs: {caught} of {unchanged} real")
+    click.echo(f"Once a crash is seen, where both sides crash in half: {blocked} of {unchanged} blocked")
     if plot:
-        draw({kind: (rates[kind, 0], rates[kind, 0.05]) for kind in kinds}, plot)
+        usual = max(tallies[kind, 0]["rounds"] for kind in kinds)
+        labels = [
+            f"{rule}\nrounds: {used}" for rule, used in (rounds | {OURS: f"up to {usual:.1f} on average"}).items()
+        ]
+        draw({kind: (rates[kind, 0], rates[kind, 0.05]) for kind in kinds}, labels, plot)
+
+
+def _spare_the_collector() -> None:
+    """Trials make many short-lived tuples and hardly a cycle."""
+    gc.freeze()
+    gc.set_threshold(200_000)
+
+
+def _crashes(pulls: int, seed: int, base_rate: float) -> tuple[int, int]:
+    """The PRs whose crash was found real, and those blocked for any reason."""
+    rng = np.random.default_rng([seed, int(100 * base_rate)])
+    trials = [crash_trial(base_rate, 0.5, rng) for _ in range(pulls)]
+    return sum(caught for caught, _ in trials), sum(blocked for _, blocked in trials)
 
 
 def _kinds(data: Path | None) -> dict[str, Noise]:
@@ -73,7 +92,7 @@ def _tally(data: Path | None, unchanged: int, slowed: int, seed: int, setting: S
     rounds = 0.0
     for _ in range(pulls):
         pull = trial(noise, slowdown, rng)
-        counts.update({OURS: pull.caught if slowdown else pull.blocked})
+        counts.update({OURS: int(pull.caught if slowdown else pull.blocked)})
         counts.update(intervals=pull.intervals, covering=pull.covering)
         rounds += pull.rounds_of_planted_case if slowdown else pull.rounds_per_unchanged_case
         for name, peer in PEERS.items():

@@ -13,12 +13,14 @@ from scipy.stats import wilcoxon
 from benchmarks.error_rates.noise import Timings
 
 Flags = NDArray[np.bool_]
+ASV_SAMPLES = 20
 
 
 @dataclass(frozen=True)
 class Peer:
     rounds: int
     rule: Callable[[Timings, Timings], Flags]
+    rounds_used: str = ""
 
     def flags(self, timings: Timings) -> Flags:
         """From a trial's log timings, one flag per case and mode."""
@@ -36,13 +38,13 @@ def _fixed(limit: float) -> Callable[[Timings, Timings], Flags]:
 
 
 def _asv(base: Timings, head: Timings) -> Flags:
-    """asv's own code, on its default of two rounds of up to ten samples."""
+    """asv's own code, on its default of two rounds of ten samples. Where a process has fewer, it gets more rounds."""
 
     def slower(old: list[float], new: list[float]) -> bool:
         (a, a_stats), (b, b_stats) = compute_stats(old, 1), compute_stats(new, 1)
         return bool(_is_result_better(a, b, (a_stats, old), (b_stats, new), 1.1))
 
-    old, new = (side[:, :, :10].mean(axis=3).reshape(len(side), -1) for side in (base, head))
+    old, new = (side[:, :, :10].mean(axis=3).reshape(len(side), -1)[:, :ASV_SAMPLES] for side in (base, head))
     # asv needs a ratio of 1.1 whatever its test says, so the others are spared that slow test.
     near = np.median(new, axis=1) > 1.09 * np.median(old, axis=1)
     return np.array([bool(n) and slower(a.tolist(), b.tolist()) for n, a, b in zip(near, old, new, strict=True)])
@@ -54,8 +56,10 @@ def _pyperf(base: Timings, head: Timings) -> Flags:
         np.stack([part.mean(axis=(2, 3)) for part in np.array_split(side, 3, axis=2)], axis=2).reshape(len(side), -1)
         for side in (base, head)
     )
-    pairs = zip(old, new, strict=True)
-    return np.array([bool(b.mean() > a.mean() and is_significant(a.tolist(), b.tolist())[0]) for a, b in pairs])
+    # Its test needs a t of about 2, so those far under that are spared it.
+    t = (new.mean(axis=1) - old.mean(axis=1)) / np.sqrt((old.var(axis=1) + new.var(axis=1)) / old.shape[1])
+    cells = zip(t > 1.5, old, new, strict=True)
+    return np.array([bool(near and is_significant(a.tolist(), b.tolist())[0]) for near, a, b in cells])
 
 
 def _wilcoxon(corrected: bool) -> Callable[[Timings, Timings], Flags]:
@@ -74,7 +78,7 @@ PEERS = {
     "1% in 2 of 3": Peer(3, _fixed(0.01)),
     "3% in 2 of 3": Peer(3, _fixed(0.03)),
     "5% in 2 of 3": Peer(3, _fixed(0.05)),
-    "asv": Peer(2, _asv),
+    "asv": Peer(7, _asv, "2; 7 on pyperf"),
     "pyperf": Peer(20, _pyperf),
     "Wilcoxon": Peer(20, _wilcoxon(corrected=False)),
     "Wilcoxon, corrected": Peer(20, _wilcoxon(corrected=True)),

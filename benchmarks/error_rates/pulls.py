@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from benchmarks.error_rates.noise import Noise, Timings
-from perf.case import Case
+from benchmarks.error_rates.noise import FAMILIES, Noise, Timings
+from perf.case import Case, Mode
 from perf.comparison import Comparison, Pair, Tree
 from perf.evidence import Fault, Order, Round, Sample
 from perf.findings import Judgement
@@ -20,7 +20,12 @@ from perf.measure.loop import run_job
 CASES = tuple(
     Case(name=f"model{index}", model="m.py:model", inputs="m.py:inputs", sizes={"batch": 8}) for index in range(20)
 )
-WORKERS = (("base", "backed"), ("base", "unbacked"), ("head", "backed"), ("head", "unbacked"))
+WORKERS: tuple[tuple[str, Mode], ...] = (
+    ("base", "backed"),
+    ("base", "unbacked"),
+    ("head", "backed"),
+    ("head", "unbacked"),
+)
 ROUNDS = 20
 COMPILE_SD = 0.04
 MEMORY_SD = 0.005
@@ -48,16 +53,7 @@ def trial(noise: Noise, slowdown: float, rng: Generator) -> Trial:
 
     def sample(case: int, number: int, worker: int, cold: bool) -> Sample:
         # A case gets more than ROUNDS only where cold compiles follow its timings; those take earlier noise again.
-        return Sample(
-            tree=WORKERS[worker][0],
-            mode=CASES[case].modes[worker % 2],
-            shapes="verified",
-            accurate=True,
-            graph_breaks=0,
-            turns_ms=(10 * np.exp(timings[case, number % ROUNDS, worker])).tolist(),
-            compile_s=(20 if cold else 4) * math.exp(rng.normal(0, COMPILE_SD)),
-            memory_mb=500 * math.exp(rng.normal(0, MEMORY_SD)),
-        )
+        return _healthy(worker, timings[case, number % ROUNDS, worker], cold, rng)
 
     judgement, taken = _measure(CASES, sample)
     latencies = [f for f in judgement.findings if f.metric == "latency"]
@@ -75,17 +71,38 @@ def trial(noise: Noise, slowdown: float, rng: Generator) -> Trial:
     )
 
 
-def crash_trial(base_rate: float, head_rate: float, rng: Generator) -> Judgement:
-    """One cell, whose head is seen to crash in the first round. After that, each side crashes at its rate."""
+def crash_trial(base_rate: float, head_rate: float, rng: Generator) -> tuple[bool, bool]:
+    """One default case of a 40-cell PR, in one of the four families. Each worker crashes at its side's rate.
 
-    def sample(_case: int, number: int, worker: int, _cold: bool) -> Sample:
-        tree = WORKERS[worker][0]
-        if (tree == "head" and number == 0) or rng.random() < (head_rate if tree == "head" else base_rate):
+    The head's backed cell is seen to crash in the first round. Gives whether that is `real`, and whether the PR blocks.
+    """
+    noise = list(FAMILIES.values())[rng.integers(len(FAMILIES))]
+
+    def sample(_case: int, number: int, worker: int, cold: bool) -> Sample:
+        tree, mode = WORKERS[worker]
+        seen = (tree, mode, number) == ("head", "backed", 0)
+        if seen or rng.random() < (head_rate if tree == "head" else base_rate):
             fault = Fault(cause="process", message=f"killed by SIGSEGV at {int(rng.integers(2**40)):#x}")
-            return Sample(tree=tree, mode="backed", status="crash", fault=fault)
-        return Sample(tree=tree, mode="backed", turns_ms=((10 * math.exp(rng.normal(0, 0.006)),),))
+            return Sample(tree=tree, mode=mode, status="crash", fault=fault)
+        return _healthy(worker, noise(rng, (1, 1, 1))[0, 0, 0], cold, rng)
 
-    return _measure((CASES[0].changed(modes=["backed"]),), sample)[0]
+    judgement, _ = _measure(CASES[:1], sample)
+    caught = any((f.mode, f.metric, f.verdict) == ("backed", "status", "real") for f in judgement.findings)
+    return caught, judgement.outcome != "pass"
+
+
+def _healthy(worker: int, timings: Timings, cold: bool, rng: Generator) -> Sample:
+    tree, mode = WORKERS[worker]
+    return Sample(
+        tree=tree,
+        mode=mode,
+        shapes="verified",
+        accurate=True,
+        graph_breaks=0,
+        turns_ms=(10 * np.exp(timings)).tolist(),
+        compile_s=(20 if cold else 4) * math.exp(rng.normal(0, COMPILE_SD)),
+        memory_mb=500 * math.exp(rng.normal(0, MEMORY_SD)),
+    )
 
 
 def _measure(
@@ -96,6 +113,7 @@ def _measure(
         pairs=(Pair(base="base", head="head", merge_base="base"),),
         cases=cases,
         runner="simulated",
+        cells=2 * len(CASES),
     )
     index = {case.key: number for number, case in enumerate(cases)}
     taken: Counter[str] = Counter()

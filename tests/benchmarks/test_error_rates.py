@@ -33,8 +33,15 @@ def test_recorded_noise_blocks_nothing(shared_data):
 def test_crashes_are_blamed_only_where_the_base_has_none():
     rng = np.random.default_rng(0)
 
-    assert sum(crash_trial(0, 0.5, rng).outcome == "blocked" for _ in range(40)) >= 38
-    assert sum(crash_trial(0.5, 0.5, rng).outcome != "pass" for _ in range(40)) == 0
+    assert sum(crash_trial(0, 0.5, rng)[0] for _ in range(40)) >= 38
+    assert sum(crash_trial(0.5, 0.5, rng)[1] for _ in range(40)) == 0
+
+
+def test_asv_can_fire_where_a_process_has_only_three_values():
+    timings = np.random.default_rng(0).normal(0, 0.003, (2, 20, 4, 3, 1))
+    timings[0, :, 2] += 0.2
+
+    assert PEERS["asv"].flags(timings).tolist() == [[True, False], [False, False]]
 
 
 @pytest.mark.parametrize("name", PEERS)
