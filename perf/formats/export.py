@@ -42,16 +42,15 @@ def export_csv(results: Results, path: Path, base: bool = False) -> None:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(("dev", "name", "batch_size", "tag", *_NUMBERS))
     # The same figures as in the report, from which the drift between rounds is taken out.
-    shown = {(c.case, c.mode): c for c in results.cells if c.tree == results.trees[0 if base else -1].tree}
+    shown = {(c.case, str(c.mode)): c for c in results.cells if c.tree == results.trees[0 if base else -1].tree}
     for cell in _cells(results, base):
         traits = cell.traits
         if _failed(cell):
             batch, numbers = "0", dict.fromkeys(_NUMBERS, 0.0)
         else:
             batch, numbers = traits.get("batch_size", ""), {n: statistics.median(v) for n, v in _values(cell).items()}
-            for (name, mode), own in shown.items():
-                if (name, mode) == (cell.name, traits["tag"]) and own.latency_ms:
-                    numbers |= {"abs_latency": own.latency_ms, **({"speedup": own.speedup} if own.speedup else {})}
+            if (own := shown.get((cell.name, traits["tag"]))) and own.latency_ms:
+                numbers |= {"abs_latency": own.latency_ms, **({"speedup": own.speedup} if own.speedup else {})}
         written = [_number(name, numbers.get(name)) for name in _NUMBERS]
         writer.writerow((_text(traits.get("device", "unknown")), _text(cell.name), batch, traits["tag"], *written))
     _write(path, text.getvalue())

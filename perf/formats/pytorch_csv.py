@@ -42,7 +42,7 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
-            if any(cell.strip() for cell in cells) and not cells[0].startswith("# "):
+            if any(cell.strip() for cell in cells) and not cells[0].startswith(("# ", "```")):
                 yield reader.line_num, [_unguarded(cell.strip()) for cell in cells]
     except csv.Error as error:
         raise InputError(f"line {reader.line_num}: {error}. Check its quotes.") from None
@@ -90,9 +90,9 @@ def _models(rows: Sequence[Row], delimiter: str) -> Iterator[Benchmark]:
     for (line, record), own in zip(records, cells, strict=True):
         if not record["name"] or record["name"].lower().rstrip(":") in _SUMMARIES:
             raise InputError(f"line {line}: names no model. Remove summary rows, and fill in merged cells.")
-        if record.get("dev") == "" or not re.match(r"[A-Za-z]", record.get("accuracy", "none")):
-            column = "dev" if record.get("dev") == "" else "accuracy"
-            raise InputError(f"line {line}, `{column}`: expected a word, not {record[column][:60]!r}. Fill it in.")
+        for column, example in (("dev", "cuda"), ("accuracy", "pass")):
+            if not re.fullmatch(r"[a-z][\w:]*", word := record.get(column, example), re.ASCII | re.IGNORECASE):
+                raise InputError(f"line {line}, `{column}`: expected a word like {example}, not {word[:60]!r}.")
         values = {column: numbers.read(*cell) for column, cell in own.items()}
         traits = {trait: record[column].lower() for column, trait in _TRAITS.items() if record.get(column)}
         if (batch := values.pop("batch_size", None)) is not None:

@@ -96,6 +96,7 @@ def harness_benchmark(
     timings = [values[quantity] for quantity in (LATENCY, SPEEDUP) if quantity in values]
     if words:
         checks = _checks([word.strip().lower() for word in words])
+        values.pop(COMPILE_TIME, None)  # in an accuracy run it is another timer, under other settings
     elif timings and all(value == 0 for own in timings for value in own):
         checks = {"status": (ZERO_ROW,) * len(timings[0])}
     else:

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import re
+import unicodedata
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -26,6 +27,8 @@ _MARKS = (
     *((codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32")),
     *((codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16")),
 )
+# Joined files have a byte-order mark in the middle, terminals leave colours, and DOS tools end a file with Ctrl-Z.
+_INVISIBLE = re.compile(r"[\ufeff\u200b\x1a]|\x1b\[[0-9;]*m")
 _SPACE = re.compile(r"\s*")
 
 
@@ -68,8 +71,7 @@ def _text(path: Path) -> str:
         raise InputError(f"line {line} is not {encoding.upper()} text. Save the file as UTF-8.") from None
     if "\0" in text:
         raise InputError("is binary, or UTF-16 with no byte-order mark. Save the file as UTF-8.")
-    # Joined files have a mark in the middle, and DOS tools end a file with Ctrl-Z.
-    return re.sub("[\ufeff\u200b]", "", text).rstrip("\x1a").replace("\N{NO-BREAK SPACE}", " ")
+    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text).replace("\N{NO-BREAK SPACE}", " "))
 
 
 def _parse(text: str) -> Saved:
@@ -100,13 +102,13 @@ def _from_json(text: str) -> Saved:
     elif "benchmarks" in first:
         name, read = "pytest-benchmark JSON", read_pytest_benchmark
     elif not documents or first.keys() & {"metric", "benchmark", "model", "repo"}:
-        name, read = "PyTorch's benchmark v3 JSON", read_v3
+        name, read = "benchmark v3 JSON", read_v3
     else:
         raise InputError(f"is JSON, but not {_FORMATS}.")
     try:
         return read(documents)
     except ValidationError as error:
-        raise InputError(f"is not complete {name} ({_first(error)}).") from None
+        raise InputError(f"looks like {name}, but is not complete or not valid ({_first(error)}).") from None
 
 
 def _results(text: str) -> Results:

@@ -67,8 +67,14 @@ def judge_files(old: Saved, new: Saved, names: tuple[str, str], terms: Terms) ->
 
 
 def _matches(old: Saved, new: Saved) -> Iterator[Match]:
-    """By name, and only where a file has several of one name, also by what tells those apart."""
-    olds, news = by_name(old.benchmarks), by_name(new.benchmarks)
+    """By name in any letter case, and only where a file has several of one name, also by what tells those apart."""
+    olds = by_name(old.benchmarks)
+    unmatched = olds.keys() - {each.name for each in new.benchmarks}
+    spelled = {name.casefold(): name for name in sorted(unmatched)}
+    news = by_name(
+        each if each.name in olds else replace(each, name=spelled.get(each.name.casefold(), each.name))
+        for each in new.benchmarks
+    )
     for name in {**olds, **news}:
         sides = olds.get(name, []), news.get(name, [])
         traits = varying(sides[0]) | varying(sides[1])

@@ -41,7 +41,7 @@ def command_samples(
 
 def _sample(case: Case, seat: Seat, site: Site, given: Mapping[str, str]) -> Sample:
     assert case.command
-    sample = Sample(tree=seat.tree, mode=seat.mode, notes=site.notes)
+    sample = Sample(tree=seat.tree, mode=seat.mode)
     limit, started = min(case.timeout, seat.timeout or case.timeout), time.monotonic()
     try:
         with tempfile.TemporaryDirectory(dir=given.get("TMPDIR"), ignore_cleanup_errors=True) as scratch:
@@ -72,11 +72,10 @@ def _environment(site: Site, given: Mapping[str, str], scratch: Path) -> dict[st
     for name in ("python", "python3"):
         (programs / name).write_text(f'#!/bin/sh\nexec {shlex.quote(site.python)} "$@"\n')
         (programs / name).chmod(0o700)
-    variables = {**site.variables, **given}
-    path = [programs, Path(site.python).parent, variables.get("PATH", os.defpath)]
-    import_path = [*site.import_path, variables.get("PYTHONPATH")]
+    path = [programs, Path(site.python).parent, given.get("PATH", os.defpath)]
+    import_path = [*site.import_path, given.get("PYTHONPATH")]
     return {
-        **variables,
+        **given,
         "PATH": os.pathsep.join(map(str, path)),
         "PYTHONPATH": os.pathsep.join(str(each) for each in import_path if each),
         "PYTHONDONTWRITEBYTECODE": "1",
