@@ -56,6 +56,7 @@ jobs:
       - name: Fetch the trees
         env:
           COMMITS: ${{ inputs.commits }}
+          JOB: ${{ fromJSON(inputs.jobs)[matrix.shard] }}
           TOKEN: ${{ github.token }}
         run: |
           rm -rf "$RUNNER_TEMP/trees.git" "$RUNNER_TEMP/rounds"
@@ -63,8 +64,25 @@ jobs:
           basic=$(printf 'x-access-token:%s' "$TOKEN" | base64 | tr -d '\n')
           export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=http.extraHeader GIT_CONFIG_VALUE_0="Authorization: Basic $basic"
           read -ra commits <<< "$COMMITS"
-          git -C "$RUNNER_TEMP/trees.git" fetch --quiet --no-tags --depth=1 -- \
-            "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "${commits[@]}"
+          cd "$RUNNER_TEMP/trees.git"
+          git remote add origin "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
+          git fetch --quiet --no-tags --depth=1 origin "${commits[@]}"
+          # An overlay or a wheel is found by commit, so it needs recent history, though none of its files.
+          wanted=$(python3 -I - <<'END'
+          import base64, json, os, zlib
+          asked = json.loads(zlib.decompress(base64.b64decode(os.environ["JOB"])))["comparison"]
+          cases = asked["cases"] + [case for pair in asked.get("pairs", []) for case in pair.get("added", [])]
+          environments = [case.get("environment", {}) for case in cases]
+          print(*{each.get("commit", "HEAD") for each in environments if each.get("strategy") in ("overlay", "wheel")})
+          END
+          )
+          if [ -n "$wanted" ]; then
+            history=(git fetch --quiet --no-tags --filter=blob:none --depth=2000 -- origin)
+            "${history[@]}" HEAD:refs/heads/trunk "${commits[@]}"
+            for built in $wanted; do
+              [ "$built" = HEAD ] || "${history[@]}" "$built" || echo "The overlay's commit could not be fetched."
+            done
+          fi
 
       - name: Measure
         env:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from perf.environments.site import cannot
-from perf.environments.steps import run_step, step_variables
+from perf.environments.site import Site, Unusable, cannot
+from perf.environments.steps import StepFailed, run_step, step_variables
 from perf.value import Value
 
 _PROBE = """
@@ -26,6 +26,13 @@ print(json.dumps({
     "has_pip": importlib.util.find_spec("pip") is not None,
     "installed": {record: os.stat(record).st_mtime_ns for record in records},
 }))
+"""
+_IMPORT = """
+import os, sys
+sys.path[:0] = sys.argv[2:]
+import torch
+if not os.path.samefile(os.path.dirname(torch.__file__), sys.argv[1]):
+    sys.exit("an editable install's import hook gives " + torch.__file__ + " in its place")
 """
 _SECONDS = 600
 
@@ -56,6 +63,16 @@ def describe(program: str) -> Python:
         return Python.model_validate_json(done.stdout.strip().rpartition(b"\n")[2])
     except (subprocess.TimeoutExpired, ValidationError):
         raise cannot(f"{program} does not run as a Python. Name another with `environment.python`.") from None
+
+
+def require_own_torch(site: Site) -> None:
+    """For a baseline. If its torch cannot load here, every tree would fail alike, and pass as trunk's failure."""
+    if own := next((each / "torch" for each in site.import_path if (each / "torch/__init__.py").exists()), None):
+        command = [site.python, "-B", "-c", _IMPORT, str(own), *map(str, site.import_path)]
+        try:
+            run_step("Importing the prepared torch", command, Path("/"), site.variables, _SECONDS)
+        except StepFailed as failure:
+            raise Unusable(failure.fault) from None
 
 
 class Layer:

@@ -23,7 +23,7 @@ _MACHINE_LACKS = re.compile(
     r"|Could not resolve host|Temporary failure in name resolution|Name or service not known|Network is unreachable"
     r"|Failed to establish a new connection|Connection timed out|Read timed out|No module named pip$"
 )
-_TELLING = re.compile(r"error\b", re.I)
+_TELLING = re.compile(r"error( at\b.*)?:", re.I)
 
 
 class StepFailed(Unusable):
@@ -101,7 +101,8 @@ def _failure(title: str, status: int, log: str) -> Unusable:
         return cannot(f"{title} failed for a lack of this machine's: {lack}", log=log)
     if status in (-signal.SIGKILL, 128 + signal.SIGKILL):
         return cannot(f"{title} was killed, perhaps for lack of memory.", log=log or None)
-    telling = next(filter(_TELLING.search, lines), lines[-1] if lines else "it printed nothing")
+    last = lines[-1] if lines else "it printed nothing"
+    telling = next(filter(_TELLING.search, lines), last)
     failure = cannot(f"{title} failed with status {status}: {telling}", log=log or None)
     # The shell's statuses for a program that is not installed or cannot be run.
     return failure if status in (126, 127) else StepFailed(failure.fault)

@@ -11,7 +11,7 @@ from perf.environments.built import BuiltTorch
 from perf.environments.bytecode import borrow_bytecode, own_packages, precompile
 from perf.environments.cache import Cache
 from perf.environments.history import History
-from perf.environments.interpreters import describe
+from perf.environments.interpreters import describe, require_own_torch
 from perf.environments.overlay import admit, lay_over
 from perf.environments.pins import pinned, with_pins
 from perf.environments.settings import Environment
@@ -44,11 +44,14 @@ class Strategies:
             case "checkout":
                 return _rooted(site, own) if own else self._checkout(site, tree, environment)
             case "overlay":
-                return self._overlay(site, tree, environment)
+                site = self._overlay(site, tree, environment)
             case "wheel":
-                return self._checkout(site, tree, environment, self._wheel(site, tree, environment)[0])
+                site = self._checkout(site, tree, environment, self._wheel(site, tree, environment)[0])
             case "build":
-                return self._build(site, tree, environment, program)
+                site = self._build(site, tree, environment, program)
+        if tree == self._history.bottom(tree):
+            require_own_torch(site)
+        return site
 
     def _overlay(self, site: Site, tree: str, environment: Environment) -> Site:
         bottom, stated = self._history.bottom(tree), environment.commit
@@ -70,7 +73,10 @@ class Strategies:
             lay_over(self._git, built, commit, tree, environment, checkout, packages)
             precompile(site.python, [packages], in_parallel=not (packages / "torch" / "__pycache__").exists())
 
-        return self._checkout(replace(site, notes=(*site.notes, note)), tree, environment, packages, fill)
+        # All overlays of one torch have its headers and libraries, so workers can share what they compile from them.
+        variables = {**site.variables, "DRPERF_BUILT_TORCH": str(folder / "torch")}
+        site = replace(site, variables=variables, notes=(*site.notes, note))
+        return self._checkout(site, tree, environment, packages, fill)
 
     def _wheel(self, site: Site, tree: str, environment: Environment) -> tuple[Path, str | None]:
         self._say(tree, "getting the wheel")

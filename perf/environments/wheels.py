@@ -47,7 +47,8 @@ def wheel_of(
                     return _unpacked(source, python, cache), commit
         except (OSError, ValueError, http.client.HTTPException, zipfile.BadZipFile, zlib.error) as error:
             raise cannot(f"The wheel at {place} cannot be read: {error}") from None
-    raise cannot(f"There is no wheel for {python.tag} at {places[0]}. Run again once it is built.")
+    others = "".join(f", nor for {commit[:12]}" for commit in commits[1:] if commit)
+    raise cannot(f"There is no wheel for {python.tag} at {places[0]}{others}. Run again once it is built.")
 
 
 def unpack(file: IO[bytes], packages: Path, python: Python) -> None:
@@ -107,7 +108,7 @@ def _source(place: str, root: Path, python: Python, seconds: float) -> Iterator[
         pattern = Path(glob.escape(str(root.absolute())), Path(place).expanduser())
         if found := suitable(glob.glob(str(pattern)), python):  # noqa: PTH207
             about = Path(found).stat()
-            yield [found, about.st_size, about.st_mtime_ns], partial(Path(found).open, "rb")
+            yield [found, about.st_size, about.st_mtime_ns], partial(_opened, found)
         else:
             yield None
         return
@@ -122,6 +123,10 @@ def _source(place: str, root: Path, python: Python, seconds: float) -> Iterator[
     with response:
         version = [response.headers.get(name) for name in ("ETag", "Last-Modified", "Content-Length")]
         yield [place, version], lambda: _download(response, seconds)
+
+
+def _opened(path: str) -> IO[bytes]:
+    return Path(path).open("rb")
 
 
 def _download(response: http.client.HTTPResponse, seconds: float) -> IO[bytes]:

@@ -4,24 +4,10 @@ import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from perf.git import Git
-
-
-@contextlib.contextmanager
-def checkouts(git: Git) -> Iterator[Callable[[str], Path]]:
-    """Gives a function from a tree to its folder, which is written on first use and removed at the end."""
-    with tempfile.TemporaryDirectory(prefix="drperf-trees-", ignore_cleanup_errors=True) as scratch:
-
-        def folder(tree: str) -> Path:
-            destination = Path(scratch, git.tree(tree))
-            if not destination.exists():
-                git.export(tree, destination)
-            return destination
-
-        yield folder
 
 
 def shadowed(checkout: Path, packages: Path) -> list[Path]:

@@ -130,3 +130,16 @@ def test_the_users_own_folder_is_overlaid_from_a_copy(project, installed):
 def test_which_changes_need_a_build(path, mode, refused):
     environment = Environment(strategy="overlay", no_build="notes/", pins="requirements.txt")
     assert needing_a_build([Change(path, None, Entry(mode, "1"))], environment) == [path] * refused
+
+
+def test_an_import_hook_that_would_give_both_sides_the_same_torch_is_caught(project, installed):
+    hook = f"""
+import importlib.machinery, sys
+class Redirect:
+    def find_spec(self, name, *_):
+        return importlib.machinery.PathFinder.find_spec(name, [{str(installed.parent)!r}]) if name == "torch" else None
+sys.meta_path.insert(0, Redirect())
+"""
+    write(installed.parent, {"redirect.py": hook, "redirect.pth": "import redirect"})
+    with project.sites("HEAD", strategy="overlay") as site:
+        assert "import hook" in fault_of(site, "HEAD").message

@@ -53,3 +53,12 @@ def test_a_missing_or_damaged_wheel_is_no_fault_of_the_pr(project, served):
     assert first.message.startswith("There is no wheel")
     assert f"{url}/{missing}.whl" in first.message
     assert "cannot be read" in second.message
+
+
+def test_a_wheel_that_cannot_load_on_this_machine_gives_no_result(project, tmp_path):
+    base, head = project.commit(TORCH), project.commit({"a.py": ""})
+    wheel(tmp_path / base, "torch", "2.14", {"torch/__init__.py": "raise OSError('libcudnn.so.9: no such file')"})
+    with project.sites(base, head, strategy="wheel", wheel=f"{tmp_path}/{{commit}}/*.whl") as site:
+        fault = fault_of(site, base)
+    assert fault.cause == "infrastructure"
+    assert fault.message.endswith("OSError: libcudnn.so.9: no such file")

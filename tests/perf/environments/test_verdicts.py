@@ -1,0 +1,43 @@
+"""What the judge makes of a tree that cannot be prepared."""
+
+import pytest
+
+from perf.case import Case
+from perf.environments.site import Unusable
+from perf.evidence import Round, Sample
+from perf.job import Job
+from perf.judge import judge
+from perf.measure.loop import run_job
+
+CASE = Case(name="case", model="case.py:model", inputs="case.py:inputs", modes=("backed",), metrics=("latency",))
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "outcome"),
+    [
+        ("true", "false", "blocked"),
+        ("false", "false # still", "no_result"),
+        ("false", "true", "no_result"),
+        ("true", "no-such-compiler", "no_result"),
+    ],
+)
+def test_only_a_build_that_the_pr_broke_blocks_and_none_passes(project, base, head, outcome):
+    commits = [project.commit({"build.sh": script}) for script in (base, head)]
+    comparison = project.stack(commits).model_copy(update={"cases": (CASE,)})
+    rounds = []
+
+    with project.sites(*commits, strategy="build", build="sh build.sh") as site:
+
+        def sample(seat):
+            try:
+                site(seat.tree)
+            except Unusable as unusable:
+                return Sample(tree=seat.tree, mode=seat.mode, status="error", fault=unusable.fault)
+            return Sample(tree=seat.tree, mode=seat.mode, turns_ms=((1.0,),) * 10)
+
+        def take(order):
+            return Round(id=str(len(rounds)), case=CASE.key, runner="test", samples=tuple(map(sample, order.seats)))
+
+        run_job(Job(comparison=comparison), take, rounds.append)
+
+    assert judge(comparison, rounds).outcome == outcome
