@@ -9,8 +9,6 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Self
 
-from sqlalchemy.exc import SQLAlchemyError
-
 from bot.clock import Clock
 from bot.github.allowance import Allowance, Deferred
 from bot.github.api import GitHubError
@@ -21,9 +19,10 @@ from bot.reconcile.tasks import do_next_task
 from bot.runners.interface import RunnerFactory
 from bot.runners.kinds import RUNNERS
 from bot.settings import Settings
-from bot.store import Database, Records, Repositories
+from bot.store import Database, DatabaseError, Records, Repositories
 from bot.store.repositories import LEASE_SECONDS, Installed, LeaseLost
 from bot.web.app import Backend, create_app
+from bot.web.dashboard import add_dashboard
 from bot.web.listener import Listener
 from perf.errors import InputError
 from perf.git import GitError
@@ -33,7 +32,7 @@ log = logging.getLogger(__name__)
 _IDLE_SECONDS = 0.5
 # A worker then looks at the other repositories, so that a busy one cannot keep them waiting.
 _TASKS_A_TURN = 20
-_PASSING_TROUBLE = (GitHubError, GitError, Deferred, SQLAlchemyError)
+_PASSING_TROUBLE = (GitHubError, GitError, Deferred, DatabaseError)
 
 
 class Server:
@@ -89,7 +88,10 @@ class Server:
         backend = Backend(
             self.database, self.clock, slug, settings.webhook_secret, self._awake.set, self._find_soon, self._is_working
         )
-        self._listener = Listener(create_app(backend), settings.host, settings.port)
+        app = create_app(backend)
+        if settings.dashboard != "off":
+            add_dashboard(app, self.database, self.clock, settings)
+        self._listener = Listener(app, settings.host, settings.port)
         self.sweep()
         for target in (self._keep_leases, *[self._work] * settings.workers):
             self._threads.append(threading.Thread(target=target, name="drperf-worker", daemon=True))
@@ -106,9 +108,9 @@ class Server:
             with contextlib.suppress(LeaseLost, *_PASSING_TROUBLE):
                 office.hold_lease()
                 stop_embedded_jobs(office.desk())
-        with contextlib.suppress(SQLAlchemyError):
+        with contextlib.suppress(DatabaseError):
             self._repositories.release(self._id)
-        self.database.engine.dispose()
+        self.database.close()
 
     def sweep(self) -> None:
         """Has every repository swept now, and not at its next interval."""
@@ -210,7 +212,7 @@ class Server:
 
     def _keep_leases(self) -> None:
         while not self._stopping.wait(LEASE_SECONDS / 4):
-            with contextlib.suppress(SQLAlchemyError):
+            with contextlib.suppress(DatabaseError):
                 self._repositories.renew(self._id, self.clock.now())
 
     def _find_soon(self) -> None:

@@ -1,13 +1,17 @@
 """How one server is set up. What is measured and how it is judged is each repository's own config."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from perf.errors import InputError
+
+LEAST_TOKEN = 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +22,10 @@ class Settings:
     data: Path
     webhook_secret: str | None = field(default=None, repr=False)
     database_url: str | None = field(default=None, repr=False)
+    public_url: str | None = None
+    dashboard: Literal["auto", "token", "off"] = "auto"
+    """`auto` asks for the token only on private repositories."""
+    dashboard_token: str | None = field(default=None, repr=False)
     host: str = "127.0.0.1"
     port: int = 0
     """0 takes a free one."""
@@ -35,9 +43,26 @@ class Settings:
     def sweep_seconds(self) -> float:
         return self.sweep_interval or (30 if self.polls else 300)
 
+    def pull_page(self, repository: str, number: int) -> str | None:
+        """A PR's address on the dashboard, where people can reach one."""
+        linked = self.public_url and self.dashboard != "off"
+        return f"{self.public_url}/repos/{repository}/pulls/{number}" if linked else None
+
     @property
     def database(self) -> str:
         return self.database_url or f"sqlite:///{self.data.absolute() / 'drperf.db'}"
+
+
+def parse_public_url(text: str) -> str:
+    if not re.fullmatch(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d+)?/?", text, re.IGNORECASE):
+        raise ValueError(f"{text!r} is not a server's address; write it like https://drperf.example.com, with no path")
+    return text.removesuffix("/")
+
+
+def parse_token(text: str) -> str:
+    if len(text.strip()) < LEAST_TOKEN:
+        raise ValueError(f"it needs {LEAST_TOKEN} characters or more; make one with `openssl rand -hex 20`")
+    return text.strip()
 
 
 def read_private_key(path: Path) -> str:

@@ -11,7 +11,7 @@ import click
 
 from bot.logs import log_as_json
 from bot.server import Server
-from bot.settings import Settings, read_private_key
+from bot.settings import Settings, parse_public_url, parse_token, read_private_key
 from perf.errors import InputError
 from perf.units import parse_duration
 
@@ -31,6 +31,16 @@ def _option(name: str, **attributes: Any) -> Callable[[Callable[..., None]], Cal
 )
 @_option("--database-url", metavar="URL", help="PostgreSQL or SQLite. Default: drperf.db in the data folder.")
 @_option("--data", default="drperf-data", type=click.Path(path_type=Path), help="The folder for mirrors and jobs.")
+@_option("--public-url", type=parse_public_url, metavar="URL", help="Where people reach the dashboard, for links.")
+@_option(
+    "--dashboard",
+    default="auto",
+    type=click.Choice(["auto", "token", "off"]),
+    help="`auto` asks for the token on private repositories, `token` on all.",
+)
+@_option(
+    "--dashboard-token", type=parse_token, metavar="TOKEN", help="Without one, private repositories have no pages."
+)
 @_option("--host", default="127.0.0.1")
 @_option("--port", default=8080, type=click.IntRange(0, 65535))
 @_option("--sweep-interval", type=parse_duration, metavar="DURATION", help="Default: 5m, or 30s when polling.")
@@ -43,6 +53,8 @@ def command(private_key: Path, log_level: str, **given: Any) -> None:
         raise InputError(
             f"--api-url: `{given['api_url']}` is not a URL. Write it like https://github.example.com/api/v3."
         )
+    if given["dashboard"] == "token" and not given["dashboard_token"]:
+        raise InputError("--dashboard token needs --dashboard-token. Make one with `openssl rand -hex 20`.")
     settings = Settings(private_key=read_private_key(private_key), **given)
     log_as_json(log_level)
     stopping = threading.Event()

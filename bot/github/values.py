@@ -30,6 +30,7 @@ class RepositoryInfo(Reply):
     clone_url: str
     default_branch: str
     archived: bool = False
+    private: bool = True
 
 
 class Branch(Reply):

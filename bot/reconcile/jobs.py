@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from bot import metrics
+from bot.dashboard.keep import keep_names, keep_trunk_run
 from bot.github.allowance import Deferred
 from bot.github.api import GitHubError
 from bot.reconcile.desk import Desk
@@ -138,6 +139,8 @@ def _collect(desk: Desk, attempt: Attempt, ticket: Ticket) -> Progress:
     for taken in progress.rounds:
         check_round(taken, ticket.job)
     with records.database.transaction():
+        if progress.rounds and not received:
+            keep_names(records, ticket.job.comparison)
         received += sum(records.rounds.add(taken, attempt, now) for taken in progress.rounds)
         if received > MAX_JOB_BYTES:
             raise RunnerError(f"its results are larger than {MAX_JOB_BYTES >> 20} MB")
@@ -176,6 +179,7 @@ def _update_history(desk: Desk, job: Job, state: State) -> None:
         records.histories.add(runner, cells)
     if state == "done":
         records.notes.set(f"measured {runner}", job.comparison.trees[-1].model_dump_json())
+        keep_trunk_run(records, job.comparison, rounds, desk.clock.now())
 
 
 def _only(taken: Round, trees: set[str]) -> Round:

@@ -33,7 +33,8 @@ def report_merge_groups(desk: Desk) -> None:
         obstacle = group.in_the_way
         title = f"#{obstacle.pr} is in the way" if obstacle else "Every PR in the group passes"
         output = CheckOutput(title=title, summary=render("replies/merge_group.md", gate=group), text="")
-        url = f"{desk.repository.info.html_url}/pull/{obstacle.pr if obstacle else groups[commit]}"
+        info, number = desk.repository.info, obstacle.pr if obstacle else groups[commit]
+        url = desk.settings.pull_page(info.full_name, number) or f"{info.html_url}/pull/{number}"
         publish_check(desk.repository, desk.app, commit, "merge-group", _outcome(group), output, url)
 
 

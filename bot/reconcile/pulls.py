@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from bot.dashboard.keep import keep_closing, keep_report
 from bot.publish import check_id, withdraw_check
 from bot.reconcile.assess import Assessment
 from bot.reconcile.desk import Desk
@@ -9,6 +10,7 @@ from bot.reconcile.merge_queue import QUEUE_BRANCHES
 from bot.reconcile.stacks import fingerprint, gather
 from bot.reconcile.tell import Teller
 from bot.reconcile.work import ensure, given_up
+from bot.report.pull import PullReport
 from bot.stack import Position
 from bot.triage.follow import follow_jobs, forget_jobs, jobs_as_known
 from bot.trunk import Trunk
@@ -48,13 +50,26 @@ def reconcile_stack(
                 needed |= jobs.running_for(member.number)
             if jobs.need(member.number, needed):
                 desk.records.inbox.add("jobs", desk.clock.now())
-    for report in assessment.reports.values():
+    reports = [_linked(desk, report) for report in assessment.reports.values()]
+    for report in reports:
+        keep_report(desk.records, _with_jobs(desk, trunk, report), desk.clock.now())
         teller.check(report)
     if triage:
         for number, moment in follow_jobs(desk, trunk, assessment.stack).items():
             teller.come_back(number, moment)
-    for report in assessment.reports.values():
-        teller.comment(report.model_copy(update={"other_jobs": jobs_as_known(desk, trunk, report)}))
+    for report in reports:
+        shown = _with_jobs(desk, trunk, report)
+        if trunk.config.triage.enabled:
+            keep_report(desk.records, shown, desk.clock.now())
+        teller.comment(shown)
+
+
+def _linked(desk: Desk, report: PullReport) -> PullReport:
+    return report.model_copy(update={"dashboard_url": desk.settings.pull_page(report.repository, report.number)})
+
+
+def _with_jobs(desk: Desk, trunk: Trunk, report: PullReport) -> PullReport:
+    return report.model_copy(update={"other_jobs": jobs_as_known(desk, trunk, report)})
 
 
 def _close(desk: Desk, number: int) -> None:
@@ -64,4 +79,5 @@ def _close(desk: Desk, number: int) -> None:
     if commit := desk.records.pulls.memory(number).checked:
         withdraw_check(desk.repository, desk.app, commit, check_id(number))
     forget_jobs(desk, number)
+    keep_closing(desk.records, number, desk.clock.now())
     desk.records.pulls.forget(number)

@@ -40,7 +40,7 @@ class Teller:
                 urgency = Urgency.COMMENT if first else Urgency.VERDICT
             self._pulls.remember(number, checked=commit)
             with self._writing(number, "check", told):
-                url = f"{report.repository_url}/pull/{number}"
+                url = report.dashboard_url or f"{report.repository_url}/pull/{number}"
                 publish_check(desk.repository, desk.app, commit, check_id(number), report.outcome, output, url, urgency)
                 self._pulls.remember(number, checked=commit if report.outcome == "pending" else None)
 

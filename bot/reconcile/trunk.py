@@ -1,6 +1,7 @@
 """Follows trunk: wakes the PRs that a push or a quarantine bears on, and measures the tip for the history."""
 
 from bot.config import RunnerClass
+from bot.dashboard.keep import Standing, keep_standing
 from bot.reconcile.desk import Desk
 from bot.reconcile.members import touches_measured_code
 from bot.reconcile.plan import cases_of, content_of
@@ -19,7 +20,10 @@ def follow_trunk(desk: Desk) -> None:
     context, woken = "", []
     if trunk:
         read_unstable_issues(desk)
-        quarantine = [entry.model_dump() for entry in quarantine_of(desk, trunk.config)]
+        in_force = quarantine_of(desk, trunk.config)
+        runners = tuple(runner.name for runner in trunk.config.runners if runner.required)
+        keep_standing(records, Standing(runners=runners, quarantine=in_force))
+        quarantine = [entry.model_dump() for entry in in_force]
         context = digest([trunk.config.model_dump(mode="json"), trunk.error, quarantine])
         woken = _with_new_merge_base(desk, trunk)
     works = [work for runner in trunk.config.runners if (work := _work(desk, trunk, runner))] if trunk else []
@@ -56,7 +60,8 @@ def _work(desk: Desk, trunk: Trunk, runner: RunnerClass) -> Work | None:
     config, git = trunk.config, desk.mirror.git
     if not (config.auto.trunk and runner.required and config.cases):
         return None
-    tip = Tree(tree=git.tree(trunk.commit), commit=trunk.commit)
+    title = git.run("log", "-1", "--format=%s", trunk.commit).strip()[:200]
+    tip = Tree(tree=git.tree(trunk.commit), commit=trunk.commit, title=title)
     note = desk.records.notes.get(f"measured {runner.name}")
     before = Tree.model_validate_json(note) if note else None
     if before and git.commit(before.commit or ""):

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from statistics import median
 
 from bot.report.plots import Scale
-from perf.case import Metric, Mode
+from perf.case import Case, Metric, Mode
 from perf.evidence import Fault, Place, Round, Sample
 from perf.judge.changes import UNITS
+from perf.judge.commands import split
 from perf.judge.explain import explain
 
 DRAWN_ROUNDS = 12
@@ -71,6 +72,11 @@ class Evidence:
                     if isinstance(fault, Fault) and (name, fault.message) not in seen:
                         seen.add((name, fault.message))
                         yield name, number, fault
+
+
+def rounds_by_name(case: Case, rounds: Sequence[Round]) -> dict[str, Sequence[Round]]:
+    """A command's rounds, as each of its benchmarks sees them. A model has only its own name."""
+    return {part.name: own for part, own in split(case, rounds)}
 
 
 def unit_of(metric: Metric, sample: Sample) -> str:

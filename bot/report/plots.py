@@ -1,4 +1,4 @@
-"""Where things go in a drawing. Places are percentages, so that a drawing fits any width and its text keeps its size."""
+"""Where things go in a drawing. Places are percentages, so that it fits any width and its text keeps its size."""
 
 import math
 from collections.abc import Iterable

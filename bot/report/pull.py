@@ -72,6 +72,7 @@ class PullReport(Value):
     notices: tuple[Notice, ...] = ()
     other_jobs: OtherJobs = Field(default=OtherJobs(), description="They inform, so only the comment shows them")
     bot_name: str = "drperf"
+    dashboard_url: str | None = Field(default=None, description="Of its own page")
 
     @property
     def findings(self) -> tuple[Finding, ...]:

@@ -18,9 +18,11 @@ from perf.value import digest
 class Row:
     """A cell, with its worst verdict. `rank` orders the rows, worst first."""
 
+    cell: str
+    name: str
+    """Its case's, or that of one benchmark of a command."""
     case: Case
     mode: Mode
-    anchor: str
     rank: int
     verdict: Verdict
     old: Cell | None
@@ -63,36 +65,35 @@ class Sheet:
     def command(self, entry: Entry) -> str | None:
         return reproduce(entry, self.comparison, self._commits, self._extra)
 
-    def anchor(self, cell: str) -> str:
+    @staticmethod
+    def anchor(cell: str) -> str:
         """Names a cell in an address, whatever its case is called."""
-        return digest([cell, self.head.tree])[:12]
+        return digest(cell)[:12]
 
     def _rows(self, entries: Sequence[Entry], findings: Sequence[Finding], cells: Sequence[Cell]) -> list[Row]:
-        runner = self.comparison.runner
-        cases = (*self.comparison.every_case.values(), *(self.pair.removed if self.pair else ()))
-        known = {case.cell(mode, runner): (case, mode) for case in cases for mode in case.modes}
+        cases = {case.key: case for case in (self.pair.removed if self.pair else ())} | self.comparison.every_case
         at = {(cell.cell, cell.tree): cell for cell in cells}
         changes: dict[str, dict[Metric, Finding]] = {}
         for finding in findings:
             if finding.interval and finding.change is not None and finding.scope == "own" and not finding.from_tree:
                 changes.setdefault(finding.cell, {})[finding.metric] = finding
-        worst: dict[str, Verdict] = {}
-        for entry in entries:
-            if entry.lead.cell in known:
-                worst.setdefault(entry.lead.cell, entry.lead.verdict)
         base = self.base.tree if self.base else ""
-        return [
-            Row(
-                *known[cell],
-                self.anchor(cell),
-                rank,
-                verdict,
-                at.get((cell, base)),
-                at.get((cell, self.head.tree)),
-                changes.get(cell, {}),
-            )
-            for rank, (cell, verdict) in enumerate(worst.items())
-        ]
+        rows: dict[str, Row] = {}
+        for lead in (entry.lead for entry in entries):
+            case = cases.get(lead.cell.rpartition("/")[2])
+            if case and lead.mode and lead.cell not in rows:
+                rows[lead.cell] = Row(
+                    cell=lead.cell,
+                    name=lead.case,
+                    case=case,
+                    mode=lead.mode,
+                    rank=len(rows),
+                    verdict=lead.verdict,
+                    old=at.get((lead.cell, base)),
+                    new=at.get((lead.cell, self.head.tree)),
+                    changes=changes.get(lead.cell, {}),
+                )
+        return list(rows.values())
 
     def _scale(self, metric: Metric) -> Scale:
         rows = [row for row in self.rows if metric in row.changes]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from bot.report.entries import entries_of, tally
-from bot.report.evidence import Evidence
+from bot.report.evidence import Evidence, rounds_by_name
 from bot.report.page import render_page
 from bot.report.sheet import Row, Sheet
 from bot.report.templates import render
@@ -15,9 +15,11 @@ def html_report(results: Results) -> str:
     rounds: dict[str, list[Round]] = defaultdict(list)
     for taken in results.rounds:
         rounds[taken.case].append(taken)
+    named = {key: rounds_by_name(case, rounds[key]) for key, case in results.comparison.every_case.items()}
 
     def evidence(sheet: Sheet, row: Row) -> Evidence:
-        return Evidence(rounds[row.case.key], sheet.base.tree if sheet.base else None, sheet.head.tree, row.mode)
+        own = named.get(row.case.key, {}).get(row.name, ())
+        return Evidence(own, sheet.base.tree if sheet.base else None, sheet.head.tree, row.mode)
 
     return render_page("report", evidence=evidence, **_contents(results)) + "\n"
 

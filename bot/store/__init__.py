@@ -3,14 +3,17 @@
 from dataclasses import dataclass
 
 from bot.store.commands import Commands, Merges, Replies, Requests, Waivers
-from bot.store.database import Database
+from bot.store.database import Database, DatabaseError
 from bot.store.inbox import Inbox
 from bot.store.jobs import Jobs
+from bot.store.measured import Cases, Commits
+from bot.store.points import Points
 from bot.store.pulls import Heads, Pulls
+from bot.store.reports import Reports, Verdicts
 from bot.store.repositories import Notes, Repositories
 from bot.store.rounds import Histories, Rounds
 
-__all__ = ["Database", "Records", "Repositories"]
+__all__ = ["Database", "DatabaseError", "Records", "Repositories"]
 
 
 @dataclass
@@ -34,3 +37,8 @@ class Records:
         self.waivers = Waivers(*scope)
         self.merges = Merges(*scope)
         self.replies = Replies(*scope)
+        self.reports = Reports(*scope)
+        self.verdicts = Verdicts(*scope)
+        self.commits = Commits(*scope)
+        self.cases = Cases(*scope)
+        self.points = Points(*scope)

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from bot.commands.grammar import Benchmark
-from bot.store.database import Scoped
+from bot.store.database import Scoped, Window
 from bot.store.schema import commands, merges, replies, requests, waivers
 from perf.comparison import Waiver
 from perf.value import Value
@@ -32,6 +32,14 @@ class Request:
     command: str
     login: str
     benchmark: Benchmark | None
+
+
+@dataclass(frozen=True)
+class Granted:
+    number: int
+    waiver: Waiver
+    at: float
+    withdrawn: bool
 
 
 class Merge(Value):
@@ -108,6 +116,13 @@ class Waivers(Scoped):
         """Those in force, by name, oldest first."""
         rows = self._rows(waivers, waivers.c.number == number, waivers.c.withdrawal.is_(None))
         return {row.name: Waiver.model_validate_json(row.waiver) for row in rows}
+
+    def listing(self, window: Window) -> list[Granted]:
+        """Newest first."""
+        return [
+            Granted(row.number, Waiver.model_validate_json(row.waiver), row.made_at, row.withdrawal is not None)
+            for row in self._window(self._select(waivers).order_by(waivers.c.id.desc()), window)
+        ]
 
     def withdraw(self, number: int, names: list[str], command: str) -> None:
         self._update(waivers, waivers.c.number == number, waivers.c.name.in_(names), withdrawal=command)

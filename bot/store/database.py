@@ -4,7 +4,7 @@ import contextlib
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from alembic import command
 from alembic.config import Config
@@ -12,12 +12,20 @@ from alembic.util import CommandError
 from sqlalchemy import ColumnElement, Connection, Executable, Row, Select, Table, create_engine, event, select, text
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from perf.errors import InputError
 
 Condition = ColumnElement[bool]
 Insert = sqlite.Insert | postgresql.Insert
+DatabaseError = SQLAlchemyError
+
+
+class Window(NamedTuple):
+    """The part of a long list that is read."""
+
+    start: int
+    size: int
 
 
 class Database:
@@ -61,6 +69,12 @@ class Database:
         except CommandError as error:
             raise InputError(f"The database was written by a newer drperf ({error}). Upgrade this one.") from None
 
+    def ping(self) -> None:
+        self.read(text("SELECT 1"))
+
+    def close(self) -> None:
+        self.engine.dispose()
+
     @contextlib.contextmanager
     def transaction(self) -> Iterator[Connection]:
         """Every query of this thread joins it, until it ends."""
@@ -101,6 +115,9 @@ class Scoped:
 
     def _rows(self, table: Table, *where: Condition) -> Sequence[Row[Any]]:
         return self._database.read(self._select(table, *where).order_by(table.c.id))
+
+    def _window(self, query: Select[Any], window: Window) -> Sequence[Row[Any]]:
+        return self._database.read(query.offset(window.start).limit(window.size))
 
     def _values(self, column: Any, *where: Condition) -> list[Any]:
         return [row[0] for row in self._database.read(self._select(column.table, *where).with_only_columns(column))]

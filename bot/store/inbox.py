@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlalchemy import case
+from sqlalchemy import case, func
 
 from bot.store.database import Scoped
 from bot.store.schema import inbox
@@ -58,6 +58,11 @@ class Inbox(Scoped):
         overdue = case(((inbox.c.due < now - 60) & (inbox.c.kind != "pull"), 0), else_=inbox.c.rank)
         query = self._select(inbox, inbox.c.due <= now).order_by(overdue, inbox.c.due, inbox.c.id).limit(limit)
         return [Entry(row.id, row.kind, row.subject, row.version, row.failures) for row in self._database.read(query)]
+
+    def backlog(self, now: float) -> int:
+        query = self._select(inbox, inbox.c.due <= now).with_only_columns(func.count())
+        count: int = self._database.read(query)[0][0]
+        return count
 
     def of_pulls(self, numbers: Iterable[int]) -> list[Entry]:
         rows = self._rows(inbox, inbox.c.kind == "pull", inbox.c.subject.in_(list(map(str, numbers))))

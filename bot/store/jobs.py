@@ -2,16 +2,16 @@
 
 import json
 import secrets
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Literal
 
-from sqlalchemy import Row
+from sqlalchemy import Row, Select, func
 
 from bot.config import RunnerClass
 from bot.runners.interface import Handle
-from bot.store.database import Condition, Scoped
+from bot.store.database import Condition, Scoped, Window
 from bot.store.schema import jobs, needs
 from perf.job import Job
 
@@ -69,6 +69,21 @@ class Jobs(Scoped):
     def open(self) -> list[Attempt]:
         return sorted(self._attempts(jobs.c.state.in_(OPEN)), key=lambda attempt: attempt.priority)
 
+    def counts(self) -> dict[State, int]:
+        """Of the open attempts."""
+        query = self._select(jobs, jobs.c.state.in_(OPEN)).group_by(jobs.c.state)
+        rows = self._database.read(query.with_only_columns(jobs.c.state, func.count().label("jobs")))
+        return {row.state: row.jobs for row in rows}
+
+    def listing(self, states: Sequence[State], window: Window) -> list[Attempt]:
+        """State by state: queued ones in the order that they start in, and others newest first."""
+        end = window.start + window.size
+        rows: list[Row[Any]] = []
+        for state in states:
+            order = (jobs.c.priority, jobs.c.id) if state == "queued" else (jobs.c.id.desc(),)
+            rows += self._window(self._light(jobs.c.state == state).order_by(*order), Window(0, end - len(rows)))
+        return [_attempt(row) for row in rows[window.start :]]
+
     def content(self, attempt: Attempt) -> Job:
         return Job.unpack(self._values(jobs.c.job, jobs.c.id == attempt.id)[0])
 
@@ -117,9 +132,10 @@ class Jobs(Scoped):
         return self._values(needs.c.number, needs.c.work == work)
 
     def _attempts(self, *where: Condition) -> list[Attempt]:
-        light = (column for column in jobs.c if column.name != "job")
-        query = self._select(jobs, *where).with_only_columns(*light).order_by(jobs.c.id)
-        return [_attempt(row) for row in self._database.read(query)]
+        return [_attempt(row) for row in self._database.read(self._light(*where).order_by(jobs.c.id))]
+
+    def _light(self, *where: Condition) -> Select[Any]:
+        return self._select(jobs, *where).with_only_columns(*(column for column in jobs.c if column.name != "job"))
 
 
 def _attempt(row: Row[Any]) -> Attempt:

@@ -27,8 +27,11 @@ class Repositories:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def register(self, info: RepositoryInfo, installation: int, now: float) -> bool:
-        """Says whether that changed anything."""
+    def register(self, info: RepositoryInfo, installation: int, now: float, *, hearsay: bool = False) -> bool:
+        """Says whether that changed anything. A webhook is `hearsay`: it may be old, so it makes nothing public."""
+        if hearsay and not info.private:
+            known = self.active(repositories.c.repository == info.id)
+            info = info.model_copy(update={"private": any(one.info.private for one in known)})
         values = {"installation": installation, "info": info.model_dump_json(), "active": True}
         same = (repositories.c[name] == value for name, value in values.items())
         if self._database.read(select(repositories.c.id).where(repositories.c.repository == info.id, *same)):

@@ -1,14 +1,14 @@
 """Rounds, which are only ever added, and what trunk's rounds said at each point in time."""
 
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from statistics import fmean
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Select, func, select
+from sqlalchemy import Select, func, select, tuple_
 
-from bot.store.database import Scoped
+from bot.store.database import Scoped, Window
 from bot.store.jobs import Attempt, Priority
 from bot.store.schema import histories, jobs, round_trees, rounds
 from perf.comparison import Comparison, History
@@ -30,13 +30,33 @@ class Rounds(Scoped):
                 return 0
             (number,) = self._values(rounds.c.id, rounds.c.name == name)
             for tree in {sample.tree for sample in taken.samples}:
-                self._add(round_trees, runner=taken.runner, tree=tree, round=number)
+                self._add(round_trees, runner=taken.runner, tree=tree, case=taken.case, round=number)
         return len(content)
 
     def about(self, comparison: Comparison) -> list[Round]:
         """Every round that holds a head of the comparison, oldest first."""
         holding = self._holding(comparison.runner, {pair.head for pair in comparison.pairs})
         rows = self._rows(rounds, rounds.c.id.in_(holding), rounds.c.case.in_(comparison.every_case))
+        return [_round(row.content) for row in rows]
+
+    def cases_on(self, tree: str) -> Iterator[tuple[str, str]]:
+        """Each runner class and case key that has a round of it. It hops along the index, as trunk's have many."""
+        columns = round_trees.c.runner, round_trees.c.case
+        query = self._select(round_trees, round_trees.c.tree == tree).with_only_columns(*columns).order_by(*columns)
+        runner = case = ""
+        while rows := self._window(query.where(tuple_(*columns) > (runner, case)), Window(0, 1)):
+            runner, case = rows[0].runner, rows[0].case
+            yield runner, case
+
+    def latest(self, runner: str, case: str, tree: str, limit: int, beside: str | None = None) -> list[Round]:
+        """Those that hold the tree, and the one `beside` it if that is given. Oldest first."""
+        query = self._holding(runner, [tree]).where(round_trees.c.case == case)
+        if beside:
+            other = round_trees.alias()
+            same = (other.c[name] == round_trees.c[name] for name in ("repository", "runner", "case", "round"))
+            query = query.where(select(other.c.id).where(other.c.tree == beside, *same).exists())
+        newest = query.order_by(round_trees.c.round.desc()).limit(limit)
+        rows = self._database.read(select(rounds.c.content).where(rounds.c.id.in_(newest)).order_by(rounds.c.id))
         return [_round(row.content) for row in rows]
 
     def url_of(self, taken: Round) -> str | None:

@@ -88,7 +88,8 @@ jobs = _table(
     _column("started_at", Double, null=True),
     Unique("ticket"),
     Index(None, "repository", "work"),
-    Index(None, "repository", "state"),
+    Index(None, "repository", "state", "id"),
+    Index(None, "repository", "state", "priority", "id"),
 )
 needs = _table(
     "needs",
@@ -114,8 +115,9 @@ round_trees = _table(
     "round_trees",
     _column("runner"),
     _column("tree"),
+    _column("case"),
     _column("round", BigInteger),
-    Index(None, "repository", "runner", "tree"),
+    Index(None, "repository", "tree", "runner", "case", "round"),
 )
 histories = _table("histories", _column("runner"), _column("cells"), Index(None, "repository", "runner", "id"))
 commands = _table(
@@ -148,6 +150,7 @@ waivers = _table(
     _column("made_at", Double),
     _column("withdrawal", null=True),
     Unique("repository", "number", "name"),
+    Index(None, "repository", "id"),
 )
 merges = _table(
     "merges",
@@ -165,4 +168,45 @@ replies = _table(
     _column("content"),
     Unique("repository", "name"),
     Index(None, "repository", "sent"),
+)
+reports = _table(
+    "reports",
+    _column("number", Integer),
+    _column("title"),
+    _column("outcome"),
+    _column("headline"),
+    _column("open", Boolean),
+    _column("updated_at", Double),
+    _column("digest"),
+    _column("content", LargeBinary),
+    Unique("repository", "number"),
+    Index(None, "repository", "open", "updated_at"),
+    Index(None, "repository", "open", "number"),
+    Index(None, "repository", "open", "outcome", "updated_at"),
+)
+verdicts = _table(
+    "verdicts",
+    _column("number", Integer),
+    _column("kind"),
+    _column("content"),
+    Index(None, "repository", "number", "id"),
+    Index(None, "repository", "kind", "id"),
+)
+tallies = _table(
+    "tallies", _column("day", Integer), _column("kind"), _column("total", Integer), Unique("repository", "day", "kind")
+)
+commits = _table(
+    "commits", _column("commit"), _column("content"), Unique("repository", "commit"), Index(None, "repository", "id")
+)
+cases = _table("cases", _column("key"), _column("content"), Unique("repository", "key"))
+points = _table(
+    "points",
+    _column("runner"),
+    _column("metric"),
+    _column("run", Integer),
+    _column("tree"),
+    _column("at", Double),
+    _column("content", LargeBinary),
+    Unique("repository", "runner", "metric", "run"),
+    Index(None, "repository", "runner", "metric", "at"),
 )

@@ -1,1 +1,1 @@
-"""The server's HTTP side: the webhook, health and metrics."""
+"""The server's HTTP side: the webhook, health, metrics and the dashboard."""

@@ -8,13 +8,11 @@ from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, CollectorRegistry, 
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 from pydantic import ValidationError
-from sqlalchemy import text
-from sqlalchemy.exc import SQLAlchemyError
 
 from bot import metrics
 from bot.clock import Clock
 from bot.github.events import MAX_BODY_BYTES, Event, is_signed
-from bot.store import Database, Records, Repositories
+from bot.store import Database, DatabaseError, Records, Repositories
 from bot.web.intake import take_in
 from perf.value import digest
 
@@ -49,15 +47,15 @@ def create_app(backend: Backend) -> Flask:
 
     @app.get("/healthz")
     def health() -> Answer:
-        backend.database.read(text("SELECT 1"))
+        backend.database.ping()
         return ({"status": "ok"}, 200) if backend.is_working() else ({"status": "a worker has stopped"}, 503)
 
     @app.get("/metrics")
     def prometheus() -> Response:
         return Response(generate_latest(REGISTRY) + generate_latest(backlog), content_type=CONTENT_TYPE_LATEST)
 
-    @app.errorhandler(SQLAlchemyError)
-    def no_database(error: SQLAlchemyError) -> Answer:
+    @app.errorhandler(DatabaseError)
+    def no_database(error: DatabaseError) -> Answer:
         app.logger.error("the database cannot be reached", extra={"error": str(error)})
         return {"status": "the database cannot be reached"}, 503
 
@@ -80,7 +78,7 @@ def _receive(backend: Backend) -> tuple[str, int]:
         database, now = backend.database, backend.clock.now()
         records = Records(database, event.repository.id)
         with database.transaction():
-            if Repositories(database).register(event.repository, event.installation, now):
+            if Repositories(database).register(event.repository, event.installation, now, hearsay=True):
                 records.inbox.add("sweep", now)
             take_in(records, backend.app, name, digest(request.headers.get("X-GitHub-Delivery")), event, now)
     backend.wake()

@@ -10,9 +10,12 @@ from sqlalchemy import text
 
 from bot.config import RunnerClass
 from bot.github.values import RepositoryInfo
+from bot.report.pull import PullReport
 from bot.store import Database, Records, Repositories
 from bot.store.commands import Message
+from bot.store.database import Window
 from bot.store.jobs import Priority
+from bot.store.reports import DAY, Verdict
 from bot.store.repositories import LEASE_SECONDS
 from bot.store.schema import metadata
 from perf.case import Case
@@ -135,3 +138,32 @@ def test_an_edited_comment_is_taken_only_as_it_was_first_written(records):
     records.commands.note_edit(message.name, 0)
     taken = [records.commands.receive(message, 0, as_written=first) for first in (False, True, True)]
     assert (taken, records.commands.waiting()) == ([False, True, False], [message])
+
+
+def test_an_old_webhook_cannot_make_a_repository_public(database):
+    repositories = Repositories(database)
+    info = RepositoryInfo(id=BIG_ID, full_name="a/b", html_url="", clone_url="", default_branch="main", private=False)
+    seen = []
+    for private, hearsay in ((False, True), (True, True), (False, True), (False, False)):
+        repositories.register(info.model_copy(update={"private": private}), 1, 0, hearsay=hearsay)
+        seen.append(repositories.active()[0].info.private)
+    assert seen == [False, True, True, False]
+
+
+def test_what_the_dashboard_lists_comes_in_windows(records):
+    for number in range(1, 6):
+        verdict = Verdict(number=number, trees="", outcome="blocked", at=number * DAY, policy="")
+        records.verdicts.add(verdict)
+        if number % 2:
+            records.verdicts.replace(verdict, verdict.model_copy(update={"fate": "waived"}))
+        tree = Tree(tree="t", commit=f"abc{number}" + "0" * 36)
+        named = {"repository": "a/b", "repository_url": "", "policy": "", "base": None, "merge_base": None}
+        records.reports.put(PullReport(number=number, head=tree, **named), f"100% Fast\0{number}", "", number)
+        records.commits.add([tree])
+        attempt(records, Priority(number % 3))
+    assert [verdict.number for verdict in records.verdicts.listing("blocked", None, Window(1, 2))] == [4, 3]
+    assert records.verdicts.totals(2 * DAY) == {("blocked", "waived"): 2, ("blocked", "standing"): 2}
+    assert [row.number for row in records.reports.listing(True, None, "fast 0%", "updated", Window(3, 9))] == [2, 1]
+    assert [len(records.commits.starting(prefix)) for prefix in ("abc", "abc3", "abd")] == [2, 1, 0]
+    assert [job.priority for job in records.jobs.listing(["running", "queued"], Window(0, 3))] == [0, 1, 1]
+    assert records.jobs.counts() == {"queued": 5}

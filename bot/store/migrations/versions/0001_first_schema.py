@@ -9,6 +9,16 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "cases",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("repository", sa.BigInteger(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("content", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("repository", "key", name=op.f("cases_unique")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "commands",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("repository", sa.BigInteger(), nullable=False),
@@ -25,6 +35,17 @@ def upgrade() -> None:
         op.f("commands_repository_login_received_at"), "commands", ["repository", "login", "received_at"], unique=False
     )
     op.create_index(op.f("commands_repository_state"), "commands", ["repository", "state"], unique=False)
+    op.create_table(
+        "commits",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("repository", sa.BigInteger(), nullable=False),
+        sa.Column("commit", sa.Text(), nullable=False),
+        sa.Column("content", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("repository", "commit", name=op.f("commits_unique")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("commits_repository_id"), "commits", ["repository", "id"], unique=False)
     op.create_table(
         "heads",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -85,7 +106,10 @@ def upgrade() -> None:
         sa.UniqueConstraint("ticket", name=op.f("jobs_unique")),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("jobs_repository_state"), "jobs", ["repository", "state"], unique=False)
+    op.create_index(op.f("jobs_repository_state_id"), "jobs", ["repository", "state", "id"], unique=False)
+    op.create_index(
+        op.f("jobs_repository_state_priority_id"), "jobs", ["repository", "state", "priority", "id"], unique=False
+    )
     op.create_index(op.f("jobs_repository_work"), "jobs", ["repository", "work"], unique=False)
     op.create_table(
         "links",
@@ -133,6 +157,23 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "points",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("repository", sa.BigInteger(), nullable=False),
+        sa.Column("runner", sa.Text(), nullable=False),
+        sa.Column("metric", sa.Text(), nullable=False),
+        sa.Column("run", sa.Integer(), nullable=False),
+        sa.Column("tree", sa.Text(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("repository", "runner", "metric", "run", name=op.f("points_unique")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        op.f("points_repository_runner_metric_at"), "points", ["repository", "runner", "metric", "at"], unique=False
+    )
+    op.create_table(
         "pulls",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("repository", sa.BigInteger(), nullable=False),
@@ -161,6 +202,32 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("replies_repository_sent"), "replies", ["repository", "sent"], unique=False)
+    op.create_table(
+        "reports",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("repository", sa.BigInteger(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("outcome", sa.Text(), nullable=False),
+        sa.Column("headline", sa.Text(), nullable=False),
+        sa.Column("open", sa.Boolean(), nullable=False),
+        sa.Column("updated_at", sa.Double(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("repository", "number", name=op.f("reports_unique")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("reports_repository_open_number"), "reports", ["repository", "open", "number"], unique=False)
+    op.create_index(
+        op.f("reports_repository_open_outcome_updated_at"),
+        "reports",
+        ["repository", "open", "outcome", "updated_at"],
+        unique=False,
+    )
+    op.create_index(
+        op.f("reports_repository_open_updated_at"), "reports", ["repository", "open", "updated_at"], unique=False
+    )
     op.create_table(
         "repositories",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -198,12 +265,16 @@ def upgrade() -> None:
         sa.Column("repository", sa.BigInteger(), nullable=False),
         sa.Column("runner", sa.Text(), nullable=False),
         sa.Column("tree", sa.Text(), nullable=False),
+        sa.Column("case", sa.Text(), nullable=False),
         sa.Column("round", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
     op.create_index(
-        op.f("round_trees_repository_runner_tree"), "round_trees", ["repository", "runner", "tree"], unique=False
+        op.f("round_trees_repository_tree_runner_case_round"),
+        "round_trees",
+        ["repository", "tree", "runner", "case", "round"],
+        unique=False,
     )
     op.create_table(
         "rounds",
@@ -228,6 +299,29 @@ def upgrade() -> None:
         unique=False,
     )
     op.create_table(
+        "tallies",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("repository", sa.BigInteger(), nullable=False),
+        sa.Column("day", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("total", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("repository", "day", "kind", name=op.f("tallies_unique")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "verdicts",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("repository", sa.BigInteger(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("content", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("verdicts_repository_kind_id"), "verdicts", ["repository", "kind", "id"], unique=False)
+    op.create_index(op.f("verdicts_repository_number_id"), "verdicts", ["repository", "number", "id"], unique=False)
+    op.create_table(
         "waivers",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("repository", sa.BigInteger(), nullable=False),
@@ -240,3 +334,4 @@ def upgrade() -> None:
         sa.UniqueConstraint("repository", "number", "name", name=op.f("waivers_unique")),
         sqlite_autoincrement=True,
     )
+    op.create_index(op.f("waivers_repository_id"), "waivers", ["repository", "id"], unique=False)

@@ -1,0 +1,1 @@
+"""What the dashboard keeps, and what its pages show. bot/web/ serves them."""

@@ -1,0 +1,63 @@
+"""A PR's results as files. They are made a case at a time, since all of a PR's rounds may not fit in memory."""
+
+import csv
+import io
+from collections.abc import Iterator
+
+from bot.report.escape import one_line
+from bot.report.pull import Section
+from bot.store import Records
+from perf.evidence import Round
+from perf.findings import Judgement
+from perf.results import Results
+
+# More than the judge ever asks of one case.
+MOST_ROUNDS = 200
+_COLUMNS = ("case", "mode", "runner", "tree", "round", "status", "turn", "call", "latency_ms")
+
+
+def rounds_of(records: Records, section: Section, case: str, limit: int = MOST_ROUNDS) -> list[Round]:
+    return records.rounds.latest(section.comparison.runner, case, section.pair.head, limit)
+
+
+def results_of(section: Section) -> Results:
+    """Without the rounds."""
+    judgement = Judgement(cells=section.cells, gaps=section.gaps, findings=section.findings)
+    environment = section.ran.environment if section.ran else {}
+    return Results.of(section.comparison, (), judgement).model_copy(update={"environment": environment})
+
+
+def results_json(records: Records, section: Section) -> Iterator[str]:
+    """What `compare --json` writes, with the rounds of the PRs under this one too, so that it can be judged again."""
+    comparison = section.comparison
+    heads = [section.pair.head, *(comparison.pairs[index].head for index in section.pair.below)]
+    yield results_of(section).model_dump_json(exclude={"rounds"}).removesuffix("}") + ',"rounds":['
+    separator = ""
+    for case in comparison.every_case:
+        found = (r for head in heads for r in records.rounds.latest(comparison.runner, case, head, MOST_ROUNDS))
+        for taken in {taken.id: taken for taken in found}.values():
+            yield separator + taken.model_dump_json()
+            separator = ","
+    yield "]}\n"
+
+
+def calls_csv(records: Records, section: Section) -> Iterator[str]:
+    """A row for each timed call, and one for each worker that timed none."""
+    yield ",".join(_COLUMNS) + "\r\n"
+    pair = section.pair
+    for key, case in section.comparison.every_case.items():
+        for taken in rounds_of(records, section, key):
+            text = io.StringIO()
+            for sample in (s for s in taken.samples if s.tree in (pair.merge_base, pair.base, pair.head)):
+                where = sample.mode, taken.runner, sample.tree, taken.id, sample.status
+                parts = {f"{case.name}[{name}]": (values,) for name, values in sample.benchmarks_ms.items()}
+                for name, turns in (parts or {case.name: sample.turns_ms}).items():
+                    calls = [(t, c, ms) for t, turn in enumerate(turns, 1) for c, ms in enumerate(turn, 1)]
+                    csv.writer(text).writerows([_inert(name), *where, *call] for call in calls or [("", "", "")])
+            yield text.getvalue()
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet would run a field that starts like a formula."""
+    line = one_line(text)
+    return f"'{line}" if line.startswith(("=", "+", "-", "@")) else line

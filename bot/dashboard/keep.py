@@ -1,0 +1,67 @@
+"""Writes down what the pages show as the bot works, so that no page needs GitHub, git or the judge."""
+
+from collections.abc import Sequence
+
+from bot.dashboard.readings import readings_of
+from bot.dashboard.verdicts import revise
+from bot.report.entries import entries_of, tally
+from bot.report.pull import PullReport
+from bot.report.templates import phrase
+from bot.store import Records
+from perf.comparison import Comparison, Quarantine
+from perf.evidence import Round
+from perf.value import Value
+
+_NOTE = "standing"
+
+
+class Standing(Value):
+    """What trunk's config and the open issues last said."""
+
+    runners: tuple[str, ...] = ()
+    quarantine: tuple[Quarantine, ...] = ()
+
+
+def keep_standing(records: Records, standing: Standing) -> None:
+    records.notes.set(_NOTE, standing.model_dump_json())
+
+
+def read_standing(records: Records) -> Standing:
+    return Standing.model_validate_json(records.notes.get(_NOTE) or "{}")
+
+
+def keep_report(records: Records, report: PullReport, now: float) -> None:
+    title = next((row.title for row in report.stack if row.number == report.number), "")
+    headline = phrase("headline", report.outcome, tally(entries_of(report.findings)))
+    with records.database.transaction():
+        if not records.reports.put(report, title, headline, now):
+            return
+        # A reworded commit is measured by the rounds of the commit that had its tree.
+        if any(section.ran for section in report.sections):
+            head = report.head.model_copy(update={"pr": report.number, "title": title})
+            records.commits.add(filter(None, (report.merge_base, report.base, head)))
+        latest = records.verdicts.latest(report.number)
+        revised, added = revise(latest, report, now)
+        if latest and revised:
+            records.verdicts.replace(latest, revised)
+        if added:
+            records.verdicts.add(added)
+
+
+def keep_closing(records: Records, number: int, now: float) -> None:
+    with records.database.transaction():
+        records.reports.close(number, now)
+        latest = records.verdicts.latest(number)
+        if latest and latest.outcome != "pass" and latest.fate == "standing":
+            records.verdicts.replace(latest, latest.model_copy(update={"fate": "closed"}))
+
+
+def keep_names(records: Records, comparison: Comparison) -> None:
+    records.commits.add(comparison.trees)
+    records.cases.add(comparison.every_case.values())
+
+
+def keep_trunk_run(records: Records, comparison: Comparison, rounds: Sequence[Round], now: float) -> None:
+    runner, last = comparison.runner, records.points.last_run(comparison.runner)
+    found = readings_of(comparison, rounds, last + 1, lambda metric: records.points.get(runner, metric, [last]))
+    records.points.add(runner, last + 1, comparison.trees[-1], now, found)

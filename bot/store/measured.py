@@ -1,0 +1,39 @@
+"""Names for what rounds hold only by hash: the commits that were measured, and the cases."""
+
+from collections.abc import Collection, Iterable
+
+from bot.store.database import Scoped, Window
+from bot.store.schema import cases, commits
+from perf.case import Case
+from perf.comparison import Tree
+
+
+class Commits(Scoped):
+    def add(self, trees: Iterable[Tree]) -> None:
+        for tree in trees:
+            if tree.commit and tree.title:
+                self._put(commits, {"commit": tree.commit}, content=tree.model_dump_json())
+            elif tree.commit:
+                self._add(commits, commit=tree.commit, content=tree.model_dump_json())
+
+    def starting(self, prefix: str) -> list[Tree]:
+        """Two at most, which is enough to tell that a prefix is ambiguous."""
+        query = self._select(commits, commits.c.commit.between(prefix, prefix + "f" * 64))
+        return [Tree.model_validate_json(row.content) for row in self._window(query, Window(0, 2))]
+
+    def latest(self, count: int) -> list[Tree]:
+        rows = self._window(self._select(commits).order_by(commits.c.id.desc()), Window(0, count))
+        return [Tree.model_validate_json(row.content) for row in rows]
+
+
+class Cases(Scoped):
+    def add(self, some: Collection[Case]) -> None:
+        known = self.get([case.key for case in some])
+        for case in some:
+            content = case.model_dump_json(exclude_defaults=True)
+            if case.key not in known or known[case.key].model_dump_json(exclude_defaults=True) != content:
+                self._put(cases, {"key": case.key}, content=content)
+
+    def get(self, keys: Collection[str]) -> dict[str, Case]:
+        rows = self._database.read(self._select(cases, cases.c.key.in_(keys)))
+        return {row.key: Case.model_validate_json(row.content) for row in rows}

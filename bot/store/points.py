@@ -1,0 +1,64 @@
+"""Trunk over time. A point is one metric of every cell at one measured commit, so a page reads few rows."""
+
+import json
+import zlib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement
+
+from bot.store.database import Condition, Scoped, Window
+from bot.store.schema import points
+from perf.comparison import Tree
+
+# Every run has a point of this metric, even one in which no cell was timed.
+_ALWAYS = "latency"
+
+
+class Reading(NamedTuple):
+    """`total` adds up the log changes measured side by side with the commit before, in every run after run `since`."""
+
+    value: float
+    unit: str
+    since: int
+    total: float
+    variance: float
+
+
+@dataclass(frozen=True)
+class Point:
+    run: int
+    """Counts a runner class's measurements of trunk, from 1."""
+    tree: Tree
+    at: float
+    packed: bytes
+
+    def readings(self) -> dict[str, Reading]:
+        """By cell key. They are unpacked at each call, so that a page need not hold every cell of every point."""
+        return {cell: Reading(*fields) for cell, fields in json.loads(zlib.decompress(self.packed)).items()}
+
+
+class Points(Scoped):
+    def add(self, runner: str, run: int, tree: Tree, at: float, found: Mapping[str, Mapping[str, Reading]]) -> None:
+        """`found` is by metric, then by cell key."""
+        row = {"runner": runner, "run": run, "tree": tree.model_dump_json(), "at": at}
+        for metric, readings in {_ALWAYS: {}, **found}.items():
+            self._add(points, metric=metric, content=zlib.compress(json.dumps(readings).encode()), **row)
+
+    def last_run(self, runner: str) -> int:
+        """0 where there is none."""
+        return self._run(runner, points.c.run.desc()) or 0
+
+    def first_run_since(self, runner: str, moment: float) -> int | None:
+        return self._run(runner, points.c.at, points.c.at >= moment)
+
+    def get(self, runner: str, metric: str, runs: Collection[int]) -> list[Point]:
+        query = self._select(points, points.c.runner == runner, points.c.metric == metric, points.c.run.in_(runs))
+        rows = self._database.read(query.order_by(points.c.run))
+        return [Point(row.run, Tree.model_validate_json(row.tree), row.at, row.content) for row in rows]
+
+    def _run(self, runner: str, order: ColumnElement[Any], *where: Condition) -> int | None:
+        query = self._select(points, points.c.runner == runner, points.c.metric == _ALWAYS, *where)
+        rows = self._window(query.with_only_columns(points.c.run).order_by(order), Window(0, 1))
+        return next((row.run for row in rows), None)

@@ -1,0 +1,117 @@
+"""What each PR was last told, kept after it closes, and the bot's record of its own verdicts."""
+
+import hashlib
+import zlib
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+from sqlalchemy import func
+
+from bot.report.pull import PullReport
+from bot.store.database import Scoped, Window
+from bot.store.schema import reports, tallies, verdicts
+from perf.findings import Outcome
+from perf.value import Value
+
+DAY = 86400
+Order = Literal["updated", "newest", "oldest"]
+Fate = Literal["standing", "pushed", "closed", "rerun", "waived", "quarantined", "policy"]
+
+
+@dataclass(frozen=True)
+class Listed:
+    number: int
+    title: str
+    outcome: Outcome
+    headline: str
+    open: bool
+    updated_at: float
+
+
+class Verdict(Value):
+    """The bot's own answer on one version of a PR, and for one that blocked, what became of it."""
+
+    number: int
+    trees: str
+    outcome: Outcome
+    fate: Fate = "standing"
+    at: float
+    policy: str
+    blocking: tuple[tuple[str, str], ...] = ()
+    """Each finding's cell and metric."""
+    summary: str = ""
+
+
+class Reports(Scoped):
+    def put(self, report: PullReport, title: str, headline: str, now: float) -> bool:
+        """Says whether that changed anything."""
+        content = report.model_dump_json(exclude_defaults=True).encode()
+        digest = hashlib.sha256(content + title.encode()).hexdigest()
+        if self._values(reports.c.digest, reports.c.number == report.number, reports.c.open) == [digest]:
+            return False
+        row = {"title": title.replace("\0", " "), "outcome": report.outcome, "headline": headline, "updated_at": now}
+        self._put(reports, {"number": report.number}, open=True, digest=digest, content=zlib.compress(content), **row)
+        return True
+
+    def close(self, number: int, now: float) -> None:
+        self._update(reports, reports.c.number == number, reports.c.open, open=False, updated_at=now)
+
+    def get(self, number: int) -> tuple[Listed, PullReport] | None:
+        for row in self._rows(reports, reports.c.number == number):
+            return _listed(row), PullReport.model_validate_json(zlib.decompress(row.content))
+        return None
+
+    def listing(self, open: bool, outcome: str | None, words: str, order: Order, window: Window) -> list[Listed]:
+        where = [reports.c.open == open, *(reports.c.title.icontains(word, autoescape=True) for word in words.split())]
+        where += [reports.c.outcome == outcome] if outcome else []
+        by = {"updated": reports.c.updated_at.desc(), "newest": reports.c.number.desc(), "oldest": reports.c.number}
+        query = self._select(reports, *where).with_only_columns(*(c for c in reports.c if c.name != "content"))
+        return [_listed(row) for row in self._window(query.order_by(by[order]), window)]
+
+
+class Verdicts(Scoped):
+    def latest(self, number: int) -> Verdict | None:
+        query = self._select(verdicts, verdicts.c.number == number).order_by(verdicts.c.id.desc())
+        return next((Verdict.model_validate_json(row.content) for row in self._window(query, Window(0, 1))), None)
+
+    def add(self, verdict: Verdict) -> None:
+        with self._database.transaction():
+            self._add(verdicts, number=verdict.number, kind=_kind(verdict), content=verdict.model_dump_json())
+            self._count(verdict, 1)
+
+    def replace(self, latest: Verdict, verdict: Verdict) -> None:
+        with self._database.transaction():
+            last = max(self._values(verdicts.c.id, verdicts.c.number == latest.number))
+            self._update(verdicts, verdicts.c.id == last, kind=_kind(verdict), content=verdict.model_dump_json())
+            self._count(latest, -1)
+            self._count(verdict, 1)
+
+    def listing(self, outcome: str, fate: str | None, window: Window) -> list[Verdict]:
+        """Newest first. With no fate, of every fate."""
+        end = window.start + window.size
+        rows: list[Any] = []
+        for one in [fate] if fate else get_args(Fate):
+            query = self._select(verdicts, verdicts.c.kind == f"{outcome} {one}").order_by(verdicts.c.id.desc())
+            rows += self._window(query, Window(0, end))
+        rows.sort(key=lambda row: -row.id)
+        return [Verdict.model_validate_json(row.content) for row in rows[window.start : end]]
+
+    def totals(self, since: float) -> dict[tuple[str, str], int]:
+        """By outcome and fate, over whole days."""
+        query = self._select(tallies, tallies.c.day >= int(since // DAY)).group_by(tallies.c.kind)
+        rows = self._database.read(query.with_only_columns(tallies.c.kind, func.sum(tallies.c.total).label("total")))
+        return {(row.kind.split()[0], row.kind.split()[1]): int(row.total) for row in rows}
+
+    def _count(self, verdict: Verdict, by: int) -> None:
+        """Kept by day, so that a year's totals read a year's days and not its verdicts."""
+        day, kind = int(verdict.at // DAY), _kind(verdict)
+        if not self._add(tallies, day=day, kind=kind, total=by):
+            self._update(tallies, tallies.c.day == day, tallies.c.kind == kind, total=tallies.c.total + by)
+
+
+def _kind(verdict: Verdict) -> str:
+    return f"{verdict.outcome} {verdict.fate}"
+
+
+def _listed(row: Any) -> Listed:
+    return Listed(row.number, row.title, row.outcome, row.headline, row.open, row.updated_at)

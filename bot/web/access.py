@@ -1,0 +1,63 @@
+"""Who may see a repository's pages."""
+
+import hashlib
+import hmac
+import re
+from datetime import timedelta
+
+from flask import Flask, redirect, request, session
+from werkzeug import Response
+
+from bot.github.values import RepositoryInfo
+from bot.report.page import render_page
+from bot.settings import Settings
+
+SESSION_DAYS = 30
+
+
+class Access:
+    def __init__(self, app: Flask, settings: Settings) -> None:
+        self._token = settings.dashboard_token
+        self._always = settings.dashboard == "token"
+        # With the App's key in it, a stolen cookie is no help in guessing the token. A new token ends every session.
+        app.secret_key = hmac.digest(settings.private_key.encode(), f"session {self._token}".encode(), "sha256")
+        app.config.update(
+            SESSION_COOKIE_NAME="drperf",
+            SESSION_COOKIE_SAMESITE="Lax",
+            SESSION_COOKIE_SECURE=(settings.public_url or "").lower().startswith("https:"),
+            SESSION_REFRESH_EACH_REQUEST=False,
+            PERMANENT_SESSION_LIFETIME=timedelta(days=SESSION_DAYS),
+        )
+        app.add_url_rule("/login", "login", self._log_in, methods=["GET", "POST"])
+        app.add_url_rule("/logout", "logout", self._log_out, methods=["POST"])
+
+    @property
+    def signed_in(self) -> bool:
+        given = request.authorization
+        return bool(self._token and session.get("in")) or self._matches(given.token if given else None)
+
+    def may_see(self, repository: RepositoryInfo) -> bool:
+        return not (repository.private or self._always) or self.signed_in
+
+    def ask(self, target: str, wrong: bool = False) -> Response:
+        page = render_page("login", target=target, wrong=wrong, has_token=bool(self._token))
+        return Response(page, 401, {"WWW-Authenticate": "Bearer"}, mimetype="text/html")
+
+    def _matches(self, given: str | None) -> bool:
+        if not (self._token and given):
+            return False
+        return hmac.compare_digest(*(hashlib.sha256(text.strip().encode()).digest() for text in (given, self._token)))
+
+    def _log_in(self) -> Response:
+        target = request.form.get("next", "")
+        # Only a page of this server, so that a link to the form cannot send people elsewhere.
+        target = target if re.fullmatch(r"/repos/[!-~]+", target) else "/"
+        if not self._matches(request.form.get("token")):
+            return self.ask(target, wrong=request.method == "POST")
+        session.permanent = True
+        session["in"] = True
+        return redirect(target, 303)
+
+    def _log_out(self) -> Response:
+        session.clear()
+        return redirect("/", 303)

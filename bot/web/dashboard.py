@@ -1,0 +1,81 @@
+"""The dashboard's routes, and what holds for all of them."""
+
+import threading
+from collections.abc import Callable
+from urllib.parse import quote
+
+from flask import Flask, abort, request, session
+from werkzeug import Response
+from werkzeug.exceptions import HTTPException, ServiceUnavailable
+
+from bot.clock import Clock
+from bot.report.page import content_policy, render_page
+from bot.settings import Settings
+from bot.store import Database, Records, Repositories
+from bot.web.access import Access
+from bot.web.pages import compare, pulls, status, trunk
+from bot.web.visit import LARGEST_NUMBER, Visit
+
+# Half of the listener's threads, so that readers can never keep a webhook waiting.
+PAGES_AT_ONCE = 4
+View = Callable[..., str | Response]
+
+_PULL = f"/pulls/<int(max={LARGEST_NUMBER}):number>"
+_PAGES: dict[str, View] = {
+    "": pulls.listing,
+    _PULL: pulls.pull,
+    f"{_PULL}/cells/<anchor>": pulls.cell,
+    f"{_PULL}/<any('results.json', 'calls.csv', 'report.md'):file>": pulls.download,
+    "/compare": compare.compare,
+    "/trunk": trunk.overview,
+    "/trunk/cell": trunk.cell,
+    "/queue": status.queue,
+    "/quarantine": status.quarantine,
+    "/waivers": status.waivers,
+    "/record": status.record,
+}
+
+
+def add_dashboard(app: Flask, database: Database, clock: Clock, settings: Settings) -> None:
+    access, repositories = Access(app, settings), Repositories(database)
+    room = threading.BoundedSemaphore(PAGES_AT_ONCE)
+
+    @app.get("/")
+    def index() -> str:
+        shown = sorted(one.info.full_name for one in repositories.active() if access.may_see(one.info))
+        may_log_in = bool(settings.dashboard_token) and not access.signed_in
+        return render_page("index", repositories=shown, may_log_in=may_log_in, has_session=bool(session))
+
+    def serve(view: View, owner: str, name: str, **parts: object) -> str | Response:
+        wanted = f"{owner}/{name}".lower()
+        info = next((one.info for one in repositories.active() if one.info.full_name.lower() == wanted), None)
+        if info is None and access.signed_in:
+            abort(404, "This server has no such repository.")
+        # A stranger gets one answer for both, and so cannot learn the names of private repositories.
+        if info is None or not access.may_see(info):
+            return access.ask(quote(request.full_path.removesuffix("?"), safe="/?&=%+"))
+        if not room.acquire(blocking=False):
+            raise ServiceUnavailable("The dashboard is busy. Try again in a moment.", retry_after=2)
+        try:
+            return view(Visit(info, Records(database, info.id), clock.now()), **parts)
+        finally:
+            room.release()
+
+    for path, view in _PAGES.items():
+        rule = f"/repos/<owner>/<name>{path}"
+        app.add_url_rule(rule, rule, serve, defaults={"view": view}, strict_slashes=False)
+
+    @app.errorhandler(HTTPException)
+    def refuse(error: HTTPException) -> Response:
+        response = error.get_response()
+        assert isinstance(response, Response)
+        response.set_data(render_page("error", error=error))
+        return response
+
+    @app.after_request
+    def protect(response: Response) -> Response:
+        response.headers["Content-Security-Policy"] = f"{content_policy()}; frame-ancestors 'none'"
+        response.headers["X-Content-Type-Options"] = "nosniff"
+        response.headers["Referrer-Policy"] = "same-origin"
+        response.headers["Cache-Control"] = "no-store"
+        return response

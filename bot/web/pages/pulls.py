@@ -1,0 +1,97 @@
+"""The list of PRs, one PR, one of its cells, and its files."""
+
+import re
+import tempfile
+from typing import get_args
+
+from flask import abort, redirect, send_file
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+from werkzeug import Response
+from werkzeug.exceptions import NotFound
+
+from bot.dashboard.downloads import calls_csv, results_json, results_of, rounds_of
+from bot.report.evidence import Evidence, rounds_by_name
+from bot.report.pull import PullReport, Section
+from bot.report.sheet import Sheet
+from bot.report.standalone import markdown_report
+from bot.report.templates import render
+from bot.store.reports import Listed, Order
+from bot.web.visit import Visit
+from perf.findings import Outcome
+
+SHOWN_ROUNDS = 60
+_TYPES = {"results.json": "application/json", "calls.csv": "text/csv", "report.md": "text/markdown"}
+
+
+def listing(visit: Visit) -> str | Response:
+    words, reports = visit.text("q"), visit.records.reports
+    if (number := re.fullmatch(r"#?([0-9]{1,9})", words)) and reports.get(int(number[1])):
+        return redirect(f"{visit.home}/pulls/{number[1]}")
+    state, outcome = visit.choice("state", ("open", "closed")), visit.choice("outcome", ("", *get_args(Outcome)))
+    order: Order = visit.choice("sort", get_args(Order))
+    return visit.show("pulls", page=visit.page(lambda w: reports.listing(state == "open", outcome, words, order, w)))
+
+
+def pull(visit: Visit, number: int) -> str:
+    listed, report = _report(visit, number)
+    markdown = MarkdownIt("commonmark", {"html": False})
+    notices = (render("pages/notice.md", notice=notice, report=report) for notice in report.notices)
+    return visit.show(
+        "pull",
+        listed=listed,
+        report=report,
+        notices=[Markup(markdown.renderInline(notice.strip())) for notice in notices],
+        sheets=[(section, _sheet(report, section)) for section in report.sections],
+    )
+
+
+def cell(visit: Visit, number: int, anchor: str) -> str:
+    listed, report = _report(visit, number)
+    section = _section(visit, report, anchor)
+    sheet = _sheet(report, section, anchor)
+    row = sheet.rows[0]
+    rounds = rounds_of(visit.records, section, row.case.key, SHOWN_ROUNDS)
+    own = rounds_by_name(row.case, rounds).get(row.name, ())
+    evidence = Evidence(own, section.pair.base, section.pair.head, row.mode)
+    return visit.show("cell", listed=listed, section=section, sheet=sheet, row=row, evidence=evidence)
+
+
+def download(visit: Visit, number: int, file: str) -> Response:
+    section = _section(visit, _report(visit, number)[1])
+    if file == "report.md":
+        parts = iter([markdown_report(results_of(section))])
+    else:
+        parts = (results_json if file == "results.json" else calls_csv)(visit.records, section)
+    # Through a file, so that a slow reader holds neither memory nor one of the listener's threads.
+    spool = tempfile.TemporaryFile()  # noqa: SIM115
+    spool.writelines(part.encode() for part in parts)
+    size = spool.tell()
+    spool.seek(0)
+    response = send_file(spool, _TYPES[file], as_attachment=True, download_name=f"pr-{number}-{file}")
+    response.content_length = size
+    return response
+
+
+def _report(visit: Visit, number: int) -> tuple[Listed, PullReport]:
+    return visit.records.reports.get(number) or abort(404, f"Dr. Perf has no report on #{number}.")
+
+
+def _section(visit: Visit, report: PullReport, anchor: str | None = None) -> Section:
+    """The one that the query names, or else the first that has the cell."""
+    asked = visit.number("section", 0)
+    for index, section in enumerate(report.sections, 1):
+        if asked in (0, index) and (anchor is None or _sheet(report, section, anchor).rows):
+            return section
+    raise NotFound(f"The present report on #{report.number} has no such results.")
+
+
+def _sheet(report: PullReport, section: Section, anchor: str | None = None) -> Sheet:
+    lower = (
+        tree for row in report.stack if row.number in {f.from_pr for f in section.findings} for tree in row.commits
+    )
+    commits = [tree for tree in (*lower, report.merge_base, report.base, report.head) if tree and tree.commit]
+    findings = [finding for finding in section.findings if anchor in (None, Sheet.anchor(finding.cell))]
+    return Sheet(
+        section.comparison, section.pair, findings, section.cells, section.gaps, commits, bool(section.informs)
+    )

@@ -1,0 +1,38 @@
+"""Trunk over time: every cell, and one."""
+
+from flask import abort, request
+
+from bot.dashboard.keep import read_standing
+from bot.dashboard.trunk import Span
+from bot.store.reports import DAY
+from bot.web.visit import Visit
+from perf.case import COSTS
+
+METRICS = ("latency", "gap", *(metric for metric in COSTS if metric != "latency"))
+DAYS = 90
+
+
+def overview(visit: Visit) -> str:
+    runners = read_standing(visit.records).runners
+    span = _span(visit, visit.text("runner") or next(iter(runners), ""))
+    return visit.show("trunk", span=span, lines=span.lines(), runners=runners, metrics=METRICS, days=DAYS)
+
+
+def cell(visit: Visit) -> str:
+    key = request.args.get("cell", "")
+    parts = key.rsplit("/", 3)
+    case = visit.records.cases.get([parts[3]]).get(parts[3]) if len(parts) == 4 and "\0" not in key else None
+    if case is None:
+        abort(404, "No such cell has been measured.")
+    span = _span(visit, parts[2])
+    line = next(iter(span.lines(key)), None)
+    named = {"key": key, "case": case, "name": parts[0], "mode": parts[1], "runner": parts[2]}
+    return visit.show("trunk_cell", span=span, line=line, metrics=METRICS, days=DAYS, **named)
+
+
+def _span(visit: Visit, runner: str) -> Span:
+    points = visit.records.points
+    newest = points.last_run(runner)
+    since = points.first_run_since(runner, visit.now - visit.number("days", DAYS, 36500) * DAY)
+    first, last = visit.number("first", since or newest + 1), min(visit.number("last", newest), newest)
+    return Span(visit.records, runner, visit.choice("metric", METRICS), first, last)

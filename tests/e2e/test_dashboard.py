@@ -1,0 +1,65 @@
+"""What the bot's work leaves on the dashboard, and the links that lead there."""
+
+import requests
+
+from tests.e2e.world import Project, config, harmless, slow_down
+
+TOKEN = "a-token-of-this-test"
+
+
+def record(bot, project):
+    totals = bot.desk(project.repo).records.verdicts.totals(0)
+    return {kind: count for kind, count in totals.items() if count}
+
+
+def test_the_comment_and_the_check_link_to_a_page_that_outlives_the_pr(bot, project):
+    pull = project.open_pull(harmless())
+    bot.settle()
+    assert "Dashboard" not in pull.comment
+    assert "--dashboard-token" in requests.get(f"{bot.server.url}/repos/acme/models", timeout=60).text
+
+    bot.restart(public_url="https://perf.invalid", dashboard_token=TOKEN)
+    pull.push(harmless())
+    bot.settle()
+    path = f"/repos/acme/models/pulls/{pull.number}"
+    assert f"[Dashboard](https://perf.invalid{path})" in pull.comment
+    assert f"(https://perf.invalid{path})" in pull.checks[-1].summary
+    assert pull.checks[-1].details_url == f"https://perf.invalid{path}"
+
+    project.repo.merge(pull.number)
+    bot.settle()
+    page = requests.get(bot.server.url + path, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=60).text
+    assert ", closed" in page and "No Failures" in page
+
+
+def test_the_dashboard_can_be_closed_to_strangers_or_turned_off(bot, github):
+    github.create_repository("acme/open", {"README": "Public\n"})
+    bot.settle()
+    statuses = []
+    for dashboard in ("auto", "token", "off"):
+        bot.restart(dashboard=dashboard, dashboard_token=TOKEN)
+        statuses.append(requests.get(f"{bot.server.url}/repos/acme/open", timeout=60).status_code)
+    assert statuses == [200, 401, 404]
+
+
+def test_the_record_counts_each_block_once_with_what_came_of_it(bot, fleet):
+    project = Project(bot, config(["encoder"]))
+    fleet.deaths = 3
+    lost = project.open_pull(harmless())
+    bot.settle()
+    assert record(bot, project) == {("no_result", "standing"): 1}
+    lost.command("@bot benchmark")
+
+    slow = project.open_pull(slow_down("encoder", 0.1, name="slow"))
+    project.open_pull(harmless(), base=slow.live.head, draft=True)
+    bot.settle()
+    slow.command("@bot waive encoder --reason 'worth it'")
+    assert record(bot, project) == {("no_result", "rerun"): 1, ("blocked", "waived"): 1}
+    slow.command("@bot unwaive encoder")
+    assert record(bot, project) == {("no_result", "rerun"): 1, ("blocked", "standing"): 1}
+
+    slow.push(slow_down("encoder", 0.2, name="slow"))
+    bot.settle()
+    project.repo.close(slow.number)
+    bot.settle()
+    assert record(bot, project) == {("no_result", "rerun"): 1, ("blocked", "pushed"): 1, ("blocked", "closed"): 1}
