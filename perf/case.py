@@ -13,6 +13,7 @@ from perf.value import Value, digest
 Mode = Literal["backed", "unbacked", "static", "eager"]
 Phase = Literal["inference", "training"]
 Dtype = Literal["float32", "float64", "float16", "bfloat16"]
+Autocast = Literal["float16", "bfloat16"]
 Device = Literal["cpu", "cuda"]
 Metric = Literal[
     "status", "shapes", "accuracy", "latency", "gap", "compile_time", "memory", "graph_breaks", "call_overhead"
@@ -76,7 +77,7 @@ class Case(Value):
     sweep: dict[str, tuple[int, ...]] = Field(default_factory=dict, description="Other sizes to time, and only show")
     backend: str = "inductor"
     dtype: Dtype = "float32"
-    autocast: Literal["float16", "bfloat16"] | None = None
+    autocast: Autocast | None = None
     phase: Phase = "inference"
     compile: Compile | Literal[False] = Compile()
     torch_config: dict[str, JsonValue] = Field(default_factory=dict)
@@ -94,12 +95,13 @@ class Case(Value):
     timeout: float = Field(default=1800, description="Seconds for one worker to build, compile and check the case")
     thresholds: Thresholds = Thresholds()
     max_gap: Fraction | None = None
+    suite: str | None = None
     origin: str = Field(default="", description="Where it is defined, for messages: `.github/drperf.yml: cases[0]`")
 
     @cached_property
     def key(self) -> str:
         """Names everything that a sample depends on, apart from the tree, the mode and the runner class."""
-        judged_only = {"modes", "skipped", "timeout", "thresholds", "max_gap", "origin"}
+        judged_only = {"modes", "skipped", "timeout", "thresholds", "max_gap", "suite", "origin"}
         return digest(self.model_dump(mode="json", exclude=judged_only, exclude_defaults=True))
 
     @property

@@ -11,6 +11,9 @@ from perf.errors import InputError
 COMMANDS = {
     "run": "Measure the working tree.",
     "compare": "Judge a change against its merge base.",
+    "diff": "Judge two saved result files, ours or another tool's.",
+    "export": "Write a saved result file in PyTorch's formats.",
+    "triage": "List the failures in a CI log.",
     "serve": "Run the GitHub bot.",
     "gate": "Say whether a PR, with every open PR under it, may land.",
     "land": "Gate a ghstack stack, and land exactly the gated commits.",

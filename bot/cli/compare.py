@@ -6,7 +6,6 @@ import secrets
 from collections.abc import Sequence
 
 import click
-from perf.measure.device import find_device
 
 from bot.cli.foreground import bad_cases, finish, local_runner, measure, nothing_selected, progress
 from bot.cli.options import Options, measuring_options, read_config
@@ -15,11 +14,12 @@ from bot.config import Config
 from bot.report.terminal import print_compare
 from perf.case import Case, Device
 from perf.comparison import Comparison, Pair, Tree
-from perf.config import CONFIG_PATH, NoMatch, NothingSelected, parse_config, select_cases
+from perf.config import CONFIG_PATH, NoMatch, NothingSelected, parse_config, select_cases, suites_of
+from perf.environments.changes import environment_changes
 from perf.errors import InputError
 from perf.git import Git
 from perf.job import Job
-from perf.measure.checkouts import checkouts
+from perf.measure.device import find_device
 from perf.results import Results
 
 
@@ -57,9 +57,9 @@ def command(options: Options, base: str | None, head: str | None, stack: bool) -
             device=device,
             python=python,
         )
-        with checkouts(git) as folder:
-            results = measure(job, folder)
-    finish(results, options, lambda console: print_compare(console, results), _bad_cases(results))
+        changes = environment_changes(git, trees[0].tree, trees[-1].tree, policy.environment)
+        results = measure(job, git)
+    finish(results, options, lambda console: print_compare(console, results, changes), _bad_cases(results))
 
 
 def _pairs(trees: Sequence[Tree]) -> tuple[Pair, ...]:
@@ -75,7 +75,7 @@ def _policies(git: Git, trees: Sequence[Tree], options: Options) -> tuple[Config
         return read_config(options.config), None
     old, new = (git.read(tree.tree, CONFIG_PATH) for tree in (trees[0], trees[-1]))
     own = None if new is None else parse_config(new, CONFIG_PATH, Config)
-    if old is None and own is None and not options.selection.suites:
+    if old is None and own is None and not suites_of(Config(), options.selection):
         raise InputError(
             f"Neither side has {CONFIG_PATH}. Write it with `drperf init`, give --config FILE, "
             "or use a built-in suite with --suite huggingface."

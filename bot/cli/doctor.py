@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from bot.cli.connection import token_from_environment
-from bot.cli.options import json_option
+from bot.cli.outputs import json_option
 from bot.install.doctor import Doctor, Given
 from bot.report.escape import one_line
 from perf.errors import InputError

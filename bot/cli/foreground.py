@@ -7,19 +7,21 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import NoReturn
 
-from perf.measure.bench import Bench
 from rich.console import Console
 from rich.text import Text
 
 from bot.cli.options import Options
+from bot.cli.outputs import write_all
 from perf.case import Device
 from perf.comparison import Comparison
 from perf.errors import InputError
 from perf.evidence import Cause, Order, Round
 from perf.findings import EXIT_STATUS
+from perf.git import Git
 from perf.job import Job
 from perf.judge import judge
 from perf.measure.loop import run_job
+from perf.measure.setup import bench_for
 from perf.results import Results
 
 progress = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
@@ -29,9 +31,8 @@ def local_runner(device: Device) -> str:
     return f"local-{device}"
 
 
-def measure(job: Job, folder: Callable[[str], Path]) -> Results:
+def measure(job: Job, source: Git | Path, warm: bool = False) -> Results:
     """Whatever stops it, the rounds taken so far are judged."""
-    assert job.device
     rounds: list[Round] = []
     started = time.monotonic()
     keys = list(job.comparison.every_case)
@@ -42,7 +43,7 @@ def measure(job: Job, folder: Callable[[str], Path]) -> Results:
             def show(text: str) -> None:
                 status.update(Text(text))
 
-            with Bench(folder, job.comparison.runner, job.device, job.python, job.seed, show) as bench:
+            with bench_for(job, source, show, warm) as bench:
 
                 def take(order: Order) -> Round:
                     number = sum(taken.case == order.case.key for taken in rounds) + 1
@@ -52,7 +53,7 @@ def measure(job: Job, folder: Callable[[str], Path]) -> Results:
                     progress.print(f"[{minutes}:{seconds:02}] {case}: round {number}, {workers}", style="dim")
                     return bench.take(order)
 
-                ended = run_job(job, take, rounds.append).reason
+                ended = run_job(job, take, rounds.append, abreast=bench.abreast).reason
     except KeyboardInterrupt:
         progress.print(f"Interrupted. Judging the {len(rounds)} finished round{'s' * (len(rounds) != 1)}.")
         ended = "it was interrupted"
@@ -74,8 +75,7 @@ def finish(results: Results, options: Options, show: Callable[[Console], None], 
         if len(bad) < len(results.comparison.cases) or not bad:
             show(Console(highlight=False))
     finally:
-        if options.json_file:
-            results.write(options.json_file)
+        write_all(results, options.files)
     if bad:
         raise InputError("\n".join(bad))
     sys.exit(EXIT_STATUS[results.outcome])

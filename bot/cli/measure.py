@@ -4,28 +4,23 @@ import signal
 from pathlib import Path
 
 import click
-from perf.measure.bench import Bench
-from perf.measure.device import find_device
 
 from perf.errors import InputError
 from perf.evidence import Round
 from perf.git import Git
 from perf.job import Job
-from perf.measure.checkouts import checkouts
 from perf.measure.loop import run_job
+from perf.measure.setup import bench_for
 from perf.value import Value
 
 
 @click.command("measure")
 @click.argument("job_file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option(
-    "--repository", required=True, type=click.Path(exists=True, path_type=Path), help="Holds the trees."
-)
+@click.option("--repository", required=True, type=click.Path(exists=True, path_type=Path), help="Holds the trees.")
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="Where rounds are saved.")
 def command(job_file: Path, repository: Path, out: Path) -> None:
     """Execute a job that the bot packed. Writes round-*.json as each round ends, and ending.json last."""
     job = Job.unpack(job_file.read_text(errors="replace"))
-    device = find_device(job.device, job.python)
     try:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -37,11 +32,8 @@ def command(job_file: Path, repository: Path, out: Path) -> None:
         saved.append(taken.id)
         _write(out / f"round-{len(saved):05}.json", taken)
 
-    with (
-        checkouts(Git(repository)) as folder,
-        Bench(folder, job.comparison.runner, device, job.python, job.seed, click.echo) as bench,
-    ):
-        _write(out / "ending.json", run_job(job, bench.take, save))
+    with bench_for(job, Git(repository), click.echo) as bench:
+        _write(out / "ending.json", run_job(job, bench.take, save, abreast=bench.abreast))
 
 
 def _write(path: Path, value: Value) -> None:

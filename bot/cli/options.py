@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
@@ -11,21 +11,15 @@ import click
 import yaml
 from pydantic import ValidationError
 
+from bot.cli.outputs import OUTPUTS, checked
 from bot.config import Config
-from perf.case import Device, Dtype, Mode
+from perf.case import Autocast, Device, Dtype, Mode
 from perf.config import Selection, parse_config
 from perf.config.parse import explain
 from perf.config.schema import TORCH_CONFIGS, Settings
 from perf.errors import InputError
+from perf.git import Git
 from perf.units import parse_duration
-
-json_option = click.option(
-    "--json",
-    "json_file",
-    type=click.Path(dir_okay=False, path_type=Path),
-    callback=lambda _context, _option, path: _writable(path),
-    help="Also write the results to this file.",
-)
 
 _OPTIONS = [
     click.option("--config", type=click.Path(dir_okay=False, path_type=Path), help="In place of .github/drperf.yml."),
@@ -33,9 +27,10 @@ _OPTIONS = [
     click.option("--only", multiple=True, metavar="NAME", help="Only this case. May be repeated."),
     click.option("-k", "pattern", metavar="REGEX", help="Only cases whose name matches."),
     click.option("--modes", metavar="A,B", help="Of backed, unbacked, static and eager."),
-    click.option("--backend", metavar="NAME", help="The torch.compile backend.  [default: inductor]"),
+    click.option("--backend", metavar="NAME", help="Of torch.compile, aot_inductor, onnxruntime or FILE.py:FUNCTION."),
     click.option("--device", type=click.Choice(get_args(Device)), help="[default: cuda where there is one]"),
     click.option("--dtype", type=click.Choice(get_args(Dtype)), help="[default: float32]"),
+    click.option("--autocast", type=click.Choice(get_args(Autocast)), help="Run under torch.autocast."),
     click.option("--training/--inference", default=None, help="Time forward and backward, or only forward."),
     click.option("--size", multiple=True, metavar="NAME=N", help="Set a size. May be repeated."),
     click.option("--batch-size", type=click.IntRange(min=0), metavar="N", help="Short for --size batch=N."),
@@ -48,7 +43,10 @@ _OPTIONS = [
     ),
     click.option("--python", metavar="PATH", help="The interpreter whose torch is measured."),
     click.option("--budget", metavar="DURATION", help="Start no round after this long, such as 10m."),
-    json_option,
+    *(
+        click.option(flag, type=click.Path(dir_okay=False, path_type=Path), help=f"Also write {what} to this file.")
+        for flag, (what, _) in OUTPUTS.items()
+    ),
 ]
 
 
@@ -59,7 +57,7 @@ class Options:
     device: Device | None
     python: str | None
     budget: float | None
-    json_file: Path | None
+    files: Mapping[str, Path]
 
 
 def measuring_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -76,14 +74,17 @@ def measuring_options(command: Callable[..., None]) -> Callable[..., None]:
             only=_names(given.pop("only")),
             pattern=given.pop("pattern"),
             modes=_modes(given.pop("modes")),
-            backend=given.pop("backend"),
+            backend=_settings({"backend": backend}, "--backend").backend if (backend := given.pop("backend")) else None,
+            autocast=given.pop("autocast"),
             dtype=given.pop("dtype"),
             phase=None if training is None else "training" if training else "inference",
             sizes=sizes,
             overrides=_overrides(given.pop("settings")),
         )
-        plain = {name: given.pop(name) for name in ("config", "device", "python", "json_file")}
-        command(options=Options(selection=selection, budget=_budget(given.pop("budget")), **plain), **given)
+        plain = {name: given.pop(name) for name in ("config", "device", "python")}
+        files = checked({flag: path for flag in OUTPUTS if (path := given.pop(flag[2:].replace("-", "_")))})
+        budget = _budget(given.pop("budget"))
+        command(options=Options(selection=selection, budget=budget, files=files, **plain), **given)
 
     decorated: Callable[..., None] = with_options
     for option in reversed(_OPTIONS):
@@ -98,16 +99,24 @@ def read_config(path: Path, source: str | None = None) -> Config:
         raise InputError(f"{path}: cannot be read: {error.strerror}. Give --config a config file.") from None
 
 
-def _writable(path: Path | None) -> Path | None:
-    """Checked first, so that an hour of measuring is not lost to a typo."""
-    if path and not path.parent.is_dir():
-        raise InputError(f"--json: the folder {path.parent} does not exist. Create it, or give another path.")
-    return path
-
-
 def _names(values: tuple[str, ...]) -> tuple[str, ...]:
-    """Split at commas, but not at those in `case[a=1,b=2]`."""
-    return tuple(name.strip() for value in values for name in re.split(r",(?![^\[]*\])", value) if name.strip())
+    """Split at commas, but not at those in `case[a=1,b=2]` or `path:FILE,class:NAME`."""
+    parts = (
+        [_in_checkout(value)] if value.startswith(("path:", "class:")) else re.split(r",(?![^\[]*\])", value)
+        for value in values
+    )
+    return tuple(name.strip() for names in parts for name in names if name.strip())
+
+
+def _in_checkout(model: str) -> str:
+    """A file inside the checkout is named from its root, so that each tree supplies its own version."""
+    root = Path(Git(Path.cwd()).ask("rev-parse", "--show-toplevel") or Path.cwd())
+
+    def named(match: re.Match[str]) -> str:
+        file = Path(match[0]).expanduser().resolve()
+        return str(file.relative_to(root) if file.is_relative_to(root) else file)
+
+    return re.sub(r"(?<=path:).+?(?=,class:|$)", named, model)
 
 
 def _modes(text: str | None) -> tuple[Mode, ...] | None:

@@ -4,7 +4,6 @@ import secrets
 from pathlib import Path
 
 import click
-from perf.measure.device import find_device
 
 from bot.cli.foreground import bad_cases, finish, local_runner, measure, nothing_selected
 from bot.cli.options import Options, measuring_options, read_config
@@ -12,17 +11,20 @@ from bot.config import Config
 from bot.report.terminal import print_run
 from perf.case import Mode
 from perf.comparison import Comparison, Tree
-from perf.config import CONFIG_PATH, NoMatch, select_cases
+from perf.config import CONFIG_PATH, NoMatch, select_cases, suites_of
 from perf.errors import InputError
 from perf.git import Git
 from perf.job import Job
 from perf.measure.checkouts import working_tree
+from perf.measure.device import find_device
 
 
 @click.command("run")
 @click.option("--compare-backed-unbacked", "gaps", is_flag=True, help="Give each case's gap, with an interval.")
+@click.option("--rounds", type=click.IntRange(min=1), metavar="N", help="Take this many rounds, within the budget.")
+@click.option("--warm", is_flag=True, help="Keep compiler caches for later runs in this folder, and use those kept.")
 @measuring_options
-def command(options: Options, gaps: bool) -> None:
+def command(options: Options, gaps: bool, rounds: int | None, warm: bool) -> None:
     """Measure the working tree: compile each case, prove its mode, check its outputs and time it.
 
     Exits 1 where a cell failed or its mode was not proved.
@@ -44,13 +46,14 @@ def command(options: Options, gaps: bool) -> None:
         raise InputError(f"{cases[0].origin}.dynamic: a gap needs a dynamic size. Name one, like dynamic: [batch].")
     job = Job(
         comparison=comparison.model_copy(update={"cases": cases}),
-        at_most=None if gaps else 2,
+        at_least=rounds or 0,
+        at_most=rounds or (None if gaps else 2),
         seed=secrets.randbits(32),
         budget=config.budget if options.budget is None else options.budget,
         device=device,
         python=python,
     )
-    results = measure(job, lambda _tree: root)
+    results = measure(job, root, warm)
     bad = list(bad_cases(results, ("missing", "bad_case", "load")))
     finish(results, options, lambda console: print_run(console, results, gaps), bad)
 
@@ -71,7 +74,7 @@ def _config(root: Path, options: Options) -> tuple[Config, str]:
         return read_config(options.config), str(options.config)
     if (root / CONFIG_PATH).exists():
         return read_config(root / CONFIG_PATH, CONFIG_PATH), CONFIG_PATH
-    if options.selection.suites:
+    if suites_of(Config(), options.selection):
         return Config(), CONFIG_PATH
     raise InputError(
         f"{root / CONFIG_PATH} does not exist. Write it with `drperf init`, give --config FILE, "

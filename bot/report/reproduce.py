@@ -48,7 +48,7 @@ def _selection(name: str) -> list[str]:
 
 def _outside_policy(cases: Iterable[Case]) -> list[str]:
     for case in cases:
-        suite = ["--suite", case.model[1:].partition(":")[0]] if case.model.startswith("@") else []
+        suite = ["--suite", case.suite] if case.suite else []
         backend = ["--backend", case.backend] if case.backend != "inductor" else []
         return [*suite, *backend, *(["--training"] if case.phase == "training" else [])]
     return []

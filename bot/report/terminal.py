@@ -5,12 +5,14 @@ from itertools import groupby
 
 from rich.console import Console
 
+from bot.report.costs import print_costs
 from bot.report.entries import Entry, entries_of, tally, worth_listing
 from bot.report.escape import one_line
 from bot.report.figures import amount
 from bot.report.gaps import gap_table, mean_gap
 from bot.report.reproduce import reproduce
 from bot.report.screen import Screen
+from bot.report.sweeps import print_sweeps
 from bot.report.templates import phrase
 from perf.comparison import Pair, Tree
 from perf.evidence import Fault
@@ -27,6 +29,8 @@ def print_run(console: Console, results: Results, gaps: bool) -> None:
     screen = Screen(console)
     _print_environment(screen, results)
     _print_cells(screen, results.cells)
+    print_costs(screen, results.cells)
+    print_sweeps(screen, results)
     if gaps:
         _print_gaps(screen, results)
     _print_failures(screen, [cell for cell in results.cells if _failed(cell)])
@@ -35,7 +39,7 @@ def print_run(console: Console, results: Results, gaps: bool) -> None:
     _print_entries(screen, entries_of(rest), results)
 
 
-def print_compare(console: Console, results: Results) -> None:
+def print_compare(console: Console, results: Results, environment_changes: Sequence[str] = ()) -> None:
     """The verdict, then each pair's findings and gaps. Long output ends with the verdict again."""
     screen = Screen(console)
     pairs = results.comparison.pairs
@@ -47,6 +51,8 @@ def print_compare(console: Console, results: Results) -> None:
     if len(pairs) == 1:
         screen.prose(phrase("compared", _tree(results, pairs[0].base), _tree(results, pairs[0].head)))
     _print_environment(screen, results)
+    for change in environment_changes:
+        screen.prose(change, style="yellow")
     _print_entries(screen, [entry for entry in entries if entry.lead.pair is None], results)
     for index, pair in enumerate(pairs):
         if len(pairs) > 1:

@@ -2,6 +2,15 @@
 
 from perf.config.parse import parse_config
 from perf.config.schema import CONFIG_PATH, Policy
-from perf.config.select import NoMatch, NothingSelected, Selection, select_cases
+from perf.config.select import NoMatch, NothingSelected, Selection, select_cases, suites_of
 
-__all__ = ["CONFIG_PATH", "NoMatch", "NothingSelected", "Policy", "Selection", "parse_config", "select_cases"]
+__all__ = [
+    "CONFIG_PATH",
+    "NoMatch",
+    "NothingSelected",
+    "Policy",
+    "Selection",
+    "parse_config",
+    "select_cases",
+    "suites_of",
+]

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_va
 from perf.case import (
     DEFAULT_COSTS,
     Accuracy,
+    Autocast,
     Compile,
     Cost,
     Device,
@@ -71,7 +72,7 @@ class Settings(Value):
     compile_clock: Literal["wall", "work"] = "wall"
     backend: Annotated[str, AfterValidator(lambda name: _function(name) if ":" in name else name)] = "inductor"
     dtype: Dtype = "float32"
-    autocast: Literal["float16", "bfloat16"] | None = None
+    autocast: Autocast | None = None
     phase: Phase = "inference"
     thresholds: Thresholds = Thresholds()
     timeout: Annotated[Duration, Field(gt=0)] = 1800

@@ -9,13 +9,15 @@ from typing import Any
 
 from pydantic import Field
 
-from perf.case import Case, Device, Dimension, Dtype, Mode, Phase, names_case
+from perf.case import Autocast, Case, Device, Dimension, Dtype, Mode, Phase, names_case
 from perf.config.schema import CONFIG_PATH, Entry, Policy, Settings
 from perf.errors import InputError
-from perf.suites.catalog import SUITES, suite_entries
+from perf.suites.catalog import SUITES, Definition, Wanted, is_outside
 from perf.value import Value
 
 MAX_CASES = 5000
+MAX_SHAPES = 200
+_EXPORTING = {"aot_inductor": "AOTInductor", "onnxruntime": "ONNX Runtime"}
 
 
 class NothingSelected(InputError):
@@ -35,6 +37,7 @@ class Selection(Value):
     modes: tuple[Mode, ...] | None = None
     backend: str | None = None
     dtype: Dtype | None = None
+    autocast: Autocast | None = None
     phase: Phase | None = None
     sizes: dict[str, int] = Field(default_factory=dict)
     overrides: Settings = Settings()
@@ -62,22 +65,18 @@ def check_cases(policy: Policy, source: str) -> None:
 
 def _cases(policy: Policy, selection: Selection, device: Device, source: str) -> Iterator[Case]:
     entries = [(f"{source}: cases[{index}]", entry) for index, entry in enumerate(policy.cases)]
-    if selection.suites:
+    if suites := suites_of(policy, selection):
         configured = {entry.suite: entry.model_copy(update={"only": ()}) for _, entry in entries}
-        entries = [("--suite", configured.get(name) or Entry(suite=name)) for name in dict.fromkeys(selection.suites)]
-    flags = selection.model_dump(include={"modes", "backend", "dtype", "phase"}, exclude_none=True)
+        entries = [("--suite", configured.get(name) or Entry(suite=name)) for name in suites]
     origins: dict[str, str] = {}
     for origin, entry in entries:
-        for definition in _definitions(entry, origin, device):
+        for definition in _definitions(entry, origin, selection, device):
+            sizes = {**definition.get("sizes", {}), **entry.sizes}
             if entry.command:
                 fields = _command(entry, policy, selection)
             else:
-                fields = _layer(definition, policy.given(), entry.given(), selection.overrides.given(), flags)
-            sizes = {**definition.get("sizes", {}), **entry.sizes}
-            asked = set() if entry.command else {*entry.dynamic, *selection.overrides.dynamic}
-            fields["environment"] = policy.environment.model_copy(update={"python": None})
-            fields["dynamic"] = _dynamic(fields.get("dynamic"), sizes, asked, origin)
-            fields["modes"] = tuple(dict.fromkeys(fields.get("modes", policy.modes)))
+                fields = _model(definition, entry, policy, selection, sizes, origin)
+            fields |= {"environment": policy.environment.model_copy(update={"python": None}), "suite": entry.suite}
             for suffix, values in _expand(sizes, selection.sizes, origin):
                 name = fields["name"] + suffix
                 if name in origins:
@@ -88,6 +87,34 @@ def _cases(policy: Policy, selection: Selection, device: Device, source: str) ->
                 yield Case.model_validate({**fields, "name": name, "sizes": values, "origin": origin})
 
 
+def suites_of(policy: Policy, selection: Selection) -> tuple[str, ...]:
+    """Those that run in place of the policy's cases. A model from outside needs no suite to be named."""
+    known = [name for entry in policy.cases for name in (entry.name or "", *entry.only)]
+    outside = (name for name in selection.only if is_outside(name) and "*" not in name)
+    is_new = any(not any(names_case(name, each) or name.startswith(f"{each}[") for each in known) for name in outside)
+    return tuple(dict.fromkeys(selection.suites or (["huggingface"] if is_new else [])))
+
+
+def _model(
+    definition: Definition, entry: Entry, policy: Policy, selection: Selection, sizes: Mapping[str, object], origin: str
+) -> dict[str, Any]:
+    flags = selection.model_dump(include={"modes", "backend", "dtype", "autocast", "phase"}, exclude_none=True)
+    layers = policy.given(), definition, entry.given(), selection.overrides.given(), flags, definition.get("fixed", {})
+    fields = _layer(*layers)
+    fields.pop("fixed", None)
+    fields["dynamic"] = _dynamic(fields.get("dynamic"), sizes, {*entry.dynamic, *selection.overrides.dynamic}, origin)
+    fields["modes"] = tuple(dict.fromkeys(fields.get("modes", policy.modes)))
+    if reason := fields.pop("impossible", None):
+        fields["skipped"] = dict.fromkeys(fields["modes"], reason)
+    sweep = {**definition.get("sweep", {}), **entry.sweep}
+    for name in sorted(sweep.keys() - sizes.keys()):
+        raise InputError(f"{origin}.sweep: `{name}` is not in `sizes`. Add it there, like sizes: {{{name}: 8}}.")
+    if math.prod(map(len, sweep.values())) > MAX_SHAPES:
+        raise InputError(f"{origin}.sweep: gives over {MAX_SHAPES} shapes. List fewer values.")
+    fields["sweep"] = {name: [selection.sizes[name]] if name in selection.sizes else sweep[name] for name in sweep}
+    return fields
+
+
 def _command(entry: Entry, policy: Policy, selection: Selection) -> dict[str, Any]:
     """Whatever it runs, Dr. Perf compiles nothing for it, so its one mode is eager."""
     given = _layer(policy.given(), entry.given(), selection.overrides.given())
@@ -95,16 +122,21 @@ def _command(entry: Entry, policy: Policy, selection: Selection) -> dict[str, An
     return {**settings, "name": entry.name, "command": entry.command, "modes": ["eager"], "metrics": ["latency"]}
 
 
-def _definitions(entry: Entry, origin: str, device: Device) -> Sequence[Mapping[str, Any]]:
+def _definitions(entry: Entry, origin: str, selection: Selection, device: Device) -> Sequence[Definition]:
     if entry.suite is None:
         return [{"name": entry.name, "model": entry.model, "inputs": entry.inputs}]
     if entry.suite not in SUITES:
         raise InputError(f"{origin}: there is no suite named `{entry.suite}`. {_suggest(entry.suite, list(SUITES))}")
-    models = {str(definition["name"]): definition for definition in suite_entries(entry.suite, device)}
+    backend = selection.backend or selection.overrides.given().get("backend") or entry.given().get("backend")
+    has_batch = "batch" in {**entry.sizes, **selection.sizes}
+    names = selection.only if origin == "--suite" else entry.only
+    found = SUITES[entry.suite](Wanted(device, names, has_batch, str(backend) if backend else None))
+    known = [definition["name"] for definition in found]
     for name in entry.only:
-        if name not in models:
-            raise InputError(f"{origin}.only: {entry.suite} has no `{name}`. {_suggest(name, list(models))}")
-    return [models[name] for name in dict.fromkeys(entry.only or models)]
+        if not any(names_case(name, each) for each in known):
+            raise InputError(f"{origin}.only: {entry.suite} has no `{name}`. {_suggest(name, known)}")
+    picked = {each["name"]: each for name in entry.only for each in found if names_case(name, each["name"])}
+    return list(picked.values()) or found
 
 
 def _layer(*layers: Mapping[str, Any]) -> dict[str, Any]:
@@ -155,7 +187,7 @@ def _narrow(cases: list[Case], selection: Selection) -> list[Case]:
 def _check_dimensions(case: Case) -> None:
     for name, dimension in case.dynamic.items():
         hint = () if dimension.hint is None else (dimension.hint,)
-        for value in (case.sizes[name], *hint, *dimension.check):
+        for value in (case.sizes[name], *hint, *dimension.check, *case.sweep.get(name, ())):
             if broken := _broken_bound(dimension, value):
                 raise InputError(f"{case.origin}.dynamic.{name}: {value} is {broken}. Change the one or the other.")
 
@@ -178,7 +210,8 @@ def _with_possible_modes(case: Case) -> Case:
 
 
 def _with_skips(case: Case, policy: Policy, device: Device) -> Case:
-    skipped = {
+    impossible = {mode: reason for mode in case.modes if (reason := _cannot_give(case, mode))}
+    listed = {
         mode: skip.reason
         for skip in policy.skip
         for mode in case.modes
@@ -187,7 +220,18 @@ def _with_skips(case: Case, policy: Policy, device: Device) -> Case:
         and skip.mode in (None, mode)
         and skip.device in (None, device)
     }
-    return case.changed(skipped=skipped) if skipped else case
+    return case.changed(skipped={**case.skipped, **impossible, **listed}) if impossible or listed else case
+
+
+def _cannot_give(case: Case, mode: Mode) -> str | None:
+    name = _EXPORTING.get(case.backend)
+    if name is None or mode == "eager":
+        return None
+    if case.phase == "training":
+        return f"{name} is for inference only"
+    if not case.compile:
+        return f"{name} cannot export a model that compiles itself"
+    return f"{name} gets its sizes from torch.export's `Dim`, which is backed" if mode == "unbacked" else None
 
 
 def _suggest(given: str, names: Sequence[str]) -> str:

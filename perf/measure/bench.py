@@ -1,53 +1,83 @@
-"""Takes rounds: one fresh worker per seat, prepared side by side, then timed in turns on one device."""
+"""Takes rounds on the machine's devices, and takes them again where the machine spoiled one."""
 
 import platform
+import queue
 import random
 import shutil
+import sys
 import tempfile
+import threading
 import time
 import uuid
-from collections import Counter
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from perf.case import Device
+from perf.environments.site import Site, Sites, Unusable
 from perf.errors import InputError
-from perf.evidence import Order, Round
-from perf.measure.device import interpreter, usable_cores
+from perf.evidence import Order, Round, Sample, Seat
+from perf.measure.caches import Caches
+from perf.measure.command import command_samples
+from perf.measure.device import Slot, usable_cores
 from perf.measure.environment import user_cache, worker_environment
+from perf.measure.gpu import GpuWatch
+from perf.measure.launch import interpreter_for
 from perf.measure.lock import DeviceLock
-from perf.measure.process import WorkerProcess
-from perf.measure.seat import SeatedWorker
-from perf.measure.turns import Plan, balanced_orders, plan_turns
-from perf.value import digest
+from perf.measure.parents import Imports, Parent, Parents
+from perf.measure.process import Spawn, WorkerProcess
+from perf.measure.seat import SeatedWorker, compiler_of, working_seconds
+from perf.measure.sitting import Sitting
+from perf.suites.catalog import modules_of
 
+RETAKES = 2
 _MAX_THREADS = 8
 _ALTERNATED = "The workers did not fit in memory together, so each was timed alone, one after another."
 
 
+class _Placed(NamedTuple):
+    seat: Seat
+    site: Site
+    environment: Mapping[str, str]
+
+
+class _Attempt(NamedTuple):
+    """`spoiled` says why another attempt should go better."""
+
+    samples: Sequence[Sample]
+    environment: Mapping[str, str]
+    working_s: float = 0
+    spoiled: str | None = None
+
+
 class Bench:
-    """Owns the compiler caches of one run. `checkouts` gives a tree's folder, in which nothing is written."""
+    """Any number of threads may call `take`; each gets a slot to itself. Nothing is written in a site's folder."""
 
     def __init__(
         self,
-        checkouts: Callable[[str], Path],
+        sites: Sites,
         runner: str,
         device: Device,
-        python: str | None = None,
+        slots: Sequence[Slot],
         seed: int = 0,
         on_progress: Callable[[str], None] = lambda _: None,
+        keep_caches_for: Path | None = None,
     ) -> None:
-        self._checkouts, self._runner, self._device = checkouts, runner, device
-        self._python = interpreter(python)
-        self._random = random.Random(seed)
-        self._on_progress = on_progress
-        self._cores = usable_cores()
-        self._threads = max(1, min(_MAX_THREADS, len(self._cores) // 2))
-        self._lock = DeviceLock(device, lambda: on_progress(f"waiting for another run to leave the {device}"))
+        self.abreast = len(slots)
+        self._sites, self._runner, self._device, self._kept_for = sites, runner, device, keep_caches_for
+        self._random, self._on_progress = random.Random(seed), on_progress
+        self._free: queue.SimpleQueue[Slot] = queue.SimpleQueue()
+        for slot in slots:
+            self._free.put(slot)
+        cores = usable_cores()
+        self._cores = cores[: max(1, len(cores) // len(slots))]
+        self._preparing = threading.Lock()
         self._capacities: dict[tuple[str, str], int] = {}
+        self._rejected: dict[tuple[str, str], list[dict[str, int]]] = defaultdict(list)
+        self._seated: set[SeatedWorker] = set()
+        self._is_closed = False
 
     def __enter__(self) -> Self:
         try:
@@ -55,117 +85,141 @@ class Bench:
         except OSError as error:
             raise InputError(f"{user_cache()} cannot be made: {error}. Set XDG_CACHE_HOME to a folder.") from error
         self._scratch = Path(tempfile.mkdtemp(prefix="drperf-"))
+        self._caches = Caches(self._scratch, self._device, self._kept_for)
+        self._parents = Parents(self._scratch)
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._is_closed = True
+        for worker in list(self._seated):
+            worker.dismiss()
+        self._parents.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
     def take(self, order: Order) -> Round:
         """One sample for each seat, in the order's order, whatever the case does."""
-        started = time.monotonic()
-        caches, cold = self._caches(order)
-        abreast = 1 if self._device == "cuda" else max(1, min(len(order.seats), len(self._cores)))
-        workers = []
-        for seat, cache in zip(order.seats, caches, strict=True):
-            environment = worker_environment(order.case.env, cache, self._threads, len(self._cores) // abreast)
-            launch = partial(WorkerProcess, self._python, self._checkouts(seat.tree).resolve(), environment)
-            workers.append(SeatedWorker(seat, order.case, self._device, launch))
+        slot = self._free.get()
         try:
-            notes = self._measure(order, self._random.sample(workers, len(workers)), abreast, cold)
+            return self._take(order, slot)
         finally:
-            for worker in workers:
-                worker.close()
-        reported = next((worker.environment for worker in workers if worker.environment), {})
+            self._free.put(slot)
+
+    def _take(self, order: Order, slot: Slot) -> Round:
+        started = time.monotonic()
+        lock = DeviceLock(slot.name, lambda: self._on_progress(f"waiting for another run to leave the {self._device}"))
+        sites = self._prepare(order, lock)
+        for retakes_left in reversed(range(RETAKES + 1)):
+            caches, cold = self._caches.for_round(order)
+            with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as scratch:
+                placed = [
+                    _Placed(seat, site, self._environment(order, site, slot, cache, Path(scratch, str(at))))
+                    for at, (seat, cache) in enumerate(zip(order.seats, caches, strict=True))
+                    if isinstance(site := sites[seat.tree], Site)
+                ]
+                attempt = self._attempt(order, placed, cold, slot, lock) if placed else _Attempt((), {})
+            if not (attempt.spoiled and retakes_left) or self._is_closed:
+                break
+            self._on_progress(f"{order.case.name}: taking the round again, as {attempt.spoiled}")
+            order = order.model_copy(update={"cold": cold})
+        measured = iter(attempt.samples)
+        samples = (
+            _noted(next(measured), site.notes)
+            if isinstance(site := sites[seat.tree], Site)
+            else Sample(tree=seat.tree, mode=seat.mode, status="error", fault=site.fault)
+            for seat in order.seats
+        )
         return Round(
             id=uuid.uuid4().hex[:16],
             case=order.case.key,
             runner=self._runner,
             cold=cold,
-            samples=tuple(worker.sample(notes) for worker in workers),
+            samples=tuple(samples),
             seconds=time.monotonic() - started,
-            environment={**reported, "device": self._device, "host": platform.node()},
+            working_s=attempt.working_s,
+            environment={**attempt.environment, "device": self._device, "host": platform.node()},
         )
 
-    def _caches(self, order: Order) -> tuple[list[Path], bool]:
-        """A private folder for each seat, and whether all are empty."""
-        folders = []
-        seen: Counter[tuple[str, str]] = Counter()
-        for seat in order.seats:
-            seen[seat.tree, seat.mode] += 1
-            folders.append(self._scratch / digest([seat.tree, order.case.key, seat.mode, seen[seat.tree, seat.mode]]))
-        cold = order.cold or not any(folder.exists() for folder in folders)
-        for folder in folders:
-            if order.cold:
-                shutil.rmtree(folder, ignore_errors=True)
-            elif self._device == "cuda":  # it holds the autotuner's choices; Triton's binaries may stay
-                shutil.rmtree(folder / "inductor", ignore_errors=True)
-            folder.mkdir(exist_ok=True)
-        return folders, cold
+    def _prepare(self, order: Order, lock: DeviceLock) -> dict[str, Site | Unusable]:
+        sites: dict[str, Site | Unusable] = {}
+        with self._preparing, lock.hold(alone=False):
+            for tree in dict.fromkeys(seat.tree for seat in order.seats):
+                try:
+                    sites[tree] = self._sites(tree, order.case.environment)
+                except Unusable as unusable:
+                    sites[tree] = unusable
+        return sites
 
-    def _measure(self, order: Order, workers: list[SeatedWorker], abreast: int, cold: bool) -> tuple[str, ...]:
-        """Returns the notes for all samples."""
-        name = order.case.name
+    def _environment(self, order: Order, site: Site, slot: Slot, cache: Path, scratch: Path) -> dict[str, str]:
+        scratch.mkdir()
+        cores = len(self._cores)
+        abreast = 1 if self._device == "cuda" else min(len(order.seats), cores)
+        own = {**site.variables, **order.case.env, **slot.variables}
+        return worker_environment(own, cache, scratch, max(1, min(_MAX_THREADS, cores // 2)), cores // abreast)
 
-        def prepare(worker: SeatedWorker) -> None:
-            worker.prepare()
-            for other in workers if cold else ():
-                other.pace_by(worker.sample(()))
-
-        with self._lock.hold(alone=self._device == "cuda"):
-            self._on_progress(f"{name}: starting {len(workers)} worker{'s' * (len(workers) != 1)}")
-            together = self._fit_together(order, workers, abreast)
-            if together:
-                self._side_by_side(prepare, workers, abreast, f"{name}: compiled")
-        if together:
-            with self._lock.hold(alone=True):
-                self._time(name, workers, None)
-            return ()
-        plan = None
-        for worker in sorted(workers, key=lambda each: each.footprint is None):
-            with self._lock.hold(alone=True):
-                self._on_progress(f"{name}: compiling {worker.seat.mode} alone, for lack of memory")
-                prepare(worker)
-                plan = self._time(name, [worker], plan)
-        return (_ALTERNATED,)
-
-    def _fit_together(self, order: Order, workers: list[SeatedWorker], abreast: int) -> bool:
-        """The first time, one worker builds the case alone to show how much memory it takes."""
-        keys = [(order.case.key, worker.seat.tree) for worker in workers]
-        if not all(key in self._capacities for key in keys):
-            self._side_by_side(SeatedWorker.start, workers[:abreast], abreast)
+    def _attempt(self, order: Order, placed: Sequence[_Placed], cold: bool, slot: Slot, lock: DeviceLock) -> _Attempt:
+        case, rng = order.case, random.Random(self._random.getrandbits(64))
+        if case.command:
+            seats, sites, environments = zip(*placed, strict=True)
+            with lock.hold(alone=True):
+                started = time.monotonic()
+                samples = command_samples(order.model_copy(update={"seats": seats}), sites, environments, rng)
+                return _Attempt(samples, {}, time.monotonic() - started)
+        workers = []
+        for (seat, site, environment), parent in zip(placed, self._parents_of(order, placed, lock), strict=True):
+            spawn: Spawn = partial(parent.fork if parent else partial(interpreter_for, "protocol"), site, environment)
+            launch = partial(WorkerProcess, spawn, site.folder)
+            workers.append(SeatedWorker(seat, case, self._device, launch, self._rejected[case.key, seat.tree]))
+        watch = slot.watch() if slot.watch else None
+        self._seated.update(workers)
+        try:
+            shuffled = rng.sample(workers, len(workers))
+            together = Sitting(
+                case, shuffled, self._device, cold, self._cores, lock, watch, self._capacities, rng, self._on_progress
+            ).hold()
+        finally:
             for worker in workers:
-                worker.build()
-                if worker.footprint:
-                    self._capacities.update(dict.fromkeys(keys, worker.footprint.capacity()))
-                    break
-        return all(len(workers) <= self._capacities.get(key, len(workers)) for key in keys)
+                worker.close()
+            self._seated.difference_update(workers)
+        notes = [] if together else [_ALTERNATED]
+        notes += [f"While it was timed, {watch.taint}."] if watch and watch.taint else []
+        reported = next((worker.environment for worker in workers if worker.environment), {})
+        return _Attempt(
+            [worker.sample(tuple(notes)) for worker in workers],
+            reported | (watch.record if watch else {}),
+            working_seconds([step for worker in workers for step in worker.steps]),
+            self._learn(order, workers, together, watch),
+        )
 
-    def _side_by_side(
-        self, step: Callable[[SeatedWorker], None], workers: Sequence[SeatedWorker], abreast: int, done: str = ""
-    ) -> None:
-        with ThreadPoolExecutor(abreast) as pool:
-            try:
-                for count, future in enumerate(as_completed([pool.submit(step, each) for each in workers]), 1):
-                    future.result()
-                    if done:
-                        self._on_progress(f"{done} {count} of {len(workers)}")
-            except BaseException:
-                for worker in workers:  # or leaving the pool would wait for them
-                    worker.dismiss()
-                raise
+    def _parents_of(self, order: Order, placed: Sequence[_Placed], lock: DeviceLock) -> Sequence[Parent | None]:
+        """CUDA does not survive a fork, and macOS's system libraries may not."""
+        if self._device == "cuda" or sys.platform != "linux":
+            return [None] * len(placed)
+        is_eager = all(seat.mode == "eager" for seat in order.seats)
+        imports = Imports("none" if is_eager else compiler_of(order.case), modules_of(order.case))
+        with lock.hold(alone=False):
+            self._on_progress(f"{order.case.name}: importing torch")
+            return self._parents.for_seats([(each.site, each.environment) for each in placed], imports, order.fresh)
 
-    def _time(self, name: str, workers: list[SeatedWorker], plan: Plan | None) -> Plan | None:
-        ready = [worker for worker in workers if worker.is_ok]
-        if not ready:
-            return plan
-        plan = plan or plan_turns(max(worker.call_s for worker in ready))
-        self._on_progress(f"{name}: timing {plan.turns} turns")
-        # Cores differ in speed and in their neighbours, so a single thread runs on the same one in every worker.
-        is_single = self._device == "cpu" and all(worker.environment.get("threads") == "1" for worker in ready)
-        for order in balanced_orders(len(ready), plan.turns, self._random):
-            cores = [self._random.choice(self._cores)] if is_single else []
-            for index in order:
-                ready[index].turn(plan, cores)
-        for worker in ready:
-            worker.finish()
-        return plan
+    def _learn(
+        self, order: Order, workers: Sequence[SeatedWorker], together: bool, watch: GpuWatch | None
+    ) -> str | None:
+        """Why the round should be taken again, with what the next attempt must avoid."""
+        spoiled = watch.taint if watch else None
+        for worker in workers:
+            key = order.case.key, worker.seat.tree
+            if worker.poisoned_by:
+                self._rejected[key].append(worker.poisoned_by)
+                spoiled = "a probe's size tripped a device-side assert"
+            elif together and len(workers) > 1 and _was_crowded_out(worker.sample(())):
+                self._capacities[key] = 1
+                spoiled = "the workers ran out of memory together"
+        return spoiled
+
+
+def _noted(sample: Sample, notes: tuple[str, ...]) -> Sample:
+    return sample.model_copy(update={"notes": (*sample.notes, *notes)}) if notes else sample
+
+
+def _was_crowded_out(sample: Sample) -> bool:
+    """A request that the CPU's allocator refuses outright is too large with or without neighbours."""
+    return sample.status == "oom" and sample.fault is not None and "allocate memory" not in sample.fault.message

@@ -1,29 +1,59 @@
 """Which device and interpreter to measure with. Only child processes import torch."""
 
+import functools
 import importlib.util
+import json
 import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from perf.case import Device
 from perf.errors import InputError
+from perf.measure.gpu import GpuWatch
 
 _DRIVER_FILES = ("/dev/nvidiactl", "/proc/driver/nvidia/version", "/dev/dxg")
 _HAS_TORCH = "import importlib.util; print(importlib.util.find_spec('torch') is not None)"
-_HAS_CUDA = "import torch; print(torch.cuda.is_available())"
+_GPUS = """
+import json, torch
+cards = [torch.cuda.get_device_properties(at) for at in range(torch.cuda.device_count() * torch.cuda.is_available())]
+print(json.dumps([f"GPU-{card.uuid}" for card in cards if card.name == cards[0].name]))
+"""
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A device that takes one round at a time. `variables` show a worker that GPU and no other."""
+
+    name: str
+    variables: Mapping[str, str] = field(default_factory=dict)
+    watch: Callable[[], GpuWatch] | None = None
+
+
+def slots_of(device: Device, python: str | None) -> list[Slot]:
+    """The CPU, or every visible GPU of the first one's model."""
+    if device == "cpu":
+        return [Slot("cpu")]
+    uuids = _gpus(interpreter(python))
+    # A lone card keeps the variable as it is, which may name a MIG instance.
+    return [
+        Slot(uuid, {"CUDA_VISIBLE_DEVICES": uuid} if len(uuids) > 1 else {}, functools.partial(GpuWatch, uuid))
+        for uuid in uuids
+    ]
 
 
 def find_device(requested: Device | None, python: str | None) -> Device:
     """The device asked for, or else CUDA where it works and the CPU where not."""
     program = interpreter(python)
-    if not (_says_true(program, _HAS_TORCH) if python else importlib.util.find_spec("torch")):
+    if not (_last_line(program, _HAS_TORCH) == "True" if python else importlib.util.find_spec("torch")):
         raise InputError(f"{program} has no torch. Install it there (pip install torch), or name another --python.")
     if requested == "cpu":
         return "cpu"
     has_driver = any(Path(file).exists() for file in _DRIVER_FILES)
-    if has_driver and _says_true(program, _HAS_CUDA):
+    if has_driver and _gpus(program):
         return "cuda"
     if requested == "cuda":
         lack = f"the torch in {program} sees no GPU" if has_driver else "this machine has no NVIDIA driver"
@@ -51,11 +81,17 @@ def usable_cores() -> list[int]:
         return cores
 
 
-def _says_true(program: str, code: str) -> bool:
+@functools.cache
+def _gpus(program: str) -> list[str]:
+    line = _last_line(program, _GPUS)
+    return list(json.loads(line)) if line.startswith('["GPU-') else []
+
+
+def _last_line(program: str, code: str) -> str:
     try:
         done = subprocess.run(
             [program, "-B", "-c", code], stdin=subprocess.DEVNULL, capture_output=True, timeout=300, check=False
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise InputError(f"{program} could not be run: {error}. Give --python a working interpreter.") from error
-    return done.stdout.split()[-1:] == [b"True"]
+    return done.stdout.decode(errors="replace").strip().rpartition("\n")[2]

@@ -26,9 +26,29 @@ def without_credentials(variables: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def worker_environment(case_env: Mapping[str, str], cache: Path, threads: int, compile_threads: int) -> dict[str, str]:
-    """The case's own variables win, except over the folders that keep seats apart."""
-    thread_count = case_env.get("OMP_NUM_THREADS", str(threads))
+def toolchains() -> Path:
+    return user_cache() / "toolchains"
+
+
+def private_folders(cache: Path, scratch: Path) -> dict[str, str]:
+    return {
+        "TORCHINDUCTOR_CACHE_DIR": str(cache / "inductor"),
+        "TRITON_CACHE_DIR": str(cache / "triton"),
+        "TORCH_EXTENSIONS_DIR": str(cache / "extensions"),
+        "TORCH_COMPILE_DEBUG_DIR": str(scratch / "debug"),
+        "TMPDIR": str(scratch),
+    }
+
+
+# What a forked worker does not take from its parent.
+SEATS_OWN = (*private_folders(Path(), Path()), "TORCHINDUCTOR_COMPILE_THREADS")
+
+
+def worker_environment(
+    own: Mapping[str, str], cache: Path, scratch: Path, threads: int, compile_threads: int
+) -> dict[str, str]:
+    """The case's `own` variables win, except over the folders that keep seats apart."""
+    thread_count = own.get("OMP_NUM_THREADS", str(threads))
     return {
         **without_credentials(os.environ),
         "OMP_NUM_THREADS": thread_count,
@@ -40,11 +60,7 @@ def worker_environment(case_env: Mapping[str, str], cache: Path, threads: int, c
         "TORCHINDUCTOR_AUTOTUNE_REMOTE_CACHE": "0",
         "PYTHONHASHSEED": "0",
         "PYTHONUNBUFFERED": "1",
-        **case_env,
+        **own,
         "PYTHONDONTWRITEBYTECODE": "1",
-        "TORCHINDUCTOR_CACHE_DIR": str(cache / "inductor"),
-        "TRITON_CACHE_DIR": str(cache / "triton"),
-        "TORCH_EXTENSIONS_DIR": str(cache / "extensions"),
-        "TORCH_COMPILE_DEBUG_DIR": str(cache / "debug"),
-        "TMPDIR": str(cache),
+        **private_folders(cache, scratch),
     }

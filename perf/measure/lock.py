@@ -2,24 +2,21 @@
 
 import fcntl
 import os
-import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from perf.case import Device
 from perf.measure.environment import user_cache
 
 
 class DeviceLock:
     """Everyone enters through a gate. Whoever needs the device alone keeps it shut, so is not overtaken."""
 
-    def __init__(self, device: Device, on_wait: Callable[[], None]) -> None:
-        gpu = re.sub(r"\W", "_", os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0])
+    def __init__(self, name: str, on_wait: Callable[[], None]) -> None:
         folder = Path(os.environ.get("DRPERF_LOCK_DIR") or user_cache() / "locks")
-        self._name = folder / (f"cuda-{gpu}" if device == "cuda" else "cpu")
+        self._name = folder / name
         self._on_wait = on_wait
 
     @contextmanager

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from perf.evidence import Order, Round
 from perf.job import Ending, Job
@@ -15,31 +16,53 @@ def run_job(
     take: Callable[[Order], Round],
     save: Callable[[Round], None],
     clock: Callable[[], float] = time.monotonic,
+    abreast: int = 1,
 ) -> Ending:
-    """Takes rounds until all is settled or the budget ends, and saves each as soon as it is taken."""
+    """Takes rounds until all is settled or the budget ends, `abreast` at a time, and saves each as it is taken."""
     deadline = clock() + job.budget
     rounds = list(job.rounds)
-    for order in _orders(job, rounds):
-        if clock() >= deadline:
+
+    def in_time(order: Order) -> Round | None:
+        return take(order) if clock() < deadline else None
+
+    for orders in _passes(job, rounds):
+        is_late = False
+        for taken in map(in_time, orders) if abreast == 1 else _side_by_side(in_time, orders, abreast):
+            if taken is None:
+                is_late = True
+            else:
+                rounds.append(taken)
+                save(taken)
+        if is_late:
             return Ending(settled=False, reason="the budget ended")
-        rounds.append(take(order))
-        save(rounds[-1])
     if job.at_most is not None and next_orders(job.comparison, rounds):
         return Ending(settled=False, reason=f"the limit of {job.at_most} rounds was reached")
     return Ending(settled=True)
 
 
-def _orders(job: Job, rounds: list[Round]) -> Iterator[Order]:
-    """In passes over the cases, so that each is screened before any is confirmed. The caller adds to `rounds`."""
+def _side_by_side(take: Callable[[Order], Round | None], orders: list[Order], abreast: int) -> Iterator[Round | None]:
+    pool = ThreadPoolExecutor(abreast)
+    try:
+        for future in as_completed([pool.submit(take, order) for order in orders]):
+            yield future.result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # on Ctrl-C, the bench stops those under way
+
+
+def _passes(job: Job, rounds: list[Round]) -> Iterator[list[Order]]:
+    """One round of each open case, so that all are screened before any is confirmed. The caller adds to `rounds`."""
     comparison = job.comparison
     taken: Counter[str] = Counter()
     trees = {tree for p in comparison.pairs if not p.filtered for tree in (p.base, p.head, p.merge_base)}
     trees = trees if comparison.pairs else {tree.tree for tree in comparison.trees}
     for _ in range(job.at_least):
-        for case in comparison.cases:
-            if places := [(tree, mode) for tree in trees for mode in case.running_modes]:
-                taken[case.key] += 1
-                yield order_for(case, [r for r in rounds if r.case == case.key], places)
+        orders = [
+            order_for(case, [r for r in rounds if r.case == case.key], places)
+            for case in comparison.cases
+            if (places := [(tree, mode) for tree in trees for mode in case.running_modes])
+        ]
+        taken.update(order.case.key for order in orders)
+        yield orders
 
     def wanted(among: set[str] | None) -> list[Order]:
         orders = next_orders(comparison, rounds, among)
@@ -49,5 +72,5 @@ def _orders(job: Job, rounds: list[Round]) -> Iterator[Order]:
     while orders := wanted(None):
         while orders:
             taken.update(order.case.key for order in orders)
-            yield from orders
+            yield orders
             orders = wanted({order.case.key for order in orders})

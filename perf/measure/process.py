@@ -8,19 +8,17 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 from perf.evidence import Fault, Status
+from perf.measure.launch import Child, Leash
 
-_START = Path(__file__).resolve().parents[1] / "worker" / "start.py"
 _MAX_REPLY = 4 * 2**20
 _OUTPUT_TAIL = 8000
-# Its input ends when this process does, however that happens, and it needs nothing of a worker that may be stuck.
-_WATCHDOG = 'read -r _; kill -s KILL -- "-$0"'
+
+Spawn = Callable[[Sequence[int], int], Child]  # given the worker's ends of its two pipes, and of its output
 
 
 class Lost(Exception):
@@ -32,7 +30,7 @@ class Lost(Exception):
 
 
 class WorkerProcess:
-    def __init__(self, python: str, folder: Path, environment: Mapping[str, str]) -> None:
+    def __init__(self, spawn: Spawn, folder: Path) -> None:
         self._folder = folder
         self._tail = b""
         self._oom_kills = _oom_kills()
@@ -41,32 +39,18 @@ class WorkerProcess:
         their_commands, commands = os.pipe()
         replies, their_replies = os.pipe()
         self._commands, self._replies = os.fdopen(commands, "wb", buffering=0), os.fdopen(replies, "rb", buffering=0)
+        output, their_output = os.pipe()
         try:
-            self._process = subprocess.Popen(
-                [python, str(_START), str(their_commands), str(their_replies)],
-                cwd=folder,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                pass_fds=(their_commands, their_replies),
-                start_new_session=True,
-            )
+            self._process = spawn((their_commands, their_replies), their_output)
         except (OSError, ValueError) as error:
             self.close()
+            os.close(output)
             raise Lost("error", Fault(cause="infrastructure", message=f"No worker could start: {error}")) from error
         finally:
-            os.close(their_commands)
-            os.close(their_replies)
-        self._watchdog = subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHDOG, str(self._process.pid)],
-            env={},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-        self._reader = threading.Thread(target=self._keep_tail, daemon=True)
+            for theirs in (their_commands, their_replies, their_output):
+                os.close(theirs)
+        self._leash = Leash(self._process)
+        self._reader = threading.Thread(target=self._keep_tail, args=(output,), daemon=True)
         self._reader.start()
 
     def ask(self, command: Mapping[str, object], seconds: Callable[[], float], late: str) -> bytes:
@@ -99,20 +83,8 @@ class WorkerProcess:
     def stop(self) -> None:
         """Kill the worker and all that it started. Any thread may call this."""
         with self._stopping:
-            if self._is_stopped:
-                return
-            strays = []
-            if self._process.returncode is None:
-                with suppress(psutil.Error):
-                    strays = psutil.Process(self._process.pid).children(recursive=True)
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-            for stray in strays:
-                with suppress(psutil.Error):
-                    stray.kill()
-            self._watchdog.kill()
-            self._watchdog.communicate()
-            self._process.wait()
+            if not self._is_stopped:
+                self._leash.pull()
             self._is_stopped = True
 
     def close(self) -> None:
@@ -123,7 +95,7 @@ class WorkerProcess:
     def _death(self) -> Lost:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(5)
-        code = self._process.returncode
+        code = self._process.poll()
         if code is None:
             return self.lost("crash", "The worker closed its pipe")
         if code >= 0:
@@ -133,10 +105,9 @@ class WorkerProcess:
         name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
         return self.lost("crash", f"The worker was killed by {name}")
 
-    def _keep_tail(self) -> None:
-        assert self._process.stdout is not None
-        with self._process.stdout as output:
-            while chunk := os.read(output.fileno(), 2**16):
+    def _keep_tail(self, output: int) -> None:
+        with os.fdopen(output, "rb", buffering=0) as pipe:
+            while chunk := pipe.read(2**16):
                 self._tail = (self._tail + chunk)[-_OUTPUT_TAIL:]
 
 

@@ -3,17 +3,17 @@
 import json
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import psutil
 from pydantic import Field
 
 from perf.case import Case, Device
-from perf.evidence import Sample, Seat
-from perf.measure.environment import user_cache
+from perf.evidence import Sample, Seat, ShapeTiming
+from perf.measure.environment import toolchains
 from perf.measure.process import Lost, WorkerProcess
 from perf.measure.turns import Plan
 from perf.value import Value
@@ -22,7 +22,7 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 _START_S = 900
 _HEADROOM = 1.5
-_NOT_THE_WORKERS = {"tree", "mode", "turns_ms", "ready_s"}
+_NOT_THE_WORKERS = {"tree", "mode", "turns_ms", "ready_s", "sweep", "benchmarks_ms"}
 
 
 class Footprint(Value):
@@ -44,13 +44,35 @@ class Reply(Value):
     footprint: Footprint | None = None
     call_s: Positive | None = None
     turn_ms: tuple[Positive, ...] = ()
+    shape: ShapeTiming | None = None
+    rejected: dict[str, int] | None = None
+    work_s: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
+
+
+class Step(NamedTuple):
+    """When a worker was asked something and when it answered, and the seconds of that in the case's own code."""
+
+    started: float
+    ended: float
+    work_s: float
 
 
 class SeatedWorker:
     """After a failure, the sample says why and every further step does nothing."""
 
-    def __init__(self, seat: Seat, case: Case, device: Device, launch: Callable[[], WorkerProcess]) -> None:
+    def __init__(
+        self,
+        seat: Seat,
+        case: Case,
+        device: Device,
+        launch: Callable[[], WorkerProcess],
+        rejected: Sequence[Mapping[str, int]] = (),
+    ) -> None:
+        """`rejected` are the sizes that poisoned an earlier worker's GPU context."""
         self.seat = seat
+        self.steps: list[Step] = []
+        self.poisoned_by: dict[str, int] | None = None
+        self._rejected = list(rejected)
         self.environment: dict[str, str] = {}
         self.footprint: Footprint | None = None
         self.call_s = 0.0
@@ -94,7 +116,9 @@ class SeatedWorker:
             mode=self.seat.mode,
             device=self._device,
             thorough=self.seat.thorough,
-            toolchains=str(user_cache() / "toolchains"),
+            compiler="none" if self.seat.mode == "eager" else compiler_of(self._case),
+            toolchains=str(toolchains()),
+            rejected=self._rejected,
         )
         if reply:
             self.environment = reply.environment
@@ -121,7 +145,11 @@ class SeatedWorker:
 
     def finish(self) -> None:
         self._ask("finish", lambda: self._limit + 20 * self.call_s, "Profiling the case did not end")
-        self.dismiss()
+
+    def time_shape(self, sizes: Mapping[str, int]) -> None:
+        reply = self._ask("shape", lambda: self._case.timeout, "A shape of the sweep did not end", sizes=sizes)
+        if reply and reply.shape:
+            self._sample = self._sample.model_copy(update={"sweep": (*self._sample.sweep, reply.shape)})
 
     def dismiss(self) -> None:
         """Any thread may call this, at any time."""
@@ -148,6 +176,7 @@ class SeatedWorker:
     def _ask(self, step: str, seconds: Callable[[], float], late: str, **arguments: object) -> Reply | None:
         if self._process is None or self._is_dismissed:
             return None
+        started = time.monotonic()
         try:
             line = self._process.ask({"step": step, **arguments}, seconds, late)
             try:
@@ -160,6 +189,8 @@ class SeatedWorker:
         except Lost as lost:
             self._fail(lost)
             return None
+        self.steps.append(Step(started, time.monotonic(), reply.work_s))
+        self.poisoned_by = reply.rejected
         if not self.is_ok:
             self.dismiss()
             return None
@@ -168,6 +199,27 @@ class SeatedWorker:
     def _fail(self, lost: Lost) -> None:
         self._sample = self._sample.model_copy(update={"status": lost.status, "fault": lost.fault})
         self._is_dismissed = True
+
+
+def compiler_of(case: Case) -> str:
+    """How much of torch's compiler the case needs. A function of the user's may need all of it."""
+    return "inductor" if case.backend in ("inductor", "aot_inductor") or ":" in case.backend else "dynamo"
+
+
+def working_seconds(steps: Sequence[Step]) -> float:
+    """The wall time in the case's own code. While several workers are busy, each has an equal part of it."""
+    changes = sorted(
+        (moment, sign, min(1.0, step.work_s / (step.ended - step.started)))
+        for step in steps
+        if step.ended > step.started
+        for moment, sign in ((step.started, 1), (step.ended, -1))
+    )
+    total = shares = last = 0.0
+    busy = 0
+    for moment, sign, share in changes:
+        total += (moment - last) * shares / busy if busy else 0
+        last, busy, shares = moment, busy + sign, shares + sign * share
+    return total
 
 
 def free_memory_mb() -> float:

@@ -20,8 +20,10 @@ class Plan:
     repeat: int
 
 
-def plan_turns(call_s: float) -> Plan:
+def plan_turns(call_s: float, is_judged: bool = True) -> Plan:
     """One plan for all seats, from the slowest, so that all are treated alike."""
+    if not is_judged:
+        return Plan(_FEWEST_TURNS, discard=0, values=1, repeat=1)
     if call_s >= _LONG_CALL_S:
         return Plan(max(_FEWEST_TURNS, min(_TURNS, int(_TIMING_S / call_s))), discard=0, values=1, repeat=1)
     calls = int(_TURN_S / max(call_s, 1e-6))

@@ -1,76 +1,130 @@
-"""The built-in suites as config entries. Imports no torch."""
+"""The built-in suites as config entries. Imports no torch.
 
-from dataclasses import dataclass, field
+A definition's keys win over the top of the config, and those under `fixed` win over everything.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from perf.case import Device
+from perf.case import Case, Device
 from perf.errors import InputError
+from perf.suites.huggingface_models import MODELS
+
+Definition = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class HuggingFaceModel:
-    """A transformers class with its config. `batch` and `seq` are those of PyTorch's own benchmark on GPUs."""
+class Wanted:
+    """What a suite may depend on: the names asked for, whether a batch size is, and the backend."""
 
-    architecture: str
-    batch: int
-    seq: int
-    layers: int
-    cpu_layers: int | None = None
-    cpu_seq: int = 128
-    depth_keys: tuple[str, ...] = ("num_hidden_layers",)
-    config: dict[str, Any] = field(default_factory=dict)
-
-    def entry(self, name: str, device: Device) -> dict[str, Any]:
-        if device == "cuda":
-            sizes = {"batch": self.batch, "seq": self.seq, "layers": self.layers}
-        else:
-            sizes = {"batch": 2, "seq": self.cpu_seq, "layers": self.cpu_layers or self.layers}
-        return {
-            "name": name,
-            "model": "@huggingface:model",
-            "inputs": "@huggingface:inputs",
-            "args": {"architecture": self.architecture, "config": {**self.config}, "depth_keys": [*self.depth_keys]},
-            "sizes": sizes,
-            "dynamic": ["batch"],
-        }
+    device: Device
+    names: Sequence[str] = ()
+    has_batch: bool = False
+    backend: str | None = None
 
 
-HUGGINGFACE = {
-    "AlbertForMaskedLM": HuggingFaceModel("AlbertForMaskedLM", batch=4, seq=512, layers=12, cpu_layers=1),
-    "AllenaiLongformerBase": HuggingFaceModel(
-        "LongformerForMaskedLM",
-        batch=4,
-        seq=1024,
-        layers=12,
-        cpu_layers=2,
-        cpu_seq=512,  # anything shorter is padded to the attention window
-        config={"vocab_size": 50265, "max_position_embeddings": 4098, "type_vocab_size": 1, "layer_norm_eps": 1e-5},
-    ),
-    "BartForCausalLM": HuggingFaceModel(
-        "BartForCausalLM", batch=4, seq=1024, layers=12, depth_keys=("decoder_layers",)
-    ),
-    "BertForMaskedLM": HuggingFaceModel("BertForMaskedLM", batch=16, seq=512, layers=12),
-    "BlenderbotForCausalLM": HuggingFaceModel(
-        "BlenderbotForCausalLM", batch=4, seq=128, layers=24, cpu_layers=2, depth_keys=("decoder_layers",)
-    ),
-    "DistilBertForMaskedLM": HuggingFaceModel(
-        "DistilBertForMaskedLM", batch=128, seq=128, layers=6, depth_keys=("n_layers",)
-    ),
-    "T5Small": HuggingFaceModel(
-        "T5ForConditionalGeneration",
-        batch=4,
-        seq=1024,
-        layers=6,
-        depth_keys=("num_layers", "num_decoder_layers"),
-        config={"decoder_start_token_id": 0},
-    ),
+def is_outside(name: str) -> bool:
+    """Whether it names a hub model, a folder or upstream's `path:FILE,class:NAME`, and so is in no list."""
+    return "/" in name or name.startswith(("path:", "class:"))
+
+
+def _case(name: str, file: str, model: str = "model", inputs: str = "inputs", **fields: Any) -> Definition:
+    return {"name": name, "model": f"@{file}:{model}", "inputs": f"@{file}:{inputs}", **fields}
+
+
+def _huggingface(wanted: Wanted) -> list[Definition]:
+    listed = [_case(name, "huggingface", **model.settings(wanted.device)) for name, model in MODELS.items()]
+    return listed + [_outside(name, wanted) for name in dict.fromkeys(wanted.names) if is_outside(name)]
+
+
+def _outside(name: str, wanted: Wanted) -> Definition:
+    batch = 16 if wanted.device == "cuda" else 2
+    if not name.startswith(("path:", "class:")):
+        return _case(name, "pretrained", args={"name": name}, sizes={"batch": batch, "seq": 128})
+    parts = dict(part.partition(":")[::2] for part in re.split(r",(?=path:|class:)", name))
+    if not (parts.get("path") and parts.get("class")):
+        raise InputError(f"`{name}` needs both a file and a class. Write it like path:/models/mine.py,class:Mine.")
+    # The example's own batch size is known only to the worker.
+    size = "batch" if wanted.has_batch else "copies"
+    args = {"file": parts["path"], "kind": parts["class"]}
+    return _case(name, "upstream", args=args, sizes={size: 1}, fixed={"dynamic": [size]})
+
+
+# With the batch size on GPUs.
+_VISION = {"ResNet": 64, "ViT": 64, "ConvNext": 64, "Swin": 64, "MobileNetV2": 128, "RegNet": 64}
+
+
+def _vision(wanted: Wanted) -> list[Definition]:
+    on_gpu = wanted.device == "cuda"
+    return [
+        _case(name, "vision", args={"family": name}, sizes={"batch": batch if on_gpu else 2})
+        for name, batch in _VISION.items()
+    ]
+
+
+_MATRIX_MODELS = ("google-bert/bert-base-uncased", "sentence-transformers/all-MiniLM-L6-v2", "google-t5/t5-small")
+_MATRIX_SHAPES = {"batch": [1, 8, 32], "seq": [16, 32, 33, 128, 256, 384, 512]}
+_IMPLEMENTATIONS: dict[str, Definition] = {
+    "eager": {"backend": "eager", "modes": ["eager"]},
+    "dynamo": {"backend": "eager"},
+    "inductor": {"backend": "inductor"},
+    "cudagraphs": {"backend": "inductor", "compile": {"mode": "reduce-overhead"}},
+    "max-autotune": {"backend": "inductor", "compile": {"mode": "max-autotune-no-cudagraphs"}},
+    "aot_inductor": {"backend": "aot_inductor"},
+    "onnx-fp32": {"backend": "onnxruntime", "dtype": "float32"},
+    "onnx-fp16": {"backend": "onnxruntime", "dtype": "float16"},
 }
 
-SUITES = {"huggingface": HUGGINGFACE}
+
+def _matrix(wanted: Wanted) -> list[Definition]:
+    """A backend that the user names is one more implementation."""
+    implementations = dict(_IMPLEMENTATIONS)
+    if wanted.backend and all(wanted.backend != each["backend"] for each in implementations.values()):
+        implementations[wanted.backend.rpartition(":")[2]] = {"backend": wanted.backend}
+    shapes = {"sizes": {"batch": 8, "seq": 32}, "sweep": _MATRIX_SHAPES, "dynamic": {"batch": {}, "seq": {"max": 512}}}
+    return [
+        _case(
+            f"{model.rpartition('/')[2]}[{name}]",
+            "pretrained",
+            args={"name": model, "head": False},
+            modes=["backed"],
+            fixed=fixed,
+            impossible="CUDA graphs need a GPU" if name == "cudagraphs" and wanted.device != "cuda" else None,
+            **shapes,
+        )
+        for model in _MATRIX_MODELS
+        for name, fixed in implementations.items()
+    ]
 
 
-def suite_entries(suite: str, device: Device) -> list[dict[str, Any]]:
-    """The suite's cases, as they would be written under `cases` in the config."""
-    if suite not in SUITES:
-        raise InputError(f"There is no suite named {suite!r}. Choose from: {', '.join(SUITES)}.")
-    return [model.entry(name, device) for name, model in SUITES[suite].items()]
+def _overhead(_: Wanted) -> list[Definition]:
+    shared = {"inputs": "vector", "sizes": {"batch": 4}, "metrics": ["call_overhead"]}
+    traced = {"backend": "eager", "modes": ["backed"], "compile": {"dynamic": True}}
+    return [
+        _case("trivial", "programs", "add_loop", args={"steps": 1}, **shared),
+        _case("many_additions", "programs", "many_locals", args={"steps": 20_000}, **shared, **traced),
+        _case("many_layers", "programs", "list_of_linears", args={"steps": 200}, **shared),
+    ]
+
+
+def _compile_time(_: Wanted) -> list[Definition]:
+    shared = {"inputs": "vector", "sizes": {"batch": 4}, "metrics": ["compile_time"], "compile_clock": "work"}
+    steps = {"add_loop": 300, "mm_loop": 100, "list_of_linears": 30, "symint_sum": 100, "sum_floordiv": 30}
+    return [_case(name, "programs", name, args={"steps": count}, **shared) for name, count in steps.items()]
+
+
+SUITES: dict[str, Callable[[Wanted], list[Definition]]] = {
+    "huggingface": _huggingface,
+    "vision": _vision,
+    "matrix": _matrix,
+    "overhead": _overhead,
+    "compile_time": _compile_time,
+}
+
+
+def modules_of(case: Case) -> tuple[str, ...]:
+    """The slow imports that a built-in case is known to need."""
+    needs_transformers = case.model.startswith(("@huggingface:", "@vision:", "@pretrained:"))
+    return ("transformers.modeling_utils", "transformers.generation.utils") if needs_transformers else ()

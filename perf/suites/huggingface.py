@@ -1,5 +1,6 @@
 """Language models from transformers, built from their configs with random weights, so nothing is downloaded."""
 
+import unittest
 from typing import Any
 
 import torch
@@ -7,15 +8,28 @@ import transformers
 
 
 def model(architecture: str, config: dict[str, Any], depth_keys: list[str], layers: int) -> Any:
-    kind = getattr(transformers, architecture)
+    kind = _kind(architecture)
+    if architecture.startswith("GPTNeo"):
+        config = {**config, "attention_types": [[["global", "local"], layers // 2], [["global"], layers % 2]]}
     settings = kind.config_class(**config, **dict.fromkeys(depth_keys, layers))
     settings.use_cache = False
     return kind(settings)
 
 
 def inputs(architecture: str, config: dict[str, Any], batch: int, seq: int) -> dict[str, torch.Tensor]:
-    vocabulary = getattr(transformers, architecture).config_class(**config).vocab_size
-    names = ["input_ids", "labels"]
+    vocabulary = _kind(architecture).config_class(**config).vocab_size
+    found = {"input_ids": torch.randint(vocabulary, (batch, seq))}
+    if architecture.endswith("ForQuestionAnswering"):
+        return {**found, **{name: torch.randint(seq, (batch,)) for name in ("start_positions", "end_positions")}}
+    if architecture.endswith("ForSequenceClassification"):
+        return {**found, "labels": torch.randint(2, (batch,))}
+    found["labels"] = torch.randint(vocabulary, (batch, seq))
     if architecture.endswith("ForConditionalGeneration"):
-        names.append("decoder_input_ids")
-    return {name: torch.randint(vocabulary, (batch, seq)) for name in names}
+        found["decoder_input_ids"] = torch.randint(vocabulary, (batch, seq))
+    return found
+
+
+def _kind(architecture: str) -> Any:
+    if not hasattr(transformers, architecture):
+        raise unittest.SkipTest(f"transformers {transformers.__version__} has no {architecture}")
+    return getattr(transformers, architecture)

@@ -1,5 +1,6 @@
 """Compares the outcomes of two calls, and takes fingerprints for comparing trees."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -7,6 +8,8 @@ import torch
 from .subject import Outcome
 
 _TOLERANCES = {torch.float64: 1e-7, torch.float32: 1e-3, torch.float16: 1e-2, torch.bfloat16: 5e-2}
+# Against float64, the compiled program may err this many times as much as eager does.
+_ERROR_RATIO = 3
 _FINGERPRINT_VALUES = 16
 _FINGERPRINT_TENSORS = 64
 
@@ -16,8 +19,13 @@ class Checker:
         self._rtol, self._atol = settings["rtol"], settings["atol"]
         self._dtype = dtype
 
-    def difference(self, actual: Outcome, expected: Outcome, name: str) -> str | None:
-        """How the first tensor that disagrees does so. `name` says where the expected values come from."""
+    def difference(
+        self, actual: Outcome, expected: Outcome, name: str, exact: Callable[[], Outcome | None] = lambda: None
+    ) -> str | None:
+        """How the first tensor that disagrees does so. `name` says where the expected values come from.
+
+        With the default tolerances, `exact` has the last word on any tensor that float32's would not pass.
+        """
         floor = _gradient_floor(expected)
         for path in {**expected.tensors, **actual.tensors}:
             got = actual.tensors.get(path, actual.untouched.get(path))
@@ -28,10 +36,31 @@ class Checker:
                 return f"{path} has shape {list(got.shape)}, but {list(want.shape)} in {name}"
             if name == "eager" and got.dtype != want.dtype:
                 return f"{path} is {got.dtype}, but {want.dtype} in {name}"
-            tolerances = self._tolerances(got.dtype, want, floor if path.endswith(".grad") else 0)
-            if distance := self._distance(got, want, *tolerances):
+            rtol, atol = self._tolerances(got.dtype, want, floor if path.endswith(".grad") else 0)
+            distance = self._distance(got, want, rtol, atol)
+            if self._rtol is None and self._atol is None and got.is_floating_point() and got.dtype != torch.float64:
+                tighter = _TOLERANCES[torch.float32] / rtol
+                doubt = self._distance(got, want, rtol * tighter, atol * tighter) if tighter < 1 else distance
+                truth = exact() if doubt else None
+                ratio = self._error_ratio(got, want, truth.tensors.get(path)) if truth else None
+                if ratio is not None:
+                    against = f"{distance or doubt}; against float64 it errs {ratio:.1f} times as much"
+                    distance = against if ratio > _ERROR_RATIO else None
+            if distance:
                 return f"{path} differs from {name}: {distance}"
         return None
+
+    def _error_ratio(self, got: torch.Tensor, want: torch.Tensor, truth: torch.Tensor | None) -> float | None:
+        """None where float64 cannot tell, as when it drew other random numbers or a value is not finite."""
+        if truth is None or truth.shape != want.shape:
+            return None
+        rounding = max(torch.finfo(got.dtype).eps, torch.finfo(self._dtype).eps)
+        got, want, truth = (_flat(each).double() for each in (got, want, truth))
+        size, ours, eagers = (float(each.norm()) for each in (truth, got - truth, want - truth))
+        if not (eagers < 0.25 * size and ours < float("inf")):
+            return None
+        # By luck, eager may round a few elements better than the dtype promises.
+        return ours / max(eagers, rounding * size / 2)
 
     def fingerprints(self, outcome: Outcome) -> list[dict[str, Any]]:
         floor = _gradient_floor(outcome)

@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-ROOT = Path.cwd().resolve()
+from . import tree
+
 WORKER = Path(__file__).resolve().parent
 
 Fault = dict[str, Any]
@@ -34,6 +35,18 @@ class Failure(Exception):
         self.status = status
 
 
+class Poisoned(BaseException):
+    """A size other than the one asked for tripped a device-side assert, after which CUDA refuses all work."""
+
+    def __init__(self, sizes: dict[str, int]) -> None:
+        super().__init__(sizes)
+        self.sizes = sizes
+
+
+def poisons(error: BaseException) -> bool:
+    return bool(re.search("device-side assert|illegal memory access", str(error)))
+
+
 def fault(cause: str, message: str, place: Place | None = None, **details: str | None) -> Fault:
     found: Fault = {"cause": cause, "message": headline(message), **details}
     if place:
@@ -51,7 +64,7 @@ def blamed_on(cause: str, key: str | None = None) -> Iterator[None]:
     """Whatever is raised inside becomes a failure with this cause, unless it is plainly something else."""
     try:
         yield
-    except Failure:
+    except (Failure, Poisoned):
         raise
     except BaseException as error:
         raise failure_of(error, cause, key) from error
@@ -121,12 +134,12 @@ def relative(file: str) -> str:
     installed = re.split(r"/(?:site|dist)-packages/", file)
     if len(installed) > 1:
         return installed[-1]
-    for folder in (ROOT, WORKER.parents[1], *(Path(entry) for entry in sys.path if entry)):
+    for folder in (tree.root, WORKER.parents[1], *(Path(entry) for entry in sys.path if entry)):
         if Path(file).is_relative_to(folder):
             return str(Path(file).relative_to(folder))
     return file
 
 
 def headline(text: str) -> str:
-    lines = text.replace(f"{ROOT}/", "").strip().splitlines()
+    lines = text.replace(f"{tree.root}/", "").strip().splitlines()
     return lines[0].strip()[:500] if lines else ""

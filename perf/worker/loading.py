@@ -10,36 +10,15 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .faults import ROOT, WORKER, Failure, bad_case, blamed_on, fault
+from . import tree, work
+from .faults import WORKER, Failure, bad_case, blamed_on, fault
 
-_OUR_PACKAGES = ("perf", "bot")
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
-
-
-def enter_tree() -> None:
-    """Put the tree first on the import path, ahead of any installed copy of it, and keep bytecode out of it."""
-    sys.path[:0] = [str(folder) for folder in (ROOT, ROOT / "src") if folder.is_dir()]
-    for name in _OUR_PACKAGES:
-        # Without an __init__.py, the tree's folder would lose to our installed package of that name.
-        spec = importlib.machinery.PathFinder.find_spec(name, [str(ROOT)])
-        if spec and spec.origin is None:
-            spec.submodule_search_locations = [str(ROOT / name)]
-            sys.modules[name] = importlib.util.module_from_spec(spec)
-
-    # An environment that was installed without bytecode would otherwise compile all of torch in every worker.
-    write = importlib.machinery.SourceFileLoader.set_data
-
-    def write_if_installed(loader: Any, path: str, *args: Any, **kwargs: Any) -> None:
-        if "/site-packages/" in path:
-            write(loader, path, *args, **kwargs)
-
-    importlib.machinery.SourceFileLoader.set_data = write_if_installed  # type: ignore[method-assign,assignment]
-    sys.dont_write_bytecode = False
 
 
 def file_of(reference: str) -> Path:
     where = reference.rpartition(":")[0]
-    return WORKER.parent / "suites" / f"{where[1:]}.py" if where.startswith("@") else ROOT / where
+    return WORKER.parent / "suites" / f"{where[1:]}.py" if where.startswith("@") else tree.root / where
 
 
 def load(reference: str, key: str) -> Callable[..., Any]:
@@ -50,7 +29,7 @@ def load(reference: str, key: str) -> Callable[..., Any]:
     file = file_of(reference)
     if not file.is_file():
         raise Failure(fault("missing", f"There is no file {where}. Paths start at the repository's root.", key=key))
-    with blamed_on("infrastructure" if where.startswith("@") else "load", key):
+    with blamed_on("infrastructure" if where.startswith("@") else "load", key), work.counted():
         found: Any = _import(file)
     for part in name.split("."):
         if not hasattr(found, part):
@@ -63,10 +42,14 @@ def load(reference: str, key: str) -> Callable[..., Any]:
 
 def _import(file: Path) -> ModuleType:
     """Import by dotted name where that leads to this file, so that relative imports work and nothing loads twice."""
-    if file.is_relative_to(ROOT):
+    if file.is_relative_to(tree.root):
         if not (file.parent / "__init__.py").exists() and str(file.parent) not in sys.path:
             sys.path.append(str(file.parent))
-        base = ROOT / "src" if file.is_relative_to(ROOT / "src") and not (ROOT / "src/__init__.py").exists() else ROOT
+        base = (
+            tree.root / "src"
+            if file.is_relative_to(tree.root / "src") and not (tree.root / "src/__init__.py").exists()
+            else tree.root
+        )
         parts = file.relative_to(base).with_suffix("").parts
         if file.suffix == ".py" and not any("." in part for part in parts) and _leads_to(parts[0], base):
             return importlib.import_module(".".join(parts).removesuffix(".__init__"))
@@ -101,5 +84,5 @@ def call_with(function: Callable[..., Any], offered: Mapping[str, Any], key: str
     for name, parameter in named.items():
         if name not in offered and parameter.default is parameter.empty:
             raise bad_case(key, f"`{key}` takes `{name}`, which the case lacks. Add it to `sizes` or `args`.")
-    with blamed_on("load", key):
+    with blamed_on("load", key), work.counted():
         return function(**{name: value for name, value in offered.items() if name in named})

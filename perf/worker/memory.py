@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from . import internals
+from .internals.profiling import allocator_peak
 
 MB = 2**20
 _RESIDENT_NOISE = 4 * MB
@@ -38,7 +38,7 @@ def peak_mb(run: Callable[[], object], restore: Callable[[], None], held: int, d
         return (held + _cuda_peak(run)) / MB
     resident = _resident_peak(run)
     restore()
-    allocated = internals.allocator_peak(run)
+    allocated = allocator_peak(run)
     if allocated is None:
         return None if resident is None else (held + resident) / MB
     # Resident memory varies with the heap's past, and torch's own count does not. So the former counts only
@@ -50,7 +50,9 @@ def _cuda_peak(run: Callable[[], object]) -> int:
     idle = torch.cuda.memory_allocated()
     torch.cuda.reset_peak_memory_stats()
     run()
-    return torch.cuda.max_memory_allocated() - idle
+    # A CUDA graph replays into a pool of its own, where nothing is allocated anew.
+    pools = [each for each in torch.cuda.memory_snapshot() if any(each.get("segment_pool_id", ()))]
+    return torch.cuda.max_memory_allocated() - idle + sum(int(each["total_size"]) for each in pools)
 
 
 def _resident_peak(run: Callable[[], object]) -> int | None:

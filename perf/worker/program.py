@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from . import internals
+from .internals.profiling import kernels_labelled
 
 _MAX_CODE = 200_000
 _MAX_OPERATORS = 60
@@ -57,7 +57,7 @@ def operator_times(run: Callable[[], object], restore: Callable[[], None], calls
     """Self time per call in microseconds. Kernels lose their serial numbers, which shift when one is added."""
     totals: dict[str, float] = {}
     with (
-        internals.kernels_labelled(),
+        kernels_labelled(),
         torch.autograd.profiler.profile(use_device="cuda" if device == "cuda" else None, use_kineto=True) as profile,
     ):
         for _ in range(calls):

@@ -2,21 +2,17 @@
 
 import re
 import sys
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
-from . import internals
 from .dimensions import Mark, arguments_in
 from .faults import Failure, Fault, Place, chain, failure_of, fault, innermost, relative
-from .internals import Event, Recorder, Symbol
+from .found import Verdict
+from .internals import marks as marking
+from .internals.recorder import Event, Recorder, Symbol
 
 _UNDECIDABLE = re.compile(r"data-dependent expression (.+?) \(unhinted")
-
-
-class Verdict(NamedTuple):
-    shapes: str | None
-    fault: Fault | None = None
 
 
 class Proof:
@@ -24,12 +20,12 @@ class Proof:
         self._mode, self._marks, self._recorder = mode, marks, recorder
         self._marked: list[tuple[Mark, torch.Tensor]] = []
         self._integers = {
-            mark: internals.source_pattern(mark.slot.path, parameter_names) for mark in marks if mark.slot.dim is None
+            mark: marking.source_pattern(mark.slot.path, parameter_names) for mark in marks if mark.slot.dim is None
         }
         self._unseen_integers: list[Mark] = []
-        internals.mark_integers(sorted(set(self._integers.values())), unbacked=mode == "unbacked")
+        marking.mark_integers(sorted(set(self._integers.values())), unbacked=mode == "unbacked")
         if mode == "unbacked":
-            internals.relate_unbacked({mark.symbol: (mark.sizes[0], *mark.line) for mark in marks if mark.line})
+            marking.relate_unbacked({mark.symbol: (mark.sizes[0], *mark.line) for mark in marks if mark.line})
 
     def mark(self, call: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Marks are lost by any copy, so they go on as the arguments enter the compiled code."""
@@ -40,9 +36,9 @@ class Proof:
                 continue
             self._marked.append((mark, tensor))
             if self._mode == "unbacked":
-                internals.mark_unbacked(tensor, dim, mark.symbol, mark.min, mark.max)
+                marking.mark_unbacked(tensor, dim, mark.symbol, mark.min, mark.max)
             else:
-                internals.mark_backed(tensor, dim)
+                marking.mark_backed(tensor, dim)
 
     def read_graphs(self, all_dynamic: bool) -> Verdict:
         """After the compiling call. `all_dynamic` says that the case itself makes other lengths backed."""
@@ -70,8 +66,7 @@ class Proof:
         ]
         for mark, symbol in lengths:
             if symbol.kind == "constant":
-                message = f"{_name(mark)} was pinned to the constant {symbol.text} ({mark.slot})"
-                return Verdict("specialized", fault("specialized", message, symbol.pinned_at))
+                return pinned(mark, symbol.text, symbol.pinned_at)
         lengths += self._read_integers()
         for mark, symbol in lengths:
             if self._mode == "unbacked" and symbol.kind == "backed":
@@ -141,8 +136,7 @@ class Proof:
         """The compiled code raised at a size that eager accepts."""
         text = str(error)
         if "fail_on_recompile" not in text:
-            failure = failure_of(error, "run")
-            return Verdict("partial", _reworded(failure.fault, f"Fails at {where}, which eager accepts"))
+            return fails_at(error, where)
         if self._unseen_integers:
             raise _skip(self._unseen_integers[0], "torch compiles again for each value")
         guard = re.search(r"^\s*- \d+/\d+\S*: (.+)", text, re.M)
@@ -161,6 +155,15 @@ class Proof:
             each for each in matching if each.place and f'{relative(each.place[0])}", line {each.place[1]}' in text
         ]
         return (quoted or matching or [Event(named[1], None)])[0]
+
+
+def pinned(mark: Mark, constant: str, place: Place | None = None) -> Verdict:
+    message = f"{_name(mark)} was pinned to the constant {constant} ({mark.slot})"
+    return Verdict("specialized", fault("specialized", message, place))
+
+
+def fails_at(error: BaseException, where: str) -> Verdict:
+    return Verdict("partial", _reworded(failure_of(error, "run").fault, f"Fails at {where}, which eager accepts"))
 
 
 def _absolute(file: str) -> str:

@@ -1,8 +1,9 @@
-"""The worker's entry: `python start.py COMMANDS_FD REPLIES_FD`, run in the tree's folder."""
+"""The entry of a worker or of a parent of workers: `python start.py protocol|parent IMPORT_PATH FD...`."""
 
 import gc
 import importlib
 import importlib.util
+import json
 import sys
 from pathlib import Path
 
@@ -17,9 +18,9 @@ def main() -> None:
     spec = importlib.util.spec_from_file_location(PACKAGE, here / "__init__.py", submodule_search_locations=[str(here)])
     assert spec is not None
     sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
-    commands, replies = map(int, sys.argv[1:])
+    role, import_path, *descriptors = sys.argv[1:]
     del sys.argv[1:]
-    importlib.import_module(f"{PACKAGE}.protocol").serve(commands, replies)
+    importlib.import_module(f"{PACKAGE}.{role}").serve(json.loads(import_path), *map(int, descriptors))
 
 
 if __name__ == "__main__":

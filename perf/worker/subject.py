@@ -5,14 +5,16 @@ import inspect
 import random
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import torch
 
-from .faults import bad_case, blamed_on
+from . import work
+from .faults import Failure, Poisoned, bad_case, blamed_on, fault, poisons
 from .loading import call_with, load, parameters
 from .state import Snapshot
 from .tensors import move, tensors_in, walk
@@ -40,10 +42,12 @@ class Outcome:
 
 
 class Subject:
-    def __init__(self, case: dict[str, Any], device: str) -> None:
-        self.case, self.device = case, device
+    def __init__(self, case: dict[str, Any], device: str, rejected: Sequence[Sizes] = ()) -> None:
+        """`rejected` are the sizes that poisoned an earlier worker."""
+        self.case, self.device, self._rejected = case, device, rejected
         self.training = case["phase"] == "training"
         self.dtype: torch.dtype = getattr(torch, case["dtype"])
+        self.replays = False  # whether calls go through CUDA graphs
         make_model = load(case["model"], "model")
         self._make_inputs = load(case["inputs"], "inputs")
         self._reset = load(case["reset"], "reset") if case["reset"] else None
@@ -59,6 +63,9 @@ class Subject:
 
     def offered(self, sizes: Sizes) -> dict[str, Any]:
         return {"device": self.device, "dtype": self.dtype, **copy.deepcopy(self.case["args"]), **sizes}
+
+    def label(self, sizes: Sizes) -> str:
+        return ", ".join(f"{name}={sizes[name]}" for name in self.case["dynamic"])
 
     def make_model(self, function: Function, key: str) -> Any:
         model = self._make(function, self.case["sizes"], key)
@@ -91,6 +98,8 @@ class Subject:
         return Call(self, sizes, *self.inputs_at(sizes))
 
     def inputs_at(self, sizes: Sizes) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        if sizes in self._rejected:
+            raise Failure(fault("eager", "A device-side assert fires at this size"))
         made = self._make(self._make_inputs, sizes, "inputs")
         if isinstance(made, Mapping) and all(isinstance(name, str) for name in made):
             return (), dict(made)
@@ -107,6 +116,10 @@ class Subject:
         first = next(iter(parameters(self._reset)), "model")
         with torch.no_grad():
             call_with(self._reset, {first: self.model, **offered}, "reset")
+
+    def precision(self) -> AbstractContextManager[Any]:
+        name = self.case["autocast"]
+        return torch.autocast(self.device, getattr(torch, name)) if name else nullcontext()
 
     def synchronize(self) -> None:
         if self.device == "cuda":
@@ -127,6 +140,8 @@ class Call:
     def __init__(self, subject: Subject, sizes: Sizes, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.subject, self.sizes, self.args, self.kwargs = subject, sizes, args, kwargs
         self.inputs = kwargs or args
+        self.host_s = 0.0  # of the last call, until it returned; the device may have gone on
+        self._is_untried = sizes != subject.case["sizes"]
         self._state = Snapshot(self.inputs, "inputs")
         self._cotangents: dict[tuple[Any, ...], torch.Tensor] = {}
         self._leaves: dict[str, torch.Tensor] = {}
@@ -140,17 +155,47 @@ class Call:
         for leaf in self._leaves.values():
             leaf.grad = None
         self.subject.reset(self.sizes, self.inputs)
+        if self.subject.replays:
+            torch.compiler.cudagraph_mark_step_begin()
 
     def run(self, function: Function) -> tuple[Any, float]:
         """The result, and the seconds until the device had finished it."""
-        with torch.set_grad_enabled(self.subject.training):
+        subject, is_untried, self._is_untried = self.subject, self._is_untried, False
+        try:
+            with torch.set_grad_enabled(subject.training):
+                subject.synchronize()
+                with subject.precision():
+                    started = time.perf_counter()
+                    result = function(*self.args, **self.kwargs)
+                    ended = time.perf_counter()
+                if subject.training:
+                    self._backward(result)
+                    ended = time.perf_counter()
+                self.host_s = ended - started
+                if subject.device == "cuda":
+                    subject.synchronize()
+                    ended = time.perf_counter()
+        except RuntimeError as error:
+            if is_untried and poisons(error):
+                raise Poisoned(self.sizes) from error
+            raise
+        work.add(ended - started)
+        return result, ended - started
+
+    def device_time(self, function: Function) -> float:
+        """The seconds between CUDA events around a call. They cost a little, so no wall time is taken with them."""
+        before, after = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        self.restore()
+        with torch.set_grad_enabled(self.subject.training), work.counted():
             self.subject.synchronize()
-            started = time.perf_counter()
-            result = function(*self.args, **self.kwargs)
+            with self.subject.precision():
+                before.record()
+                result = function(*self.args, **self.kwargs)
             if self.subject.training:
                 self._backward(result)
+            after.record()
             self.subject.synchronize()
-            return result, time.perf_counter() - started
+        return float(before.elapsed_time(after)) / 1000
 
     def time(self, function: Function) -> float:
         self.restore()
@@ -163,8 +208,11 @@ class Call:
         generator = self._generator_state()
         try:
             result, seconds = self.run(function)
-        finally:
-            changed = {**self._state.notice(), **self.subject.state.notice()}
+        except Exception:
+            self._state.notice()
+            self.subject.state.notice()
+            raise
+        changed = {**self._state.notice(), **self.subject.state.notice()}
         returned = _returned(result)
         gradients = {f"{path}.grad": leaf.grad for path, leaf in self._leaves.items() if leaf.grad is not None}
         return Outcome(

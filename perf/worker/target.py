@@ -9,7 +9,7 @@ import torch
 
 from .dimensions import Lengths, lengths_in
 from .faults import bad_case, blamed_on
-from .loading import parameters
+from .loading import load, parameters
 from .subject import Call, Function, Sizes, Subject
 
 Watcher = Callable[[int, tuple[Any, ...], dict[str, Any]], None]
@@ -60,9 +60,16 @@ class Target:
         inner = self._inner
         return list(parameters(inner.forward if isinstance(inner, torch.nn.Module) else inner))
 
-    def compile(self, mode: str) -> Function:
+    @property
+    def is_whole(self) -> bool:
+        """Whether all that is timed is compiled."""
+        return self._site is None
+
+    def compile(self, mode: str, call: Call) -> Function:
         if not self._settings:
             return self._entry
+        if ":" in self._subject.case["backend"]:
+            return self._convert(call)
         options = {name: self._settings[name] for name in ("fullgraph", "dynamic", "mode")}
         if mode == "static":
             options["dynamic"] = False
@@ -102,6 +109,17 @@ class Target:
     @property
     def _inner(self) -> Any:
         return getattr(*self._site) if self._site else self._entry
+
+    def _convert(self, call: Call) -> Function:
+        """The backend is the user's own function from model to model."""
+        convert = load(self._subject.case["backend"], "backend")
+        offered = {**self._subject.offered(call.sizes), "inputs": call.inputs}
+        named = {name: offered[name] for name in list(parameters(convert))[1:] if name in offered}
+        with blamed_on("compile", "backend"), torch.set_grad_enabled(self._subject.training):
+            converted: Function = convert(self._inner, **named)
+        if not callable(converted):
+            raise bad_case("backend", f"`backend` returned a {type(converted).__name__}. Return a model or a function.")
+        return converted
 
     def _watched(self, inner: Function, watcher: Watcher) -> Function:
         calls = itertools.count()

@@ -43,7 +43,7 @@ def test_credentials_are_dropped_and_lookalikes_are_kept():
 
 
 def test_the_cases_thread_count_wins(tmp_path):
-    environment = worker_environment({"OMP_NUM_THREADS": "3"}, tmp_path, threads=1, compile_threads=1)
+    environment = worker_environment({"OMP_NUM_THREADS": "3"}, tmp_path, tmp_path, threads=1, compile_threads=1)
 
     assert environment["OMP_NUM_THREADS"] == environment["MKL_NUM_THREADS"] == "3"
 

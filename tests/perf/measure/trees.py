@@ -1,10 +1,13 @@
 """Small trees with one case each, and rounds over them."""
 
+import sys
 from textwrap import dedent
 
 from perf.case import Case
+from perf.environments.site import Site
 from perf.evidence import Order, Seat
 from perf.measure.bench import Bench
+from perf.measure.device import slots_of
 
 PRELUDE = """\
 import torch
@@ -25,8 +28,11 @@ def make_case(file="case.py", **fields):
     return Case(**{"name": "case", "model": f"{file}:model", "inputs": f"{file}:inputs", **defaults, **fields})
 
 
-def bench_in(root, device="cpu", python=None):
-    return Bench(lambda tree: root / tree, "test", device, python, 0, lambda _: None)
+def bench_in(root, device="cpu", python=None, slots=None, **options):
+    def site(tree, _environment):
+        return Site.in_place(python or sys.executable, root / tree)
+
+    return Bench(site, "test", device, slots or slots_of(device, python), **options)
 
 
 def measure(root, source, *modes, file="case.py", device="cpu", **fields):

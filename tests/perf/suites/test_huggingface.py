@@ -4,8 +4,11 @@ import sys
 import pytest
 import yaml
 
-from perf.errors import InputError
-from perf.suites.catalog import suite_entries
+from perf.config import Policy, Selection, select_cases
+
+
+def cases(device):
+    return select_cases(Policy(), Selection(suites=["huggingface"]), device)
 
 
 def test_the_catalog_imports_no_torch():
@@ -14,32 +17,29 @@ def test_the_catalog_imports_no_torch():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_an_unknown_suite_lists_the_known_ones():
-    with pytest.raises(InputError, match="huggingface"):
-        suite_entries("hugginface", "cpu")
-
-
-def test_gpu_batch_sizes_are_those_of_pytorchs_benchmark(shared_data):
+def test_it_has_every_non_generative_model_of_pytorchs_benchmark_at_its_batch_size(shared_data):
     lines = (shared_data / "pytorch/huggingface_models_list.txt").read_text().splitlines()
-    listed = dict(line.split(",") for line in lines)
+    listed = dict(line.split(",") for line in lines if "/" not in line)
     divisors = yaml.safe_load((shared_data / "pytorch/huggingface.yaml").read_text())["batch_size"]["divisors"]
 
-    for entry in suite_entries("huggingface", "cuda"):
-        assert entry["sizes"]["batch"] == int(listed[entry["name"]]) // divisors[entry["name"]]
+    assert {case.name: case.sizes["batch"] for case in cases("cuda")} == {
+        name: int(batch) // divisors.get(name, 1) for name, batch in listed.items()
+    }
 
 
-@pytest.mark.parametrize("entry", suite_entries("huggingface", "cpu"), ids=lambda entry: entry["name"])
-def test_each_model_builds_offline_and_layers_sets_its_depth(entry):
+@pytest.mark.parametrize("case", cases("cuda"), ids=lambda case: case.name)
+def test_each_model_builds_offline_and_layers_sets_its_depth(case):
     torch = pytest.importorskip("torch")
     pytest.importorskip("transformers")
     from perf.suites import huggingface
 
-    args, sizes = entry["args"], entry["sizes"]
     with torch.device("meta"):
-        model = huggingface.model(**args, layers=3)
-    inputs = huggingface.inputs(args["architecture"], args["config"], sizes["batch"], sizes["seq"])
+        shallow, deep = (huggingface.model(**case.args, layers=layers) for layers in (1, 3))
+    inputs = huggingface.inputs(case.args["architecture"], case.args["config"], 2, case.sizes["seq"])
+    default = type(deep.config)()
 
-    assert {getattr(model.config, key) for key in args["depth_keys"]} == {3}
-    assert all(key in type(model.config)().to_dict() for key in args["depth_keys"])
-    assert inputs["input_ids"].shape == (sizes["batch"], sizes["seq"])
-    assert inputs["input_ids"].max() < model.config.vocab_size
+    assert {getattr(deep.config, key) for key in case.args["depth_keys"]} == {3}
+    assert all(key in default.to_dict() for key in case.args["depth_keys"])
+    assert case.name == "DistillGPT2" or getattr(default, case.args["depth_keys"][-1]) == case.sizes["layers"]
+    assert case.name.startswith("Albert") or deep.num_parameters() > shallow.num_parameters()  # it shares its layers
+    assert inputs["input_ids"].max() < deep.config.vocab_size

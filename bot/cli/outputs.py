@@ -1,0 +1,55 @@
+"""The files that `run` and `compare` can write."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import click
+
+from bot.report.standalone import html_report, markdown_report
+from perf.errors import InputError
+from perf.formats.export import export_csv, export_v3
+from perf.results import Results
+
+OUTPUTS: dict[str, tuple[str, Callable[[Results, Path], object]]] = {
+    "--json": ("the results", Results.write),
+    "--html": ("the report as a page", lambda results, path: path.write_text(html_report(results), "utf-8")),
+    "--markdown": ("the report as Markdown", lambda results, path: path.write_text(markdown_report(results), "utf-8")),
+    "--csv": ("PyTorch's performance CSV", export_csv),
+    "--v3-json": ("PyTorch's benchmark v3 JSON", export_v3),
+}
+
+json_option = click.option(
+    "--json",
+    "json_file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    callback=lambda _context, _option, path: path and checked({"--json": path})["--json"],
+    help="Also write the results to this file.",
+)
+
+
+def checked(files: Mapping[str, Path]) -> Mapping[str, Path]:
+    """Before anything runs, so that an hour of measuring is not lost to a typo."""
+    flags: dict[Path, str] = {}
+    for flag, path in files.items():
+        if not path.parent.is_dir():
+            raise InputError(f"{flag}: the folder {path.parent} does not exist. Create it, or give another path.")
+        if not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise InputError(f"{flag}: {path} cannot be written. Give another path.")
+        if (other := flags.setdefault(path.resolve(), flag)) != flag:
+            raise InputError(f"{other} and {flag} name one file. Give each a file of its own.")
+    return files
+
+
+def write_all(results: Results, files: Mapping[str, Path]) -> None:
+    """One that fails does not cost the others."""
+    failures = []
+    for flag, path in files.items():
+        try:
+            OUTPUTS[flag][1](results, path)
+        except OSError as error:
+            failures.append(f"{flag}: {path} cannot be written: {error.strerror}.")
+        except InputError as error:
+            failures.append(str(error))
+    if failures:
+        raise InputError("\n".join(failures))

@@ -1,0 +1,25 @@
+"""A bench with all that one job needs: its trees, their environments, and the machine's devices."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from perf.environments.prepare import prepared
+from perf.git import Git
+from perf.job import Job
+from perf.measure.bench import Bench
+from perf.measure.device import find_device, slots_of
+
+
+@contextlib.contextmanager
+def bench_for(job: Job, source: Git | Path, on_progress: Callable[[str], None], warm: bool = False) -> Iterator[Bench]:
+    """`source` is the repository that holds the trees, or the only tree's folder. `warm` keeps that one's caches."""
+    device = find_device(job.device, job.python)
+    git, folder = (source, None) if isinstance(source, Git) else (None, source)
+    in_place = {tree.tree: folder for tree in job.comparison.trees} if folder else None
+    slots, kept_for = slots_of(device, job.python), folder if warm else None
+    with (
+        prepared(git, job.comparison, job.python, on_progress, in_place) as sites,
+        Bench(sites, job.comparison.runner, device, slots, job.seed, on_progress, kept_for) as bench,
+    ):
+        yield bench

@@ -1,0 +1,76 @@
+"""The non-generative models of PyTorch's own benchmark, with the batch sizes and lengths that it uses on GPUs."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from perf.case import Device
+
+
+@dataclass(frozen=True)
+class Model:
+    """`cpu_layers` cuts a model that would take too much memory or time on a CPU."""
+
+    batch: int
+    seq: int
+    layers: int
+    cpu_layers: int | None = None
+    depth_keys: tuple[str, ...] = ("num_hidden_layers",)
+    architecture: str = ""
+    config: dict[str, Any] = field(default_factory=dict)
+    cpu_seq: int = 128
+
+    def settings(self, device: Device) -> dict[str, Any]:
+        if device == "cuda":
+            sizes = {"batch": self.batch, "seq": self.seq, "layers": self.layers}
+        else:
+            sizes = {"batch": min(2, self.batch), "seq": self.cpu_seq, "layers": self.cpu_layers or self.layers}
+        args = {"architecture": self.architecture, "config": {**self.config}, "depth_keys": [*self.depth_keys]}
+        return {"args": args, "sizes": sizes}
+
+
+_DECODER = ("decoder_layers",)
+_BOTH = ("encoder_layers", "decoder_layers")
+_T5 = ("num_layers", "num_decoder_layers")
+_PADDED = {"pad_token_id": 0}
+_STARTED = {"decoder_start_token_id": 0}
+_LONGFORMER = {"vocab_size": 50265, "max_position_embeddings": 4098, "type_vocab_size": 1, "layer_norm_eps": 1e-5}
+
+_MODELS = {
+    "AlbertForMaskedLM": Model(4, 512, 12, 1),
+    # Anything shorter than 512 is padded to the attention window.
+    "AllenaiLongformerBase": Model(
+        4, 1024, 12, 2, architecture="LongformerForMaskedLM", config=_LONGFORMER, cpu_seq=512
+    ),
+    "BartForCausalLM": Model(4, 1024, 12, 2, _DECODER),
+    "BertForMaskedLM": Model(16, 512, 12),
+    "BlenderbotForCausalLM": Model(4, 128, 24, 2, _DECODER),
+    "BlenderbotForConditionalGeneration": Model(16, 128, 24, 2, _DECODER),
+    "DebertaV2ForMaskedLM": Model(2, 512, 24, 2),
+    "DistilBertForMaskedLM": Model(128, 128, 6, None, ("n_layers",)),
+    "DistillGPT2": Model(16, 512, 6, None, ("n_layer",), "GPT2LMHeadModel"),
+    "ElectraForCausalLM": Model(32, 512, 12),
+    "GPT2ForSequenceClassification": Model(4, 1024, 12, None, ("n_layer",), config=_PADDED),
+    "GPTJForCausalLM": Model(1, 128, 28, 1, ("n_layer",)),
+    "GPTJForQuestionAnswering": Model(1, 128, 28, 1, ("n_layer",)),
+    "GPTNeoForCausalLM": Model(32, 128, 24, 2, ("num_layers",)),
+    "GPTNeoForSequenceClassification": Model(32, 128, 24, 2, ("num_layers",), config=_PADDED),
+    "GoogleFnet": Model(16, 512, 12, architecture="FNetForMaskedLM"),
+    "LayoutLMForMaskedLM": Model(16, 512, 12),
+    "M2M100ForConditionalGeneration": Model(16, 128, 12, 2, _BOTH),
+    "MBartForCausalLM": Model(4, 1024, 12, 2, _DECODER),
+    "MT5ForConditionalGeneration": Model(16, 128, 8, 2, _T5),
+    "MegatronBertForCausalLM": Model(4, 512, 24, 2),
+    "MobileBertForMaskedLM": Model(128, 128, 24),
+    "OPTForCausalLM": Model(2, 2048, 12),
+    "PLBartForCausalLM": Model(8, 1024, 6, None, _DECODER),
+    "PegasusForCausalLM": Model(32, 128, 12, 2, _DECODER),
+    # Its positions start after the padding index.
+    "RobertaForCausalLM": Model(16, 512, 12, config={"max_position_embeddings": 514}),
+    "T5ForConditionalGeneration": Model(4, 1024, 6, None, _T5, config=_STARTED),
+    "T5Small": Model(4, 1024, 6, None, _T5, "T5ForConditionalGeneration", _STARTED),
+    "TrOCRForCausalLM": Model(32, 256, 12, 2, _DECODER),
+    "XGLMForCausalLM": Model(8, 128, 24, 2, ("num_layers",)),
+    "XLNetLMHeadModel": Model(8, 512, 24, 2, ("n_layer",)),
+    "YituTechConvBert": Model(16, 512, 12, architecture="ConvBertForMaskedLM"),
+}
+MODELS = {name: replace(model, architecture=model.architecture or name) for name, model in _MODELS.items()}

@@ -1,0 +1,15 @@
+"""Image classifiers from transformers, built from their default configs with random weights."""
+
+from typing import Any
+
+import torch
+import transformers
+
+
+def model(family: str) -> Any:
+    kind = getattr(transformers, f"{family}ForImageClassification")
+    return kind(kind.config_class(num_labels=1000))
+
+
+def inputs(batch: int) -> dict[str, torch.Tensor]:
+    return {"pixel_values": torch.randn(batch, 3, 224, 224), "labels": torch.randint(1000, (batch,))}

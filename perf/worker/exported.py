@@ -1,0 +1,108 @@
+"""A case through `torch.export`, and then AOTInductor or ONNX Runtime."""
+
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from . import onnx_runtime, work
+from .dimensions import Mark, arguments_in
+from .faults import Failure, blamed_on, fault
+from .found import Found, Verdict
+from .implementation import Implementation
+from .internals.exporting import ahead_of_time, flatten, options_of_mode
+from .proof import pinned
+from .subject import Call, Function, Outcome
+from .target import Target
+
+BACKENDS = ("aot_inductor", "onnxruntime")
+Refill = Callable[[Sequence[Any]], Any]
+
+
+def _tensors_of(value: Any) -> tuple[list[torch.Tensor], Refill]:
+    """Its tensors, and the function that puts others in their places."""
+    leaves, unflatten = flatten(value)
+    places = [at for at, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)]
+    constants = [None if at in places else leaf for at, leaf in enumerate(leaves)]
+
+    def refill(tensors: Sequence[Any]) -> Any:
+        filled = list(constants)
+        for at, tensor in zip(places, tensors, strict=True):
+            filled[at] = tensor
+        return unflatten(filled)
+
+    return [leaves[at] for at in places], refill
+
+
+class _Flat(torch.nn.Module):
+    """Tensors in and tensors out, which every exporter takes."""
+
+    def __init__(self, model: Function, arguments: Refill, on_result: Callable[[Refill], None]) -> None:
+        super().__init__()
+        self.model, self._arguments, self._on_result = model, arguments, on_result
+
+    def forward(self, tensors: list[torch.Tensor]) -> tuple[torch.Tensor, ...]:
+        args, kwargs = self._arguments(tensors)
+        outputs, refill = _tensors_of(self.model(*args, **kwargs))
+        self._on_result(refill)
+        return tuple(outputs)
+
+
+class Exported(Implementation):
+    def __init__(self, target: Target, marks: list[Mark], found: Found) -> None:
+        self._target, self._marks, self._found = target, marks, found
+
+    def make(self, call: Call) -> tuple[Outcome, float]:
+        subject, started = call.subject, time.perf_counter()
+        tensors, arguments = _tensors_of((call.args, call.kwargs))
+        dims = self._dimensions(call, tensors)
+        shapes = [{dim: torch.export.Dim.AUTO for _, at, dim in dims if at == index} for index in range(len(tensors))]
+        results: list[Refill] = []
+        call.restore()
+        with blamed_on("compile"), work.counted(), torch.no_grad(), subject.precision():
+            flat = _Flat(self._target.eager, arguments, lambda refill: results.append(refill))
+            exported = torch.export.export(flat, (tensors,), dynamic_shapes=(shapes,), strict=False)
+            self._found.prove(_proof(exported, dims))
+            run = self._load(exported, subject.case, subject.device)
+        result = results[-1]
+        self.timed = lambda *args, **kwargs: result(run(_tensors_of((args, kwargs))[0]))
+        self._found.set(graphs=1, graph_breaks=0)
+        seconds = time.perf_counter() - started
+        outcome = call.check(self.timed)
+        return outcome, seconds + outcome.seconds
+
+    def _dimensions(self, call: Call, tensors: list[torch.Tensor]) -> list[tuple[Mark, int, int]]:
+        """Each mark with its tensor's index and its dimension."""
+        if not self._target.is_whole:
+            raise _skip("An exported model runs whole, so it cannot have a `target` or an `entry` around it")
+        indices = {id(tensor): at for at, tensor in enumerate(tensors)}
+        given = arguments_in(call.args, call.kwargs)
+        found = []
+        for mark in self._marks:
+            if mark.slot.dim is None or id(given[mark.slot.path]) not in indices:
+                raise _skip(f"{mark.slot} follows a dynamic size, but is no tensor that torch.export takes as an input")
+            found.append((mark, indices[id(given[mark.slot.path])], mark.slot.dim))
+        return found
+
+    def _load(self, exported: Any, case: dict[str, Any], device: str) -> Callable[[list[torch.Tensor]], Any]:
+        folder = Path(tempfile.mkdtemp())
+        if case["backend"] == "onnxruntime":
+            return onnx_runtime.session(exported, device, folder / "model.onnx")
+        options = {**options_of_mode(case["compile"]["mode"]), **case["compile"]["options"]}
+        return ahead_of_time(exported, options, folder / "model.pt2")  # type: ignore[no-any-return]
+
+
+def _proof(exported: Any, dims: list[tuple[Mark, int, int]]) -> Verdict:
+    names = exported.graph_signature.user_inputs
+    inputs = [node.meta["val"] for node in exported.graph.nodes if node.op == "placeholder" and node.name in names]
+    for mark, at, dim in dims:
+        if (length := str(inputs[at].shape[dim])).isdigit():
+            return pinned(mark, length)
+    return Verdict("verified" if dims else None)
+
+
+def _skip(reason: str) -> Failure:
+    return Failure(fault("skip", reason), "skipped")

@@ -1,0 +1,99 @@
+"""Gets the compiler ready before any clock starts."""
+
+import fcntl
+import functools
+import hashlib
+import json
+import os
+import shutil
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .access import around, private
+
+_EMPTY_KERNEL = '#include <torch/csrc/inductor/cpp_prefix.h>\nextern "C" void kernel(float* unused) {}\n'
+# With what torch would import during its first compile.
+_DYNAMO = ("torch._dynamo.repro.after_dynamo", "torch._dynamo.backends.distributed", "torch.export._trace")
+_INDUCTOR = (
+    "torch._inductor.compile_fx",
+    "torch._inductor.codegen.cpp_wrapper_cpu_array_ref",
+    "torch._inductor.codegen.cpp_wrapper_gpu",
+    "torch._inductor.codegen.cuda_combined_scheduling",
+    "torch._inductor.codegen.wrapper_fxir",
+    "torch.utils.cpp_extension",
+)
+
+
+@functools.cache
+def load_compiler(compiler: str, device: str, toolchains: str) -> None:
+    """`compiler` is `none`, `dynamo` or `inductor`. This starts no thread, so a parent may do it for its workers."""
+    for module in {"none": (), "dynamo": _DYNAMO, "inductor": (*_DYNAMO, *_INDUCTOR)}[compiler]:
+        private(module)
+    if compiler == "inductor":
+        with suppress(TypeError, OSError):
+            private("torch._inductor.codecache", "torch_key")()  # hashes all of torch's sources, once
+        if device == "cpu":
+            _share_toolchain(Path(toolchains))
+
+
+def follow_environment() -> None:
+    """After a fork: Inductor read this variable when the parent imported it."""
+    if config := sys.modules.get("torch._inductor.config"):
+        config.compile_threads = int(os.environ["TORCHINDUCTOR_COMPILE_THREADS"])  # type: ignore[attr-defined]
+
+
+def _share_toolchain(cache: Path) -> None:
+    """Probe the instruction set and precompile Inductor's header once per machine, not once per compile."""
+    codecache = private("torch._inductor.codecache")
+    folder = cache / _toolchain_key()
+    folder.mkdir(parents=True, exist_ok=True)
+    if hasattr(codecache, "_HEADER_DIR"):
+        codecache._HEADER_DIR, codecache._HEADER_LOCK_DIR = str(folder / "headers"), str(folder / "locks")
+
+    def remembered(question: object, work: Callable[[], Any], holds: Callable[[Any], bool]) -> Any:
+        file = folder / f"{_digest(question)}.json"
+        with suppress(OSError, ValueError):
+            if holds(answer := json.loads(file.read_text())):
+                return answer
+        answer = work()
+        file.write_text(json.dumps(answer))
+        return answer
+
+    def check_build(original: Any, isa: Any, code: str) -> Any:
+        # A failure is believed only once a kernel has been built, since the compiler may have been at fault.
+        question = (str(isa), isa.build_arch_flags(), code)
+        return remembered(question, lambda: original(isa, code), lambda works: works or (folder / "ready").exists())
+
+    def precompile(original: Any, header: str, command: str, **options: Any) -> Any:
+        def is_there(path: str) -> bool:
+            return any(Path(path + suffix).exists() for suffix in (".gch", ".pch"))
+
+        return remembered((header, command), lambda: original(header, command, **options), is_there)
+
+    around(private("torch._inductor.cpu_vec_isa", "VecISA"), "check_build", check_build)
+    around(codecache, "_precompile_header", precompile)
+    # What is wrong with the toolchain shows again in the case's own compile, if that needs it.
+    with (folder / "lock").open("w") as lock, suppress(Exception):
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "ready").exists():
+            codecache.CppPythonBindingsCodeCache.load_pybinding(["float*"], _EMPTY_KERNEL)
+            (folder / "ready").touch()
+        private("torch._inductor.cpu_vec_isa").pick_vec_isa()
+
+
+def _toolchain_key() -> str:
+    package = Path(torch.__file__).parent
+    compiler = shutil.which(os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++"))
+    files = [package / "include/torch/csrc/inductor/cpp_prefix.h", *sorted(package.glob("lib/libtorch_cpu.*"))]
+    files += [Path(compiler)] if compiler else []
+    stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.exists()]
+    return _digest((sys.prefix, sys.version, torch.__version__, torch.backends.cpu.get_cpu_capability(), stamps))
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]

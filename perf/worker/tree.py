@@ -1,0 +1,41 @@
+"""The tree that this worker measures."""
+
+import importlib.machinery
+import importlib.util
+import sys
+from pathlib import Path
+from typing import Any
+
+_OUR_PACKAGES = ("perf", "bot")
+root = Path.cwd().resolve()
+import_path: list[Path] = []
+
+
+def enter(folders: list[str]) -> None:
+    """Put these first on the import path, ahead of any installed copy, and keep bytecode out of them."""
+    global root
+    root = Path.cwd().resolve()
+    import_path[:] = map(Path, folders)
+    sys.path[:] = [*folders, *(entry for entry in sys.path if entry not in folders)]
+    for name in _OUR_PACKAGES:
+        # Without an __init__.py, the tree's folder would lose to our installed package of that name.
+        spec = importlib.machinery.PathFinder.find_spec(name, folders)
+        if spec and spec.origin is None:
+            spec.submodule_search_locations = [str(Path(folder, name)) for folder in folders]
+            sys.modules[name] = importlib.util.module_from_spec(spec)
+
+    # An environment that was installed without bytecode would otherwise compile all of torch in every worker.
+    write = importlib.machinery.SourceFileLoader.set_data
+
+    def write_if_installed(loader: Any, path: str, *args: Any, **kwargs: Any) -> None:
+        if "/site-packages/" in path:
+            write(loader, path, *args, **kwargs)
+
+    importlib.machinery.SourceFileLoader.set_data = write_if_installed  # type: ignore[method-assign,assignment]
+    sys.dont_write_bytecode = False
+
+
+def has_torch() -> bool:
+    """Whether torch itself is under test."""
+    spec = importlib.util.find_spec("torch")
+    return spec is not None and any(Path(spec.origin or "").is_relative_to(each / "torch") for each in import_path)

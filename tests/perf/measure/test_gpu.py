@@ -1,0 +1,152 @@
+"""What surrounds a GPU. All but the tests marked `cuda` run on the CPU, with a scripted NVML."""
+
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from perf.comparison import Comparison, Tree
+from perf.evidence import Order, Round, Sample, Seat
+from perf.job import Job
+from perf.measure.bench import RETAKES
+from perf.measure.device import Slot, find_device
+from perf.measure.gpu import GpuWatch
+from perf.measure.loop import run_job
+from tests.perf.measure.trees import assert_proved, bench_in, make_case, measure, measure_trees, write_tree
+
+HEALTHY = "def model():\n    return lambda x: x + 1"
+THERMAL, POWER_CAP = 0x40, 0x4
+
+
+class Refused(Exception):
+    pass
+
+
+def card(reasons=0, processes=1):
+    def refuse(*_):
+        raise Refused
+
+    nvml = SimpleNamespace(
+        NVMLError=Refused,
+        NVML_CLOCK_SM=1,
+        nvmlDeviceGetHandleByUUID=lambda uuid: uuid,
+        nvmlDeviceGetClockInfo=lambda *_: 900 if reasons else 1980,
+        nvmlDeviceGetCurrentClocksThrottleReasons=lambda _: reasons,
+        nvmlDeviceGetComputeRunningProcesses=lambda _: [0] * processes if processes else refuse(),
+    )
+    return GpuWatch("GPU-0", nvml)
+
+
+def test_the_names_asked_of_nvml_are_its_own():
+    import pynvml
+
+    assert all(hasattr(pynvml, name) for name in vars(card()._nvml))
+    assert (
+        pynvml.nvmlClocksThrottleReasonHwThermalSlowdown,
+        pynvml.nvmlClocksThrottleReasonSwPowerCap,
+    ) == (THERMAL, POWER_CAP)
+
+
+def test_a_tainted_round_is_taken_again_and_one_that_stays_tainted_says_so(tmp_path):
+    write_tree(tmp_path / "tree", HEALTHY)
+    cards = [card(THERMAL), card(processes=2), card(POWER_CAP, processes=0), *[card(THERMAL)] * (RETAKES + 1)]
+    order = Order(case=make_case(), seats=(Seat(tree="tree", mode="eager"),))
+    with bench_in(tmp_path, slots=[Slot("GPU-0", watch=lambda: cards.pop(0))]) as bench:
+        retaken, tainted = bench.take(order), bench.take(order)
+
+    assert cards == []
+    assert retaken.cold and retaken.samples[0].notes == ()
+    assert (retaken.environment["clock"], retaken.environment["disturbed"]) == ("900 to 900 MHz", "the power cap")
+    assert tainted.samples[0].notes == ("While it was timed, the GPU was throttled by heat.",)
+
+
+def test_workers_that_run_out_of_memory_together_are_timed_alone(tmp_path):
+    source = """
+    import fcntl, os
+
+    def model():
+        global memory
+        memory = open(os.environ["MEMORY"], "w")
+        try:
+            fcntl.flock(memory, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise torch.OutOfMemoryError("CUDA out of memory") from None
+        return lambda x: x + 1
+    """
+    samples = measure_trees(tmp_path, {"base": source, "head": source}, "eager", env={"MEMORY": str(tmp_path / "gpu")})
+
+    for sample in samples.values():
+        assert sample.status == "ok" and "did not fit in memory" in sample.notes[0]
+
+
+def test_a_probe_that_trips_a_device_side_assert_is_dropped_in_a_new_process(tmp_path):
+    source = """
+    import os
+
+    def model():
+        def forward(x):
+            if not torch.compiler.is_compiling() and (len(x) > 10 or "POISONED" in os.environ):
+                os.environ["POISONED"] = "1"
+                raise RuntimeError("CUDA error: device-side assert triggered")
+            return x + 1
+        return forward
+    """
+    (sample,) = measure(tmp_path, source, "unbacked")
+
+    assert_proved(sample)
+
+
+def test_each_gpu_takes_a_case_of_its_own_at_the_same_time():
+    cases = tuple(make_case(name=name, modes=["eager"]) for name in "ab")
+    both_running = threading.Barrier(2, timeout=600)
+
+    def take(order):
+        both_running.wait()
+        sample = Sample(tree="tree", mode="eager", turns_ms=((1.0,),))
+        return Round(id=order.case.name, case=order.case.key, runner="test", samples=(sample,))
+
+    saved = []
+    job = Job(comparison=Comparison(trees=(Tree(tree="tree"),), cases=cases, runner="test"))
+
+    assert run_job(job, take, saved.append, abreast=2).settled
+    assert {taken.id for taken in saved} == {"a", "b"}
+
+
+def test_a_worker_sees_only_its_slots_gpu(tmp_path):
+    write_tree(tmp_path / "tree", "import os, unittest\nraise unittest.SkipTest(os.environ['CUDA_VISIBLE_DEVICES'])")
+    slots = [Slot(name, {"CUDA_VISIBLE_DEVICES": name}) for name in ("GPU-0", "GPU-1")]
+    order = Order(case=make_case(env={"CUDA_VISIBLE_DEVICES": "7"}), seats=(Seat(tree="tree", mode="eager"),))
+    with bench_in(tmp_path, slots=slots) as bench:
+        assert [bench.take(order).samples[0].fault.message for _ in slots] == ["GPU-0", "GPU-1"]
+
+
+@pytest.fixture
+def cuda():
+    if find_device(None, None) != "cuda":
+        pytest.skip("this machine has no GPU")
+
+
+NET = "def model():\n    return torch.nn.Sequential(torch.nn.Linear(4, 4096), torch.nn.ReLU())"
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("phase", ["inference", "training"])
+@pytest.mark.parametrize("mode", [None, "reduce-overhead"])
+def test_on_a_gpu_a_case_is_proved_and_has_device_time_and_memory(cuda, tmp_path, mode, phase):
+    settings = {"device": "cuda", "backend": "inductor", "compile": {"mode": mode}, "phase": phase}
+    for sample in measure(tmp_path, NET, "backed", "unbacked", **settings):
+        assert_proved(sample)
+        assert sample.device_ms > 0 and sample.memory_mb > 0 and sample.program.kernels
+        assert (sample.program.cudagraph_skips is None) == (mode is None)
+
+
+@pytest.mark.cuda
+def test_on_a_gpu_an_index_past_a_table_costs_only_that_probe(cuda, tmp_path):
+    source = """
+    def model(device):
+        table = torch.randn(10, 4, device=device)
+        return lambda x: x + table[torch.arange(x.shape[0], device=x.device)]
+    """
+    (sample,) = measure(tmp_path, source, "backed", device="cuda")
+
+    assert_proved(sample)

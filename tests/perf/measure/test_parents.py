@@ -1,0 +1,66 @@
+import pytest
+
+from perf.evidence import Order, Seat
+from perf.measure.seat import Step, working_seconds
+from tests.perf.measure.trees import bench_in, make_case, write_tree
+
+REPORTS = """
+import os, sympy, unittest
+raise unittest.SkipTest(f"{os.getppid()} {os.environ['TMPDIR']} {os.getcwd()} {getattr(sympy, 'MINE', False)}")
+"""
+
+
+def reports(bench, *trees, fresh=False):
+    order = Order(case=make_case(), seats=tuple(Seat(tree=tree, mode="backed") for tree in trees), fresh=fresh)
+    return [sample.fault.message.split() for sample in bench.take(order).samples]
+
+
+def test_screening_shares_a_parent_and_each_confirming_round_has_a_new_one(tmp_path):
+    write_tree(tmp_path / "base", REPORTS)
+    write_tree(tmp_path / "head", REPORTS)
+    with bench_in(tmp_path) as bench:
+        rounds = [reports(bench, "base", "head", fresh=fresh) for fresh in (False, False, True, True)]
+
+    parents = [{parent for parent, *_ in workers} for workers in rounds]
+    assert parents[0] == parents[1] and all(len(each) == 1 for each in parents)
+    assert len(parents[1] | parents[2] | parents[3]) == 3
+    assert len({scratch for workers in rounds for _, scratch, _, _ in workers}) == 8
+    assert [folder for _, _, folder, _ in rounds[0]] == [str(tmp_path / "base"), str(tmp_path / "head")]
+
+
+def test_a_tree_that_has_a_module_which_torch_imports_gets_its_own(tmp_path):
+    write_tree(tmp_path / "base", REPORTS)
+    write_tree(tmp_path / "head", REPORTS)
+    (tmp_path / "head/sympy.py").write_text(
+        "import importlib, os, sys\n"
+        "del sys.modules['sympy']\n"
+        "sys.path.append(sys.path.pop(sys.path.index(os.path.dirname(__file__))))\n"
+        "importlib.import_module('sympy').MINE = True\n"
+    )
+    with bench_in(tmp_path) as bench:
+        assert [mine for *_, mine in reports(bench, "base", "head")] == ["False", "True"]
+
+
+def test_a_worker_that_kills_its_parent_costs_no_later_round(tmp_path):
+    write_tree(tmp_path / "base", REPORTS)
+    write_tree(tmp_path / "head", "import os\nos.kill(os.getppid(), 9)\nos._exit(1)")
+    with bench_in(tmp_path) as bench:
+        taken = bench.take(Order(case=make_case(), seats=(Seat(tree="head", mode="backed"),)))
+        assert taken.samples[0].status == "crash"
+        assert reports(bench, "base")[0][2] == str(tmp_path / "base")
+
+
+def test_kept_caches_make_a_later_run_warm(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    write_tree(tmp_path / "tree", REPORTS)
+    order = Order(case=make_case(), seats=(Seat(tree="tree", mode="eager"),))
+    colds = []
+    for kept in (tmp_path, tmp_path, None):
+        with bench_in(tmp_path, keep_caches_for=kept) as bench:
+            colds.append(bench.take(order).cold)
+
+    assert colds == [True, False, True]
+
+
+def test_workers_that_overlap_share_the_wall_time():
+    assert working_seconds([Step(0, 4, 4), Step(2, 4, 0), Step(10, 12, 1)]) == pytest.approx(2 + 1 + 1)
