@@ -50,7 +50,7 @@ class _Record(Foreign):
             "suite": self.benchmark.name,
             "phase": self.benchmark.mode,
             "dtype": self.benchmark.dtype,
-            "backend": self.model and self.model.backend,
+            "backend": self.model.backend if self.model else None,
             "runner": ",".join(runner.name or "" for runner in self.runners or ()),
         }
         # The database stores every value as text, so `False` and "false" are one.

@@ -1,12 +1,14 @@
 """A case that is a command keeps one cell, for whether it runs. Each benchmark that it reports is a cell too."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from statistics import median
 
 from perf.case import Case, Mode
 from perf.evidence import Fault, Round, Sample
+from perf.findings import Cell, Gap
 from perf.judge.ruling import Ruling
 
 # In `Sample.benchmarks_ms`, as in PyTorch's files, a zero marks a failure. No values at all is a pass with no timing.
@@ -38,14 +40,16 @@ def split(case: Case, rounds: Sequence[Round], trees: Collection[str] | None = N
     if not case.command:
         return [(case, rounds)]
     held = [(taken, [s for s in taken.samples if trees is None or s.tree in trees]) for taken in rounds]
-    timed: dict[str, bool] = {}
+    seen: Counter[str] = Counter()
+    timed: set[str] = set()
     for sample in (sample for _, samples in held for sample in samples):
-        for name, values in _reported(sample).items():
-            timed[name] = timed.get(name, False) or values not in ((), FAILED)
+        seen.update(_reported(sample).keys())
+        timed.update(name for name, values in _reported(sample).items() if values not in ((), FAILED))
     fields = {name: getattr(case, name) for name in Case.model_fields}
     parts: Parts = [(Part.model_construct(**{**fields, "metrics": (), "whole": case.key}), rounds)]
-    for name in sorted(timed):
-        own = {"name": f"{case.name}[{name}]", "metrics": ("latency",) if timed[name] else (), "whole": case.key}
+    # Names that differ from run to run would otherwise pile up without end.
+    for name in sorted(name for name, _ in seen.most_common(2 * MAX_BENCHMARKS)):
+        own = {"name": f"{case.name}[{name}]", "metrics": ("latency",) if name in timed else (), "whole": case.key}
         part = Part.model_construct(**{**fields, **own})
         parts.append((part, [_round(taken, part, [_sample(s, name) for s in samples]) for taken, samples in held]))
     return parts
@@ -54,6 +58,14 @@ def split(case: Case, rounds: Sequence[Round], trees: Collection[str] | None = N
 def concerns(fault: Fault | None) -> bool:
     """False where a benchmark has no result on a tree because that tree lacks it, or its whole command failed."""
     return fault is not _ABSENT and fault is not _NO_FILE
+
+
+def shown(case: Case, items: Iterable[Cell | Gap]) -> Iterable[Cell | Gap]:
+    """Nothing is compiled for a command, so it has no backend and no speedup."""
+    if not case.command:
+        return items
+    cells = (item for item in items if isinstance(item, Cell) and concerns(item.fault))
+    return [cell.model_copy(update={"backend": "command", "speedup": None}) for cell in cells]
 
 
 def told(case: Case, rulings: Iterable[Ruling]) -> list[Ruling]:

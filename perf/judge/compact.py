@@ -14,5 +14,5 @@ def _compact(sample: Sample, latency_ms: float | None) -> Sample:
     faults = {name: value.model_copy(update={"log": None}) for name, value in sample if isinstance(value, Fault)}
     turns = ((latency_ms,),) if latency_ms else ()
     benchmarks = {name: typical(values) for name, values in sample.benchmarks_ms.items()}
-    only_shown = {"sweep": (), "program": None, "imported": {}, "notes": ()}
+    only_shown: dict[str, object] = {"sweep": (), "program": None, "imported": {}, "notes": ()}
     return sample.model_copy(update={**faults, **only_shown, "turns_ms": turns, "benchmarks_ms": benchmarks})

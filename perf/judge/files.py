@@ -116,7 +116,7 @@ def _findings(match: Match, judged: set[Quantity], terms: Terms, tests: int) -> 
             change = change_between(quantity, before, after, terms.thresholds.get(quantity.cost or "", usual), tests)
         about = {"quantity": quantity.name, "higher_is_better": quantity.higher_is_better, "unit": quantity.unit}
         samples = (len(before.values), len(after.values)) if before and after else None
-        yield _difference(key, new, quantity.metric, **asdict(change), **about, samples=samples)
+        yield _difference(key, new, quantity.metric, **{**asdict(change), **about}, samples=samples)
 
 
 def _check(key: str, of: Benchmark, check: Check, old: Sequence[str | None], new: Sequence[str | None]) -> Difference:

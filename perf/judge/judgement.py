@@ -12,7 +12,7 @@ from perf.findings import Cell, Explanation, Finding, Gap, Judgement
 from perf.judge.alone import added_rulings, alone_rulings
 from perf.judge.cells import summarise
 from perf.judge.changes import SIZED
-from perf.judge.commands import Parts, concerns, split, told
+from perf.judge.commands import Parts, shown, split, told
 from perf.judge.explain import explain
 from perf.judge.noise import Pool
 from perf.judge.own import own_rulings
@@ -31,10 +31,10 @@ def judge(comparison: Comparison, rounds: Sequence[Round], ended: str | None = N
     court = _Court(comparison, rounds, ended)
     heard = [(case, court.hear(case)) for case in comparison.every_case.values()]
     parts = [part for _, own in heard for part in own]
-    shown = [item for part in parts for item in summarise(part.case, part.rounds, court.trees, court.runner)]
+    items = [item for p in parts for item in shown(p.case, summarise(p.case, p.rounds, court.trees, court.runner))]
     return Judgement(
-        cells=tuple(item for item in shown if isinstance(item, Cell) and concerns(item.fault)),
-        gaps=tuple(item for item in shown if isinstance(item, Gap)),
+        cells=tuple(item for item in items if isinstance(item, Cell)),
+        gaps=tuple(item for item in items if isinstance(item, Gap)),
         findings=tuple(court.findings(parts)),
         wanted=tuple(filter(None, (court.order(case, own) for case, own in heard))),
     )
@@ -121,8 +121,8 @@ class _Court:
         for pair, pool in zip(pairs, pools, strict=True):
             if key not in self._judged:
                 adds = not pair.filtered and any(key == added.key for added in pair.added)
-                shown = told(case, added_rulings(case, rounds, pair.head)) if adds else []
-                by_pair.append(self._finally(shown, case, pair))
+                own = told(case, added_rulings(case, rounds, pair.head)) if adds else []
+                by_pair.append(self._finally(own, case, pair))
                 continue
             tests = math.ceil(self._cells * cell_tests * (1 if pair.base == pair.merge_base else 2)) or 1
             question = Question(self.comparison, case, rounds, pair.base, pair.head, pool, tests, bool(self.ended))

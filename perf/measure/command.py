@@ -104,7 +104,7 @@ def _execute(line: str, folder: Path, environment: Mapping[str, str], seconds: f
 
     reader = threading.Thread(target=keep_tail, daemon=True)
     reader.start()
-    code, watchdog = None, None
+    code, watchdog, deadline = None, None, time.monotonic() + seconds
     try:
         watchdog = subprocess.Popen(
             ["/bin/sh", "-c", _WATCHDOG, str(process.pid)],
@@ -114,8 +114,10 @@ def _execute(line: str, folder: Path, environment: Mapping[str, str], seconds: f
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
-        with suppress(subprocess.TimeoutExpired):
-            code = process.wait(seconds)
+        # A bench that is closed from another thread removes its folders, which is the sign to stop.
+        while code is None and time.monotonic() < deadline and Path(environment[OUTPUT]).parent.exists():
+            with suppress(subprocess.TimeoutExpired):
+                code = process.wait(0.25)
     finally:
         _end_all(process.pid, environment[OUTPUT])
         process.wait()

@@ -168,7 +168,8 @@ def test_our_own_files_are_judged_cell_by_cell(diff, tmp_path):
     ]
     assert "encoder unbacked: latency" in found.text
     pinned = saved_run(tmp_path / "c.json", only({"shapes": "specialized", "ms": 5}, mode="unbacked"))
-    assert {v for (_, m), v in diff(old, pinned).notable.items() if m in ("shapes", "latency")} == {"real", "skipped"}
+    notable = diff(old, pinned).notable
+    assert [notable["encoder[tag=unbacked]", metric] for metric in ("shapes", "latency")] == ["real", "skipped"]
 
 
 def test_no_input_is_overwritten(tmp_path):

@@ -115,6 +115,7 @@ def test_one_tree_alone_and_an_added_command():
     alone = Suite(BASE).measure()
     assert (alone.outcome, alone.notable()) == ("pass", {})
     assert [cell.case for cell in alone.judgement.cells if cell.latency_ms] == ["suite[a]", "suite[b]"]
+    assert {(cell.backend, cell.speedup) for cell in alone.judgement.cells} == {("command", None)}
     added = Suite(BASE, BASE, cases=[SUITE.changed(name="old")], pairs={1: {"added": [SUITE]}}).measure()
     assert added.notable() == {f"{name} eager status": "new" for name in ("suite", "suite[a]", "suite[b]")}
 
