@@ -61,9 +61,7 @@ class Model:
 
     @property
     def suite(self) -> str:
-        if self.case.command:
-            return self.case.name
-        return self.case.model[1:].partition(":")[0] if self.case.model.startswith("@") else "own"
+        return self.case.name if self.case.command else self.case.suite or "own"
 
     @property
     def shared(self) -> bool:

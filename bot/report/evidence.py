@@ -61,6 +61,7 @@ class Evidence:
         before, after = _code(rounds, against), _code(rounds, new)
         self.diff = _shown(_diff(before, after)) if before and after else None
         self.code = _shown(after.splitlines()) if after and not self.diff else None
+        self.sweep = _sweep(rounds, old, new)
         self.faults = list(self._faults())
 
     def _faults(self) -> Iterator[tuple[str, int, Fault]]:
@@ -89,6 +90,18 @@ def _side(taken: Round, place: Place) -> Side | None:
     readings = {metric: math.exp(found[place][0]) for metric, found in taken.readings.items() if place in found}
     turns = [median(turn) for turn in sample.turns_ms[:_DRAWN_TURNS] if turn] if "latency" in readings else []
     return Side(sample, readings, [ms for ms in turns if 0 < ms < 1e12])
+
+
+def _sweep(rounds: Sequence[Round], *places: Place) -> dict[str, list[float | str | None]]:
+    """By shape, each place's latest latency, or why it has none."""
+    found: dict[str, list[float | str | None]] = {}
+    for taken in rounds:
+        for column, place in enumerate(places):
+            for timing in taken.by_place[place].sweep if place in taken.by_place else ():
+                shape = ", ".join(f"{name}={size}" for name, size in timing.sizes.items())
+                row = found.setdefault(shape, [None] * len(places))
+                row[column] = median(timing.wall_ms) if timing.wall_ms else timing.failure
+    return found
 
 
 def _code(rounds: Sequence[Round], place: Place) -> str | None:

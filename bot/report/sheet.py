@@ -1,6 +1,6 @@
 """One pair's results, or one lone tree's, arranged for a page."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -12,6 +12,9 @@ from perf.case import Case, Metric, Mode, Thresholds
 from perf.comparison import Comparison, Pair, Tree
 from perf.findings import Cell, Finding, Gap, Verdict, outcome_of
 from perf.value import digest
+
+# A PR's own commits under None, and those of each lower PR under its number.
+Commits = Mapping[int | None, Sequence[Tree]]
 
 
 @dataclass(frozen=True)
@@ -43,11 +46,11 @@ class Sheet:
         findings: Sequence[Finding],
         cells: Sequence[Cell],
         gaps: Sequence[Gap],
-        commits: Iterable[Tree] = (),
+        commits: Commits | None = None,
         extra: bool = False,
     ) -> None:
-        self.comparison, self.pair, self._commits, self._extra = comparison, pair, tuple(commits), extra
-        trees = {tree.tree: tree for tree in (*comparison.trees, *self._commits)}
+        self.comparison, self.pair, self._commits, self._extra = comparison, pair, commits or {}, extra
+        trees = {tree.tree: tree for tree in (*comparison.trees, *self._commits.get(None, ()))}
         self.head = trees[pair.head] if pair else comparison.trees[0]
         self.base = trees[pair.base] if pair else None
         self.outcome = outcome_of(findings)
@@ -63,7 +66,7 @@ class Sheet:
         self.gap_scale = Scale.of_changes(ends, Thresholds().gap)
 
     def command(self, entry: Entry) -> str | None:
-        return reproduce(entry, self.comparison, self._commits, self._extra)
+        return reproduce(entry, self.comparison, self._commits.get(entry.lead.from_pr, ()), self._extra)
 
     @staticmethod
     def anchor(cell: str) -> str:

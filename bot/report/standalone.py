@@ -5,7 +5,8 @@ from collections import defaultdict
 from bot.report.entries import entries_of, tally
 from bot.report.evidence import Evidence, rounds_by_name
 from bot.report.page import render_page
-from bot.report.sheet import Row, Sheet
+from bot.report.sheet import Commits, Row, Sheet
+from bot.report.sweeps import shape_tables
 from bot.report.templates import render
 from perf.evidence import Round
 from perf.results import Results
@@ -24,17 +25,18 @@ def html_report(results: Results) -> str:
     return render_page("report", evidence=evidence, **_contents(results)) + "\n"
 
 
-def markdown_report(results: Results) -> str:
-    return render("report/report.md", **_contents(results)).strip() + "\n"
+def markdown_report(results: Results, commits: Commits | None = None) -> str:
+    """`commits` are preferred to the results' own that have the same trees."""
+    return render("report/report.md", **_contents(results, commits)).strip() + "\n"
 
 
-def _contents(results: Results) -> dict[str, object]:
+def _contents(results: Results, commits: Commits | None = None) -> dict[str, object]:
     comparison = results.comparison
     sheets = [
-        Sheet(comparison, pair, own, results.cells, results.gaps)
+        Sheet(comparison, pair, own, results.cells, results.gaps, commits)
         for index, pair in enumerate(comparison.pairs or [None])
         if (own := [finding for finding in results.findings if finding.pair in (index, None)])
     ]
     # In a stack, a fault is counted where it came in, and not again on each commit above.
     counts = tally(entry for entry in entries_of(results.findings) if len(sheets) < 2 or not entry.from_below)
-    return {"results": results, "sheets": sheets, "tally": counts}
+    return {"results": results, "sheets": sheets, "tally": counts, "sweeps": list(shape_tables(results))}

@@ -42,6 +42,8 @@ class Attempt:
     due: float
     """When it may start, or is polled next."""
     started_at: float | None
+    pulls: tuple[int, ...] = ()
+    """Those that it was last planned for."""
 
 
 class Jobs(Scoped):
@@ -55,6 +57,7 @@ class Jobs(Scoped):
             state="queued",
             counts=True,
             runner_class=runner.model_dump_json(),
+            pulls=_pulls(job),
             job=job.pack(),
             handle="{}",
             received=0,
@@ -90,7 +93,7 @@ class Jobs(Scoped):
     def revise(self, attempt: Attempt, job: Job, runner: RunnerClass, priority: Priority, due: float) -> None:
         """Keeps a queued attempt in step with the config and the waivers."""
         values = {"job": job.pack(), "runner_class": runner.model_dump_json(), "priority": int(priority), "due": due}
-        self._update(jobs, jobs.c.id == attempt.id, jobs.c.state == "queued", **values)
+        self._update(jobs, jobs.c.id == attempt.id, jobs.c.state == "queued", pulls=_pulls(job), **values)
 
     def intend(self, attempt: Attempt, job: Job, now: float) -> None:
         """Recorded before the runner is asked, so that a start that was cut short is looked for and not repeated."""
@@ -138,6 +141,10 @@ class Jobs(Scoped):
         return self._select(jobs, *where).with_only_columns(*(column for column in jobs.c if column.name != "job"))
 
 
+def _pulls(job: Job) -> str:
+    return json.dumps([pair.pr for pair in job.comparison.pairs if pair.pr])
+
+
 def _attempt(row: Row[Any]) -> Attempt:
     return Attempt(
         id=row.id,
@@ -152,4 +159,5 @@ def _attempt(row: Row[Any]) -> Attempt:
         reason=row.reason,
         due=row.due,
         started_at=row.started_at,
+        pulls=tuple(json.loads(row.pulls)),
     )

@@ -14,6 +14,8 @@ from perf.findings import Outcome
 from perf.value import Value
 
 DAY = 86400
+# No index serves a search for words, so it covers only the PRs that changed last.
+SEARCHED = 5000
 Order = Literal["updated", "newest", "oldest"]
 Fate = Literal["standing", "pushed", "closed", "rerun", "waived", "quarantined", "policy"]
 
@@ -64,6 +66,10 @@ class Reports(Scoped):
     def listing(self, open: bool, outcome: str | None, words: str, order: Order, window: Window) -> list[Listed]:
         where = [reports.c.open == open, *(reports.c.title.icontains(word, autoescape=True) for word in words.split())]
         where += [reports.c.outcome == outcome] if outcome else []
+        if words:
+            times = self._select(reports, reports.c.open == open).with_only_columns(reports.c.updated_at)
+            oldest = self._window(times.order_by(reports.c.updated_at.desc()), Window(SEARCHED, 1))
+            where += [reports.c.updated_at >= row.updated_at for row in oldest]
         by = {"updated": reports.c.updated_at.desc(), "newest": reports.c.number.desc(), "oldest": reports.c.number}
         query = self._select(reports, *where).with_only_columns(*(c for c in reports.c if c.name != "content"))
         return [_listed(row) for row in self._window(query.order_by(by[order]), window)]

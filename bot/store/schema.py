@@ -79,6 +79,7 @@ jobs = _table(
     _column("state"),
     _column("counts", Boolean),
     _column("runner_class"),
+    _column("pulls"),
     _column("job"),
     _column("handle"),
     _column("received", BigInteger),
@@ -183,6 +184,7 @@ reports = _table(
     Index(None, "repository", "open", "updated_at"),
     Index(None, "repository", "open", "number"),
     Index(None, "repository", "open", "outcome", "updated_at"),
+    Index(None, "repository", "open", "outcome", "number"),
 )
 verdicts = _table(
     "verdicts",

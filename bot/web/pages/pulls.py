@@ -13,7 +13,7 @@ from werkzeug.exceptions import NotFound
 from bot.dashboard.downloads import calls_csv, results_json, results_of, rounds_of
 from bot.report.evidence import Evidence, rounds_by_name
 from bot.report.pull import PullReport, Section
-from bot.report.sheet import Sheet
+from bot.report.sheet import Commits, Sheet
 from bot.report.standalone import markdown_report
 from bot.report.templates import render
 from bot.store.reports import Listed, Order
@@ -58,9 +58,10 @@ def cell(visit: Visit, number: int, anchor: str) -> str:
 
 
 def download(visit: Visit, number: int, file: str) -> Response:
-    section = _section(visit, _report(visit, number)[1])
+    _, report = _report(visit, number)
+    section = _section(visit, report)
     if file == "report.md":
-        parts = iter([markdown_report(results_of(section))])
+        parts = iter([markdown_report(results_of(section), _commits(report))])
     else:
         parts = (results_json if file == "results.json" else calls_csv)(visit.records, section)
     # Through a file, so that a slow reader holds neither memory nor one of the listener's threads.
@@ -87,11 +88,12 @@ def _section(visit: Visit, report: PullReport, anchor: str | None = None) -> Sec
 
 
 def _sheet(report: PullReport, section: Section, anchor: str | None = None) -> Sheet:
-    lower = (
-        tree for row in report.stack if row.number in {f.from_pr for f in section.findings} for tree in row.commits
-    )
-    commits = [tree for tree in (*lower, report.merge_base, report.base, report.head) if tree and tree.commit]
     findings = [finding for finding in section.findings if anchor in (None, Sheet.anchor(finding.cell))]
-    return Sheet(
-        section.comparison, section.pair, findings, section.cells, section.gaps, commits, bool(section.informs)
-    )
+    commits, extra = _commits(report), bool(section.informs)
+    return Sheet(section.comparison, section.pair, findings, section.cells, section.gaps, commits, extra)
+
+
+def _commits(report: PullReport) -> Commits:
+    """Under ghstack, a neighbour's commit has the same tree but is no ancestor."""
+    each = [(None, (report.merge_base, report.base, report.head)), *((row.number, row.commits) for row in report.stack)]
+    return {number: [tree for tree in trees if tree and tree.commit] for number, trees in each}

@@ -21,7 +21,6 @@ def queue(visit: Visit) -> str:
         page=page,
         states=_STATES,
         counts=counts,
-        needed={attempt.work: sorted(jobs.needed_by(attempt.work)) for attempt in page.rows},
         backlog=visit.records.inbox.backlog(visit.now),
     )
 

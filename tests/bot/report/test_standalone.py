@@ -4,8 +4,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from bot.report.standalone import html_report, markdown_report
+from perf.case import Case
 from perf.comparison import Comparison, Tree
-from perf.evidence import Fault, Program
+from perf.evidence import CompileCost, Fault, Program, ShapeTiming
 from perf.judge import judge
 from perf.results import Results
 from tests.perf.judge.lab import Lab, case, healthy, only
@@ -68,3 +69,21 @@ def test_timings_that_are_no_numbers_and_an_empty_selection_still_give_a_report(
     empty = Comparison(trees=(Tree(tree="t"),), cases=(), runner="cpu")
     results = Results.of(empty, (), judge(empty, ()))
     assert "no case is selected" in html_report(results) and "no case is selected" in markdown_report(results)
+
+
+def test_compile_phases_and_sweeps_are_shown():
+    cost = CompileCost(unit="s", phases={"Dynamo": 4, "Inductor": 16})
+    sweep = [ShapeTiming(sizes={"batch": 1}, wall_ms=(2, 3, 9)), ShapeTiming(sizes={"batch": 64}, failure="too big")]
+    results = results_of(Lab({"compile_cost": cost, "sweep": sweep}))
+    page = html_report(results)
+    assert "<h2>encoder: batch=1</h2>\n<table>" in markdown_as_html(results) and "<h3>encoder: batch=64</h3>" in page
+    assert "<td>Compiling in Inductor</td><td>16.0 s</td>" in page
+    assert "batch=1</td><td>3.00 ms</td>" in page and "batch=64</td><td>too big</td>" in page
+
+
+def test_each_benchmark_of_a_command_has_its_row_and_its_rounds():
+    suite = Case(name="suite", command="pytest", modes=("eager",), metrics=("latency",))
+    old, new = ({"status": "ok", "benchmarks_ms": {"parse": [ms], "dump": [1.0]}} for ms in (10.0, 13.0))
+    results = results_of(Lab(old, new, cases=[suite]))
+    assert "| `suite[parse]` | eager | real |" in markdown_report(results)
+    assert html_report(results).count("10.0 → 13.0 ms</td>") == 1 + len(results.rounds)

@@ -95,9 +95,10 @@ def test_trunk_names_the_commits_of_a_step(site):
 def test_the_quarantine_the_waivers_the_queue_and_the_record(site):
     assert "decoder all peak memory all the config or an issue the allocator" in text_of(site.get("/quarantine"))
     assert f"maintainer worth it {HOSTILE}" in text_of(site.get("/waivers"))
-    assert text_of(site.get("/queue", state="done")).count("local trunk") == len(site.trunk)
+    done = text_of(site.get("/queue", state="done"))
+    assert done.count("local trunk") == len(site.trunk) and f"#{site.waived.number} local a push" in done
     record = text_of(site.get("/record"))
-    assert "blocked: 3 of 3" in record and "by a waiver: 1 of 3" in record and "by a rerun: 0 of 3" in record
+    assert "blocked 3 of 3" in record and "by a waiver 1 of 3" in record and "by a rerun 0 of 3" in record
 
 
 @pytest.mark.parametrize(

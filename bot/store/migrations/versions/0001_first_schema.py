@@ -95,6 +95,7 @@ def upgrade() -> None:
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("counts", sa.Boolean(), nullable=False),
         sa.Column("runner_class", sa.Text(), nullable=False),
+        sa.Column("pulls", sa.Text(), nullable=False),
         sa.Column("job", sa.Text(), nullable=False),
         sa.Column("handle", sa.Text(), nullable=False),
         sa.Column("received", sa.BigInteger(), nullable=False),
@@ -219,6 +220,12 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("reports_repository_open_number"), "reports", ["repository", "open", "number"], unique=False)
+    op.create_index(
+        op.f("reports_repository_open_outcome_number"),
+        "reports",
+        ["repository", "open", "outcome", "number"],
+        unique=False,
+    )
     op.create_index(
         op.f("reports_repository_open_outcome_updated_at"),
         "reports",
