@@ -24,9 +24,12 @@ def reproduce(entry: Entry, comparison: Comparison, own: Iterable[Tree] = (), ex
         return None
     modes = "backed,unbacked" if any(finding.metric == "gap" for finding in entry.findings) else lead.mode
     words = ["drperf", "compare", before[:12], *([after[:12]] if after else [])]
+    # A benchmark of a command runs only with its whole command.
+    commands = (case.name for key, case in comparison.every_case.items() if case.command and lead.cell.endswith(key))
+    name = next(commands, lead.case)
     if extra:
-        words += _outside_policy(case for case in comparison.every_case.values() if case.name == lead.case)
-    words += [*_selection(lead.case), *(["--modes", modes] if modes else [])]
+        words += _outside_policy(case for case in comparison.every_case.values() if case.name == name)
+    words += [*_selection(name), *(["--modes", modes] if modes else [])]
     return shlex.join(words)
 
 

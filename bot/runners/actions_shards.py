@@ -35,8 +35,6 @@ def balance(cases: Sequence[str], durations: Mapping[str, float], count: int) ->
 def narrow(job: Job, keys: Collection[str]) -> Job:
     """The job for some of its cases, with all of its trees, and judged as strictly as the whole."""
     whole = job.comparison
-    cases = [case for key, case in whole.every_case.items() if key in keys]
-    cells = {case.cell(mode, whole.runner) for case in cases for mode in case.modes}
     pairs = (
         pair.model_copy(update={"added": tuple(case for case in pair.added if case.key in keys), "removed": ()})
         for pair in whole.pairs
@@ -44,7 +42,7 @@ def narrow(job: Job, keys: Collection[str]) -> Job:
     part = {
         "cases": tuple(case for case in whole.cases if case.key in keys),
         "pairs": tuple(pairs),
-        "history": {cell: history for cell, history in whole.history.items() if cell in cells},
+        "history": {cell: history for cell, history in whole.history.items() if cell.rpartition("/")[2] in keys},
         "cells": whole.cells or sum(len(case.running_modes) for case in whole.cases) or None,
     }
     rounds = tuple(compact(taken) for taken in job.rounds if taken.case in keys and taken.runner == whole.runner)

@@ -22,6 +22,7 @@ UNSTABLE_FLAKES = 2
 _SIGNATURES: dict[Metric, Callable[[Sample], str | None]] = {
     "status": signature.of_status,
     "accuracy": signature.of_accuracy,
+    "graph_breaks": signature.of_graph_breaks,
 }
 
 

@@ -18,12 +18,11 @@ from perf.judge.noise import Pool
 from perf.judge.own import own_rulings
 from perf.judge.plan import next_order
 from perf.judge.question import Question
-from perf.judge.ruling import Ruling
+from perf.judge.ruling import Ruling, nothing_compared
 from perf.judge.series import series
 from perf.judge.stack import inherited, with_stack
 from perf.judge.waivers import waive
 
-_NOT_COMPARED = {"broken_trunk", "skipped", "new", "removed"}
 
 
 def judge(comparison: Comparison, rounds: Sequence[Round], ended: str | None = None) -> Judgement:
@@ -139,7 +138,7 @@ class _Court:
         ]
         if pair and pair.filtered:
             found = [Ruling(None, "status", "skipped", "it touches no path that is measured")]
-        elif {ruling.verdict for ruling in rulings if ruling.metric == "status"} <= _NOT_COMPARED:
+        elif nothing_compared(rulings):
             why = "no cell could run on both sides" if pair else "no cell could run"
             return self._finally(
                 [Ruling(None, "status", "no_result", why if rulings else "no case is selected")], None, pair
@@ -169,5 +168,5 @@ class _Court:
 def _explanation(rounds: Sequence[Round], ruling: Ruling, pair: Pair) -> Explanation | None:
     if not rounds or ruling.mode is None or ruling.verdict != "real" or ruling.metric == "status":
         return None
-    base = pair.merge_base if ruling.stack else pair.base
+    base = ruling.baseline or (pair.merge_base if ruling.stack else pair.base)
     return explain(rounds, (base, ruling.mode), (pair.head, ruling.mode))

@@ -1,5 +1,7 @@
 """A real pytest-benchmark suite, unchanged, under `run`, `compare` and the bot."""
 
+import re
+import shlex
 import time
 
 from bot.runners.kinds import RUNNERS
@@ -54,7 +56,7 @@ def test_run_shows_each_benchmark_and_compare_blocks_a_slower_one(tmp_path):
     assert checkout.files() == before
 
 
-def test_a_slower_benchmark_gets_the_comment_and_the_gate(bot):
+def test_a_slower_benchmark_gets_the_comment_the_gate_and_a_command_that_reproduces_it(bot, tmp_path):
     bot.restart(runners=RUNNERS)
     project = Project(bot, SUITE | library(2))
     pull = project.open_pull(library(5))
@@ -66,6 +68,13 @@ def test_a_slower_benchmark_gets_the_comment_and_the_gate(bot):
     assert (pull.check, pull.findings) == ("failure", {(PARSE, "latency", "real")})
     assert "test_parse" in pull.comment and "150.0% slower" in pull.comment
     assert not bot.gate(pull).may_land
+
+    checkout = Checkout(tmp_path)
+    checkout.git("fetch", "--quiet", str(project.repo.bare.path), "refs/heads/*:refs/remotes/origin/*")
+    line = re.search(r"drperf compare [0-9a-f]{12}[^`\n]*", pull.comment)[0]
+    again = checkout.drperf(*shlex.split(line)[1:], "--device", "cpu")
+    assert again.returncode == 1, again.stdout + again.stderr
+    assert [finding["case"] for finding in checkout.results["findings"] if finding["blocks"]] == [PARSE]
 
     pull.command(f"@bot waive {PARSE} --reason it validates its input now")
     assert (pull.check, bot.gate(pull).may_land) == ("success", True)
