@@ -4,15 +4,14 @@ import contextlib
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
 import click
 
+from benchmarks.project import Project, print_table
 from perf.findings import Finding
-from perf.git import Git
 from perf.results import Results
 
 MODEL = """\
@@ -61,31 +60,23 @@ def main(runs: int, modes: str) -> None:
     """Run nothing else meanwhile: this makes its own load."""
     rows = []
     with tempfile.TemporaryDirectory() as folder:
-        git = _repository(Path(folder), modes)
+        project = Project(Path(folder))
+        base = MODEL.format(steps=CHANGES["identical"], comment="the base")
+        project.commit("Add a model", {".github/drperf.yml": CONFIG.format(modes=modes), "mlp.py": base})
         for machine in ("quiet", "loaded"):
             seen: dict[str, list[tuple[Results, float]]] = {change: [] for change in CHANGES}
             with _load() if machine == "loaded" else contextlib.nullcontext():
                 for run in range(runs):
                     for change, steps in CHANGES.items():
-                        (git.path / "mlp.py").write_text(MODEL.format(steps=steps, comment=f"run {run}"))
-                        results, seconds = _compare(git)
+                        project.write({"mlp.py": MODEL.format(steps=steps, comment=f"run {run}")})
+                        compared = project.drperf("compare")
+                        results, seconds = compared.results, compared.seconds
                         seen[change].append((results, seconds))
                         said = "; ".join(f"{f.verdict}, {f.reason}" for f in _latencies(results))
                         click.echo(f"{machine}, {change}: {results.outcome} ({said}), {seconds:.0f} s", err=True)
             rows += [_row(change, machine, found) for change, found in seen.items()]
-    click.echo("| change | machine | blocked | latency real | measured change | median rounds | median seconds |")
-    click.echo("|---|---|---|---|---|---|---|\n" + "\n".join(rows))
-
-
-def _repository(folder: Path, modes: str) -> Git:
-    git = Git(folder / "project")
-    (git.path / ".github").mkdir(parents=True)
-    (git.path / ".github" / "drperf.yml").write_text(CONFIG.format(modes=modes))
-    (git.path / "mlp.py").write_text(MODEL.format(steps=CHANGES["identical"], comment="the base"))
-    git.run("init", "--initial-branch=main")
-    git.run("add", "--all")
-    git.run("-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com", "commit", "--message", "Add a model")
-    return git
+    head = ["change", "machine", "blocked", "latency real", "measured change", "median rounds", "median seconds"]
+    print_table(head, rows)
 
 
 @contextlib.contextmanager
@@ -97,22 +88,11 @@ def _load() -> Iterator[None]:
             process.kill()
 
 
-def _compare(git: Git) -> tuple[Results, float]:
-    out = git.path.parent / "results.json"
-    out.unlink(missing_ok=True)
-    started = time.monotonic()
-    command = [sys.executable, "-P", "-m", "bot.cli", "compare", "--json", str(out)]
-    done = subprocess.run(command, cwd=git.path, capture_output=True, text=True, check=False)
-    if not out.exists():
-        raise click.ClickException(done.stderr)
-    return Results.read(out), time.monotonic() - started
-
-
 def _latencies(results: Results) -> list[Finding]:
     return [finding for finding in results.findings if finding.metric == "latency"]
 
 
-def _row(change: str, machine: str, found: list[tuple[Results, float]]) -> str:
+def _row(change: str, machine: str, found: list[tuple[Results, float]]) -> list[str]:
     changes = [f.change for results, _ in found for f in _latencies(results) if f.change is not None]
     cells = [
         f"{sum(results.outcome != 'pass' for results, _ in found)} of {len(found)}",
@@ -121,7 +101,7 @@ def _row(change: str, machine: str, found: list[tuple[Results, float]]) -> str:
         f"{median(len(results.rounds) for results, _ in found):g}",
         f"{median(seconds for _, seconds in found):.0f}",
     ]
-    return f"| {' | '.join([change, machine, *cells])} |"
+    return [change, machine, *cells]
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
 """What measuring produces: samples, grouped in rounds. It comes from PR code, so it is never trusted."""
 
 import math
+import sys
 from functools import cached_property
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from perf.case import COSTS, Case, Metric, Mode
 from perf.turns import latencies
@@ -62,7 +63,10 @@ class Program(Value):
     runtime_asserts: int | None = None
     index_bits: int | None = None
     cudagraph_skips: int | None = None
-    code: str | None = Field(default=None, description="Generated code, with paths, hashes and symbols normalised")
+    # Interned, since most trees of a comparison generate the same code.
+    code: Annotated[str, AfterValidator(lambda code: sys.intern(code))] | None = Field(
+        default=None, description="Generated code, with paths, hashes and symbols normalised"
+    )
     operators_us: dict[str, float] | None = Field(default=None, description="Self time per call, profiled apart")
 
 

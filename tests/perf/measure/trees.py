@@ -1,5 +1,6 @@
 """Small trees with one case each, and rounds over them."""
 
+import os
 import sys
 from textwrap import dedent
 
@@ -9,6 +10,8 @@ from perf.evidence import Order, Seat
 from perf.measure.bench import Bench
 from perf.measure.device import slots_of
 
+# Another interpreter runs these tests on another torch or Python.
+PYTHON = os.environ.get("DRPERF_TEST_PYTHON") or sys.executable
 PRELUDE = """\
 import torch
 
@@ -30,7 +33,7 @@ def make_case(file="case.py", **fields):
 
 def bench_in(root, device="cpu", python=None, slots=None, **options):
     def site(tree, _environment):
-        return Site.in_place(python or sys.executable, root / tree)
+        return Site.in_place(python or PYTHON, root / tree)
 
     return Bench(site, "test", device, slots or slots_of(device, python), **options)
 
