@@ -2,13 +2,14 @@
 
 import math
 import random
+import resource
 import statistics
 import tempfile
 import time
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
-import psutil
 from flask import Flask
 
 from bot.clock import Clock
@@ -22,7 +23,7 @@ from bot.store import Database, Records, Repositories
 from bot.store.jobs import Priority
 from bot.store.points import Reading
 from bot.store.reports import DAY, Verdict
-from bot.web.dashboard import add_dashboard
+from bot.web.dashboard import PAGES_AT_ONCE, add_dashboard
 from perf.case import Case
 from perf.comparison import Comparison, Pair, Tree, Waiver
 from perf.evidence import Round, Sample
@@ -47,7 +48,7 @@ PAGES = (
 
 
 def fill(records: Records, size: int, now: float) -> None:
-    """At size 10: 200 cells, a year of hourly runs of trunk, 2,000 open PRs on one base, and 50,000 closed ones."""
+    """At size 10: a year of hourly runs of trunk, 2,000 open PRs, 50,000 closed ones, and 200 measured on one base."""
     dice = random.Random(0)
     pair = Pair(base=BASE.tree, head=HEAD.tree, merge_base=BASE.tree, pr=1)
     comparison = Comparison(trees=(BASE, HEAD), pairs=(pair,), cases=CASES, runner=RUNNER.name)
@@ -98,15 +99,22 @@ def _round(case: Case, name: str, trees: Sequence[str], turns: int, dice: random
     return Round(id=name, case=case.key, runner=RUNNER.name, cold=True, samples=tuple(samples))
 
 
-def site(folder: Path, size: int) -> Flask:
-    settings, clock = Settings(app_id=1, private_key="", api_url="", data=folder), Clock()
+def make(settings: Settings, size: int) -> None:
     database = Database(settings.database)
     database.migrate()
     with database.transaction():
         Repositories(database).register(INFO, 1, 0)
-        fill(Records(database, INFO.id), size, clock.now())
+        fill(Records(database, INFO.id), size, Clock().now())
+    database.close()
+
+
+def site(folder: Path, size: int) -> Flask:
+    settings = Settings(app_id=1, private_key="", api_url="", data=folder)
+    # In another process, so that this one's memory is that of serving alone.
+    with ProcessPoolExecutor(1) as pool:
+        pool.submit(make, settings, size).result()
     app = Flask(__name__)
-    add_dashboard(app, database, clock, settings)
+    add_dashboard(app, Database(settings.database), Clock(), settings)
     return app
 
 
@@ -127,7 +135,10 @@ def main() -> None:
             turns = [[milliseconds(app, page) for app in apps] for _ in range(5)]
             small, large = map(statistics.median, zip(*turns, strict=True))
             print(f"| `{page[:44] or '/'}` | {small:.1f} | {large:.1f} | {large / small:.2f} |")
-        print(f"\nResident memory: {psutil.Process().memory_info().rss >> 20} MB")
+        with ThreadPoolExecutor(PAGES_AT_ONCE) as pool:
+            list(pool.map(lambda page: milliseconds(apps[1], page), sorted(PAGES * PAGES_AT_ONCE)))
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+        print(f"\nPeak memory, with {PAGES_AT_ONCE} readers at once: {peak} MB")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,9 @@ services:
       DRPERF_PRIVATE_KEY: /run/secrets/private_key
       DRPERF_WEBHOOK_SECRET: ${DRPERF_WEBHOOK_SECRET:-}
       DRPERF_API_URL: ${DRPERF_API_URL:-https://api.github.com}
+      DRPERF_PUBLIC_URL: ${DRPERF_PUBLIC_URL:-}
+      DRPERF_DASHBOARD: ${DRPERF_DASHBOARD:-auto}
+      DRPERF_DASHBOARD_TOKEN: ${DRPERF_DASHBOARD_TOKEN:-}
       DRPERF_DATABASE_URL: postgresql://drperf@database/drperf
       PGPASSWORD: ${POSTGRES_PASSWORD:?a password for the database}
     secrets: [private_key]

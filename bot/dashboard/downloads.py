@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from bot.report.escape import one_line
 from bot.report.pull import Section
 from bot.store import Records
-from perf.evidence import Round
+from perf.evidence import Round, Sample
 from perf.findings import Judgement
 from perf.results import Results
 
@@ -50,11 +50,17 @@ def calls_csv(records: Records, section: Section) -> Iterator[str]:
             text = io.StringIO()
             for sample in (s for s in taken.samples if s.tree in (pair.merge_base, pair.base, pair.head)):
                 where = sample.mode, taken.runner, sample.tree, taken.id, sample.status
-                parts = {f"{case.name}[{name}]": (values,) for name, values in sample.benchmarks_ms.items()}
-                for name, turns in (parts or {case.name: sample.turns_ms}).items():
-                    calls = [(t, c, ms) for t, turn in enumerate(turns, 1) for c, ms in enumerate(turn, 1)]
-                    csv.writer(text).writerows([_inert(name), *where, *call] for call in calls or [("", "", "")])
+                csv.writer(text).writerows([_inert(name), *where, *call] for name, call in _calls(case.name, sample))
             yield text.getvalue()
+
+
+def _calls(case: str, sample: Sample) -> list[tuple[str, tuple[object, ...]]]:
+    calls: list[tuple[str, tuple[object, ...]]] = []
+    for turn, values in enumerate(sample.turns_ms, 1):
+        calls += [(case, (turn, call, ms)) for call, ms in enumerate(values, 1)]
+    for name, values in sample.benchmarks_ms.items():
+        calls += [(f"{case}[{name}]", (1, call, ms)) for call, ms in enumerate(values, 1)]
+    return calls or [(case, ("", "", ""))]
 
 
 def _inert(text: str) -> str:

@@ -72,6 +72,16 @@ class Database:
     def ping(self) -> None:
         self.read(text("SELECT 1"))
 
+    def may_create_tables(self) -> bool:
+        """It changes nothing. SQLite has no privileges, so there it only proves that the file is a database."""
+        query = (
+            "count(*) >= 0 FROM sqlite_master" if self._sqlite else "has_schema_privilege(current_schema(), 'CREATE')"
+        )
+        try:
+            return bool(self.read(text(f"SELECT {query}"))[0][0])
+        except DBAPIError as error:
+            raise InputError(f"{self.engine.url}: {str(error.orig).splitlines()[0]}") from None
+
     def close(self) -> None:
         self.engine.dispose()
 

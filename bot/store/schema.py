@@ -181,7 +181,7 @@ reports = _table(
     _column("digest"),
     _column("content", LargeBinary),
     Unique("repository", "number"),
-    Index(None, "repository", "open", "updated_at"),
+    Index(None, "repository", "open", "updated_at", "title"),
     Index(None, "repository", "open", "number"),
     Index(None, "repository", "open", "outcome", "updated_at"),
     Index(None, "repository", "open", "outcome", "number"),

@@ -167,3 +167,10 @@ def test_what_the_dashboard_lists_comes_in_windows(records):
     assert [len(records.commits.starting(prefix)) for prefix in ("abc", "abc3", "abd")] == [2, 1, 0]
     assert [job.priority for job in records.jobs.listing(["running", "queued"], Window(0, 3))] == [0, 1, 1]
     assert records.jobs.counts() == {"queued": 5}
+
+
+def test_a_database_says_whether_it_can_be_used(database, tmp_path):
+    assert database.may_create_tables()
+    (tmp_path / "words.db").write_text("Not a database, though long enough to have a header.")
+    with pytest.raises(InputError, match="not a database"):
+        Database(f"sqlite:///{tmp_path}/words.db").may_create_tables()

@@ -233,7 +233,10 @@ def upgrade() -> None:
         unique=False,
     )
     op.create_index(
-        op.f("reports_repository_open_updated_at"), "reports", ["repository", "open", "updated_at"], unique=False
+        op.f("reports_repository_open_updated_at_title"),
+        "reports",
+        ["repository", "open", "updated_at", "title"],
+        unique=False,
     )
     op.create_table(
         "repositories",
