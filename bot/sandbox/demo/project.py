@@ -68,8 +68,6 @@ cases:
     inputs: benchmarks/case.py:inputs
     sizes: {batch: 4, length: 12}
     dynamic: [batch]
-# Wider than the defaults (3%, 3%, 15%), so that a busy laptop needs few rounds.
-thresholds: {latency: 10%, gap: 10%, compile_time: 50%}
 auto:
   quiet_period: 0s
   trunk: false
