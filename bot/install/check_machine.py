@@ -7,9 +7,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-from sqlalchemy import text
-from sqlalchemy.exc import DBAPIError
-
 from bot.install.diagnosis import Diagnosis, failed, ok, warning
 from bot.store import Database
 from perf.case import Device
@@ -22,25 +19,23 @@ _INCLUDE = "import sysconfig; print(sysconfig.get_path('include'))"
 
 def check_database(url: str | None, data: Path) -> Diagnosis:
     try:
-        engine = Database(url or f"sqlite:///{data.absolute() / 'drperf.db'}").engine
+        database = Database(url or f"sqlite:///{data.absolute() / 'drperf.db'}")
     except InputError as error:
         return failed("database", str(error), "Correct DRPERF_DATABASE_URL, or unset it to use SQLite.")
-    query = "SELECT has_schema_privilege(current_schema(), 'CREATE')"
+    engine = database.engine
     if engine.dialect.name == "sqlite":
-        file, query = Path(str(engine.url.database)).absolute(), "SELECT count(*) >= 0 FROM sqlite_master"
+        file = Path(str(engine.url.database)).absolute()
         nearest = next(folder for folder in file.parents if folder.exists())
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)) or (file.exists() and not os.access(file, os.W_OK)):
             return failed("database", f"{file} cannot be written", "Give --data a folder that this user owns.")
         if not file.exists():
             return ok("database", f"{file} will be made when the server starts")
     try:
-        with engine.connect() as connection:
-            may_create = connection.scalar(text(query))
-    except DBAPIError as error:
-        fix = "Start the database or restore its file, and check DRPERF_DATABASE_URL."
-        return failed("database", f"{engine.url}: {str(error.orig).splitlines()[0]}", fix)
+        may_create = database.may_create_tables()
+    except InputError as error:
+        return failed("database", str(error), "Start the database or restore its file, and check DRPERF_DATABASE_URL.")
     finally:
-        engine.dispose()
+        database.close()
     if not may_create:
         return failed("database", f"{engine.url}: the user may not create tables", "Make it the database's owner.")
     return ok("database", f"{engine.url} answers")
