@@ -118,7 +118,7 @@ def _model(
 def _command(entry: Entry, policy: Policy, selection: Selection) -> dict[str, Any]:
     """Whatever it runs, Dr. Perf compiles nothing for it, so its one mode is eager."""
     given = _layer(policy.given(), entry.given(), selection.overrides.given())
-    settings = {key: given[key] for key in ("thresholds", "timeout", "env") if key in given}
+    settings: dict[str, Any] = {key: given[key] for key in ("thresholds", "timeout", "env") if key in given}
     return {**settings, "name": entry.name, "command": entry.command, "modes": ["eager"], "metrics": ["latency"]}
 
 

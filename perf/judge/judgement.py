@@ -24,7 +24,6 @@ from perf.judge.stack import inherited, with_stack
 from perf.judge.waivers import waive
 
 
-
 def judge(comparison: Comparison, rounds: Sequence[Round], ended: str | None = None) -> Judgement:
     """`ended` says why no more rounds will be taken, which turns what is pending into no result."""
     court = _Court(comparison, rounds, ended)

@@ -150,7 +150,7 @@ class Parents:
 
         if not fresh:
             # Put back at the end, so that the first is the one that was used longest ago.
-            self._kept[key] = self._kept.pop(key, None) or start()
+            self._kept[key] = self._kept.pop(key) if key in self._kept else start()
             return self._kept[key]
         if key not in self._for_this_round:
             if key not in self._spares:

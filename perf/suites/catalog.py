@@ -83,7 +83,6 @@ def _matrix(wanted: Wanted) -> list[Definition]:
     implementations = dict(_IMPLEMENTATIONS)
     if wanted.backend and all(wanted.backend != each["backend"] for each in implementations.values()):
         implementations[wanted.backend.rpartition(":")[2]] = {"backend": wanted.backend}
-    shapes = {"sizes": {"batch": 8, "seq": 32}, "sweep": _MATRIX_SHAPES, "dynamic": {"batch": {}, "seq": {"max": 512}}}
     return [
         _case(
             f"{model.rpartition('/')[2]}[{name}]",
@@ -92,7 +91,9 @@ def _matrix(wanted: Wanted) -> list[Definition]:
             modes=["backed"],
             fixed=fixed,
             impossible="CUDA graphs need a GPU" if name == "cudagraphs" and wanted.device != "cuda" else None,
-            **shapes,
+            sizes={"batch": 8, "seq": 32},
+            sweep=_MATRIX_SHAPES,
+            dynamic={"batch": {}, "seq": {"max": 512}},
         )
         for model in _MATRIX_MODELS
         for name, fixed in implementations.items()
@@ -100,8 +101,8 @@ def _matrix(wanted: Wanted) -> list[Definition]:
 
 
 def _overhead(_: Wanted) -> list[Definition]:
-    shared = {"inputs": "vector", "sizes": {"batch": 4}, "metrics": ["call_overhead"]}
-    traced = {"backend": "eager", "modes": ["backed"], "compile": {"dynamic": True}}
+    shared: Definition = {"inputs": "vector", "sizes": {"batch": 4}, "metrics": ["call_overhead"]}
+    traced: Definition = {"backend": "eager", "modes": ["backed"], "compile": {"dynamic": True}}
     return [
         _case("trivial", "programs", "add_loop", args={"steps": 1}, **shared),
         _case("many_additions", "programs", "many_locals", args={"steps": 20_000}, **shared, **traced),
@@ -110,7 +111,12 @@ def _overhead(_: Wanted) -> list[Definition]:
 
 
 def _compile_time(_: Wanted) -> list[Definition]:
-    shared = {"inputs": "vector", "sizes": {"batch": 4}, "metrics": ["compile_time"], "compile_clock": "work"}
+    shared: Definition = {
+        "inputs": "vector",
+        "sizes": {"batch": 4},
+        "metrics": ["compile_time"],
+        "compile_clock": "work",
+    }
     steps = {"add_loop": 300, "mm_loop": 100, "list_of_linears": 30, "symint_sum": 100, "sum_floordiv": 30}
     return [_case(name, "programs", name, args={"steps": count}, **shared) for name, count in steps.items()]
 

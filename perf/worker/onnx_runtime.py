@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.utils.dlpack import from_dlpack
 
 from .faults import Failure, fault
 
@@ -53,6 +54,6 @@ def _on_gpu(loaded: Any, names: list[str]) -> Run:
         for name in outputs:
             binding.bind_output(name, "cuda")
         loaded.run_with_iobinding(binding)
-        return [torch.from_dlpack(each._ortvalue) for each in binding.get_outputs()]
+        return [from_dlpack(each._ortvalue) for each in binding.get_outputs()]
 
     return run
