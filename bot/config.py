@@ -1,6 +1,7 @@
 """The whole of `.github/drperf.yml`: the policy, and the keys that only the bot reads."""
 
 import re
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 from pathspec import GitIgnoreSpec
@@ -16,6 +17,19 @@ Count = Annotated[int, Field(ge=1, strict=True)]
 WorkflowFile = Annotated[str, Field(pattern=r"^[\w.-]+\.ya?ml$")]
 
 
+def _pattern(written: str) -> str:
+    """Refuses what could match no file, since that would pass every PR. `./` becomes .gitignore's `/`."""
+    negation, body = ("!", written[1:]) if written.startswith("!") else ("", written)
+    body = "/**" if body in (".", "./", "/") else re.sub(r"^(\./)+", "/", body)
+    try:
+        usable = [pattern.include for pattern in GitIgnoreSpec.from_lines([body]).patterns] == [True]
+    except (ValueError, re.error):
+        usable = False
+    if not usable or "//" in body or {".", ".."} & set(body.split("/")):
+        raise ValueError(f"{written!r} is not a pattern; write it as in .gitignore, like src/**")
+    return negation + body
+
+
 class Auto(Value):
     """When a PR is measured without a command. `paths` are patterns as in .gitignore; none means every path."""
 
@@ -29,12 +43,13 @@ class Auto(Value):
     @field_validator("paths")
     @classmethod
     def _patterns(cls, paths: tuple[str, ...]) -> tuple[str, ...]:
-        for path in paths:
-            try:
-                GitIgnoreSpec.from_lines([path])
-            except (ValueError, re.error):
-                raise ValueError(f"{path!r} is not a pattern; write it as in .gitignore, like src/**") from None
-        return paths
+        return tuple(map(_pattern, paths))
+
+    def matcher(self) -> Callable[[str], bool]:
+        """The last pattern that matches a path decides. Negations alone are exceptions from every path."""
+        rules = [(not p.startswith("!"), GitIgnoreSpec.from_lines([p.removeprefix("!")])) for p in reversed(self.paths)]
+        otherwise = not any(includes for includes, _ in rules)
+        return lambda path: next((includes for includes, spec in rules if spec.match_file(path)), otherwise)
 
 
 class RunnerClass(Value):

@@ -97,6 +97,7 @@ class Doctor:
             if trunk is None:
                 return
             self._config = trunk.config
+            yield from on_github.check_paths(trunk, mirror)
             if slug is None:
                 why = ("there is no server", None) if self._serverless else ("a token cannot see the App", _NEEDS_APP)
                 yield from (skipped("permissions", *why), skipped("webhook", *why))

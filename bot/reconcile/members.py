@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from pathspec import GitIgnoreSpec
-
 from bot.config import Config
 from bot.reconcile.desk import Desk
 from bot.reconcile.plan import Member
@@ -40,8 +38,9 @@ def read_member(desk: Desk, config: Config, position: Position) -> Member:
 
 def touches_measured_code(config: Config, paths: Sequence[str]) -> bool:
     """The config and the cases' own files always count, whatever `auto.paths` says."""
-    if not config.auto.paths:
-        return bool(paths)
-    files = {CONFIG_PATH, *(code.partition(":")[0] for e in config.cases for code in (e.model, e.inputs) if code)}
-    spec = GitIgnoreSpec.from_lines(config.auto.paths)
-    return any(path in files or spec.match_file(path) for path in paths)
+    functions = [function for entry in config.cases for function in (entry.model, entry.inputs)]
+    for settings in (config, *config.cases):
+        functions += [settings.reset, settings.accuracy.reference, settings.backend]
+    files = {CONFIG_PATH, *(function.rpartition(":")[0] for function in functions if function)}
+    is_measured = config.auto.matcher()
+    return any(path in files or is_measured(path) for path in paths)

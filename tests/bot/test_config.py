@@ -28,9 +28,29 @@ def test_keys_that_decide_a_verdict_change_it(text):
         ("runners: [{name: gpu, required: false}]", "nothing would be judged"),
         ("auto: {quiet: 5m}", "quiet"),
         ("auto: {paths: ['!']}", "not a pattern"),
+        ("auto: {paths: ['']}", "not a pattern"),
+        ("auto: {paths: ['# src']}", "not a pattern"),
+        ("auto: {paths: [../src]}", "not a pattern"),
         ("merge: {workflow: ../land.yml}", "workflow"),
     ],
 )
 def test_a_bad_key_is_named(text, words):
     with pytest.raises(InputError, match=words):
         parse(text)
+
+
+@pytest.mark.parametrize(
+    ("paths", "measured"),
+    [
+        ([], "setup.py src/a.py src/a.md docs/src/b.py"),
+        (["./"], "setup.py src/a.py src/a.md docs/src/b.py"),
+        (["src/"], "src/a.py src/a.md docs/src/b.py"),
+        (["./src"], "src/a.py src/a.md"),
+        (["!./docs/", "!*.md"], "setup.py src/a.py"),
+        (["*.py", "!docs/"], "setup.py src/a.py"),
+        (["/src/", "!*.md"], "src/a.py"),
+    ],
+)
+def test_which_paths_are_measured(paths, measured):
+    is_measured = parse(f"auto: {{paths: {paths}}}").auto.matcher()
+    assert list(filter(is_measured, ["setup.py", "src/a.py", "src/a.md", "docs/src/b.py"])) == measured.split()

@@ -82,6 +82,15 @@ def test_each_fault_comes_with_its_fix(doctor, github, repo, closed_port):
     assert "hidden" not in found["database"]
 
 
+def test_a_path_filter_that_matches_nothing_on_trunk_is_a_warning(doctor, repo):
+    repo.add_runner(FLEET["labels"])
+    repo.push_to_trunk("Filter", config(runners=[FLEET], auto={"paths": ["src/"]}))
+    assert "`auto.paths` matches no file on main" in doctor()["config"]
+
+    repo.push_to_trunk("Add code", {"src/model.py": "# code\n"})
+    assert doctor() == {}
+
+
 def test_wrong_credentials_and_a_missing_installation_are_told_apart(doctor, github, repo):
     assert "the App's id and key" in doctor("--app-id", "1")["credentials"]
     assert "cannot be read" in doctor("--private-key", "absent.pem")["credentials"]
