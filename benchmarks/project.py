@@ -38,7 +38,7 @@ class Project:
 
     def commit(self, message: str, files: Mapping[str, str]) -> str:
         self.write(files)
-        self.git.run("add", "--all")
+        self.git.run("add", "--all", "--force")
         self.git.run("-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com", "commit", "-m", message)
         return self.git.run("rev-parse", "HEAD")
 

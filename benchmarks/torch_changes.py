@@ -2,18 +2,14 @@
 
 import importlib.util
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import click
 
+from benchmarks.project import Project, print_table
 from perf.case import Mode
-from perf.git import Git
-from perf.results import Results
 
 CASE = """\
 import torch
@@ -28,11 +24,10 @@ def inputs(batch):
 """
 CONFIG = """\
 environment: {strategy: overlay}
-metrics: [latency]
+metrics: [latency, call_overhead]
 cases:
   - {name: pointwise, model: "benchmarks/case.py:model", inputs: "benchmarks/case.py:inputs", sizes: {batch: 8}}
 """
-IDENTITY = {f"GIT_{role}_{field}": "drperf" for role in ("AUTHOR", "COMMITTER") for field in ("NAME", "EMAIL")}
 
 
 @dataclass(frozen=True)
@@ -59,7 +54,7 @@ PLANTS = (
         "Dynamo: more work before every call",
         "torch/_dynamo/eval_frame.py",
         "cleanups = [enter() for enter in self.enter_exit_hooks]\n                prior_skip_guard_eval_unsafe",
-        "cleanups = [enter() for enter in self.enter_exit_hooks]\n                sum(range(20_000))\n"
+        "cleanups = [enter() for enter in self.enter_exit_hooks]\n                sum(range(6_000))\n"
         "                prior_skip_guard_eval_unsafe",
         frozenset({"backed", "unbacked"}),
     ),
@@ -69,29 +64,29 @@ PLANTS = (
 @click.command()
 def main() -> None:
     """Fails unless each commit is blocked for exactly the modes that it slows."""
-    rows, wrong = [], []
+    rows: list[list[str]] = []
+    wrong = []
     with tempfile.TemporaryDirectory() as folder:
-        git = _repository(Path(folder, "pytorch"))
+        project = Project(Path(folder))
+        _copy_torch(project.git.path)
+        project.commit("Add torch's sources", {"benchmarks/case.py": CASE, ".github/drperf.yml": CONFIG})
         for plant in PLANTS:
-            _commit(git, plant)
-            started = time.monotonic()
-            results = _compare(git)
-            seconds = time.monotonic() - started
-            timed = [finding for finding in results.findings if finding.metric == "latency"]
-            for each in timed:
-                cells = (plant.title, each.mode, each.verdict, each.reason, f"{seconds:.0f}")
-                rows.append(f"| {' | '.join(map(str, cells))} |")
+            _commit(project, plant)
+            run = project.drperf("compare", "main", "HEAD", "--device=cpu")
+            findings = run.results.findings
+            timed = [each for each in findings if each.metric in ("latency", "call_overhead")]
+            rows += ([plant.title, str(f.mode), f.metric, f.verdict, f.reason, f"{run.seconds:.0f}"] for f in timed)
             found = {each.mode for each in timed if each.verdict == "real" and each.blocks}
-            blamed = {each.mode for each in results.findings if each.blocks and each.mode}
-            if not found == blamed == plant.slows or len(timed) != 2:
+            blamed = {each.mode for each in findings if each.blocks and each.mode}
+            if not found == blamed == plant.slows:
                 wrong.append(f"{plant.title}: it slows {sorted(plant.slows)}, and {sorted(blamed)} were blamed.")
-    click.echo("| commit | mode | verdict | latency | seconds to compare |\n|---|---|---|---|---|\n" + "\n".join(rows))
+    print_table(["commit", "mode", "metric", "verdict", "change", "seconds to compare"], rows)
     if wrong:
         raise click.ClickException("\n".join(wrong))
 
 
-def _repository(folder: Path) -> Git:
-    """The installed torch's Python sources and one case, on `main`."""
+def _copy_torch(folder: Path) -> None:
+    """The installed torch's Python sources."""
     spec = importlib.util.find_spec("torch")
     if spec is None or spec.origin is None:
         raise click.ClickException("This needs torch. Install it with `pip install torch`.")
@@ -100,33 +95,14 @@ def _repository(folder: Path) -> Git:
         copy = folder / source.relative_to(packages)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, copy)
-    for path, text in {"benchmarks/case.py": CASE, ".github/drperf.yml": CONFIG}.items():
-        (folder / path).parent.mkdir()
-        (folder / path).write_text(text)
-    git = Git(folder, IDENTITY)
-    git.run("init", "--quiet", "--initial-branch=main")
-    git.run("add", "--all", "--force")
-    git.run("commit", "--quiet", "--no-gpg-sign", "--message=Add torch's sources")
-    return git
 
 
-def _commit(git: Git, plant: Plant) -> None:
-    git.run("checkout", "--quiet", "--detach", "main")
-    source = (git.path / plant.file).read_text(encoding="utf-8")
+def _commit(project: Project, plant: Plant) -> None:
+    project.git.run("checkout", "--quiet", "--detach", "main")
+    source = (project.git.path / plant.file).read_text()
     if source.count(plant.old) != 1:
         raise click.ClickException(f"This torch's {plant.file} is not like 2.13's, so the commit cannot be made.")
-    (git.path / plant.file).write_text(source.replace(plant.old, plant.new), encoding="utf-8")
-    git.run("commit", "--quiet", "--no-gpg-sign", "--all", f"--message={plant.title}")
-
-
-def _compare(git: Git) -> Results:
-    out = git.path.parent / "results.json"
-    out.unlink(missing_ok=True)
-    command = [sys.executable, "-P", "-m", "bot.cli", "compare", "main", "HEAD", "--device=cpu", f"--json={out}"]
-    status = subprocess.run(command, cwd=git.path, stdout=sys.stderr, check=False).returncode
-    if not out.exists():
-        raise click.ClickException(f"drperf compare ended with status {status} and no results.")
-    return Results.read(out)
+    project.commit(plant.title, {plant.file: source.replace(plant.old, plant.new)})
 
 
 if __name__ == "__main__":

@@ -46,6 +46,42 @@ def test_a_bad_case_is_exit_2_with_its_file_and_key(project):
     assert ".github/drperf.yml: cases[0].inputs (encoder): " in done.stderr
 
 
+def test_a_sweep_and_call_overhead_are_shown_and_every_output_file_is_written(project, tmp_path):
+    top = "backend: eager\nmodes: [backed]\nmetrics: [latency, call_overhead]"
+    files = config("encoder", top=top)
+    files[".github/drperf.yml"] = files[".github/drperf.yml"].replace("sizes:", "sweep: {batch: [1, 9]}, sizes:")
+    project.write({**files, "encoder.py": model()})
+    outputs = {flag: tmp_path / f"out.{flag}" for flag in ("html", "markdown", "csv", "v3-json")}
+
+    done = project.drperf("run", "--rounds", "3", *(f"--{flag}={path}" for flag, path in outputs.items()))
+
+    assert done.returncode == 0, done.stderr
+    assert len(project.results["rounds"]) == 3
+    assert re.search(r"call overhead\s.*encoder\s+backed\s+[\d.,]+ µs", done.stdout, re.S)
+    assert re.search(r"encoder: batch=1\s.*compiled again.*encoder: batch=9\s.*\(1\.00x\)", done.stdout, re.S)
+    assert all("encoder" in path.read_text() for path in outputs.values())
+
+
+def test_only_warm_runs_keep_their_compiler_caches(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    project.write({**config("encoder"), "encoder.py": model()})
+
+    def is_cold(*options):
+        assert project.drperf("run", *options).returncode == 0
+        return project.results["rounds"][0]["cold"]
+
+    assert [is_cold("--warm"), is_cold("--warm"), is_cold()] == [True, False, True]
+
+
+def test_an_output_that_cannot_be_written_is_refused_before_anything_runs(project):
+    project.write({**config("encoder"), "encoder.py": "raise SystemExit"})
+
+    done = project.drperf("run", "--html", "missing/report.html")
+
+    assert done.returncode == 2
+    assert "--html: the folder missing does not exist" in done.stderr
+
+
 def test_help_imports_nothing_heavy():
     script = "import sys, bot.cli; bot.cli.main(['--help'], standalone_mode=False); print(sorted(sys.modules))"
 
