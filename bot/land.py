@@ -11,11 +11,11 @@ from urllib.parse import urlsplit
 
 from bot.commands.merge import merge_obstacles
 from bot.gate import gate_stack
-from bot.ghstack_marks import folder_of, pull_in_trailer
+from bot.ghstack_marks import folder_of
 from bot.github.api import Credential
 from bot.github.repository import Repository
 from bot.mirror import Mirror
-from bot.stack import Position, Survey
+from bot.stack import Position, Survey, has_landed
 from bot.trunk import Trunk, read_trunk
 from perf.config import CONFIG_PATH
 from perf.errors import InputError
@@ -71,7 +71,7 @@ def _try(repository: Repository, token: str, number: int, pinned: list[str], scr
     if (pull := survey.pull(number)) is None:
         raise InputError(f"{info.full_name} has no PR #{number}.")
     if not pull.open:
-        if _has_landed(mirror, number, trunk.commit):
+        if has_landed(mirror, number, trunk.commit):
             return Landing(0, f"#{number} has landed already.")
         return Landing(3, f"#{number} is closed, so nothing was landed.")
     stack = survey.up_to(pull)
@@ -86,7 +86,7 @@ def _try(repository: Repository, token: str, number: int, pinned: list[str], scr
     output = _ghstack_land(mirror, info.html_url, token, trunk, stack)
     mirror.fetch([f"refs/heads/{trunk.branch}"])
     tip = mirror.branch(trunk.branch)
-    if _has_landed(mirror, number, f"{trunk.commit}..{tip}"):
+    if has_landed(mirror, number, f"{trunk.commit}..{tip}"):
         names = ", ".join(f"#{position.number}" for position in stack)
         trouble = f"\nghstack then failed, so close any that are still open:\n{output}" if output else ""
         return Landing(0, f"Landed {names} on {trunk.branch}.{trouble}")
@@ -112,11 +112,6 @@ def _refusal(repository: Repository, trunk: Trunk, stack: Sequence[Position]) ->
         for text in merge_obstacles(repository, trunk.config.merge, position.pull):
             return Landing(1, f"#{position.number} is in the way: {text}. Nothing was landed.")
     return None
-
-
-def _has_landed(mirror: Mirror, number: int, span: str) -> bool:
-    messages = mirror.git.run("log", "-z", "-20", "--format=%B", f"--grep=/pull/{number}$", span, "--")
-    return any(pull_in_trailer(message) == number for message in messages.split("\0"))
 
 
 def _ghstack_land(mirror: Mirror, url: str, token: str, trunk: Trunk, stack: Sequence[Position]) -> str:

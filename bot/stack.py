@@ -115,22 +115,27 @@ class Survey:
         if orig is None:
             below = self._by_list(pull, base) if classic else tuple(one.number for one in self._by_branches(pull))
             return Position(pull, head, base, self._tree(git.merge_base(trunk, pull.head.sha)), below)
-        below, lowest = self._by_trailers(pull, orig)
+        below, own, lowest = self._by_trailers(pull, orig, classic)
         if self._mirror.tree(orig) != head.tree:
             return Position(pull, head, base, self._tree(git.merge_base(trunk, pull.head.sha)), below)
         if not classic:
             # A direct PR's head only ever gains parents, so after a rebase backward its merge base is too new.
-            base = self._tree(git.commit(f"{orig}^"))
+            base = self._tree(git.commit(f"{own}^"))
         # This is the merge base with trunk, unless PRs under it have landed since: those are not the stack's any more.
         root = self._tree(git.commit(f"{lowest}^")) if git.merge_base(trunk, orig) else None
         return Position(pull, head, base, root, below, orig)
 
-    def _by_trailers(self, pull: Pull, orig: str) -> tuple[tuple[int, ...], str]:
-        """The open PRs among the commits under `orig`, and the lowest one's commit."""
+    def _by_trailers(self, pull: Pull, orig: str, classic: bool) -> tuple[tuple[int, ...], str, str]:
+        """The open PRs among the commits under `orig`, the lowest commit that the PR answers for, and the stack's.
+
+        A direct PR's head holds the commits of PRs that were closed without landing, so merging it lands them.
+        A classic one lands only by cherry-picks, which leave them out.
+        """
         span = f"refs/heads/{self._trunk}..{orig}"
         log = self._mirror.git.run("log", "-z", "--first-parent", f"-{2 * MAX_DEPTH}", "--format=%H %B", span, "--")
         below: list[int] = []
-        lowest = orig
+        own = lowest = orig
+        bottom = pull
         for entry in log.split("\0")[1:-1]:
             commit, _, message = entry.partition(" ")
             number = pull_in_trailer(message)
@@ -139,8 +144,25 @@ class Survey:
             lower = self.open_pull(number)
             if lower and orig_branch(lower) and number not in (*below, pull.number):
                 below.insert(0, number)
-                lowest = commit
-        return tuple(below), lowest
+                lowest, bottom = commit, lower
+            elif not (lower or classic or self._has_landed(number, commit, bottom)):
+                own, lowest = own if below else commit, commit
+        return tuple(below), own, lowest
+
+    def _has_landed(self, number: int, commit: str, above: Pull) -> bool:
+        """Whether a closed PR's commit reached trunk, or the release branch that the PR above it is for."""
+        closed, git, trunk = self.pull(number), self._mirror.git, f"refs/heads/{self._trunk}"
+        if closed and closed.merged_at and folder_of(closed.base.ref) is None:
+            return True
+        if folder_of(above.base.ref) is None:
+            self.fetch([above.number])
+            if git.merge_base(f"refs/heads/{above.base.ref}", commit) == commit:
+                return True
+        if has_landed(self._mirror, number, f"{commit}..{trunk}"):
+            return True
+        # It may have landed since trunk was fetched.
+        self._mirror.fetch([trunk])
+        return has_landed(self._mirror, number, f"{commit}..{trunk}")
 
     def _by_list(self, pull: Pull, base: Tree | None) -> tuple[int, ...]:
         """The description's list is believed only as far as the trees bear it out."""
@@ -167,6 +189,12 @@ class Survey:
 
     def _tree(self, commit: str | None) -> Tree | None:
         return Tree(tree=self._mirror.tree(commit), commit=commit) if commit else None
+
+
+def has_landed(mirror: Mirror, number: int, span: str) -> bool:
+    """Whether one of these commits has the PR's trailer."""
+    messages = mirror.git.run("log", "-z", "-20", "--format=%B", f"--grep=/pull/{number}$", span, "--")
+    return any(pull_in_trailer(message) == number for message in messages.split("\0"))
 
 
 def _refs(pull: Pull) -> tuple[str, str]:

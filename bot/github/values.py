@@ -54,6 +54,7 @@ class Pull(Reply):
     head: Branch
     base: Branch
     updated_at: datetime
+    merged_at: datetime | None = None
 
     @property
     def open(self) -> bool:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.e2e.world import Project, config, harmless, slow_down
+from tests.e2e.world import Project, config, edit_docs, harmless, slow_down
 
 REAL = {("encoder", "latency", "real")}
 both_modes = pytest.mark.parametrize("direct", [False, True], ids=["classic", "direct"])
@@ -72,6 +72,34 @@ def test_after_a_partial_submit_the_upper_pr_is_out_of_sync_and_cannot_land(proj
     assert (lower.check, upper.record.base_tree, upper.findings) == ("success", old_tree, set())
     assert "is not the head of the PR under it" in upper.comment
     assert (bot.gate(upper).in_the_way.pr, bot.gate(upper).exit_status) == (upper.number, 3)
+
+
+@pytest.mark.parametrize("under", [0, 1], ids=["bottom", "middle"])
+def test_a_direct_pr_answers_for_a_closed_one_whose_commit_it_still_holds(bot, under):
+    project = Project(bot, config(auto={"paths": ["src/", "effects/"]}))
+    changes = [*[harmless()] * under, slow_down("encoder", by=0.10), edit_docs()]
+    *kept, abandoned, upper = project.submit_stack(*changes, direct=True)
+    bot.settle()
+
+    project.repo.close(abandoned.number)
+    project.repo.retarget(upper.number, kept[0].live.head if kept else "main")
+    bot.settle()
+    trunk = project.tree("main")
+    assert baselines(upper) == [(kept[0].tree if kept else trunk, trunk)]
+    assert (upper.check, upper.findings, bot.gate(upper).exit_status) == ("failure", REAL, 1)
+
+
+@pytest.mark.parametrize("how", ["cherry-pick", "merge button"])
+def test_a_direct_pr_does_not_answer_for_one_that_landed(project, bot, how):
+    slow = slow_down("encoder", by=0.10)
+    lower, upper = project.submit_stack(slow, harmless(), direct=True)
+    if how == "merge button":
+        project.repo.merge(lower.number)
+    else:
+        project.repo.push_to_trunk(project.clone.git("log", "-1", "--format=%B", "HEAD~1"), slow)
+        project.repo.close(lower.number)
+    bot.settle()
+    assert (baselines(upper), upper.check) == ([(lower.tree, lower.tree)], "success")
 
 
 def test_a_missing_orig_gives_an_approximate_merge_base_and_the_sweep_notices_its_return(project, bot, github):
