@@ -8,7 +8,7 @@ from pydantic import Field, computed_field
 from bot.github.repository import Repository
 from bot.github.values import CheckRun
 from bot.mirror import Mirror
-from bot.publish import CHECK_NAME
+from bot.publish import CHECK_NAME, is_held
 from bot.report.check import read_record
 from bot.stack import Position, Survey
 from bot.trunk import read_trunk
@@ -98,6 +98,6 @@ def _standing(
     ):
         if judged != present:
             return "stale", f"its {what} has changed since it was checked"
-    if record.outcome == "pass" and run.conclusion != "success":
+    if record.outcome == "pass" and run.conclusion != "success" and not is_held(run):
         return "pending", "its check has not completed"
     return record.outcome, run.title

@@ -1,5 +1,7 @@
 """Writes a PR's comment and check. Each write looks first, so calling again after any failure doubles nothing."""
 
+from collections.abc import Iterable
+
 from bot.github.allowance import Urgency
 from bot.github.repository import Repository
 from bot.github.values import CheckRun
@@ -9,6 +11,7 @@ from bot.report.templates import render
 from perf.findings import Outcome
 
 CHECK_NAME = "Dr. Perf"
+_HELD = "Passes, but has the same head commit as "
 
 
 def check_id(number: int) -> str:
@@ -33,6 +36,46 @@ def publish_comment(
         repository.delete_comment(double.id)
 
 
+def publish_pull_check(
+    repository: Repository,
+    app: str,
+    commit: str,
+    number: int,
+    twins: Iterable[int],
+    outcome: Outcome,
+    output: CheckOutput,
+    details_url: str,
+    urgency: Urgency = Urgency.VERDICT,
+) -> None:
+    """`twins` are the other PRs that may have this head. GitHub shows a commit's newest check on them all.
+
+    So a pass is held back until they all pass. The record in the check's text stays the PR's own.
+    """
+    others = _outcomes(repository, app, commit, twins) if outcome == "pass" else {}
+    if unsettled := {twin: theirs for twin, theirs in others.items() if theirs != "pass"}:
+        twin = min(unsettled, key=lambda twin: (unsettled[twin] == "pending", twin))
+        why = f"A check belongs to a commit, so it would pass #{twin} too. Settle or close #{twin}, or push a commit."
+        outcome = unsettled[twin]
+        output = output.model_copy(update={"title": f"{_HELD}#{twin}", "summary": f"{why}\n\n{output.summary}"})
+    publish_check(repository, app, commit, check_id(number), outcome, output, details_url, urgency)
+
+
+def is_held(run: CheckRun) -> bool:
+    """It would pass, but for another PR with the same head."""
+    return run.title.startswith(_HELD)
+
+
+def _outcomes(repository: Repository, app: str, commit: str, numbers: Iterable[int]) -> dict[int, Outcome]:
+    """Of those PRs that are open with this head. One that has no check yet is pending."""
+    outcomes: dict[int, Outcome] = {}
+    for pull in map(repository.pull, numbers):
+        if pull and pull.open and pull.head.sha == commit:
+            runs = _ours(repository, app, commit, check_id(pull.number))
+            record = read_record(runs[0].text) if runs else None
+            outcomes[pull.number] = record.outcome if record else "pending"
+    return outcomes
+
+
 def publish_check(
     repository: Repository,
     app: str,
@@ -44,10 +87,13 @@ def publish_check(
     urgency: Urgency = Urgency.VERDICT,
 ) -> None:
     """Updates the newest check, unless it is about other trees or policy, or is completed with another outcome."""
-    ours = _ours(repository, app, commit, external_id)
+    runs = [run for run in repository.check_runs(commit, CHECK_NAME) if run.app == app]
+    ours = [run for run in runs if run.external_id == external_id]
     conclusion = {"pass": "success", "pending": None}.get(outcome, "failure")
     state = {"status": "completed", "conclusion": conclusion} if conclusion else {"status": "in_progress"}
     present = ours[0] if ours and _continues(ours[0], conclusion, output) else None
+    if present and present is not runs[0] and (runs[0].conclusion == "success") != (outcome == "pass"):
+        present = None  # another PR's newer check hides it, and says the opposite
     for run in ours:
         if run is not present and not run.completed:
             _supersede(repository, run, urgency)

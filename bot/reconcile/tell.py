@@ -6,7 +6,7 @@ from typing import Literal
 
 from bot.github.allowance import Deferred, Urgency
 from bot.github.api import GitHubError
-from bot.publish import check_id, publish_check, publish_comment, withdraw_check
+from bot.publish import check_id, publish_comment, publish_pull_check, withdraw_check
 from bot.reconcile.desk import Desk
 from bot.report.check import record_of, render_check
 from bot.report.markdown import render_comment
@@ -41,7 +41,12 @@ class Teller:
             self._pulls.remember(number, checked=commit)
             with self._writing(number, "check", told):
                 url = report.dashboard_url or f"{report.repository_url}/pull/{number}"
-                publish_check(desk.repository, desk.app, commit, check_id(number), report.outcome, output, url, urgency)
+                twins = desk.records.heads.pulls_at(commit) - {number}
+                publish_pull_check(
+                    desk.repository, desk.app, commit, number, twins, report.outcome, output, url, urgency
+                )
+                if memory.check.state != told.state:
+                    self._pulls.wake_twins(number)
                 self._pulls.remember(number, checked=commit if report.outcome == "pending" else None)
 
     def comment(self, report: PullReport) -> None:

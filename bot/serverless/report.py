@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bot.gate import gate_stack
 from bot.github.repository import Repository
-from bot.publish import check_id, publish_check, publish_comment
+from bot.publish import publish_comment, publish_pull_check
 from bot.reconcile.reports import reports_of
 from bot.report.check import render_check
 from bot.report.markdown import render_comment
@@ -46,7 +46,10 @@ def post(repository: Repository, question: Question, file: Path, app: str, run_u
     report = _report(repository, question, evidence, run_url)
     url = run_url or f"{repository.info.html_url}/pull/{report.number}"
     commit, output = position.pull.head.sha, render_check(report)
-    publish_check(repository, app, commit, check_id(report.number), report.outcome, output, url)
+    twins = [
+        pull.number for pull in repository.open_pulls() if pull.head.sha == commit and pull.number != report.number
+    ]
+    publish_pull_check(repository, app, commit, report.number, twins, report.outcome, output, url)
     silent = question.top.filtered and report.outcome == "pass"
     publish_comment(repository, app, report.number, render_comment(report), create=not silent)
     return report.outcome

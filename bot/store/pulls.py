@@ -9,6 +9,7 @@ from sqlalchemy import or_
 
 from bot.github.values import Pull
 from bot.store.database import Scoped
+from bot.store.inbox import Inbox
 from bot.store.schema import heads, links, pulls
 from perf.value import Value
 
@@ -58,6 +59,17 @@ class Pulls(Scoped):
         with self._database.transaction():
             self._delete(pulls, pulls.c.number == number)
             self._delete(links, links.c.number == number)
+            self.wake_twins(number)
+
+    def wake_twins(self, number: int) -> None:
+        """The checks of the open PRs that ever shared a head with this one depend on it, and are looked at again."""
+        commits = self._select(heads, heads.c.number == number).with_only_columns(heads.c.commit).correlate(None)
+        sharing = set(self._values(heads.c.number, heads.c.commit.in_(commits))) - {number}
+        for twin in self._values(pulls.c.number, pulls.c.number.in_(sharing)) if sharing else ():
+            check = self.memory(twin).check
+            with self._database.transaction():
+                self.remember(twin, check=check.model_copy(update={"content": ""}))
+                Inbox(self._database, self._repository).add("pull", check.at, twin)
 
     def memory(self, number: int) -> Memory:
         found = self._values(pulls.c.memory, pulls.c.number == number)

@@ -112,6 +112,17 @@ def test_trunks_policy_counts_and_not_the_prs(project, command, compared):
     assert "cases have changed" in comment_on(pull)
 
 
+def test_a_pr_with_the_same_head_as_a_failing_one_does_not_turn_it_green(project, command, compared):
+    project.repo.push("release", "Slower", slow_down("encoder", by=0.5))
+    clean = project.open_pull(harmless(), base="release")
+    slow = project.pull(project.repo.open_pull(clean.live.head, "For trunk"))
+    for pull in (slow, clean):
+        command("report", compared(pull), "--head", pull.live.head_sha)
+
+    assert "success" not in [check.conclusion for check in slow.checks]
+    assert [command("gate", pull.number).exit_code for pull in (slow, clean)] == [1, 0]
+
+
 def test_a_forks_results_count_only_when_a_maintainer_started_the_run(project, command, compared):
     pull = project.open_fork(harmless())
     file = compared(pull)
