@@ -31,6 +31,7 @@ jobs:
     # Keep DRPERF_LAND_TOKEN in this environment and limit that to trunk, or a workflow on any branch can read it.
     environment: drperf-land
     permissions:
+      actions: read # to tell one workflow's jobs from another's
       checks: read # for the gate
       contents: read # for the gate
       pull-requests: read # for the gate

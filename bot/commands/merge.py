@@ -8,6 +8,7 @@ from bot.config import Merge as MergeRules
 from bot.gate import gate_stack
 from bot.github.allowance import Deferred, Urgency
 from bot.github.api import GitHubError
+from bot.github.ci import Ci
 from bot.github.repository import Repository
 from bot.github.values import Pull
 from bot.publish import CHECK_NAME
@@ -117,12 +118,25 @@ def merge_obstacles(repository: Repository, rules: MergeRules, pull: Pull) -> It
 
 
 def _other_checks(repository: Repository, commit: str) -> list[tuple[str, str | None]]:
-    """The newest result of each check and commit status."""
-    newest = {(run.app, run.name): run.conclusion for run in reversed(repository.check_runs(commit))}
-    results = [(name, conclusion) for (_, name), conclusion in newest.items() if name != CHECK_NAME]
+    """The newest result of each check and commit status. Jobs of two workflows are two checks, whatever their names."""
+    runs = [run for run in reversed(repository.check_runs(commit)) if run.name != CHECK_NAME]
+    repeated = len({(run.suite, run.name) for run in runs}) > len({run.name for run in runs})
+    workflows = _workflows(repository, commit) if repeated else {}
+    newest = {(run.app, workflows.get(run.suite, run.suite), run.name): run.conclusion for run in runs}
+    results = [(name, conclusion) for (_, _, name), conclusion in newest.items()]
     try:
         return [*results, *((status.context, status.state) for status in repository.statuses(commit))]
     except GitHubError as error:
         if not error.refused:  # reading statuses takes a permission that the App need not have
             raise
         return results
+
+
+def _workflows(repository: Repository, commit: str) -> dict[int | None, tuple[int, str]]:
+    """By check suite. Each run has its own, so only this tells that a run replaces an earlier one."""
+    try:
+        return {run.check_suite_id: (run.workflow_id, run.event) for run in Ci(repository).runs_of(commit)}
+    except GitHubError as error:
+        if not error.refused:
+            raise
+        return {}

@@ -20,6 +20,7 @@ _CHUNK_BYTES = 2**18
 class CiRun(Reply):
     id: int
     workflow_id: int
+    check_suite_id: int | None = None
     name: Text = ""
     path: str
     event: str

@@ -1,5 +1,6 @@
 """The parts of GitHub's objects that the bot reads."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated
 
@@ -37,6 +38,7 @@ class Branch(Reply):
     ref: str
     sha: str
     repository_id: int | None = Field(default=None, validation_alias=AliasPath("repo", "id"))
+    repository_name: str | None = Field(default=None, validation_alias=AliasPath("repo", "full_name"))
 
 
 class Label(Reply):
@@ -80,6 +82,19 @@ class Comment(Reply):
         return int(self.issue_url.rpartition("/")[2])
 
 
+class Push(Reply):
+    """A move of a branch, from a repository's activity."""
+
+    after: str
+    timestamp: datetime
+
+
+class ListedComment(Comment):
+    """Found in a list, some time after it was written, so nothing says which pushes came before it."""
+
+    last_push: Callable[[], Push | None] = Field(description="Asks GitHub for the push of its PR's present head")
+
+
 class Issue(Reply):
     number: int
     title: str
@@ -102,6 +117,7 @@ class CheckRun(Reply):
     conclusion: str | None = None
     external_id: Text = ""
     app: Text = Field(default="", validation_alias=AliasPath("app", "slug"))
+    suite: int | None = Field(default=None, validation_alias=AliasPath("check_suite", "id"))
     title: Text = Field(default="", validation_alias=AliasPath("output", "title"))
     summary: Text = Field(default="", validation_alias=AliasPath("output", "summary"))
     text: Text = Field(default="", validation_alias=AliasPath("output", "text"))

@@ -36,6 +36,8 @@ class Check:
     id: int
     head_sha: str
     name: str
+    run_id: int | None = None
+    """Of the workflow run whose job it is. Each run has a suite of its own."""
     status: str = "queued"
     conclusion: str | None = None
     title: str | None = None
@@ -50,7 +52,7 @@ class Check:
 
     @property
     def suite_id(self) -> int:
-        return stable_id(f"{self.repo.full_name} {self.app.id} {self.head_sha}")
+        return self.run_id or stable_id(f"{self.repo.full_name} {self.app.id} {self.head_sha}")
 
     def update(self, fields: Mapping[str, Any]) -> bool:
         """Apply a request's body, and tell whether that completed the run."""

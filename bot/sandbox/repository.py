@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
@@ -37,6 +38,18 @@ def _locked(method: Callable[Concatenate[Repository, _P], _T]) -> Callable[Conca
     return locked
 
 
+@dataclass(frozen=True)
+class Activity:
+    """One move of a ref."""
+
+    id: int
+    ref: str
+    before: str
+    after: str
+    user: str
+    at: float
+
+
 class Repository:
     default_branch = "main"
 
@@ -54,6 +67,7 @@ class Repository:
         path = github.directory / "repositories" / f"{full_name}.git"
         self.bare: Bare = Bare(path, self.default_branch, parent.bare if parent else None)
         self.refs: dict[str, str] = {}
+        self.activity: list[Activity] = []
         self.roles: dict[str, str] = {}
         self.issues: dict[int, Issue] = {}
         self.comments: dict[int, Comment] = {}
@@ -149,6 +163,7 @@ class Repository:
         moved = {ref for ref, _ in before.items() ^ self.refs.items()}
         for ref in sorted(moved):
             old, new = before.get(ref, NO_COMMIT), self.refs.get(ref, NO_COMMIT)
+            self.activity.append(Activity(self.github.next_id(), ref, old, new, pusher, self.github.clock()))
             self.emit("push", pusher, **commits.push(self, ref, old, new, pusher))
         for pull in self.open_pulls + (self.parent.open_pulls if self.parent else []):
             ends = ((pull.head_repo, pull.head), (pull.repo, pull.base))
@@ -296,10 +311,10 @@ class Repository:
         return list(self._checks_by_sha.get(sha, ()))
 
     @_locked
-    def create_check(self, app: App, sha: str, fields: Mapping[str, Any]) -> Check:
+    def create_check(self, app: App, sha: str, fields: Mapping[str, Any], run_id: int | None = None) -> Check:
         if self.resolve(sha) != sha:
             raise invalid(f"No commit found for SHA: {sha}")
-        check = Check(self, app, self.github.next_id(), sha, fields["name"])
+        check = Check(self, app, self.github.next_id(), sha, fields["name"], run_id)
         completed = check.update(fields)
         self.checks[check.id] = check
         self._checks_by_sha[sha].append(check)

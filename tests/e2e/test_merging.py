@@ -152,6 +152,28 @@ def test_merge_waits_for_every_pr_then_dispatches_the_gated_commits_once(bot, gi
     assert "Merge failed" in upper.replies[-1] and f"/runs/{run.id}" in upper.replies[-1]
 
 
+def test_a_failed_job_is_replaced_by_its_own_workflows_next_run_and_by_no_other(bot):
+    workflow = "on: {pull_request: {types: [opened, labeled]}}\njobs: {}\n"
+    files = {f".github/workflows/{name}.yml": workflow for name in ("gpu", "lint")}
+    project = Project(bot, config(merge={"enabled": True, "approvals": 0}) | LAND | files)
+    (pull,) = project.submit_stack(harmless())
+
+    def finish(file, conclusion):
+        run = [run for run in project.repo.runs if run.workflow == file][-1]
+        run.add_job("test", conclusion)
+        run.finish(conclusion)
+
+    finish("gpu.yml", "failure")
+    finish("lint.yml", "success")
+    bot.settle()
+    assert pull.command("@bot merge").reactions == ["confused"]
+    assert "the check test ended in failure" in pull.replies[0]
+
+    project.repo.label(pull.number, "again")
+    finish("gpu.yml", "success")
+    assert pull.command("@bot merge").reactions == ["rocket"]
+
+
 def test_merge_says_so_when_it_has_no_workflow_or_the_pr_is_an_ordinary_one(bot):
     project = Project(bot, config(merge={"enabled": True, "approvals": 0}))
     (stacked,), ordinary = project.submit_stack(harmless()), project.open_pull(harmless())

@@ -175,7 +175,7 @@ class Run:
         """A finished job; with no conclusion, one that is running or `queued` until its own `finish`."""
         with self._lock:
             self._require_unfinished()
-            check = self.repo.create_check(ACTIONS_APP, self.cause.head_sha, {"name": name})
+            check = self.repo.create_check(ACTIONS_APP, self.cause.head_sha, {"name": name}, self.id)
             job = Job(self, check, name, [*labels], self.attempt)
             self.jobs.append(job)
             job.announce()

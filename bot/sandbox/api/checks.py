@@ -53,7 +53,7 @@ def list_checks(ref: str) -> Json:
     repo, query = call.repository("checks"), request.args
     checks = repo.checks_on(call.commit_named(repo, ref, 422))
     if query.get("filter", "latest") == "latest":
-        checks = list({(check.app.id, check.name): check for check in checks}.values())
+        checks = list({(check.suite_id, check.name): check for check in checks}.values())
     matching = [
         check
         for check in sorted(checks, key=lambda check: -check.id)

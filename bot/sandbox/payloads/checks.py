@@ -74,7 +74,8 @@ def status(repo: Repository, status: Status) -> Json:
 
 
 def _latest_in_suite(check: Check) -> list[Check]:
-    return list({run.name: run for run in check.repo.checks_on(check.head_sha) if run.app is check.app}.values())
+    runs = check.repo.checks_on(check.head_sha)
+    return list({run.name: run for run in runs if run.suite_id == check.suite_id}.values())
 
 
 def _suite_summary(check: Check) -> Json:
