@@ -9,8 +9,9 @@ from jsonschema.exceptions import best_match
 
 # Any route may give these, though the description lists them for only some.
 GENERAL_ERRORS = {400, 401, 403, 404, 422, 429}
-# GitHub sends these too, but the cut-down description leaves them out.
+# GitHub has these too, but the cut-down description leaves them out.
 UNDESCRIBED_EVENTS = {"issues-labeled", "issues-unlabeled"}
+UNDESCRIBED_ROUTES = re.compile(r"GET .*/repos/[^/]+/[^/]+/activity")
 SLASHED_PARAMETERS = {"ref", "path", "branch", "basehead", "base", "head", "name"}
 
 
@@ -43,7 +44,8 @@ class Spec:
         elif exchange.path != "/api/graphql":
             operation = self.rest.operation(exchange.method, exchange.path)
             if operation is None:
-                yield "no such route"
+                if not UNDESCRIBED_ROUTES.fullmatch(f"{exchange.method} {exchange.path}"):
+                    yield "no such route"
                 return
             yield from self.query_problems(operation, exchange.query)
             yield from self.body_problems(operation, exchange.body)

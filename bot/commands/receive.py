@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bot.commands.parse import may_address
-from bot.github.values import Comment
+from bot.github.values import Comment, ListedComment
 from bot.store import Records
 from bot.store.commands import Message
 from bot.store.pulls import Head
@@ -26,8 +26,11 @@ def receive_comment(records: Records, app: str, comment: Comment, now: float, *,
             written_at=comment.created_at.timestamp(),
             last_head=max((head.id for head in records.heads.of(comment.number)), default=0) if by_webhook else None,
         )
-        if records.commands.receive(message, now, as_written=by_webhook):
+        if new := records.commands.receive(message, now, as_written=by_webhook):
             records.inbox.add("commands", now)
+    # Outside the transaction, as it asks GitHub. If it fails, the command may be refused, and is never misapplied.
+    if new and isinstance(comment, ListedComment) and (push := comment.last_push()):
+        records.heads.record_at(comment.number, push.after, push.timestamp.timestamp())
 
 
 def pinned_commit(message: Message, heads: Sequence[Head]) -> str | None:

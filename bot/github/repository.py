@@ -3,14 +3,27 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
 from pydantic import AliasPath, Field
 
 from bot.github.allowance import Urgency
-from bot.github.api import Api, Credential, GitHubError
-from bot.github.values import CheckRun, Comment, CommitStatus, Issue, Pull, Reply, RepositoryInfo, Review, WorkflowRun
+from bot.github.api import Api, Credential, GitHubError, Query
+from bot.github.values import (
+    CheckRun,
+    Comment,
+    CommitStatus,
+    Issue,
+    ListedComment,
+    Pull,
+    Push,
+    Reply,
+    RepositoryInfo,
+    Review,
+    WorkflowRun,
+)
 
 
 class _Ref(Reply):
@@ -66,6 +79,20 @@ class Repository:
         own = (pull for pull in pulls if pull.head.ref == branch and not pull.from_fork)
         return min(own, key=lambda pull: pull.number, default=None)
 
+    def last_push(self, number: int) -> Push | None:
+        """The push that made a PR's head. None where GitHub does not show it, as for a private fork."""
+        pull = self.pull(number)
+        if pull is None or pull.head.repository_name is None:
+            return None
+        query: Query = {"ref": f"refs/heads/{pull.head.ref}", "direction": "desc", "per_page": 1}
+        try:
+            pushes = self.api.get(f"/repos/{pull.head.repository_name}/activity", list[Push], query)
+        except GitHubError as error:
+            if not error.refused:
+                raise
+            return None
+        return pushes[0] if pushes and pushes[0].after == pull.head.sha else None
+
     def reviews(self, number: int) -> Iterator[Review]:
         return self.api.pages(f"{self.path}/pulls/{number}/reviews", Review)
 
@@ -85,10 +112,11 @@ class Repository:
     def comments(self, number: int) -> Iterator[Comment]:
         return self.api.pages(f"{self.path}/issues/{number}/comments", Comment)
 
-    def comments_since(self, moment: float) -> Iterator[Comment]:
+    def comments_since(self, moment: float) -> Iterator[ListedComment]:
         """On every issue and PR, in the order of their last change."""
         query = {"since": _timestamp(moment), "sort": "updated", "direction": "asc"}
-        return self.api.pages(f"{self.path}/issues/comments", Comment, query)
+        for comment in self.api.pages(f"{self.path}/issues/comments", Comment, query):
+            yield ListedComment(**dict(comment), last_push=partial(self.last_push, comment.number))
 
     def add_comment(self, number: int, body: str, urgency: Urgency) -> None:
         self.send("POST", f"/issues/{number}/comments", {"body": body}, urgency)

@@ -105,11 +105,14 @@ class Pulls(Scoped):
 
 class Heads(Scoped):
     def record(self, pull: Pull, *, announced: bool = False) -> None:
-        known = self.of(pull.number)
-        since = pull.updated_at.timestamp()
+        """`updated_at` is the latest that the push can have been: comments and labels move it too."""
+        self.record_at(pull.number, pull.head.sha, pull.updated_at.timestamp(), announced=announced)
+
+    def record_at(self, number: int, commit: str, since: float, *, announced: bool = False) -> None:
+        known = self.of(number)
         before = max((head for head in known if head.since <= since), key=lambda h: (h.since, h.id), default=None)
-        if before is None or before.commit != pull.head.sha:
-            self._add(heads, number=pull.number, commit=pull.head.sha, since=since, announced=announced)
+        if before is None or before.commit != commit:
+            self._add(heads, number=number, commit=commit, since=since, announced=announced)
         elif announced and before.since == since:
             self._update(heads, heads.c.id == before.id, announced=True)
 

@@ -158,6 +158,24 @@ def test_a_command_does_not_pass_to_a_commit_pushed_after_it(project, bot, fleet
     assert "the head has moved" in pull.replies[0]
 
 
+@pytest.mark.parametrize("pushed", ["before", "after", "before, and the activity is hidden"])
+def test_polling_pins_a_command_by_the_time_of_the_push_and_not_of_later_talk(project, bot, github, clock, pushed):
+    bot.restart(webhook_secret=None)
+    pull = project.open_pull(harmless(), user="stranger")
+    bot.settle()
+    if "hidden" in pushed:
+        github.faults.fail("GET", "/activity$", status=404, after=False, times=None)
+
+    steps = [lambda: pull.push(harmless()), lambda: pull.say("@bot benchmark")]
+    for step in (*(steps[::-1] if pushed == "after" else steps), lambda: pull.say("Thanks!", user="stranger")):
+        clock.sleep(2)
+        step()
+    bot.settle()
+
+    refusals = ["the head has moved" in reply for reply in pull.replies]
+    assert (pull.check, refusals) == (("success", []) if pushed == "before" else ("pending", [True]))
+
+
 def test_a_command_runs_once_whatever_is_doubled_or_fails(project, bot, fleet, github):
     pull = project.open_pull(harmless(), draft=True)
     bot.settle()
@@ -234,3 +252,16 @@ def test_a_command_that_keeps_failing_holds_up_no_other_pr_and_is_given_up(proje
     clock.sleep(3600)
     bot.settle()
     assert "could not be carried out" in stuck.replies[0]
+
+
+@pytest.mark.parametrize("command", ["benchmark", "benchmark --only encoder", "benchmark --training"])
+def test_whoever_asked_is_told_once_of_a_run_that_keeps_dying(project, bot, fleet, command):
+    pull = project.open_pull(harmless())
+    bot.settle()
+    fleet.deaths = 3
+    pull.command(f"@bot {command}")
+    pull.command("@bot cancel")
+
+    (answer,) = pull.replies
+    assert answer.startswith("@maintainer") and f"`{command}`" in answer and "the runner died" in answer
+    assert pull.check == "success"

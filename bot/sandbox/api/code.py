@@ -9,8 +9,10 @@ from flask.typing import ResponseReturnValue
 
 from bot.sandbox.api import call
 from bot.sandbox.errors import CommandFailed, Refusal, not_found
+from bot.sandbox.git import NO_COMMIT
 from bot.sandbox.payloads import accounts, commits
 from bot.sandbox.payloads.accounts import Json
+from bot.sandbox.repository import Activity, Repository
 
 routes = Blueprint("code", __name__, url_prefix=call.REPOSITORY)
 
@@ -30,6 +32,31 @@ def get_permission(login: str) -> Json:
         "permission": {"maintain": "write", "triage": "read"}.get(role, role),
         "role_name": role,
         "user": accounts.user(repo.github, login) | {"role_name": role},
+    }
+
+
+@routes.get("/activity")
+def list_activity() -> list[Json]:
+    repo, ref = call.repository("contents"), request.args.get("ref")
+    moves = [move for move in repo.activity if ref in (None, move.ref, move.ref.removeprefix("refs/heads/"))]
+    ordered = moves if request.args.get("direction") == "asc" else moves[::-1]
+    return call.page(ordered, partial(_activity, repo))
+
+
+def _activity(repo: Repository, move: Activity) -> Json:
+    if NO_COMMIT in (move.before, move.after):
+        kind = "branch_creation" if move.before == NO_COMMIT else "branch_deletion"
+    else:
+        kind = "push" if repo.bare.merge_base(move.before, move.after) == move.before else "force_push"
+    return {
+        "id": move.id,
+        "node_id": f"PSH_{move.id}",
+        "before": move.before,
+        "after": move.after,
+        "ref": move.ref,
+        "timestamp": accounts.timestamp(move.at),
+        "activity_type": kind,
+        "actor": accounts.user(repo.github, move.user),
     }
 
 
