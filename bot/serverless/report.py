@@ -5,9 +5,9 @@ from pathlib import Path
 
 from bot.gate import gate_stack
 from bot.github.repository import Repository
-from bot.publish import publish_comment, publish_pull_check
+from bot.publish import CHECK_NAME, publish_comment, publish_pull_check
 from bot.reconcile.reports import reports_of
-from bot.report.check import render_check
+from bot.report.check import CheckOutput, read_record, record_of, render_check
 from bot.report.markdown import render_comment
 from bot.report.pull import PullReport, Ran, Section
 from bot.runners.interface import RunnerError
@@ -46,13 +46,31 @@ def post(repository: Repository, question: Question, file: Path, app: str, run_u
     report = _report(repository, question, evidence, run_url)
     url = run_url or f"{repository.info.html_url}/pull/{report.number}"
     commit, output = position.pull.head.sha, render_check(report)
+    earlier = _earlier_block(repository, app, commit, report) if report.outcome != "blocked" else None
     twins = [
         pull.number for pull in repository.open_pulls() if pull.head.sha == commit and pull.number != report.number
     ]
+    if earlier:
+        publish_pull_check(repository, app, commit, report.number, twins, "blocked", earlier, url)
+        return "blocked"
     publish_pull_check(repository, app, commit, report.number, twins, report.outcome, output, url)
     silent = question.top.filtered and report.outcome == "pass"
     publish_comment(repository, app, report.number, render_comment(report), create=not silent)
     return report.outcome
+
+
+def _earlier_block(repository: Repository, app: str, commit: str, report: PullReport) -> CheckOutput | None:
+    """A check that blocked these very trees under this policy.
+
+    Its rounds are gone, so new ones cannot be added to them, and alone they would be a second roll of the dice.
+    """
+    answer = {"outcome", "blocking_prs"}
+    asked = record_of(report).model_dump(exclude=answer)
+    for run in repository.check_runs(commit, CHECK_NAME):
+        record = read_record(run.text) if run.app == app else None
+        if record and record.outcome == "blocked" and record.model_dump(exclude=answer) == asked:
+            return CheckOutput(title=run.title, summary=run.summary, text=run.text)
+    return None
 
 
 def read_evidence(question: Question, file: Path) -> Evidence:

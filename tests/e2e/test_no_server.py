@@ -101,6 +101,24 @@ def test_a_file_that_is_missing_malformed_or_stale_fails_the_check(project, comm
         assert reason in comment_on(pull)
 
 
+def test_31_running_the_workflow_again_cannot_clear_a_block_but_a_new_policy_can(project, command, compared):
+    pull = project.open_pull(slow_down("encoder", by=0.5))
+    file = compared(pull)
+    assert command("report", file, "--pr", pull.number).exit_code == 1
+    told = comment_on(pull)
+
+    lucky = json.loads(file.read_text())
+    for taken in lucky["rounds"]:
+        for sample in taken["samples"]:
+            sample["turns_ms"] = taken["samples"][0]["turns_ms"]
+    file.write_text(json.dumps(lucky))
+    assert command("report", file, "--pr", pull.number).exit_code == 1
+    assert ([check.conclusion for check in pull.checks], comment_on(pull)) == (["failure"], told)
+
+    project.repo.push_to_trunk("Allow more", config(**POLICY, thresholds={"latency": "60%"}))
+    assert command("report", file, "--pr", pull.number).exit_code == 0
+
+
 def test_trunks_policy_counts_and_not_the_prs(project, command, compared):
     pull = project.open_pull(slow_down("encoder", by=0.5) | config(**POLICY, thresholds={"latency": "900%"}))
     file = compared(pull)
