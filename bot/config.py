@@ -67,6 +67,11 @@ class RunnerClass(Value):
     required: bool = Field(default=True, description="False runs it only on `benchmark --runner`, and it only informs")
 
 
+def class_name(key: str) -> str:
+    """What people call the runner class that has this `Config.class_key`."""
+    return key.partition("@")[0]
+
+
 class Commands(Value):
     runs_per_hour: Count = 10
 
@@ -104,8 +109,14 @@ class Config(Policy):
     def policy_hash(self) -> str:
         """Names all that a verdict depends on. Comments, layout and keys that decide no verdict leave it alone."""
         policy = self.model_dump(mode="json", include=set(Policy.model_fields) - {"budget"}, exclude_defaults=True)
-        runners = sorted(runner.name for runner in self.runners if runner.required)
+        runners = sorted(self.class_key(runner) for runner in self.runners if runner.required)
         return digest([policy, runners, self.auto.paths])
+
+    def class_key(self, runner: RunnerClass) -> str:
+        """What a class's rounds and history are stored under. It changes with the machines behind the name."""
+        labels = sorted({label.lower() for label in runner.labels}) if runner.kind == "actions" else None
+        machines = [labels, runner.device, runner.python or self.environment.python]
+        return runner.name if machines == [None] * 3 else f"{runner.name}@{digest(machines)[:8]}"
 
     def runner(self, name: str) -> RunnerClass | None:
         return next((runner for runner in self.runners if runner.name.lower() == name.lower()), None)

@@ -1,12 +1,13 @@
 """Judges a stack by the stored rounds, and says what is still to be measured."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from bot.commands.grammar import Benchmark
-from bot.config import Config, RunnerClass
+from bot.config import Config, RunnerClass, class_name
 from bot.reconcile.desk import Desk
-from bot.reconcile.members import read_member
+from bot.reconcile.members import note_caught, read_member
 from bot.reconcile.plan import Member, Stack, content_of
 from bot.reconcile.quarantine import quarantine_of
 from bot.reconcile.reports import reports_of
@@ -28,6 +29,17 @@ from perf.value import digest
 ROUNDS_ON_REQUEST = 2
 
 
+@dataclass(frozen=True)
+class Abandoned:
+    """A command's work that was given up on, with the PR on which to say so."""
+
+    key: str
+    number: int
+    request: Request
+    runner: RunnerClass
+    reason: str
+
+
 class Assessment:
     """`works` has the commands' work first. `reports` is by PR number, bottom first."""
 
@@ -36,18 +48,52 @@ class Assessment:
         self._config = trunk.config
         self._quarantine = quarantine_of(desk, trunk.config)
         self.stack = Stack(tuple(read_member(desk, trunk.config, position) for position in positions))
+        self._catch(member for member in self.stack.comparable if member.filtered and self._is_worse(member))
+        self._assess()
+        if self._catch(filter(self._has_failed, self.stack.comparable)):
+            self._assess()
+        self.reports: dict[int, PullReport] = reports_of(
+            self.stack, trunk, self._sections, self._rerunning, desk.repository.info, desk.app
+        )
+
+    def _assess(self) -> None:
         self.works: list[Work] = []
+        self.abandoned: list[Abandoned] = []
+        self._failed: set[int] = set()
         self._sections: dict[int, list[Section]] = defaultdict(list)
         self._rerunning: dict[int, str] = {}
         self._commanded: set[str] = set()
         for request, members in self._requests():
             self._on_request(request, members)
-        for runner in reversed(trunk.config.runners):
+        for runner in reversed(self._config.runners):
             if runner.required and self.stack.comparable:
                 self._automatic(runner)
-        self.reports: dict[int, PullReport] = reports_of(
-            self.stack, trunk, self._sections, self._rerunning, desk.repository.info, desk.app
-        )
+
+    def _is_worse(self, member: Member) -> bool:
+        """Whether the stored rounds, whoever asked for them, show a fault in a filtered PR's own change."""
+        alone = replace(member, touches=True, waivers=())
+        for runner in (runner for runner in self._config.runners if runner.required):
+            comparison = self._comparison([alone], runner)
+            pair = comparison.pairs[0].model_copy(update={"merge_base": comparison.pairs[0].base})
+            comparison = comparison.model_copy(update={"pairs": (pair,)})
+            rounds = self._desk.records.rounds.about(comparison)
+            if _holding(pair, rounds) and judge(comparison, rounds).outcome == "blocked":
+                return True
+        return False
+
+    def _has_failed(self, member: Member) -> bool:
+        """Whether a command's run has failed a PR that the path filter would pass."""
+        deciding = (f for section in self._sections[member.number] if not section.informs for f in section.findings)
+        failed = member.number in self._failed or (member.asked and any(f.blocks and not f.from_pr for f in deciding))
+        return failed and not (member.touches or member.caught)
+
+    def _catch(self, members: Iterable[Member]) -> bool:
+        """Takes them out of the path filter, and says whether there were any."""
+        caught = {member.number: replace(member, caught=True) for member in members}
+        for member in caught.values():
+            note_caught(self._desk, member)
+        self.stack = Stack(tuple(caught.get(member.number, member) for member in self.stack.members))
+        return bool(caught)
 
     def _automatic(self, runner: RunnerClass) -> None:
         records, stack = self._desk.records, self.stack
@@ -111,9 +157,19 @@ class Assessment:
             wanted = first and not ended and bool(cases)
             if benchmark.against or not runner.required or not _among(cases, usual.cases):
                 wanted |= bool(self._judge(comparison, ended, numbers, benchmark.options).wanted)
-            elif wanted:
-                self._commanded.add(runner.name)
-                self._rerunning |= dict.fromkeys(numbers, request.login)
+            else:
+                if filtered := frozenset(member.number for member in members if member.filtered):
+                    # No automatic run would show these rounds, or settle what they leave open.
+                    judgement = self._judge(comparison, ended, filtered, benchmark.options)
+                    wanted |= bool(judgement.wanted)
+                    for index, member in enumerate(members):
+                        if any(found.verdict == "real" for found in judgement.of_pair(index)):
+                            self._failed.add(member.number)
+                if wanted:
+                    self._commanded.add(runner.name)
+                    self._rerunning |= dict.fromkeys(numbers, request.login)
+            if ended:
+                self.abandoned.append(Abandoned(key, members[-1].number, request, runner, ended))
             job = job_for(comparison, self._config, runner, at_least=ROUNDS_ON_REQUEST if first else 0)
             self.works.append(Work(key, runner, job, Priority.COMMAND, numbers, wanted))
 
@@ -131,8 +187,8 @@ class Assessment:
         return usual.model_copy(update={"cases": cases, "cells": cells, "trees": trees, "pairs": pairs})
 
     def _comparison(self, members: Sequence[Member], runner: RunnerClass) -> Comparison:
-        comparison = self.stack.comparison(members, self._config, runner.name, device_of(runner))
-        history = self._desk.records.histories.get(self._pinned_history(runner.name))
+        comparison = self.stack.comparison(members, self._config, self._config.class_key(runner), device_of(runner))
+        history = self._desk.records.histories.get(self._pinned_history(comparison.runner))
         return comparison.model_copy(update={"quarantine": self._quarantine, "history": history})
 
     def _pinned_history(self, runner: str) -> int | None:
@@ -170,11 +226,11 @@ class Assessment:
         return judgement
 
     def _ran(self, runner: str, pair: Pair, rounds: Sequence[Round]) -> Ran | None:
-        own = [taken for taken in rounds if {pair.base, pair.head} <= {sample.tree for sample in taken.samples}]
+        own = _holding(pair, rounds)
         if not own:
             return None
         return Ran(
-            runner=runner,
+            runner=class_name(runner),
             environment=own[-1].environment,
             rounds=len(own),
             seconds=sum(taken.seconds for taken in own),
@@ -186,6 +242,10 @@ def runners_for(benchmark: Benchmark, config: Config) -> list[RunnerClass]:
     if benchmark.runner:
         return [runner] if (runner := config.runner(benchmark.runner)) else []
     return [runner for runner in config.runners if runner.required]
+
+
+def _holding(pair: Pair, rounds: Sequence[Round]) -> list[Round]:
+    return [taken for taken in rounds if {pair.base, pair.head} <= {sample.tree for sample in taken.samples}]
 
 
 def _among(cases: Sequence[Case], usual: Sequence[Case]) -> bool:

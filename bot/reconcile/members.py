@@ -9,6 +9,7 @@ from bot.reconcile.plan import Member
 from bot.stack import Position
 from bot.trunk import config_at
 from perf.config import CONFIG_PATH
+from perf.environments.changes import environment_changes
 from perf.errors import InputError
 
 
@@ -22,18 +23,30 @@ def read_member(desk: Desk, config: Config, position: Position) -> Member:
     asked = desk.records.requests.on(pull.number, pull.head.sha)
     since_cancel = list(takewhile(lambda request: request.benchmark, reversed(asked)))[::-1]
     old, new = (found if isinstance(found, Config) else None for found in (before, own))
+    changes = environment_changes(desk.mirror.git, base.tree, position.head.tree, config.environment) if base else ()
     return Member(
         position=position,
         trusted=not pull.from_fork and desk.trusts(pull.user.login),
         touches=touches_measured_code(config, paths),
         requests=tuple(since_cancel),
         cancelled=len(since_cancel) < len(asked) and not any(r.benchmark and r.benchmark.plain for r in since_cancel),
+        caught=bool(paths) and desk.records.notes.get(_caught_note(pull.number)) is not None,
+        environment_changes=changes,
         waivers=tuple(desk.records.waivers.of(pull.number).values()),
         old_config=old,
         new_config=new,
         config_error=str(own) if isinstance(own, InputError) else None,
         merge_base_config=at_root if isinstance(at_root, Config) else None,
     )
+
+
+def note_caught(desk: Desk, member: Member) -> None:
+    """It outlasts the command and the head, since neither a cancel nor a push shows that the fault is gone."""
+    desk.records.notes.set(_caught_note(member.number), member.position.head.tree)
+
+
+def _caught_note(number: int) -> str:
+    return f"caught {number}"
 
 
 def touches_measured_code(config: Config, paths: Sequence[str]) -> bool:

@@ -26,6 +26,9 @@ class Member:
     requests: tuple[Request, ...] = ()
     """The `benchmark` commands on its present head since the last `cancel`."""
     cancelled: bool = False
+    caught: bool = False
+    """A run has failed it, on this push or an earlier one, so the path filter no longer vouches for it."""
+    environment_changes: tuple[str, ...] = ()
     waivers: tuple[Waiver, ...] = ()
     old_config: Config | None = None
     new_config: Config | None = None
@@ -44,7 +47,7 @@ class Member:
 
     @property
     def filtered(self) -> bool:
-        return not (self.touches or self.asked)
+        return not (self.touches or self.asked or self.caught)
 
     @property
     def edits_policy(self) -> bool:

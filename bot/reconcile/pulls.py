@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from bot.commands.call import reply
 from bot.dashboard.keep import keep_closing, keep_report
 from bot.publish import check_id, withdraw_check
 from bot.reconcile.assess import Assessment
@@ -50,6 +51,9 @@ def reconcile_stack(
                 needed |= jobs.running_for(member.number)
             if jobs.need(member.number, needed):
                 desk.records.inbox.add("jobs", desk.clock.now())
+        # An edited comment notifies nobody, so this is a reply.
+        for abandoned in assessment.abandoned:
+            reply(desk, abandoned.key, abandoned.number, "abandoned", abandoned=abandoned)
     reports = [_linked(desk, report) for report in assessment.reports.values()]
     for report in reports:
         keep_report(desk.records, _with_jobs(desk, trunk, report), desk.clock.now())

@@ -111,6 +111,10 @@ def _notices(stack: Stack, member: Member, trunk: Trunk, hold: Hold | None) -> I
         return
     if member.filtered:
         yield Notice(kind="filtered")
+    elif member.caught and not member.touches:
+        yield Notice(kind="filter_lifted")
+    if member.environment_changes:
+        yield Notice(kind="environment_changed", detail=" ".join(member.environment_changes))
     if member.position.approximate:
         yield Notice(kind="approximate_merge_base")
     if not stack.in_sync(member):

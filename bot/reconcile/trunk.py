@@ -21,7 +21,7 @@ def follow_trunk(desk: Desk) -> None:
     if trunk:
         read_unstable_issues(desk)
         in_force = quarantine_of(desk, trunk.config)
-        runners = tuple(runner.name for runner in trunk.config.runners if runner.required)
+        runners = tuple(trunk.config.class_key(runner) for runner in trunk.config.runners if runner.required)
         keep_standing(records, Standing(runners=runners, quarantine=in_force))
         quarantine = [entry.model_dump() for entry in in_force]
         context = digest([trunk.config.model_dump(mode="json"), trunk.error, quarantine])
@@ -62,7 +62,7 @@ def _work(desk: Desk, trunk: Trunk, runner: RunnerClass) -> Work | None:
         return None
     title = git.run("log", "-1", "--format=%s", trunk.commit).strip()[:200]
     tip = Tree(tree=git.tree(trunk.commit), commit=trunk.commit, title=title)
-    note = desk.records.notes.get(f"measured {runner.name}")
+    note = desk.records.notes.get(f"measured {config.class_key(runner)}")
     before = Tree.model_validate_json(note) if note else None
     if before and git.commit(before.commit or ""):
         if not touches_measured_code(config, desk.mirror.changed_paths(before.tree, tip.tree)):
@@ -75,7 +75,7 @@ def _work(desk: Desk, trunk: Trunk, runner: RunnerClass) -> Work | None:
         trees=(before, tip) if before and paired else (tip,),
         pairs=(Pair(base=before.tree, head=tip.tree, merge_base=before.tree),) if before and paired else (),
         cases=cases_of(config, device_of(runner)),
-        runner=runner.name,
+        runner=config.class_key(runner),
     )
     job = job_for(comparison, config, runner, ROUNDS_ON_TRUNK, ROUNDS_ON_TRUNK)
     key = f"trunk-{digest([content_of(comparison), tip.tree])}"

@@ -46,7 +46,7 @@ class Notice(Value):
         "policy_edited",  # the PR edits the policy, and is judged by trunk's
         "config_invalid",  # the PR makes the config invalid; it fails
         "trunk_config_invalid",  # the last valid version is used
-        "environment_changed",  # `detail` names a dependency pin or submodule that the PR changes
+        "environment_changed",  # `detail` names the dependency pins and submodules that the PR changes
         "approximate_merge_base",
         "out_of_sync",  # the PR's base is not the head of the PR under it
         "draft",  # not measured yet; pending
@@ -54,6 +54,7 @@ class Notice(Value):
         "missing_label",  # pending
         "cancelled",  # pending
         "filtered",  # no measured path is touched
+        "filter_lifted",  # nor is one here, but a run has failed the PR
     ]
     detail: str = ""
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 
+from bot.config import class_name
 from bot.report import escape, figures
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -36,6 +37,7 @@ def _environment() -> Environment:
         *(figures.amount, figures.percent, figures.signed, figures.duration, figures.counted),
     ):
         environment.filters[function.__name__] = function
+    environment.filters["class_name"] = class_name
     environment.filters["line"] = escape.one_line
     environment.globals["phrase"] = phrase
     return environment

@@ -21,6 +21,15 @@ def test_keys_that_decide_a_verdict_change_it(text):
     assert parse(text).policy_hash != parse("").policy_hash
 
 
+def test_a_classs_key_follows_its_machines_and_nothing_else():
+    def key(keys, top=""):
+        config = parse(f"runners: [{{name: gpu, kind: actions, {keys}}}]\n{top}")
+        return config.class_key(config.runners[0])
+
+    assert key("labels: [linux, h100]") == key("labels: [H100, linux], shards: 4, jobs: 2")
+    assert key("python: /a") == key("", "environment: {python: /a}") != key("", "environment: {python: /b}")
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [

@@ -1,5 +1,7 @@
 """What runs with no command, in which order, and what trunk's runs are good for."""
 
+import pytest
+
 from tests.e2e.world import Project, config, edit_docs, harmless, slow_down
 
 
@@ -138,3 +140,35 @@ def test_trunks_noise_quarantines_a_cell_for_later_prs_and_moves_no_earlier_verd
     history = fleet.for_pulls[-1].job.comparison.history
     on_trunk = [taken for started in fleet.started if started.on_trunk for taken in started.rounds]
     assert sum(cell.runs for cell in history.values()) == sum(len(taken.samples) for taken in on_trunk)
+
+
+@pytest.mark.parametrize("edit", [{"labels": ["a100"]}, {"device": "cpu"}, {"python": "/opt/nightly/bin/python"}])
+def test_a_class_that_moves_to_other_machines_starts_afresh_under_its_name(bot, fleet, edit):
+    gpu = {"name": "gpu", "kind": "actions", "labels": ["h100"]}
+    project = Project(bot, config(auto={"trunk": True}, runners=[gpu]))
+    bot.settle()
+    pull = project.open_pull(harmless())
+    bot.settle()
+    policy = pull.record.policy
+
+    project.repo.push_to_trunk("Move", config(auto={"trunk": False}, runners=[gpu | edit]))
+    bot.settle()
+    old, new = (started.job for started in fleet.for_pulls)
+    assert old.comparison.history and (new.rounds, new.comparison.history) == ((), {})
+    assert pull.check == "success" and pull.record.policy != policy
+    assert "`gpu`" in pull.comment and new.comparison.runner not in pull.comment
+
+
+def test_the_comment_names_changed_pins_and_submodules(bot):
+    project = Project(bot, config(environment={"pins": ["pins.txt"]}) | {"pins.txt": "triton==3.1.0\n"})
+    clone = project.repo.clone("author")
+    clone.commit("Bump", {"pins.txt": "triton==3.2.0\n"})
+    clone.git("update-index", "--add", "--cacheinfo", f"160000,{'a' * 40},kernels")
+    clone.git("commit", "-qm", "Add a submodule")
+    lower = project.pull(clone.open_pull("bump", "Bump"))
+    upper = project.open_pull(harmless(), base=lower.live.head)
+    bot.settle()
+
+    assert "The pin of triton in pins.txt changes from 3.1.0 to 3.2.0." in lower.comment
+    assert "The submodule kernels is added at " in lower.comment
+    assert "environment" not in upper.comment

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from bot.config import class_name
 from bot.runners import actions_artifact
 from bot.runners.kinds import RUNNERS
 from tests.e2e.deployment import (
@@ -214,10 +215,9 @@ def test_each_class_has_its_own_run_and_its_own_verdict(on_actions, bot, fleet):
     pull = project.open_pull(harmless())
     bot.run_for(30)
     runs = {json.loads(run.inputs["labels"])[-1]: run for run in project.repo.runs}
-    assert {name: {job.comparison.runner for job in shards_of(run).values()} for name, run in runs.items()} == {
-        "h100": {"h100"},
-        "cpu": {"cpu"},
-    }
+    assert runs.keys() == {"h100", "cpu"}
+    for name, run in runs.items():
+        assert {class_name(job.comparison.runner) for job in shards_of(run).values()} == {name}
 
     finish_run(fleet, runs["h100"])
     bot.run_for(30)
