@@ -39,7 +39,12 @@ _DESCRIPTIVE = {
     *("eager_peak_mem", "baseline", "speedup_vs_baseline", "calls_captured", "unique_graphs", "unique_graph_breaks"),
     *("fallbacks_to_eager", "autograd_captures", "autograd_compiles", "cudagraph_skips"),
 }
-_RATE = re.compile(r"throughput|bandwidth|flops|per_sec|/s(ec)?(?![a-z])|(?<![a-z])(qps|tps|fps)(?![a-z])")
+_RATE = re.compile(
+    r"throughput|bandwidth|flops|(per_|/_?)([num]?s|sec(ond)?s?|min(ute)?|h(ou)?r)(?![a-z])"
+    r"|(?<![a-z])(qps|tps|fps)(?![a-z])"
+)
+# `time_saved` and `tokens_per_gb` mention a cost without being one.
+_NO_COST = re.compile(r"(^|_)(speedup|saved|savings?|reduction|improvement|free|available)(_|$)|_per$")
 _UNITS = "|".join((*_SECONDS, *_BYTES))
 # `_min` and `_b` at the end of a name are seldom units.
 _WITH_UNIT = re.compile(rf"(.+?)(?:_?[(\[]({_UNITS}|x)[)\]]|_(?!min$|b$)({_UNITS}))")
@@ -69,6 +74,8 @@ def quantity_of(given: str) -> tuple[Quantity, float] | None:
         return None
     if stem in _KNOWN:
         quantity, unit = _KNOWN[stem][0], unit or _KNOWN[stem][1]
+    elif _NO_COST.search(stem):
+        return Quantity(name, name, None, "latency", higher_is_better=None), 1
     elif "instruction_count" in stem:
         like = COMPILE_TIME if "compil" in stem else LATENCY
         return replace(like, name=stem, unit="instructions", steady=True), 1

@@ -1,6 +1,7 @@
 """What a result file says, in terms that all formats share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -48,6 +49,7 @@ class Benchmark:
     traits: Mapping[str, str] = field(default_factory=dict)
     checks: Mapping[Check, tuple[str | None, ...]] = field(default_factory=lambda: {"status": (None,)})
     measures: Mapping[Quantity, Measure] = field(default_factory=dict)
+    unsized: tuple[str | None, ...] = ()  # the failures that named no batch size, and so may be of another
 
     @property
     def ran(self) -> bool:
@@ -71,6 +73,8 @@ def pooled(benchmarks: Iterable[Benchmark]) -> tuple[Benchmark, ...]:
         if "batch_size" in each.traits:
             batches.setdefault(_identity(each, without="batch_size"), set()).add(each.traits["batch_size"])
     for each in listed:
+        if not each.ran and "batch_size" not in each.traits:
+            each = replace(each, unsized=each.checks["status"])
         if not each.ran and len(known := batches.get(_identity(each), set())) == 1:
             each = replace(each, traits={**each.traits, "batch_size": min(known)})
         groups.setdefault(_identity(each), []).append(each)
@@ -96,6 +100,20 @@ def by_name(benchmarks: Iterable[Benchmark]) -> dict[str, list[Benchmark]]:
     return groups
 
 
+def with_failures_placed(benchmarks: Sequence[Benchmark], earlier: Sequence[Benchmark]) -> Iterator[Benchmark]:
+    """A failure with no batch size is that of the sizes which `earlier` has and these lack. All have one name."""
+    present = set(map(_identity, benchmarks))
+    absent = [each for each in earlier if "batch_size" in each.traits and _identity(each) not in present]
+    for each in benchmarks:
+        own = _identity(each, without="batch_size")
+        lost = [other for other in absent if each.unsized and _identity(other, without="batch_size") == own]
+        yield from (Benchmark(each.name, other.traits, {"status": each.unsized}) for other in lost)
+        if not lost:
+            yield each
+        elif rest := Counter(each.checks["status"]) - Counter(each.unsized):
+            yield replace(each, checks={**each.checks, "status": tuple(rest.elements())})
+
+
 def _identity(benchmark: Benchmark, without: str = "") -> object:
     return benchmark.name, frozenset(item for item in benchmark.traits.items() if item[0] != without)
 
@@ -114,4 +132,9 @@ def _joined(repeats: Sequence[Benchmark]) -> Benchmark:
         quantity: replace(own[0], values=tuple(value for measure in own for value in measure.values))
         for quantity, own in parts.items()
     }
-    return replace(repeats[0], checks={check: tuple(runs) for check, runs in checks.items()}, measures=measures)
+    return replace(
+        repeats[0],
+        checks={check: tuple(runs) for check, runs in checks.items()},
+        measures=measures,
+        unsized=tuple(word for each in repeats for word in each.unsized),
+    )

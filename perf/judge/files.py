@@ -19,12 +19,14 @@ from perf.formats.saved import (
     by_name,
     label,
     varying,
+    with_failures_placed,
 )
 from perf.judge.repeats import FISHER_P, fisher
 from perf.judge.unpaired import Change, change_between
 
 # Where one of these differs, the two files timed different work.
 _MUST_AGREE = ("device", "batch_size", "dtype", "phase", "inputs")
+_TIMINGS = ("latency", "throughput", "speedup")
 _PASSES: dict[Check, tuple[str, str]] = {
     "status": ("ok", "runs in both files"),
     "accuracy": ("right", "outputs are right"),
@@ -48,6 +50,9 @@ def judge_files(old: Saved, new: Saved, names: tuple[str, str], terms: Terms) ->
     had, has = ({quantity for each in saved.benchmarks for quantity in each.measures} for saved in (old, new))
     direct = {quantity.cost for quantity in had & has if not quantity.stands_in}
     judged = {quantity for quantity in had & has if not (quantity.stands_in and quantity.cost in direct)}
+    if not any(quantity.metric in _TIMINGS for quantity in judged):
+        # Equal graph breaks or memory must not pass a file that has lost its timings.
+        judged |= {quantity for quantity in had if quantity.metric in _TIMINGS}
     tests = sum(len(judged & {*a.measures} & {*b.measures}) for _, a, b in matches if a and b)
     findings = [finding for match in matches for finding in _findings(match, judged, terms, max(tests, 1))]
     if not any(
@@ -76,10 +81,13 @@ def _matches(old: Saved, new: Saved) -> Iterator[Match]:
         for each in new.benchmarks
     )
     for name in {**olds, **news}:
-        sides = olds.get(name, []), news.get(name, [])
+        sides = olds.get(name, []), list(with_failures_placed(news.get(name, []), olds.get(name, [])))
         traits = varying(sides[0]) | varying(sides[1])
-        if "tag" in traits and all(len({each.traits.get("tag") for each in side}) == len(side) for side in sides):
-            traits = {"tag"}
+        # A trait that is not needed would turn a change of it into one removed name and one added.
+        for fewer in (traits & {"tag"}, traits - {"batch_size"}):
+            if all(len({label(each, fewer) for each in side}) == len(side) for side in sides):
+                traits = fewer
+                break
         before, after = ({label(each, traits): each for each in side} for side in sides)
         for key in {**before, **after}:
             yield key, before.get(key), after.get(key)
@@ -93,9 +101,7 @@ def _findings(match: Match, judged: set[Quantity], terms: Terms, tests: int) -> 
         reason = f"only the {'old' if old else 'new'} file has it{fails}"
         yield _difference(key, only, "status", "removed" if old else "new", reason)
         return
-    for check in get_args(Check):
-        if check in old.checks and check in new.checks:
-            yield _check(key, new, check, old.checks[check], new.checks[check])
+    yield from _checks(key, old, new)
     if not (old.ran and new.ran):
         return
     differing = [t for t in _MUST_AGREE if len({each.traits[t] for each in (old, new) if t in each.traits}) > 1]
@@ -104,7 +110,7 @@ def _findings(match: Match, judged: set[Quantity], terms: Terms, tests: int) -> 
         before, after = old.measures.get(quantity), new.measures.get(quantity)
         quantity = replace(quantity, higher_is_better=terms.directions.get(quantity.name, quantity.higher_is_better))
         if before is None or after is None:
-            lost = after is None and quantity.metric in ("latency", "throughput", "speedup")
+            lost = after is None and quantity.metric in _TIMINGS
             change = Change("no_result" if lost else "skipped", f"only the {'old' if before else 'new'} file has it")
         elif differing and quantity.cost:
             how = ", ".join(f"{t} was {old.traits[t]} and is {new.traits[t]}" for t in differing)
@@ -117,6 +123,20 @@ def _findings(match: Match, judged: set[Quantity], terms: Terms, tests: int) -> 
         about = {"quantity": quantity.name, "higher_is_better": quantity.higher_is_better, "unit": quantity.unit}
         samples = (len(before.values), len(after.values)) if before and after else None
         yield _difference(key, new, quantity.metric, **{**asdict(change), **about}, samples=samples)
+
+
+def _checks(key: str, old: Benchmark, new: Benchmark) -> Iterator[Difference]:
+    unchecked = [check for check, runs in new.checks.items() if check not in old.checks and any(runs)]
+    if unchecked and not old.ran:
+        # It runs now, but is not fixed.
+        yield from (_check(key, new, check, old.checks["status"], new.checks[check]) for check in unchecked)
+        return
+    for check in get_args(Check):
+        if check in old.checks and check in new.checks:
+            yield _check(key, new, check, old.checks[check], new.checks[check])
+        elif check in unchecked:
+            word = next(filter(None, new.checks[check]))
+            yield _difference(key, new, check, "no_result", f"it gives: {word}; the old file did not check", new=word)
 
 
 def _check(key: str, of: Benchmark, check: Check, old: Sequence[str | None], new: Sequence[str | None]) -> Difference:

@@ -211,3 +211,53 @@ def test_the_csv_has_upstreams_columns_and_keeps_a_formula_as_text(tmp_path):
     ]
     assert [line[1] for line in lines] == ["'=1+1", "'+a", "'-a", "'@a", "plain"]
     assert [each.name for each in read_saved(tmp_path / "out.csv").benchmarks] == names
+
+
+@pytest.mark.parametrize(("was", "verdict"), [("fail_to_run", "real"), ("pass_due_to_skip", "new")])
+def test_wrong_outputs_are_no_fix_of_what_did_not_run(diff, was, verdict):
+    found = diff(f"name,accuracy\na,{was}\n", "name,accuracy\na,fail_accuracy\n")
+    assert found.notable == {("a", "accuracy"): verdict}
+
+
+def test_wrong_outputs_that_the_old_file_did_not_check_are_no_pass(diff):
+    found = diff("name,graph_breaks\na,0\n", "name,accuracy,graph_breaks\na,fail_accuracy,0\n")
+    assert (found.status, found.notable) == (3, {("a", "accuracy"): "no_result"})
+
+
+def test_a_file_that_lost_its_timings_is_no_pass(diff):
+    found = diff("name,abs_latency,graph_breaks\na,10,0\n", "name,latency,graph_breaks\na,100,0\n")
+    assert (found.status, found.notable) == (3, {("a", "latency"): "no_result"})
+
+
+@pytest.mark.parametrize("others", [(4,), (2, 4)])
+def test_a_zero_row_is_the_failure_of_the_batch_size_that_is_gone(diff, others):
+    kept = PERFORMANCE + "".join(f"cuda,a,{batch},1.5,10\n" for batch in others)
+    found = diff(kept + "cuda,a,8,1.5,20\n", kept + "cuda,a,0,0,0\n")
+    assert found.notable == {("a[batch_size=8]", "status"): "real"}
+
+
+@pytest.mark.parametrize(
+    ("row", "metric", "verdict"), [("cpu,a,0,0,0", "status", "real"), ("cpu,a,1,1.5,90", "latency", "no_result")]
+)
+def test_a_model_on_two_devices_is_matched_by_its_device(diff, row, metric, verdict):
+    found = diff(rows(a=[10]) + "cpu,a,2,1.5,20\n", rows(a=[10]) + row)
+    assert found.notable == {("a[device=cpu]", metric): verdict}
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict"),
+    [
+        *((name, "real") for name in ("samples_per_s", "tokens_per_ms", "images / min")),
+        *((name, "skipped") for name in ("latency_speedup", "mem_saved(MB)", "tokens_per_gb")),
+        ("time_per_section", "improved"),
+    ],
+)
+def test_a_fall_is_an_improvement_only_of_a_cost(diff, name, verdict):
+    found = diff(v3(**{name: [100, 101, 99]}), v3(**{name: [50, 51, 49]}))
+    assert [finding["verdict"] for (_, metric), finding in found.by.items() if metric != "status"] == [verdict]
+
+
+def test_a_terminal_with_no_unicode_gets_the_same_verdict(tmp_path):
+    (path := tmp_path / "run.csv").write_text(rows(a=[10]))
+    ran = CliRunner(charset="latin-1").invoke(main, ["diff", str(path), str(path)], catch_exceptions=False)
+    assert ran.exit_code == 0 and "No New Failures" in ran.output
