@@ -73,4 +73,7 @@ def _text(stream: "io.BufferedReader[Any]", name: Path) -> Iterator[bytes]:
         raise InputError(f"{name} is a zip archive. Unpack it, and give one job's log.")
     if b"\0" in start[:256]:
         raise InputError(f"{name} is not text. Give a job's log, in UTF-8.")
+    if b"\n" not in start:
+        # Where no line feed ends lines, a carriage return does, and is no progress bar's.
+        return (chunk.replace(b"\r", b"\n") for chunk in chunks)
     return chunks

@@ -7,12 +7,15 @@ from collections.abc import Collection, Iterable, Iterator
 MAX_LINE_BYTES = 2000
 EVERY_LINE = ""
 _PARAGRAPH_LINES = 8
+_STEP_HEADS = ("with:", "env:", "shell: ", "##[endgroup]")
+_SCRIPT_COLOUR = "[36;1m"
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-9;?]*[ -/]*[@-~]|\([A-Z])")
 _PREFIXES = re.compile(
     r"(?:[^\t]*\t[^\t]*\t(?=\ufeff?\d{4}-))?"  # `gh run view --log`: the job and the step
     r"\ufeff?(?:\[?\d{4}-\d\d-\d\dT[\d:.]+Z\]? ?)?"
     r"(?:#\d+ \d+\.\d+ )?"  # BuildKit
+    r"(?:[\w.-]+[-_]\d+ +\| )?"  # Docker Compose
     r"(?:\[rank\d+\]: ?)?"
 )
 
@@ -58,9 +61,19 @@ def last_paragraph(before: bytes) -> tuple[int, str] | None:
     return found[0] if found else None
 
 
+def opens_step(title: str, following: bytes) -> bool:
+    """A script may call a group of its own `Run tests`. Only the runner goes on with the script or the settings."""
+    line = clean(following)
+    return line == title or line.startswith(_STEP_HEADS) or _SCRIPT_COLOUR in _visible(following)
+
+
+def _visible(line: bytes) -> str:
+    return line.rstrip(b"\r").rpartition(b"\r")[2][:MAX_LINE_BYTES].decode(errors="replace")
+
+
 def clean(line: bytes) -> str:
     """Without colours, and without what the runner and the like put before it."""
-    text = line.rstrip(b"\r").rpartition(b"\r")[2][:MAX_LINE_BYTES].decode(errors="replace")
+    text = _visible(line)
     if "\x1b" in text:
         text = _ESCAPES.sub("", text)
     return _PREFIXES.sub("", text, count=1).strip()

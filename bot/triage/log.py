@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from bot.triage.lines import EVERY_LINE, blocks, last_paragraph, lines_with
+from bot.triage.lines import EVERY_LINE, blocks, clean, last_paragraph, lines_with, opens_step
 from bot.triage.rules import ANNOTATION, LAST_WORDS, RULES, Rank, Rule
 from bot.triage.settings import OwnRule
 from bot.triage.steps import ERROR_MARK, MAX_FAILURES, Hit, Hits, Steps
@@ -16,9 +16,12 @@ MAX_GENERIC = 20
 SHOWN_CHARACTERS = 500
 
 _MARK = "##["
+_STEP_MARK = "##[group]Run "
+_PLACE_MARK = "--> "
+_RUFF_CODE = re.compile(r"[A-Z]+\d{2,4} ")
 _LOOK_BACK = 4000
 _LONG_BEFORE = 100
-_WORDS = tuple(dict.fromkeys([_MARK, *(word for rule in RULES for word in rule.words)]))
+_WORDS = tuple(dict.fromkeys([_MARK, _PLACE_MARK, *(word for rule in RULES for word in rule.words)]))
 # Within this many lines of a service's failure, tools report their own errors about it.
 _AFTERMATH = 30
 _NEVER_AFTERMATH = ("python", "pytest", "crash", "ninja")
@@ -41,15 +44,33 @@ def read_log(chunks: Iterable[bytes], own: Sequence[OwnRule] = ()) -> Reading:
                 return
             yield chunk
 
+    def text_before(block: bytes, start: int) -> bytes:
+        return (earlier + block[max(0, start - _LOOK_BACK) : start])[-_LOOK_BACK:]
+
+    title: str | None = None  # of a group that may open a step, until the line after it has been seen
     for block in blocks(within_limit()):
+        if title is not None and opens_step(title, block[: block.index(b"\n")]):
+            steps.begin()
+        title = None
         for index, start, line, found in lines_with(block, words):
+            if line.startswith(_STEP_MARK):
+                name, end = line.removeprefix(_STEP_MARK).strip(), block.index(b"\n", start) + 1
+                if end == len(block):
+                    title = name
+                elif opens_step(name, block[end : block.index(b"\n", end)]):
+                    steps.begin()
+                continue
+            if line.startswith(_PLACE_MARK):
+                # Ruff gives the fault on one line and its place on the next.
+                fault = clean(text_before(block, start)[:-1].rpartition(b"\n")[2])
+                if _RUFF_CODE.match(fault):
+                    line = f"{line.removeprefix(_PLACE_MARK)}: {fault}"
             ends_step = line.startswith(ERROR_MARK) and not steps.failing
             if line.startswith(_MARK):
                 steps.mark(line)
             if not steps.in_script and (hit := _hit(line, first + index, own_rules + _rules_for(found))):
                 if ends_step and hit.rank == Rank.OUTCOME and _in_doubt(steps.present, hit.number):
-                    before = earlier + block[max(0, start - _LOOK_BACK) : start]
-                    _add_last_words(steps.present, before[-_LOOK_BACK:], hit.number, own_rules)
+                    _add_last_words(steps.present, text_before(block, start), hit.number, own_rules)
                 steps.present.add(hit)
         first += block.count(b"\n")
         earlier = (earlier + block[-_LOOK_BACK:])[-_LOOK_BACK:]

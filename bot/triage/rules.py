@@ -227,7 +227,17 @@ _VAGUE = _rule(
     r"^(?:FAILED|FAIL|Failed to)\b.{4}|\bfailed!",
 )
 
+# Pip only warns when its last try fails, and then says that the package does not exist.
+_LAST_TRY = _rule(
+    "network",
+    Rank.CAUSE,
+    "retrying",
+    r"^WARNING: Retrying \(Retry\(total=0\b.* (?P<message>connection broken by '\w+)",
+    infrastructure=True,
+)
+
 RULES = (
+    *_LAST_TRY,
     *_NOISE,
     *_RUNNER,
     *_TESTS,

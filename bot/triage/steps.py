@@ -73,11 +73,12 @@ class Steps:
     def mark(self, line: str) -> None:
         if line.startswith(ERROR_MARK):
             self.failing, self.in_script = True, False
-        elif line.startswith("##[group]Run "):
-            self.end()
-            self.in_script = True
         elif line.startswith("##[endgroup]"):
             self.in_script = False
+
+    def begin(self) -> None:
+        self.end()
+        self.in_script = True
 
     def end(self) -> None:
         if self.failing and not self.failures:

@@ -33,7 +33,8 @@ def test_it_lists_the_failures_and_writes_them_as_json(triage, tmp_path):
 
 @pytest.mark.parametrize(
     "content",
-    [LOG.encode("utf-8-sig"), LOG.encode("utf-16"), LOG.replace("\n", "\r\n").encode(), gzip.compress(LOG.encode())],
+    [LOG.encode("utf-8-sig"), LOG.encode("utf-16"), gzip.compress(LOG.encode())]
+    + [LOG.replace("\n", end).encode() for end in ("\r\n", "\r")],
 )
 def test_a_log_reads_the_same_however_it_was_saved(triage, content):
     clean = triage(LOG.encode(), "--json", "-").output

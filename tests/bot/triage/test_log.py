@@ -108,7 +108,7 @@ def test_every_failure_is_kept_once_and_tests_come_first():
 
 
 def test_a_script_and_a_step_that_passed_are_no_cause():
-    script = ("##[group]Run ./test.sh", "ERROR: only an echo in the script", "##[endgroup]")
+    script = ("##[group]Run ./test.sh", "./test.sh", "ERROR: only an echo in the script", "##[endgroup]")
     reading = read(*step("setup", "KeyError: 'survived'"), *script, "ValueError: real", EXIT)
     assert specific(reading) == ["ValueError: real"]
     assert [failure.line for failure in reading.failures if failure.generic] == [EXIT, "KeyError: 'survived'"]
@@ -190,3 +190,36 @@ def test_a_log_past_a_limit_says_so(monkeypatch):
     monkeypatch.setattr(log, "MAX_LOG_BYTES", 20)
     long = read_log([b"KeyError: 'first'\n", b"KeyError: 'second'\n"])
     assert (specific(long), long.complete) == (["KeyError: 'first'"], False)
+
+
+@pytest.mark.parametrize("size", [1, 10_000])
+def test_a_group_that_a_script_opens_is_no_step(size):
+    lines = [
+        *step("setup", "KeyError: 'survived'"),
+        *("##[group]Run ./ci.sh", "\x1b[36;1m./ci.sh\x1b[0m", "ERROR: only an echo", "##[endgroup]"),
+        "FAILED t.py::test_a",
+        *("##[group]Run unit tests", "FAILED t.py::test_b", "##[endgroup]"),
+        "FAILED t.py::test_c",
+        EXIT,
+    ]
+    content = "\n".join(lines).encode()
+    reading = read_log(content[at : at + size] for at in range(0, len(content), size))
+    assert specific(reading) == [f"FAILED t.py::test_{name}" for name in "abc"]
+
+
+@pytest.mark.parametrize(("tries_left", "infrastructure"), [(0, True), (3, False)])
+def test_a_package_is_missing_only_where_pip_reached_its_index(tries_left, infrastructure):
+    warning = f"WARNING: Retrying (Retry(total={tries_left}, read=None)) after connection broken by 'SSLError()': /x/"
+    reading = read(warning, "ERROR: No matching distribution found for x", EXIT)
+    assert {failure.infrastructure for failure in reading.specific} == {infrastructure}
+
+
+def test_ruffs_fault_is_joined_to_its_place():
+    reading = read(
+        "F401 [*] `os` imported but unused", " --> a.py:1:8", "  |", "E501 Too long", "  --> a.py:12:9", EXIT
+    )
+    assert specific(reading) == ["a.py:1:8: F401 [*] `os` imported but unused", "a.py:12:9: E501 Too long"]
+
+
+def test_a_compose_services_name_is_dropped():
+    assert specific(read("web-1  | FAILED t.py::test_a", EXIT)) == ["FAILED t.py::test_a"]
