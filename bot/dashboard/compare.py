@@ -131,8 +131,14 @@ def _sides(case: Case, rounds: Sequence[Round], runner: str, *trees: str) -> dic
     return {
         (cell.tree, cell.case, cell.mode): Side(cell, gaps.get(cell.tree) if cell.mode == "unbacked" else None)
         for cell in found
-        if isinstance(cell, Cell) and cell.status != "skipped" and concerns(cell.fault)
+        if isinstance(cell, Cell) and _measured(cell)
     }
+
+
+def _measured(cell: Cell) -> bool:
+    """A case that a commit does not have is no failure of that commit."""
+    missing = cell.fault is not None and cell.fault.cause == "missing"
+    return cell.status != "skipped" and not missing and concerns(cell.fault)
 
 
 def _concern(model: Model) -> tuple[object, ...]:

@@ -1,8 +1,9 @@
 """What the bot's work leaves on the dashboard, and the links that lead there."""
 
+import pytest
 import requests
 
-from tests.e2e.world import Project, config, harmless, slow_down
+from tests.e2e.world import Project, config, effect, harmless, slow_down
 
 TOKEN = "a-token-of-this-test"
 
@@ -63,3 +64,13 @@ def test_the_record_counts_each_block_once_with_what_came_of_it(bot, fleet):
     project.repo.close(slow.number)
     bot.settle()
     assert record(bot, project) == {("no_result", "rerun"): 1, ("blocked", "pushed"): 1, ("blocked", "closed"): 1}
+
+
+@pytest.mark.parametrize(("cause", "counts"), [("compile", "2/2 → 1/2"), ("missing", "1/1 → 1/1")])
+def test_the_pass_rate_is_of_the_cases_that_both_commits_have(bot, project, cause, counts):
+    bot.restart(dashboard_token=TOKEN)
+    pull = project.open_pull(effect("decoder", error="gone", cause=cause))
+    bot.settle()
+    query = {"left": project.repo.trunk_sha, "right": f"#{pull.number}"}
+    address = f"{bot.server.url}/repos/acme/models/compare"
+    assert counts in requests.get(address, query, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=60).text

@@ -142,3 +142,9 @@ def test_logging_in_leads_only_to_this_servers_pages(site):
     assert log_in(TOKEN, "//elsewhere.invalid/repos/a").headers["Location"] == "/"
     refused = log_in("é", "/")
     assert (refused.status_code, "Set-Cookie" in refused.headers) == (401, False)
+
+
+def test_each_finding_under_a_heading_gives_its_reason(site):
+    page = text_of(site.get(f"/pulls/{site.upper.number}"))
+    for mode in ("backed", "unbacked"):
+        assert f"{HOSTILE} {mode} status ok → error: fails: no kernel" in page
