@@ -148,7 +148,9 @@ def test_a_waiver_says_who_and_why():
 
 
 def test_a_run_that_only_informs_is_shown_and_not_counted():
-    bert = Case(name="Bert", model="@huggingface:model", inputs="@huggingface:inputs", phase="training")
+    bert = Case(
+        name="Bert", model="@huggingface:model", inputs="@huggingface:inputs", phase="training", suite="huggingface"
+    )
     extra = section(
         finding(case="Bert"), comparison=COMPARISON.model_copy(update={"cases": (bert,)}), informs="--suite"
     )
