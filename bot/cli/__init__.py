@@ -2,7 +2,9 @@
 
 import difflib
 import importlib
+import io
 import sys
+import traceback
 
 import click
 
@@ -42,14 +44,21 @@ class _Commands(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> object:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")
+        # Python and click would exit 1 on a crash or on Ctrl-C, and 1 means that a finding blocks.
         try:
             return super().invoke(ctx)
         except InputError as error:
             click.echo(f"drperf: {error}", err=True)
             sys.exit(2)
         except KeyboardInterrupt:
-            # click would exit 1, which means that a finding blocks.
             click.echo("drperf: interrupted", err=True)
+            sys.exit(3)
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except Exception:
+            click.echo(f"{traceback.format_exc()}drperf: this is a fault in Dr. Perf; there is no result.", err=True)
             sys.exit(3)
 
 

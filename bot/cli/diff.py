@@ -1,7 +1,6 @@
 """`drperf diff`: judges two saved result files."""
 
 import difflib
-import io
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -50,9 +49,6 @@ def command(
     directions = {**_directions(lower, False, before), **_directions(higher, True, before)}
     names = click.format_filename(old), click.format_filename(new)
     diff = judge_files(before, after, names, Terms(thresholds, directions))
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A crash on a character that the terminal lacks would exit 1, which means a regression.
-        sys.stdout.reconfigure(errors="replace")
     print_diff(Console(highlight=False), diff)
     if json_file:
         try:

@@ -176,7 +176,7 @@ def _narrow(cases: list[Case], selection: Selection) -> list[Case]:
             raise NothingSelected(f"--only: no case is named `{wanted}`. {_suggest(wanted, names)}")
     try:
         pattern = re.compile(selection.pattern or "", re.IGNORECASE)
-    except re.error as error:
+    except (re.error, OverflowError) as error:
         raise InputError(f"-k: `{selection.pattern}` is not a regular expression: {error}.") from None
     named = [case for case in cases if not selection.only or any(names_case(n, case.name) for n in selection.only)]
     if chosen := [case for case in named if pattern.search(case.name)]:

@@ -3,11 +3,10 @@
 import fcntl
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
+from perf.errors import InputError
 from perf.measure.environment import user_cache
 
 
@@ -21,21 +20,34 @@ class DeviceLock:
 
     @contextmanager
     def hold(self, alone: bool) -> Iterator[None]:
-        self._name.parent.mkdir(parents=True, exist_ok=True)
-        gate = FileLock(self._name.with_suffix(".gate"))
         with ExitStack() as held:
+            gate = held.enter_context(self._locked(".gate", fcntl.LOCK_EX))
+            held.enter_context(self._locked(".room", fcntl.LOCK_EX if alone else fcntl.LOCK_SH))
+            if not alone:
+                fcntl.flock(gate, fcntl.LOCK_UN)
+            yield
+
+    @contextmanager
+    def _locked(self, suffix: str, how: int) -> Iterator[int]:
+        file = self._open(self._name.with_suffix(suffix))
+        try:
             try:
-                gate.acquire(timeout=1)
-            except Timeout:
-                self._on_wait()
-                gate.acquire()
-            held.callback(gate.release)
-            room = held.enter_context(self._name.with_suffix(".room").open("w"))
-            try:
-                fcntl.flock(room, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+                fcntl.flock(file, how | fcntl.LOCK_NB)
             except BlockingIOError:
                 self._on_wait()
-                fcntl.flock(room, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
-            if not alone:
-                gate.release()
-            yield
+                fcntl.flock(file, how)
+            yield file
+        finally:
+            os.close(file)
+
+    @staticmethod
+    def _open(path: Path) -> int:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # Another user's file can only be read. That is enough for a lock, except over NFS.
+            with suppress(PermissionError):
+                return os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+            return os.open(path, os.O_RDONLY)
+        except OSError as error:
+            fix = "Set DRPERF_LOCK_DIR to a folder that you may write in."
+            raise InputError(f"The device lock {path} cannot be opened: {error.strerror}. {fix}") from error

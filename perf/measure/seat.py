@@ -127,6 +127,7 @@ class SeatedWorker:
         self.start()
         if reply := self._ask_once("build", "Building the case and running it in eager"):
             self.footprint = reply.footprint
+            self.environment |= reply.environment
 
     def prepare(self) -> None:
         self.build()
@@ -144,7 +145,10 @@ class SeatedWorker:
             self._fail(self._process.lost("crash", "The worker's reply was not valid"))
 
     def finish(self) -> None:
-        self._ask("finish", lambda: self._limit + 20 * self.call_s, "Profiling the case did not end")
+        self._ask("finish", lambda: self._limit + 20 * self.call_s, "Timing the case against eager did not end")
+
+    def profile(self) -> None:
+        self._ask("profile", lambda: self._limit + 20 * self.call_s, "Profiling the case did not end")
 
     def time_shape(self, sizes: Mapping[str, int]) -> None:
         reply = self._ask("shape", lambda: self._case.timeout, "A shape of the sweep did not end", sizes=sizes)

@@ -95,7 +95,10 @@ class Sitting:
                 self.watch.look(len(ready))
         for worker in ready:
             worker.finish()
-        self._sweep([worker for worker in ready if worker.seat.thorough])
+        thorough = [worker for worker in ready if worker.seat.thorough]
+        self._sweep(thorough)
+        for worker in thorough:
+            worker.profile()
         for worker in ready:
             worker.dismiss()
         return plan

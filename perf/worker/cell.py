@@ -44,6 +44,7 @@ class Cell:
         self._case, self._mode, self._device, self._thorough = case, mode, device, thorough
         self._compiler, self._toolchains, self._rejected, self._found = compiler, toolchains, rejected, found
         self._compiled: Compiled | None = None
+        self._described: dict[str, Any] | None = None
 
     def start(self) -> Reply:
         """All that does not depend on the case's code, and so does not count against its timeout."""
@@ -60,8 +61,6 @@ class Cell:
         gc.enable()
         # The young generation is collected less often: compiling makes millions of objects that stay.
         gc.set_threshold(50_000)
-        if self._device == "cuda":
-            environment["matmul_precision"] = torch.get_float32_matmul_precision()
         return {"environment": {**environment, "threads": str(torch.get_num_threads())}}
 
     def build(self) -> Reply:
@@ -85,7 +84,9 @@ class Cell:
         is_dynamic = self._mode in ("backed", "unbacked") and case["compile"] and ranges
         self._marks = find_marks(case["sizes"], ranges, target.lengths_at) if is_dynamic else []
         self._prober = Prober(call, target, ranges, self._marks, self._mode)
-        return {"footprint": memory.footprint(self._device)}
+        footprint = memory.footprint(self._device)
+        memory.release(self._device)
+        return {"footprint": footprint, "environment": _precision() if self._device == "cuda" else {}}
 
     def prepare(self) -> Reply:
         """Compile, prove the mode, check the outputs and warm up."""
@@ -106,13 +107,15 @@ class Cell:
             self._timer.warm_up()
             audit.compare(call, call.check(self._implementation.timed), expected)
         del actual, expected
+        # A probe records a CUDA graph of its own, into the pool that the memory reading counts.
+        if subject.replays:
+            self._read_memory()
         if self._thorough and self._found.shapes == "verified":
             self._prober.probe(self._implementation, audit, self._found, bytes_held(subject.model) < _LARGE_MODEL)
+        memory.release(self._device)
         call_s, self._step_s = self._timer.warm_up()
-        if "memory" in self._case["metrics"]:
-            call.restore()
-            held = bytes_held((subject.model, call.inputs))
-            self._found.set(memory_mb=memory.peak_mb(self._run, call.restore, held, self._device))
+        if not subject.replays:
+            self._read_memory()
         if compiling_s is not None:
             self._found.set(compile_s=max(0.0, compiling_s - call_s))
         self._compiles_when_warm = self._implementation.compiles()
@@ -123,7 +126,7 @@ class Cell:
 
     def finish(self) -> Reply:
         """After the turns: what would have disturbed them."""
-        found, calls = self._found, max(1, min(15, int(0.1 / self._step_s)))
+        found, calls = self._found, self._few_calls()
         if self._implementation.compiles() > self._compiles_when_warm:
             found.doubt(Verdict("partial", fault("recompile", "It compiled again while it was being timed")))
         found.set(call_overhead_us=self._timer.call_overhead_us())
@@ -131,12 +134,18 @@ class Cell:
             found.set(device_ms=statistics.median(on_device))
         if self._thorough and self._mode != "eager":
             found.set(speedup=self._timer.speedup(self._target.eager, max(2, calls)))
-            described = self._implementation.describe()
+            self._described = self._implementation.describe()
+        return {}
+
+    def profile(self) -> Reply:
+        """Last of all, since a GPU's profiler can leave later calls slower."""
+        if (described := self._described) is not None:
             try:
-                described["operators_us"] = program.operator_times(self._run, self._call.restore, calls, self._device)
+                times = program.operator_times(self._run, self._call.restore, self._few_calls(), self._device)
+                described["operators_us"] = times
             except RuntimeError as error:
-                found.note(f"The operators could not be profiled: {fault('run', str(error))['message']}")
-            found.set(program=described)
+                self._found.note(f"The operators could not be profiled: {fault('run', str(error))['message']}")
+            self._found.set(program=described)
         return {}
 
     def shape(self, sizes: Sizes) -> Reply:
@@ -150,6 +159,7 @@ class Cell:
             if poisons(failure):
                 raise
             timing = {"failure": failure.fault["message"]}
+        memory.release(self._device)
         return {"shape": {"sizes": sizes, **timing}}
 
     def _compile(self) -> tuple[Outcome, float]:
@@ -172,5 +182,25 @@ class Cell:
                     self._found.doubt(Verdict("partial", fault("recompile", message)))
         return outcome, seconds
 
+    def _few_calls(self) -> int:
+        return max(1, min(15, int(0.1 / self._step_s)))
+
+    def _read_memory(self) -> None:
+        if "memory" in self._case["metrics"]:
+            self._call.restore()
+            held = bytes_held((self._subject.model, self._call.inputs))
+            self._found.set(memory_mb=memory.peak_mb(self._run, self._call.restore, held, self._device))
+
     def _run(self) -> None:
         self._call.run(self._implementation.timed)
+
+
+def _precision() -> dict[str, str]:
+    """Whether float32 is computed as TF32, once the case's code has had its say."""
+    try:
+        return {
+            "matmul_precision": torch.get_float32_matmul_precision(),
+            "cudnn_tf32": str(torch.backends.cudnn.allow_tf32).lower(),
+        }
+    except RuntimeError:  # torch refuses to answer where a case used its newer, finer settings
+        return {"matmul_precision": str(torch.backends.cuda.matmul.fp32_precision)}

@@ -79,6 +79,13 @@ def _status(name: str) -> int:
     return int(match[1]) * 1024
 
 
+def release(device: str) -> None:
+    """Hands what torch has cached back to the GPU, which the other workers of the round share."""
+    if device == "cuda":
+        gc.collect()
+        torch.cuda.empty_cache()
+
+
 def footprint(device: str) -> dict[str, float]:
     """What this worker has needed so far, for deciding how many fit side by side."""
     unit = 1 if sys.platform == "darwin" else 1024

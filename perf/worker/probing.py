@@ -72,6 +72,7 @@ class Prober:
             with torch.compiler.set_stance("fail_on_recompile"):
                 actual = call.check(implementation.timed)
         except torch.OutOfMemoryError:
+            found.note(f"There was not enough memory to try {self._subject.label(sizes)}.")
             return False
         except Exception as error:
             if poisons(error):

@@ -25,7 +25,8 @@ class Proof:
         self._unseen_integers: list[Mark] = []
         marking.mark_integers(sorted(set(self._integers.values())), unbacked=mode == "unbacked")
         if mode == "unbacked":
-            marking.relate_unbacked({mark.symbol: (mark.sizes[0], *mark.line) for mark in marks if mark.line})
+            lines = {mark.symbol: (mark.sizes[0], *mark.line) for mark in marks if mark.line}
+            marking.constrain_unbacked({mark.symbol: (mark.min, mark.max) for mark in marks}, lines)
 
     def mark(self, call: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Marks are lost by any copy, so they go on as the arguments enter the compiled code."""

@@ -1,4 +1,4 @@
-"""Answers the coordinator, one JSON line for each: start, build, prepare, any number of turns and shapes, finish.
+"""Answers the coordinator, one JSON line for each: start, build, prepare, turns, finish, shapes and profile.
 
 A reply's `found` holds fields of the sample. One whose status is not ok is the last.
 """

@@ -60,7 +60,7 @@ class Timer:
     def shape(self) -> dict[str, Any]:
         """One shape of a sweep, which this worker has not run yet."""
         before = self._implementation.compiles()
-        first = self._call.time(self._implementation.marking())
+        first = self._call.check(self._implementation.marking()).seconds  # and learns what must be restored
         recompiled = self._implementation.compiles() > before
         # A long call is its own warm-up.
         call_s = first if first > _LONG_CALL_S and not recompiled else self.warm_up()[1]

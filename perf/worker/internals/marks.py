@@ -21,27 +21,37 @@ def mark_unbacked(tensor: torch.Tensor, dim: int, symbol: str, lowest: int, high
     mark(tensor, dim, **{name: value for name, value in wanted.items() if name in known})
 
 
-def relate_unbacked(lines: dict[str, tuple[str, int, int]]) -> None:
-    """Tell torch that `past + 1` is one more than `past`. Each symbol has its size, slope and offset.
+def constrain_unbacked(bounds: dict[str, tuple[int, int | None]], lines: dict[str, tuple[str, int, int]]) -> None:
+    """Tell torch what the marks cannot: that `past + 1` is one more than `past`, and on torch 2.11 the bounds.
 
-    Backed symbols learn this from their example values. Unbacked ones would leave every comparison undecided.
+    Each symbol's line is its size, slope and offset. Backed symbols learn all this from their example values.
+    Unbacked ones would leave every comparison undecided.
     """
+    shape_env_class = private("torch.fx.experimental.symbolic_shapes", "ShapeEnv")
+    marks_take_bounds = "min" in inspect.signature(private("torch._dynamo.decorators", "mark_unbacked")).parameters
 
-    def relate(original: Any, shape_env: Any, length: Any, symbol: str) -> None:
-        original(shape_env, length, symbol)
+    def create(original: Any, shape_env: Any, value: Any, source: Any, *args: Any, **kwargs: Any) -> Any:
+        made = original(shape_env, value, source, *args, **kwargs)
+        symbols = getattr(kwargs.get("symbolic_context"), "shape_ids", None) or {}
+        symbol = symbols.get(getattr(source, "idx", None))
         known = vars(shape_env).setdefault("_drperf_lengths", {})
-        if symbol in known or symbol not in lines:
-            return
-        size, slope, offset = lines[symbol]
-        for other, other_length in known.items():
-            other_size, other_slope, other_offset = lines[other]
-            if other_size == size:
-                torch._check((length - offset) * other_slope == (other_length - other_offset) * slope)
-                break
+        if symbol not in bounds or symbol in known or made not in getattr(shape_env, "unbacked_inputs", ()):
+            return made
+        length = shape_env.create_symintnode(made, hint=None)
+        if not marks_take_bounds:
+            lowest, highest = bounds[symbol]
+            torch._check(length >= lowest)
+            if highest is not None:
+                torch._check(length <= highest)
+        related = (other for other in known if symbol in lines and other in lines)
+        if other := next((other for other in related if lines[other][0] == lines[symbol][0]), None):
+            (_, slope, offset), (_, other_slope, other_offset) = lines[symbol], lines[other]
+            torch._check((length - offset) * other_slope == (known[other] - other_offset) * slope)
         known[symbol] = length
+        return made
 
-    if len({size for size, _, _ in lines.values()}) < len(lines):
-        around(private("torch.fx.experimental.symbolic_shapes", "ShapeEnv"), "_add_shape_id_eq_check", relate)
+    if not marks_take_bounds or len({size for size, _, _ in lines.values()}) < len(lines):
+        around(shape_env_class, "create_symbol", create)
 
 
 def mark_integers(patterns: list[str], unbacked: bool) -> None:

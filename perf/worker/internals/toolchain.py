@@ -87,7 +87,7 @@ def _share_toolchain(cache: Path) -> None:
 
 
 def _toolchain_key() -> str:
-    package = Path(torch.__file__).parent
+    package = Path(os.environ.get("DRPERF_BUILT_TORCH") or Path(torch.__file__).parent)
     compiler = shutil.which(os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++"))
     files = [package / "include/torch/csrc/inductor/cpp_prefix.h", *sorted(package.glob("lib/libtorch_cpu.*"))]
     files += [Path(compiler)] if compiler else []

@@ -82,6 +82,25 @@ def test_an_output_that_cannot_be_written_is_refused_before_anything_runs(projec
     assert "--html: the folder missing does not exist" in done.stderr
 
 
+def test_a_lock_folder_that_cannot_be_used_is_exit_2(project, monkeypatch):
+    project.write({**config("encoder"), "encoder.py": model()})
+    monkeypatch.setenv("DRPERF_LOCK_DIR", str(project.path / "encoder.py"))
+
+    done = project.drperf("run")
+
+    assert done.returncode == 2
+    assert "Set DRPERF_LOCK_DIR" in done.stderr
+
+
+def test_a_fault_of_our_own_is_no_result_and_not_a_finding():
+    script = "import bot.cli, bot.cli.run as run; run._root = None; bot.cli.main(['run'])"
+
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+
+    assert done.returncode == 3
+    assert "TypeError" in done.stderr and "a fault in Dr. Perf" in done.stderr
+
+
 def test_help_imports_nothing_heavy():
     script = "import sys, bot.cli; bot.cli.main(['--help'], standalone_mode=False); print(sorted(sys.modules))"
 

@@ -47,6 +47,23 @@ def test_a_sweep_says_where_it_compiled_again_and_a_failing_shape_costs_only_its
     assert backed.status == "ok" and backed.sweep[2].failure
 
 
+def test_a_sweep_restores_the_arguments_that_a_call_changes(tmp_path):
+    source = """
+    def inputs(batch):
+        return torch.randn(batch, 4), []
+
+    def model():
+        def step(x, cache):
+            assert not cache
+            cache.append(x)
+            return x + 1
+        return step
+    """
+    (sample,) = measure(tmp_path, source, "eager", sweep={"batch": [3]})
+
+    assert [each.failure for each in sample.sweep] == [None]
+
+
 def test_the_users_own_function_is_timed_and_checked_and_proved_where_it_compiles(tmp_path):
     trees = {
         "traced": SMALL + "def convert(model, inputs):\n    model(*inputs)\n    return lambda x: model(x)",
