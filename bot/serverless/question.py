@@ -13,6 +13,7 @@ from bot.trunk import Trunk, config_at, read_trunk
 from perf.case import Device
 from perf.comparison import Comparison
 from perf.config import CONFIG_PATH
+from perf.environments.changes import environment_changes
 from perf.errors import InputError
 
 
@@ -74,10 +75,12 @@ def _member(mirror: Mirror, config: Config, position: Position, approved: bool) 
     old = new = None
     if base and CONFIG_PATH in paths:
         old, new = config_at(mirror, base.tree), config_at(mirror, position.head.tree)
+    changes = environment_changes(mirror.git, base.tree, position.head.tree, config.environment) if base else ()
     return Member(
         position=position,
         trusted=approved or not position.pull.from_fork,
         touches=touches_measured_code(config, paths),
+        environment_changes=changes,
         old_config=old if isinstance(old, Config) else None,
         new_config=new if isinstance(new, Config) else None,
         config_error=str(new) if isinstance(new, InputError) else None,

@@ -11,6 +11,7 @@ from pathlib import Path
 from perf.comparison import Comparison
 from perf.environments.cache import Cache
 from perf.environments.history import History
+from perf.environments.installed import imported_folders, with_own_copies
 from perf.environments.settings import Environment
 from perf.environments.site import Site, Sites, Unusable, cannot
 from perf.environments.steps import StepFailed
@@ -38,6 +39,8 @@ def prepared(
             return Strategies(History(repository, comparison), kept, Path(scratch).resolve(), on_progress)
 
         shared = strategies(git) if git else None
+        checkout = git.path.resolve() if git and (git.path / ".git").exists() else None
+        imported = cache(imported_folders)
 
         @cache
         def snapshot(folder: Path) -> tuple[Strategies, str]:
@@ -51,7 +54,8 @@ def prepared(
             program = interpreter(python or environment.python)
             own = (in_place or {}).get(tree)
             if own is None and shared:
-                return shared.site(tree, environment, program)
+                site = shared.site(tree, environment, program)
+                return with_own_copies(site, checkout, imported(program, checkout)) if checkout else site
             own = own or Path(tree)
             if environment.strategy == "checkout" and not environment.pins:
                 return Site.in_place(program, own)

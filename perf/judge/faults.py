@@ -100,6 +100,8 @@ def _accuracy(question: Question, mode: Mode, ran: Runs) -> Iterator[Ruling]:
     if question.case.accuracy.same_as_base:
         ran = [(old, _unlike_base(new, path) if path else new) for (old, new), path in zip(ran, moved, strict=True)]
     if all(new.accurate is None for _, new in ran):
+        if all(old.accurate for old, _ in ran):
+            yield _unchecked(question, mode, ran)
         return
     note = f"; {moved[0]} differs from the base's" if all(moved) else ""
     settled = Ruling(mode, "accuracy", "unchanged", f"outputs are right{note}", len(ran), "right", "right")
@@ -115,6 +117,14 @@ def _accuracy(question: Question, mode: Mode, ran: Runs) -> Iterator[Ruling]:
         describe_accuracy,
         lambda s: ("wrong" if s.accurate is False else "right", s.accuracy_fault),
     )
+
+
+def _unchecked(question: Question, mode: Mode, ran: Runs) -> Ruling:
+    """A change must not pass by making its outputs impossible to check."""
+    why = next((f": {note}" for note in ran[-1][1].notes if "check" in note), "")
+    reason = f"outputs were checked on the base, and cannot be on the head{why}"
+    ruling = Ruling(mode, "accuracy", "no_result", reason, len(ran), "right", "unchecked", signature="unchecked")
+    return ruling if len(ran) > 1 else replace(ruling, verdict="pending", wants=question.places(mode))
 
 
 def _moved(old: Sequence[Output], new: Sequence[Output]) -> str | None:

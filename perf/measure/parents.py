@@ -125,7 +125,7 @@ class Parents:
             return None
 
         names = [_modules_in(site) for site, _ in seats]
-        own = [not _is_plain(site) or "torch" in found for (site, _), found in zip(seats, names, strict=True)]
+        own = [not _is_plain(*seat) or "torch" in found for seat, found in zip(seats, names, strict=True)]
         parents = [parent(*seat, is_own) for seat, is_own in zip(seats, own, strict=True)]
         for at, seat in enumerate(seats):
             if not own[at] and (shared := parents[at]) and shared.ready() & names[at]:
@@ -170,9 +170,10 @@ class Parents:
                     parents.pop(key).stop()
 
 
-def _is_plain(site: Site) -> bool:
-    """Whether all that it adds to the interpreter is the tree itself."""
-    return all(folder.is_relative_to(site.folder) for folder in site.import_path)
+def _is_plain(site: Site, environment: Mapping[str, str]) -> bool:
+    """Whether all that it adds to the interpreter is the tree itself. A relative PYTHONPATH is fixed at start-up."""
+    searched = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
+    return all(map(os.path.isabs, searched)) and all(each.is_relative_to(site.folder) for each in site.import_path)
 
 
 def _modules_in(site: Site) -> set[str]:

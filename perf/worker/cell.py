@@ -16,7 +16,7 @@ from .found import Found, Verdict
 from .implementation import Implementation
 from .internals.access import configure
 from .internals.toolchain import load_compiler
-from .loading import file_of
+from .loading import file_of, require_own_modules
 from .probing import Prober
 from .subject import Outcome, Sizes, Subject
 from .target import Target
@@ -69,6 +69,8 @@ class Cell:
         found.set(imported={"torch": torch.__file__})
         ranges = ranges_of(case)
         subject = self._subject = Subject(case, self._device, self._rejected)
+        for name in subject.unused_names():
+            found.note(f"No function of the case takes `{name}`, so it has no effect.")
         files = {key: relative(str(file_of(case[key]))) for key in ("model", "inputs")}
         call = self._call = subject.call_at(case["sizes"])
         found.set(imported={"torch": torch.__file__, **files}, inputs=describe(call.inputs))
@@ -80,6 +82,7 @@ class Cell:
             if subject.state is not initial:
                 self._expected = call.check(target.eager)
         call.restore()
+        require_own_modules()
         target.confirm(call)
         is_dynamic = self._mode in ("backed", "unbacked") and case["compile"] and ranges
         self._marks = find_marks(case["sizes"], ranges, target.lengths_at) if is_dynamic else []

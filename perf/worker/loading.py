@@ -1,11 +1,12 @@
 """Finds the functions that a case names, in the tree or among the built-in suites, and calls them."""
 
+import difflib
 import importlib
 import importlib.machinery
 import importlib.util
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -70,12 +71,31 @@ def _leads_to(top: str, base: Path) -> bool:
     return spec.origin == str(base / f"{top}.py") or str(base / top) in (spec.submodule_search_locations or ())
 
 
+def require_own_modules() -> None:
+    if file := tree.foreign_file():
+        message = (
+            f"{file} was imported from the working tree, so all trees would run the same code. "
+            "Put its package's folder on PYTHONPATH, or use `environment.strategy: build`."
+        )
+        raise Failure(fault("infrastructure", message, key="environment", file=file))
+
+
 def parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     """Those that can be passed by name."""
     try:
         return {name: each for name, each in inspect.signature(function).parameters.items() if each.kind in _NAMED}
     except ValueError:
         return {}
+
+
+def not_taken(given: Collection[str], functions: Iterable[Callable[..., Any]], key: Callable[[str], str]) -> list[str]:
+    """The names that no function takes. One that looks like a misspelling would let a default be measured."""
+    named = {name for function in functions for name in parameters(function)}
+    unused = [name for name in given if name not in named]
+    for name in unused:
+        if nearest := difflib.get_close_matches(name, named - {*given, "device", "dtype"}, n=1, cutoff=0.8):
+            raise bad_case(key(name), f"No function of the case takes `{name}`. Did you mean `{nearest[0]}`?")
+    return unused
 
 
 def call_with(function: Callable[..., Any], offered: Mapping[str, Any], key: str) -> Any:

@@ -15,7 +15,7 @@ import torch
 
 from . import work
 from .faults import Failure, Poisoned, bad_case, blamed_on, fault, poisons
-from .loading import call_with, load, parameters
+from .loading import call_with, load, not_taken, parameters
 from .state import Snapshot
 from .tensors import move, tensors_in, walk
 
@@ -58,11 +58,23 @@ class Subject:
                 raise bad_case(
                     "dynamic", f"`model` takes `{name}`, so it cannot be dynamic. Remove it from one or the other."
                 )
+        self._make_model = make_model
         self.model = self.make_model(make_model, "model")
         self.state = Snapshot(self.model, "model")
 
     def offered(self, sizes: Sizes) -> dict[str, Any]:
         return {"device": self.device, "dtype": self.dtype, **copy.deepcopy(self.case["args"]), **sizes}
+
+    def unused_names(self) -> list[str]:
+        """Of the sizes and `args`. A built-in suite's cases share theirs."""
+        case = self.case
+        if case["model"].startswith("@"):
+            return []
+        others = {"backend": case["backend"], "accuracy.reference": case["accuracy"]["reference"] or ""}
+        functions = [self._make_model, self._make_inputs, *filter(None, [self._reset])]
+        functions += [load(reference, key) for key, reference in others.items() if ":" in reference]
+        given = {**case["sizes"], **case["args"]}
+        return not_taken(given, functions, lambda name: "args" if name in case["args"] else "sizes")
 
     def label(self, sizes: Sizes) -> str:
         return ", ".join(f"{name}={sizes[name]}" for name in self.case["dynamic"])

@@ -2,6 +2,7 @@
 
 import importlib.machinery
 import importlib.util
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -39,3 +40,16 @@ def has_torch() -> bool:
     """Whether torch itself is under test."""
     spec = importlib.util.find_spec("torch")
     return spec is not None and any(Path(spec.origin or "").is_relative_to(each / "torch") for each in import_path)
+
+
+def foreign_file() -> str | None:
+    """A file of this tree that was imported from the user's working tree in its place."""
+    if not (checkout := os.environ.get("DRPERF_CHECKOUT")):
+        return None
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(file, str) and file.startswith(f"{checkout}/") and not name.startswith(("_drperf", "__main__")):
+            inside = file.removeprefix(f"{checkout}/")
+            if (root / inside).is_file():
+                return inside
+    return None

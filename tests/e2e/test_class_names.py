@@ -28,6 +28,7 @@ def test_pages_show_a_digest_only_to_tell_two_kinds_of_machine_apart(bot):
     bot.settle()
     for shown in map(text, ("/trunk", "/compare", f"/pulls/{pull.number}")):
         assert "encoder" in shown and "gpu" in shown and "gpu@" not in shown
+    assert "encoder" in text("/trunk", runner="gpu") and "encoder" in text("/compare", runner="gpu")
 
     project.repo.push_to_trunk("Move", on("a100"))
     bot.settle()

@@ -2,6 +2,7 @@
 
 import re
 
+from bot.config import class_name
 from bot.dashboard import compare as compared
 from bot.dashboard.keep import read_standing
 from bot.report.plots import Scale
@@ -21,7 +22,12 @@ def compare(visit: Visit) -> str:
     left, right = (trees[0] if len(trees) == 1 else None for trees in found)
     models = compared.compare(records, left.tree, right.tree) if left and right else []
     choices = {name: sorted({getattr(model, name) for model in models}) for name in ("runner", "suite", "mode")}
-    shown = [model for model in models if all(visit.text(name) in ("", getattr(model, name)) for name in choices)]
+    shown = [
+        model
+        for model in models
+        if visit.text("runner") in ("", model.runner, class_name(model.runner))
+        and all(visit.text(name) in ("", getattr(model, name)) for name in ("suite", "mode"))
+    ]
     ends = (end for model in shown if model.latency for end in model.latency.interval)
     return visit.show(
         "compare",

@@ -2,6 +2,7 @@
 
 from flask import abort, request
 
+from bot.config import class_name
 from bot.dashboard.keep import read_standing
 from bot.dashboard.trunk import Span
 from bot.store.reports import DAY
@@ -14,7 +15,8 @@ DAYS = 90
 
 def overview(visit: Visit) -> str:
     runners = read_standing(visit.records).runners
-    span = _span(visit, visit.text("runner") or next(iter(runners), ""))
+    asked = visit.text("runner")
+    span = _span(visit, next((key for key in runners if asked in ("", class_name(key))), asked))
     return visit.show("trunk", span=span, lines=span.lines(), runners=runners, metrics=METRICS, days=DAYS)
 
 

@@ -3,8 +3,12 @@ import sys
 
 import pytest
 
+from perf.evidence import Order, Seat
 from perf.git import Git
+from perf.measure.bench import Bench
+from perf.measure.device import slots_of
 from tests.perf.environments.project import Project, ask, fault_of
+from tests.perf.measure.trees import PRELUDE, make_case
 
 VALUE = "from vendor.library.value import VALUE; print(VALUE)"
 
@@ -70,3 +74,21 @@ def test_both_sides_have_bytecode_and_an_edit_of_equal_length_is_not_hidden_by_i
         for commit in (base, head):
             names = {file.name for file in (site(commit).folder / "src/lib/__pycache__").iterdir()}
             assert names == {f"{name}.{sys.implementation.cache_tag}.pyc" for name in ("__init__", "value")}
+
+
+def test_each_tree_gets_its_own_copy_of_a_folder_on_pythonpath(project, monkeypatch):
+    commits = [project.commit({"lib/value.py": f"VALUE = {value}"}) for value in (1, 2)]
+    monkeypatch.setenv("PYTHONPATH", str(project.folder / "lib"))
+
+    with project.sites(*commits) as site:
+        assert [ask(site(each), "import value; print(value.VALUE)") for each in commits] == ["1", "2"]
+
+
+def test_a_module_that_still_comes_from_the_working_tree_gives_no_result(project):
+    case = f"import sys\nsys.path.insert(0, '{project.folder}/lib')\nimport value\nmodel = lambda: abs\n"
+    commit = project.commit({"lib/value.py": "", "case.py": PRELUDE + case})
+
+    with project.sites(commit) as site, Bench(lambda *_: site(commit), "test", "cpu", slots_of("cpu", None)) as bench:
+        (sample,) = bench.take(Order(case=make_case(), seats=[Seat(tree="tree", mode="eager")])).samples
+
+    assert (sample.fault.cause, sample.fault.file) == ("infrastructure", "lib/value.py")

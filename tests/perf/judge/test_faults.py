@@ -193,6 +193,15 @@ def test_39_outputs_that_move_in_eager_too_block_under_same_as_base(same_as_base
     assert "logits differs from the base's" in finding.reason
 
 
+def test_outputs_that_can_no_longer_be_checked_give_no_result():
+    unchecked = {"accurate": None, "notes": ["Two seeded eager calls disagree, so outputs were not checked."]}
+    lab = one_cell(healthy, unchecked).measure()
+
+    assert lab.notable() == {"encoder backed accuracy": "no_result"}
+    assert "eager calls disagree" in lab.finding("accuracy").reason
+    assert one_cell(unchecked, unchecked).measure().outcome == "pass"
+
+
 def test_inputs_of_another_shape_give_no_result():
     lab = one_cell(healthy, {"inputs": "float32[4]", "ms": 5}).measure()
 

@@ -203,3 +203,14 @@ def test_on_a_gpu(tmp_path):
         assert_proved(sample)
         assert sample.memory_mb > 0
         assert sample.program.index_bits in (32, 64)
+
+
+def test_a_name_that_no_function_takes_is_noted_and_a_misspelt_one_is_refused(tmp_path):
+    source = "def model(width=4):\n    return torch.nn.Linear(4, width)"
+
+    (noted,) = measure(tmp_path, source, "eager", args={"depth": 2})
+    (refused,) = measure(tmp_path, source, "eager", args={"widht": 2})
+
+    assert noted.status == "ok" and "`depth`" in noted.notes[0]
+    assert (refused.fault.cause, refused.fault.key) == ("bad_case", "args")
+    assert "Did you mean `width`?" in refused.fault.message

@@ -1,0 +1,44 @@
+"""Keeps the user's working tree from standing in for every tree, where Python is set up to import from it."""
+
+import json
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+from perf.environments.site import Site
+from perf.environments.steps import step_variables
+
+# setuptools lists an editable install's packages in a finder; other tools put their folder on the path.
+_PROBE = """
+import sys
+sys.path[:] = [entry for entry in sys.path if entry]
+import json, os
+finders = [module for name, module in list(sys.modules.items()) if name.startswith("__editable__")]
+packages = [path for finder in finders for path in getattr(finder, "MAPPING", {}).values()]
+print(json.dumps([os.path.realpath(each) for each in (*sys.path, *map(os.path.dirname, packages))]))
+"""
+
+
+def imported_folders(program: str, checkout: Path) -> list[Path]:
+    """The folders of the checkout, relative to it, that PYTHONPATH or an editable install makes importable."""
+    try:
+        done = subprocess.run(
+            [program, "-B", "-c", _PROBE],
+            cwd=checkout,
+            env=step_variables(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=60,
+            check=False,
+        )
+        folders = map(Path, json.loads(done.stdout.strip().rpartition(b"\n")[2]))
+    except (OSError, subprocess.TimeoutExpired, ValueError):
+        return []  # a worker will say what is wrong with this Python
+    return [folder.relative_to(checkout) for folder in folders if folder.is_relative_to(checkout)]
+
+
+def with_own_copies(site: Site, checkout: Path, folders: list[Path]) -> Site:
+    """The tree's copies of those folders come first. Workers refuse what still comes from the checkout."""
+    copies = (site.folder / folder for folder in folders if (site.folder / folder).is_dir())
+    import_path = tuple(dict.fromkeys((*site.import_path, *copies)))
+    return replace(site, import_path=import_path, variables={**site.variables, "DRPERF_CHECKOUT": str(checkout)})
