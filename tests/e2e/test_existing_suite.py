@@ -4,6 +4,8 @@ import re
 import shlex
 import time
 
+import pytest
+
 from bot.runners.kinds import RUNNERS
 from perf.config import CONFIG_PATH
 from tests.bot.cli.project import Project as Checkout
@@ -32,6 +34,12 @@ def test_render(benchmark):
     benchmark.pedantic(library.work, (4,), rounds=5)
 """,
 }
+
+
+@pytest.fixture(autouse=True)
+def outside_xdist(monkeypatch):
+    """pytest-benchmark times nothing where it sees this."""
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
 
 
 def library(parse_ms):

@@ -45,8 +45,10 @@ def constrain_unbacked(bounds: dict[str, tuple[int, int | None]], lines: dict[st
                 torch._check(length <= highest)
         related = (other for other in known if symbol in lines and other in lines)
         if other := next((other for other in related if lines[other][0] == lines[symbol][0]), None):
-            (_, slope, offset), (_, other_slope, other_offset) = lines[symbol], lines[other]
-            torch._check((length - offset) * other_slope == (known[other] - other_offset) * slope)
+            # torch substitutes only for a bare symbol, and only what is no smaller than a size: `a + 1`, not `b - 1`.
+            pair = sorted([(lines[symbol][1:], length), (lines[other][1:], known[other])], key=lambda each: each[0])
+            ((slope, offset), smaller), ((larger_slope, larger_offset), larger) = pair
+            torch._check(larger * slope == (smaller - offset) * larger_slope + larger_offset * slope)
         known[symbol] = length
         return made
 
