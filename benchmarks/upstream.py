@@ -14,7 +14,7 @@ import click
 
 from benchmarks.project import Project, Run, print_table
 
-THEIRS, SAME_TIME, ONE_ROUND = "PyTorch's harness", "Dr. Perf, in no more time", "Dr. Perf, one round"
+THEIRS, SAME_TIME, ONE_ROUND = "PyTorch's harness", "Dr. Perf, as many rounds as fit in that time", "Dr. Perf, one round"
 
 
 @click.command()
@@ -32,12 +32,11 @@ def main(harness: Path, model: str, runs: int) -> None:
             return project.drperf("run", *chosen, "--compare-backed-unbacked", "--warm", *options)
 
         _theirs(copy, model)  # these two warm the caches
-        ours("--rounds", "1")
+        further_s = ours("--rounds", "2").results.rounds[-1].seconds
         for _ in range(runs):
             gap, seconds = _theirs(copy, model)
             quick = ours("--rounds", "1")
-            # No round starts after the budget, and none takes longer than a whole run of one.
-            given = ours("--rounds", "1000", "--budget", f"{max(1, seconds - quick.seconds):.0f}s")
+            given = ours("--rounds", str(1 + max(0, int((seconds - quick.seconds) / further_s))))
             seen[THEIRS].append((gap, seconds))
             seen[ONE_ROUND].append((quick.results.gaps[0].change, quick.seconds))
             seen[SAME_TIME].append((given.results.gaps[0].change, given.seconds))

@@ -7,7 +7,7 @@ _TURNS, _FEWEST_TURNS = 30, 5
 _VALUES, _FEWEST_VALUES = 5, 2
 _TURN_S = 0.02
 _LONG_CALL_S = 0.1
-_TIMING_S = 10
+_TIMING_S = 8
 
 
 @dataclass(frozen=True)

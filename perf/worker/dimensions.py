@@ -88,6 +88,8 @@ class Range:
         small = -(-max(2, self.lowest) // step) * step
         large = max(2 * self.asked + step, 17 * is_cheap) if may_grow or self.max is not None else self.asked
         large = min(large, self.max or large) // step * step
+        if not is_cheap and large != self.asked and large // step % 2 and self.allows(large):
+            odd = []
         return self._others([*odd, small, large, 1, 0, *self.check], least)
 
     def _others(self, values: list[int], least: int) -> list[int]:
