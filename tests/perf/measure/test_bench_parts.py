@@ -14,7 +14,7 @@ from perf.measure.turns import Plan, balanced_orders, plan_turns
     [
         (0.00002, Plan(turns=30, discard=100, values=5, repeat=200)),
         (0.005, Plan(turns=30, discard=1, values=4, repeat=1)),
-        (0.5, Plan(turns=20, discard=0, values=1, repeat=1)),
+        (0.5, Plan(turns=16, discard=0, values=1, repeat=1)),
         (60, Plan(turns=5, discard=0, values=1, repeat=1)),
     ],
 )
