@@ -8,6 +8,9 @@ from perf.judge.repeats import MAX_RERUNS
 from perf.judge.ruling import Ruling
 from perf.judge.sequential import GROSS
 
+# A timing blocks after six rounds at the least, so two of them are always fresh.
+_ROUNDS_TO_CLEAR = 4
+
 
 def next_order(case: Case, rounds: Sequence[Round], rulings: Iterable[Ruling]) -> Order | None:
     """Cold compiles cost most, so they wait until nothing else is wanted, but not for longer than reruns can take."""
@@ -19,7 +22,14 @@ def next_order(case: Case, rounds: Sequence[Round], rulings: Iterable[Ruling]) -
     if not wanting:
         return None
     order = order_for(case, rounds, warm | cold, cold=bool(cold))
+    if len(rounds) < _ROUNDS_TO_CLEAR and all(_only_unclear(case, ruling) for ruling in wanting):
+        return order.model_copy(update={"fresh": False})
     return order.model_copy(update={"fresh": True}) if any(map(_real_if_it_repeats, wanting)) else order
+
+
+def _only_unclear(case: Case, ruling: Ruling) -> bool:
+    """Under its threshold, so there is no finding to confirm."""
+    return ruling.estimate is not None and ruling.estimate.change < getattr(case.thresholds, ruling.metric)
 
 
 def _real_if_it_repeats(ruling: Ruling) -> bool:

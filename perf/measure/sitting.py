@@ -99,8 +99,8 @@ class Sitting:
         self._sweep(thorough)
         for worker in thorough:
             worker.profile()
-        for worker in ready:
-            worker.dismiss()
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(SeatedWorker.dismiss, ready))
         return plan
 
     def _sweep(self, workers: Sequence[SeatedWorker]) -> None:

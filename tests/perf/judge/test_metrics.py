@@ -98,3 +98,10 @@ def test_an_edited_top_pr_is_added_up_with_its_stack_without_latency(metric, fie
 )
 def test_only_rounds_that_confirm_a_finding_are_fresh(head, fresh):
     assert [order.fresh for order in one_cell(healthy, head).measure().orders] == fresh
+
+
+def test_a_cell_that_is_only_unclear_gets_fresh_rounds_from_the_fifth():
+    def head(run):
+        return {"ms": 10.6 if run.number % 2 else 9.7}
+
+    assert [order.fresh for order in one_cell(healthy, head).measure().orders][:5] == [False] * 4 + [True]
