@@ -14,7 +14,11 @@ import click
 
 from benchmarks.project import Project, Run, print_table
 
-THEIRS, SAME_TIME, ONE_ROUND = "PyTorch's harness", "Dr. Perf, as many rounds as fit in that time", "Dr. Perf, one round"
+THEIRS, SAME_TIME, ONE_ROUND = (
+    "PyTorch's harness",
+    "Dr. Perf, as many rounds as fit in that time",
+    "Dr. Perf, one round",
+)
 
 
 @click.command()

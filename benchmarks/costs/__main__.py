@@ -1,5 +1,6 @@
 """python -m benchmarks.costs. Run nothing else meanwhile."""
 
+import itertools
 import json
 import os
 import tempfile
@@ -26,42 +27,58 @@ def inputs(batch, width):
     return (torch.randn(batch, 32, width),)
 """
 STACK = 5
+Row = tuple[str, float, float]
 
 
 @click.command()
-def main() -> None:
+@click.option("--only", type=click.Choice(["cells", "stack"]))
+@click.option("--stacks", default=3, help="How often the stack is judged. Noise decides how many rounds each takes.")
+def main(only: str | None, stacks: int) -> None:
     """Compare harmless changes to a transformer's feed-forward block, at default settings and with empty caches."""
     with tempfile.TemporaryDirectory() as folder:
-        project = Project(Path(folder))
-        base = project.commit("Add a model", {"block.py": MODEL.format(comment="the base")})
-        stack = [project.commit("Reword", {"block.py": MODEL.format(comment=number)}) for number in range(STACK)]
+        changes = _Changes(Path(folder))
+        changes.compare(2, changes.stack[0])  # the machine's first compile also builds the precompiled header
+        rows = _many_cells(changes) if only != "stack" else []
+        rows += [_stack(changes) for _ in range(stacks if only != "cells" else 0)]
+    print_table(["", "measured", "ratio"], ([what, f"{a:.0f} / {b:.0f}", f"{a / b:.2f}"] for what, a, b in rows))
 
-        def compare(cells: int, head: str, *options: str, replay: bool = False) -> Run:
-            config = _config(Path(folder), cells)
-            entry = [str(Path(__file__).with_name("replay.py"))] if replay else ["-m", "bot.cli"]
-            run = project.drperf("compare", base, head, "--config", config, *options, entry=entry)
-            rounds = len(run.results.rounds)
-            click.echo(f"{cells} cells: {run.results.outcome}, {rounds} rounds, {run.seconds:.0f} s", err=True)
-            return run
 
-        compare(2, stack[0])  # the machine's first compile also builds the precompiled header
-        few, many = compare(2, stack[0]), compare(20, stack[0])
-        whole = compare(2, stack[-1], "--stack").seconds
-        singly = few.seconds + sum(
-            compare(2, _squashed(project, base, stack[at - 1], stack[at]), "--stack").seconds for at in range(1, STACK)
-        )
-        first, later = (taken.model_dump(mode="json") for taken in few.results.rounds[:2])
-        os.environ["ROUNDS"] = f"{folder}/rounds.json"
-        Path(os.environ["ROUNDS"]).write_text(json.dumps({"first": first, "later": later}))
-        small, large = (compare(cells, stack[0], replay=True).peak_mb for cells in (20, 200))
+class _Changes:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.project = folder, Project(folder)
+        self.base = self.project.commit("Add a model", {"block.py": MODEL.format(comment="the base")})
+        self.stack = [self.project.commit("Reword", {"block.py": MODEL.format(comment=at)}) for at in range(STACK)]
+
+    def compare(self, cells: int, head: str, *options: str, replay: bool = False) -> Run:
+        config = _config(self.folder, cells)
+        entry = [str(Path(__file__).with_name("replay.py"))] if replay else ["-m", "bot.cli"]
+        run = self.project.drperf("compare", self.base, head, "--config", config, *options, entry=entry)
+        rounds = " ".join(f"{len(taken.samples)}{'c' * taken.cold}" for taken in run.results.rounds[:30])
+        click.echo(f"{cells} cells: {run.results.outcome}, {run.seconds:.0f} s; workers by round: {rounds}", err=True)
+        return run
+
+
+def _many_cells(changes: _Changes) -> list[Row]:
+    head = changes.stack[0]
+    few, many = changes.compare(2, head), changes.compare(20, head)
+    first, later = (taken.model_dump(mode="json") for taken in few.results.rounds[:2])
+    os.environ["ROUNDS"] = f"{changes.folder}/rounds.json"
+    Path(os.environ["ROUNDS"]).write_text(json.dumps({"first": first, "later": later}))
+    small, large = (changes.compare(cells, head, replay=True).peak_mb for cells in (20, 200))
     outside = many.seconds - sum(taken.working_s for taken in many.results.rounds)
-    rows = [
+    return [
         ("Seconds outside the cases' own build, compile and calls, of all, for 20 cells", outside, many.seconds),
-        (f"Seconds for a stack of {STACK}, against its PRs one by one", whole, singly),
         ("The coordinator's peak MB for 20 cells, against 2", many.peak_mb, few.peak_mb),
         ("The same for 200 cells against 20, with recorded rounds", large, small),
     ]
-    print_table(["", "measured", "ratio"], ([what, f"{a:.0f} / {b:.0f}", f"{a / b:.2f}"] for what, a, b in rows))
+
+
+def _stack(changes: _Changes) -> Row:
+    stack = changes.stack
+    whole = changes.compare(2, stack[-1], "--stack").seconds
+    heads = [stack[0], *(_squashed(changes.project, changes.base, *pair) for pair in itertools.pairwise(stack))]
+    singly = sum(changes.compare(2, head, "--stack").seconds for head in heads)
+    return f"Seconds for a stack of {STACK}, against its PRs one by one", whole, singly
 
 
 def _config(folder: Path, cells: int) -> str:

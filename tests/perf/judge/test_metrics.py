@@ -102,6 +102,6 @@ def test_only_rounds_that_confirm_a_finding_are_fresh(head, fresh):
 
 def test_a_cell_that_is_only_unclear_gets_fresh_rounds_from_the_fifth():
     def head(run):
-        return {"ms": 10.6 if run.number % 2 else 9.7}
+        return {"ms": (9.7, 10.7, 10.35, 10.2)[run.number % 4]}
 
     assert [order.fresh for order in one_cell(healthy, head).measure().orders][:5] == [False] * 4 + [True]
