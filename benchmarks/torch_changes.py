@@ -47,7 +47,7 @@ PLANTS = (
         "torch/_inductor/codegen/cpp.py",
         "if not self.picked_vec_isa or not self.itervars:",
         "if not self.picked_vec_isa or not self.itervars "
-        "or torch.fx.experimental.symbolic_shapes.free_unbacked_symbols(list(self.ranges)):",
+        "or torch.fx.experimental.symbolic_shapes.free_unbacked_symbols(list(self.call_ranges)):",
         frozenset({"unbacked"}),
     ),
     Plant(
