@@ -75,7 +75,9 @@ def failure_of(error: BaseException, cause: str, key: str | None = None) -> Fail
     for each in errors:
         if any(kind.__name__ == "SkipTest" for kind in type(each).__mro__):
             return Failure(fault("skip", str(each) or "The case skipped itself"), "skipped")
-    log = "".join(traceback.format_exception(error))[-8000:]
+    # A C++ compiler's warnings would push its errors out of the log.
+    trace = "".join(traceback.format_exception(error))
+    log = "\n".join([trace[-7000:], *re.findall(r":\d+: (error: .{1,300})", trace[:-7000])[:3]])
     titles = [f"{type(each).__name__}: {each}" for each in errors]
     place = place_of(error)
     if any(_OUT_OF_MEMORY.search(title) for title in titles):
