@@ -5,8 +5,8 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 
+from perf.environments.interpreters import ask_python
 from perf.environments.site import Site
-from perf.environments.steps import step_variables
 
 # setuptools lists an editable install's packages in a finder; other tools put their folder on the path.
 _PROBE = """
@@ -22,16 +22,7 @@ print(json.dumps([os.path.realpath(each) for each in (*sys.path, *map(os.path.di
 def imported_folders(program: str, checkout: Path) -> list[Path]:
     """The folders of the checkout, relative to it, that PYTHONPATH or an editable install makes importable."""
     try:
-        done = subprocess.run(
-            [program, "-B", "-c", _PROBE],
-            cwd=checkout,
-            env=step_variables(),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=60,
-            check=False,
-        )
-        folders = map(Path, json.loads(done.stdout.strip().rpartition(b"\n")[2]))
+        folders = map(Path, json.loads(ask_python(program, _PROBE, checkout, 60)))
     except (OSError, subprocess.TimeoutExpired, ValueError):
         return []  # a worker will say what is wrong with this Python
     return [folder.relative_to(checkout) for folder in folders if folder.is_relative_to(checkout)]

@@ -49,18 +49,23 @@ class Python(Value):
     installed: dict[str, int]
 
 
+def ask_python(program: str, code: str, folder: Path, seconds: float) -> bytes:
+    """The last line that the code prints, since start-up hooks may print too."""
+    done = subprocess.run(
+        [program, "-B", "-c", code],
+        cwd=folder,
+        env=step_variables(),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        timeout=seconds,
+        check=False,
+    )
+    return done.stdout.strip().rpartition(b"\n")[2]
+
+
 def describe(program: str) -> Python:
     try:
-        done = subprocess.run(
-            [program, "-B", "-c", _PROBE],
-            cwd="/",
-            env=step_variables(),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_SECONDS,
-            check=False,
-        )
-        return Python.model_validate_json(done.stdout.strip().rpartition(b"\n")[2])
+        return Python.model_validate_json(ask_python(program, _PROBE, Path("/"), _SECONDS))
     except (subprocess.TimeoutExpired, ValidationError):
         raise cannot(f"{program} does not run as a Python. Name another with `environment.python`.") from None
 

@@ -14,10 +14,9 @@ import psutil
 
 from perf.environments.site import Unusable, cannot
 from perf.measure.environment import without_credentials
+from perf.watchdog import watch_over
 
 OUTPUT_TAIL = 8000
-# Its input ends when this process does, so no build goes on writing into a cache entry whose lock is gone.
-_WATCHDOG = 'read -r _; kill -s KILL -- "-$0"'
 _MACHINE_LACKS = re.compile(
     r"No space left on device|Disk quota exceeded|Cannot allocate memory|Killed signal terminated|^Killed$"
     r"|Could not resolve host|Temporary failure in name resolution|Name or service not known|Network is unreachable"
@@ -48,9 +47,8 @@ def run_step(title: str, command: Sequence[str], folder: Path, variables: Mappin
         stderr=subprocess.STDOUT,
         start_new_session=True,
     )
-    watch = ["/bin/sh", "-c", _WATCHDOG, str(process.pid)]
-    quiet = subprocess.DEVNULL
-    with process, subprocess.Popen(watch, env={}, stdin=subprocess.PIPE, stderr=quiet, start_new_session=True) as dog:
+    # No build may go on writing into a cache entry whose lock is gone.
+    with process, watch_over(process.pid) as dog:
         try:
             tail = _follow(process, time.monotonic() + seconds)
             status = process.poll()

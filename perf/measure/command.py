@@ -20,13 +20,12 @@ from perf.errors import InputError
 from perf.evidence import Fault, Order, Sample, Seat, Status
 from perf.formats.read import read_saved
 from perf.formats.timings import timings_ms
+from perf.watchdog import watch_over
 
 OUTPUT = "DRPERF_OUTPUT"
 # The content tells the format. Only PyTorch's harness minds the name, from which it derives its other files'.
 _FILE_NAME = "result.csv"
 _OUTPUT_TAIL = 8000
-# Its input ends when this process does, however that happens.
-_WATCHDOG = 'read -r _; kill -s KILL -- "-$0"'
 _FATAL = {signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGKILL}
 
 
@@ -106,14 +105,7 @@ def _execute(line: str, folder: Path, environment: Mapping[str, str], seconds: f
     reader.start()
     code, watchdog, deadline = None, None, time.monotonic() + seconds
     try:
-        watchdog = subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHDOG, str(process.pid)],
-            env={},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        watchdog = watch_over(process.pid)
         # A bench that is closed from another thread removes its folders, which is the sign to stop.
         while code is None and time.monotonic() < deadline and Path(environment[OUTPUT]).parent.exists():
             with suppress(subprocess.TimeoutExpired):

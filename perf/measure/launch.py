@@ -12,10 +12,9 @@ from typing import Literal, Protocol
 import psutil
 
 from perf.environments.site import Site
+from perf.watchdog import watch_over
 
 _START = Path(__file__).resolve().parents[1] / "worker" / "start.py"
-# Its input ends when this process does, however that happens, and it needs nothing of a worker that may be stuck.
-_WATCHDOG = 'read -r _; kill -s KILL -- "-$0"'
 
 
 class Child(Protocol):
@@ -48,14 +47,7 @@ class Leash:
 
     def __init__(self, child: Child) -> None:
         self._child = child
-        self._watchdog = subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHDOG, str(child.pid)],
-            env={},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        self._watchdog = watch_over(child.pid)
 
     def pull(self) -> None:
         strays = []
