@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from bot.cli.connection import PULL_NUMBER, connected, repository_options
-from bot.mirror import Mirror
 from bot.serverless.fetch import BOTTOM, POLICY, TOP, lay_out
 from bot.serverless.question import read_question
+from bot.stacks.mirror import Mirror
 from perf.errors import InputError
 
 

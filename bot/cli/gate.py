@@ -8,12 +8,12 @@ from pathlib import Path
 
 import click
 
-from bot.gate import Gate, gate
 from bot.github.allowance import Deferred
 from bot.github.api import GitHubError
 from bot.github.repository import Repository
-from bot.mirror import Mirror
+from bot.merging.gate import Gate, gate
 from bot.report.escape import one_line
+from bot.stacks.mirror import Mirror
 from perf.errors import InputError
 from perf.git import GitError
 

@@ -7,7 +7,7 @@ import sys
 import click
 
 from bot.cli.connection import PULL_NUMBER, connected, repository_options
-from bot.land import land
+from bot.merging.land import land
 from bot.report.escape import printable
 from perf.errors import InputError
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 from bot.cli.connection import PULL_NUMBER, connected, repository_options
-from bot.mirror import Mirror
 from bot.serverless.question import read_question
 from bot.serverless.report import post
+from bot.stacks.mirror import Mirror
 from perf.config import CONFIG_PATH
 from perf.errors import InputError
 from perf.findings import EXIT_STATUS

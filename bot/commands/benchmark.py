@@ -7,7 +7,7 @@ from bot.config import Config
 from bot.reconcile.assess import runners_for
 from bot.reconcile.plan import cases_of
 from bot.reconcile.work import device_of
-from bot.stack import Position
+from bot.stacks.survey import Position
 from bot.store.commands import Request
 from perf.config import select_cases
 from perf.errors import InputError

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from bot.reconcile.desk import Desk
 from bot.report.templates import render
-from bot.stack import Position
+from bot.stacks.survey import Position
+from bot.stacks.trunk import Trunk
 from bot.store.commands import Reply
-from bot.trunk import Trunk
 
 
 @dataclass(frozen=True)

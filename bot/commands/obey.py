@@ -16,9 +16,9 @@ from bot.github.api import GitHubError
 from bot.github.values import Pull
 from bot.reconcile.desk import Desk
 from bot.reconcile.stacks import gather
+from bot.stacks.trunk import Trunk
 from bot.store.commands import Message, Reply
 from bot.store.repositories import LeaseLost
-from bot.trunk import Trunk
 
 log = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from bot.install import files
 from bot.install.diagnosis import Diagnosis, failed, ok, skipped, warning
 from bot.install.manifest import EVENTS, PERMISSIONS
 from bot.install.source import is_local
-from bot.mirror import Mirror
-from bot.trunk import Trunk
+from bot.stacks.mirror import Mirror
+from bot.stacks.trunk import Trunk
 from perf.config import CONFIG_PATH
 
 NO_SERVER_APP = "github-actions"

@@ -17,9 +17,9 @@ from bot.github.values import RepositoryInfo
 from bot.install import check_github as on_github
 from bot.install.check_machine import check_compiler, check_database, check_device
 from bot.install.diagnosis import Checkup, Diagnosis, Topic, failed, ok, skipped
-from bot.mirror import Mirror
 from bot.settings import read_private_key
-from bot.trunk import read_trunk
+from bot.stacks.mirror import Mirror
+from bot.stacks.trunk import read_trunk
 from perf.errors import InputError
 from perf.git import GitError
 

@@ -13,10 +13,10 @@ from bot.reconcile.quarantine import quarantine_of
 from bot.reconcile.reports import reports_of
 from bot.reconcile.work import Work, device_of, given_up, job_for
 from bot.report.pull import PullReport, Ran, Section
-from bot.stack import Position
+from bot.stacks.survey import Position
+from bot.stacks.trunk import Trunk
 from bot.store.commands import Request
 from bot.store.jobs import Priority
-from bot.trunk import Trunk
 from perf.case import Case
 from perf.comparison import Comparison, Pair, Tree
 from perf.config import select_cases

@@ -6,12 +6,12 @@ from functools import cached_property
 
 from bot.clock import Clock
 from bot.github.repository import Repository
-from bot.mirror import Mirror
 from bot.runners.interface import Runner
 from bot.settings import Settings
-from bot.stack import Survey
+from bot.stacks.mirror import Mirror
+from bot.stacks.survey import Survey
+from bot.stacks.trunk import Trunk, read_trunk
 from bot.store import Records
-from bot.trunk import Trunk, read_trunk
 
 
 @dataclass

@@ -6,8 +6,8 @@ from itertools import takewhile
 from bot.config import Config
 from bot.reconcile.desk import Desk
 from bot.reconcile.plan import Member
-from bot.stack import Position
-from bot.trunk import config_at
+from bot.stacks.survey import Position
+from bot.stacks.trunk import config_at
 from perf.config import CONFIG_PATH
 from perf.environments.changes import environment_changes
 from perf.errors import InputError

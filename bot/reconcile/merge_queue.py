@@ -2,7 +2,7 @@
 
 import re
 
-from bot.gate import Gate, gate_stack
+from bot.merging.gate import Gate, gate_stack
 from bot.publish import publish_check
 from bot.reconcile.desk import Desk
 from bot.report.check import CheckOutput

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from bot.clock import Clock
 from bot.github.app import App
 from bot.github.repository import Repository
-from bot.mirror import Mirror
 from bot.reconcile.desk import Desk
 from bot.runners.interface import Runner, RunnerError, RunnerFactory, Site
 from bot.settings import Settings
+from bot.stacks.mirror import Mirror
 from bot.store import Database, Records, Repositories
 from bot.store.repositories import Installed, LeaseLost
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Literal
 
 from bot.config import Auto, Config
-from bot.stack import Position
+from bot.stacks.survey import Position
 from bot.store.commands import Request
 from perf.case import Case, Device
 from perf.comparison import Comparison, Pair, Tree, Waiver

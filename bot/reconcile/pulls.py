@@ -12,9 +12,9 @@ from bot.reconcile.stacks import fingerprint, gather
 from bot.reconcile.tell import Teller
 from bot.reconcile.work import ensure, given_up
 from bot.report.pull import PullReport
-from bot.stack import Position
+from bot.stacks.survey import Position
+from bot.stacks.trunk import Trunk
 from bot.triage.follow import follow_jobs, forget_jobs, jobs_as_known
-from bot.trunk import Trunk
 
 
 def reconcile_pulls(desk: Desk, numbers: Collection[int]) -> dict[int, float]:

@@ -6,7 +6,7 @@ from bot.github.values import RepositoryInfo
 from bot.reconcile.plan import Hold, Member, Stack
 from bot.report.general import general_finding
 from bot.report.pull import Notice, PullReport, Section, StackRow
-from bot.trunk import Trunk
+from bot.stacks.trunk import Trunk
 from perf.findings import Finding, outcome_of
 
 _WAITING: dict[Hold, str] = {

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable
 
-from bot.ghstack_marks import orig_branch
 from bot.github.values import Pull
 from bot.reconcile.desk import Desk
-from bot.stack import Position
+from bot.stacks.ghstack_marks import orig_branch
+from bot.stacks.survey import Position
 from perf.value import digest
 
 

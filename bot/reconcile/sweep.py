@@ -1,11 +1,11 @@
 """Finds what webhooks did not tell. It writes nothing to GitHub, and its requests grow with pages, not with PRs."""
 
 from bot.commands.receive import receive_comment
-from bot.ghstack_marks import folder_of
 from bot.github.ci import Ci
 from bot.reconcile.desk import Desk
 from bot.reconcile.merge_queue import QUEUE_BRANCHES
 from bot.reconcile.stacks import fingerprint
+from bot.stacks.ghstack_marks import folder_of
 from bot.triage.watch import sweep_jobs
 
 # A comment can show up in the list a little after its time, and clocks differ.

@@ -7,8 +7,8 @@ from bot.reconcile.members import touches_measured_code
 from bot.reconcile.plan import cases_of, content_of
 from bot.reconcile.quarantine import quarantine_of, read_unstable_issues
 from bot.reconcile.work import Work, device_of, ensure, job_for
+from bot.stacks.trunk import Trunk
 from bot.store.jobs import TRUNK, Priority
-from bot.trunk import Trunk
 from perf.comparison import Comparison, Pair, Tree
 from perf.value import digest
 

@@ -10,7 +10,7 @@ from pydantic import JsonValue
 from bot.clock import Clock
 from bot.config import RunnerClass
 from bot.github.repository import Repository
-from bot.mirror import Mirror
+from bot.stacks.mirror import Mirror
 from perf.evidence import Round
 from perf.job import Ending, Job
 

@@ -2,8 +2,8 @@
 
 import yaml
 
-from bot.mirror import Mirror
 from bot.serverless.question import Question
+from bot.stacks.mirror import Mirror
 
 BOTTOM, TOP, POLICY = "drperf/bottom", "drperf/top", "drperf.yml"
 _IDENTITY = {f"GIT_{role}_{field}": "drperf" for role in ("AUTHOR", "COMMITTER") for field in ("NAME", "EMAIL")}

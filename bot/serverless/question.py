@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from bot.config import Auto, Config, RunnerClass
 from bot.github.repository import Repository
-from bot.mirror import Mirror
 from bot.reconcile.members import touches_measured_code
 from bot.reconcile.plan import Member, Stack
-from bot.stack import Position, Survey
-from bot.trunk import Trunk, config_at, read_trunk
+from bot.stacks.mirror import Mirror
+from bot.stacks.survey import Position, Survey
+from bot.stacks.trunk import Trunk, config_at, read_trunk
 from perf.case import Device
 from perf.comparison import Comparison
 from perf.config import CONFIG_PATH

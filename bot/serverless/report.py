@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.gate import gate_stack
 from bot.github.repository import Repository
+from bot.merging.gate import gate_stack
 from bot.publish import CHECK_NAME, publish_comment, publish_pull_check
 from bot.reconcile.reports import reports_of
 from bot.report.check import CheckOutput, read_record, record_of, render_check

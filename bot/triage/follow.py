@@ -8,11 +8,11 @@ from bot.reconcile.desk import Desk
 from bot.reconcile.plan import Stack
 from bot.reconcile.quarantine import marked_unstable
 from bot.report.pull import PullReport
+from bot.stacks.trunk import Trunk
 from bot.triage.gather import Gatherer
 from bot.triage.look import Look
 from bot.triage.values import JobFinding, OtherJobs
 from bot.triage.watch import News, notes_of, wake_at_next_sweep, watch
-from bot.trunk import Trunk
 from perf.git import GitError
 from perf.value import Value, digest
 

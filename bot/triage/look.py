@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from bot.github.ci import CiJob, CiRun
-from bot.stack import Position
+from bot.stacks.survey import Position
+from bot.stacks.trunk import Trunk
 from bot.triage.gather import Gatherer, Unread
 from bot.triage.landings import Line, line_of
 from bot.triage.names import names_job, without_shard
 from bot.triage.sorting import Attempt, Precedents, TrunkJob, deserves_retry, needs_precedents, sort_job
 from bot.triage.values import VERDICTS, JobFinding, OtherJobs
-from bot.trunk import Trunk
 
 # Jobs that are retried one at a time each take an attempt of their run.
 MAX_ATTEMPTS = 4

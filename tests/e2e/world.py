@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import yaml
 
-from bot.gate import gate
 from bot.github.repository import Repository
-from bot.mirror import Mirror
+from bot.merging.gate import gate
 from bot.reconcile.assess import Assessment
 from bot.reconcile.stacks import gather
 from bot.report.check import read_record
 from bot.report.markdown import COMMENT_MARKER
 from bot.server import Server
 from bot.settings import Settings
+from bot.stacks.mirror import Mirror
 from perf.config import CONFIG_PATH
 
 _serial = itertools.count()

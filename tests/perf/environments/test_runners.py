@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from bot.install.files import workflow
-from bot.mirror import Mirror
+from bot.stacks.mirror import Mirror
 from perf.case import Case
 from perf.environments.settings import Environment
 from perf.git import Git

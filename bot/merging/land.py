@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from bot.commands.merge import merge_obstacles
-from bot.gate import gate_stack
-from bot.ghstack_marks import folder_of
 from bot.github.api import Credential
 from bot.github.repository import Repository
-from bot.mirror import Mirror
-from bot.stack import Position, Survey, has_landed
-from bot.trunk import Trunk, read_trunk
+from bot.merging.gate import gate_stack
+from bot.merging.obstacles import merge_obstacles
+from bot.stacks.ghstack_marks import folder_of
+from bot.stacks.mirror import Mirror
+from bot.stacks.survey import Position, Survey, has_landed
+from bot.stacks.trunk import Trunk, read_trunk
 from perf.config import CONFIG_PATH
 from perf.errors import InputError
 

@@ -1,4 +1,4 @@
-"""Whether a PR may land, read from the checks on GitHub. Needs a token and no database."""
+"""Whether a PR may land, read from the checks on GitHub."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -7,11 +7,11 @@ from pydantic import Field, computed_field
 
 from bot.github.repository import Repository
 from bot.github.values import CheckRun
-from bot.mirror import Mirror
 from bot.publish import CHECK_NAME, is_held
 from bot.report.check import read_record
-from bot.stack import Position, Survey
-from bot.trunk import read_trunk
+from bot.stacks.mirror import Mirror
+from bot.stacks.survey import Position, Survey
+from bot.stacks.trunk import read_trunk
 from perf.config import CONFIG_PATH
 from perf.errors import InputError
 from perf.value import Value

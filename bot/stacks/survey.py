@@ -1,12 +1,12 @@
-"""Where a PR stands: its two baselines and the open PRs under it. Needs a token and no database."""
+"""Where a PR stands: its two baselines and the open PRs under it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from bot.ghstack_marks import folder_of, listed_under, orig_branch, pull_in_trailer
 from bot.github.repository import Repository
 from bot.github.values import Pull
-from bot.mirror import Mirror
+from bot.stacks.ghstack_marks import folder_of, listed_under, orig_branch, pull_in_trailer
+from bot.stacks.mirror import Mirror
 from perf.comparison import Tree
 from perf.git import GitError
 

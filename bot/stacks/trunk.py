@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from bot.config import Config
-from bot.mirror import Mirror
+from bot.stacks.mirror import Mirror
 from perf.config import CONFIG_PATH, parse_config
 from perf.errors import InputError
 
