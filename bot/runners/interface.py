@@ -45,6 +45,8 @@ class Ticket:
     """The keys of the cases that need rounds. No other case needs a shard. Given to `start` only."""
     durations: dict[str, float] = field(default_factory=dict)
     """Seconds that a round took lately, by case key. Given to `start` only."""
+    stopping: bool = False
+    """`cancel` follows this `poll`, so it starts nothing."""
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,11 @@ class RequestFault(Fault):
     status: int
 
 
+@dataclass(kw_only=True)
+class ListingFault(Fault):
+    seconds: float
+
+
 class Faults:
     """Each switch returns its fault, whose `struck` counts how often it applied."""
 
@@ -45,6 +50,7 @@ class Faults:
         self.dice = random.Random(0)
         self._webhooks: list[WebhookFault] = []
         self._requests: list[RequestFault] = []
+        self._listings: list[ListingFault] = []
 
     def drop_webhooks(self, event: str | None = None, *, times: int | None = None, chance: float = 1) -> Fault:
         """Lose events; `event` is a name such as "push" or "pull_request.opened", or None for all."""
@@ -76,9 +82,18 @@ class Faults:
         self._requests.append(fault)
         return fault
 
+    def list_runs_late(self, seconds: float, *, times: int | None = None, chance: float = 1) -> Fault:
+        """Leave each new workflow run out of the lists for a while."""
+        self._listings.append(ListingFault(seconds=seconds, times=times, chance=chance))
+        return self._listings[-1]
+
     def clear(self) -> None:
         self._webhooks = []
         self._requests = []
+        self._listings = []
+
+    def listing_delay(self) -> float:
+        return next((fault.seconds for fault in self._listings if fault.strikes(self.dice)), 0)
 
     def fate_of(self, name: str, action: str | None) -> Fate | None:
         for fault in self._webhooks:

@@ -348,6 +348,10 @@ class Repository:
 
     # Actions
 
+    @property
+    def listed_runs(self) -> list[Run]:
+        return [run for run in self.runs if run.listed_at <= self.github.clock()]
+
     def run(self, run_id: int) -> Run:
         for run in self.runs:
             if run.id == run_id:

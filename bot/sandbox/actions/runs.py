@@ -106,6 +106,7 @@ class Run:
         self.status = "queued"
         self.conclusion: str | None = None
         self.created_at = self.updated_at = repo.github.clock()
+        self.listed_at = self.created_at + repo.github.faults.listing_delay()
         self.attempt = 1
         self.jobs: list[Job] = []
         self.earlier_jobs: list[Job] = []
