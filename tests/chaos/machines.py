@@ -1,0 +1,56 @@
+"""The machines behind GitHub Actions: they measure with simulated timings, land stacks, and break down."""
+
+from tests.e2e.deployment import drperf, finish_shard, measured, shards_of
+from tests.e2e.simulation import Fleet
+
+BENCHMARK, LAND = "drperf-benchmark.yml", "drperf-land.yml"
+
+
+class Machines:
+    """`trouble` is the chance that a run's last shard goes wrong. `broken` has those runs."""
+
+    def __init__(self, repo, story, dice):
+        self.repo, self.story, self.dice = repo, story, dice
+        self.fleet = Fleet()
+        self.trouble = 0
+        self.broken = set()
+        self._ends = {}
+
+    @property
+    def busy(self):
+        return any(run.status != "completed" and not run.ignores_cancel for run in self.repo.runs)
+
+    def work(self):
+        now = self.repo.github.clock()
+        for run in list(self.repo.runs):
+            if run.status != "completed" and not run.ignores_cancel:
+                if now >= self._ends.setdefault(run, run.created_at + self.dice.choice((0, 0, 20, 100))):
+                    self._land(run) if run.workflow == LAND else self._measure(run)
+
+    def _measure(self, run):
+        *others, last = shards_of(run)
+        for name in others:
+            finish_shard(self.fleet, run, name)
+        if self.dice.random() >= self.trouble:
+            finish_shard(self.fleet, run, last)
+            run.finish()
+            self.story.tell("run measured", f"run {run.number}")
+            return
+        fate = self.dice.choice(("dies", "dies halfway", "vanishes", "leaves no artifact"))
+        self.story.tell(f"runner {fate}", f"run {run.number}")
+        self.broken.add(run)
+        if fate == "dies halfway":
+            run.upload(last, dict(list(measured(self.fleet, run, last).items())[:1]))
+        run.add_job(last)
+        if fate == "vanishes":
+            run.ignores_cancel = True
+        else:
+            run.finish("success" if fate == "leaves no artifact" else "failure")
+
+    def _land(self, run):
+        github, inputs = self.repo.github, run.inputs
+        token = github.token_for("maintainer")
+        arguments = inputs["pr"], "--repo", self.repo.full_name, "--commits", inputs["commits"]
+        result = drperf(github, "land", *arguments, GITHUB_TOKEN=token, DRPERF_LAND_TOKEN=token)
+        self.story.tell("landing refused" if result.exit_code else "landed by merge", f"#{inputs['pr']}")
+        run.finish("failure" if result.exit_code else "success")
