@@ -59,6 +59,11 @@ def command(options: Options, base: str | None, head: str | None, stack: bool) -
         )
         changes = environment_changes(git, trees[0].tree, trees[-1].tree, policy.environment)
         results = measure(job, git)
+    if _only_the_base_lacks_the_cases(results):
+        progress.print(
+            "The merge base has none of these cases, so there is nothing to compare with. Push them to trunk, "
+            "or name a BASE that has them, as in `drperf compare HEAD`."
+        )
     finish(results, options, lambda console: print_compare(console, results, changes), _bad_cases(results))
 
 
@@ -111,6 +116,12 @@ def _cases(
         heads = ()
     names = {case.name for case in cases}
     return cases, tuple(case for case in heads if case.name not in names)
+
+
+def _only_the_base_lacks_the_cases(results: Results) -> bool:
+    samples = (sample for taken in results.rounds for sample in taken.samples)
+    missing = {(s.tree == results.trees[0].tree, bool(s.fault and s.fault.cause == "missing")) for s in samples}
+    return results.outcome == "no_result" and missing == {(True, True), (False, False)}
 
 
 def _bad_cases(results: Results) -> list[str]:

@@ -4,13 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from bot.publish import CHECK_NAME
 from bot.report.check import read_record
 from bot.report.markdown import COMMENT_MARKER
 from bot.report.templates import phrase
 from bot.sandbox.pulls import Pull
 from perf.findings import Verdict
-
-_CHECK_NAME = "Dr. Perf"
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Published:
     @staticmethod
     def on(pull: Pull) -> "Published":
         with pull.repo.github.lock:
-            checks = [check for check in pull.checks if check.name == _CHECK_NAME]
+            checks = [check for check in pull.checks if check.name == CHECK_NAME]
             check = checks[-1] if checks else None
             return Published(
                 number=pull.number,

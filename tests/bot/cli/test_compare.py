@@ -75,11 +75,24 @@ def test_29_a_change_that_deletes_its_case_is_judged_by_the_merge_bases_policy(p
     assert "judged by the merge base's" in done.stderr
 
 
+def test_cases_that_trunk_lacks_are_no_result_with_the_way_out(tmp_path):
+    project = Project(tmp_path)
+    project.commit("Start", {})
+    project.write({**config("encoder"), "encoder.py": model()})
+
+    done = project.drperf("compare")
+
+    assert done.returncode == 3
+    assert "The merge base has none of these cases" in done.stderr
+
+
 @pytest.mark.parametrize("args", [["-k", "nothing"], ["--budget", "0s"]])
 def test_28_nothing_measured_is_exit_3(project, args):
     project.write({"encoder.py": model("# a comment")})
 
-    assert project.drperf("compare", *args).returncode == 3
+    done = project.drperf("compare", *args)
+
+    assert done.returncode == 3 and "none of these cases" not in done.stderr
     assert project.results["outcome"] == "no_result"
 
 
