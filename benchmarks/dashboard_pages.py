@@ -60,8 +60,7 @@ def fill(records: Records, size: int, now: float) -> None:
     attempt = records.jobs.attempts("0")[0]
     rounds = [_round(case, str(index), (BASE.tree, HEAD.tree), 30, dice) for case in CASES for index in range(3)]
     others = (_round(c, f"o{n}", (BASE.tree, f"t{n}"), 1, dice) for n in range(20 * size) for c in CASES)
-    for taken in (*rounds, *others):
-        records.rounds.add(taken, attempt, now)
+    records.rounds.add([*rounds, *others], attempt, now)
     found, ran = judge(comparison, rounds), Ran(runner=RUNNER.name, environment={}, rounds=len(rounds), seconds=1)
     section = Section(
         comparison=comparison, pair=pair, findings=found.findings, cells=found.cells, gaps=found.gaps, ran=ran

@@ -1,8 +1,10 @@
 """Writes a PR's comment and check. Each write looks first, so calling again after any failure doubles nothing."""
 
+import re
 from collections.abc import Iterable
 
 from bot.github.allowance import Urgency
+from bot.github.api import GitHubError
 from bot.github.repository import Repository
 from bot.github.values import CheckRun
 from bot.report.check import CheckOutput, read_record
@@ -28,10 +30,15 @@ def publish_comment(
         for comment in repository.comments(number)
         if comment.user.login == f"{app}[bot]" and comment.body.startswith(COMMENT_MARKER)
     ]
-    if not ours and create:
-        repository.add_comment(number, body, urgency)
-    elif ours and ours[0].body.strip() != body.strip():
-        repository.edit_comment(ours[0].id, body, urgency)
+    try:
+        if not ours and create:
+            repository.add_comment(number, body, urgency)
+        elif ours and ours[0].body.strip() != body.strip():
+            repository.edit_comment(ours[0].id, body, urgency)
+    except GitHubError as error:
+        # The check still tells, where a conversation is locked or has reached 2,500 comments.
+        if not (error.status == 403 and re.search("locked|Commenting is disabled", str(error))):
+            raise
     for double in ours[1:]:
         repository.delete_comment(double.id)
 

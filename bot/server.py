@@ -1,4 +1,4 @@
-"""The server: webhooks in, a few workers on the inbox, and one writer for each repository."""
+"""The server: webhooks in, a few threads on the inbox, and one writer for each repository."""
 
 import contextlib
 import logging
@@ -13,13 +13,14 @@ from bot.clock import Clock
 from bot.github.allowance import Allowance, Deferred
 from bot.github.api import GitHubError
 from bot.github.app import App
-from bot.reconcile.jobs import stop_embedded_jobs
 from bot.reconcile.office import Office
+from bot.reconcile.schedule import stop_embedded_jobs
 from bot.reconcile.tasks import do_next_task
 from bot.runners.interface import RunnerFactory
 from bot.runners.kinds import RUNNERS
 from bot.settings import Settings
 from bot.store import Database, DatabaseError, Records, Repositories
+from bot.store.ledger import SharedLedger
 from bot.store.repositories import LEASE_SECONDS, Installed, LeaseLost
 from bot.web.app import Backend, create_app
 from bot.web.dashboard import add_dashboard
@@ -30,13 +31,13 @@ from perf.git import GitError
 log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 0.5
-# A worker then looks at the other repositories, so that a busy one cannot keep them waiting.
+# A thread then looks at the other repositories, so that a busy one cannot keep them waiting.
 _TASKS_A_TURN = 20
 _PASSING_TROUBLE = (GitHubError, GitError, Deferred, DatabaseError)
 
 
 class Server:
-    """With `workers=0` in the settings, work is done only inside `step` and `settle`."""
+    """With `threads=0` in the settings, work is done only inside `step` and `settle`."""
 
     def __init__(
         self, settings: Settings, runners: Mapping[str, RunnerFactory] = RUNNERS, clock: Clock | None = None
@@ -93,8 +94,8 @@ class Server:
             add_dashboard(app, self.database, self.clock, settings)
         self._listener = Listener(app, settings.host, settings.port)
         self.sweep()
-        for target in (self._keep_leases, *[self._work] * settings.workers):
-            self._threads.append(threading.Thread(target=target, name="drperf-worker", daemon=True))
+        for target in (self._keep_leases, *[self._work] * settings.threads):
+            self._threads.append(threading.Thread(target=target, name="drperf-tasks", daemon=True))
             self._threads[-1].start()
         log.info("serving", extra={"url": self.url, "app": slug, "polls": settings.polls})
 
@@ -105,8 +106,7 @@ class Server:
         for thread in self._threads:
             thread.join()
         for office in self._offices.values():
-            with contextlib.suppress(LeaseLost, *_PASSING_TROUBLE):
-                office.hold_lease()
+            with contextlib.suppress(LeaseLost, *_PASSING_TROUBLE), office.leased():
                 stop_embedded_jobs(office.desk())
         with contextlib.suppress(DatabaseError):
             self._repositories.release(self._id)
@@ -162,9 +162,8 @@ class Server:
             office = Office(installed, self._id, self._app, self.database, self.settings, self._factories, self.clock)
             self._offices[installed.info.id] = office
         done = 0
-        with contextlib.suppress(LeaseLost):
+        with contextlib.suppress(LeaseLost), office.leased():
             while done < _TASKS_A_TURN and not self._stopping.is_set():
-                office.hold_lease()
                 if not do_next_task(office.desk(), installed.added_at, self._note_error):
                     break
                 done += 1
@@ -226,5 +225,6 @@ class Server:
     def _is_working(self) -> bool:
         return all(thread.is_alive() for thread in self._threads)
 
-    def _allowance(self) -> Allowance:
-        return Allowance(self.clock, self.settings.writes_per_hour, self.settings.writes_per_minute)
+    def _allowance(self, installation: int) -> Allowance:
+        ledger = SharedLedger(self.database, installation)
+        return Allowance(self.clock, self.settings.writes_per_hour, self.settings.writes_per_minute, ledger)

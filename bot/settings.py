@@ -31,7 +31,8 @@ class Settings:
     """0 takes a free one."""
     sweep_interval: float | None = None
     progress_interval: float = 15
-    workers: int = 4
+    threads: int = 4
+    keep_days: int = 30
     writes_per_hour: int = 500
     writes_per_minute: int = 80
 

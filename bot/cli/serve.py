@@ -44,8 +44,9 @@ def _option(name: str, **attributes: Any) -> Callable[[Callable[..., None]], Cal
 @_option("--host", default="127.0.0.1")
 @_option("--port", default=8080, type=click.IntRange(0, 65535))
 @_option("--sweep-interval", type=parse_duration, metavar="DURATION", help="Default: 5m, or 30s when polling.")
-@_option("--workers", default=4, type=click.IntRange(1, 64), help="Repositories that are worked on at once.")
+@_option("--threads", default=4, type=click.IntRange(1, 64), help="Repositories that are worked on at once.")
 @_option("--writes-per-hour", default=500, type=click.IntRange(10), help="GitHub's limit for each installation.")
+@_option("--keep-days", default=30, type=click.IntRange(1), help="How long samples that no open PR needs are kept.")
 @_option("--log-level", default="info", type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False))
 def command(private_key: Path, log_level: str, **given: Any) -> None:
     """Run the GitHub bot, until it is interrupted or terminated."""

@@ -2,20 +2,22 @@
 
 from bot.commands.call import Call, reply
 from bot.commands.grammar import Mistake
-from bot.github.allowance import Deferred, Urgency
+from bot.github.actions import Actions
+from bot.github.allowance import Urgency
 from bot.github.api import GitHubError
 from bot.merging.gate import gate_stack
-from bot.merging.obstacles import merge_obstacles
+from bot.merging.obstacles import merge_obstacles, stranded
 from bot.publish import CHECK_NAME
 from bot.reconcile.desk import Desk
+from bot.reconcile.post import send_checks_now
 from bot.reconcile.pulls import reconcile_stack
-from bot.reconcile.tell import Teller
 from bot.store.commands import Merge
 
 _POLL = 20
 # A dispatched run shows up within seconds. Only after this long is a dispatch with no reply taken to be lost.
 _APPEARS_WITHIN = 120
 _GIVE_UP_AFTER = 3600
+_CLOCK_SKEW = 300
 
 
 def merge(call: Call) -> None:
@@ -33,14 +35,13 @@ def merge(call: Call) -> None:
         if set(other.pulls) & set(numbers):
             raise Mistake("merging", number=other.number)
     # The gate reads the checks, so a waiver from a moment ago must reach them first.
-    teller = Teller(desk)
     records.inbox.add("pull", desk.clock.now(), call.number)
-    reconcile_stack(desk, call.trunk, call.stack, teller)
+    reconcile_stack(desk, call.trunk, call.stack)
+    send_checks_now(desk, numbers)
     gate = gate_stack(desk.repository, config.app, call.trunk.policy, stack)
-    if teller.again and not gate.may_land:
-        raise Deferred(max(1, min(teller.again.values()) - desk.clock.now()))
     obstacles = [(row.pr, f"{CHECK_NAME}: {row.reason}") for row in gate.pulls if row.state != "pass"]
     obstacles += [(p.number, text) for p in stack for text in merge_obstacles(desk.repository, config.merge, p.pull)]
+    obstacles += stranded(desk.repository, [position.pull for position in stack])
     if obstacles:
         raise Mistake("cannot_merge", obstacles=sorted(obstacles, key=lambda obstacle: numbers.index(obstacle[0])))
     accepted = Merge(
@@ -74,7 +75,12 @@ def follow_merges(desk: Desk) -> float | None:
 
 def _follow(desk: Desk, one: Merge, dispatched_at: float | None) -> None:
     merges, now = desk.records.merges, desk.clock.now()
-    run = desk.repository.dispatched_run(one.workflow, one.name, one.asked_at - 300) if dispatched_at else None
+    since = one.asked_at - _CLOCK_SKEW
+    run = (
+        next(iter(Actions(desk.repository).runs(one.workflow, one.name, since, one.ref)), None)
+        if dispatched_at
+        else None
+    )
     if run and run.status == "completed":
         merges.finish(one, "landed") if run.conclusion == "success" else _fail(desk, one, url=run.html_url)
     elif run is None and now - one.asked_at > _GIVE_UP_AFTER:

@@ -1,21 +1,37 @@
-"""Keeps one installation within GitHub's limits, by putting off the least urgent writes first."""
+"""Keeps one installation within GitHub's limits, by putting off the least urgent requests first."""
 
 import threading
 from collections import deque
-from enum import Enum
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Protocol
 
 from bot import metrics
 from bot.clock import Clock
 
+HOUR = 3600
 
-class Urgency(Enum):
-    """The share of the limits that may already be spent. What is left over is kept for more urgent writes."""
 
-    COMMAND = 0.98
-    VERDICT = 0.92
-    DISPATCH = 0.86
-    COMMENT = 0.80
-    PROGRESS = 0.40
+class Urgency(IntEnum):
+    COMMAND = 0
+    VERDICT = 1
+    DISPATCH = 2
+    COMMENT = 3
+    PROGRESS = 4
+
+
+# How much of a limit may already be spent. The rest is kept for more urgent writes, and for minting tokens.
+_SHARES = {
+    Urgency.COMMAND: 0.99,
+    Urgency.VERDICT: 0.96,
+    Urgency.DISPATCH: 0.92,
+    Urgency.COMMENT: 0.88,
+    Urgency.PROGRESS: 0.60,
+}
+# Progress is held to its share of every ten minutes too, or a burst of it would use up the hour to come.
+_PACE = 600
+# The share of the hour's requests that work which can wait leaves alone.
+_RESERVE = 0.5
 
 
 class Deferred(Exception):
@@ -26,25 +42,60 @@ class Deferred(Exception):
         self.seconds = seconds
 
 
+class Ledger(Protocol):
+    """The times of an installation's writes."""
+
+    def add(self, moment: float) -> None: ...
+
+    def since(self, moment: float) -> Sequence[float]:
+        """Oldest first."""
+
+
+class _OwnLedger:
+    def __init__(self) -> None:
+        self._times: deque[float] = deque()
+
+    def add(self, moment: float) -> None:
+        self._times.append(moment)
+
+    def since(self, moment: float) -> Sequence[float]:
+        while self._times and self._times[0] <= moment:
+            self._times.popleft()
+        return list(self._times)
+
+
 class Allowance:
-    def __init__(self, clock: Clock, writes_per_hour: int = 500, writes_per_minute: int = 80) -> None:
+    """With no `ledger`, it knows only of its own writes."""
+
+    def __init__(
+        self, clock: Clock, writes_per_hour: int = 500, writes_per_minute: int = 80, ledger: Ledger | None = None
+    ) -> None:
         self.clock = clock
-        self._limits = {3600: writes_per_hour, 60: writes_per_minute}
-        self._writes: deque[float] = deque(maxlen=max(writes_per_hour, writes_per_minute))
+        self._limits: dict[int, float] = {HOUR: writes_per_hour, 60: writes_per_minute}
+        self._ledger = ledger or _OwnLedger()
         self._paused_until = 0.0
+        self._short_until = 0.0
         self._refusals = 0
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+
+    def wait(self, urgency: Urgency | None) -> float:
+        """Seconds until such a write may be made, or with None a read."""
+        with self._lock:
+            now = self.clock.now()
+            return max(0, self._paused_until - now, 0 if urgency is None else self._free_at(urgency, now) - now)
 
     def spend(self, urgency: Urgency | None) -> None:
         """Counts a write, or with None allows a read. Raises `Deferred` if it has to wait."""
         with self._lock:
-            now = self.clock.now()
-            free_at = max(self._paused_until, self._free_at(urgency) if urgency else 0)
-            if free_at > now:
+            if seconds := self.wait(urgency):
                 metrics.DEFERRED.inc()
-                raise Deferred(free_at - now)
-            if urgency:
-                self._writes.append(now)
+                raise Deferred(seconds)
+            if urgency is not None:
+                self._ledger.add(self.clock.now())
+
+    def wait_for_spare(self) -> float:
+        """Seconds until there are requests to spare for work that nobody is waiting on."""
+        return max(0, self._short_until - self.clock.now(), self.wait(None))
 
     def pause(self, seconds: float | None) -> float:
         """Stops all requests. Where GitHub names no time, the pause starts at a minute and doubles."""
@@ -58,7 +109,16 @@ class Allowance:
     def accepted(self) -> None:
         self._refusals = 0
 
-    def _free_at(self, urgency: Urgency) -> float:
-        shares = {window: max(1, int(limit * urgency.value)) for window, limit in self._limits.items()}
-        full = (self._writes[-share] + window for window, share in shares.items() if len(self._writes) >= share)
-        return max(full, default=0)
+    def note_standing(self, remaining: int, limit: int, reset: float) -> None:
+        """What GitHub says is left of the hour's requests."""
+        self._short_until = reset if remaining < _RESERVE * limit else 0
+        if remaining == 0:
+            self.pause(max(1.0, reset - self.clock.now()))
+
+    def _free_at(self, urgency: Urgency, now: float) -> float:
+        limits, writes = dict(self._limits), self._ledger.since(now - HOUR - 1)
+        if urgency == Urgency.PROGRESS:
+            limits[_PACE] = limits[HOUR] * _PACE / HOUR
+        shares = {window: max(1, int(limit * _SHARES[urgency])) for window, limit in limits.items()}
+        # GitHub sees a write a moment after it is counted here.
+        return max((writes[-share] + window + 1 for window, share in shares.items() if len(writes) >= share), default=0)

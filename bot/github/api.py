@@ -73,7 +73,7 @@ class Api:
     def __init__(self, url: str, credential: Credential, allowance: Allowance | None = None) -> None:
         self.url = url.rstrip("/")
         self.credential = credential
-        self._allowance = allowance or Allowance(Clock())
+        self.allowance = allowance or Allowance(Clock())
         self._local = threading.local()
         self._replies = _Replies()
 
@@ -127,33 +127,34 @@ class Api:
     ) -> tuple[int, dict[str, str], str]:
         """The status, headers and text of a reply that is no error. Redirects to downloads are not followed."""
         for may_renew in (True, False):
-            self._allowance.spend(urgency)
+            self.allowance.spend(urgency)
             try:
                 status, replied, text = self.requester.requestJson(
                     method, path, dict(query or {}), dict(headers or {}), body
                 )
-            except requests.RequestException as error:
+            except (requests.RequestException, RuntimeError) as error:  # PyGithub's, for a redirect to another host
                 metrics.REQUESTS.labels(method, "none").inc()
                 raise GitHubError(f"{method} {self.url}{path} got no reply: {error}") from None
             metrics.REQUESTS.labels(method, status).inc()
             if not (status == 401 and may_renew and self.credential.forget()):
                 break
         self._mind_limits(status, replied, text)
-        if status >= 400:
+        if status in (307, 308) and "location" in replied and path.startswith("/"):
+            # A write to a renamed repository. PyGithub keeps only the address's path, so the token goes nowhere else.
+            return self.request(method, replied["location"], None, headers, body, urgency)
+        if status >= (400 if method == "GET" else 300):
             raise GitHubError(f"{method} {path}: GitHub answered {status}: {' '.join(text.split())[:300]}", status)
         return status, replied, text
 
     def _mind_limits(self, status: int, headers: Mapping[str, str], text: str) -> None:
-        spent = headers.get("x-ratelimit-remaining") == "0"
-        until_reset = (
-            max(1.0, float(headers.get("x-ratelimit-reset", 0)) - self._allowance.clock.now()) if spent else None
-        )
-        retry_after = headers.get("retry-after", "")
+        standing = [headers.get(f"x-ratelimit-{name}", "") for name in ("remaining", "limit", "reset")]
+        if all(map(str.isdigit, standing)):
+            self.allowance.note_standing(*map(int, standing))
+        spent, retry_after = standing[0] == "0", headers.get("retry-after", "")
         if status == 429 or (status == 403 and (spent or retry_after or "rate limit" in text.lower())):
-            raise Deferred(self._allowance.pause(float(retry_after) if retry_after.isdigit() else until_reset))
-        self._allowance.accepted()
-        if spent:
-            self._allowance.pause(until_reset)
+            seconds = float(retry_after) if retry_after.isdigit() else self.allowance.wait(None)
+            raise Deferred(self.allowance.pause(seconds or None))
+        self.allowance.accepted()
 
     def _read(self, path: str, kind: type[T], query: Query, under: str | None) -> tuple[T, bool]:
         """A conditional request, since GitHub does not count a 304. Also says whether another page may follow."""

@@ -1,15 +1,16 @@
 """The GitHub App: its name, its installations and their tokens."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from github import Auth
 
 from bot.clock import Clock
 from bot.github.allowance import Allowance, Urgency
-from bot.github.api import Api, Credential
+from bot.github.api import Api, Credential, GitHubError
 from bot.github.values import Reply, RepositoryInfo
 
 # A git fetch that starts with a token must be able to finish with it.
@@ -32,10 +33,11 @@ class _Grant(Reply):
 
 class _Jwt(Credential):
     def __init__(self, auth: Auth.AppAuth) -> None:
-        self._auth = auth
+        # Signing takes 50 ms. PyGithub's tokens last five minutes, by this machine's clock.
+        self._signed = lru_cache(1)(lambda _minute: auth.token)
 
     def token(self) -> str:
-        return self._auth.token
+        return self._signed(time.time() // 60)
 
 
 class _InstallationToken(Credential):
@@ -49,8 +51,15 @@ class _InstallationToken(Credential):
     def token(self) -> str:
         with self._lock:
             if self._grant is None or self._grant.expires_at.timestamp() - self._clock.now() < _RENEW_EARLY:
-                self._grant = _Grant.model_validate(self._app.send("POST", self._path, {}, Urgency.COMMAND))
+                self._grant = self._mint()
             return self._grant.token
+
+    def _mint(self) -> _Grant:
+        try:
+            return _Grant.model_validate(self._app.send("POST", self._path, {}, Urgency.COMMAND))
+        except GitHubError as error:
+            # With its status, this would pass for GitHub's answer to the request that needed the token.
+            raise GitHubError(f"The App got no token; is it still installed? {error}") from None
 
     def forget(self) -> bool:
         with self._lock:
@@ -60,11 +69,17 @@ class _InstallationToken(Credential):
 
 class App:
     def __init__(
-        self, api_url: str, app_id: str, private_key: str, clock: Clock, allowance: Callable[[], Allowance]
+        self,
+        api_url: str,
+        app_id: str,
+        private_key: str,
+        clock: Clock,
+        allowance: Callable[[int], Allowance] | None = None,
     ) -> None:
-        self.api = Api(api_url, _Jwt(Auth.AppAuth(app_id, private_key)), allowance())
+        """`allowance` makes an installation's."""
+        self.api = Api(api_url, _Jwt(Auth.AppAuth(app_id, private_key)), Allowance(clock))
         self._clock = clock
-        self._allowance = allowance
+        self._allowance = allowance or (lambda _: Allowance(clock))
         self._installations: dict[int, Api] = {}
 
     @cached_property
@@ -73,7 +88,8 @@ class App:
 
     def installation(self, installation: int) -> Api:
         if installation not in self._installations:
-            api = Api(self.api.url, _InstallationToken(self.api, installation, self._clock), self._allowance())
+            token = _InstallationToken(self.api, installation, self._clock)
+            api = Api(self.api.url, token, self._allowance(installation))
             self._installations.setdefault(installation, api)
         return self._installations[installation]
 

@@ -23,6 +23,7 @@ class Event(Reply):
     check_run: CheckRun | None = None
     suite_commit: str | None = Field(default=None, validation_alias=AliasPath("check_suite", "head_sha"))
     run_cause: str | None = Field(default=None, validation_alias=AliasPath("workflow_run", "event"))
+    run_title: str | None = Field(default=None, validation_alias=AliasPath("workflow_run", "display_title"))
     run_commit: str | None = Field(default=None, validation_alias=AliasPath("workflow_run", "head_sha"))
     ref: str = ""
 

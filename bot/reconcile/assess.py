@@ -11,8 +11,9 @@ from bot.reconcile.members import note_caught, read_member
 from bot.reconcile.plan import Member, Stack, content_of
 from bot.reconcile.quarantine import quarantine_of
 from bot.reconcile.reports import reports_of
+from bot.reconcile.sections import holding, ran_of, section_of
 from bot.reconcile.work import Work, device_of, given_up, job_for
-from bot.report.pull import PullReport, Ran, Section
+from bot.report.pull import PullReport, Section
 from bot.stacks.survey import Position
 from bot.stacks.trunk import Trunk
 from bot.store.commands import Request
@@ -21,7 +22,6 @@ from perf.case import Case
 from perf.comparison import Comparison, Pair, Tree
 from perf.config import select_cases
 from perf.errors import InputError
-from perf.evidence import Round
 from perf.findings import Judgement
 from perf.judge import judge
 from perf.value import digest
@@ -77,7 +77,7 @@ class Assessment:
             pair = comparison.pairs[0].model_copy(update={"merge_base": comparison.pairs[0].base})
             comparison = comparison.model_copy(update={"pairs": (pair,)})
             rounds = self._desk.records.rounds.about(comparison)
-            if _holding(pair, rounds) and judge(comparison, rounds).outcome == "blocked":
+            if holding(pair, rounds) and judge(comparison, rounds).outcome == "blocked":
                 return True
         return False
 
@@ -211,41 +211,17 @@ class Assessment:
         for index, pair in enumerate(comparison.pairs):
             if pair.pr in shown:
                 assert pair.pr
-                trees = (pair.base, pair.head, pair.merge_base)
-                section = Section(
-                    comparison=comparison,
-                    pair=pair,
-                    findings=judgement.of_pair(index),
-                    cells=tuple(cell for cell in judgement.cells if cell.tree in trees),
-                    gaps=tuple(gap for gap in judgement.gaps if gap.tree in trees),
-                    ran=self._ran(comparison.runner, pair, rounds),
-                    informs=informs,
-                )
+                ran = ran_of(pair, rounds, self._desk.records.rounds.url_of, class_name(comparison.runner))
+                section = section_of(comparison, judgement, index, ran, informs)
                 sections = self._sections[pair.pr]
                 sections.insert(len(sections) if informs else 0, section)
         return judgement
-
-    def _ran(self, runner: str, pair: Pair, rounds: Sequence[Round]) -> Ran | None:
-        own = _holding(pair, rounds)
-        if not own:
-            return None
-        return Ran(
-            runner=class_name(runner),
-            environment=own[-1].environment,
-            rounds=len(own),
-            seconds=sum(taken.seconds for taken in own),
-            url=self._desk.records.rounds.url_of(own[-1]),
-        )
 
 
 def runners_for(benchmark: Benchmark, config: Config) -> list[RunnerClass]:
     if benchmark.runner:
         return [runner] if (runner := config.runner(benchmark.runner)) else []
     return [runner for runner in config.runners if runner.required]
-
-
-def _holding(pair: Pair, rounds: Sequence[Round]) -> list[Round]:
-    return [taken for taken in rounds if {pair.base, pair.head} <= {sample.tree for sample in taken.samples}]
 
 
 def _among(cases: Sequence[Case], usual: Sequence[Case]) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from bot.clock import Clock
+from bot.github.allowance import Allowance
 from bot.github.repository import Repository
 from bot.runners.interface import Runner
 from bot.settings import Settings
@@ -28,6 +29,10 @@ class Desk:
     """By kind."""
     trusts: Callable[[str], bool]
     """Whether an author may write. Unlike a commenter's access, it is remembered for a few minutes."""
+
+    @property
+    def allowance(self) -> Allowance:
+        return self.repository.api.allowance
 
     @cached_property
     def trunk(self) -> Trunk | None:

@@ -1,9 +1,10 @@
-"""Starts, follows and cancels a repository's jobs."""
+"""Starts, follows and cancels one job."""
 
 import logging
 import random
 from collections import Counter
-from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
 
 from bot import metrics
 from bot.dashboard.keep import keep_names, keep_trunk_run
@@ -26,59 +27,20 @@ _AFTER_ERROR = 20
 _START_PATIENCE = 1800
 
 
-def tend_jobs(desk: Desk) -> float | None:
-    """Gives the time of the next look, while any job is open."""
-    jobs, now = desk.records.jobs, desk.clock.now()
-    attempts = jobs.open()
-    for attempt in attempts:
-        if not jobs.needed_by(attempt.work) or _in_the_way(attempt, attempts, now):
-            _try(desk, attempt, "cancel")
-        elif attempt.state != "queued" and attempt.due <= now:
-            _try(desk, attempt, "start" if attempt.state == "starting" else "poll")
-    # A job that has just ended may have settled what a queued one is for, so its PRs are looked at first.
-    if len(jobs.open()) < len(attempts):
-        return now
-    for attempt in attempts:
-        if attempt.state == "queued" and attempt.due <= now and _has_room(attempt, jobs.open()):
-            _try(desk, attempt, "start")
-    return min((a.due for a in jobs.open() if a.state != "queued" or a.due > now), default=None)
-
-
-def stop_embedded_jobs(desk: Desk) -> None:
-    """For a server that is shutting down. The next one starts them again, with the rounds that they took."""
-    for attempt in desk.records.jobs.open():
-        if attempt.state != "queued" and desk.runner(attempt.runner.kind).embedded:
-            _try(desk, attempt, "cancel")
-
-
-def _rivals(attempt: Attempt, attempts: Sequence[Attempt]) -> tuple[int, list[Attempt]]:
-    """How many jobs of its class are under way, and the queued ones that are for PRs."""
-    same = [other for other in attempts if other.runner.name == attempt.runner.name]
-    waiting = [other for other in same if other.state == "queued" and other.priority < Priority.TRUNK]
-    return sum(other.state != "queued" for other in same), waiting
-
-
-def _has_room(attempt: Attempt, attempts: Sequence[Attempt]) -> bool:
-    busy, waiting = _rivals(attempt, attempts)
-    return busy < attempt.runner.jobs and not (attempt.priority == Priority.TRUNK and waiting)
-
-
-def _in_the_way(attempt: Attempt, attempts: Sequence[Attempt], now: float) -> bool:
-    """Trunk's job gives its place to a PR's, and keeps the rounds that it has taken."""
-    if attempt.priority < Priority.TRUNK or attempt.state == "queued":
-        return False
-    busy, waiting = _rivals(attempt, attempts)
-    return busy >= attempt.runner.jobs and any(other.due <= now for other in waiting)
-
-
-def _try(desk: Desk, attempt: Attempt, step: str) -> None:
-    """One job's trouble holds up no other."""
+def advance(desk: Desk, attempt: Attempt, step: Literal["start", "poll", "cancel"], pace: float = 0) -> None:
+    """One job's trouble holds up no other. `pace` is the least time until the next poll."""
     jobs, now = desk.records.jobs, desk.clock.now()
     job = jobs.content(attempt)
     ticket = Ticket(attempt.ticket, job, attempt.runner, attempt.started_at or now)
     try:
         try:
-            {"start": _start, "poll": _poll, "cancel": _cancel}[step](desk, attempt, ticket)
+            match step:
+                case "start":
+                    _start(desk, attempt, ticket)
+                case "poll":
+                    _poll(desk, attempt, ticket, pace)
+                case "cancel":
+                    _cancel(desk, attempt, ticket)
         except RunnerError as error:
             _end(desk, attempt, ticket, "failed", str(error))
     except Deferred as deferred:
@@ -116,8 +78,8 @@ def _start(desk: Desk, attempt: Attempt, ticket: Ticket) -> None:
     log.info("started a job", extra={"job": ticket.key, "runner": comparison.runner, "trees": len(comparison.trees)})
 
 
-def _poll(desk: Desk, attempt: Attempt, ticket: Ticket) -> None:
-    progress = _collect(desk, attempt, ticket)
+def _poll(desk: Desk, attempt: Attempt, ticket: Ticket, pace: float) -> None:
+    progress = _collect(desk, attempt, ticket, pace)
     if progress.failure or (progress.ending and not progress.ending.settled and ticket.job.at_most is None):
         reason = progress.failure or (progress.ending and progress.ending.reason) or "the job ended early"
         _end(desk, attempt, ticket, "failed", reason, progress)
@@ -126,28 +88,34 @@ def _poll(desk: Desk, attempt: Attempt, ticket: Ticket) -> None:
 
 
 def _cancel(desk: Desk, attempt: Attempt, ticket: Ticket) -> None:
-    handle = _collect(desk, attempt, ticket).handle if attempt.state == "running" else attempt.handle
+    handle = (
+        _collect(desk, attempt, replace(ticket, stopping=True)).handle if attempt.state == "running" else attempt.handle
+    )
     if attempt.state != "queued":
         desk.runner(attempt.runner.kind).cancel(ticket, handle)
     _record_end(desk, attempt, ticket.job, "cancelled", "")
 
 
-def _collect(desk: Desk, attempt: Attempt, ticket: Ticket) -> Progress:
+def _collect(desk: Desk, attempt: Attempt, ticket: Ticket, pace: float = 0) -> Progress:
     records, runner = desk.records, desk.runner(attempt.runner.kind)
     progress = runner.poll(ticket, attempt.handle)
     now, received = desk.clock.now(), attempt.received
     for taken in progress.rounds:
         check_round(taken, ticket.job)
-    with records.database.transaction():
-        if progress.rounds and not received:
+    if progress.rounds:
+        if not received:
             keep_names(records, ticket.job.comparison)
-        received += sum(records.rounds.add(taken, attempt, now) for taken in progress.rounds)
-        if received > MAX_JOB_BYTES:
-            raise RunnerError(f"its results are larger than {MAX_JOB_BYTES >> 20} MB")
-        records.jobs.follow(attempt, progress.handle, progress.url or attempt.url, received, now + runner.poll_interval)
+        received += records.rounds.add(progress.rounds, attempt, now)
+    if received > MAX_JOB_BYTES:
+        raise RunnerError(f"its results are larger than {MAX_JOB_BYTES >> 20} MB")
+    due = now + max(runner.poll_interval, 0 if runner.embedded else pace)
+    with records.database.transaction():
+        records.jobs.follow(attempt, progress.handle, progress.url or attempt.url, received, due)
         for number in set(records.jobs.needed_by(attempt.work)) - {TRUNK} if progress.rounds else ():
-            shown_at = records.pulls.memory(number).comment.at
-            records.inbox.add("pull", max(now, shown_at + desk.settings.progress_interval), number)
+            comment = records.outbox.get(number, "comment")
+            records.inbox.add(
+                "pull", max(now, comment.sent_at + desk.settings.progress_interval if comment else 0), number
+            )
     return progress
 
 
@@ -162,7 +130,7 @@ def _end(desk: Desk, attempt: Attempt, ticket: Ticket, state: State, reason: str
 def _record_end(desk: Desk, attempt: Attempt, job: Job, state: State, reason: str) -> None:
     records, now = desk.records, desk.clock.now()
     with records.database.transaction():
-        records.jobs.end(attempt, state, reason)
+        records.jobs.end(attempt, state, reason, now)
         for number in records.jobs.needed_by(attempt.work):
             records.inbox.add("trunk", now) if number == TRUNK else records.inbox.add("pull", now, number)
         if attempt.priority == Priority.TRUNK and attempt.state != "queued":

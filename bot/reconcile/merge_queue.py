@@ -13,6 +13,11 @@ QUEUE_BRANCHES = "gh-readonly-queue/"
 _NUMBER = re.compile(r"/pr-(\d+)-\w+$")
 
 
+def wake_merge_groups(desk: Desk) -> None:
+    if desk.mirror.branches(QUEUE_BRANCHES):
+        desk.records.inbox.add("queue", desk.clock.now())
+
+
 def report_merge_groups(desk: Desk) -> None:
     trunk = desk.trunk
     if trunk is None:

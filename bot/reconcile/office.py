@@ -1,6 +1,7 @@
 """What a server keeps of one repository between tasks."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 
 from bot.clock import Clock
 from bot.github.app import App
@@ -31,7 +32,8 @@ class Office:
         self._server, self._app, self._settings, self._factories, self._clock = server, app, settings, factories, clock
         self._folder = settings.data.absolute() / "repositories" / str(info.id)
         self._records = Records(database, info.id)
-        self._repository = Repository(api, info, self.hold_lease)
+        self._leases = Repositories(database)
+        self._repository = Repository(api, info, self._renew_lease)
         self._mirror = Mirror(self._folder / "mirror.git", info.clone_url, api.credential)
         self._runners: dict[str, Runner] = {}
         self._trusted: dict[str, tuple[bool, float]] = {}
@@ -48,8 +50,20 @@ class Office:
             trusts=self._trusts,
         )
 
-    def hold_lease(self) -> None:
-        if not Repositories(self._records.database).lease(self.installed.info.id, self._server, self._clock.now()):
+    @contextlib.contextmanager
+    def leased(self) -> Iterator[None]:
+        """Once another server has had the lease, no write gets through, to the database or to GitHub."""
+        if not self._leases.lease(self.installed.info.id, self._server, self._clock.now()):
+            raise LeaseLost(self.installed.info.full_name)
+        with self._records.database.fenced(self._check_lease):
+            yield
+
+    def _check_lease(self) -> None:
+        if self._leases.holder(self.installed.info.id) != self._server:
+            raise LeaseLost(self.installed.info.full_name)
+
+    def _renew_lease(self) -> None:
+        if not self._leases.renew(self._server, self._clock.now(), self.installed.info.id):
             raise LeaseLost(self.installed.info.full_name)
 
     def _runner(self, kind: str) -> Runner:

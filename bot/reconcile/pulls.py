@@ -4,12 +4,12 @@ from collections.abc import Collection, Sequence
 
 from bot.commands.call import reply
 from bot.dashboard.keep import keep_closing, keep_report
-from bot.publish import check_id, withdraw_check
 from bot.reconcile.assess import Assessment
 from bot.reconcile.desk import Desk
-from bot.reconcile.merge_queue import QUEUE_BRANCHES
+from bot.reconcile.merge_queue import wake_merge_groups
+from bot.reconcile.post import wake_twins
 from bot.reconcile.stacks import fingerprint, gather
-from bot.reconcile.tell import Teller
+from bot.reconcile.tell import tell_check, tell_comment, withdraw_unfinished
 from bot.reconcile.work import ensure, given_up
 from bot.report.pull import PullReport
 from bot.stacks.survey import Position
@@ -17,34 +17,33 @@ from bot.stacks.trunk import Trunk
 from bot.triage.follow import follow_jobs, forget_jobs, jobs_as_known
 
 
-def reconcile_pulls(desk: Desk, numbers: Collection[int]) -> dict[int, float]:
-    """Gives the time at which to come back, for each PR with a write that had to wait."""
+def reconcile_pulls(desk: Desk, numbers: Collection[int], bulk: bool) -> dict[int, float]:
+    """Gives the time at which to come back, for each PR that needs it. What is woken in `bulk` can wait."""
     trunk = desk.trunk
     stacks, gone = gather(desk, trunk.branch, numbers) if trunk else ([], set(numbers))
-    teller = Teller(desk)
+    again: dict[int, float] = {}
     for stack in stacks:
         assert trunk
         seen = {position.number: fingerprint(position.pull, desk.mirror.branch, trunk.branch) for position in stack}
-        reconcile_stack(desk, trunk, stack, teller, triage=True)
+        again |= reconcile_stack(desk, trunk, stack, triage=True, bulk=bulk)
         for number in seen:
             desk.records.pulls.reconciled(number, seen[number])
     for number in gone:
-        with teller.patiently(number):
-            _close(desk, number)
-    if stacks and desk.mirror.branches(QUEUE_BRANCHES):
-        desk.records.inbox.add("queue", desk.clock.now())
-    return teller.again
+        _close(desk, number)
+    if stacks:
+        wake_merge_groups(desk)
+    return again
 
 
 def reconcile_stack(
-    desk: Desk, trunk: Trunk, positions: Sequence[Position], teller: Teller, *, triage: bool = False
-) -> None:
+    desk: Desk, trunk: Trunk, positions: Sequence[Position], *, triage: bool = False, bulk: bool = False
+) -> dict[int, float]:
     """Without `triage`, the other CI jobs are shown as they were last seen."""
     assessment = Assessment(desk, trunk, positions)
     jobs = desk.records.jobs
     with desk.records.database.transaction():
         # Work that was given up on stays needed, so that a command can find it and grant it new tries.
-        alive = [work for work in assessment.works if ensure(desk, work) or given_up(jobs.attempts(work.key))]
+        alive = [w for w in assessment.works if ensure(desk, w, bulk) or given_up(jobs.attempts(w.key))]
         for member in assessment.stack.members:
             needed = {work.key for work in alive if member.number in work.numbers}
             if not trunk.config.auto.cancel_stale and not member.cancelled:
@@ -57,15 +56,14 @@ def reconcile_stack(
     reports = [_linked(desk, report) for report in assessment.reports.values()]
     for report in reports:
         keep_report(desk.records, _with_jobs(desk, trunk, report), desk.clock.now())
-        teller.check(report)
-    if triage:
-        for number, moment in follow_jobs(desk, trunk, assessment.stack).items():
-            teller.come_back(number, moment)
+        tell_check(desk, report, bulk)
+    again = follow_jobs(desk, trunk, assessment.stack) if triage else {}
     for report in reports:
         shown = _with_jobs(desk, trunk, report)
         if trunk.config.triage.enabled:
             keep_report(desk.records, shown, desk.clock.now())
-        teller.comment(shown)
+        tell_comment(desk, shown, bulk)
+    return again
 
 
 def _linked(desk: Desk, report: PullReport) -> PullReport:
@@ -80,8 +78,9 @@ def _close(desk: Desk, number: int) -> None:
     with desk.records.database.transaction():
         if desk.records.jobs.need(number, ()):
             desk.records.inbox.add("jobs", desk.clock.now())
-    if commit := desk.records.pulls.memory(number).checked:
-        withdraw_check(desk.repository, desk.app, commit, check_id(number))
-    forget_jobs(desk, number)
-    keep_closing(desk.records, number, desk.clock.now())
-    desk.records.pulls.forget(number)
+        withdraw_unfinished(desk, number, None)
+        desk.records.outbox.close(number)
+        wake_twins(desk, number)
+        forget_jobs(desk, number)
+        keep_closing(desk.records, number, desk.clock.now())
+        desk.records.pulls.forget(number)

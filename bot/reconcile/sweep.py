@@ -1,6 +1,7 @@
 """Finds what webhooks did not tell. It writes nothing to GitHub, and its requests grow with pages, not with PRs."""
 
 from bot.commands.receive import receive_comment
+from bot.github.api import PAGE_SIZE
 from bot.github.ci import Ci
 from bot.reconcile.desk import Desk
 from bot.reconcile.merge_queue import QUEUE_BRANCHES
@@ -10,21 +11,27 @@ from bot.triage.watch import sweep_jobs
 
 # A comment can show up in the list a little after its time, and clocks differ.
 _OVERLAP = 60
+# A PR that is first met after lying this long, as when the App is installed, is in no hurry.
+_IDLE = 86400
+# Any push changes every page of PRs, so long lists are read less often: 360 pages an hour at most.
+_SECONDS_A_PAGE = 10
 
 
-def sweep(desk: Desk, added_at: float) -> None:
-    """Commands that were written before the repository was added are never run."""
+def sweep(desk: Desk, added_at: float) -> float:
+    """Gives the time of the next sweep. Commands that were written before the repository was added are never run."""
     records, trunk, now = desk.records, desk.trunk, desk.clock.now()
     records.inbox.add("trunk", now)
     if trunk is None:
         records.notes.set("comments", str(now))
-        return
+        return now + desk.settings.sweep_seconds
     known, tips = records.pulls.fingerprints(), desk.mirror.remote_branches()
-    first = not known
+    numbers = set()
     for pull in desk.repository.open_pulls():
-        if known.pop(pull.number, None) != fingerprint(pull, tips.get, trunk.branch):
+        numbers.add(pull.number)
+        last = known.pop(pull.number, None)
+        if last != fingerprint(pull, tips.get, trunk.branch):
             records.heads.record(pull)
-            records.inbox.add("pull", now, pull.number, bulk=first)
+            records.inbox.add("pull", now, pull.number, bulk=not last and now - pull.updated_at.timestamp() > _IDLE)
     records.inbox.add_pulls(known, now)
     if any(branch.startswith(QUEUE_BRANCHES) for branch in tips):
         records.inbox.add("queue", now)
@@ -34,8 +41,10 @@ def sweep(desk: Desk, added_at: float) -> None:
         if comment.created_at == comment.updated_at and comment.created_at.timestamp() >= int(added_at):
             receive_comment(records, desk.app, comment, now, by_webhook=False)
     records.notes.set("comments", str(latest))
-    desk.mirror.tidy(tips)
+    desk.mirror.tidy(tips, numbers)
+    records.inbox.add("prune", now)
     sweep_jobs(records, Ci(desk.repository), trunk.config.triage.enabled, now)
+    return desk.clock.now() + max(desk.settings.sweep_seconds, len(numbers) // PAGE_SIZE * _SECONDS_A_PAGE)
 
 
 def follow_branch(desk: Desk, branch: str) -> None:

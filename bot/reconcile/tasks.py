@@ -6,12 +6,14 @@ from collections.abc import Callable, Sequence
 from bot import metrics
 from bot.commands.merge import follow_merges
 from bot.commands.obey import obey_commands
-from bot.github.allowance import Deferred
+from bot.github.allowance import Deferred, Urgency
 from bot.github.api import GitHubError
 from bot.reconcile.desk import Desk
-from bot.reconcile.jobs import tend_jobs
 from bot.reconcile.merge_queue import report_merge_groups
+from bot.reconcile.post import send_posts
+from bot.reconcile.prune import prune
 from bot.reconcile.pulls import reconcile_pulls
+from bot.reconcile.schedule import hear_of_run, tend_jobs
 from bot.reconcile.sweep import follow_branch, sweep
 from bot.reconcile.trunk import follow_trunk
 from bot.store.inbox import Entry
@@ -22,6 +24,7 @@ log = logging.getLogger(__name__)
 
 # PRs that are due together are read together, so that a new stack is seen whole.
 _BATCH = 20
+_BULK_BATCH = 5
 
 
 def do_next_task(desk: Desk, added_at: float, on_error: Callable[[Exception], None]) -> bool:
@@ -31,8 +34,11 @@ def do_next_task(desk: Desk, added_at: float, on_error: Callable[[Exception], No
     if not due:
         return False
     first = due[0]
-    together = first.kind == "pull" and not first.failures
-    entries = [entry for entry in due if entry.kind == "pull" and not entry.failures] if together else [first]
+    if first.bulk and (seconds := desk.allowance.wait_for_spare()):
+        inbox.delay_bulk(desk.clock.now() + seconds)
+        return True
+    alike = [entry for entry in due if (entry.kind, entry.failures, entry.bulk) == ("pull", 0, first.bulk)]
+    entries = alike[: _BULK_BATCH if first.bulk else None] if first in alike else [first]
     about = {"repository": desk.repository.info.full_name, "task": first.kind, "subjects": [e.subject for e in entries]}
     try:
         with metrics.TASKS.labels(first.kind).time():
@@ -61,12 +67,12 @@ def _do_pulls(desk: Desk, entries: Sequence[Entry]) -> None:
     numbers = {int(entry.subject) for entry in entries}
     # Their stacks are reconciled whole, so the other members' entries are done with as well.
     others = records.inbox.of_pulls(linked := records.pulls.linked(numbers) - numbers)
-    again = reconcile_pulls(desk, numbers | linked)
+    again = reconcile_pulls(desk, numbers | linked, all(entry.bulk for entry in (*entries, *others)))
     with records.database.transaction():
         for entry in (*entries, *others):
             records.inbox.finish(entry)
         for number, due in again.items():
-            records.inbox.add("pull", due, number)
+            records.inbox.add("pull", due, number, bulk=True)
 
 
 def _do(desk: Desk, entry: Entry, added_at: float) -> float | None:
@@ -76,6 +82,14 @@ def _do(desk: Desk, entry: Entry, added_at: float) -> float | None:
             obey_commands(desk)
         case "merges":
             return follow_merges(desk)
+        case "verdicts":
+            return send_posts(desk, [Urgency.VERDICT])
+        case "comments":
+            return send_posts(desk, [Urgency.COMMENT, Urgency.PROGRESS])
+        case "run":
+            hear_of_run(desk, entry.subject)
+        case "prune":
+            return prune(desk)
         case "jobs":
             return tend_jobs(desk)
         case "branch":
@@ -85,6 +99,5 @@ def _do(desk: Desk, entry: Entry, added_at: float) -> float | None:
         case "queue":
             report_merge_groups(desk)
         case "sweep":
-            sweep(desk, added_at)
-            return desk.clock.now() + desk.settings.sweep_seconds
+            return sweep(desk, added_at)
     return None

@@ -1,99 +1,78 @@
-"""Decides when a PR's check and comment are written, and how urgently."""
+"""Puts a PR's check and comment in the outbox, and decides how urgent each is."""
 
-import contextlib
-from collections.abc import Iterator
-from typing import Literal
-
-from bot.github.allowance import Deferred, Urgency
-from bot.github.api import GitHubError
-from bot.publish import check_id, publish_comment, publish_pull_check, withdraw_check
+from bot.github.allowance import Urgency
 from bot.reconcile.desk import Desk
-from bot.report.check import record_of, render_check
+from bot.report.check import CheckOutput, record_of, render_check
 from bot.report.markdown import render_comment
 from bot.report.pull import PullReport
-from bot.store.pulls import Told
-from perf.value import digest
+from bot.store.outbox import Kind, Told
+from perf.value import Value, digest
 
 
-class Teller:
-    """A write that must wait holds up no other. `again` says when to come back, by PR."""
+class Check(Value):
+    output: CheckOutput
+    url: str
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
-        self._pulls = desk.records.pulls
-        self.again: dict[int, float] = {}
 
-    def check(self, report: PullReport) -> None:
-        desk, number, commit = self._desk, report.number, report.head.commit
-        assert commit
-        memory, output = self._pulls.memory(number), render_check(report)
-        told = self._told(report, output.model_dump())
-        if memory.checked not in (None, commit):
-            with contextlib.suppress(Deferred):  # nobody is waiting on an old commit's check
-                withdraw_check(desk.repository, desk.app, memory.checked or "", check_id(number))
-        if self._is_due(report, memory.check, told):
-            if memory.check.state == told.state:
-                urgency = Urgency.PROGRESS if _in_progress(report) else Urgency.COMMENT
-            else:
-                # On the same commit, even a pending check is urgent: it may replace one that passed.
-                first = report.outcome == "pending" and not memory.check.state.startswith(commit)
-                urgency = Urgency.COMMENT if first else Urgency.VERDICT
-            self._pulls.remember(number, checked=commit)
-            with self._writing(number, "check", told):
-                url = report.dashboard_url or f"{report.repository_url}/pull/{number}"
-                twins = desk.records.heads.pulls_at(commit) - {number}
-                publish_pull_check(
-                    desk.repository, desk.app, commit, number, twins, report.outcome, output, url, urgency
-                )
-                if memory.check.state != told.state:
-                    self._pulls.wake_twins(number)
-                self._pulls.remember(number, checked=commit if report.outcome == "pending" else None)
+class Comment(Value):
+    body: str
+    create: bool
 
-    def comment(self, report: PullReport) -> None:
-        desk, body = self._desk, render_comment(report)
-        told = self._told(report, body)
-        last = self._pulls.memory(report.number).comment
-        if self._is_due(report, last, told):
-            news = not _in_progress(report) or (report.outcome != "pending" and last.state != told.state)
-            urgency = Urgency.COMMENT if news else Urgency.PROGRESS
-            with self._writing(report.number, "comment", told):
-                try:
-                    publish_comment(desk.repository, desk.app, report.number, body, urgency, create=_deserves(report))
-                except GitHubError as error:
-                    if not (error.status == 403 and "locked" in str(error)):
-                        raise
 
-    @contextlib.contextmanager
-    def patiently(self, number: int) -> Iterator[None]:
-        try:
-            yield
-        except Deferred as deferred:
-            self.come_back(number, self._desk.clock.now() + deferred.seconds)
+def tell_check(desk: Desk, report: PullReport, bulk: bool) -> None:
+    """`bulk` says that the PR was woken with many others, so that only a new outcome is urgent."""
+    records, number, commit = desk.records, report.number, report.head.commit
+    assert commit
+    url = report.dashboard_url or f"{report.repository_url}/pull/{number}"
+    check = Check(output=render_check(report), url=url)
+    with records.database.transaction():
+        withdraw_unfinished(desk, number, commit)
+        last = records.outbox.get(number, "check")
+        shown = last.shown if last else Told()
+        # A pending check is urgent only where it may replace one that has an answer.
+        unanswered = shown.outcome == "pending" if shown.commit == commit else records.heads.is_new(commit)
+        if shown.record == _record(report) or (report.outcome == "pending" and unanswered):
+            urgency = Urgency.PROGRESS if _in_progress(report) else Urgency.COMMENT
+        else:
+            urgency = Urgency.VERDICT
+        _queue(desk, report, "check", check, urgency, bulk)
 
-    @contextlib.contextmanager
-    def _writing(self, number: int, what: Literal["check", "comment"], told: Told) -> Iterator[None]:
-        """Until the write is known to have succeeded, what GitHub shows is unknown, and will be looked at."""
-        last: Told = getattr(self._pulls.memory(number), what)
-        self._pulls.remember(number, **{what: last.model_copy(update={"content": ""})})
-        with self.patiently(number):
-            yield
-            self._pulls.remember(number, **{what: told})
 
-    def _told(self, report: PullReport, content: object) -> Told:
-        state = f"{report.head.commit} {digest(record_of(report).model_dump(mode='json'))}"
-        return Told(content=digest([state, content]), state=state, at=self._desk.clock.now())
+def tell_comment(desk: Desk, report: PullReport, bulk: bool) -> None:
+    last = desk.records.outbox.get(report.number, "comment")
+    is_new = report.outcome != "pending" and (last is None or last.shown.record != _record(report))
+    urgency = Urgency.COMMENT if is_new or not _in_progress(report) else Urgency.PROGRESS
+    _queue(desk, report, "comment", Comment(body=render_comment(report), create=_deserves(report)), urgency, bulk)
 
-    def _is_due(self, report: PullReport, last: Told, told: Told) -> bool:
-        if last.content == told.content:
-            return False
-        earliest = last.at + self._desk.settings.progress_interval
-        if last.content and last.state == told.state and _in_progress(report) and told.at < earliest:
-            self.come_back(report.number, earliest)
-            return False
-        return True
 
-    def come_back(self, number: int, moment: float) -> None:
-        self.again[number] = min(moment, self.again.get(number, moment))
+def withdraw_unfinished(desk: Desk, number: int, head: str | None) -> None:
+    """Has the check ended that may still be unfinished on a commit other than `head`."""
+    pulls, outbox = desk.records.pulls, desk.records.outbox
+    if (commit := pulls.memory(number).checked) and commit != head:
+        outbox.put(number, "withdrawal", Told(commit=commit), "", Urgency.PROGRESS, desk.clock.now())
+        pulls.remember(number, checked=None)
+    if head and outbox.drop_withdrawal(number, head):
+        pulls.remember(number, checked=head)
+
+
+def _queue(desk: Desk, report: PullReport, kind: Kind, content: Value, urgency: Urgency, bulk: bool) -> None:
+    outbox, due, text = desk.records.outbox, desk.clock.now(), content.model_dump_json()
+    wanted = Told(commit=report.head.commit or "", outcome=report.outcome, record=_record(report), words=digest(text))
+    last = outbox.get(report.number, kind)
+    shown = last.shown if last else Told()
+    if bulk and (report.outcome in ("pending", shown.outcome) or not shown.commit):
+        urgency = Urgency.PROGRESS
+    if last and last.urgency is not None and (bulk or last.wanted.record == wanted.record):
+        urgency = min(urgency, last.urgency)
+    if last and last.wanted == wanted and last.urgency in (None, urgency):
+        return
+    if last and shown.record == wanted.record and urgency == Urgency.PROGRESS and _in_progress(report):
+        due = max(due, last.sent_at + desk.settings.progress_interval)
+    outbox.put(report.number, kind, wanted, text, urgency, due)
+
+
+def _record(report: PullReport) -> str:
+    return digest([report.head.commit, record_of(report).model_dump(mode="json")])
 
 
 def _in_progress(report: PullReport) -> bool:

@@ -8,6 +8,7 @@ from bot.reconcile.plan import cases_of, content_of
 from bot.reconcile.quarantine import quarantine_of, read_unstable_issues
 from bot.reconcile.work import Work, device_of, ensure, job_for
 from bot.stacks.trunk import Trunk
+from bot.store.inbox import FEW
 from bot.store.jobs import TRUNK, Priority
 from perf.comparison import Comparison, Pair, Tree
 from perf.value import digest
@@ -37,7 +38,7 @@ def follow_trunk(desk: Desk) -> None:
             records.notes.set("trunk", trunk.branch)
         if trunk and before == "":
             records.inbox.add("sweep", now)
-        records.inbox.add_pulls(woken, now, bulk=True)
+        records.inbox.add_pulls(woken, now, bulk=len(woken) > FEW)
         # Pushes that come while trunk is being measured are coalesced: the tip of that moment goes next.
         running = records.jobs.running_for(TRUNK) if trunk else set()
         busy = {attempt.runner.name for attempt in records.jobs.open() if attempt.work in running}

@@ -58,7 +58,7 @@ def given_up(attempts: Sequence[Attempt]) -> str | None:
     return f"{len(attempts)} jobs did not settle it" if len(attempts) >= MAX_ATTEMPTS else None
 
 
-def ensure(desk: Desk, work: Work) -> bool:
+def ensure(desk: Desk, work: Work, bulk: bool = False) -> bool:
     """Queues an attempt if one is due. Says whether the work is queued or under way."""
     jobs, now = desk.records.jobs, desk.clock.now()
     attempts = jobs.attempts(work.key)
@@ -68,11 +68,14 @@ def ensure(desk: Desk, work: Work) -> bool:
     if not work.wanted or given_up(attempts):
         return False
     failures = sum(attempt.state == "failed" for attempt in attempts)
+    priority = work.priority
+    if bulk and priority == Priority.AUTOMATIC and not failures:
+        priority = last.priority if last and last.state == "queued" else Priority.CATCH_UP
     if last and last.state == "queued":
         due = last.due if failures else work.not_before
-        jobs.revise(last, work.job, work.runner, work.priority, due)
+        jobs.revise(last, work.job, work.runner, priority, due)
     else:
         due = max(work.not_before, now + RETRY_SECONDS * failures**2)
-        jobs.queue(work.key, work.job, work.runner, work.priority, due)
+        jobs.queue(work.key, work.job, work.runner, priority, due)
     desk.records.inbox.add("jobs", max(due, now))
     return True

@@ -3,7 +3,7 @@
 import base64
 import contextlib
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -53,7 +53,7 @@ class Mirror:
             except GitError:
                 # A branch `fix` that has since been deleted stands in the way of a new `fix/crash`.
                 folders = {ref[:end] for ref in wanted for end, character in enumerate(ref) if character == "/"}
-                if not self._drop(name for name in self.branches("") if f"refs/heads/{name}" in folders):
+                if not self._drop(folders & {f"refs/heads/{name}" for name in self.branches("")}):
                     raise
                 self._fetch(refspecs, "--prune")
 
@@ -75,10 +75,12 @@ class Mirror:
     def has(self, ref: str, commit: str) -> bool:
         return self.git.commit(ref) == commit
 
-    def tidy(self, existing: Collection[str]) -> None:
-        """Drops all other branches, and packs when git finds that due."""
-        self._drop(name for name in self.branches("") if name not in existing)
-        self.git.run("gc", "--auto", "--quiet")
+    def tidy(self, branches: Collection[str], pulls: Collection[int]) -> None:
+        """Drops the refs of all other branches and PRs, and packs when git finds that due."""
+        kept = {*(f"refs/heads/{name}" for name in branches), *(f"refs/pull/{number}/head" for number in pulls)}
+        with self._writing():
+            self._drop(set(self.git.run("for-each-ref", "--format=%(refname)").splitlines()) - kept)
+            self.git.run("gc", "--auto", "--quiet")
 
     def branches(self, prefix: str) -> dict[str, str]:
         """The tips of the branches in a folder, as last fetched."""
@@ -100,16 +102,28 @@ class Mirror:
         listed = self.git.raw("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
         return listed.decode(errors="replace").split("\0")[:-1]
 
-    def _drop(self, branches: Iterable[str]) -> bool:
-        if commands := "".join(f"delete refs/heads/{name}\n" for name in branches):
+    def _drop(self, refs: Iterable[str]) -> bool:
+        if commands := "".join(f"delete {ref}\n" for ref in refs):
             self.git.raw("update-ref", "--stdin", stdin=commands.encode())
         return bool(commands)
 
     def _fetch(self, wanted: str, *options: str, negotiation: str = "consecutive") -> None:
-        self._create()
-        with FileLock(self.path / "drperf.lock"):
+        with self._writing():
             algorithm = f"fetch.negotiationAlgorithm={negotiation}"
             self._remote("-c", algorithm, *_FETCH, "--no-auto-gc", *options, "--stdin", "origin", stdin=wanted)
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        """A git that was killed leaves lock files, which would stop every later one. They go, for the next try."""
+        self._create()
+        with FileLock(self.path / "drperf.turn"):
+            try:
+                yield
+            except GitError as error:
+                if ".lock" in str(error):
+                    for lock in self.path.rglob("*.lock"):
+                        lock.unlink(missing_ok=True)
+                raise
 
     def _remote(self, *args: str, stdin: str = "") -> str:
         try:
@@ -124,6 +138,7 @@ class Mirror:
         ready = self.path / "drperf.ready"
         if not ready.exists():
             self.path.mkdir(parents=True, exist_ok=True)
+            (self.path / "config.lock").unlink(missing_ok=True)
             git = Git(self.path, {"GIT_DIR": str(self.path)})
             git.run("init", "--quiet", "--bare", "--template=")
             git.run("config", "remote.origin.promisor", "true")

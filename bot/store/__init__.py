@@ -7,10 +7,12 @@ from bot.store.database import Database, DatabaseError
 from bot.store.inbox import Inbox
 from bot.store.jobs import Jobs
 from bot.store.measured import Cases, Commits
+from bot.store.outbox import Outbox
 from bot.store.points import Points
 from bot.store.pulls import Heads, Pulls
 from bot.store.reports import Reports, Verdicts
 from bot.store.repositories import Notes, Repositories
+from bot.store.retention import Retention
 from bot.store.rounds import Histories, Rounds
 
 __all__ = ["Database", "DatabaseError", "Records", "Repositories"]
@@ -26,6 +28,7 @@ class Records:
     def __post_init__(self) -> None:
         scope = self.database, self.repository
         self.inbox = Inbox(*scope)
+        self.outbox = Outbox(*scope)
         self.notes = Notes(*scope)
         self.pulls = Pulls(*scope)
         self.heads = Heads(*scope)
@@ -42,3 +45,4 @@ class Records:
         self.commits = Commits(*scope)
         self.cases = Cases(*scope)
         self.points = Points(*scope)
+        self.retention = Retention(*scope)

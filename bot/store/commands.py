@@ -23,6 +23,7 @@ class Message(Value):
     written_at: float = Field(default=0, description="By GitHub's clock")
     commit: str | None = Field(default=None, description="Where the event itself names the commit")
     last_head: int | None = Field(default=None, description="The last of the PR's heads known when its webhook came")
+    done: int = Field(default=0, description="How many of its commands have been carried out")
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,10 @@ class Commands(Scoped):
     def waiting(self) -> list[Message]:
         messages = (Message.model_validate_json(row.content) for row in self._rows(commands, commands.c.state == "new"))
         return sorted(messages, key=lambda message: (message.written_at, message.comment or 0))
+
+    def advance(self, message: Message, done: int) -> None:
+        content = message.model_copy(update={"done": done}).model_dump_json()
+        self._update(commands, commands.c.name == message.name, content=content)
 
     def finish(self, message: Message, state: Literal["obeyed", "refused", "ignored"]) -> None:
         self._update(commands, commands.c.name == message.name, state=state)

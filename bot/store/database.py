@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +19,8 @@ from perf.errors import InputError
 Condition = ColumnElement[bool]
 Insert = sqlite.Insert | postgresql.Insert
 DatabaseError = SQLAlchemyError
+# Without these, a query to a host that has vanished waits for a quarter of an hour or more.
+_TIMEOUTS = {"connect_timeout": 10, "keepalives_idle": 20, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
 
 
 class Window(NamedTuple):
@@ -41,12 +43,14 @@ class Database:
             raise InputError(f"The database must be sqlite or postgresql, not {parsed.get_backend_name()}.")
         if self._sqlite and parsed.database in (None, "", ":memory:"):
             raise InputError("The database must be a file. Write its URL like sqlite:////var/lib/drperf/drperf.db.")
+        timeouts = {} if self._sqlite else {key: value for key, value in _TIMEOUTS.items() if key not in parsed.query}
         try:
-            self.engine = create_engine(parsed, pool_pre_ping=not self._sqlite, pool_size=10, hide_parameters=True)
+            self.engine = create_engine(
+                parsed, pool_pre_ping=not self._sqlite, pool_size=10, hide_parameters=True, connect_args=timeouts
+            )
         except ImportError:
             raise InputError("PostgreSQL needs its driver: pip install 'drperf[postgres]'.") from None
-        if self._sqlite:
-            event.listen(self.engine, "connect", _configure_sqlite)
+        event.listen(self.engine, "connect", _configure_sqlite if self._sqlite else _configure_postgresql)
         # SQLite makes a blocked writer sleep and try again, so this process's writers queue here instead.
         self._writing = threading.RLock() if self._sqlite else contextlib.nullcontext()
         self._current = threading.local()
@@ -95,8 +99,19 @@ class Database:
             self._current.connection = connection
             try:
                 yield connection
+                if check := getattr(self._current, "check", None):
+                    check()
             finally:
                 self._current.connection = None
+
+    @contextlib.contextmanager
+    def fenced(self, check: Callable[[], None]) -> Iterator[None]:
+        """`check` runs last in each of this thread's transactions, and may raise to undo it."""
+        self._current.check = check
+        try:
+            yield
+        finally:
+            self._current.check = None
 
     def read(self, query: Executable) -> Sequence[Row[Any]]:
         if connection := getattr(self._current, "connection", None):
@@ -137,6 +152,11 @@ class Scoped:
         insert = self._database.insert(table).values(repository=self._repository, **values)
         return self._database.write(insert.on_conflict_do_nothing()) > 0
 
+    def _add_all(self, table: Table, rows: Sequence[Mapping[str, object]]) -> None:
+        if rows:
+            with self._database.transaction() as connection:
+                connection.execute(table.insert(), [{"repository": self._repository, **row} for row in rows])
+
     def _put(self, table: Table, key: dict[str, object], **values: object) -> None:
         insert = self._database.insert(table).values(repository=self._repository, **key, **values)
         self._database.write(insert.on_conflict_do_update(index_elements=["repository", *key], set_=values))
@@ -151,3 +171,9 @@ class Scoped:
 def _configure_sqlite(connection: Any, _: object) -> None:
     for pragma in ("busy_timeout = 30000", "journal_mode = WAL", "synchronous = NORMAL"):
         connection.execute(f"PRAGMA {pragma}")
+
+
+def _configure_postgresql(connection: Any, _: object) -> None:
+    # A frozen server must not hold its rows against the one that takes over.
+    connection.execute("SET idle_in_transaction_session_timeout = '60s'")
+    connection.commit()

@@ -2,26 +2,21 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, get_args
 
-from sqlalchemy import case, func
+from sqlalchemy import Row, case, func
 
 from bot.store.database import Scoped
 from bot.store.schema import inbox
 
-Kind = Literal["commands", "merges", "branch", "trunk", "pull", "jobs", "queue", "sweep"]
-# Of what is due, the lowest rank goes first. PRs that are woken all at once come last, so that they delay no push.
-_RANKS: dict[Kind, int] = {
-    "commands": 0,
-    "merges": 1,
-    "branch": 1,
-    "trunk": 1,
-    "sweep": 2,
-    "pull": 3,
-    "jobs": 4,
-    "queue": 4,
-}
-_BULK = 9
+Kind = Literal[
+    "commands", "merges", "branch", "trunk", "run", "sweep", "pull", "verdicts", "queue", "jobs", "comments", "prune"
+]
+# Of what is due, the earlier kind goes first. PRs that are woken in bulk come last, so that they delay no push.
+_RANKS: dict[Kind, int] = {kind: rank for rank, kind in enumerate(get_args(Kind))}
+_BULK = 99
+# Up to this many PRs that are woken at once are no burden.
+FEW = 20
 
 
 @dataclass(frozen=True)
@@ -31,6 +26,7 @@ class Entry:
     subject: str
     version: int
     failures: int
+    bulk: bool
 
 
 class Inbox(Scoped):
@@ -57,7 +53,7 @@ class Inbox(Scoped):
         """The most pressing entries. One that has waited a minute goes ahead, so that no kind starves another."""
         overdue = case(((inbox.c.due < now - 60) & (inbox.c.kind != "pull"), 0), else_=inbox.c.rank)
         query = self._select(inbox, inbox.c.due <= now).order_by(overdue, inbox.c.due, inbox.c.id).limit(limit)
-        return [Entry(row.id, row.kind, row.subject, row.version, row.failures) for row in self._database.read(query)]
+        return [_entry(row) for row in self._database.read(query)]
 
     def backlog(self, now: float) -> int:
         query = self._select(inbox, inbox.c.due <= now).with_only_columns(func.count())
@@ -66,7 +62,7 @@ class Inbox(Scoped):
 
     def of_pulls(self, numbers: Iterable[int]) -> list[Entry]:
         rows = self._rows(inbox, inbox.c.kind == "pull", inbox.c.subject.in_(list(map(str, numbers))))
-        return [Entry(row.id, row.kind, row.subject, row.version, row.failures) for row in rows]
+        return [_entry(row) for row in rows]
 
     def finish(self, entry: Entry, again: float | None = None) -> None:
         """An entry that was added again meanwhile stays as it is, since what it tells of may have been missed."""
@@ -79,6 +75,13 @@ class Inbox(Scoped):
     def delay(self, entry: Entry, due: float) -> None:
         self._update(inbox, inbox.c.id == entry.id, due=due)
 
+    def delay_bulk(self, due: float) -> None:
+        self._update(inbox, inbox.c.rank == _BULK, inbox.c.due < due, due=due)
+
     def fail(self, entry: Entry, now: float) -> None:
-        due = now + min(2 ** (entry.failures + 1), 300)
+        due = now + min(2 ** min(entry.failures + 1, 20), 300)
         self._update(inbox, inbox.c.id == entry.id, due=due, failures=entry.failures + 1)
+
+
+def _entry(row: Row[Any]) -> Entry:
+    return Entry(row.id, row.kind, row.subject, row.version, row.failures, row.rank == _BULK)

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 from typing import Any, Literal
 
 from sqlalchemy import Row, Select, func
@@ -25,6 +26,8 @@ class Priority(IntEnum):
     COMMAND = 0
     AUTOMATIC = 1
     TRUNK = 2
+    CATCH_UP = 3
+    """For a PR that was woken with many others, as by a new policy, and not by anything that its author did."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,8 @@ class Attempt:
     due: float
     """When it may start, or is polled next."""
     started_at: float | None
+    heard_at: float | None
+    """When a webhook last said that a run of it had ended."""
     pulls: tuple[int, ...] = ()
     """Those that it was last planned for."""
 
@@ -57,12 +62,11 @@ class Jobs(Scoped):
             state="queued",
             counts=True,
             runner_class=runner.model_dump_json(),
-            pulls=_pulls(job),
-            job=job.pack(),
             handle="{}",
             received=0,
             reason="",
             due=due,
+            **_planned(job),
         )
 
     def attempts(self, work: str) -> list[Attempt]:
@@ -92,8 +96,8 @@ class Jobs(Scoped):
 
     def revise(self, attempt: Attempt, job: Job, runner: RunnerClass, priority: Priority, due: float) -> None:
         """Keeps a queued attempt in step with the config and the waivers."""
-        values = {"job": job.pack(), "runner_class": runner.model_dump_json(), "priority": int(priority), "due": due}
-        self._update(jobs, jobs.c.id == attempt.id, jobs.c.state == "queued", pulls=_pulls(job), **values)
+        values = {"runner_class": runner.model_dump_json(), "priority": int(priority), "due": due}
+        self._update(jobs, jobs.c.id == attempt.id, jobs.c.state == "queued", **_planned(job), **values)
 
     def intend(self, attempt: Attempt, job: Job, now: float) -> None:
         """Recorded before the runner is asked, so that a start that was cut short is looked for and not repeated."""
@@ -106,12 +110,12 @@ class Jobs(Scoped):
     def delay(self, attempt: Attempt, due: float) -> None:
         self._update(jobs, jobs.c.id == attempt.id, due=due)
 
-    def hurry(self, now: float) -> None:
-        self._update(jobs, jobs.c.state == "running", due=now)
+    def hurry(self, tickets: Collection[str], now: float) -> None:
+        self._update(jobs, jobs.c.ticket.in_(tickets), jobs.c.state == "running", due=now, heard_at=now)
 
-    def end(self, attempt: Attempt, state: State, reason: str = "") -> None:
+    def end(self, attempt: Attempt, state: State, reason: str, now: float) -> None:
         clean = "".join(character if character.isprintable() else " " for character in reason[:500])
-        self._update(jobs, jobs.c.id == attempt.id, state=state, reason=clean, job="")
+        self._update(jobs, jobs.c.id == attempt.id, state=state, reason=clean, job="", ended_at=now)
 
     def forgive(self, number: int) -> None:
         """Gives all that a PR needs its full number of retries again."""
@@ -131,6 +135,11 @@ class Jobs(Scoped):
         work = self._values(needs.c.work, needs.c.number == number)
         return set(self._values(jobs.c.work, jobs.c.work.in_(work), jobs.c.state == "running"))
 
+    def needed(self) -> set[str]:
+        """Of the work that has an open attempt."""
+        open_work = self._select(jobs, jobs.c.state.in_(OPEN)).with_only_columns(jobs.c.work)
+        return set(self._values(needs.c.work, needs.c.work.in_(open_work)))
+
     def needed_by(self, work: str) -> list[int]:
         return self._values(needs.c.number, needs.c.work == work)
 
@@ -141,8 +150,13 @@ class Jobs(Scoped):
         return self._select(jobs, *where).with_only_columns(*(column for column in jobs.c if column.name != "job"))
 
 
-def _pulls(job: Job) -> str:
-    return json.dumps([pair.pr for pair in job.comparison.pairs if pair.pr])
+def _planned(job: Job) -> dict[str, str]:
+    pairs, trees = job.comparison.pairs, job.comparison.trees
+    pulls = [pair.pr for pair in pairs if pair.pr]
+    return {"job": job.pack(), "pulls": json.dumps(pulls), "trees": json.dumps([tree.tree for tree in trees])}
+
+
+_runner_class = lru_cache(64)(RunnerClass.model_validate_json)
 
 
 def _attempt(row: Row[Any]) -> Attempt:
@@ -150,7 +164,7 @@ def _attempt(row: Row[Any]) -> Attempt:
         id=row.id,
         work=row.work,
         ticket=row.ticket,
-        runner=RunnerClass.model_validate_json(row.runner_class),
+        runner=_runner_class(row.runner_class),
         priority=Priority(row.priority),
         state=row.state,
         handle=json.loads(row.handle),
@@ -159,5 +173,6 @@ def _attempt(row: Row[Any]) -> Attempt:
         reason=row.reason,
         due=row.due,
         started_at=row.started_at,
+        heard_at=row.heard_at,
         pulls=tuple(json.loads(row.pulls)),
     )

@@ -1,4 +1,4 @@
-"""What is remembered of open PRs: how they are stacked, which heads they have had, and what they were told."""
+"""What is remembered of open PRs: how they are stacked, and which heads they have had."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -9,26 +9,19 @@ from sqlalchemy import or_
 
 from bot.github.values import Pull
 from bot.store.database import Scoped
-from bot.store.inbox import Inbox
 from bot.store.schema import heads, links, pulls
 from perf.value import Value
-
-
-class Told(Value):
-    """A comment or check as last written. `content` is a hash, and is empty while a write may be under way."""
-
-    content: str = ""
-    state: str = ""
-    at: float = 0
 
 
 class Memory(Value):
     trees: str = Field(default="", description="Its head and baselines, for telling when they last changed")
     changed_at: float = 0
     histories: dict[str, int | None] = Field(default_factory=dict, description="Pinned to those trees, by runner class")
-    comment: Told = Told()
-    check: Told = Told()
     checked: str | None = Field(default=None, description="The commit that may have an unfinished check")
+
+    @property
+    def head_tree(self) -> str:
+        return self.trees.partition(" ")[0]
 
 
 @dataclass(frozen=True)
@@ -59,21 +52,13 @@ class Pulls(Scoped):
         with self._database.transaction():
             self._delete(pulls, pulls.c.number == number)
             self._delete(links, links.c.number == number)
-            self.wake_twins(number)
-
-    def wake_twins(self, number: int) -> None:
-        """The checks of the open PRs that ever shared a head with this one depend on it, and are looked at again."""
-        commits = self._select(heads, heads.c.number == number).with_only_columns(heads.c.commit).correlate(None)
-        sharing = set(self._values(heads.c.number, heads.c.commit.in_(commits))) - {number}
-        for twin in self._values(pulls.c.number, pulls.c.number.in_(sharing)) if sharing else ():
-            check = self.memory(twin).check
-            with self._database.transaction():
-                self.remember(twin, check=check.model_copy(update={"content": ""}))
-                Inbox(self._database, self._repository).add("pull", check.at, twin)
 
     def memory(self, number: int) -> Memory:
         found = self._values(pulls.c.memory, pulls.c.number == number)
         return Memory.model_validate_json(found[0]) if found else Memory()
+
+    def memories(self) -> list[Memory]:
+        return list(map(Memory.model_validate_json, self._values(pulls.c.memory)))
 
     def remember(self, number: int, **changes: object) -> None:
         memory = self.memory(number).model_copy(update=changes)
@@ -123,3 +108,12 @@ class Heads(Scoped):
 
     def pulls_at(self, commit: str) -> set[int]:
         return set(self._values(heads.c.number, heads.c.commit == commit))
+
+    def twins_of(self, number: int) -> set[int]:
+        """The other PRs that ever had a head that this one has had."""
+        commits = self._select(heads, heads.c.number == number).with_only_columns(heads.c.commit).correlate(None)
+        return set(self._values(heads.c.number, heads.c.commit.in_(commits))) - {number}
+
+    def is_new(self, commit: str) -> bool:
+        """Whether it has become a head only once, so that it can have no check from before."""
+        return len(self._values(heads.c.id, heads.c.commit == commit)) <= 1

@@ -58,9 +58,15 @@ class Repositories:
         update = repositories.update().where(repositories.c.repository == repository, _free_for(server, now))
         return self._database.write(update.values(leased_by=server, leased_until=now + LEASE_SECONDS)) > 0
 
-    def renew(self, server: str, now: float) -> None:
+    def holder(self, repository: int) -> str | None:
+        query = select(repositories.c.leased_by).where(repositories.c.repository == repository)
+        return next((row.leased_by for row in self._database.read(query)), None)
+
+    def renew(self, server: str, now: float, repository: int | None = None) -> bool:
+        """Of one lease or of all. Unlike `lease`, it fails where another server has had it since."""
         update = repositories.update().where(repositories.c.leased_by == server)
-        self._database.write(update.values(leased_until=now + LEASE_SECONDS))
+        update = update.where(repositories.c.repository == repository) if repository else update
+        return self._database.write(update.values(leased_until=now + LEASE_SECONDS)) > 0
 
     def release(self, server: str) -> None:
         self._database.write(repositories.update().where(repositories.c.leased_by == server).values(leased_by=None))

@@ -1,7 +1,7 @@
-"""Rounds, which are only ever added, and what trunk's rounds said at each point in time."""
+"""Rounds, which are never changed, and what trunk's rounds said at each point in time."""
 
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -19,19 +19,28 @@ _CELLS = TypeAdapter(dict[str, History])
 
 
 class Rounds(Scoped):
-    def add(self, taken: Round, attempt: Attempt, now: float) -> int:
-        """Gives its size in bytes, or 0 if it is there already. Its id is made the attempt's own."""
-        name = f"{attempt.ticket}-{digest([taken.case, taken.id])}"
-        content = taken.model_copy(update={"id": name}).model_dump_json(exclude_defaults=True).encode()
-        row = {"runner": taken.runner, "case": taken.case, "job": attempt.id, "seconds": taken.seconds, "taken_at": now}
-        trunk = attempt.priority == Priority.TRUNK
+    def add(self, some: Sequence[Round], attempt: Attempt, now: float) -> int:
+        """Gives the size in bytes of those that were not there already. Their ids are made the attempt's own."""
+        known = set(self._values(rounds.c.name, rounds.c.job == attempt.id))
+        named = {f"{attempt.ticket}-{digest([taken.case, taken.id])}": taken for taken in reversed(some)}
+        new = [taken.model_copy(update={"id": name}) for name, taken in reversed(named.items()) if name not in known]
+        # Packed before the transaction, which webhooks wait for.
+        contents = [taken.model_dump_json(exclude_defaults=True).encode() for taken in new]
+        shared = {"job": attempt.id, "taken_at": now, "trunk": attempt.priority == Priority.TRUNK}
+        rows = [
+            {"name": t.id, "runner": t.runner, "case": t.case, "seconds": t.seconds, "content": content, **shared}
+            for t, content in zip(new, (zlib.compress(content, 1) for content in contents), strict=True)
+        ]
         with self._database.transaction():
-            if not self._add(rounds, name=name, trunk=trunk, content=zlib.compress(content), **row):
-                return 0
-            (number,) = self._values(rounds.c.id, rounds.c.name == name)
-            for tree in {sample.tree for sample in taken.samples}:
-                self._add(round_trees, runner=taken.runner, tree=tree, case=taken.case, round=number)
-        return len(content)
+            self._add_all(rounds, rows)
+            stored = self._select(rounds, rounds.c.job == attempt.id).with_only_columns(rounds.c.name, rounds.c.id)
+            ids = {row.name: row.id for row in self._database.read(stored)}
+            places = [(taken, tree) for taken in new for tree in {sample.tree for sample in taken.samples}]
+            self._add_all(
+                round_trees,
+                [{"runner": t.runner, "tree": tree, "case": t.case, "round": ids[t.id]} for t, tree in places],
+            )
+        return sum(map(len, contents))
 
     def about(self, comparison: Comparison) -> list[Round]:
         """Every round that holds a head of the comparison, oldest first."""

@@ -41,6 +41,26 @@ inbox = _table(
     Unique("repository", "kind", "subject"),
     Index(None, "due"),
 )
+outbox = _table(
+    "outbox",
+    _column("number", Integer),
+    _column("kind"),
+    _column("subject"),
+    _column("wanted"),
+    _column("shown"),
+    _column("content", LargeBinary),
+    _column("urgency", Integer, null=True),
+    _column("due", Double),
+    _column("sent_at", Double),
+    _column("version", Integer),
+    _column("failures", Integer),
+    Unique("repository", "number", "kind", "subject"),
+    Index(None, "repository", "urgency", "due"),
+)
+# GitHub counts writes by installation, whichever repository and server they are for.
+writes = Table(
+    "writes", metadata, _column("installation", BigInteger), _column("at", Double), Index(None, "installation", "at")
+)
 pulls = _table(
     "pulls",
     _column("number", Integer),
@@ -80,6 +100,7 @@ jobs = _table(
     _column("counts", Boolean),
     _column("runner_class"),
     _column("pulls"),
+    _column("trees"),
     _column("job"),
     _column("handle"),
     _column("received", BigInteger),
@@ -87,10 +108,13 @@ jobs = _table(
     _column("reason"),
     _column("due", Double),
     _column("started_at", Double, null=True),
+    _column("heard_at", Double, null=True),
+    _column("ended_at", Double, null=True),
     Unique("ticket"),
     Index(None, "repository", "work"),
     Index(None, "repository", "state", "id"),
     Index(None, "repository", "state", "priority", "id"),
+    Index(None, "repository", "ended_at"),
 )
 needs = _table(
     "needs",
@@ -111,6 +135,7 @@ rounds = _table(
     _column("content", LargeBinary),
     Unique("repository", "name"),
     Index(None, "repository", "runner", "case", "trunk", "id"),
+    Index(None, "job"),
 )
 round_trees = _table(
     "round_trees",
@@ -119,6 +144,7 @@ round_trees = _table(
     _column("case"),
     _column("round", BigInteger),
     Index(None, "repository", "tree", "runner", "case", "round"),
+    Index(None, "round"),
 )
 histories = _table("histories", _column("runner"), _column("cells"), Index(None, "repository", "runner", "id"))
 commands = _table(

@@ -1,5 +1,6 @@
 """The routes."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from bot import metrics
 from bot.clock import Clock
 from bot.github.events import MAX_BODY_BYTES, Event, is_signed
 from bot.store import Database, DatabaseError, Records, Repositories
+from bot.store.backlog import writes_waiting
 from bot.web.intake import take_in
 from perf.value import digest
 
@@ -48,7 +50,7 @@ def create_app(backend: Backend) -> Flask:
     @app.get("/healthz")
     def health() -> Answer:
         backend.database.ping()
-        return ({"status": "ok"}, 200) if backend.is_working() else ({"status": "a worker has stopped"}, 503)
+        return ({"status": "ok"}, 200) if backend.is_working() else ({"status": "a thread has stopped"}, 503)
 
     @app.get("/metrics")
     def prometheus() -> Response:
@@ -90,9 +92,14 @@ class _Backlog(Collector):
         self._backend = backend
 
     def collect(self) -> Iterator[Metric]:
-        repositories = Repositories(self._backend.database)
+        database, now = self._backend.database, self._backend.clock.now()
+        repositories = Repositories(database)
+        writes: Counter[str] = Counter()
+        for installed in repositories.active():
+            writes.update(writes_waiting(Records(database, installed.info.id), now))
         for name, meaning, label, counts in (
-            ("drperf_inbox", "Entries waiting in the inbox", "kind", repositories.backlog(self._backend.clock.now())),
+            ("drperf_inbox_entries", "Entries waiting in the inbox", "kind", repositories.backlog(now)),
+            ("drperf_writes_waiting", "Writes to GitHub that wait", "kind", writes),
             ("drperf_open_jobs", "Jobs that have not ended", "state", repositories.open_jobs()),
         ):
             gauge = GaugeMetricFamily(name, meaning, labels=[label])

@@ -1,14 +1,18 @@
 """Turns a webhook into inbox entries. It calls nothing outside the database, so the answer is quick."""
 
+import re
+
 from bot.commands.parse import may_address
 from bot.commands.receive import name_of, receive_comment
+from bot.github.allowance import Urgency
 from bot.github.events import Event
 from bot.publish import CHECK_NAME
 from bot.report.markdown import COMMENT_MARKER
 from bot.store import Records
 from bot.store.commands import Message
-from bot.store.pulls import Told
 from bot.triage.watch import hear_of_jobs
+
+_TICKET = re.compile(r"\b[0-9a-f]{16}\b")
 
 
 def take_in(records: Records, app: str, name: str, delivery: str, event: Event, now: float) -> None:
@@ -30,8 +34,8 @@ def take_in(records: Records, app: str, name: str, delivery: str, event: Event, 
         case "merge_group":
             inbox.add("queue", now)
         case "workflow_run" if event.action == "completed" and event.run_cause == "workflow_dispatch":
-            records.jobs.hurry(now)
-            inbox.add("jobs", now)
+            for ticket in _TICKET.findall(event.run_title or "")[:1]:
+                inbox.add("run", now, ticket)
             inbox.add("merges", now)
 
 
@@ -41,8 +45,7 @@ def _comment(records: Records, app: str, event: Event, now: float) -> None:
         return
     if comment.user.login == f"{app}[bot]":
         if event.action == "deleted" and comment.body.startswith(COMMENT_MARKER):
-            records.pulls.remember(comment.number, comment=Told())
-            records.inbox.add("pull", now, comment.number)
+            records.outbox.resend([comment.number], "comment", Urgency.COMMENT, now)
     elif event.action == "created":
         receive_comment(records, app, comment, now, by_webhook=True)
     elif event.action == "edited" and may_address(comment.body, app):

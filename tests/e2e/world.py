@@ -60,7 +60,7 @@ class Bot:
             "api_url": github.api_url,
             "data": self.folder / "server",
             "webhook_secret": github.webhook_secret,
-            "workers": 0,
+            "threads": 0,
             "sweep_interval": 10**6,
         }
         runners = runners or {"local": self.fleet, "actions": self.fleet}

@@ -32,7 +32,7 @@ def play(folder: Path, console: Console) -> list[Published]:
             api_url=github.api_url,
             webhook_secret=github.webhook_secret,
             data=folder / "server",
-            workers=0,
+            threads=0,
         )
         with Server(settings, runners={"local": watch.runner}) as server:
             github.deliver_to(server.webhook_url)

@@ -3,6 +3,7 @@
 from typing import get_args
 
 from bot.dashboard.keep import read_standing
+from bot.store.backlog import writes_waiting
 from bot.store.jobs import OPEN, State
 from bot.store.reports import DAY, Fate
 from bot.web.visit import Visit
@@ -22,6 +23,7 @@ def queue(visit: Visit) -> str:
         states=_STATES,
         counts=counts,
         backlog=visit.records.inbox.backlog(visit.now),
+        writes=writes_waiting(visit.records, visit.now),
     )
 
 

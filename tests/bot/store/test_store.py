@@ -111,8 +111,8 @@ def test_a_lease_has_one_holder_until_it_expires(database, records):
 
 def test_a_round_is_stored_once_and_found_only_by_its_repository_class_and_head(database, records):
     job = attempt(records)
-    sizes = [records.rounds.add(taken, job, 0) for taken in (round_of("base", "head"),) * 2]
-    records.rounds.add(round_of("base", "elsewhere", name="2"), job, 0)
+    sizes = [records.rounds.add([taken], job, 0) for taken in (round_of("base", "head"),) * 2]
+    records.rounds.add([round_of("base", "elsewhere", name="2")], job, 0)
 
     assert sizes[0] > 0 == sizes[1]
     assert [taken.samples for taken in records.rounds.about(comparison())] == [round_of("base", "head").samples]
@@ -121,8 +121,8 @@ def test_a_round_is_stored_once_and_found_only_by_its_repository_class_and_head(
 
 
 def test_a_prs_rounds_never_count_as_trunks(records):
-    records.rounds.add(round_of("head"), attempt(records), 0)
-    records.rounds.add(round_of("base"), attempt(records, Priority.TRUNK), 0)
+    records.rounds.add([round_of("head")], attempt(records), 0)
+    records.rounds.add([round_of("base")], attempt(records, Priority.TRUNK), 0)
     assert [taken.samples[0].tree for taken in records.rounds.of_trunk("h100", CASE.key, 9)] == ["base"]
 
 

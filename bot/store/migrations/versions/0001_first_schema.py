@@ -31,10 +31,8 @@ def upgrade() -> None:
         sa.UniqueConstraint("repository", "name", name=op.f("commands_unique")),
         sqlite_autoincrement=True,
     )
-    op.create_index(
-        op.f("commands_repository_login_received_at"), "commands", ["repository", "login", "received_at"], unique=False
-    )
-    op.create_index(op.f("commands_repository_state"), "commands", ["repository", "state"], unique=False)
+    op.create_index(op.f("commands_repository_login_received_at"), "commands", ["repository", "login", "received_at"])
+    op.create_index(op.f("commands_repository_state"), "commands", ["repository", "state"])
     op.create_table(
         "commits",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -45,7 +43,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("repository", "commit", name=op.f("commits_unique")),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("commits_repository_id"), "commits", ["repository", "id"], unique=False)
+    op.create_index(op.f("commits_repository_id"), "commits", ["repository", "id"])
     op.create_table(
         "heads",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -57,8 +55,8 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("heads_repository_commit"), "heads", ["repository", "commit"], unique=False)
-    op.create_index(op.f("heads_repository_number"), "heads", ["repository", "number"], unique=False)
+    op.create_index(op.f("heads_repository_commit"), "heads", ["repository", "commit"])
+    op.create_index(op.f("heads_repository_number"), "heads", ["repository", "number"])
     op.create_table(
         "histories",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -68,7 +66,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("histories_repository_runner_id"), "histories", ["repository", "runner", "id"], unique=False)
+    op.create_index(op.f("histories_repository_runner_id"), "histories", ["repository", "runner", "id"])
     op.create_table(
         "inbox",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -83,7 +81,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("repository", "kind", "subject", name=op.f("inbox_unique")),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("inbox_due"), "inbox", ["due"], unique=False)
+    op.create_index(op.f("inbox_due"), "inbox", ["due"])
     op.create_table(
         "jobs",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -96,6 +94,7 @@ def upgrade() -> None:
         sa.Column("counts", sa.Boolean(), nullable=False),
         sa.Column("runner_class", sa.Text(), nullable=False),
         sa.Column("pulls", sa.Text(), nullable=False),
+        sa.Column("trees", sa.Text(), nullable=False),
         sa.Column("job", sa.Text(), nullable=False),
         sa.Column("handle", sa.Text(), nullable=False),
         sa.Column("received", sa.BigInteger(), nullable=False),
@@ -103,15 +102,16 @@ def upgrade() -> None:
         sa.Column("reason", sa.Text(), nullable=False),
         sa.Column("due", sa.Double(), nullable=False),
         sa.Column("started_at", sa.Double(), nullable=True),
+        sa.Column("heard_at", sa.Double(), nullable=True),
+        sa.Column("ended_at", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("ticket", name=op.f("jobs_unique")),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("jobs_repository_state_id"), "jobs", ["repository", "state", "id"], unique=False)
-    op.create_index(
-        op.f("jobs_repository_state_priority_id"), "jobs", ["repository", "state", "priority", "id"], unique=False
-    )
-    op.create_index(op.f("jobs_repository_work"), "jobs", ["repository", "work"], unique=False)
+    op.create_index(op.f("jobs_repository_ended_at"), "jobs", ["repository", "ended_at"])
+    op.create_index(op.f("jobs_repository_state_id"), "jobs", ["repository", "state", "id"])
+    op.create_index(op.f("jobs_repository_state_priority_id"), "jobs", ["repository", "state", "priority", "id"])
+    op.create_index(op.f("jobs_repository_work"), "jobs", ["repository", "work"])
     op.create_table(
         "links",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -122,7 +122,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("repository", "number", "lower", name=op.f("links_unique")),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("links_repository_lower"), "links", ["repository", "lower"], unique=False)
+    op.create_index(op.f("links_repository_lower"), "links", ["repository", "lower"])
     op.create_table(
         "merges",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -135,7 +135,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("repository", "name", name=op.f("merges_unique")),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("merges_repository_state"), "merges", ["repository", "state"], unique=False)
+    op.create_index(op.f("merges_repository_state"), "merges", ["repository", "state"])
     op.create_table(
         "needs",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -146,7 +146,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("repository", "number", "work", name=op.f("needs_unique")),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("needs_repository_work"), "needs", ["repository", "work"], unique=False)
+    op.create_index(op.f("needs_repository_work"), "needs", ["repository", "work"])
     op.create_table(
         "notes",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -157,6 +157,26 @@ def upgrade() -> None:
         sa.UniqueConstraint("repository", "name", name=op.f("notes_unique")),
         sqlite_autoincrement=True,
     )
+    op.create_table(
+        "outbox",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("repository", sa.BigInteger(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("wanted", sa.Text(), nullable=False),
+        sa.Column("shown", sa.Text(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.Column("urgency", sa.Integer(), nullable=True),
+        sa.Column("due", sa.Double(), nullable=False),
+        sa.Column("sent_at", sa.Double(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("repository", "number", "kind", "subject", name=op.f("outbox_unique")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("outbox_repository_urgency_due"), "outbox", ["repository", "urgency", "due"])
     op.create_table(
         "points",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -171,9 +191,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("repository", "runner", "metric", "run", name=op.f("points_unique")),
         sqlite_autoincrement=True,
     )
-    op.create_index(
-        op.f("points_repository_runner_metric_at"), "points", ["repository", "runner", "metric", "at"], unique=False
-    )
+    op.create_index(op.f("points_repository_runner_metric_at"), "points", ["repository", "runner", "metric", "at"])
     op.create_table(
         "pulls",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -188,9 +206,9 @@ def upgrade() -> None:
         sa.UniqueConstraint("repository", "number", name=op.f("pulls_unique")),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("pulls_repository_base_branch"), "pulls", ["repository", "base_branch"], unique=False)
-    op.create_index(op.f("pulls_repository_first_commit"), "pulls", ["repository", "first_commit"], unique=False)
-    op.create_index(op.f("pulls_repository_head_branch"), "pulls", ["repository", "head_branch"], unique=False)
+    op.create_index(op.f("pulls_repository_base_branch"), "pulls", ["repository", "base_branch"])
+    op.create_index(op.f("pulls_repository_first_commit"), "pulls", ["repository", "first_commit"])
+    op.create_index(op.f("pulls_repository_head_branch"), "pulls", ["repository", "head_branch"])
     op.create_table(
         "replies",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -202,7 +220,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("repository", "name", name=op.f("replies_unique")),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("replies_repository_sent"), "replies", ["repository", "sent"], unique=False)
+    op.create_index(op.f("replies_repository_sent"), "replies", ["repository", "sent"])
     op.create_table(
         "reports",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -219,24 +237,15 @@ def upgrade() -> None:
         sa.UniqueConstraint("repository", "number", name=op.f("reports_unique")),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("reports_repository_open_number"), "reports", ["repository", "open", "number"], unique=False)
+    op.create_index(op.f("reports_repository_open_number"), "reports", ["repository", "open", "number"])
     op.create_index(
-        op.f("reports_repository_open_outcome_number"),
-        "reports",
-        ["repository", "open", "outcome", "number"],
-        unique=False,
+        op.f("reports_repository_open_outcome_number"), "reports", ["repository", "open", "outcome", "number"]
     )
     op.create_index(
-        op.f("reports_repository_open_outcome_updated_at"),
-        "reports",
-        ["repository", "open", "outcome", "updated_at"],
-        unique=False,
+        op.f("reports_repository_open_outcome_updated_at"), "reports", ["repository", "open", "outcome", "updated_at"]
     )
     op.create_index(
-        op.f("reports_repository_open_updated_at_title"),
-        "reports",
-        ["repository", "open", "updated_at", "title"],
-        unique=False,
+        op.f("reports_repository_open_updated_at_title"), "reports", ["repository", "open", "updated_at", "title"]
     )
     op.create_table(
         "repositories",
@@ -266,9 +275,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("repository", "number", "command", name=op.f("requests_unique")),
         sqlite_autoincrement=True,
     )
-    op.create_index(
-        op.f("requests_repository_login_made_at"), "requests", ["repository", "login", "made_at"], unique=False
-    )
+    op.create_index(op.f("requests_repository_login_made_at"), "requests", ["repository", "login", "made_at"])
     op.create_table(
         "round_trees",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -284,8 +291,8 @@ def upgrade() -> None:
         op.f("round_trees_repository_tree_runner_case_round"),
         "round_trees",
         ["repository", "tree", "runner", "case", "round"],
-        unique=False,
     )
+    op.create_index(op.f("round_trees_round"), "round_trees", ["round"])
     op.create_table(
         "rounds",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -302,11 +309,9 @@ def upgrade() -> None:
         sa.UniqueConstraint("repository", "name", name=op.f("rounds_unique")),
         sqlite_autoincrement=True,
     )
+    op.create_index(op.f("rounds_job"), "rounds", ["job"])
     op.create_index(
-        op.f("rounds_repository_runner_case_trunk_id"),
-        "rounds",
-        ["repository", "runner", "case", "trunk", "id"],
-        unique=False,
+        op.f("rounds_repository_runner_case_trunk_id"), "rounds", ["repository", "runner", "case", "trunk", "id"]
     )
     op.create_table(
         "tallies",
@@ -329,8 +334,8 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("verdicts_repository_kind_id"), "verdicts", ["repository", "kind", "id"], unique=False)
-    op.create_index(op.f("verdicts_repository_number_id"), "verdicts", ["repository", "number", "id"], unique=False)
+    op.create_index(op.f("verdicts_repository_kind_id"), "verdicts", ["repository", "kind", "id"])
+    op.create_index(op.f("verdicts_repository_number_id"), "verdicts", ["repository", "number", "id"])
     op.create_table(
         "waivers",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -344,4 +349,10 @@ def upgrade() -> None:
         sa.UniqueConstraint("repository", "number", "name", name=op.f("waivers_unique")),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("waivers_repository_id"), "waivers", ["repository", "id"], unique=False)
+    op.create_index(op.f("waivers_repository_id"), "waivers", ["repository", "id"])
+    op.create_table(
+        "writes",
+        sa.Column("installation", sa.BigInteger(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+    )
+    op.create_index(op.f("writes_installation_at"), "writes", ["installation", "at"])

@@ -1,0 +1,17 @@
+"""The writes to GitHub that wait, for `/metrics` and the dashboard."""
+
+from bot.github.allowance import Urgency
+from bot.store import Records
+
+
+def writes_waiting(records: Records, now: float) -> dict[str, int]:
+    """In the order in which they go out. A dispatch may be waiting for a runner too."""
+    posts = {urgency: count for urgency, (count, _) in records.outbox.waiting().items()}
+    queued = (job for job in records.jobs.open() if job.state == "queued" and job.due <= now)
+    return {
+        "commands": len(records.commands.waiting()) + len(records.replies.unsent()),
+        "checks": posts.get(Urgency.VERDICT, 0),
+        "dispatches": sum(job.runner.kind == "actions" for job in queued),
+        "comments": posts.get(Urgency.COMMENT, 0),
+        "progress": posts.get(Urgency.PROGRESS, 0),
+    }

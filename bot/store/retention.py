@@ -1,0 +1,45 @@
+"""Deletes what is old and decides nothing any more."""
+
+import json
+from collections.abc import Collection
+
+from sqlalchemy import func
+
+from bot.store.database import Scoped, Window
+from bot.store.jobs import Priority
+from bot.store.schema import heads, histories, jobs, needs, outbox, reports, round_trees, rounds
+from perf.judge.history import WINDOW
+
+
+class Retention(Scoped):
+    def old_jobs(self, before: float, live_trees: Collection[str]) -> list[int]:
+        """Those that ended by then, but for those that an open PR's verdict or trunk's history rests on."""
+        unneeded = jobs.c.work.not_in(self._select(needs).with_only_columns(needs.c.work))
+        query = self._select(jobs, jobs.c.ended_at < before, unneeded)
+        rows = self._database.read(query.with_only_columns(jobs.c.id, jobs.c.trees, jobs.c.runner, jobs.c.priority))
+        runners = {row.runner for row in rows if row.priority == Priority.TRUNK}
+        history = {job for runner in runners for job in self._last_on_trunk(runner)}
+        return [r.id for r in rows if r.id not in history and not any(t in live_trees for t in json.loads(r.trees))]
+
+    def drop_job(self, job: int) -> None:
+        its_rounds = self._select(rounds, rounds.c.job == job).with_only_columns(rounds.c.id)
+        with self._database.transaction():
+            self._database.write(round_trees.delete().where(round_trees.c.round.in_(its_rounds)))
+            self._database.write(rounds.delete().where(rounds.c.job == job))
+            self._delete(jobs, jobs.c.id == job)
+
+    def drop_histories(self, pinned: Collection[int]) -> None:
+        """All but these and each class's latest."""
+        latest = self._select(histories).with_only_columns(func.max(histories.c.id)).group_by(histories.c.runner)
+        self._delete(histories, histories.c.id.not_in(pinned), histories.c.id.not_in(latest.correlate(None)))
+
+    def drop_closed(self, before: float) -> None:
+        """What was kept of the PRs closed by then, in case they were reopened."""
+        for table in (heads, outbox):
+            same = reports.c.number == table.c.number
+            self._delete(table, self._select(reports, same, ~reports.c.open, reports.c.updated_at < before).exists())
+
+    def _last_on_trunk(self, runner: str) -> list[int]:
+        done = jobs.c.state == "done", jobs.c.priority == Priority.TRUNK, jobs.c.runner == runner
+        query = self._select(jobs, *done).with_only_columns(jobs.c.id).order_by(jobs.c.id.desc())
+        return [row.id for row in self._window(query, Window(0, WINDOW))]
