@@ -2,18 +2,23 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Annotated, Literal
 
-from pathspec import GitIgnoreSpec
+from pathspec import GitIgnoreSpec, RegexPattern
 from pydantic import Field, field_validator
 
 from bot.triage.settings import Triage
 from perf.case import Device
 from perf.config import Policy
+from perf.patterns import Expression, TooSlow
 from perf.units import Duration
 from perf.value import Value, digest
 
-Count = Annotated[int, Field(ge=1, strict=True)]
+MAX_PATHS = 500
+MAX_RUNNERS = 50
+
+Count = Annotated[int, Field(ge=1, lt=2**31, strict=True)]
 WorkflowFile = Annotated[str, Field(pattern=r"^[\w.-]+\.ya?ml$")]
 
 
@@ -22,7 +27,7 @@ def _pattern(written: str) -> str:
     negation, body = ("!", written[1:]) if written.startswith("!") else ("", written)
     body = "/**" if body in (".", "./", "/") else re.sub(r"^(\./)+", "/", body)
     try:
-        usable = [pattern.include for pattern in GitIgnoreSpec.from_lines([body]).patterns] == [True]
+        usable = _expression(body) is not None
     except (ValueError, re.error):
         usable = False
     if not usable or "//" in body or {".", ".."} & set(body.split("/")):
@@ -30,10 +35,19 @@ def _pattern(written: str) -> str:
     return negation + body
 
 
+@lru_cache(maxsize=2 * MAX_PATHS)
+def _expression(pattern: str) -> Expression | None:
+    """pathspec translates the pattern, but would match it with no limit of time."""
+    match list(GitIgnoreSpec.from_lines([pattern]).patterns):
+        case [RegexPattern(include=True, regex=re.Pattern() as translated)]:
+            return Expression(translated.pattern)
+    return None
+
+
 class Auto(Value):
     """When a PR is measured without a command. `paths` are patterns as in .gitignore; none means every path."""
 
-    paths: tuple[str, ...] = ()
+    paths: Annotated[tuple[Annotated[str, Field(max_length=200)], ...], Field(max_length=MAX_PATHS)] = ()
     labels: tuple[str, ...] = ()
     drafts: bool = False
     quiet_period: Duration = 10
@@ -47,9 +61,16 @@ class Auto(Value):
 
     def matcher(self) -> Callable[[str], bool]:
         """The last pattern that matches a path decides. Negations alone are exceptions from every path."""
-        rules = [(not p.startswith("!"), GitIgnoreSpec.from_lines([p.removeprefix("!")])) for p in reversed(self.paths)]
+        rules = [(not p.startswith("!"), _expression(p.removeprefix("!"))) for p in reversed(self.paths)]
         otherwise = not any(includes for includes, _ in rules)
-        return lambda path: next((includes for includes, spec in rules if spec.match_file(path)), otherwise)
+
+        def is_measured(path: str) -> bool:
+            try:
+                return next((includes for includes, rule in rules if rule and rule.search(path)), otherwise)
+            except TooSlow:
+                return True
+
+        return is_measured
 
 
 class RunnerClass(Value):
@@ -89,7 +110,7 @@ class Config(Policy):
     trunk: str | None = Field(default=None, description="The branch that PRs land on; None is the default branch")
     app: str = Field(default="drperf", description="The slug of the App whose check the gate believes")
     auto: Auto = Auto()
-    runners: tuple[RunnerClass, ...] = (RunnerClass(name="local"),)
+    runners: Annotated[tuple[RunnerClass, ...], Field(max_length=MAX_RUNNERS)] = (RunnerClass(name="local"),)
     commands: Commands = Commands()
     merge: Merge = Merge()
     triage: Triage = Triage()

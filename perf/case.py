@@ -1,12 +1,12 @@
 """A case: a model with its inputs at one size, and everything about how it is measured and judged."""
 
-import fnmatch
 from functools import cached_property
 from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
 from perf.environments.settings import Environment
+from perf.patterns import matches_wildcards
 from perf.units import Fraction
 from perf.value import Value, digest
 
@@ -21,7 +21,7 @@ Metric = Literal[
 Cost = Literal["latency", "compile_time", "memory", "call_overhead"]
 DEFAULT_COSTS: tuple[Cost, ...] = ("latency", "compile_time", "memory")
 COSTS: tuple[Cost, ...] = (*DEFAULT_COSTS, "call_overhead")
-Size = Annotated[int, Field(ge=0, strict=True)]
+Size = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
 
 
 class Dimension(Value):
@@ -123,5 +123,4 @@ class Case(Value):
 
 def names_case(pattern: str, name: str) -> bool:
     """Whether `pattern` is that case's name, its name without `[sizes]`, or matches with `*` for any text."""
-    literal = pattern.replace("[", "[[]").replace("?", "[?]")
-    return any(fnmatch.fnmatchcase(candidate, literal) for candidate in (name, name.partition("[")[0]))
+    return matches_wildcards(pattern, name) or matches_wildcards(pattern, name.partition("[")[0])

@@ -16,6 +16,7 @@ LEAST_COMPILE = 0.1
 LEAST_OVERHEAD_US = 1.0
 LEAST_MEMORY_MB = 1.0
 
+Integer = Annotated[int, Field(ge=-(2**63), lt=2**63)]  # JSON has larger ones than a float can take
 Place = tuple[str, Mode]  # a tree and a mode: where one worker sits in a round
 Status = Literal["ok", "error", "crash", "timeout", "oom", "skipped"]
 Shapes = Literal["verified", "specialized", "backed", "partial", "eager"]
@@ -44,7 +45,7 @@ class Fault(Value):
     message: str
     expression: str | None = None
     file: str | None = None
-    line: int | None = None
+    line: Integer | None = None
     source: str | None = Field(default=None, description="The text of that line")
     key: str | None = Field(default=None, description="The config key to fix, such as `inputs` or `dynamic`")
     log: str | None = Field(default=None, description="The traceback, or the end of the worker's output")
@@ -57,12 +58,12 @@ class Fault(Value):
 class Program(Value):
     """What the compiler made. A reading that is unavailable is None."""
 
-    kernels: int | None = None
-    extern_calls: dict[str, int] | None = None
-    guards: int | None = None
-    runtime_asserts: int | None = None
-    index_bits: int | None = None
-    cudagraph_skips: int | None = None
+    kernels: Integer | None = None
+    extern_calls: dict[str, Integer] | None = None
+    guards: Integer | None = None
+    runtime_asserts: Integer | None = None
+    index_bits: Integer | None = None
+    cudagraph_skips: Integer | None = None
     # Interned, since most trees of a comparison generate the same code.
     code: Annotated[str, AfterValidator(lambda code: sys.intern(code))] | None = Field(
         default=None, description="Generated code, with paths, hashes and symbols normalised"
@@ -74,7 +75,7 @@ class Output(Value):
     """A fingerprint of one output tensor, small enough to store, for comparing trees."""
 
     path: str
-    shape: tuple[int, ...]
+    shape: tuple[Integer, ...]
     values: tuple[float, ...] = Field(description="Elements at fixed, spread positions, then the mean magnitude")
     rtol: float
     atol: float
@@ -94,7 +95,7 @@ class CompileCost(Value):
 class ShapeTiming(Value):
     """The calls at one shape of a sweep, or why there are none."""
 
-    sizes: dict[str, int]
+    sizes: dict[str, Integer]
     wall_ms: tuple[float, ...] = ()
     device_ms: tuple[float, ...] = ()
     recompiled: bool = False
@@ -126,8 +127,8 @@ class Sample(Value):
     compile_cost: CompileCost | None = None
     ready_s: float | None = Field(default=None, description="Seconds to build, compile and check the case")
     memory_mb: float | None = None
-    graphs: int | None = None
-    graph_breaks: int | None = None
+    graphs: Integer | None = None
+    graph_breaks: Integer | None = None
     break_fault: Fault | None = Field(default=None, description="The first graph break")
     inputs: str | None = Field(default=None, description="Shapes and dtypes of the inputs: `float32[8, 32], int64[8]`")
     outputs: tuple[Output, ...] = ()

@@ -9,7 +9,7 @@ from perf.comparison import Comparison, Tree
 from perf.errors import InputError
 from perf.evidence import Round
 from perf.findings import Cell, Finding, Gap, Judgement, Outcome
-from perf.value import Value
+from perf.value import Value, first_mistake
 
 
 class Results(Value):
@@ -43,10 +43,8 @@ class Results(Value):
         except (OSError, UnicodeDecodeError) as error:
             raise InputError(f"{path}: cannot be read: {error}") from None
         except ValidationError as error:
-            first = error.errors()[0]
-            where = ".".join(map(str, first["loc"])) or "the file"
             raise InputError(
-                f"{path}: not a result file of format 1 ({where}: {first['msg']}). Write one with `--json FILE`."
+                f"{path}: not a result file of format 1 ({first_mistake(error)}). Write one with `--json FILE`."
             ) from None
 
     def write(self, path: Path) -> None:

@@ -1,6 +1,5 @@
 """`drperf diff`: judges two saved result files."""
 
-import difflib
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -17,6 +16,7 @@ from perf.formats.quantities import quantity_of
 from perf.formats.read import read_saved
 from perf.formats.saved import Saved
 from perf.judge.files import Terms, judge_files
+from perf.spelling import suggestion
 from perf.units import parse_fraction
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -79,8 +79,7 @@ def _directions(names: Iterable[str], higher: bool, saved: Saved) -> dict[str, b
     for given in names:
         name = found[0].name if (found := quantity_of(given)) else given
         if name not in known:
-            nearest = difflib.get_close_matches(name, known, n=1)
-            hint = f"Did you mean `{nearest[0]}`?" if nearest else f"It has: {', '.join(known[:12]) or 'none'}."
+            hint = suggestion(name, known)
             raise InputError(f"--{'higher' if higher else 'lower'}-is-better: OLD has no metric `{given}`. {hint}")
         directions[name] = higher
     return directions

@@ -2,23 +2,24 @@
 
 import functools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
 import click
-import yaml
 from pydantic import ValidationError
 
 from bot.cli.outputs import OUTPUTS, checked
 from bot.config import Config
 from perf.case import Autocast, Device, Dtype, Mode
 from perf.config import Selection, parse_config
+from perf.config.document import MAX_BYTES, read_document
 from perf.config.parse import explain
 from perf.config.schema import TORCH_CONFIGS, Settings
 from perf.errors import InputError
 from perf.git import Git
+from perf.spelling import nearest
 from perf.units import parse_duration
 
 _OPTIONS = [
@@ -65,6 +66,7 @@ def measuring_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_options(**given: Any) -> None:
+        _require_text(given[name] for name in ("suite", "only", "pattern", "backend", "size", "settings"))
         sizes = dict(map(_size, given.pop("size")))
         if (batch := given.pop("batch_size")) is not None:
             sizes["batch"] = batch
@@ -94,9 +96,17 @@ def measuring_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def read_config(path: Path, source: str | None = None) -> Config:
     try:
-        return parse_config(path.read_bytes(), source or str(path), Config)
+        with path.open("rb") as file:
+            return parse_config(file.read(MAX_BYTES + 1), source or str(path), Config)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}. Give --config a config file.") from None
+
+
+def _require_text(values: Iterable[tuple[str, ...] | str | None]) -> None:
+    """Python keeps an argument's other bytes as halves of surrogate pairs, which no result file could hold."""
+    for text in ("".join(value or ()) for value in values):
+        if re.search("[\ud800-\udfff]", text):
+            raise InputError(f"The argument {text!r} is not UTF-8 text. Type it again.")
 
 
 def _names(values: tuple[str, ...]) -> tuple[str, ...]:
@@ -144,6 +154,8 @@ def _overrides(assignments: tuple[str, ...]) -> Settings:
             raise InputError(f"-c: {assignment!r} is not KEY=VALUE. Write it like -c inductor.freezing=true.")
         top, _, rest = key.partition(".")
         if top not in Settings.model_fields:
+            if top not in TORCH_CONFIGS and (meant := nearest(top, [*Settings.model_fields, *TORCH_CONFIGS], 0.8)):
+                raise InputError(f"-c: {top}: unknown key. Did you mean `{meant}`? Else write inductor.{key}.")
             # A bare name is Inductor's, as in PyTorch's own harness.
             top, rest = "torch_config", key if top in TORCH_CONFIGS else f"inductor.{key}"
         path = [top, *(rest.split(".", 0 if top == "torch_config" else 1) if rest else [])]
@@ -158,8 +170,10 @@ def _overrides(assignments: tuple[str, ...]) -> Settings:
 
 def _value(text: str) -> object:
     try:
-        return None if text == "None" else float(text) if re.fullmatch(r"[\d.]+e-?\d+", text) else yaml.safe_load(text)
-    except (yaml.YAMLError, ValueError):
+        if re.fullmatch(r"[\d.]+e-?\d+", text):
+            return float(text)
+        return None if text == "None" else read_document(text.encode(), "-c").data
+    except (InputError, ValueError):
         return text
 
 

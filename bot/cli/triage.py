@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import json
 import sys
 import zlib
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from typing import Any, cast
 import click
 
 from bot.cli.options import read_config
-from bot.report.escape import printable
+from bot.report.escape import for_terminal
 from bot.report.templates import render
 from bot.triage.log import read_log
 from perf.config import CONFIG_PATH
@@ -42,11 +43,12 @@ def command(log: Path, config: Path | None, json_file: Path | None) -> None:
             reading = read_log(_text(stream, log), rules)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{log}: cannot be read: {getattr(error, 'strerror', None) or error}.") from None
-    document = reading.model_dump_json(indent=2)
+    # With the escape, it is the same JSON, and no command to the Actions runner.
+    document = json.dumps({"format": 1, **reading.model_dump()}, indent=2).replace("##[", r"#\u0023[")
     if str(json_file) == "-":
         click.echo(document)
         return
-    click.echo(printable(render("triage/failures.txt", reading=reading)).strip("\n"))
+    click.echo(for_terminal(render("triage/failures.txt", reading=reading)).strip("\n"))
     try:
         if json_file:
             json_file.write_text(document + "\n", encoding="utf-8")

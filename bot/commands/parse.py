@@ -1,6 +1,5 @@
 """Finds the commands in a comment. It reads what people type, on phones too."""
 
-import difflib
 import re
 from collections.abc import Collection, Iterator
 from typing import Any, get_args
@@ -8,10 +7,12 @@ from typing import Any, get_args
 from markdown_it import MarkdownIt
 
 from bot.commands.grammar import Benchmark, Command, Mistake, Plain, Waive
+from perf import spelling
 from perf.case import Metric, Mode
 
 MAX_COMMANDS = 10
 MAX_LINE = 2000
+MAX_LINES = 1000
 _SWITCHES = {"--training", "--stack", "--all"}
 _OPTIONS = {
     "benchmark": ("--suite", "--only", "-k", "--modes", "--backend", "--training", "--runner", "--against", "--stack"),
@@ -37,22 +38,23 @@ def may_address(body: str, app: str) -> bool:
 def parse_comment(body: str, app: str) -> list[Command]:
     """One command for each line that starts by naming the bot, outside quotes and code. Raises `Mistake`."""
     address = re.compile(rf"\s*@(?:bot|{re.escape(app)})(?:\[bot\])?[:,]?(?:\s+|$)", re.IGNORECASE)
-    lines = [line[found.end() :] for line in _own_lines(body) if (found := address.match(line))]
-    if len(lines) > MAX_COMMANDS or any(len(line) > MAX_LINE for line in lines):
-        raise Mistake("too_long", commands=MAX_COMMANDS, characters=MAX_LINE)
+    # Anyone can comment, and some Markdown takes seconds to parse when it goes on for long.
+    written = re.split(r"\r\n?|\n", body)
+    lines = [line[found.end() :] for line in _own_lines(written[:MAX_LINES]) if (found := address.match(line))]
+    too_late = any(map(address.match, written[MAX_LINES:]))
+    if too_late or len(lines) > MAX_COMMANDS or any(len(line) > MAX_LINE for line in lines):
+        raise Mistake("too_long", commands=MAX_COMMANDS, characters=MAX_LINE, lines=MAX_LINES)
     return [_command(line.translate(_TYPOGRAPHY)) for line in lines]
 
 
 def nearest(word: str, known: Collection[str]) -> str | None:
-    by_spelling = {name.lower().lstrip("-"): name for name in known}
-    close = difflib.get_close_matches(word.lower().lstrip("-"), by_spelling, n=1, cutoff=0.5)
-    return by_spelling[close[0]] if close else None
+    return spelling.nearest(word, known, cutoff=0.5)
 
 
-def _own_lines(body: str) -> Iterator[str]:
+def _own_lines(written: list[str]) -> Iterator[str]:
     """The lines that the author speaks: those of top-level paragraphs that begin in no code span or HTML quote."""
     depth = 0
-    for token in MarkdownIt("commonmark").disable("inline").parse(body):
+    for token in MarkdownIt("commonmark").disable("inline").parse("\n".join(written)):
         spoken = token.type == "inline" and token.level == 1
         if spoken or token.type == "html_block":
             shown = _HIDDEN.sub(lambda hidden: re.sub(r"[^\n]", "\0", hidden[0]), token.content)

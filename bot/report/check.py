@@ -7,7 +7,7 @@ from pydantic import ConfigDict, ValidationError
 
 from bot.report.pull import PullReport
 from bot.report.templates import phrase, render
-from bot.report.view import PullView
+from bot.report.view import view_of
 from perf.findings import Outcome
 from perf.value import Value
 
@@ -37,7 +37,7 @@ class CheckRecord(Value):
 
 
 def render_check(report: PullReport) -> CheckOutput:
-    view = PullView(report)
+    view = view_of(report)
     ending = f"\n\n```json\n{record_of(report).model_dump_json()}\n```"
     return CheckOutput(
         title=phrase("headline", view.outcome, view.tally),

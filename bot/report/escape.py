@@ -1,4 +1,4 @@
-"""Keeps text from users and PR code as text in GitHub's Markdown."""
+"""Keeps text from users and PR code as text, in GitHub's Markdown and in a terminal."""
 
 import re
 
@@ -11,6 +11,8 @@ _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 _LINKED = re.compile(
     r"(?<=@)(?=\w)|(?<=#)(?=\d)|(?<=\bgh-)(?=\d)|(?<=:)(?=//)|(?<=(?<![\w:]):)(?=[\w+-]+:)|(?<=\bwww)(?=\.)", re.I
 )
+# The Actions runner obeys a line of output that starts with `::`, or that has `##[` anywhere.
+_WORKFLOW_COMMAND = re.compile(r"(^[^\S\n]*:(?=:)|##(?=\[))", re.MULTILINE)
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 
 
@@ -19,8 +21,17 @@ def printable(text: object) -> str:
     return _UNPRINTABLE.sub("\ufffd", _COLOUR.sub("", str(text)).replace("\r\n", "\n"))
 
 
+def for_terminal(text: object) -> str:
+    """Whole lines for standard output or error, which may be a workflow's log."""
+    return _WORKFLOW_COMMAND.sub(r"\1 ", printable(text))
+
+
 def one_line(text: object) -> str:
-    return re.sub(r"[ \t]*\n\s*|\t", " ", printable(str(text).replace("\r", "\n"))).strip()
+    whole = str(text)
+    if whole.isprintable():
+        return whole.strip()
+    lines = map(str.strip, whole.replace("\r", "\n").split("\n"))
+    return printable(" ".join(filter(None, lines))).replace("\t", " ").strip()
 
 
 def clip(text: object, characters: int) -> str:

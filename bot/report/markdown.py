@@ -1,7 +1,7 @@
 """A PR's comment."""
 
 from bot.report.pull import PullReport
-from bot.report.view import PullView
+from bot.report.view import view_of
 
 COMMENT_MARKER = "<!-- drperf-comment -->"
 COMMENT_BYTES = 65_000
@@ -10,4 +10,4 @@ COMMENT_BYTES = 65_000
 def render_comment(report: PullReport) -> str:
     """The same report always gives the same text, so a comment is rewritten only when something changed."""
     start = COMMENT_MARKER + "\n"
-    return start + PullView(report).fitted("comment/comment.md", COMMENT_BYTES - len(start))
+    return start + view_of(report).fitted("comment/comment.md", COMMENT_BYTES - len(start))

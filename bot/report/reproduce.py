@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable
 
 from bot.report.entries import Entry
-from bot.report.escape import one_line
+from bot.report.escape import for_terminal, one_line
 from perf.case import Case
 from perf.comparison import Comparison, Tree
 
@@ -25,10 +25,11 @@ def reproduce(entry: Entry, comparison: Comparison, own: Iterable[Tree] = (), ex
     modes = "backed,unbacked" if any(finding.metric == "gap" for finding in entry.findings) else lead.mode
     words = ["drperf", "compare", before[:12], *([after[:12]] if after else [])]
     # A benchmark of a command runs only with its whole command.
-    commands = (case.name for key, case in comparison.every_case.items() if case.command and lead.cell.endswith(key))
+    cases = (*comparison.cases, *(case for pair in comparison.pairs for case in pair.added))
+    commands = (case.name for case in cases if case.command and lead.cell.endswith(case.key))
     name = next(commands, lead.case)
     if extra:
-        words += _outside_policy(case for case in comparison.every_case.values() if case.name == name)
+        words += _outside_policy(case for case in cases if case.name == name)
     words += [*_selection(name), *(["--modes", modes] if modes else [])]
     return shlex.join(words)
 
@@ -43,9 +44,9 @@ def _trees(entry: Entry, comparison: Comparison) -> tuple[str | None, str]:
 
 
 def _selection(name: str) -> list[str]:
-    if len(name) <= _LONGEST_NAME and one_line(name) == name:
+    if len(name) <= _LONGEST_NAME and for_terminal(one_line(name)) == name:
         return ["--only", name]
-    # A name that cannot stand on one line is matched by its start.
+    # A name that cannot be printed as it is is matched by its start.
     return ["-k", "^" + "".join(re.escape(c) if c.isprintable() else rf"\U{ord(c):08x}" for c in name[:60])]
 
 

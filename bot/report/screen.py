@@ -7,13 +7,13 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from bot.report.escape import one_line, printable
+from bot.report.escape import for_terminal, one_line, printable
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
 class Screen:
-    """Nothing given to it is read as markup or as an escape code."""
+    """Nothing given to it is read as markup, an escape code or a workflow command."""
 
     def __init__(self, console: Console) -> None:
         self._console = console
@@ -61,4 +61,4 @@ class Screen:
             self._print(line, "bold" if not index else "red" if index - 1 in failed else "")
 
     def _print(self, line: str, style: str) -> None:
-        self._console.print(Text(line, style), soft_wrap=True)
+        self._console.print(Text(for_terminal(line), style), soft_wrap=True)

@@ -18,7 +18,12 @@ def render(name: str, /, **values: object) -> str:
 
 def phrase(name: str, /, *values: object) -> str:
     """A line of plain text from templates/phrases.txt, which the comment, the check and the terminal share."""
-    return escape.one_line(getattr(_environment().get_template("phrases.txt").module, name)(*values))
+    return escape.one_line(getattr(_phrases(), name)(*values))
+
+
+@cache
+def _phrases() -> object:
+    return _environment().get_template("phrases.txt").module
 
 
 @cache

@@ -92,10 +92,12 @@ def _print_cells(screen: Screen, cells: Sequence[Cell]) -> None:
 
 def _print_gaps(screen: Screen, results: Results) -> None:
     gap_of = {gap.case: gap for gap in results.gaps}
-    for case in dict.fromkeys(cell.case for cell in results.cells):
+    by_case: dict[str, dict[str, Cell]] = {}
+    for each in results.cells:
+        by_case.setdefault(each.case, {})[each.mode] = each
+    for case, cells in by_case.items():
         screen.blank()
         screen.verbatim(f"--- {one_line(case)} ---", style="bold")
-        cells = {cell.mode: cell for cell in results.cells if cell.case == case}
         for mode in ("backed", "unbacked"):
             cell = cells.get(mode)
             screen.prose(f"{mode}... {phrase('speedup', cell)}", 2, "red" if cell and _failed(cell) else "")

@@ -1,14 +1,17 @@
 """What a PR's comment and check show, and how much of it fits."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import groupby
 
+from jinja2.runtime import Macro
+
 from bot.report.entries import Entry, Tally, cleared, entries_of, severity, tally, worth_listing
-from bot.report.gaps import GapTable, gap_table
+from bot.report.gaps import GapRow, GapTable, gap_table
 from bot.report.pull import PullReport, Section
 from bot.report.reproduce import reproduce
 from bot.report.templates import render
-from perf.comparison import Tree
 from perf.findings import Outcome, Verdict
 
 
@@ -17,8 +20,13 @@ class Item:
     """An entry, with what only its section knows. `runner` is given where there is more than one."""
 
     entry: Entry
-    command: str | None = None
     runner: str | None = None
+    reproduce: Callable[[], str | None] | None = None
+
+    @cached_property
+    def command(self) -> str | None:
+        """Made only for the few entries that show it."""
+        return self.reproduce() if self.reproduce else None
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,7 @@ class PullView:
 
     def __init__(self, report: PullReport) -> None:
         self.report = report
+        self._rendered: dict[tuple[object, ...], str] = {}
         self.outcome: Outcome = report.outcome
         deciding = [section for section in report.sections if not section.informs]
         self.several_runners = len({section.comparison.runner for section in deciding}) > 1
@@ -58,9 +67,7 @@ class PullView:
         self._deciding = sorted(items, key=lambda item: severity(item.entry))
         self.tally: Tally = tally(item.entry for item in items)
         self.worst = next((item for item in self._deciding if item.entry.blocks), None)
-        self.waits = [
-            item.entry.lead for item in items if item.entry.lead.verdict == "pending" and not item.entry.lead.case
-        ]
+        self.waits = [item.entry.lead for item in items if _is_wait(item)]
         self.cleared = cleared([item.entry for item in items])
         self.tables: list[tuple[Section, GapTable]] = [
             (section, table)
@@ -77,10 +84,17 @@ class PullView:
                 return text
         return render("comment/verdict.md", view=self, report=self.report).strip()
 
+    def once(self, macro: Macro, row: Item | GapRow, *flags: bool) -> str:
+        """A row's text is the same in every room that is tried, and in the comment as in the check."""
+        key = (macro.name, id(row), *flags)
+        if key not in self._rendered:
+            self._rendered[key] = macro(row, *flags)
+        return self._rendered[key]
+
     def groups(self, room: Room, items: list[Item] | None = None) -> list[Group]:
         """By verdict, worst first. Blocking verdicts share their room, and each keeps at least one entry."""
         groups, left = [], room.blocking if items is None else room.rows
-        listed = [item for item in (self._deciding if items is None else items) if item.entry.lead not in self.waits]
+        listed = [item for item in (self._deciding if items is None else items) if not _is_wait(item)]
         for verdict, same in groupby(listed, key=lambda item: item.entry.lead.verdict):
             found = list(same)
             shown = found[: max(left, 1) if found[0].entry.blocks else room.rows]
@@ -91,12 +105,27 @@ class PullView:
     def _items(self, section: Section) -> list[Item]:
         runner = section.comparison.runner if self.several_runners else None
         return [
-            Item(entry, reproduce(entry, section.comparison, self._commits(entry), extra=bool(section.informs)), runner)
+            Item(entry, runner, partial(_command, self.report, section, entry))
             for entry in worth_listing(entries_of(section.findings))
         ]
 
-    def _commits(self, entry: Entry) -> list[Tree]:
-        """Those of the PR at fault. Under ghstack, a neighbour's commit has the same tree but is no ancestor."""
-        report = self.report
-        lower = (tree for row in report.stack if row.number == entry.lead.from_pr for tree in row.commits)
-        return [tree for tree in (report.merge_base, report.base, report.head, *lower) if tree and tree.commit]
+
+_latest: list[PullView] = []
+
+
+def view_of(report: PullReport) -> PullView:
+    """A report's comment and check are rendered one after the other, and share their view."""
+    view = next((known for known in _latest if known.report is report), None) or PullView(report)
+    _latest[:] = [view]
+    return view
+
+
+def _is_wait(item: Item) -> bool:
+    return item.entry.lead.verdict == "pending" and not item.entry.lead.case
+
+
+def _command(report: PullReport, section: Section, entry: Entry) -> str | None:
+    """With the commits of the PR at fault. Under ghstack, a neighbour's commit has the same tree but is no ancestor."""
+    lower = (tree for row in report.stack if row.number == entry.lead.from_pr for tree in row.commits)
+    commits = [tree for tree in (report.merge_base, report.base, report.head, *lower) if tree and tree.commit]
+    return reproduce(entry, section.comparison, commits, extra=bool(section.informs))

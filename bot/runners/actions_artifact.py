@@ -13,7 +13,8 @@ from perf.job import Ending, Job
 MAX_PACKED_BYTES = 32 * 2**20
 MAX_UNPACKED_BYTES = 128 * 2**20
 MAX_FILES = 20_000
-_ROUND = re.compile(r"round-\d+\.json")
+_ENTRY_MARK = b"PK\x01\x02"
+_ROUND = re.compile(r"round-[0-9]{1,9}\.json")
 
 
 def require_small(size: int) -> None:
@@ -24,11 +25,12 @@ def require_small(size: int) -> None:
 def read_artifact(content: bytes, job: Job) -> tuple[list[Round], Ending | None]:
     """Its rounds, and its ending unless the job died. One bad file discredits them all."""
     require_small(len(content))
+    # Counted before zipfile lists them, which for a million takes seconds and more memory than the server has.
+    if content.count(_ENTRY_MARK) > MAX_FILES:
+        raise RunnerError(f"its artifact holds more than {MAX_FILES:,} files")
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             entries = archive.infolist()
-            if len(entries) > MAX_FILES:
-                raise RunnerError(f"its artifact holds more than {MAX_FILES:,} files")
             # zipfile stops at the size that an entry states, so a false one gains nothing.
             if sum(entry.file_size for entry in entries) > MAX_UNPACKED_BYTES:
                 raise RunnerError(f"its artifact unpacks to more than {MAX_UNPACKED_BYTES >> 20} MB")

@@ -1,28 +1,34 @@
 """Reads what a job wrote. PR code had a hand in it, so it is size-capped and checked against the job."""
 
+import re
 from typing import TypeVar
 
 from pydantic import ValidationError
 
 from bot.runners.interface import RunnerError
 from perf.evidence import Round
+from perf.formats.timings import MAX_NAME
 from perf.job import Job
-from perf.value import Value
+from perf.judge.commands import MAX_BENCHMARKS
+from perf.value import Value, first_mistake
 
 V = TypeVar("V", bound=Value)
 
 MAX_FILE_BYTES = 16 * 2**20
 MAX_JOB_BYTES = 512 * 2**20
+_BACKSLASH_OR_NUL = re.compile(rb"\\\\|\\u0000")
 
 
 def parse_result(content: bytes, kind: type[V], name: str) -> V:
     """A round or an ending. Callers need read no more than one byte past the limit."""
     if len(content) > MAX_FILE_BYTES:
         raise RunnerError(f"{name} is larger than {MAX_FILE_BYTES >> 20} MB")
+    if rb"\u0000" in content:  # PostgreSQL would refuse it
+        content = _BACKSLASH_OR_NUL.sub(lambda found: found[0].replace(b"0000", b"fffd"), content)
     try:
         return kind.model_validate_json(content)
     except ValidationError as error:
-        raise RunnerError(f"{name} is malformed ({error.errors()[0]['msg'][:200]})") from None
+        raise RunnerError(f"{name} is malformed ({first_mistake(error)})") from None
 
 
 def check_round(taken: Round, job: Job) -> None:
@@ -39,5 +45,8 @@ def check_round(taken: Round, job: Job) -> None:
         raise RunnerError("a round holds a tree or mode that the job does not have")
     if len(set(seats)) < len(seats):
         raise RunnerError("a round holds one tree and mode twice")
+    for names in (sample.benchmarks_ms for sample in taken.samples):
+        if len(names) > MAX_BENCHMARKS or any(len(name) > MAX_NAME for name in names):
+            raise RunnerError("a round holds too many benchmarks, or one whose name is too long")
     if not 0 <= taken.seconds < 1e7:
         raise RunnerError("a round gives an impossible duration")

@@ -28,7 +28,7 @@ def pull_in_trailer(message: str) -> int | None:
     for line in reversed(message.splitlines()):
         if line.startswith(("Pull", "gh-metadata")) and len(line) < 500:
             found = PullRequestResolved.search(line, "[^/]+")
-            if found:
+            if found and found.number < 2**31:
                 return int(found.number)
     return None
 

@@ -10,6 +10,7 @@ from bot.triage.settings import OwnRule
 from bot.triage.steps import ERROR_MARK, MAX_FAILURES, Hit, Hits, Steps
 from bot.triage.values import Failure, Reading
 from perf.judge.signature import normalise
+from perf.patterns import Expression, TooSlow
 
 MAX_LOG_BYTES = 2**30
 MAX_GENERIC = 20
@@ -31,10 +32,8 @@ _SOURCE_FILE = re.compile(r"\.(?:py|cpp|cu|h|so)\b(?::\d+)*")
 
 
 def read_log(chunks: Iterable[bytes], own: Sequence[OwnRule] = ()) -> Reading:
-    """`own` are the config's rules, which go before all others."""
-    own_rules = tuple(map(_compiled, own))
-    words = (*_WORDS, EVERY_LINE) if own else _WORDS
-    steps, first, size, earlier = Steps(), 1, 0, b""
+    """`own` are the config's rules, which go before all others. One that takes too long ends the reading."""
+    steps, size = Steps(), 0
 
     def within_limit() -> Iterator[bytes]:
         nonlocal size
@@ -44,11 +43,24 @@ def read_log(chunks: Iterable[bytes], own: Sequence[OwnRule] = ()) -> Reading:
                 return
             yield chunk
 
+    try:
+        _scan(blocks(within_limit()), tuple(map(_compiled, own)), steps)
+        whole = size <= MAX_LOG_BYTES
+    except TooSlow:
+        whole = False
+    steps.end()
+    return _reading(steps, whole)
+
+
+def _scan(log: Iterable[bytes], own_rules: tuple[Rule, ...], steps: Steps) -> None:
+    words = (*_WORDS, EVERY_LINE) if own_rules else _WORDS
+    first, earlier = 1, b""
+
     def text_before(block: bytes, start: int) -> bytes:
         return (earlier + block[max(0, start - _LOOK_BACK) : start])[-_LOOK_BACK:]
 
     title: str | None = None  # of a group that may open a step, until the line after it has been seen
-    for block in blocks(within_limit()):
+    for block in log:
         if title is not None and opens_step(title, block[: block.index(b"\n")]):
             steps.begin()
         title = None
@@ -74,7 +86,9 @@ def read_log(chunks: Iterable[bytes], own: Sequence[OwnRule] = ()) -> Reading:
                 steps.present.add(hit)
         first += block.count(b"\n")
         earlier = (earlier + block[-_LOOK_BACK:])[-_LOOK_BACK:]
-    steps.end()
+
+
+def _reading(steps: Steps, whole: bool) -> Reading:
     causes, incidental = (steps.failed, steps.passed) if steps.failures else (steps.passed, Hits())
     failures = _failures(causes)
     specific = [failure for failure in failures if not failure.generic]
@@ -83,7 +97,7 @@ def read_log(chunks: Iterable[bytes], own: Sequence[OwnRule] = ()) -> Reading:
     generic += [f.model_copy(update={"generic": True}) for f in _failures(incidental) if f.signature not in seen]
     return Reading(
         failures=(*specific[:MAX_FAILURES], *generic[:MAX_GENERIC]),
-        complete=size <= MAX_LOG_BYTES and not causes.overflowed and len(specific) <= MAX_FAILURES,
+        complete=whole and not causes.overflowed and len(specific) <= MAX_FAILURES,
         explained=steps.explained and bool(specific),
     )
 
@@ -106,7 +120,7 @@ def _add_last_words(hits: Hits, before: bytes, number: int, own_rules: tuple[Rul
 
 def _compiled(own: OwnRule) -> Rule:
     rank = None if own.kind == "ignore" else Rank.OWN
-    return Rule("config", rank, (), re.compile(own.pattern), own.kind == "infrastructure")
+    return Rule("config", rank, (), Expression(own.pattern), own.kind == "infrastructure")
 
 
 @lru_cache(maxsize=4096)
@@ -144,7 +158,7 @@ def _failures(hits: Hits) -> list[Failure]:
                 infrastructure=hit.rule.infrastructure or _is_aftermath(hit, outages),
                 generic=hit.rank == Rank.OUTCOME,
                 rule=hit.rule.name,
-                number=hit.number,
+                line_number=hit.number,
             )
             failures.setdefault(signature, failure)
     return list(failures.values())

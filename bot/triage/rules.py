@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from enum import IntEnum
 
+from perf.patterns import Expression
+
 
 class Rank(IntEnum):
     """How much a line tells, most first."""
@@ -31,7 +33,7 @@ class Rule:
     name: str
     rank: Rank | None
     words: tuple[str, ...]
-    pattern: re.Pattern[str]
+    pattern: re.Pattern[str] | Expression
     infrastructure: bool = False
 
 

@@ -35,7 +35,7 @@ class Failure(Value):
     infrastructure: bool = False
     generic: bool = Field(default=False, description="It names no cause of the job's end, so it is never compared")
     rule: str = ""
-    number: int = Field(default=0, description="Of its line in the log, from 1")
+    line_number: int = Field(default=0, description="Of its line in the log, from 1")
 
 
 class Reading(Value):

@@ -24,11 +24,13 @@ from perf.case import (
 )
 from perf.comparison import Quarantine
 from perf.environments.settings import Environment
+from perf.spelling import nearest
 from perf.units import Duration, Fraction
 from perf.value import Value
 
 CONFIG_PATH = ".github/drperf.yml"
 TORCH_CONFIGS = ("dynamo", "inductor", "functorch", "fx", "compiler")
+MAX_LISTED = 1000
 _COMMAND_KEYS = {"name", "command", "thresholds", "timeout", "env"}
 
 
@@ -90,9 +92,20 @@ class Settings(Value):
     @classmethod
     def _prefixed(cls, settings: dict[str, JsonValue]) -> dict[str, JsonValue]:
         for name in settings:
-            if name.partition(".")[0] not in TORCH_CONFIGS:
+            whose, dot, rest = name.partition(".")
+            if whose not in TORCH_CONFIGS:
+                if dot and (meant := nearest(whose, TORCH_CONFIGS, cutoff=0.75)):
+                    raise ValueError(f"torch has no config named {whose}; write {meant}.{rest}")
                 raise ValueError(f"say whose setting {name} is: write dynamo.{name} or inductor.{name}")
         return settings
+
+    @field_validator("env")
+    @classmethod
+    def _are_variables(cls, env: dict[str, str]) -> dict[str, str]:
+        for name in env:
+            if not name or "=" in name:
+                raise ValueError(f"{name!r} cannot name a variable; write it like OMP_NUM_THREADS: 4")
+        return env
 
     @field_validator("accuracy")
     @classmethod
@@ -114,7 +127,7 @@ class Entry(Settings):
     inputs: Function | None = None
     command: Words | None = None
     suite: str | None = None
-    only: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    only: Annotated[tuple[str, ...], Field(max_length=MAX_LISTED), BeforeValidator(_listed)] = ()
     sizes: dict[str, Size | Annotated[tuple[Size, ...], Field(min_length=1)]] = Field(default_factory=dict)
     sweep: dict[str, Annotated[tuple[Size, ...], BeforeValidator(_listed)]] = Field(default_factory=dict)
 
@@ -157,8 +170,8 @@ class QuarantineEntry(Value):
 
 class Policy(Settings):
     cases: Annotated[tuple[Entry, ...], BeforeValidator(_listed)] = ()
-    skip: Annotated[tuple[Skip, ...], BeforeValidator(_listed)] = ()
-    quarantine: Annotated[tuple[QuarantineEntry, ...], BeforeValidator(_listed)] = ()
+    skip: Annotated[tuple[Skip, ...], Field(max_length=MAX_LISTED), BeforeValidator(_listed)] = ()
+    quarantine: Annotated[tuple[QuarantineEntry, ...], Field(max_length=MAX_LISTED), BeforeValidator(_listed)] = ()
     environment: Environment = Environment()
     budget: Annotated[Duration, Field(gt=0)] = 3600
 

@@ -1,10 +1,9 @@
 """From a policy and a selection to cases."""
 
-import difflib
 import itertools
 import math
-import re
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import Field
@@ -12,10 +11,14 @@ from pydantic import Field
 from perf.case import Autocast, Case, Device, Dimension, Dtype, Mode, Phase, names_case
 from perf.config.schema import CONFIG_PATH, Entry, Policy, Settings
 from perf.errors import InputError
+from perf.patterns import SECONDS, Expression, TooSlow
+from perf.spelling import nearest, suggestion
 from perf.suites.catalog import SUITES, Definition, Wanted, is_outside
 from perf.value import Value
 
-MAX_CASES = 5000
+MAX_CELLS = 5000
+MAX_NAME = 400
+MAX_CASE_CHARACTERS = 8 * 2**20
 MAX_SHAPES = 200
 _EXPORTING = {"aot_inductor": "AOTInductor", "onnxruntime": "ONNX Runtime"}
 
@@ -51,10 +54,13 @@ def select_cases(policy: Policy, selection: Selection, device: Device, source: s
     known = sorted({name for case in chosen for name in case.sizes})
     for name in selection.sizes:
         if name not in known:
-            raise InputError(f"--size: no selected case has a size named `{name}`. {_suggest(name, known)}")
+            raise InputError(f"--size: no selected case has a size named `{name}`. {suggestion(name, known)}")
     for case in chosen:
         _check_dimensions(case)
-    return tuple(_with_skips(_with_possible_modes(case), policy, device) for case in chosen)
+    chosen = list(map(_with_possible_modes, chosen))
+    if (cells := sum(len(case.modes) for case in chosen)) > MAX_CELLS:
+        raise InputError(f"{source}: gives {cells:,} cells, over the limit of {MAX_CELLS:,}. Use fewer cases or modes.")
+    return tuple(_with_skips(case, policy, device) for case in chosen)
 
 
 def check_cases(policy: Policy, source: str) -> None:
@@ -69,6 +75,7 @@ def _cases(policy: Policy, selection: Selection, device: Device, source: str) ->
         configured = {entry.suite: entry.model_copy(update={"only": ()}) for _, entry in entries}
         entries = [("--suite", configured.get(name) or Entry(suite=name)) for name in suites]
     origins: dict[str, str] = {}
+    characters = 0
     for origin, entry in entries:
         for definition in _definitions(entry, origin, selection, device):
             sizes = {**definition.get("sizes", {}), **entry.sizes}
@@ -77,12 +84,21 @@ def _cases(policy: Policy, selection: Selection, device: Device, source: str) ->
             else:
                 fields = _model(definition, entry, policy, selection, sizes, origin)
             fields |= {"environment": policy.environment.model_copy(update={"python": None}), "suite": entry.suite}
+            # Each case carries its own copy of the settings, into every job and result file.
+            characters_each = len(repr((fields, sizes.keys())))
             for suffix, values in _expand(sizes, selection.sizes, origin):
                 name = fields["name"] + suffix
+                if len(name) > MAX_NAME:
+                    raise InputError(f"{origin}: the name `{name[:60]}…` has over {MAX_NAME} characters. Shorten it.")
                 if name in origins:
                     raise InputError(f"{origin}: `{name}` is defined by {origins[name]} too. Give it another `name`.")
-                if len(origins) == MAX_CASES:
-                    raise InputError(f"{source}: gives over {MAX_CASES:,} cases. Use fewer entries or sizes.")
+                if len(origins) == MAX_CELLS:
+                    raise InputError(f"{source}: gives over {MAX_CELLS:,} cells. Use fewer entries or sizes.")
+                if (characters := characters + characters_each) > MAX_CASE_CHARACTERS:
+                    raise InputError(
+                        f"{source}: its cases' settings come to over {MAX_CASE_CHARACTERS >> 20} MB. "
+                        "Move large values into the cases' code."
+                    )
                 origins[name] = origin
                 yield Case.model_validate({**fields, "name": name, "sizes": values, "origin": origin})
 
@@ -107,8 +123,7 @@ def _model(
     if reason := fields.pop("impossible", None):
         fields["skipped"] = dict.fromkeys(fields["modes"], reason)
     sweep = {**definition.get("sweep", {}), **entry.sweep}
-    for name in sorted(sweep.keys() - sizes.keys()):
-        raise InputError(f"{origin}.sweep: `{name}` is not in `sizes`. Add it there, like sizes: {{{name}: 8}}.")
+    _require_sizes(sweep, sizes, f"{origin}.sweep")
     if math.prod(map(len, sweep.values())) > MAX_SHAPES:
         raise InputError(f"{origin}.sweep: gives over {MAX_SHAPES} shapes. List fewer values.")
     fields["sweep"] = {name: [selection.sizes[name]] if name in selection.sizes else sweep[name] for name in sweep}
@@ -126,7 +141,7 @@ def _definitions(entry: Entry, origin: str, selection: Selection, device: Device
     if entry.suite is None:
         return [{"name": entry.name, "model": entry.model, "inputs": entry.inputs}]
     if entry.suite not in SUITES:
-        raise InputError(f"{origin}: there is no suite named `{entry.suite}`. {_suggest(entry.suite, list(SUITES))}")
+        raise InputError(f"{origin}: there is no suite named `{entry.suite}`. {suggestion(entry.suite, list(SUITES))}")
     backend = selection.backend or selection.overrides.given().get("backend") or entry.given().get("backend")
     has_batch = "batch" in {**entry.sizes, **selection.sizes}
     names = selection.only if origin == "--suite" else entry.only
@@ -134,7 +149,7 @@ def _definitions(entry: Entry, origin: str, selection: Selection, device: Device
     known = [definition["name"] for definition in found]
     for name in entry.only:
         if not any(names_case(name, each) for each in known):
-            raise InputError(f"{origin}.only: {entry.suite} has no `{name}`. {_suggest(name, known)}")
+            raise InputError(f"{origin}.only: {entry.suite} has no `{name}`. {suggestion(name, known)}")
     picked = {each["name"]: each for name in entry.only for each in found if names_case(name, each["name"])}
     return list(picked.values()) or found
 
@@ -151,19 +166,26 @@ def _layer(*layers: Mapping[str, Any]) -> dict[str, Any]:
 
 def _dynamic(given: Any, sizes: Mapping[str, object], asked: set[str], origin: str) -> dict[str, Any]:
     """A name given at the top applies to the cases that have such a size; one asked of this entry must exist."""
-    for name in sorted(asked - set(sizes)):
-        raise InputError(f"{origin}.dynamic: `{name}` is not in `sizes`. Add it there, like sizes: {{{name}: 8}}.")
+    _require_sizes(asked, sizes, f"{origin}.dynamic")
     names = ["batch"] if given is None else given
     return {name: names[name] if isinstance(names, dict) else {} for name in names if name in sizes}
+
+
+def _require_sizes(names: Iterable[str], sizes: Mapping[str, object], where: str) -> None:
+    if unknown := sorted(set(names) - sizes.keys()):
+        name, meant = unknown[0], nearest(unknown[0], sizes)
+        fix = f"Did you mean `{meant}`?" if meant else f"Add it there, like sizes: {{{name}: 8}}."
+        raise InputError(f"{where}: `{name}` is not in `sizes`. {fix}")
 
 
 def _expand(sizes: Mapping[str, Any], forced: Mapping[str, int], origin: str) -> Iterator[tuple[str, dict[str, int]]]:
     """One case per value of each size that is a list, with the suffix of its name."""
     listed = [name for name, value in sizes.items() if isinstance(value, tuple | list)]
-    choices = {name: list(dict.fromkeys(value)) if name in listed else [value] for name, value in sizes.items()}
+    choices = {name: [value] for name, value in sizes.items()}
+    choices |= {name: list(dict.fromkeys(sizes[name])) for name in listed}
     choices |= {name: [value] for name, value in forced.items() if name in sizes}
-    if math.prod(map(len, choices.values())) > MAX_CASES:
-        raise InputError(f"{origin}.sizes: gives over {MAX_CASES:,} cases. List fewer values.")
+    if math.prod(map(len, choices.values())) > MAX_CELLS:
+        raise InputError(f"{origin}.sizes: gives over {MAX_CELLS:,} cells. List fewer values.")
     for combination in itertools.product(*choices.values()):
         values = dict(zip(choices, combination, strict=True))
         yield "[" + ",".join(f"{name}={values[name]}" for name in listed) + "]" if listed else "", values
@@ -173,15 +195,23 @@ def _narrow(cases: list[Case], selection: Selection) -> list[Case]:
     names = [case.name for case in cases]
     for wanted in selection.only:
         if not any(names_case(wanted, name) for name in names):
-            raise NothingSelected(f"--only: no case is named `{wanted}`. {_suggest(wanted, names)}")
-    try:
-        pattern = re.compile(selection.pattern or "", re.IGNORECASE)
-    except (re.error, OverflowError) as error:
-        raise InputError(f"-k: `{selection.pattern}` is not a regular expression: {error}.") from None
+            raise NothingSelected(f"--only: no case is named `{wanted}`. {suggestion(wanted, names)}")
     named = [case for case in cases if not selection.only or any(names_case(n, case.name) for n in selection.only)]
-    if chosen := [case for case in named if pattern.search(case.name)]:
-        return chosen
-    raise NoMatch(f"-k: `{selection.pattern}` matches no case. {_suggest('', [case.name for case in named])}")
+    return _matching(named, selection.pattern) if selection.pattern else named
+
+
+def _matching(cases: list[Case], pattern: str) -> list[Case]:
+    try:
+        expression = Expression(pattern, ignore_case=True)
+        deadline = time.thread_time() + SECONDS
+        chosen = [case for case in cases if expression.search(case.name, deadline - time.thread_time())]
+    except ValueError as error:
+        raise InputError(f"-k: `{pattern[:200]}` is not a regular expression that can be used: {error}.") from None
+    except TooSlow:
+        raise InputError(f"-k: `{pattern[:200]}` takes too long to match. Use fewer nested repeats.") from None
+    if not chosen:
+        raise NoMatch(f"-k: `{pattern[:200]}` matches no case. {suggestion('', (case.name for case in cases))}")
+    return chosen
 
 
 def _check_dimensions(case: Case) -> None:
@@ -214,11 +244,9 @@ def _with_skips(case: Case, policy: Policy, device: Device) -> Case:
     listed = {
         mode: skip.reason
         for skip in policy.skip
+        if skip.case is None or names_case(skip.case, case.name)
         for mode in case.modes
-        if (skip.case is None or names_case(skip.case, case.name))
-        and skip.backend in (None, case.backend)
-        and skip.mode in (None, mode)
-        and skip.device in (None, device)
+        if skip.backend in (None, case.backend) and skip.mode in (None, mode) and skip.device in (None, device)
     }
     return case.changed(skipped={**case.skipped, **impossible, **listed}) if impossible or listed else case
 
@@ -232,10 +260,3 @@ def _cannot_give(case: Case, mode: Mode) -> str | None:
     if not case.compile:
         return f"{name} cannot export a model that compiles itself"
     return f"{name} gets its sizes from torch.export's `Dim`, which is backed" if mode == "unbacked" else None
-
-
-def _suggest(given: str, names: Sequence[str]) -> str:
-    by_lower = {name.lower(): name for name in names}
-    if nearest := difflib.get_close_matches(given.lower(), by_lower, n=1):
-        return f"Did you mean `{by_lower[nearest[0]]}`?"
-    return f"There are: {', '.join(names[:12])}{', …' if len(names) > 12 else ''}." if names else "There are none."

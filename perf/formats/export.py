@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+import re
 import statistics
 from collections.abc import Iterator
 from pathlib import Path
@@ -103,8 +104,9 @@ def _number(name: str, value: float | None) -> str:
 
 
 def _text(cell: str) -> str:
-    """A spreadsheet would run it as a formula."""
-    return f"'{cell}" if cell.lstrip("' ").startswith(FORMULA_STARTS) else cell
+    """One line, which neither a spreadsheet takes for a formula nor a terminal for an escape code."""
+    line = re.sub(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]", " ", cell).strip()
+    return f"'{line}" if line.lstrip("' ").startswith(FORMULA_STARTS) else line
 
 
 def _write(path: Path, text: str) -> None:

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -69,8 +70,8 @@ def _records(rows: Sequence[Row], delimiter: str) -> Iterator[Record]:
     for line, cells in rows:
         if _is_header(cells):
             header = [plain(cell) for cell in cells]
-            for name in filter(None, header):
-                if header.count(name) > 1:
+            for name, count in Counter(filter(None, header)).items():
+                if count > 1:
                     raise InputError(f"line {line}: the column `{name}` is there twice. Keep one of them.")
             continue
         width = max(index for index, name in enumerate(header) if name) + 1
@@ -88,7 +89,8 @@ def _models(rows: Sequence[Row], delimiter: str) -> Iterator[Benchmark]:
     ]
     numbers = Numbers((cell for row in cells for cell in row.values()), delimiter)
     for (line, record), own in zip(records, cells, strict=True):
-        if not record["name"] or record["name"].lower().rstrip(":") in _SUMMARIES:
+        # A kernel may well be called `sum` or `mean`, but a summary has no device.
+        if not record["name"] or (record["name"].lower().rstrip(":") in _SUMMARIES and not record.get("dev")):
             raise InputError(f"line {line}: names no model. Remove summary rows, and fill in merged cells.")
         for column, example in (("dev", "cuda"), ("accuracy", "pass")):
             if not re.fullmatch(r"[a-z][\w:]*", word := record.get(column, example), re.ASCII | re.IGNORECASE):

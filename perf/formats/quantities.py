@@ -48,6 +48,7 @@ _NO_COST = re.compile(r"(^|_)(speedup|saved|savings?|reduction|improvement|free|
 _UNITS = "|".join((*_SECONDS, *_BYTES))
 # `_min` and `_b` at the end of a name are seldom units.
 _WITH_UNIT = re.compile(rf"(.+?)(?:_?[(\[]({_UNITS}|x)[)\]]|_(?!min$|b$)({_UNITS}))")
+_LONGEST_NAME = 400
 _WRONG = ("fail_accuracy", "not_bitwise_equivalent", "fail_batch_invariance")
 
 
@@ -65,7 +66,7 @@ def is_known(name: str) -> bool:
 @lru_cache(maxsize=1024)
 def quantity_of(given: str) -> tuple[Quantity, float] | None:
     """With the factor that converts its values. None for what is never judged."""
-    name = plain(given)
+    name = plain(given[:_LONGEST_NAME])
     if _RATE.search(name):
         return Quantity(name, "throughput", None, "latency", higher_is_better=True), 1
     parts = _WITH_UNIT.fullmatch(name)

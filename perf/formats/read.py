@@ -20,6 +20,7 @@ from perf.formats.pytorch_csv import read_csv
 from perf.formats.pytorch_v3 import read_v3
 from perf.formats.saved import Saved
 from perf.results import Results
+from perf.value import first_mistake
 
 MAX_BYTES = 256 * 2**20
 _FORMATS = "Dr. Perf's JSON, PyTorch's performance or accuracy CSV or v3 JSON, pytest-benchmark JSON or pyperf JSON"
@@ -29,6 +30,8 @@ _MARKS = (
 )
 # Joined files have a byte-order mark in the middle, terminals leave colours, and DOS tools end a file with Ctrl-Z.
 _INVISIBLE = re.compile(r"[\ufeff\u200b\x1a]|\x1b\[[0-9;]*m")
+# Those that are sound come first, so that the group holds only the others.
+_ESCAPE = re.compile(r"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(u0000|ud[89a-f]\w\w))", re.IGNORECASE)
 _SPACE = re.compile(r"\s*")
 
 
@@ -83,7 +86,7 @@ def _parse(text: str) -> Saved:
         return saved
     if text.startswith("version https://git-lfs"):
         raise InputError("is a Git LFS pointer. Run `git lfs pull`.")
-    if start := re.search(r'^[ \t]*\[?\s?\{\s*"', text, re.MULTILINE):
+    if start := re.search(r'^[ \t]*+\[?\s?\{\s*+"', text, re.MULTILINE):
         raise InputError(f"has text above its JSON, which starts on line {text.count(chr(10), 0, start.start()) + 1}.")
     raise InputError(
         f"is not {_FORMATS}. A CSV needs a header with `name`, and `abs_latency`, `speedup` or `accuracy`."
@@ -95,6 +98,9 @@ def _from_json(text: str) -> Saved:
     first = next((document for document in documents if isinstance(document, dict) and document), {})
     if "format" in first and "outcome" in first:
         return saved_of(_results(text))
+    if half := next((found for found in _ESCAPE.finditer(text) if found[1]), None):
+        line = text.count("\n", 0, half.start()) + 1
+        raise InputError(f"line {line} has {half[0]}, which is a NUL or half of a surrogate pair. Remove it.")
     tests = first.get("benchmarks")
     read: Callable[[Sequence[object]], Saved]
     if isinstance(tests, list) and tests and isinstance(tests[0], dict) and "runs" in tests[0]:
@@ -108,7 +114,7 @@ def _from_json(text: str) -> Saved:
     try:
         return read(documents)
     except ValidationError as error:
-        raise InputError(f"looks like {name}, but is not complete or not valid ({_first(error)}).") from None
+        raise InputError(f"looks like {name}, but is not complete or not valid ({first_mistake(error)}).") from None
 
 
 def _results(text: str) -> Results:
@@ -116,13 +122,9 @@ def _results(text: str) -> Results:
         return Results.model_validate_json(text)
     except ValidationError as error:
         raise InputError(
-            f"is not a result file of format 1 ({_first(error)}). Write one with `--json FILE` of `run` or `compare`."
+            f"is not a result file of format 1 ({first_mistake(error)}). "
+            "Write one with `--json FILE` of `run` or `compare`."
         ) from None
-
-
-def _first(error: ValidationError) -> str:
-    first = error.errors()[0]
-    return f"{'.'.join(map(str, first['loc'])) or 'the file'}: {first['msg']}"
 
 
 def _documents(text: str) -> list[object]:

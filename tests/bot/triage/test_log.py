@@ -59,7 +59,7 @@ def specific(reading):
 )
 def test_a_failure_of_the_code_is_found(line):
     (failure,) = read("starting", line, EXIT).specific
-    assert (failure.line, failure.number, failure.infrastructure) == (line, 2, False)
+    assert (failure.line, failure.line_number, failure.infrastructure) == (line, 2, False)
 
 
 @pytest.mark.parametrize(
@@ -180,7 +180,7 @@ def test_a_large_log_is_streamed_even_with_no_line_ends():
     reading = read_log(chunks())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert [(failure.line, failure.number) for failure in reading.failures] == [("KeyError: 'last'", 200_001)]
+    assert [(failure.line, failure.line_number) for failure in reading.failures] == [("KeyError: 'last'", 200_001)]
     assert reading.complete and peak < 10 * 2**20
 
 
@@ -223,3 +223,8 @@ def test_ruffs_fault_is_joined_to_its_place():
 
 def test_a_compose_services_name_is_dropped():
     assert specific(read("web-1  | FAILED t.py::test_a", EXIT)) == ["FAILED t.py::test_a"]
+
+
+def test_a_rule_that_backtracks_ends_the_reading_and_excuses_nothing():
+    reading = read_log([b"KeyError: 'x'\n" + b"a" * 100 + b"!\n"], [OwnRule(pattern="(a|aa)+$")])
+    assert ([failure.line for failure in reading.failures], reading.complete) == (["KeyError: 'x'"], False)

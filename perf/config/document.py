@@ -1,0 +1,127 @@
+"""From the bytes of a YAML file to plain values, within limits that are checked before anything is built."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import yaml
+
+from perf.errors import InputError
+
+MAX_BYTES = 2**20
+MAX_DEPTH = 32
+MAX_VALUES = 100_000
+MAX_CHARACTERS = 4 * 2**20
+
+Key = tuple[str | int, ...]
+
+# libyaml is ten times as fast, and PyYAML's wheels have it.
+_LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+_LONG_NUMBER = re.compile(r"[-+]?(?:0x[\da-fA-F_]{40,}|\d[\db_:.]{60,})")
+_TAGS = (None, "tag:yaml.org,2002:str")
+
+
+class Document(NamedTuple):
+    data: object
+    lines: dict[Key, int]
+
+
+def read_document(content: bytes, source: str) -> Document:
+    """`source` names the file in messages."""
+    text = _decode(content, source)
+    try:
+        _check_limits(text, source)
+        root = yaml.compose(text, _LOADER)
+        lines = dict(_walk(root, (), source))
+        return Document(root and yaml.constructor.SafeConstructor().construct_document(root), lines)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line if error.problem_mark else 0
+        tabbed = re.match(r" *\t", "".join(text.splitlines()[line : line + 1]))
+        fix = "Indent with spaces." if tabbed else "Check the indentation, brackets and quotes."
+        problem = " ".join(filter(None, (error.context, error.problem)))
+        raise InputError(f"{source}:{line + 1}: is not valid YAML: {problem[:200]}. {fix}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{source}: is not valid YAML: {error}") from None
+
+
+def _decode(content: bytes, source: str) -> str:
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{source}: is larger than {MAX_BYTES >> 20} MB. Share settings at the top, or with aliases.")
+    utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = content.decode("utf-16" if utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content[: error.start].count(b"\n") + 1
+        raise InputError(f"{source}:{line}: is not UTF-8 text. Save the file as UTF-8.") from None
+    return text.replace("\N{NO-BREAK SPACE}", " ")
+
+
+class _Extent(NamedTuple):
+    values: int
+    characters: int
+    depth: int
+
+
+def _check_limits(text: str, source: str) -> None:
+    """An alias counts as all that it stands for. libyaml's events need no recursion, so depth cannot crash it here."""
+    anchored: dict[str | None, _Extent | None] = {}
+    opened: list[tuple[str | None, int, int]] = []  # each collection's anchor, and the totals at its start
+    depths = [0]  # of the deepest thing so far inside each of them
+    values = characters = 0
+    for event in yaml.parse(text, _LOADER):
+        where = f"{source}:{event.start_mark.line + 1}"
+        if isinstance(event, yaml.ScalarEvent | yaml.CollectionStartEvent):
+            _check_value(event, where)
+            opened.append((event.anchor, values, characters))
+            depths.append(0)
+            anchored[event.anchor] = None
+            values, characters = values + 1, characters + len(getattr(event, "value", ""))
+        if isinstance(event, yaml.ScalarEvent | yaml.CollectionEndEvent):
+            (anchor, first_value, first_character), depth = opened.pop(), depths.pop() + 1
+            anchored[anchor] = _Extent(values - first_value, characters - first_character, depth)
+            depths[-1] = max(depths[-1], depth)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchored:
+                raise InputError(f"{where}: `*{event.anchor}` is an alias of nothing. Put it in quotes if it is text.")
+            if (extent := anchored[event.anchor]) is None:
+                raise InputError(f"{where}: an alias holds itself. Remove it.")
+            values, characters = values + extent.values, characters + extent.characters
+            depths[-1] = max(depths[-1], extent.depth)
+        if len(opened) + depths[-1] > MAX_DEPTH:
+            raise InputError(f"{where}: is nested over {MAX_DEPTH} levels deep. Flatten it.")
+        if values > MAX_VALUES or characters > MAX_CHARACTERS:
+            raise InputError(
+                f"{where}: has over {MAX_VALUES:,} values or {MAX_CHARACTERS >> 20} MB of text once its aliases are "
+                "expanded. Move large values into the cases' code."
+            )
+
+
+def _check_value(event: yaml.ScalarEvent | yaml.CollectionStartEvent, where: str) -> None:
+    if event.tag not in _TAGS:
+        raise InputError(f"{where}: `{event.tag}` is read as a YAML tag. Put the value in quotes, or remove the tag.")
+    if isinstance(event, yaml.ScalarEvent):
+        if _NOT_TEXT.search(event.value):
+            raise InputError(f"{where}: has a NUL or half of a surrogate pair. Remove it.")
+        if not event.style and _LONG_NUMBER.fullmatch(event.value):
+            raise InputError(f"{where}: has a number that is too long. Put it in quotes if it is text.")
+
+
+def _walk(node: yaml.Node | None, key: Key, source: str) -> Iterator[tuple[Key, int]]:
+    """Each key with its line. A key given twice is refused, since YAML would drop the first in silence."""
+    if isinstance(node, yaml.SequenceNode):
+        for index, item in enumerate(node.value):
+            yield (*key, index), item.start_mark.line + 1
+            yield from _walk(item, (*key, index), source)
+    elif isinstance(node, yaml.MappingNode):
+        seen: dict[str, int] = {}
+        for name_node, value in node.value:
+            line = name_node.start_mark.line + 1
+            if not isinstance(name := name_node.value, str):
+                raise InputError(f"{source}:{line}: a key must be a plain name.")
+            if name in seen and name != "<<":
+                raise InputError(f"{source}:{line}: `{name}` is given on line {seen[name]} too. Keep one of them.")
+            seen[name] = line
+            yield (*key, name), line
+            yield from _walk(value, (*key, name), source)
