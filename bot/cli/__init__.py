@@ -8,6 +8,7 @@ import traceback
 
 import click
 
+from bot.report.escape import for_terminal
 from perf.errors import InputError
 
 COMMANDS = {
@@ -50,7 +51,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except InputError as error:
-            click.echo(f"drperf: {error}", err=True)
+            click.echo(for_terminal(f"drperf: {error}"), err=True)
             sys.exit(2)
         except KeyboardInterrupt:
             click.echo("drperf: interrupted", err=True)
@@ -58,7 +59,8 @@ class _Commands(click.Group):
         except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
             raise
         except Exception:
-            click.echo(f"{traceback.format_exc()}drperf: this is a fault in Dr. Perf; there is no result.", err=True)
+            click.echo(for_terminal(traceback.format_exc().rstrip()), err=True)
+            click.echo("drperf: this is a fault in Dr. Perf; there is no result.", err=True)
             sys.exit(3)
 
 
