@@ -12,6 +12,7 @@ from rich.text import Text
 
 from bot.cli.options import Options
 from bot.cli.outputs import write_all
+from bot.report.escape import for_terminal
 from perf.case import Device
 from perf.comparison import Comparison
 from perf.errors import InputError
@@ -41,14 +42,14 @@ def measure(job: Job, source: Git | Path, warm: bool = False) -> Results:
         with progress.status("Starting") as status:
 
             def show(text: str) -> None:
-                status.update(Text(text))
+                status.update(Text(for_terminal(text)))
 
             with bench_for(job, source, show, warm) as bench:
 
                 def take(order: Order) -> Round:
                     number = sum(taken.case == order.case.key for taken in rounds) + 1
                     minutes, seconds = divmod(int(time.monotonic() - started), 60)
-                    case = f"{order.case.name} (case {keys.index(order.case.key) + 1} of {len(keys)})"
+                    case = f"{for_terminal(order.case.name)} (case {keys.index(order.case.key) + 1} of {len(keys)})"
                     workers = f"{len(order.seats)} worker{'s' * (len(order.seats) > 1)}"
                     progress.print(f"[{minutes}:{seconds:02}] {case}: round {number}, {workers}", style="dim")
                     return bench.take(order)
@@ -83,4 +84,4 @@ def finish(results: Results, options: Options, show: Callable[[Console], None], 
 
 def nothing_selected(comparison: Comparison, options: Options, why: str) -> NoReturn:
     results = Results.of(comparison, (), judge(comparison, ()))
-    finish(results, options, lambda console: console.print(Text(f"No result. {why}"), soft_wrap=True))
+    finish(results, options, lambda console: console.print(Text(for_terminal(f"No result. {why}")), soft_wrap=True))

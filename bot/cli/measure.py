@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from bot.report.escape import for_terminal
 from perf.errors import InputError
 from perf.evidence import Round
 from perf.git import Git
@@ -32,7 +33,7 @@ def command(job_file: Path, repository: Path, out: Path) -> None:
         saved.append(taken.id)
         _write(out / f"round-{len(saved):05}.json", taken)
 
-    with bench_for(job, Git(repository), click.echo) as bench:
+    with bench_for(job, Git(repository), lambda text: click.echo(for_terminal(text))) as bench:
         _write(out / "ending.json", run_job(job, bench.take, save, abreast=bench.abreast))
 
 

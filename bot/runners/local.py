@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,25 +14,24 @@ import psutil
 
 from bot.runners.interface import Handle, Progress, RunnerError, Site, Ticket
 from bot.runners.results import MAX_FILE_BYTES, V, parse_result
+from perf.environments.cache import KEPT_DAYS
 from perf.environments.toolchain import BUILD_VARIABLES
 from perf.evidence import Round
 from perf.job import Ending
+from perf.processes.credentials import without_credentials
 
 _INHERITED = re.compile(
     r"PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TZ|TMPDIR|CC|CXX|CPATH|(LD_|DYLD_)?LIBRARY_PATH|PYTHONPATH|VIRTUAL_ENV"
-    r"|CONDA_PREFIX|XDG_CACHE_HOME|HF_HOME|DRPERF_LOCK_DIR|(CUDA|NVIDIA|TORCH|PYTORCH|TRITON|OMP|MKL|KMP)\w*"
-    rf"|DRPERF_CACHE_GB|MAX_JOBS|S?CCACHE_\w+|{BUILD_VARIABLES.pattern}"
+    r"|CONDA_PREFIX|XDG_CACHE_HOME|HF_HOME|(CUDA|NVIDIA|TORCH|PYTORCH|TRITON|OMP|MKL|KMP)\w*"
+    rf"|MAX_JOBS|S?CCACHE_\w+|{BUILD_VARIABLES.pattern}"
 )
-_SECRET = re.compile("TOKEN|SECRET|PASSWORD|CREDENTIAL|KEY")
-_URL_WITH_LOGIN = re.compile(r"://[^/\s]+@")
+_GRACE_S = 5
+_OUR_SETTINGS = ("DRPERF_LOCK_DIR", "DRPERF_CACHE_GB")
 
 
 def job_environment(environment: Mapping[str, str]) -> dict[str, str]:
-    return {
-        name: value
-        for name, value in environment.items()
-        if _INHERITED.fullmatch(name) and not _SECRET.search(name) and not _URL_WITH_LOGIN.search(value)
-    }
+    inherited = {name: value for name, value in environment.items() if _INHERITED.fullmatch(name)}
+    return without_credentials(inherited) | {name: environment[name] for name in _OUR_SETTINGS if name in environment}
 
 
 class LocalRunner:
@@ -46,8 +46,12 @@ class LocalRunner:
 
     def start(self, ticket: Ticket, again: bool) -> Handle:
         folder = self._folder(ticket)
-        if (folder / "process").exists():
+        if (folder / "process").exists() or (folder / "out" / "ending.json").exists():
             return {}
+        if again and (unrecorded := next((each for each in psutil.process_iter() if _works_in(each, folder)), None)):
+            (folder / "process").write_text(str(unrecorded.pid))
+            return {}
+        self._prune()
         self._site.mirror.fetch_files(tree.tree for tree in ticket.job.comparison.trees)
         for commit in {case.environment.commit for case in ticket.job.comparison.every_case.values()}:
             if commit:
@@ -84,30 +88,33 @@ class LocalRunner:
 
     def cancel(self, ticket: Ticket, handle: Handle) -> None:
         if process := self._process(ticket):
-            family = [process]
             with contextlib.suppress(psutil.NoSuchProcess):
-                family += process.children(recursive=True)
                 process.terminate()
-                psutil.wait_procs([process], timeout=5)
-            for member in family:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    member.kill()
+                psutil.wait_procs([process], timeout=_GRACE_S)
+                process.kill()  # its workers' keepers then see to the rest
         if child := self._children.pop(ticket.key, None):
             child.kill()
             child.wait()
         shutil.rmtree(self._folder(ticket), ignore_errors=True)
 
+    def _prune(self) -> None:
+        """A server that is killed just as a job ends never cancels it."""
+        for out in self._site.folder.glob("*/out"):
+            with contextlib.suppress(OSError):
+                if time.time() - out.stat().st_mtime > KEPT_DAYS * 86400:
+                    shutil.rmtree(out.parent)
+
     def _folder(self, ticket: Ticket) -> Path:
         return self._site.folder / ticket.key
 
     def _process(self, ticket: Ticket) -> psutil.Process | None:
-        """The job's process while it lives. Its command line tells it from another that has been given its id."""
+        """The job's process while it lives."""
         folder = self._folder(ticket)
         try:
             if child := self._children.get(ticket.key):
                 return psutil.Process(child.pid) if child.poll() is None else None
             process = psutil.Process(int((folder / "process").read_text()))
-            return process if str(folder / "out") in process.cmdline() else None
+            return process if _works_in(process, folder) else None
         except (OSError, ValueError, psutil.Error):
             return None
 
@@ -116,6 +123,13 @@ class LocalRunner:
             log.seek(max(0, log.seek(0, os.SEEK_END) - 1000))
             return ": " + log.read(1000).decode(errors="replace").strip().splitlines()[-1]
         return ""
+
+
+def _works_in(process: psutil.Process, folder: Path) -> bool:
+    """The command line tells a job's process from another that has been given its id."""
+    with contextlib.suppress(psutil.Error):
+        return str(folder / "out") in process.cmdline()
+    return False
 
 
 def _read(file: Path, kind: type[V]) -> V:

@@ -9,11 +9,11 @@ from perf.environments.bytecode import own_packages, precompile
 from perf.environments.cache import Cache
 from perf.environments.interpreters import Layer, Python
 from perf.environments.settings import Environment
+from perf.environments.shadowing import shadowed
 from perf.environments.site import cannot
 from perf.environments.steps import StepFailed, run_step
 from perf.environments.toolchain import toolchain
 from perf.environments.wheels import unpack
-from perf.measure.checkouts import shadowed
 
 
 def build(

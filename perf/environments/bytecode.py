@@ -19,7 +19,7 @@ def precompile(program: str, folders: Sequence[Path], in_parallel: bool = False)
     options = ["-qq", "--invalidation-mode=timestamp", f"-j{0 if in_parallel else 1}"]
     with contextlib.suppress(StepFailed):  # a syntax error is for the worker to report, if it imports that file
         command = [program, "-B", "-m", "compileall", *options, *map(str, folders)]
-        run_step("Compiling bytecode", command, Path("/"), {}, _SECONDS)
+        run_step("Compiling bytecode", command, None, {}, _SECONDS)
 
 
 def own_packages(checkout: Path) -> list[Path]:

@@ -1,43 +1,49 @@
 """Folders that are costly to make, kept between runs and shared by concurrent ones."""
 
 import contextlib
-import fcntl
 import os
-import shutil
 import time
 import uuid
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Self
+from typing import Self
 
 from filelock import FileLock
 
 from perf.errors import InputError
 from perf.value import digest
+from perf.worker.entries import evict, hold, mark_ready, remove
 
 KEPT_DAYS = 14
 DEFAULT_GB = 50
 
 
-class Cache:
-    """An entry is made where it stays, since virtual environments cannot move, and counts once it has a `.ready` file.
+def user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "drperf"
 
-    That file holds its size, and is touched on each use. Whoever uses an entry holds a shared lock on its `.use` file.
-    """
+
+def cache_root() -> Path:
+    return user_cache() / "kept"
+
+
+class Cache:
+    """An entry is made where it stays, since virtual environments cannot move, and counts once it is marked ready."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
         self._held = contextlib.ExitStack()
         self._limit = _limit_in_bytes()
-        self._is_used = False
+        self._growing: set[Path] = set()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._held.close()
-        if self._is_used:
-            self.prune()
+        with self._held:
+            for folder in self._growing:
+                with contextlib.suppress(OSError):  # it is then pruned as unfinished
+                    mark_ready(folder)
+        self.prune()
 
     def entry(self, kind: str, key: object, make: Callable[[Path], None]) -> Path:
         """The folder for that key, which `make` fills unless an earlier call did. It stays until this cache is left."""
@@ -46,15 +52,24 @@ class Cache:
         with FileLock(folder.with_suffix(".make")):
             if not (folder.is_dir() and _size_in(ready) is not None):
                 self.prune()
-                _remove(folder)
+                remove(folder)
                 folder.mkdir()
                 try:
                     make(folder)
                 except BaseException:
-                    _remove(folder)
+                    remove(folder)
                     raise
-                ready.write_text(f"{_size_of(folder)}\n")
+                mark_ready(folder)
             ready.touch()
+        return folder
+
+    def growing(self, kind: str, key: object) -> Path:
+        """A folder that its users go on filling. Its size is known, and it counts, once its run has ended."""
+        folder = self._root / f"{kind}-{digest(key)}"
+        if folder not in self._growing:
+            self._growing.add(self._hold(folder.name))
+            folder.with_suffix(".ready").unlink(missing_ok=True)
+            folder.mkdir(exist_ok=True)
         return folder
 
     def scratch(self) -> Path:
@@ -75,50 +90,14 @@ class Cache:
                 total += size or 0
 
     def _hold(self, name: str) -> Path:
-        self._root.mkdir(parents=True, exist_ok=True)
-        self._is_used = True
-        folder = self._root / name
-        while (lock := _lock(folder, fcntl.LOCK_SH)) is None:
-            pass
-        self._held.enter_context(lock)
-        return folder
-
-
-def _lock(folder: Path, how: int) -> IO[str] | None:
-    """None where another holds it, or has removed the file meanwhile."""
-    path = folder.with_suffix(".use")
-    file = path.open("a")
-    with contextlib.suppress(BlockingIOError, FileNotFoundError):
-        fcntl.flock(file, how)
-        if os.path.samestat(os.fstat(file.fileno()), path.stat()):
-            return file
-    file.close()
-    return None
+        self._held.enter_context(hold(self._root / name))
+        return self._root / name
 
 
 def _evict(folder: Path, last_use: float) -> bool:
-    lock = _lock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    if lock is None:
-        return False
-    with lock:
-        if _last_use(folder) != last_use:
-            return False
-        _remove(folder)
-        folder.with_suffix(".make").unlink(missing_ok=True)
-        folder.with_suffix(".use").unlink()
-    return True
-
-
-def _remove(folder: Path) -> None:
-    folder.with_suffix(".ready").unlink(missing_ok=True)
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.exists():  # a build left read-only folders
-        for parent, names, _ in os.walk(folder):
-            for inner in (Path(parent, name) for name in names):
-                with contextlib.suppress(OSError):
-                    if not inner.is_symlink():
-                        inner.chmod(0o700)
-        shutil.rmtree(folder, ignore_errors=True)
+    with contextlib.suppress(OSError):  # a cache that cannot be written must not cost a run its results
+        return evict(folder, lambda: _last_use(folder) == last_use)
+    return False
 
 
 def _last_use(folder: Path) -> float:
@@ -133,10 +112,6 @@ def _size_in(ready: Path) -> int | None:
         return int(ready.read_text())
     except (FileNotFoundError, ValueError):
         return None
-
-
-def _size_of(folder: Path) -> int:
-    return sum(Path(parent, name).lstat().st_size for parent, _, names in os.walk(folder) for name in names)
 
 
 def _limit_in_bytes() -> float:

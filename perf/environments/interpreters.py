@@ -75,7 +75,7 @@ def require_own_torch(site: Site) -> None:
     if own := next((each / "torch" for each in site.import_path if (each / "torch/__init__.py").exists()), None):
         command = [site.python, "-B", "-c", _IMPORT, str(own), *map(str, site.import_path)]
         try:
-            run_step("Importing the prepared torch", command, Path("/"), site.variables, _SECONDS)
+            run_step("Importing the prepared torch", command, None, site.variables, _SECONDS)
         except StepFailed as failure:
             raise Unusable(failure.fault) from None
 

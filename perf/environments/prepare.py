@@ -1,7 +1,6 @@
 """Prepares each tree once."""
 
 import contextlib
-import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -9,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from perf.comparison import Comparison
-from perf.environments.cache import Cache
+from perf.environments.cache import Cache, cache_root
 from perf.environments.history import History
 from perf.environments.installed import imported_folders, with_own_copies
 from perf.environments.settings import Environment
@@ -19,7 +18,7 @@ from perf.environments.strategies import Strategies
 from perf.git import Git, GitError
 from perf.measure.checkouts import working_tree
 from perf.measure.device import interpreter
-from perf.measure.environment import user_cache
+from perf.processes.scratch import scratch_folder
 
 
 @contextlib.contextmanager
@@ -32,11 +31,11 @@ def prepared(
 ) -> Iterator[Sites]:
     """Trees are checked out and prepared on first use. Those `in_place` are the user's own, and stay as they are."""
     with contextlib.ExitStack() as held:
-        kept = held.enter_context(Cache(user_cache() / "environments"))
-        scratch = held.enter_context(tempfile.TemporaryDirectory(prefix="drperf-trees-", ignore_cleanup_errors=True))
+        kept = held.enter_context(Cache(cache_root()))
+        scratch = held.enter_context(scratch_folder())
 
         def strategies(repository: Git) -> Strategies:
-            return Strategies(History(repository, comparison), kept, Path(scratch).resolve(), on_progress)
+            return Strategies(History(repository, comparison), kept, scratch, on_progress)
 
         shared = strategies(git) if git else None
         checkout = git.path.resolve() if git and (git.path / ".git").exists() else None

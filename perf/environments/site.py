@@ -10,13 +10,17 @@ from perf.evidence import Fault
 
 @dataclass(frozen=True)
 class Site:
-    """Workers start in `folder`, with `import_path` ahead of all that `python` has installed."""
+    """Workers start in `folder`, with `import_path` ahead of all that `python` has installed.
+
+    A disposable folder is a copy that Dr. Perf made, and not the user's own.
+    """
 
     python: str
     folder: Path
     import_path: tuple[Path, ...]
     variables: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    is_disposable: bool = False
 
     @staticmethod
     def in_place(python: str, folder: Path) -> "Site":

@@ -1,22 +1,17 @@
 """Runs a step of preparing a tree. It may be PR code, so it gets no credentials, and its time and output are capped."""
 
-import contextlib
 import os
 import re
-import select
 import signal
-import subprocess
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import psutil
-
 from perf.environments.site import Unusable, cannot
-from perf.measure.environment import without_credentials
-from perf.watchdog import watch_over
+from perf.processes.credentials import without_credentials
+from perf.processes.execute import execute
+from perf.processes.scratch import scratch_folder
+from perf.processes.space import Space
 
-OUTPUT_TAIL = 8000
 _MACHINE_LACKS = re.compile(
     r"No space left on device|Disk quota exceeded|Cannot allocate memory|Killed signal terminated|^Killed$"
     r"|Could not resolve host|Temporary failure in name resolution|Name or service not known|Network is unreachable"
@@ -36,61 +31,19 @@ def step_variables() -> dict[str, str]:
     return {name: value for name, value in without_credentials(os.environ).items() if name not in dropped}
 
 
-def run_step(title: str, command: Sequence[str], folder: Path, variables: Mapping[str, str], seconds: float) -> None:
-    """`title` starts the message of a failure, as in "The build"."""
-    process = subprocess.Popen(
-        command,
-        cwd=folder,
-        env={**step_variables(), "GIT_TERMINAL_PROMPT": "0", **variables},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        start_new_session=True,
-    )
-    # No build may go on writing into a cache entry whose lock is gone.
-    with process, watch_over(process.pid) as dog:
-        try:
-            tail = _follow(process, time.monotonic() + seconds)
-            status = process.poll()
-        finally:
-            _stop(process)
-            dog.kill()
-    log = tail.decode(errors="replace").replace(f"{folder}/", "").strip()
+def run_step(
+    title: str, command: Sequence[str], folder: Path | None, variables: Mapping[str, str], seconds: float
+) -> None:
+    """`title` starts the message of a failure, as in "The build". With no `folder`, it runs in an empty one."""
+    with scratch_folder() as scratch:
+        environment = {**step_variables(), "GIT_TERMINAL_PROMPT": "0", "TMPDIR": str(scratch), **variables}
+        space = Space([scratch, folder or scratch])
+        status, filling, log = execute(command, folder or scratch, environment, seconds, space)
     if status is None:
-        raise cannot(f"{title} did not end within {seconds:g} s. Raise `environment.timeout`.", log=log or None)
+        why = filling or f"did not end within {seconds:g} s. Raise `environment.timeout`."
+        raise cannot(f"{title} {why}", log=log or None)
     if status:
         raise _failure(title, status, log)
-
-
-def _follow(process: subprocess.Popen[bytes], deadline: float) -> bytes:
-    """The end of its output. A server that it left behind may hold the pipe open, so the pipe's end is not awaited."""
-    assert process.stdout
-    tail = b""
-    poller = select.poll()
-    poller.register(process.stdout, select.POLLIN)
-    while (left := deadline - time.monotonic()) > 0:
-        has_ended = process.poll() is not None
-        if poller.poll(0 if has_ended else 100):
-            if not (chunk := os.read(process.stdout.fileno(), 2**20)):
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    process.wait(left)
-                break
-            tail = (tail + chunk)[-OUTPUT_TAIL:]
-        if has_ended:
-            break
-    return tail
-
-
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    strays = []
-    if process.returncode is None:
-        with contextlib.suppress(psutil.Error):
-            strays = psutil.Process(process.pid).children(recursive=True)
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
-    for stray in strays:
-        with contextlib.suppress(psutil.Error):
-            stray.kill()
 
 
 def _failure(title: str, status: int, log: str) -> Unusable:

@@ -15,10 +15,10 @@ from perf.environments.interpreters import describe, require_own_torch
 from perf.environments.overlay import admit, lay_over
 from perf.environments.pins import pinned, with_pins
 from perf.environments.settings import Environment
+from perf.environments.shadowing import defer_to
 from perf.environments.site import Site, cannot
 from perf.environments.submodules import Submodules
 from perf.environments.wheels import wheel_of
-from perf.measure.checkouts import defer_to
 
 
 class Strategies:
@@ -42,7 +42,7 @@ class Strategies:
             site = replace(site, python=layer.program, variables=layer.variables(program), notes=notes)
         match environment.strategy:
             case "checkout":
-                return _rooted(site, own) if own else self._checkout(site, tree, environment)
+                return _rooted(site, own, is_disposable=False) if own else self._checkout(site, tree, environment)
             case "overlay":
                 site = self._overlay(site, tree, environment)
             case "wheel":
@@ -130,5 +130,6 @@ class Strategies:
         self._on_progress(f"tree {tree[:8]}: {doing}")
 
 
-def _rooted(site: Site, folder: Path) -> Site:
-    return replace(Site.in_place(site.python, folder), variables=site.variables, notes=site.notes)
+def _rooted(site: Site, folder: Path, is_disposable: bool = True) -> Site:
+    rooted = Site.in_place(site.python, folder)
+    return replace(rooted, variables=site.variables, notes=site.notes, is_disposable=is_disposable)

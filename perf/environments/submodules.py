@@ -45,10 +45,12 @@ class Submodules:
         def make(folder: Path) -> None:
             hashes = f"--object-format=sha{1 if len(commit) == 40 else 256}"
             Git(folder, {"GIT_DIR": str(folder)}).run("init", "--quiet", "--bare", "--template=", hashes)
-            # The tree chooses the URL, so it gets neither this machine's files nor its SSH keys.
+            # The tree chooses the URL, so it gets none of this machine's files, SSH keys, .netrc or git logins.
             protocols = os.environ.get("GIT_ALLOW_PROTOCOL", "https:http")
-            variables = {"GIT_DIR": str(folder), "GIT_ALLOW_PROTOCOL": protocols}
-            command = ["git", "-c", "credential.helper=", "fetch", "--quiet", "--no-tags", "--depth=1", "--"]
+            homes = dict.fromkeys(("GIT_DIR", "HOME", "XDG_CONFIG_HOME"), str(folder))
+            variables = {**homes, "GIT_ALLOW_PROTOCOL": protocols}
+            anonymous = ("-c", "credential.helper=", "-c", "http.extraHeader=")
+            command = ["git", *anonymous, "fetch", "--quiet", "--no-tags", "--depth=1", "--"]
             try:
                 run_step(f"Fetching the submodule {path}", [*command, address, commit], folder, variables, self.seconds)
             except StepFailed as failure:  # a server's trouble looks the same as a commit that was never pushed

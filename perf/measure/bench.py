@@ -3,7 +3,6 @@
 import platform
 import queue
 import random
-import shutil
 import sys
 import tempfile
 import threading
@@ -11,18 +10,20 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from perf.case import Device
+from perf.environments.cache import Cache, cache_root, user_cache
 from perf.environments.site import Site, Sites, Unusable
 from perf.errors import InputError
 from perf.evidence import Order, Round, Sample, Seat
 from perf.measure.caches import Caches
 from perf.measure.command import command_samples
 from perf.measure.device import Slot, usable_cores
-from perf.measure.environment import user_cache, worker_environment
+from perf.measure.environment import space_of, worker_environment
 from perf.measure.gpu import GpuWatch
 from perf.measure.launch import interpreter_for
 from perf.measure.lock import DeviceLock
@@ -30,11 +31,16 @@ from perf.measure.parents import Imports, Parent, Parents
 from perf.measure.process import Spawn, WorkerProcess
 from perf.measure.seat import SeatedWorker, compiler_of, working_seconds
 from perf.measure.sitting import Sitting
+from perf.processes.scratch import scratch_folder
 from perf.suites.catalog import modules_of
 
 RETAKES = 2
 _MAX_THREADS = 8
-_ALTERNATED = "The workers did not fit in memory together, so each was timed alone, one after another."
+_ALTERNATED = (
+    "The workers did not fit in memory, on disk or on the GPU together, so each was timed alone, one after another."
+)
+# The last is a GPU in exclusive mode, which admits one process.
+_NO_ROOM = ("No space left on device", "Disk quota exceeded", "busy or unavailable")
 
 
 class _Placed(NamedTuple):
@@ -84,17 +90,19 @@ class Bench:
             user_cache().mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"{user_cache()} cannot be made: {error}. Set XDG_CACHE_HOME to a folder.") from error
-        self._scratch = Path(tempfile.mkdtemp(prefix="drperf-"))
-        self._caches = Caches(self._scratch, self._device, self._kept_for)
-        self._parents = Parents(self._scratch)
+        with ExitStack() as held:
+            self._scratch = held.enter_context(scratch_folder())
+            self._caches = Caches(self._scratch, held.enter_context(Cache(cache_root())), self._device, self._kept_for)
+            self._parents = Parents(self._scratch)
+            held.callback(self._parents.close)
+            self._held = held.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._is_closed = True
         for worker in list(self._seated):
             worker.dismiss()
-        self._parents.close()
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        self._held.close()
 
     def take(self, order: Order) -> Round:
         """One sample for each seat, in the order's order, whatever the case does."""
@@ -167,7 +175,7 @@ class Bench:
         workers = []
         for (seat, site, environment), parent in zip(placed, self._parents_of(order, placed, lock), strict=True):
             spawn: Spawn = partial(parent.fork if parent else partial(interpreter_for, "protocol"), site, environment)
-            launch = partial(WorkerProcess, spawn, site.folder)
+            launch = partial(WorkerProcess, spawn, site.folder, partial(space_of, site, environment))
             workers.append(SeatedWorker(seat, case, self._device, launch, self._rejected[case.key, seat.tree]))
         watch = slot.watch() if slot.watch else None
         self._seated.update(workers)
@@ -212,7 +220,7 @@ class Bench:
                 spoiled = "a probe's size tripped a device-side assert"
             elif together and len(workers) > 1 and _was_crowded_out(worker.sample(())):
                 self._capacities[key] = 1
-                spoiled = "the workers ran out of memory together"
+                spoiled = "the workers ran out of room together"
         return spoiled
 
 
@@ -222,4 +230,9 @@ def _noted(sample: Sample, notes: tuple[str, ...]) -> Sample:
 
 def _was_crowded_out(sample: Sample) -> bool:
     """A request that the CPU's allocator refuses outright is too large with or without neighbours."""
-    return sample.status == "oom" and sample.fault is not None and "allocate memory" not in sample.fault.message
+    fault = sample.fault
+    if fault is None:
+        return False
+    if sample.status == "oom":
+        return "can't allocate memory" not in fault.message
+    return any(words in f"{fault.message} {fault.log}" for words in _NO_ROOM)

@@ -4,15 +4,11 @@ import os
 import random
 import shlex
 import signal
-import subprocess
-import tempfile
-import threading
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack
 from pathlib import Path
-
-import psutil
+from tempfile import TemporaryDirectory
 
 from perf.case import Case
 from perf.environments.site import Site
@@ -20,12 +16,13 @@ from perf.errors import InputError
 from perf.evidence import Fault, Order, Sample, Seat, Status
 from perf.formats.read import read_saved
 from perf.formats.timings import timings_ms
-from perf.watchdog import watch_over
+from perf.measure.environment import space_of
+from perf.processes.execute import Ended, execute
+from perf.processes.leash import signal_name
 
 OUTPUT = "DRPERF_OUTPUT"
 # The content tells the format. Only PyTorch's harness minds the name, from which it derives its other files'.
 _FILE_NAME = "result.csv"
-_OUTPUT_TAIL = 8000
 _FATAL = {signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGKILL}
 
 
@@ -43,18 +40,22 @@ def _sample(case: Case, seat: Seat, site: Site, given: Mapping[str, str]) -> Sam
     sample = Sample(tree=seat.tree, mode=seat.mode)
     limit, started = min(case.timeout, seat.timeout or case.timeout), time.monotonic()
     try:
-        with tempfile.TemporaryDirectory(dir=given.get("TMPDIR"), ignore_cleanup_errors=True) as scratch:
-            environment = _environment(site, given, Path(scratch))
-            code, log = _execute(case.command, site.folder, environment, limit)
+        with ExitStack() as held:
+            space = space_of(site, given)
+            held.callback(space.give_back)
+            scratch = Path(held.enter_context(TemporaryDirectory(dir=given.get("TMPDIR"), ignore_cleanup_errors=True)))
+            environment = _environment(site, given, scratch)
+            # A bench that is closed from another thread removes its folders, which is the sign to stop.
+            ended = execute(["/bin/sh", "-c", case.command], site.folder, environment, limit, space, scratch.exists)
             seconds = time.monotonic() - started
-            benchmarks, unreadable = ({}, None) if code is None else _read(Path(environment[OUTPUT]))
-    except (OSError, ValueError) as error:
+            benchmarks, unreadable = ({}, None) if ended.status is None else _read(Path(environment[OUTPUT]))
+    except OSError as error:
         fault = Fault(cause="infrastructure", message=f"The command could not start: {error}")
         return sample.model_copy(update={"status": "error", "fault": fault})
     found: dict[str, object] = {"benchmarks_ms": benchmarks, "ready_s": seconds}
-    log = log.replace(f"{site.folder}/", "")
-    if code != 0:
-        status, fault = _failure(code, limit)
+    log = ended.log
+    if ended.status != 0:
+        status, fault = _failure(ended, limit)
         found |= {"status": status, "fault": fault.model_copy(update={"log": log or None})}
     elif unreadable:
         found |= {
@@ -82,55 +83,6 @@ def _environment(site: Site, given: Mapping[str, str], scratch: Path) -> dict[st
     }
 
 
-def _execute(line: str, folder: Path, environment: Mapping[str, str], seconds: float) -> tuple[int | None, str]:
-    """The exit status, or None after a timeout, and the end of what it printed."""
-    process = subprocess.Popen(
-        ["/bin/sh", "-c", line],
-        cwd=folder,
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        start_new_session=True,
-    )
-    tail = bytearray()
-
-    def keep_tail() -> None:
-        assert process.stdout is not None
-        with process.stdout as output:
-            while chunk := os.read(output.fileno(), 2**16):
-                tail[:] = (tail + chunk)[-_OUTPUT_TAIL:]
-
-    reader = threading.Thread(target=keep_tail, daemon=True)
-    reader.start()
-    code, watchdog, deadline = None, None, time.monotonic() + seconds
-    try:
-        watchdog = watch_over(process.pid)
-        # A bench that is closed from another thread removes its folders, which is the sign to stop.
-        while code is None and time.monotonic() < deadline and Path(environment[OUTPUT]).parent.exists():
-            with suppress(subprocess.TimeoutExpired):
-                code = process.wait(0.25)
-    finally:
-        _end_all(process.pid, environment[OUTPUT])
-        process.wait()
-        if watchdog:
-            watchdog.kill()
-            watchdog.communicate()
-    reader.join(1)
-    return code, bytes(tail).decode(errors="replace").strip()
-
-
-def _end_all(group: int, output: str) -> None:
-    """What left the process group is known by the output file in its environment, which is this run's alone."""
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(group, signal.SIGKILL)
-    started = psutil.Process().create_time()
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
-            if process.create_time() >= started and process.environ().get(OUTPUT) == output:
-                process.kill()
-
-
 def _read(path: Path) -> tuple[dict[str, tuple[float, ...]], str | None]:
     """The benchmarks, or why there are none. A suite that has one failing test still reports the others."""
     if path.is_symlink() or not path.is_file():
@@ -141,13 +93,15 @@ def _read(path: Path) -> tuple[dict[str, tuple[float, ...]], str | None]:
         return {}, str(error)
 
 
-def _failure(code: int | None, limit: float) -> tuple[Status, Fault]:
+def _failure(ended: Ended, limit: float) -> tuple[Status, Fault]:
     """Its output stays out of the message: counts of passed tests would make one failure look like two."""
+    code = ended.status
+    if ended.filling:
+        return "error", Fault(cause="infrastructure", message=f"The command {ended.filling}")
     if code is None:
         return "timeout", Fault(cause="process", message=f"The command did not finish in {limit:g} s")
     # The shell adds 128 to the signal that ended its child.
     number = -code if code < 0 else code - 128
     if code < 0 or number in _FATAL:
-        name = signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
-        return "crash", Fault(cause="process", message=f"The command was killed by {name}")
+        return "crash", Fault(cause="process", message=f"The command was killed by {signal_name(number)}")
     return "error", Fault(cause="run", message=f"The command exited with status {code}")

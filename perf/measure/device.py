@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from perf.case import Device
+from perf.environments.interpreters import ask_python
 from perf.errors import InputError
 from perf.measure.gpu import GpuWatch
 
@@ -89,9 +90,7 @@ def _gpus(program: str) -> list[str]:
 
 def _last_line(program: str, code: str) -> str:
     try:
-        done = subprocess.run(
-            [program, "-B", "-c", code], stdin=subprocess.DEVNULL, capture_output=True, timeout=300, check=False
-        )
+        # Not in this folder, where the unbuilt sources of a PyTorch checkout would be imported as torch.
+        return ask_python(program, code, Path("/"), 300).decode(errors="replace")
     except (OSError, subprocess.TimeoutExpired) as error:
         raise InputError(f"{program} could not be run: {error}. Give --python a working interpreter.") from error
-    return done.stdout.decode(errors="replace").strip().rpartition("\n")[2]

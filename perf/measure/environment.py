@@ -1,33 +1,12 @@
-"""The environment variables that a worker starts with."""
+"""The environment variables that a worker starts with, and the folders that they give it."""
 
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
-_SECRET_NAME = re.compile(
-    r"^(DRPERF|ACTIONS)_|^GITHUB_(ENV|OUTPUT|PATH|STATE|STEP_SUMMARY)$|^GIT_CONFIG_|SECRET|PASSW|PASSPHRASE|CREDENTIAL"
-    r"|ASKPASS|(TOKEN|KEY)S?(_|$|\d)|(^|_)(AUTH|AUTHORIZATION|OAUTH|COOKIE|PAT|PASS|PEM|JWT|DSN|NETRC|WEBHOOK)(_|$)",
-    re.I,
-)
-_SECRET_VALUE = re.compile(r"://[^/\s]+@|PRIVATE KEY-----|\b(gh[pousr]_|github_pat_)\w{20}")
-
-
-def user_cache() -> Path:
-    """What is kept between runs: device locks, and the toolchain's probes and headers."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "drperf"
-
-
-def without_credentials(variables: Mapping[str, str]) -> dict[str, str]:
-    return {
-        name: value
-        for name, value in variables.items()
-        if not _SECRET_NAME.search(name) and not _SECRET_VALUE.search(value)
-    }
-
-
-def toolchains() -> Path:
-    return user_cache() / "toolchains"
+from perf.environments.site import Site
+from perf.processes.credentials import without_credentials
+from perf.processes.space import Space
 
 
 def private_folders(cache: Path, scratch: Path) -> dict[str, str]:
@@ -42,6 +21,11 @@ def private_folders(cache: Path, scratch: Path) -> dict[str, str]:
 
 # What a forked worker does not take from its parent.
 SEATS_OWN = (*private_folders(Path(), Path()), "TORCHINDUCTOR_COMPILE_THREADS")
+
+
+def space_of(site: Site, environment: Mapping[str, str]) -> Space:
+    private = [Path(environment[name]) for name in private_folders(Path(), Path()) if name in environment]
+    return Space([*private, site.folder]) if site.is_disposable else Space(private, [site.folder])
 
 
 def worker_environment(

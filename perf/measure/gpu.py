@@ -6,6 +6,8 @@ from typing import Any
 # NVML's reasons for a low clock. The power cap is how a busy card runs, so it is recorded and taints nothing.
 _POWER_CAP = 0x4
 _THROTTLES = {0x8: "a hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "a power brake"}
+# Old drivers have only the second, which CUDA 14 removes.
+_REASONS = ("nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons")
 
 
 class GpuWatch:
@@ -24,7 +26,8 @@ class GpuWatch:
             return
         if clock := self._ask("nvmlDeviceGetClockInfo", self._handle, self._nvml.NVML_CLOCK_SM):
             self._clocks.append(clock)
-        self._reasons |= self._ask("nvmlDeviceGetCurrentClocksThrottleReasons", self._handle) or 0
+        for function in _REASONS:
+            self._reasons |= self._ask(function, self._handle) or 0
         # Counted and not named, since a container sees the host's process IDs.
         processes = self._ask("nvmlDeviceGetComputeRunningProcesses", self._handle) or ()
         self._strangers = max(self._strangers, len(processes) - workers)
@@ -43,7 +46,7 @@ class GpuWatch:
         return found | ({"disturbed": cause} if (cause := self.taint or capped) else {})
 
     def _ask(self, function: str, *arguments: object) -> Any:
-        if self._nvml is not None:
+        if hasattr(self._nvml, function):
             with suppress(self._nvml.NVMLError):
                 return getattr(self._nvml, function)(*arguments)
         return None

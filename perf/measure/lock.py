@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from perf.environments.cache import user_cache
 from perf.errors import InputError
-from perf.measure.environment import user_cache
 
 
 class DeviceLock:

@@ -2,8 +2,6 @@
 
 import json
 import os
-import select
-import signal
 import socket
 import subprocess
 import tempfile
@@ -13,9 +11,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from perf.environments.cache import cache_root
 from perf.environments.site import Site
-from perf.measure.environment import SEATS_OWN, private_folders, toolchains
-from perf.measure.launch import Child, Leash, interpreter_for
+from perf.measure.environment import SEATS_OWN, private_folders
+from perf.measure.launch import interpreter_for
+from perf.processes.leash import Leash
 
 _IMPORT_S = 900
 _MOST_KEPT = 8
@@ -29,49 +29,20 @@ class Imports:
     modules: tuple[str, ...] = ()
 
 
-class Forked:
-    """A worker whose parent reports its exit status."""
-
-    def __init__(self, status: int) -> None:
-        self._status = os.fdopen(status, "rb", buffering=0)
-        self._reading = threading.Lock()
-        self._code: int | None = None
-        pid = self._status.readline() if select.select([status], [], [], 60)[0] else b""
-        if not pid:
-            self._status.close()
-            raise OSError("its parent did not fork")
-        self.pid = int(pid)
-
-    def poll(self) -> int | None:
-        with suppress(subprocess.TimeoutExpired):
-            return self.wait(0)
-        return None
-
-    def wait(self, timeout: float | None = None) -> int:
-        with self._reading:
-            if self._code is None:
-                if not select.select([self._status], [], [], timeout)[0]:
-                    raise subprocess.TimeoutExpired("the worker", timeout or 0)
-                with self._status:
-                    self._code = int(self._status.readline() or -signal.SIGKILL)
-            return self._code
-
-
 class Parent:
     def __init__(self, site: Site, environment: Mapping[str, str], imports: Imports) -> None:
         self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._using = threading.Lock()
         self._looked_for: frozenset[str] | None = None
         with theirs:
-            self._process = interpreter_for("parent", site, environment, [theirs.fileno()], subprocess.DEVNULL)
-        self._leash = Leash(self._process)
-        wanted = {"compiler": imports.compiler, "toolchains": str(toolchains()), "modules": imports.modules}
+            self._leash = interpreter_for("parent", site, environment, [theirs.fileno()], subprocess.DEVNULL)
+        wanted = {"compiler": imports.compiler, "toolchains": str(cache_root()), "modules": imports.modules}
         with suppress(OSError):
             self._channel.send(json.dumps(wanted).encode())
 
     @property
     def is_alive(self) -> bool:
-        return self._process.poll() is None
+        return self._leash.wait(0) is None
 
     def ready(self) -> frozenset[str]:
         """Waits for its imports, and gives the modules that they looked for: none, if they failed."""
@@ -83,18 +54,18 @@ class Parent:
                     self._looked_for = frozenset(json.loads(self._channel.recv(2**20)))
             return self._looked_for
 
-    def fork(self, site: Site, environment: Mapping[str, str], pipes: Sequence[int], output: int) -> Child:
+    def fork(self, site: Site, environment: Mapping[str, str], pipes: Sequence[int], output: int) -> Leash:
+        """A parent that has died or hangs gives way to a fresh interpreter."""
         variables = {name: environment[name] for name in SEATS_OWN}
         order = {"folder": str(site.folder), "import_path": list(map(str, site.import_path)), "variables": variables}
-        status, theirs = os.pipe()
+        ours, theirs = socket.socketpair()
+        with theirs, suppress(OSError):  # the leash will say so
+            socket.send_fds(self._channel, [json.dumps(order).encode()], [*pipes, output, theirs.fileno()])
         try:
-            socket.send_fds(self._channel, [json.dumps(order).encode()], [*pipes, output, theirs])
+            return Leash(ours)
         except OSError:
-            os.close(status)
-            raise
-        finally:
-            os.close(theirs)
-        return Forked(status)
+            self.stop()  # or a parent that hangs would hold up every later round too
+        return interpreter_for("protocol", site, environment, pipes, output)
 
     def stop(self) -> None:
         self._leash.pull()

@@ -5,20 +5,20 @@ import os
 import re
 import select
 import signal
-import subprocess
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from perf.evidence import Fault, Status
-from perf.measure.launch import Child, Leash
+from perf.evidence import Cause, Fault, Status
+from perf.processes.leash import Leash, signal_name
+from perf.processes.output import Output
+from perf.processes.space import Space
 
 _MAX_REPLY = 4 * 2**20
-_OUTPUT_TAIL = 8000
 
-Spawn = Callable[[Sequence[int], int], Child]  # given the worker's ends of its two pipes, and of its output
+Spawn = Callable[[Sequence[int], int], Leash]  # given the worker's ends of its two pipes, and of its output
 
 
 class Lost(Exception):
@@ -30,61 +30,59 @@ class Lost(Exception):
 
 
 class WorkerProcess:
-    def __init__(self, spawn: Spawn, folder: Path) -> None:
-        self._folder = folder
-        self._tail = b""
+    def __init__(self, spawn: Spawn, folder: Path, space: Callable[[], Space]) -> None:
+        self._folder, self._space = folder, space()
         self._oom_kills = _oom_kills()
         self._stopping = threading.Lock()
         self._is_stopped = False
         their_commands, commands = os.pipe()
         replies, their_replies = os.pipe()
+        os.set_blocking(commands, False)  # a worker that hangs may not read a long command
         self._commands, self._replies = os.fdopen(commands, "wb", buffering=0), os.fdopen(replies, "rb", buffering=0)
-        output, their_output = os.pipe()
+        self._output = Output()
         try:
-            self._process = spawn((their_commands, their_replies), their_output)
-        except (OSError, ValueError) as error:
+            self._leash = spawn((their_commands, their_replies), self._output.pipe)
+        except OSError as error:
             self.close()
-            os.close(output)
             raise Lost("error", Fault(cause="infrastructure", message=f"No worker could start: {error}")) from error
         finally:
-            for theirs in (their_commands, their_replies, their_output):
+            for theirs in (their_commands, their_replies, self._output.pipe):
                 os.close(theirs)
-        self._leash = Leash(self._process)
-        self._reader = threading.Thread(target=self._keep_tail, args=(output,), daemon=True)
-        self._reader.start()
 
     def ask(self, command: Mapping[str, object], seconds: Callable[[], float], late: str) -> bytes:
         """The reply's line. `late` is the message if none comes in time, which may be cut short meanwhile."""
         started = time.monotonic()
-        with suppress(BrokenPipeError):
-            self._commands.write(json.dumps(command).encode() + b"\n")
         poller = select.poll()
         poller.register(self._replies, select.POLLIN)
-        line = b""
+        unsent, line = json.dumps(command).encode() + b"\n", b""
         while not line.endswith(b"\n"):
+            if unsent:
+                with suppress(BrokenPipeError):
+                    unsent = unsent[self._commands.write(unsent) or 0 :]
             if time.monotonic() - started > seconds():
                 raise self.lost("timeout", late)
             if poller.poll(200):
                 if not (chunk := self._replies.read(2**16)):
                     raise self._death()
                 line += chunk
-            elif self._process.poll() is not None:  # a forked child may hold the pipe open
+            elif self._leash.wait(0) is not None:  # a process that escaped may hold the pipe open
                 raise self._death()
             if len(line) > _MAX_REPLY:
                 raise self.lost("crash", "The worker's reply was too large")
+            if filling := self._space.filling():
+                raise self.lost("error", f"The worker {filling}", "infrastructure")
         return line
 
-    def lost(self, status: Status, message: str) -> Lost:
+    def lost(self, status: Status, message: str, cause: Cause = "process") -> Lost:
         self.stop()
-        self._reader.join(1)
-        log = self._tail.decode(errors="replace").replace(f"{self._folder}/", "").strip()
-        return Lost(status, Fault(cause="process", message=message, log=log or None))
+        return Lost(status, Fault(cause=cause, message=message, log=self._output.text(self._folder) or None))
 
     def stop(self) -> None:
         """Kill the worker and all that it started. Any thread may call this."""
         with self._stopping:
             if not self._is_stopped:
                 self._leash.pull()
+                self._space.give_back()
             self._is_stopped = True
 
     def close(self) -> None:
@@ -93,22 +91,14 @@ class WorkerProcess:
         self._replies.close()
 
     def _death(self) -> Lost:
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(5)
-        code = self._process.poll()
+        code = self._leash.wait(5)
         if code is None:
             return self.lost("crash", "The worker closed its pipe")
         if code >= 0:
             return self.lost("crash", f"The worker exited with status {code}")
         if -code == signal.SIGKILL and _oom_kills() > self._oom_kills:
             return self.lost("oom", "The worker was killed for lack of memory")
-        name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
-        return self.lost("crash", f"The worker was killed by {name}")
-
-    def _keep_tail(self, output: int) -> None:
-        with os.fdopen(output, "rb", buffering=0) as pipe:
-            while chunk := pipe.read(2**16):
-                self._tail = (self._tail + chunk)[-_OUTPUT_TAIL:]
+        return self.lost("crash", f"The worker was killed by {signal_name(-code)}")
 
 
 def _oom_kills() -> int:

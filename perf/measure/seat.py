@@ -12,8 +12,8 @@ import psutil
 from pydantic import Field
 
 from perf.case import Case, Device
+from perf.environments.cache import cache_root
 from perf.evidence import Sample, Seat, ShapeTiming
-from perf.measure.environment import toolchains
 from perf.measure.process import Lost, WorkerProcess
 from perf.measure.turns import Plan
 from perf.value import Value
@@ -117,7 +117,7 @@ class SeatedWorker:
             device=self._device,
             thorough=self.seat.thorough,
             compiler="none" if self.seat.mode == "eager" else compiler_of(self._case),
-            toolchains=str(toolchains()),
+            toolchains=str(cache_root()),
             rejected=self._rejected,
         )
         if reply:

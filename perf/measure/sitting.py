@@ -45,7 +45,7 @@ class Sitting:
         plan = None
         for worker in sorted(workers, key=lambda each: each.footprint is None):
             with self.lock.hold(alone=True):
-                self._say(f"compiling {worker.seat.mode} alone, for lack of memory")
+                self._say(f"compiling {worker.seat.mode} alone, for lack of room")
                 self._prepare(worker)
                 plan = self._time([worker], plan)
         return False

@@ -17,7 +17,9 @@ Fault = dict[str, Any]
 Place = tuple[str, int]
 
 _OUT_OF_MEMORY = re.compile(
-    r"^(MemoryError|OutOfMemoryError)|can't allocate memory|CUDA.*out of memory|DefaultCPUAllocator|bad_alloc", re.M
+    r"^(MemoryError|OutOfMemoryError)|can't allocate memory|CUDA.*out of memory|DefaultCPUAllocator|bad_alloc"
+    r"|_STATUS_ALLOC_FAILED|Failed to allocate memory for requested buffer",
+    re.M,
 )
 _MACHINE_LACKS = re.compile(
     r"InvalidCxxCompiler|No working C\+\+ compiler|Failed to find C compiler|TritonMissing|GPUTooOldForTriton"
@@ -44,7 +46,7 @@ class Poisoned(BaseException):
 
 
 def poisons(error: BaseException) -> bool:
-    return bool(re.search("device-side assert|illegal memory access", str(error)))
+    return bool(re.search("device-side assert|illegal memory access|unspecified launch failure", str(error)))
 
 
 def fault(cause: str, message: str, place: Place | None = None, **details: str | None) -> Fault:

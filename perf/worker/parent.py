@@ -1,7 +1,7 @@
 """Imports torch once, and forks workers. It runs no case's code and no operator, so it has no thread to lose.
 
 On its socket it takes what to import, and answers with the top-level modules that were looked for. Each later
-message comes with a worker's pipes; the last of them gets the worker's process ID, and then its exit status.
+message comes with a worker's pipes; the last of them is its keeper's leash.
 """
 
 import gc
@@ -15,7 +15,7 @@ import tempfile
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from . import protocol, tree
+from . import keeper, protocol, tree
 
 _MESSAGE_BYTES = 2**17
 
@@ -36,22 +36,19 @@ def serve(import_path: list[str], socket_fd: int) -> None:
     tree.enter(import_path)
     channel.send(json.dumps(_import(**json.loads(channel.recv(_MESSAGE_BYTES)))).encode())
     gc.freeze()
-    waiting: dict[int, int] = {}
-    signal.signal(signal.SIGCHLD, lambda *_: _reap(waiting))
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so the keepers need no reaping
     while True:
         message, descriptors, _, _ = socket.recv_fds(channel, _MESSAGE_BYTES, 4)
         if not message:
             os._exit(0)
-        *pipes, status = descriptors
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
-        if (pid := os.fork()) == 0:
-            for descriptor in (channel.detach(), *waiting.values()):
-                os.close(descriptor)
-            _become_worker(json.loads(message), pipes, status)
-        waiting[pid] = status
-        for descriptor in pipes:
+        if os.fork() == 0:
+            try:
+                channel.close()
+                _become_keeper(json.loads(message), *descriptors)
+            finally:
+                os._exit(1)
+        for descriptor in descriptors:
             os.close(descriptor)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
 
 
 def _import(compiler: str, toolchains: str, modules: list[str]) -> list[str]:
@@ -68,32 +65,25 @@ def _import(compiler: str, toolchains: str, modules: list[str]) -> list[str]:
     return sorted({name.partition(".")[0] for name in lookups.names})
 
 
-def _reap(waiting: dict[int, int]) -> None:
-    for pid in list(waiting):
-        with suppress(OSError, KeyError):  # another SIGCHLD may interrupt this one
-            ended, status = os.waitpid(pid, os.WNOHANG)
-            if ended:
-                with os.fdopen(waiting.pop(pid), "w") as pipe:
-                    print(os.waitstatus_to_exitcode(status), file=pipe)
+def _become_keeper(order: dict[str, Any], commands: int, replies: int, output: int, leash: int) -> None:
+    keeper.take_charge()
+    if (worker := os.fork()) == 0:
+        os.close(leash)
+        _become_worker(order, commands, replies, output)
+    for descriptor in (commands, replies, output):
+        os.close(descriptor)
+    keeper.keep(worker, leash)
 
 
-def _become_worker(order: dict[str, Any], pipes: list[int], status: int) -> NoReturn:
+def _become_worker(order: dict[str, Any], commands: int, replies: int, output: int) -> NoReturn:
     from .internals.toolchain import follow_environment
 
-    try:
-        commands, replies, output = pipes
-        os.setsid()
-        os.write(status, b"%d\n" % os.getpid())
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
-        os.dup2(output, 1)
-        os.dup2(output, 2)
-        os.close(output)
-        os.close(status)
-        os.chdir(order["folder"])
-        os.environ.update(order["variables"])
-        tempfile.tempdir = None
-        follow_environment()
-        protocol.serve(order["import_path"], commands, replies)
-    finally:
-        os._exit(1)
+    os.setsid()
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    os.close(output)
+    os.chdir(order["folder"])
+    os.environ.update(order["variables"])
+    tempfile.tempdir = None
+    follow_environment()
+    protocol.serve(order["import_path"], commands, replies)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -11,11 +11,14 @@ from .internals.profiling import kernels_labelled
 
 _MAX_CODE = 200_000
 _MAX_OPERATORS = 60
+_RESTORE = "drperf restore"
 _BOILERPLATE = re.compile(
     r"\s*(#(?!pragma|if|else|endif|define)|//|import |from \S+ import |$)|\w+ = (torch\.(_C|ops)\.|AsyncCompile\()"
 )
 _KERNEL = re.compile(r"^\s*(?:(?:cpp|triton)_\w+?(?:\.run)?)\(", re.M)
 _EXTERN = re.compile(r"^\s*(?:\w+ = )?(?:extern_kernels|torch\.ops|(?=aten\.))\.?([\w.]+)\(", re.M)
+# In a generated kernel, and in a template such as max-autotune's.
+_WIDE_INDEX = re.compile(r"program_id\(\d\)\.to\(tl\.int64\)|INDEX_DTYPE : tl\.constexpr = tl\.int64")
 
 
 def describe(sources: list[str]) -> dict[str, Any]:
@@ -25,7 +28,7 @@ def describe(sources: list[str]) -> dict[str, Any]:
     code = "\n\n".join(map(normalise, sources))
     index_bits: int | None
     if "@triton.jit" in code:
-        index_bits = 64 if re.search(r"program_id\(\d\)\.to\(tl\.int64\)", code) else 32
+        index_bits = 64 if _WIDE_INDEX.search(code) else 32
     else:
         index_bits = 64 if "for(int64_t " in code else None
     return {
@@ -55,25 +58,34 @@ def _renumbered(code: str, pattern: str, prefix: str) -> str:
 
 def operator_times(run: Callable[[], object], restore: Callable[[], None], calls: int, device: str) -> dict[str, float]:
     """Self time per call in microseconds. Kernels lose their serial numbers, which shift when one is added."""
-    totals: dict[str, float] = {}
     with (
         kernels_labelled(),
         torch.autograd.profiler.profile(use_device="cuda" if device == "cuda" else None, use_kineto=True) as profile,
     ):
         for _ in range(calls):
-            with torch.profiler.record_function("drperf restore"):
+            with torch.profiler.record_function(_RESTORE):
                 restore()
             run()
-    for event in profile.function_events:
-        if not _is_restoring(event):
-            name = re.sub(r"_\d+$|(?<=CompiledFxGraph) .*|(?<=Compiled Region):.*", "", event.name).strip("# ")
-            is_on_gpu = event.device_type.name == "CUDA"
-            if is_on_gpu == (device == "cuda"):
-                spent = event.self_device_time_total if is_on_gpu else event.self_cpu_time_total
-                totals[name[:200]] = totals.get(name[:200], 0) + spent / calls
+    return summarise(profile.function_events, calls, device)
+
+
+def summarise(events: Iterable[Any], calls: int, device: str) -> dict[str, float]:
+    """A GPU's events have no parents, and its copies of the labels span the kernels that they hold."""
+    times: list[tuple[str, float]] = []
+    for event in events:
+        if device == "cpu" and not _is_restoring(event):
+            times.append((event.name, event.self_cpu_time_total))
+        elif event.device_type.name == "CUDA" and not event.is_user_annotation:
+            times.append((event.name, event.self_device_time_total))
+        elif _is_restoring(event):
+            times += [(kernel.name, -kernel.duration) for kernel in event.kernels if kernel.name != _RESTORE]
+    totals: dict[str, float] = {}
+    for name, spent in times:
+        name = re.sub(r"_\d+$|(?<=CompiledFxGraph) .*|(?<=Compiled Region):.*", "", name).strip("# ")[:200]
+        totals[name] = totals.get(name, 0) + spent / calls
     slowest = sorted(totals, key=lambda name: -totals[name])[:_MAX_OPERATORS]
-    return {name: round(totals[name], 2) for name in slowest}
+    return {name: round(totals[name], 2) for name in slowest if totals[name] >= 0.005}
 
 
 def _is_restoring(event: Any) -> bool:
-    return event is not None and (event.name == "drperf restore" or _is_restoring(event.cpu_parent))
+    return event is not None and (event.name == _RESTORE or _is_restoring(event.cpu_parent))

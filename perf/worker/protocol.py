@@ -6,23 +6,21 @@ A reply's `found` holds fields of the sample. One whose status is not ok is the 
 import faulthandler
 import json
 import os
-import resource
-from typing import Any
+from typing import Any, NoReturn
 
 from . import tree, work
 from .faults import Failure, Poisoned, blamed_on, fault
 from .found import Found
 
 
-def serve(import_path: list[str], commands_fd: int, replies_fd: int) -> None:
+def serve(import_path: list[str], commands_fd: int, replies_fd: int) -> NoReturn:
     faulthandler.enable()
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core file would land in the user's folder
     for descriptor in (commands_fd, replies_fd):
         os.set_inheritable(descriptor, False)
     tree.enter(import_path)
     found = Found()
     cell = None
-    with os.fdopen(commands_fd) as commands, os.fdopen(replies_fd, "w") as replies:
+    with os.fdopen(commands_fd) as commands, os.fdopen(replies_fd, "w", encoding="utf-8", errors="replace") as replies:
         for line in commands:
             arguments = json.loads(line)
             step = arguments.pop("step")
@@ -38,7 +36,9 @@ def serve(import_path: list[str], commands_fd: int, replies_fd: int) -> None:
             except Poisoned as poisoned:
                 found.set(status="error", fault=fault("run", f"A device-side assert fired at {poisoned.sizes}"))
                 reply = {"rejected": poisoned.sizes}
-            print(json.dumps({**reply, "found": found.take(), "work_s": work.take()}), file=replies, flush=True)
+            reply = {**reply, "found": found.take(), "work_s": work.take()}
+            # Unescaped, so that the file replaces lone surrogates, which no result may hold.
+            print(json.dumps(reply, ensure_ascii=False), file=replies, flush=True)
     os._exit(0)
 
 

@@ -137,6 +137,14 @@ class Subject:
         if self.device == "cuda":
             torch.cuda.synchronize()
 
+    def is_poisoned(self) -> bool:
+        """An assert fires on the device later than its launch, so cuBLAS or cuDNN may report it in their own words."""
+        try:
+            self.synchronize()
+        except RuntimeError as error:
+            return poisons(error)
+        return False
+
     def _make(self, function: Function, sizes: Sizes, key: str) -> Any:
         seed()
         made = call_with(function, self.offered(sizes), key)
@@ -188,7 +196,7 @@ class Call:
                     subject.synchronize()
                     ended = time.perf_counter()
         except RuntimeError as error:
-            if is_untried and poisons(error):
+            if is_untried and (poisons(error) or subject.is_poisoned()):
                 raise Poisoned(self.sizes) from error
             raise
         work.add(ended - started)
@@ -261,7 +269,8 @@ class Call:
             original.notice()
 
     def _generator_state(self) -> torch.Tensor:
-        return torch.cuda.get_rng_state() if self.subject.device == "cuda" else torch.get_rng_state()
+        on_gpu = [torch.cuda.get_rng_state()] if self.subject.device == "cuda" else []
+        return torch.cat([torch.get_rng_state(), *on_gpu])
 
     def _backward(self, result: Any) -> None:
         loss = result.get("loss") if isinstance(result, Mapping) else getattr(result, "loss", None)

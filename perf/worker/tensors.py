@@ -91,6 +91,9 @@ def move(value: Any, device: str | None, dtype: torch.dtype | None) -> None:
             moved = each.detach().to(device=device or each.device, dtype=(is_real and dtype) or each.dtype)
             if (moved.device, moved.dtype) != (each.device, each.dtype):
                 each.data = moved
+    for _, each in walk(value) if device == "cuda" else ():
+        if isinstance(each, torch.nn.RNNBase):
+            each.flatten_parameters()  # or, after a cast, cuDNN would copy the weights together in every call
 
 
 def describe(value: Any) -> str:

@@ -8,12 +8,13 @@ import os
 import shutil
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from .. import entries
 from .access import around, private
 
 _EMPTY_KERNEL = '#include <torch/csrc/inductor/cpp_prefix.h>\nextern "C" void kernel(float* unused) {}\n'
@@ -27,6 +28,7 @@ _INDUCTOR = (
     "torch._inductor.codegen.wrapper_fxir",
     "torch.utils.cpp_extension",
 )
+_held = ExitStack()  # until the process ends
 
 
 @functools.cache
@@ -50,8 +52,9 @@ def follow_environment() -> None:
 def _share_toolchain(cache: Path) -> None:
     """Probe the instruction set and precompile Inductor's header once per machine, not once per compile."""
     codecache = private("torch._inductor.codecache")
-    folder = cache / _toolchain_key()
-    folder.mkdir(parents=True, exist_ok=True)
+    folder = cache / f"toolchain-{_toolchain_key()}"
+    _held.enter_context(entries.hold(folder))
+    folder.mkdir(exist_ok=True)
     if hasattr(codecache, "_HEADER_DIR"):
         codecache._HEADER_DIR, codecache._HEADER_LOCK_DIR = str(folder / "headers"), str(folder / "locks")
 
@@ -84,6 +87,7 @@ def _share_toolchain(cache: Path) -> None:
             codecache.CppPythonBindingsCodeCache.load_pybinding(["float*"], _EMPTY_KERNEL)
             (folder / "ready").touch()
         private("torch._inductor.cpu_vec_isa").pick_vec_isa()
+        entries.mark_ready(folder)
 
 
 def _toolchain_key() -> str:

@@ -13,7 +13,7 @@ from tests.perf.environments.project import TORCH, Project, write
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("PIP_NO_INDEX", "1")
-    return tmp_path / "cache" / "drperf" / "environments"
+    return tmp_path / "cache" / "drperf" / "kept"
 
 
 @pytest.fixture

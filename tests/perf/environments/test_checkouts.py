@@ -1,5 +1,7 @@
+import http.server
 import shutil
 import sys
+import threading
 
 import pytest
 
@@ -64,6 +66,34 @@ def test_a_build_fetches_submodules_once_and_only_by_allowed_protocols(project, 
     shutil.rmtree(tmp_path / "library")
     with project.sites(head, git=clone, submodules=True) as site:
         assert ask(site(head), VALUE) == "2"
+
+
+def test_a_submodules_server_is_sent_none_of_the_users_logins(project, tmp_path, monkeypatch):
+    sent = []
+
+    class Asks(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            sent.append(self.headers.get("Authorization"))
+            self.send_response(401)
+            self.send_header("WWW-Authenticate", 'Basic realm="git"')
+            self.end_headers()
+
+    (tmp_path / ".netrc").write_text("default login made-up password made-up\n")
+    (tmp_path / ".gitconfig").write_text("[http]\nextraHeader = Authorization: Bearer made-up\n")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "http")
+    with http.server.HTTPServer(("127.0.0.1", 0), Asks) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/library"
+        project.commit({".gitmodules": f'[submodule "library"]\npath = library\nurl = {url}\n'})
+        project.git.run("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},library")
+        project.git.run("commit", "--quiet", "--no-gpg-sign", "-m", "Add a submodule")
+        head = project.git.run("rev-parse", "HEAD")
+        with project.sites(head, submodules=True) as site:
+            assert "Fetching the submodule library failed" in fault_of(site, head).message
+        server.shutdown()
+
+    assert set(sent) == {None}
 
 
 def test_both_sides_have_bytecode_and_an_edit_of_equal_length_is_not_hidden_by_it(project):

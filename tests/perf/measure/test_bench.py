@@ -8,6 +8,7 @@ import venv
 import psutil
 import pytest
 
+from perf.environments.cache import cache_root
 from perf.errors import InputError
 from perf.evidence import Order, Seat
 from perf.measure.device import find_device
@@ -58,6 +59,7 @@ def test_the_same_source_gives_the_same_program_in_another_folder_and_from_a_war
 
     assert (first.cold, second.cold) == (True, False)
     assert first.environment["torch"]
+    assert any(int(file.read_text() or 0) > 10**6 for file in cache_root().glob("toolchain-*.ready"))
     samples = [*first.samples, *second.samples]
     for sample in samples:
         assert_proved(sample)
@@ -165,12 +167,14 @@ def test_a_missing_compiler_is_the_machines_fault(tmp_path):
     assert "compiler" in sample.fault.message
 
 
-def test_a_python_without_torch_is_refused_and_is_the_machines_fault(tmp_path):
+def test_a_python_without_torch_is_refused_and_is_the_machines_fault(tmp_path, monkeypatch):
     venv.create(tmp_path / "bare", symlinks=True)
     python = str(tmp_path / "bare/bin/python")
     write_tree(tmp_path / "tree", HEALTHY)
     order = Order(case=make_case(), seats=(Seat(tree="tree", mode="backed"),))
 
+    (tmp_path / "torch").mkdir()  # as in a checkout of PyTorch
+    monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match="has no torch"):
         find_device(None, python)
     with bench_in(tmp_path, python=python) as bench:

@@ -72,19 +72,8 @@ def test_a_failing_command_keeps_its_timings_and_the_end_of_its_output(take):
 
 @pytest.mark.parametrize(("ending", "timeout", "status"), [(WRITE, 600, "ok"), ("wait", 2, "timeout")])
 def test_no_process_is_left_behind(take, tmp_path, ending, timeout, status):
-    escape = "setsid sh -c 'echo $$ > ../escaped; exec sleep 600' & until test -s ../escaped; do :; done"
+    escape = "env -i setsid sh -c 'echo $$ > ../escaped; exec sleep 600' & until test -s ../escaped; do :; done"
     assert take(f"sleep 600 & echo $! > ../child; {escape}; {ending}", timeout=timeout).status == status
     for name in ("child", "escaped"):
         pid = int((tmp_path / name).read_text())
-        assert eventually_gone(pid)
-
-
-def eventually_gone(pid):
-    try:
-        process = psutil.Process(pid)
-        for _ in range(200):
-            if psutil.wait_procs([process], 0.05)[0] or process.status() == psutil.STATUS_ZOMBIE:
-                return True
-    except psutil.NoSuchProcess:
-        return True
-    return False
+        assert not psutil.pid_exists(pid)

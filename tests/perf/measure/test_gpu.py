@@ -31,7 +31,7 @@ def card(reasons=0, processes=1):
         NVML_CLOCK_SM=1,
         nvmlDeviceGetHandleByUUID=lambda uuid: uuid,
         nvmlDeviceGetClockInfo=lambda *_: 900 if reasons else 1980,
-        nvmlDeviceGetCurrentClocksThrottleReasons=lambda _: reasons,
+        nvmlDeviceGetCurrentClocksEventReasons=lambda _: reasons,
         nvmlDeviceGetComputeRunningProcesses=lambda _: [0] * processes if processes else refuse(),
     )
     return GpuWatch("GPU-0", nvml)
@@ -42,8 +42,8 @@ def test_the_names_asked_of_nvml_are_its_own():
 
     assert all(hasattr(pynvml, name) for name in vars(card()._nvml))
     assert (
-        pynvml.nvmlClocksThrottleReasonHwThermalSlowdown,
-        pynvml.nvmlClocksThrottleReasonSwPowerCap,
+        pynvml.nvmlClocksEventReasonHwThermalSlowdown,
+        pynvml.nvmlClocksEventReasonSwPowerCap,
     ) == (THERMAL, POWER_CAP)
 
 
@@ -88,6 +88,26 @@ def test_a_probe_that_trips_a_device_side_assert_is_dropped_in_a_new_process(tmp
             if not torch.compiler.is_compiling() and (len(x) > 10 or "POISONED" in os.environ):
                 os.environ["POISONED"] = "1"
                 raise RuntimeError("CUDA error: device-side assert triggered")
+            return x + 1
+        return forward
+    """
+    (sample,) = measure(tmp_path, source, "unbacked")
+
+    assert_proved(sample)
+
+
+def test_an_assert_that_cublas_reports_in_its_own_words_is_seen_by_synchronising(tmp_path):
+    source = """
+    import sys
+
+    def poisoned(_subject):
+        raise RuntimeError("CUDA error: device-side assert triggered")
+
+    def model():
+        def forward(x):
+            if not torch.compiler.is_compiling() and len(x) > 10:
+                sys.modules["_drperf_worker.subject"].Subject.synchronize = poisoned
+                raise RuntimeError("CUDA error: CUBLAS_STATUS_EXECUTION_FAILED")
             return x + 1
         return forward
     """
@@ -145,7 +165,7 @@ def test_on_a_gpu_an_index_past_a_table_costs_only_that_probe(cuda, tmp_path):
     source = """
     def model(device):
         table = torch.randn(10, 4, device=device)
-        return lambda x: x + table[torch.arange(x.shape[0], device=x.device)]
+        return lambda x: (x + table[torch.arange(x.shape[0], device=x.device)]) @ table.T
     """
     (sample,) = measure(tmp_path, source, "backed", device="cuda")
 

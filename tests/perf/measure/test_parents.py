@@ -5,8 +5,9 @@ from perf.measure.seat import Step, working_seconds
 from tests.perf.measure.trees import bench_in, make_case, write_tree
 
 REPORTS = """
-import os, sympy, unittest
-raise unittest.SkipTest(f"{os.getppid()} {os.environ['TMPDIR']} {os.getcwd()} {getattr(sympy, 'MINE', False)}")
+import os, psutil, sympy, unittest
+parent = psutil.Process().parent().ppid()
+raise unittest.SkipTest(f"{parent} {os.environ['TMPDIR']} {os.getcwd()} {getattr(sympy, 'MINE', False)}")
 """
 
 
@@ -43,7 +44,7 @@ def test_a_tree_that_has_a_module_which_torch_imports_gets_its_own(tmp_path):
 
 def test_a_worker_that_kills_its_parent_costs_no_later_round(tmp_path):
     write_tree(tmp_path / "base", REPORTS)
-    write_tree(tmp_path / "head", "import os\nos.kill(os.getppid(), 9)\nos._exit(1)")
+    write_tree(tmp_path / "head", "import os, psutil\npsutil.Process().parent().parent().kill()\nos._exit(1)")
     with bench_in(tmp_path) as bench:
         taken = bench.take(Order(case=make_case(), seats=(Seat(tree="head", mode="backed"),)))
         assert taken.samples[0].status == "crash"
@@ -60,6 +61,11 @@ def test_kept_caches_make_a_later_run_warm(tmp_path, monkeypatch):
             colds.append(bench.take(order).cold)
 
     assert colds == [True, False, True]
+    assert list(tmp_path.glob("cache/drperf/kept/compiled-*"))
+    monkeypatch.setattr("perf.environments.cache.KEPT_DAYS", 0)
+    with bench_in(tmp_path):
+        pass
+    assert not list(tmp_path.glob("cache/drperf/kept/*"))
 
 
 def test_workers_that_overlap_share_the_wall_time():

@@ -1,0 +1,21 @@
+"""Where a checkout's sources and the packages that were built from them have the same names."""
+
+import shutil
+from pathlib import Path
+
+
+def shadowed(checkout: Path, packages: Path) -> list[Path]:
+    """The checkout's packages and modules that the folder `packages` also has."""
+    roots = (root for root in (checkout, checkout / "src") if not root.is_symlink())
+    found = (root / each.name for root in roots for each in packages.iterdir())
+    return [each for each in found if (each if each.suffix == ".py" else each / "__init__.py").is_file()]
+
+
+def defer_to(checkout: Path, packages: Path) -> None:
+    """Replaces those with links. A child process started in the checkout would import the unbuilt sources."""
+    for each in shadowed(checkout, packages):
+        if each.is_symlink() or each.is_file():
+            each.unlink()
+        else:
+            shutil.rmtree(each)
+        each.symlink_to(packages / each.name)

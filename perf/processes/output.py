@@ -1,0 +1,27 @@
+"""Keeps the end of what a process prints, however much that is."""
+
+import os
+import threading
+from pathlib import Path
+
+OUTPUT_TAIL = 8000
+
+
+class Output:
+    """`pipe` is the end to write to. The caller closes it once the process has its copy."""
+
+    def __init__(self) -> None:
+        self._tail = b""
+        ours, self.pipe = os.pipe()
+        self._reader = threading.Thread(target=self._keep_tail, args=(ours,), daemon=True)
+        self._reader.start()
+
+    def text(self, folder: Path) -> str:
+        """Once the process is gone. Paths lose `folder`, so that they read the same in every tree."""
+        self._reader.join(5)
+        return self._tail.decode(errors="replace").replace(f"{folder}/", "").strip()
+
+    def _keep_tail(self, ours: int) -> None:
+        with os.fdopen(ours, "rb", buffering=0) as pipe:
+            while chunk := pipe.read(2**16):
+                self._tail = (self._tail + chunk)[-OUTPUT_TAIL:]

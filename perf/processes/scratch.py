@@ -1,0 +1,36 @@
+"""Temporary folders that go even after a kill."""
+
+import os
+import secrets
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from perf.errors import InputError
+from perf.worker.entries import evict, hold
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Making one removes those of this user's runs that are no longer alive."""
+    with ExitStack() as held:
+        try:
+            root = Path(tempfile.gettempdir()).resolve()
+            _sweep(root)
+            # Short, as a socket's path under it may have only about 100 bytes.
+            folder = root / f"drperf-{secrets.token_hex(5)}"
+            held.callback(_sweep, root)
+            held.enter_context(hold(folder))
+            folder.mkdir(0o700)
+        except OSError as error:
+            raise InputError(f"No temporary folder can be made: {error}. Free some space, or set TMPDIR.") from error
+        yield folder
+
+
+def _sweep(root: Path) -> None:
+    for lock in root.glob("drperf-*.use"):
+        folder = lock.with_suffix("")
+        with suppress(OSError):
+            if lock.lstat().st_uid == os.getuid() and not folder.is_symlink():
+                evict(folder)

@@ -1,0 +1,68 @@
+"""Folders that runs share. Whoever uses `NAME` holds a shared lock on `NAME.use`, which a kill releases too.
+
+`NAME.ready` holds the size of one that is worth keeping, and its time is that of the last use.
+"""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+
+def hold(folder: Path) -> IO[str]:
+    """Nobody evicts the folder until the file is closed."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    while (lock := _lock(folder, fcntl.LOCK_SH)) is None:
+        pass
+    return lock
+
+
+def mark_ready(folder: Path) -> None:
+    size = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):
+                size += Path(parent, name).lstat().st_size
+    folder.with_suffix(".ready").write_text(f"{size}\n")
+
+
+def evict(folder: Path, is_still_due: Callable[[], bool] = lambda: True) -> bool:
+    """Whether it went. One that is held stays."""
+    lock = _lock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    if lock is None:
+        return False
+    with lock:
+        if not is_still_due():
+            return False
+        remove(folder)
+        folder.with_suffix(".make").unlink(missing_ok=True)
+        if not folder.exists():  # or nobody would try again
+            folder.with_suffix(".use").unlink()
+    return True
+
+
+def remove(folder: Path) -> None:
+    folder.with_suffix(".ready").unlink(missing_ok=True)
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():  # a build left read-only folders
+        for parent, names, _ in os.walk(folder):
+            for inner in (Path(parent, name) for name in names):
+                with suppress(OSError):
+                    if not inner.is_symlink():
+                        inner.chmod(0o700)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _lock(folder: Path, how: int) -> IO[str] | None:
+    """None where another holds it, or has removed the file meanwhile."""
+    path = folder.with_suffix(".use")
+    file = path.open("a+")  # over NFS, a shared lock needs a readable file and an exclusive one a writable file
+    with suppress(BlockingIOError, FileNotFoundError):
+        fcntl.flock(file, how)
+        if os.path.samestat(os.fstat(file.fileno()), path.stat()):
+            return file
+    file.close()
+    return None
