@@ -8,7 +8,7 @@ from jsonschema import Draft202012Validator, validators
 from jsonschema.exceptions import best_match
 
 # Any route may give these, though the description lists them for only some.
-GENERAL_ERRORS = {400, 401, 403, 404, 422, 429}
+GENERAL_STATUSES = {301, 304, 307, 400, 401, 403, 404, 422, 429}
 # GitHub has these too, but the cut-down description leaves them out.
 UNDESCRIBED_EVENTS = {"issues-labeled", "issues-unlabeled"}
 UNDESCRIBED_ROUTES = re.compile(r"GET .*/repos/[^/]+/[^/]+/activity")
@@ -75,9 +75,9 @@ class Spec:
     def reply_problems(self, operation, status, reply):
         described = operation["responses"].get(str(status))
         if described is None:
-            if status not in GENERAL_ERRORS and status != 304:
+            if status not in GENERAL_STATUSES:
                 yield f"status {status} is not described"
-        elif reply is not None:
+        elif reply is not None and status != 301:
             content = self.rest.resolve(described).get("content", {})
             if "application/json" in content:
                 yield from self.rest.problems(f"reply {status}", content["application/json"]["schema"], reply)

@@ -29,6 +29,7 @@ jobs:
       checks: write # for the check
       contents: read # to work out the trees and the policy
       pull-requests: write # for the comment
+      statuses: write # for the check's copy, which a later run cannot hide
     steps:
       - uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
         with:

@@ -12,6 +12,7 @@ import click
 from bot.github.allowance import Deferred
 from bot.github.api import GitHubError
 from bot.github.repository import Repository
+from bot.report.escape import for_terminal
 from perf.errors import InputError
 from perf.git import GitError
 
@@ -19,12 +20,30 @@ PULL_NUMBER = click.IntRange(1, 999_999_999)
 
 
 def repository_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds `repo` and `api_url`. GitHub Actions sets both variables."""
-    repo = click.option("--repo", envvar="GITHUB_REPOSITORY", show_envvar=True, metavar="OWNER/NAME")
+    """Adds `repo` and `api_url`. GitHub Actions sets the variables of both."""
+    repo = click.option(
+        "--repo", envvar="GITHUB_REPOSITORY", show_envvar=True, metavar="OWNER/NAME", help="The repository."
+    )
     api_url = click.option(
-        "--api-url", envvar="GITHUB_API_URL", show_envvar=True, default="https://api.github.com", metavar="URL"
+        "--api-url",
+        envvar=["DRPERF_API_URL", "GITHUB_API_URL"],
+        show_envvar=True,
+        default="https://api.github.com",
+        metavar="URL",
+        callback=lambda _context, _option, url: _api_url(url),
+        help="For GitHub Enterprise Server, https://HOST/api/v3.",
     )
     return repo(api_url(command))
+
+
+def _api_url(url: str) -> str:
+    if not re.match(r"https?://\w", url):
+        raise InputError(f"--api-url: `{url}` is not a URL. Write it like https://github.example.com/api/v3.")
+    return url
+
+
+def is_repository_name(text: str) -> bool:
+    return re.fullmatch(r"[\w.-]+/[\w.-]+", text, re.ASCII) is not None
 
 
 def token_from_environment() -> str:
@@ -34,10 +53,8 @@ def token_from_environment() -> str:
 @contextlib.contextmanager
 def connected(repo: str | None, api_url: str) -> Iterator[Repository]:
     """A refusal is bad input, and any other trouble with GitHub is no result."""
-    if repo is None or not re.fullmatch(r"[\w.-]+/[\w.-]+", repo):
+    if repo is None or not is_repository_name(repo):
         raise InputError("Name the repository with --repo OWNER/NAME, or set GITHUB_REPOSITORY.")
-    if not re.match(r"https?://\w", api_url):
-        raise InputError(f"--api-url: `{api_url}` is not a URL. Write it like https://github.example.com/api/v3.")
     if not (token := token_from_environment()):
         raise InputError("Set GITHUB_TOKEN to a token for the repository.")
     try:
@@ -45,5 +62,5 @@ def connected(repo: str | None, api_url: str) -> Iterator[Repository]:
     except (GitHubError, Deferred, GitError) as error:
         if isinstance(error, GitHubError) and error.status in (401, 403, 404):
             raise InputError(f"{error}\nCheck --repo, --api-url, and the token's permissions on {repo}.") from None
-        click.echo(f"drperf: {error}", err=True)
+        click.echo(for_terminal(f"drperf: {error}"), err=True)
         sys.exit(3)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from bot.github.values import ACTIONS_APP
 from bot.install import files
 from bot.install.manifest import manifest, registration_url
 from bot.install.source import detect_source, is_local, source_of
@@ -47,7 +48,7 @@ def command(
     root = Path(top)
     host, repository = _origin(root)
     owner = repository.partition("/")[0]
-    slug = "github-actions" if no_server else _slug(app or f"drperf-{owner}"[:34].replace("_", "-").replace(".", "-"))
+    slug = ACTIONS_APP if no_server else _slug(app or f"drperf-{owner}"[:34].replace("_", "-").replace(".", "-"))
     source, wanted = detect_source() if source is None else source_of(source), _labels(labels)
     names = files.WITH_NO_SERVER if no_server else files.WITH_SERVER
     contents = {CONFIG_PATH: files.config(slug, not no_server, wanted)}
@@ -79,7 +80,10 @@ def command(
 def _origin(root: Path) -> tuple[str, str]:
     """GitHub's host and the repository's name, or placeholders."""
     found = _REMOTE.fullmatch(Git(root).ask("remote", "get-url", "origin") or "")
-    return (found[1] or found[2], found[3]) if found else ("github.com", "OWNER/NAME")
+    if found is None:
+        return "github.com", "OWNER/NAME"
+    host = found[1] or found[2]
+    return "github.com" if host == "ssh.github.com" else host, found[3]
 
 
 def _api_option(host: str) -> str:
@@ -115,7 +119,8 @@ def _write(root: Path, name: str, content: str, force: bool) -> str:
         if path.exists() and path.read_bytes() == content.encode():
             return f"same   {name}"
         if (path.exists() or path.is_symlink()) and not force:
-            return f"kept   {name} (it differs; --force overwrites it)"
+            flag = "--force-workflows" if name.startswith(files.WORKFLOWS) else "--force"
+            return f"kept   {name} (it differs; {flag} overwrites it)"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content.encode())
     except OSError as error:

@@ -8,7 +8,7 @@ import click
 
 from bot.cli.connection import PULL_NUMBER, connected, repository_options
 from bot.merging.land import land
-from bot.report.escape import printable
+from bot.report.escape import for_terminal
 from perf.errors import InputError
 
 
@@ -31,5 +31,5 @@ def command(pr: int, commits: str, repo: str | None, api_url: str) -> None:
         )
     with connected(repo, api_url) as repository:
         landing = land(repository, token, pr, commits.split())
-    click.echo(printable(landing.message), err=landing.status != 0)
+    click.echo(for_terminal(landing.message), err=landing.status != 0)
     sys.exit(landing.status)

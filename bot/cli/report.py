@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from bot.cli.connection import PULL_NUMBER, connected, repository_options
+from bot.github.values import ACTIONS_APP
 from bot.serverless.question import read_question
 from bot.serverless.report import post
 from bot.stacks.mirror import Mirror
@@ -21,9 +22,7 @@ from perf.findings import EXIT_STATUS
 @click.option("--head", metavar="SHA", help="In place of --pr: every open PR whose head is this commit.")
 @click.option("--started-by", metavar="LOGIN", help="A fork's results count only if this person has write access.")
 @click.option("--run-url", metavar="URL", help="Where the comparison ran.")
-@click.option(
-    "--app", default="github-actions", show_default=True, metavar="SLUG", help="The App that the token is of."
-)
+@click.option("--app", default=ACTIONS_APP, show_default=True, metavar="SLUG", help="The App that the token is of.")
 @click.option("--exit-zero", is_flag=True, help="Exit 0 once it is posted, whatever the verdict.")
 @repository_options
 def command(
@@ -47,14 +46,17 @@ def command(
     statuses = set()
     with connected(repo, api_url) as repository, tempfile.TemporaryDirectory(prefix="drperf-report-") as scratch:
         mirror = Mirror(Path(scratch), repository.info.clone_url, repository.api.credential)
-        numbers = [pr] if pr else [pull.number for pull in repository.open_pulls() if pull.head.sha == head]
+        heads = {pull.number: pull.head.sha for pull in repository.open_pulls()}
+        numbers = [pr] if pr else [number for number in heads if heads[number] == head]
         if not numbers:
             click.echo(f"No open PR has the head {head} any more, so there is nothing to report.")
         for number in numbers:
             question = read_question(repository, mirror, number, started_by)
-            if head not in (None, question.top.position.pull.head.sha):
+            present = question.top.position.pull.head.sha
+            if head not in (None, present):
                 continue
-            outcome = post(repository, question, file, app, run_url)
+            sharing = [other for other in heads if heads[other] == present]
+            outcome = post(repository, question, sharing, file, app, run_url)
             statuses.add(EXIT_STATUS[outcome])
             click.echo(f"#{number}: {outcome.replace('_', ' ')}")
             if question.trunk.config.app != app:

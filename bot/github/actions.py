@@ -1,16 +1,12 @@
 """Workflow runs, their jobs and their artifacts."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
-
-import requests
 
 from bot.github.allowance import Urgency
 from bot.github.api import GitHubError
+from bot.github.downloads import download
 from bot.github.repository import Repository
-from bot.github.values import Reply, Text, WorkflowRun
-
-_CHUNK_BYTES = 2**16
+from bot.github.values import Reply, Text, WorkflowRun, timestamp
 
 
 class DispatchedRun(WorkflowRun):
@@ -34,14 +30,13 @@ class Artifact(Reply):
 class Actions:
     repository: Repository
 
-    def runs(self, workflow: str, key: str, since: float) -> list[DispatchedRun]:
-        """Runs of the default branch's workflow whose name holds `key`, oldest first."""
-        start = datetime.fromtimestamp(since, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        query = {"event": "workflow_dispatch", "created": f">={start}"}
+    def runs(self, workflow: str, key: str, since: float, branch: str | None = None) -> list[DispatchedRun]:
+        """Those on `branch`, or on the default one, whose name holds `key`, oldest first."""
+        query = {"event": "workflow_dispatch", "created": f">={timestamp(since)}"}
         runs = self.repository.api.pages(
             self._path(f"workflows/{workflow}/runs"), DispatchedRun, query, "workflow_runs"
         )
-        branch = self.repository.info.default_branch
+        branch = branch or self.repository.info.default_branch
         return sorted((r for r in runs if key in r.display_title and r.head_branch == branch), key=lambda r: r.id)
 
     def run(self, run: int) -> WorkflowRun | None:
@@ -58,18 +53,11 @@ class Actions:
 
     def download(self, artifact: int, limit: int) -> bytes:
         """The zip file. Reading stops soon after `limit` bytes."""
-        _, headers, _ = self.repository.api.request("GET", self._path(f"artifacts/{artifact}/zip"))
         content = bytearray()
-        try:
-            # The address is signed and on another host, so it gets no token.
-            with requests.get(headers["location"], stream=True, timeout=60) as reply:
-                reply.raise_for_status()
-                for chunk in reply.iter_content(_CHUNK_BYTES):
-                    content += chunk
-                    if len(content) > limit:
-                        break
-        except (requests.RequestException, KeyError) as error:
-            raise GitHubError(f"Artifact {artifact} could not be downloaded ({type(error).__name__}).") from None
+        for chunk in download(self.repository.api, self._path(f"artifacts/{artifact}/zip"), f"Artifact {artifact}"):
+            content += chunk
+            if len(content) > limit:
+                break
         return bytes(content)
 
     def cancel(self, run: int, *, force: bool = False) -> None:

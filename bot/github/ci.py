@@ -1,20 +1,20 @@
 """A repository's own CI on GitHub Actions: runs, every attempt of their jobs, logs and reruns."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import islice
-
-import requests
 
 from bot.github.allowance import Urgency
 from bot.github.api import GitHubError, Query
+from bot.github.downloads import download
 from bot.github.repository import Repository
-from bot.github.values import Reply, Text
+from bot.github.values import Reply, Text, timestamp
 
 # GitHub ends a filtered list of runs here.
 MAX_LISTED = 1000
-_CHUNK_BYTES = 2**18
+# The runs that GitHub shows on a PR.
+EVENTS = ("pull_request", "pull_request_target", "push")
 
 
 class CiRun(Reply):
@@ -35,7 +35,7 @@ class CiRun(Reply):
 
 class CiJob(Reply):
     id: int
-    name: str
+    name: Text
     workflow_name: Text = ""
     status: str
     conclusion: str | None = None
@@ -43,10 +43,17 @@ class CiJob(Reply):
     started_at: datetime | None = None
     completed_at: datetime | None = None
     html_url: Text = ""
+    runner_name: Text = ""
 
 
 class _Runs(Reply):
     workflow_runs: tuple[CiRun, ...]
+
+
+def standing(runs: Iterable[CiRun]) -> list[CiRun]:
+    """Of a commit's runs, those that a PR shows: the newest of each workflow and event, but for Dr. Perf's own."""
+    shown = (run for run in runs if run.event in EVENTS and "/drperf-" not in run.path)
+    return list({(run.workflow_id, run.event): run for run in sorted(shown, key=lambda run: run.id)}.values())
 
 
 @dataclass(frozen=True)
@@ -60,7 +67,7 @@ class Ci:
         return self._runs({"status": status})
 
     def runs_since(self, moment: float) -> list[CiRun]:
-        return self._runs({"created": f">={datetime.fromtimestamp(moment, UTC):%Y-%m-%dT%H:%M:%SZ}"})
+        return self._runs({"created": f">={timestamp(moment)}"})
 
     def pushed_runs(self, workflow: int, branch: str, count: int) -> list[CiRun]:
         """A workflow's newest runs for pushes to a branch. A workflow that only a PR has, has none."""
@@ -78,16 +85,7 @@ class Ci:
 
     def log(self, job: int) -> Generator[bytes, None, None]:
         """In chunks. Where there is no log, the error's status is 404 or 410."""
-        _, headers, _ = self.repository.api.request("GET", self._path(f"jobs/{job}/logs"))
-        try:
-            # The address is signed and on another host, so it gets no token.
-            with requests.get(headers["location"], stream=True, timeout=30) as reply:
-                if reply.status_code == 404:
-                    raise GitHubError(f"Job {job} has no log.", 404)
-                reply.raise_for_status()
-                yield from reply.iter_content(_CHUNK_BYTES)
-        except (requests.RequestException, KeyError) as error:
-            raise GitHubError(f"The log of job {job} could not be downloaded ({type(error).__name__}).") from None
+        return download(self.repository.api, self._path(f"jobs/{job}/logs"), f"The log of job {job}")
 
     def rerun_job(self, job: int) -> None:
         """With the jobs that need it. GitHub refuses while the run is under way."""

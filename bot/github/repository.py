@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 from typing import Any
 from urllib.parse import quote
@@ -10,7 +10,7 @@ from urllib.parse import quote
 from pydantic import AliasPath, Field
 
 from bot.github.allowance import Urgency
-from bot.github.api import Api, Credential, GitHubError, Query
+from bot.github.api import PAGE_SIZE, Api, Credential, GitHubError, Query
 from bot.github.values import (
     CheckRun,
     Comment,
@@ -22,7 +22,7 @@ from bot.github.values import (
     Reply,
     RepositoryInfo,
     Review,
-    WorkflowRun,
+    timestamp,
 )
 
 
@@ -93,6 +93,10 @@ class Repository:
             return None
         return pushes[0] if pushes and pushes[0].after == pull.head.sha else None
 
+    def pulls_onto(self, branch: str) -> list[Pull]:
+        """The open PRs that have it as their base."""
+        return list(self.api.pages(f"{self.path}/pulls", Pull, {"state": "open", "base": branch}))
+
     def reviews(self, number: int) -> Iterator[Review]:
         return self.api.pages(f"{self.path}/pulls/{number}/reviews", Review)
 
@@ -114,9 +118,23 @@ class Repository:
 
     def comments_since(self, moment: float) -> Iterator[ListedComment]:
         """On every issue and PR, in the order of their last change."""
-        query = {"since": _timestamp(moment), "sort": "updated", "direction": "asc"}
-        for comment in self.api.pages(f"{self.path}/issues/comments", Comment, query):
-            yield ListedComment(**dict(comment), last_push=partial(self.last_push, comment.number))
+        seen: set[tuple[int, datetime]] = set()
+        for comment in self._changed_comments(moment):
+            if (comment.id, comment.updated_at) not in seen:
+                seen.add((comment.id, comment.updated_at))
+                yield ListedComment(**dict(comment), last_push=partial(self.last_push, comment.number))
+
+    def _changed_comments(self, moment: float) -> Iterator[Comment]:
+        """Pages by time, with repeats. By number, an edit or a deletion meanwhile would push a comment past unseen."""
+        while True:
+            query = {"since": timestamp(moment), "sort": "updated", "direction": "asc"}
+            for count, comment in enumerate(self.api.pages(f"{self.path}/issues/comments", Comment, query), 1):
+                yield comment
+                if count >= PAGE_SIZE and (later := comment.updated_at.timestamp() - 1) > moment:
+                    moment = later
+                    break
+            else:
+                return
 
     def add_comment(self, number: int, body: str, urgency: Urgency) -> None:
         self.send("POST", f"/issues/{number}/comments", {"body": body}, urgency)
@@ -140,15 +158,11 @@ class Repository:
         """The latest of each context."""
         return list(self.api.pages(f"{self.path}/commits/{commit}/status", CommitStatus, under="statuses"))
 
+    def set_status(self, commit: str, context: str, state: str, description: str, url: str) -> None:
+        # GitHub refuses a longer description, and one with a character of four bytes.
+        fitting = "".join(character for character in description if character <= "\uffff")[:140]
+        status = {"context": context, "state": state, "description": fitting, "target_url": url}
+        self.send("POST", f"/statuses/{commit}", status, Urgency.VERDICT)
+
     def dispatch(self, workflow: str, ref: str, inputs: Mapping[str, str], urgency: Urgency) -> None:
         self.send("POST", f"/actions/workflows/{workflow}/dispatches", {"ref": ref, "inputs": dict(inputs)}, urgency)
-
-    def dispatched_run(self, workflow: str, key: str, since: float) -> WorkflowRun | None:
-        """The run whose name holds `key`, which finds it even when the dispatch's reply was lost."""
-        query = {"event": "workflow_dispatch", "created": f">={_timestamp(since)}"}
-        runs = self.api.pages(f"{self.path}/actions/workflows/{workflow}/runs", WorkflowRun, query, "workflow_runs")
-        return next((run for run in runs if key in run.display_title), None)
-
-
-def _timestamp(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,12 +1,24 @@
 """The parts of GitHub's objects that the bot reads."""
 
 from collections.abc import Callable
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated
 
 from pydantic import AliasPath, BaseModel, BeforeValidator, ConfigDict, Field
 
-Text = Annotated[str, BeforeValidator(lambda text: text or "")]
+ACTIONS_APP = "github-actions"
+
+
+def _storable(text: object) -> object:
+    """JSON can hold half of a surrogate pair, which UTF-8 cannot, and a NUL, which PostgreSQL and git cannot."""
+    return text.encode(errors="replace").decode().replace("\0", "\ufffd") if isinstance(text, str) else text or ""
+
+
+Text = Annotated[str, BeforeValidator(_storable)]
+
+
+def timestamp(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 class Reply(BaseModel):
@@ -42,13 +54,13 @@ class Branch(Reply):
 
 
 class Label(Reply):
-    name: str
+    name: Text
 
 
 class Pull(Reply):
     number: int
     state: str
-    title: str
+    title: Text
     body: Text = ""
     draft: bool = False
     user: Author
@@ -97,7 +109,7 @@ class ListedComment(Comment):
 
 class Issue(Reply):
     number: int
-    title: str
+    title: Text
     html_url: str
     is_pull: Annotated[bool, BeforeValidator(lambda links: links is not None)] = Field(
         default=False, validation_alias="pull_request"
@@ -111,7 +123,7 @@ class Review(Reply):
 
 class CheckRun(Reply):
     id: int
-    name: str
+    name: Text
     head_sha: str
     status: str
     conclusion: str | None = None
@@ -128,7 +140,7 @@ class CheckRun(Reply):
 
 
 class CommitStatus(Reply):
-    context: str
+    context: Text
     state: str
 
 

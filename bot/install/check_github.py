@@ -9,6 +9,7 @@ from bot.config import Config
 from bot.github import setup
 from bot.github.api import Api, GitHubError
 from bot.github.repository import Repository
+from bot.github.values import ACTIONS_APP
 from bot.install import files
 from bot.install.diagnosis import Diagnosis, failed, ok, skipped, warning
 from bot.install.manifest import EVENTS, PERMISSIONS
@@ -17,7 +18,6 @@ from bot.stacks.mirror import Mirror
 from bot.stacks.trunk import Trunk
 from perf.config import CONFIG_PATH
 
-NO_SERVER_APP = "github-actions"
 _LEVELS = ("none", "read", "write", "admin")
 _GRANT = "Grant it under the App's Permissions & events, then accept the change on the installation's page."
 _OPTIONAL = ("merge_queues", "statuses")
@@ -90,7 +90,7 @@ def check_webhook(app: Api, installation: setup.Installation, has_secret: bool) 
 
 def check_workflows(repository: Repository, mirror: Mirror, config: Config) -> Iterator[Diagnosis]:
     wanted = {runner.workflow: "drperf-benchmark.yml" for runner in config.runners if runner.kind == "actions"}
-    if config.app == NO_SERVER_APP:
+    if config.app == ACTIONS_APP:
         wanted = {name: name for name in ("drperf-compare.yml", "drperf-report.yml")}
     if config.merge.enabled:
         wanted[config.merge.workflow] = "drperf-land.yml"
@@ -135,7 +135,7 @@ def _interface(document: Any) -> object:
 
 def check_runners(repository: Repository, mirror: Mirror, config: Config) -> Iterator[Diagnosis]:
     classes = {runner.name: runner.labels for runner in config.runners if runner.kind == "actions"}
-    if config.app == NO_SERVER_APP:
+    if config.app == ACTIONS_APP:
         classes = _compare_labels(mirror, repository.info.default_branch)
     if not classes:
         yield skipped("runners", "no job runs on GitHub Actions")

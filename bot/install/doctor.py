@@ -9,11 +9,11 @@ from typing import get_args
 from bot.clock import Clock
 from bot.config import Config, RunnerClass
 from bot.github import setup
-from bot.github.allowance import Allowance, Deferred
+from bot.github.allowance import Deferred
 from bot.github.api import GitHubError
 from bot.github.app import App
 from bot.github.repository import Repository
-from bot.github.values import RepositoryInfo
+from bot.github.values import ACTIONS_APP, RepositoryInfo
 from bot.install import check_github as on_github
 from bot.install.check_machine import check_compiler, check_database, check_device
 from bot.install.diagnosis import Checkup, Diagnosis, Topic, failed, ok, skipped
@@ -72,7 +72,7 @@ class Doctor:
             return
         if given.app_id and given.private_key:
             clock = Clock()
-            app = App(given.api_url, given.app_id, read_private_key(given.private_key), clock, lambda: Allowance(clock))
+            app = App(given.api_url, given.app_id, read_private_key(given.private_key), clock)
             slug, installation = app.slug, setup.installation_on(app.api, given.repo)
             if installation is None or installation.suspended_at:
                 detail = f"`{slug}` is {'suspended' if installation else 'not installed'} on {given.repo}"
@@ -108,7 +108,7 @@ class Doctor:
 
     @property
     def _serverless(self) -> bool:
-        return self._config is not None and self._config.app == on_github.NO_SERVER_APP
+        return self._config is not None and self._config.app == ACTIONS_APP
 
     def _here(self) -> Iterator[Diagnosis]:
         given, config = self._given, self._config or Config()

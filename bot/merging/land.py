@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from bot.github.api import Credential
 from bot.github.repository import Repository
 from bot.merging.gate import gate_stack
-from bot.merging.obstacles import merge_obstacles
+from bot.merging.obstacles import merge_obstacles, stranded
 from bot.stacks.ghstack_marks import folder_of
 from bot.stacks.mirror import Mirror
 from bot.stacks.survey import Position, Survey, has_landed
@@ -111,6 +111,8 @@ def _refusal(repository: Repository, trunk: Trunk, stack: Sequence[Position]) ->
     for position in stack:
         for text in merge_obstacles(repository, trunk.config.merge, position.pull):
             return Landing(1, f"#{position.number} is in the way: {text}. Nothing was landed.")
+    for number, text in stranded(repository, [position.pull for position in stack]):
+        return Landing(1, f"#{number} is in the way: {text}. Nothing was landed.")
     return None
 
 

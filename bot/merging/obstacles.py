@@ -1,14 +1,16 @@
-"""What stands in a PR's way besides Dr. Perf's own check: reviews and other checks."""
+"""What stands in a PR's way besides Dr. Perf's own check: reviews, other checks and the PRs above it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 from bot.config import Merge as MergeRules
 from bot.github.api import GitHubError
-from bot.github.ci import Ci
+from bot.github.ci import Ci, standing
 from bot.github.repository import Repository
 from bot.github.values import Pull
 from bot.publish import CHECK_NAME
 
+T = TypeVar("T")
 _PASSING = ("success", "neutral", "skipped")
 
 
@@ -31,26 +33,36 @@ def merge_obstacles(repository: Repository, rules: MergeRules, pull: Pull) -> It
             yield f"the check {name} " + ("has not finished" if result in (None, "pending") else f"ended in {result}")
 
 
+def stranded(repository: Repository, stack: Sequence[Pull]) -> Iterator[tuple[int, str]]:
+    """By PR. `ghstack land` deletes the stack's branches, and GitHub then closes every PR that is based on one."""
+    for pull in stack:
+        for other in repository.pulls_onto(pull.head.ref):
+            if all(other.number != landing.number for landing in stack):
+                fix = f"merge from #{other.number}, or change its base"
+                yield pull.number, f"landing would close #{other.number}, which is based on its branch; {fix}"
+
+
 def _other_checks(repository: Repository, commit: str) -> list[tuple[str, str | None]]:
     """The newest result of each check and commit status. Jobs of two workflows are two checks, whatever their names."""
-    runs = [run for run in reversed(repository.check_runs(commit)) if run.name != CHECK_NAME]
-    repeated = len({(run.suite, run.name) for run in runs}) > len({run.name for run in runs})
-    workflows = _workflows(repository, commit) if repeated else {}
-    newest = {(run.app, workflows.get(run.suite, run.suite), run.name): run.conclusion for run in runs}
-    results = [(name, conclusion) for (_, _, name), conclusion in newest.items()]
-    try:
-        return [*results, *((status.context, status.state) for status in repository.statuses(commit))]
-    except GitHubError as error:
-        if not error.refused:  # reading statuses takes a permission that the App need not have
-            raise
-        return results
+    checks = list(reversed(repository.check_runs(commit)))
+    runs = _if_allowed(lambda: Ci(repository).runs_of(commit))
+    # Each run has a suite of its own, so only this tells that a run replaces an earlier one.
+    workflows = {run.check_suite_id: (run.workflow_id, run.event) for run in runs}
+    newest = {(one.app, workflows.get(one.suite, one.suite), one.name): one for one in checks if one.name != CHECK_NAME}
+    results = [(check.name, check.conclusion) for check in newest.values()]
+    # A job has no check until those that it needs have ended, and a run that cannot start has none at all.
+    told = {check.suite for check in newest.values() if check.conclusion not in _PASSING}
+    untold = (run for run in standing(runs) if run.check_suite_id not in told and run.conclusion not in _PASSING)
+    results += [(run.name, run.conclusion) for run in untold]
+    statuses = _if_allowed(lambda: repository.statuses(commit))
+    return results + [(status.context, status.state) for status in statuses if status.context != CHECK_NAME]
 
 
-def _workflows(repository: Repository, commit: str) -> dict[int | None, tuple[int, str]]:
-    """By check suite. Each run has its own, so only this tells that a run replaces an earlier one."""
+def _if_allowed(read: Callable[[], list[T]]) -> list[T]:
+    """Runs and statuses each take a permission that the token need not have."""
     try:
-        return {run.check_suite_id: (run.workflow_id, run.event) for run in Ci(repository).runs_of(commit)}
+        return read()
     except GitHubError as error:
         if not error.refused:
             raise
-        return {}
+        return []

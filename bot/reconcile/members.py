@@ -1,11 +1,13 @@
 """Reads what decides whether and how each PR of a stack is measured."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import takewhile
 
 from bot.config import Config
 from bot.reconcile.desk import Desk
 from bot.reconcile.plan import Member
+from bot.stacks.mirror import Mirror
 from bot.stacks.survey import Position
 from bot.stacks.trunk import config_at
 from perf.config import CONFIG_PATH
@@ -15,28 +17,36 @@ from perf.errors import InputError
 
 def read_member(desk: Desk, config: Config, position: Position) -> Member:
     pull, base = position.pull, position.base
-    paths = desk.mirror.changed_paths(base.tree, position.head.tree) if base else []
-    before = own = None
-    if base and CONFIG_PATH in paths:
-        before, own = config_at(desk.mirror, base.tree), config_at(desk.mirror, position.head.tree)
+    member = member_from_trees(desk.mirror, config, position, not pull.from_fork and desk.trusts(pull.user.login))
     at_root = config_at(desk.mirror, position.merge_base.tree) if position.merge_base else None
     asked = desk.records.requests.on(pull.number, pull.head.sha)
     since_cancel = list(takewhile(lambda request: request.benchmark, reversed(asked)))[::-1]
-    old, new = (found if isinstance(found, Config) else None for found in (before, own))
-    changes = environment_changes(desk.mirror.git, base.tree, position.head.tree, config.environment) if base else ()
-    return Member(
-        position=position,
-        trusted=not pull.from_fork and desk.trusts(pull.user.login),
-        touches=touches_measured_code(config, paths),
+    is_empty = base is None or base.tree == position.head.tree
+    return replace(
+        member,
         requests=tuple(since_cancel),
         cancelled=len(since_cancel) < len(asked) and not any(r.benchmark and r.benchmark.plain for r in since_cancel),
-        caught=bool(paths) and desk.records.notes.get(_caught_note(pull.number)) is not None,
-        environment_changes=changes,
+        caught=not is_empty and desk.records.notes.get(_caught_note(pull.number)) is not None,
         waivers=tuple(desk.records.waivers.of(pull.number).values()),
-        old_config=old,
-        new_config=new,
-        config_error=str(own) if isinstance(own, InputError) else None,
         merge_base_config=at_root if isinstance(at_root, Config) else None,
+    )
+
+
+def member_from_trees(mirror: Mirror, config: Config, position: Position, trusted: bool) -> Member:
+    """All that is known of it without a database."""
+    base, head = position.base, position.head
+    paths = mirror.changed_paths(base.tree, head.tree) if base else []
+    old = new = None
+    if base and CONFIG_PATH in paths:
+        old, new = config_at(mirror, base.tree), config_at(mirror, head.tree)
+    return Member(
+        position=position,
+        trusted=trusted,
+        touches=touches_measured_code(config, paths),
+        environment_changes=environment_changes(mirror.git, base.tree, head.tree, config.environment) if base else (),
+        old_config=old if isinstance(old, Config) else None,
+        new_config=new if isinstance(new, Config) else None,
+        config_error=str(new) if isinstance(new, InputError) else None,
     )
 
 

@@ -5,15 +5,14 @@ from dataclasses import dataclass, replace
 
 from bot.config import Auto, Config, RunnerClass
 from bot.github.repository import Repository
-from bot.reconcile.members import touches_measured_code
+from bot.reconcile.members import member_from_trees
 from bot.reconcile.plan import Member, Stack
 from bot.stacks.mirror import Mirror
-from bot.stacks.survey import Position, Survey
-from bot.stacks.trunk import Trunk, config_at, read_trunk
+from bot.stacks.survey import Survey
+from bot.stacks.trunk import Trunk, read_trunk
 from perf.case import Device
 from perf.comparison import Comparison
 from perf.config import CONFIG_PATH
-from perf.environments.changes import environment_changes
 from perf.errors import InputError
 
 
@@ -65,23 +64,8 @@ def read_question(repository: Repository, mirror: Mirror, number: int, started_b
     if pull is None or not pull.open:
         raise InputError(f"#{number} is closed." if pull else f"{info.full_name} has no PR #{number}.")
     approved = not pull.from_fork or started_by is None or (started_by != "" and repository.may_write(started_by))
-    members = (_member(mirror, trunk.config, position, approved) for position in survey.up_to(pull))
-    return Question(trunk, Stack(tuple(members)))
-
-
-def _member(mirror: Mirror, config: Config, position: Position, approved: bool) -> Member:
-    base = position.base
-    paths = mirror.changed_paths(base.tree, position.head.tree) if base else []
-    old = new = None
-    if base and CONFIG_PATH in paths:
-        old, new = config_at(mirror, base.tree), config_at(mirror, position.head.tree)
-    changes = environment_changes(mirror.git, base.tree, position.head.tree, config.environment) if base else ()
-    return Member(
-        position=position,
-        trusted=approved or not position.pull.from_fork,
-        touches=touches_measured_code(config, paths),
-        environment_changes=changes,
-        old_config=old if isinstance(old, Config) else None,
-        new_config=new if isinstance(new, Config) else None,
-        config_error=str(new) if isinstance(new, InputError) else None,
+    members = (
+        member_from_trees(mirror, trunk.config, position, approved or not position.pull.from_fork)
+        for position in survey.up_to(pull)
     )
+    return Question(trunk, Stack(tuple(members)))

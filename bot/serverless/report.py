@@ -1,20 +1,23 @@
 """Posts a saved comparison. PR code had a hand in the file, so only its raw rounds are taken from it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from bot.github.repository import Repository
+from bot.github.values import ACTIONS_APP
 from bot.merging.gate import gate_stack
-from bot.publish import CHECK_NAME, publish_comment, publish_pull_check
+from bot.publish import CHECK_NAME, is_held, publish_comment, publish_pull_check
 from bot.reconcile.reports import reports_of
+from bot.reconcile.sections import ran_of, section_of
 from bot.report.check import CheckOutput, read_record, record_of, render_check
 from bot.report.markdown import render_comment
-from bot.report.pull import PullReport, Ran, Section
+from bot.report.pull import PullReport, Section
 from bot.runners.interface import RunnerError
 from bot.runners.results import check_round
 from bot.serverless.question import Question
 from perf.case import Device
-from perf.comparison import Comparison, Pair
+from perf.comparison import Comparison
 from perf.errors import InputError
 from perf.evidence import Round
 from perf.findings import Outcome
@@ -35,7 +38,10 @@ class Evidence:
     ended: str | None
 
 
-def post(repository: Repository, question: Question, file: Path, app: str, run_url: str | None) -> Outcome:
+def post(
+    repository: Repository, question: Question, sharing: Collection[int], file: Path, app: str, run_url: str | None
+) -> Outcome:
+    """`sharing` are the open PRs that have this one's head."""
     position = question.top.position
     evidence = read_evidence(question, file)
     if question.needs_rounds and not evidence.rounds:
@@ -47,16 +53,31 @@ def post(repository: Repository, question: Question, file: Path, app: str, run_u
     url = run_url or f"{repository.info.html_url}/pull/{report.number}"
     commit, output = position.pull.head.sha, render_check(report)
     earlier = _earlier_block(repository, app, commit, report) if report.outcome != "blocked" else None
-    twins = [
-        pull.number for pull in repository.open_pulls() if pull.head.sha == commit and pull.number != report.number
-    ]
-    if earlier:
-        publish_pull_check(repository, app, commit, report.number, twins, "blocked", earlier, url)
-        return "blocked"
-    publish_pull_check(repository, app, commit, report.number, twins, report.outcome, output, url)
-    silent = question.top.filtered and report.outcome == "pass"
-    publish_comment(repository, app, report.number, render_comment(report), create=not silent)
-    return report.outcome
+    outcome: Outcome = "blocked" if earlier else report.outcome
+    output = earlier or output
+    twins = [number for number in sharing if number != report.number]
+    publish_pull_check(repository, app, commit, report.number, twins, outcome, output, url)
+    if app == ACTIONS_APP:
+        _repeat_as_status(repository, commit, outcome, output.title, url, may_be_held=bool(twins))
+    if not earlier:
+        silent = question.top.filtered and outcome == "pass"
+        publish_comment(repository, app, report.number, render_comment(report), create=not silent)
+    return outcome
+
+
+def _repeat_as_status(
+    repository: Repository, commit: str, outcome: Outcome, title: str, url: str, *, may_be_held: bool
+) -> None:
+    """GitHub files a workflow's check under the commit's oldest run, and hides it when that workflow runs again.
+
+    A required check would then be awaited for ever. A status of the same name stays.
+    """
+    state = {"pass": "success", "pending": "pending"}.get(outcome, "failure")
+    if outcome == "pass" and may_be_held:
+        newest = next((run for run in repository.check_runs(commit, CHECK_NAME) if run.app == ACTIONS_APP), None)
+        if newest and is_held(newest):
+            state, title = "failure" if newest.completed else "pending", newest.title
+    repository.set_status(commit, CHECK_NAME, state, title, url)
 
 
 def _earlier_block(repository: Repository, app: str, commit: str, report: PullReport) -> CheckOutput | None:
@@ -115,23 +136,7 @@ def _report(repository: Repository, question: Question, evidence: Evidence, run_
     if comparison.pairs:
         judgement = judge(comparison, evidence.rounds, evidence.ended)
         for index, pair in enumerate(comparison.pairs):
-            trees = (pair.base, pair.head, pair.merge_base)
-            section = Section(
-                comparison=comparison,
-                pair=pair,
-                findings=judgement.of_pair(index),
-                cells=tuple(cell for cell in judgement.cells if cell.tree in trees),
-                gaps=tuple(gap for gap in judgement.gaps if gap.tree in trees),
-                ran=_ran(evidence, pair, run_url),
-            )
-            sections[pair.pr or 0] = [section]
+            ran = ran_of(pair, evidence.rounds, lambda _: run_url)
+            sections[pair.pr or 0] = [section_of(comparison, judgement, index, ran)]
     # With no name to address, the comment offers no commands.
     return reports_of(question.stack, question.trunk, sections, {}, repository.info, "")[question.top.number]
-
-
-def _ran(evidence: Evidence, pair: Pair, url: str | None) -> Ran | None:
-    own = [taken for taken in evidence.rounds if {pair.base, pair.head} <= {sample.tree for sample in taken.samples}]
-    if not own:
-        return None
-    seconds = sum(taken.seconds for taken in own)
-    return Ran(runner=own[-1].runner, environment=own[-1].environment, rounds=len(own), seconds=seconds, url=url)

@@ -1,4 +1,4 @@
-"""Reads runs, jobs and logs within a budget of requests. What cannot change any more is read once."""
+"""Reads runs, jobs and logs, and charges them to the budget. What cannot change any more is read once."""
 
 import contextlib
 from collections import Counter
@@ -7,14 +7,15 @@ from functools import cached_property
 
 from bot.github.allowance import Deferred
 from bot.github.api import PAGE_SIZE, GitHubError
-from bot.github.ci import Ci, CiJob, CiRun
+from bot.github.ci import Ci, CiJob, CiRun, standing
 from bot.reconcile.desk import Desk
+from bot.triage.budget import Budget
 from bot.triage.landings import Commit
 from bot.triage.log import read_log
 from bot.triage.settings import Triage
 from bot.triage.sorting import FAILED, Attempt
 from bot.triage.values import Reading
-from bot.triage.watch import EVENTS, notes_of
+from bot.triage.watch import notes_of
 from perf.value import Value, digest
 
 HISTORY_RUNS = 20
@@ -22,11 +23,8 @@ HISTORY_COMMITS = 500
 # The repository's other work waits while logs are read, so one task starts on no more after this long.
 SECONDS_A_TASK = 20
 SECONDS_A_LOG = 60
-SHARE_OF_TIME = 0.2
 # A log, or the attempt that a rerun starts, can show up this much later.
 LAG_SECONDS = 120
-# Spending in short windows keeps one busy minute from silencing the rest of the hour.
-_WINDOW = 600
 
 
 class Unread(Exception):
@@ -46,12 +44,6 @@ class _Log(Value):
     reading: Reading | None
 
 
-class _Spent(Value):
-    window: int
-    requests: int = 0
-    seconds: float = 0
-
-
 class _Retry(Value):
     at: float
     refused: bool = False
@@ -63,7 +55,7 @@ class Gatherer:
     def __init__(self, desk: Desk, settings: Triage) -> None:
         self._desk, self._settings = desk, settings
         self._ci, self._notes = Ci(desk.repository), notes_of(desk.records)
-        self._started = desk.clock.now()
+        self._budget, self._started, self._has_read = Budget(desk.records), desk.clock.now(), False
         self._runs: dict[str, list[CiRun]] = {}
         self._history: dict[int, list[CiRun]] = {}
         self._jobs: dict[int, tuple[CiJob, ...]] = {}
@@ -77,17 +69,14 @@ class Gatherer:
         return [Commit(*entry.partition(" ")[::2]) for entry in listed.split("\0") if entry]
 
     def runs_of(self, commit: str) -> list[CiRun]:
-        """The newest run of each workflow and event, but for Dr. Perf's own."""
         if commit not in self._runs:
-            self._spend()
-            runs = (run for run in self._ci.runs_of(commit) if run.event in EVENTS and "/drperf-" not in run.path)
-            newest = {(run.workflow_id, run.event): run for run in sorted(runs, key=lambda run: run.id)}
-            self._runs[commit] = list(newest.values())
+            self._charge()
+            self._runs[commit] = standing(self._ci.runs_of(commit))
         return self._runs[commit]
 
     def history(self, workflow: int, branch: str) -> list[CiRun]:
         if workflow not in self._history:
-            self._spend()
+            self._charge()
             self._history[workflow] = self._ci.pushed_runs(workflow, branch, HISTORY_RUNS)
         return self._history[workflow]
 
@@ -118,7 +107,7 @@ class Gatherer:
             return asked.at + LAG_SECONDS - now
         present = {job.name: job for job in sorted(self._listed(run), key=lambda job: (job.run_attempt, job.id))}
         broken = {name for name, job in present.items() if job.conclusion in FAILED}
-        self._spend()
+        self._charge()
         self._notes.set("retry", key, _Retry(at=now))
         try:
             self._ci.rerun_failed_jobs(run.id) if broken <= set(names) else self._ci.rerun_job(present[names[0]].id)
@@ -137,7 +126,7 @@ class Gatherer:
             stamp = f"{run.run_attempt} {run.status} {run.updated_at}"
             known = self._notes.get("run", run.id, _Jobs)
             if known is None or known.stamp != stamp:
-                self._spend()
+                self._charge()
                 known = _Jobs(stamp=stamp, jobs=tuple(_told_apart(self._ci.jobs(run.id))))
                 self._charge(requests=len(known.jobs) // PAGE_SIZE)
                 if run.status == "completed":
@@ -152,8 +141,11 @@ class Gatherer:
         now = self._desk.clock.now()
         if now > self._started + SECONDS_A_TASK:
             raise Unread(1)
-        if self._out_of_requests() or self._spent().seconds >= SHARE_OF_TIME * _WINDOW:
-            raise Unread(_WINDOW - now % _WINDOW)
+        # One log is always read, or a look whose lists use up the budget would never get on.
+        wait = max(self._budget.wait("looks", now) if self._has_read else 0, self._budget.wait("reading", now))
+        if wait:
+            raise Unread(wait)
+        self._has_read = True
         reading: Reading | None = None
         try:
             with contextlib.closing(self._ci.log(job.id)) as chunks:
@@ -166,7 +158,8 @@ class Gatherer:
             if job.completed_at and (wait := job.completed_at.timestamp() + LAG_SECONDS - now) > 0:
                 raise Unread(min(wait, LAG_SECONDS)) from None
         finally:
-            self._charge(requests=1, seconds=self._desk.clock.now() - now)
+            self._charge()
+            self._budget.charge_reading(self._desk.clock.now() - now, now)
         self._notes.set("log", key, _Log(reading=reading))
         return reading
 
@@ -176,22 +169,8 @@ class Gatherer:
             if self._desk.clock.now() > deadline:
                 return
 
-    def _spend(self) -> None:
-        if self._out_of_requests():
-            raise Deferred(_WINDOW - self._desk.clock.now() % _WINDOW)
-        self._charge(requests=1)
-
-    def _out_of_requests(self) -> bool:
-        return self._spent().requests >= self._settings.requests_per_hour * _WINDOW / 3600
-
-    def _spent(self) -> _Spent:
-        window, before = int(self._desk.clock.now() // _WINDOW), self._notes.get("spent", "", _Spent)
-        return before if before and before.window == window else _Spent(window=window)
-
-    def _charge(self, requests: int, seconds: float = 0) -> None:
-        spent = self._spent()
-        more = {"requests": spent.requests + requests, "seconds": spent.seconds + seconds}
-        self._notes.set("spent", "", spent.model_copy(update=more))
+    def _charge(self, requests: int = 1) -> None:
+        self._budget.charge_requests("looks", requests, self._desk.clock.now())
 
 
 def _told_apart(jobs: list[CiJob]) -> Iterator[CiJob]:

@@ -14,6 +14,7 @@ from bot.triage.values import VERDICTS, JobFinding, OtherJobs
 
 # Jobs that are retried one at a time each take an attempt of their run.
 MAX_ATTEMPTS = 4
+_CREATED_WITHIN = 10
 
 
 class Look:
@@ -43,7 +44,7 @@ class Look:
         return OtherJobs(findings=tuple(found)), min(self._waits, default=None)
 
     def _sort_run(self, run: CiRun) -> Iterator[JobFinding]:
-        jobs, ignore = self._gatherer.jobs(run), self._trunk.config.triage.ignore
+        jobs, ignore = {} if _not_started(run) else self._gatherer.jobs(run), self._trunk.config.triage.ignore
         if not jobs and not any(
             names_job(pattern, run.name, "") or names_job(pattern, "", run.name) for pattern in ignore
         ):
@@ -67,7 +68,8 @@ class Look:
                 yield JobFinding(name=title, url=executions[-1].html_url, verdict="pending", cause="unread")
                 continue
             if finding := sort_job(title, attempts, precedents, unstable):
-                if deserves_retry(attempts) and not unstable:
+                # GitHub lists the checks that workflows post among the jobs. They had no runner, and cannot be run.
+                if deserves_retry(attempts) and executions[-1].runner_name and not unstable:
                     retriable[name] = finding
                 else:
                     yield finding
@@ -129,6 +131,12 @@ class Look:
             if without_shard(other) == without_shard(name)
         ]
         return TrunkJob([self._gatherer.attempts(executions) for executions in shards]) if shards else None
+
+
+def _not_started(run: CiRun) -> bool:
+    """Its jobs need not be listed. A run is also `queued` whenever a later job waits for a runner."""
+    untouched = (run.updated_at - run.created_at).total_seconds() < _CREATED_WITHIN
+    return untouched and run.status not in ("in_progress", "completed") and run.run_attempt == 1
 
 
 def _passed_at_once(run: CiRun) -> bool:

@@ -2,6 +2,8 @@
 
 import re
 
+from perf.patterns import matches_wildcards
+
 _SHARD = re.compile(r"\b(?:shard|split|chunk|part|group|partition)[ _=:#-]*\d+(?:(?:\s*/\s*|[ _-]of[ _-])\d+)?\b", re.I)
 _FRACTION = re.compile(r"(?<![\w.])(\d{1,3})(?:/| of )(\d{1,3})(?![\w.])")
 _MATRIX = re.compile(r"\(([^()]*)\)")
@@ -22,7 +24,8 @@ def names_job(pattern: str, workflow: str, job: str) -> bool:
     parts = values.split(", ")
     forms = {job, bare, start, *(f"{start} ({', '.join(parts[:end])})" for end in range(1, len(parts)))}
     forms |= {f"{workflow} / {form}" for form in forms}
-    return any(_matches(wanted.lower(), form.lower()) for wanted in {pattern, without_shard(pattern)} for form in forms)
+    wanted = {pattern.lower(), without_shard(pattern).lower()}
+    return any(matches_wildcards(one, form.lower()) for one in wanted for form in forms)
 
 
 def _without_index(values: str) -> list[str]:
@@ -33,13 +36,3 @@ def _without_index(values: str) -> list[str]:
         if index.isdecimal() and count.isdecimal() and int(index) <= int(count):
             return parts[:at] + parts[at + 2 :]
     return parts
-
-
-def _matches(pattern: str, name: str) -> bool:
-    first, *rest = pattern.split("*")
-    if not rest:
-        return name == first
-    at = len(first) if name.startswith(first) else -1
-    for piece in rest[:-1]:
-        at = at if at < 0 else (found + len(piece) if (found := name.find(piece, at)) >= 0 else -1)
-    return at >= 0 and name[at:].endswith(rest[-1])

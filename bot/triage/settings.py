@@ -1,10 +1,10 @@
 """The `triage` key of the config."""
 
-import re
 from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
+from perf.patterns import Expression
 from perf.value import Value
 
 
@@ -18,9 +18,11 @@ class OwnRule(Value):
     @classmethod
     def _usable(cls, pattern: str) -> str:
         try:
-            everywhere = re.search(pattern, "")
-        except (re.error, OverflowError, RecursionError) as error:
-            raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+            everywhere = Expression(pattern).search("")
+        except ValueError as error:
+            raise ValueError(f"{pattern!r} is not a regular expression that can be used: {error}") from None
+        except TimeoutError:
+            raise ValueError(f"{pattern!r} takes too long to match; use fewer nested repeats") from None
         if everywhere:
             raise ValueError(f"{pattern!r} matches an empty line; make it require some text")
         return pattern

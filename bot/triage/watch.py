@@ -4,21 +4,22 @@ import logging
 import secrets
 
 from bot.github.api import PAGE_SIZE, GitHubError
-from bot.github.ci import Ci, CiRun
+from bot.github.ci import EVENTS, MAX_LISTED, Ci, CiRun
 from bot.github.events import Event
+from bot.github.values import ACTIONS_APP
 from bot.store import Records
 from bot.store.ci import CiNotes, Shelf
+from bot.triage.budget import Budget
+from bot.triage.settings import Triage
 from perf.value import Value
 
 log = logging.getLogger(__name__)
 
 # Jobs end in bursts, and one look serves them all.
 SETTLE_SECONDS = 30
-LISTED_STATUSES = ("queued", "in_progress")
-EVENTS = ("pull_request", "pull_request_target", "push")
+LISTED_STATUSES = ("pending", "queued", "waiting", "in_progress")
 _OVERLAP = 120
-# Long lists are read less often, so that their further pages take at most 360 requests an hour.
-_SECONDS_A_PAGE = 10
+_MOST_UNLISTED = 5000
 _KEPT: dict[Shelf, int] = {"run": 2000, "log": 2000, "retry": 2000, "awaited": 2000, "news": 10_000}
 
 
@@ -45,11 +46,15 @@ class Watch(Value):
 
     at: float
     runs: dict[int, Seen]
-    not_before: float = 0
 
 
 def notes_of(records: Records) -> CiNotes:
     return CiNotes(records.database, records.repository)
+
+
+def turn_on(records: Records, settings: Triage) -> None:
+    if records.notes.get("triage") != str(settings.requests_per_hour):
+        records.notes.set("triage", str(settings.requests_per_hour))
 
 
 def hear_of_jobs(records: Records, name: str, event: Event, now: float) -> None:
@@ -58,37 +63,42 @@ def hear_of_jobs(records: Records, name: str, event: Event, now: float) -> None:
     if name == "workflow_run":
         commit = event.run_commit if event.run_cause in EVENTS else None
     else:
-        failed = job and job.app == "github-actions" and job.conclusion in ("failure", "timed_out")
+        failed = job and job.app == ACTIONS_APP and job.conclusion in ("failure", "timed_out")
         commit = job.head_sha if job and failed else None
     if commit and records.notes.get("triage"):
-        _wake(records, commit, now + SETTLE_SECONDS)
+        _wake(records, commit, now, now + SETTLE_SECONDS)
 
 
 def sweep_jobs(records: Records, ci: Ci, enabled: bool, now: float) -> None:
-    """Three lists of runs, whatever the number of PRs."""
+    """Five lists of runs, whatever the number of PRs. Long ones are read less often."""
     notes = notes_of(records)
     if not enabled:
         if records.notes.get("triage"):
             records.notes.set("triage", "")
             notes.drop("watch", "")
         return
-    before = notes.get("watch", "", Watch) or Watch(at=now, runs={})
-    if now < before.not_before:
+    budget, before = Budget(records), notes.get("watch", "", Watch) or Watch(at=now, runs={})
+    if budget.wait("lists", now) or ci.repository.api.allowance.wait_for_spare():
         return
     try:
-        listed = [run for status in LISTED_STATUSES for run in ci.runs_in(status)]
+        unfinished = [ci.runs_in(status) for status in LISTED_STATUSES]
         # On whole ten minutes, the query repeats, and GitHub does not count the answer that nothing changed.
-        listed += ci.runs_since((before.at - _OVERLAP) // 600 * 600)
+        lists = [*unfinished, ci.runs_since((before.at - _OVERLAP) // 600 * 600)]
     except GitHubError as error:
         log.warning("cannot list the CI runs", extra={"error": str(error)})
         return
-    runs = {run.id: _seen(run) for run in listed if run.event in EVENTS}
+    budget.charge_requests("lists", sum(1 + len(listed) // PAGE_SIZE for listed in lists), now)
+    runs = {run.id: _seen(run) for listed in lists for run in listed if run.event in EVENTS}
     moved = {seen.commit for key, seen in runs.items() if before.runs.get(key) != seen}
-    moved |= {seen.commit for key, seen in before.runs.items() if key not in runs and seen.status != "completed"}
+    absent = {key: seen for key, seen in before.runs.items() if key not in runs and seen.status != "completed"}
+    # GitHub cuts a long list off at its old end, so a run from before that may not have ended.
+    cut_at = max((listed[-1].id for listed in unfinished if len(listed) >= MAX_LISTED), default=0)
+    moved |= {seen.commit for key, seen in absent.items() if not 0 < key < cut_at}
+    runs |= {key: absent[key] for key in sorted(absent)[-_MOST_UNLISTED:] if 0 < key < cut_at}
     with records.database.transaction():
         for commit in moved:
-            _wake(records, commit, now)
-        notes.set("watch", "", Watch(at=now, runs=runs, not_before=now + len(listed) // PAGE_SIZE * _SECONDS_A_PAGE))
+            _wake(records, commit, now, now)
+        notes.set("watch", "", Watch(at=now, runs=runs))
     for shelf, keep in _KEPT.items():
         notes.prune(shelf, keep)
 
@@ -97,8 +107,6 @@ def watch(records: Records, number: int, unfinished: list[CiRun], head: str, now
     """Has the PR woken when these runs end, even if one starts and ends between two sweeps."""
     notes = notes_of(records)
     with records.database.transaction():
-        if not records.notes.get("triage"):
-            records.notes.set("triage", "on")
         for commit in {run.head_sha for run in unfinished} - {head}:
             numbers = (notes.get("awaited", commit, Awaiting) or Awaiting()).numbers
             notes.set("awaited", commit, Awaiting(numbers=tuple({*numbers, number})))
@@ -121,9 +129,10 @@ def _seen(run: CiRun) -> Seen:
     return Seen(commit=run.head_sha, status=run.status, attempt=run.run_attempt)
 
 
-def _wake(records: Records, commit: str, due: float) -> None:
+def _wake(records: Records, commit: str, now: float, earliest: float) -> None:
     notes = notes_of(records)
     numbers = records.heads.pulls_at(commit) | set((notes.get("awaited", commit, Awaiting) or Awaiting()).numbers)
-    for number in numbers:
+    for number in sorted(numbers):
+        turn = Budget(records).turn(number, now)
         notes.set("news", number, News(token=secrets.token_hex(8)))
-    records.inbox.add_pulls(numbers, due, bulk=True)
+        records.inbox.add("pull", max(turn, earliest), number, bulk=True)

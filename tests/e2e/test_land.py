@@ -82,3 +82,13 @@ def test_starting_it_by_hand_gets_round_nothing(project, bot, github):
     assert "not a full SHA" in land(lower, ["main"]).output
     assert "DRPERF_LAND_TOKEN" in land(lower, [], token=" ").output
     assert len(project.repo.open_pulls) == 3
+
+
+def test_a_direct_stack_lands_only_from_its_top_since_the_prs_above_would_be_closed(project, bot):
+    lower, upper = project.submit_stack(harmless(), harmless(), direct=True)
+    bot.settle()
+
+    refused = land(lower, [])
+    assert (refused.exit_code, "would close #2" in refused.output, upper.live.state) == (1, True, "open")
+    assert land(upper, []).output == "Landed #1, #2 on main.\n"
+    assert not project.repo.open_pulls

@@ -171,6 +171,7 @@ def test_a_failed_job_is_replaced_by_its_own_workflows_next_run_and_by_no_other(
 
     project.repo.label(pull.number, "again")
     finish("gpu.yml", "success")
+    finish("lint.yml", "success")
     assert pull.command("@bot merge").reactions == ["rocket"]
 
 

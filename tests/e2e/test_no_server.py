@@ -32,6 +32,7 @@ def project(github):
 def command(github, project):
     """Runs drperf with a workflow's token."""
     permissions = {"metadata": "read", "contents": "read", "checks": "write", "pull_requests": "write"}
+    permissions["statuses"] = "write"
     token = github.tokens.issue(Caller(ACTIONS_APP.login, ACTIONS_APP, permissions=permissions))
     return lambda *args: drperf(github, *args, GITHUB_TOKEN=token, GITHUB_REPOSITORY=project.repo.full_name)
 
@@ -66,6 +67,11 @@ def compared(command, fleet, tmp_path):
 def comment_on(pull):
     (only,) = (comment.body for comment in pull.live.comments if comment.author == ACTIONS_APP.login)
     return only
+
+
+def states_of(pull):
+    """Of the status that stands in for the check once GitHub has hidden that."""
+    return [one.state for one in pull.repo.statuses if (one.sha, one.context) == (pull.live.head_sha, "Dr. Perf")]
 
 
 def test_a_stack_is_judged_again_from_its_rounds_and_the_gate_reads_the_checks(project, command, compared):
@@ -137,7 +143,8 @@ def test_a_pr_with_the_same_head_as_a_failing_one_does_not_turn_it_green(project
     for pull in (slow, clean):
         command("report", compared(pull), "--head", pull.live.head_sha)
 
-    assert "success" not in [check.conclusion for check in slow.checks]
+    assert "success" not in [check.conclusion for check in slow.checks] + states_of(slow)
+    assert states_of(slow)[-1] == "failure"
     assert [command("gate", pull.number).exit_code for pull in (slow, clean)] == [1, 0]
 
 
@@ -148,7 +155,7 @@ def test_a_forks_results_count_only_when_a_maintainer_started_the_run(project, c
     assert pull.check == "pending" and "adds the label `drperf`" in comment_on(pull)
 
     assert command("report", file, "--pr", pull.number, "--started-by", "maintainer").exit_code == 0
-    assert pull.check == "success"
+    assert (pull.check, states_of(pull)) == ("success", ["pending", "success"])
 
 
 def test_a_pr_that_touches_no_measured_path_passes_with_no_run_and_no_comment(project, command, tmp_path):

@@ -4,6 +4,10 @@ import re
 
 import pytest
 
+from bot.github import ci
+from bot.sandbox.access import ACTIONS_APP
+from bot.sandbox.api import actions
+from bot.triage import watch
 from tests.bot.report.reports import Page
 from tests.e2e.world import Project, config, edit_docs, harmless
 
@@ -212,17 +216,100 @@ def test_verdicts_follow_the_jobs_and_a_quiet_sweep_asks_nothing_about_a_pr(bot,
 
 
 def test_requests_past_the_budget_wait_and_the_check_does_not(bot):
-    project = with_ci(bot, requests_per_hour=30)
+    project = with_ci(bot, requests_per_hour=60)
     pull = project.open_pull(harmless())
     play(project, run_of(project, pull.live.head_sha), **{f"job-{letter}": OUTAGE + ADD for letter in "abcdef"})
-    bot.clock.sleep(600 - bot.clock.now() % 600)
     bot.run_for(200)
     assert pull.check == "success"
-    assert len([request for request in bot.github.requests if re.search(r"/jobs|/workflows/", request.path)]) <= 5
+    assert len([request for request in bot.github.requests if request.path.endswith("/logs")]) < 6
     assert "PENDING" in verdicts(pull).values() or "out of date" in pull.comment
 
-    bot.server.settle(3600, flush=bot.github.flush)
+    bot.server.settle(7200, flush=bot.github.flush)
     assert list(verdicts(pull).values()) == ["NEW FAILURE"] * 6
+
+
+def test_a_flood_of_news_costs_no_more_than_the_budget_with_all_that_it_wakes(bot):
+    project = with_ci(bot, requests_per_hour=120)
+    runs = [run_of(project, project.open_pull(harmless()).live.head_sha) for _ in range(4)]
+    bot.run_for(120)
+    asked = len(bot.github.requests)
+    for minute in range(10):
+        for run in runs:
+            run.add_job(f"job-{minute}", "failure").log = ADD
+        bot.run_for(60)
+    assert 0 < len(bot.github.requests) - asked <= 2 * 120 / 6
+
+
+def test_jobs_wait_while_the_installation_is_short_of_requests_and_the_verdict_does_not(bot):
+    project = with_ci(bot)
+    bot.settle()
+    bot.github.limits.requests_per_hour = 200
+    for _ in range(100):
+        bot.github.meter.charge(f"installation {project.repo.installation.id}", write=False)
+    pull = project.open_pull(harmless())
+    play(project, run_of(project, pull.live.head_sha), test=ADD)
+    bot.run_for(200)
+    assert pull.check == "success"
+    assert not [request for request in bot.github.requests if "head_sha" in request.query]
+
+    bot.server.settle(7200, flush=bot.github.flush)
+    assert verdicts(pull) == {"test": "NEW FAILURE"}
+
+
+def test_runs_past_the_end_of_githubs_list_wake_nobody_until_they_end(bot, monkeypatch):
+    for module, name in ((actions, "MOST_FILTERED_RUNS"), (ci, "MAX_LISTED"), (watch, "MAX_LISTED")):
+        monkeypatch.setattr(module, name, 2)
+    project = with_ci(bot)
+    pulls = [project.open_pull(harmless()) for _ in range(3)]
+    bot.settle()
+    bot.sweep()
+    asked = len(bot.github.requests)
+    bot.sweep()
+    assert not [request for request in bot.github.requests[asked:] if "head_sha" in request.query]
+
+    bot.github.faults.drop_webhooks()
+    for pull in pulls[:2]:
+        play(project, run_of(project, pull.live.head_sha), test=ADD)
+    bot.sweep()
+    assert verdicts(pulls[0]) == {"test": "NEW FAILURE"}
+
+
+def test_a_run_that_is_held_back_and_then_dropped_is_noticed_without_webhooks(bot):
+    project = with_ci(bot)
+    pull = project.open_pull(harmless())
+    run = run_of(project, pull.live.head_sha)
+    run.status = "pending"
+    bot.settle()
+    bot.github.faults.drop_webhooks()
+    for _ in range(2):
+        bot.clock.sleep(1000)
+        bot.sweep()
+    assert "PENDING" in pull.comment
+
+    run.cancel()
+    bot.sweep()
+    assert "NO RESULT" in pull.comment and "PENDING" not in pull.comment
+
+
+def test_a_check_that_a_workflow_posted_is_not_retried_as_a_lost_job(bot):
+    project = with_ci(bot)
+    pull = project.open_pull(harmless())
+    project.repo.add_check(pull.live.head_sha, "Test report", "failure", ACTIONS_APP)
+    assert verdicts(on_pull(project, pull, test=ADD)) == {"test": "NEW FAILURE", "Test report": "NO RESULT"}
+    assert not reruns(bot)
+
+
+def test_turning_it_on_asks_nothing_about_an_old_pr_until_its_jobs_move(bot):
+    project = with_ci(bot, enabled=False)
+    pull = on_pull(project, test=ADD)
+    bot.clock.sleep(7 * 24 * 3600)
+    project.repo.push_to_trunk("Sort jobs", config(["encoder"], triage={"enabled": True}))
+    bot.settle()
+    assert not [request for request in bot.github.requests if "head_sha" in request.query]
+
+    run = run_of(project, pull.live.head_sha)
+    run.rerun(run.jobs)
+    assert verdicts(on_pull(project, pull, test=ADD)) == {"test": "NEW FAILURE"}
 
 
 def test_a_fault_in_reading_jobs_holds_up_neither_the_check_nor_the_comment(bot):

@@ -10,6 +10,7 @@ from typing import TypeVar
 from flask import Blueprint, request
 from flask.typing import ResponseReturnValue
 
+from bot.sandbox.access import ACTIONS_APP
 from bot.sandbox.actions.runs import Artifact, Job, Run
 from bot.sandbox.actions.triggers import find_workflow
 from bot.sandbox.actions.workflows import workflows_at
@@ -20,6 +21,7 @@ from bot.sandbox.payloads.accounts import Json
 
 routes = Blueprint("actions", __name__, url_prefix=f"{call.REPOSITORY}/actions")
 _T = TypeVar("_T", Job, Artifact)
+MOST_FILTERED_RUNS = 1000
 _ALWAYS_DETAILED_SINCE = "2026-03-10"
 _SIGNS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le, "": operator.eq}
 
@@ -52,8 +54,9 @@ def dispatch(workflow: str) -> ResponseReturnValue:
 def list_runs(workflow: str | None = None) -> Json:
     repo = call.repository("actions")
     file = workflow and find_workflow(repo, workflow).file
-    runs = [run for run in reversed(repo.runs) if file in (None, run.workflow) and _matches(run)]
-    return call.counted_page("workflow_runs", runs, payloads.run)
+    runs = [run for run in reversed(repo.listed_runs) if file in (None, run.workflow) and _matches(run)]
+    filtered = request.args.keys() - {"page", "per_page"}
+    return call.counted_page("workflow_runs", runs[:MOST_FILTERED_RUNS] if filtered else runs, payloads.run)
 
 
 @routes.get("/runs/<int:run_id>")
@@ -73,7 +76,7 @@ def list_jobs(run_id: int, attempt: int | None = None) -> Json:
     run = call.repository("actions").run(run_id)
     every = request.args.get("filter") == "all"
     jobs = [job for job in (*run.earlier_jobs, *run.jobs) if every or job.attempt == (attempt or run.attempt)]
-    return call.counted_page("jobs", jobs, payloads.job)
+    return call.counted_page("jobs", [*jobs, *_guests(run)], payloads.job)
 
 
 @routes.post("/runs/<int:run_id>/rerun-failed-jobs")
@@ -130,6 +133,14 @@ def download_artifact(artifact_id: int) -> ResponseReturnValue:
 @routes.get("/runners")
 def list_runners() -> Json:
     return call.counted_page("runners", call.repository("administration", role="admin").runners, payloads.runner)
+
+
+def _guests(run: Run) -> list[Job]:
+    """A check that a workflow's token made joins the oldest run on its commit, and is listed among its jobs."""
+    sha = run.cause.head_sha
+    checks = [check for check in run.repo.checks_on(sha) if check.app is ACTIONS_APP and check.run_id is None]
+    hosts = checks and run is next(other for other in run.repo.runs if other.cause.head_sha == sha)
+    return [Job(run, check, check.name, []) for check in checks] if hosts else []
 
 
 def _jobs() -> list[Job]:

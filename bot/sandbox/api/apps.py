@@ -77,7 +77,7 @@ def list_repositories() -> Json:
     who = call.caller()
     if who.app is None or who.by_jwt:
         raise Refusal(403, "You must authenticate with an installation access token to list its repositories.")
-    covered = [repo for repo in call.github().repositories.values() if who.covers(repo.full_name)]
+    covered = [repo for repo in dict.fromkeys(call.github().repositories.values()) if who.covers(repo.full_name)]
     return call.counted_page("repositories", covered, accounts.repository) | {"repository_selection": "selected"}
 
 

@@ -8,7 +8,7 @@ from flask.typing import ResponseReturnValue
 from bot.sandbox.access import App
 from bot.sandbox.api import call
 from bot.sandbox.checks import Check
-from bot.sandbox.errors import Refusal, not_found
+from bot.sandbox.errors import Refusal, invalid, not_found
 from bot.sandbox.payloads import accounts
 from bot.sandbox.payloads import checks as payloads
 from bot.sandbox.payloads.accounts import Json
@@ -62,6 +62,16 @@ def list_checks(ref: str) -> Json:
         and query.get("app_id", check.app.id, type=int) == check.app.id
     ]
     return call.counted_page("check_runs", matching, payloads.check_run)
+
+
+@routes.post("/statuses/<sha>")
+def create_status(sha: str) -> ResponseReturnValue:
+    repo, description = call.repository("statuses", "write"), call.optional("description", str) or ""
+    if len(description) > 140 or any(ord(character) > 0xFFFF for character in description):
+        raise invalid("description is too long (maximum is 140 characters), or has 4-byte Unicode")
+    context = call.optional("context", str) or "default"
+    repo.add_status(call.commit_named(repo, sha, 422), context, call.required("state", str))
+    return payloads.status(repo, repo.statuses[-1]), 201
 
 
 @routes.get("/commits/<path:ref>/statuses")

@@ -59,7 +59,7 @@ def _is_api() -> bool:
     return request.path.startswith("/api/")
 
 
-def _admit() -> None:
+def _admit() -> Response | None:
     github = call.github()
     request.get_data()
     # API calls take turns. Transfers can be long, so they lock only where they touch shared state.
@@ -74,6 +74,18 @@ def _admit() -> None:
     if g.metered and _path() != "/rate_limit":
         # People are spared the limit on writes: a scripted one types faster than any real one.
         github.meter.charge(who.budget, write=who.app is not None and request.method != "GET")
+    return _redirect(github) if _is_api() and "full_name" in g else None
+
+
+def _redirect(github: Sandbox) -> Response | None:
+    """From a repository's former name. A write gets a 307, and has no effect."""
+    repo = github.repositories.get(g.full_name.lower())
+    if repo is None or repo.full_name.lower() == g.full_name.lower():
+        return None
+    url = request.url.replace(f"/repos/{g.full_name}", f"/repos/{repo.full_name}", 1)
+    response = jsonify(message="Moved Permanently", url=url)
+    response.status_code, response.location = 301 if request.method == "GET" else 307, url
+    return response
 
 
 def _identify(github: Sandbox) -> Caller:
@@ -132,7 +144,8 @@ def _finish(response: Response) -> Response:
 
 
 def _conditional(response: Response) -> Response:
-    tag = hashlib.sha256(response.get_data()).hexdigest()
+    # On GitHub too, a tag holds only for the token that it was given to.
+    tag = hashlib.sha256(request.headers.get("Authorization", "").encode() + response.get_data()).hexdigest()
     if request.if_none_match.contains_weak(tag):
         response = Response(status=304)
     elif g.links:

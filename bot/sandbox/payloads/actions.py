@@ -78,7 +78,7 @@ def run(run: Run) -> Json:
 
 def job(job: Job) -> Json:
     run, (run_url, html_url) = job.run, run_links(job.run)
-    assigned = job.status != "queued"
+    assigned = job.status != "queued" and job.check.run_id is not None
     return {
         "id": job.id,
         "node_id": f"CR_{job.id}",

@@ -189,7 +189,9 @@ def _conversation(issue: Issue) -> Json:
 
 
 def _end(repo: Repository, branch: str, sha: str) -> Json:
-    payload = accounts.repository(repo)
+    """It holds the time of the repository's last push, so on GitHub any push changes every pull request's ETag."""
+    pushed_at = timestamp(repo.activity[-1].at if repo.activity else repo.created_at)
+    payload = accounts.repository(repo) | {"pushed_at": pushed_at}
     return {"label": f"{repo.owner}:{branch}", "ref": branch, "sha": sha, "repo": payload, "user": payload["owner"]}
 
 
