@@ -123,4 +123,6 @@ class Case(Value):
 
 def names_case(pattern: str, name: str) -> bool:
     """Whether `pattern` is that case's name, its name without `[sizes]`, or matches with `*` for any text."""
+    if "*" not in pattern:
+        return name.startswith(pattern) and pattern in (name, name.partition("[")[0])
     return matches_wildcards(pattern, name) or matches_wildcards(pattern, name.partition("[")[0])

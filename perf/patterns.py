@@ -6,7 +6,7 @@ import re
 import regex
 
 MAX_CHARACTERS = 1000
-MAX_REPEATS = 10_000
+MAX_WRITTEN_OUT = 50_000
 SECONDS = 0.5
 
 _COUNT = re.compile(r"\{(\d+)")
@@ -41,8 +41,8 @@ class Expression:
             raise ValueError(f"it has over {MAX_CHARACTERS:,} characters")
         if _VERBOSE.search(written):
             raise ValueError("write it without the flag `x`")
-        if _repeats(written) > MAX_REPEATS:
-            raise ValueError(f"its counts of repeats multiply to over {MAX_REPEATS:,}")
+        if len(written) * _repeats(written) > MAX_WRITTEN_OUT:
+            raise ValueError(f"its length times its counts of repeats is over {MAX_WRITTEN_OUT:,}")
         try:
             re.compile(written)
             self._compiled = regex.compile(written, regex.IGNORECASE if ignore_case else 0, cache_pattern=False)

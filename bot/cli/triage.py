@@ -73,7 +73,7 @@ def _text(stream: "io.BufferedReader[Any]", name: Path) -> Iterator[bytes]:
         return (text.encode() for text in codecs.iterdecode(chunks, "utf-16", "replace"))
     if start.startswith(b"PK\x03\x04"):
         raise InputError(f"{name} is a zip archive. Unpack it, and give one job's log.")
-    if b"\0" in start[:256]:
+    if start[:256].count(b"\0") > 1:
         raise InputError(f"{name} is not text. Give a job's log, in UTF-8.")
     if b"\n" not in start:
         # Where no line feed ends lines, a carriage return does, and is no progress bar's.

@@ -97,6 +97,11 @@ def tally(entries: Iterable[Entry]) -> Tally:
     )
 
 
+def tally_of_stack(entries: Iterable[Entry], pairs: int) -> Tally:
+    """A fault is counted where it came in, and not again on each commit above."""
+    return tally(entry for entry in entries if pairs < 2 or not entry.from_below)
+
+
 def cleared(entries: Sequence[Entry]) -> set[str]:
     """The cells of which nothing is to be said but `unchanged`."""
     leads = [entry.lead for entry in entries if entry.lead.cell]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from bot.report.entries import entries_of, tally
+from bot.report.entries import entries_of, tally_of_stack
 from bot.report.evidence import Evidence, rounds_by_name
 from bot.report.page import render_page
 from bot.report.sheet import Commits, Row, Sheet
@@ -37,6 +37,5 @@ def _contents(results: Results, commits: Commits | None = None) -> dict[str, obj
         for index, pair in enumerate(comparison.pairs or [None])
         if (own := [finding for finding in results.findings if finding.pair in (index, None)])
     ]
-    # In a stack, a fault is counted where it came in, and not again on each commit above.
-    counts = tally(entry for entry in entries_of(results.findings) if len(sheets) < 2 or not entry.from_below)
+    counts = tally_of_stack(entries_of(results.findings), len(sheets))
     return {"results": results, "sheets": sheets, "tally": counts, "sweeps": list(shape_tables(results))}

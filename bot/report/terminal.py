@@ -6,7 +6,7 @@ from itertools import groupby
 from rich.console import Console
 
 from bot.report.costs import print_costs
-from bot.report.entries import Entry, entries_of, tally, worth_listing
+from bot.report.entries import Entry, entries_of, tally, tally_of_stack, worth_listing
 from bot.report.escape import one_line
 from bot.report.figures import amount
 from bot.report.gaps import gap_table, mean_gap
@@ -44,8 +44,7 @@ def print_compare(console: Console, results: Results, environment_changes: Seque
     screen = Screen(console)
     pairs = results.comparison.pairs
     entries = entries_of(results.findings)
-    # In a stack, a fault is counted where it came in, and not again on each commit above.
-    counts = tally(e for e in entries if len(pairs) < 2 or not e.from_below)
+    counts = tally_of_stack(entries, len(pairs))
     verdict = f"{phrase('icon', results.outcome)} {phrase('headline', results.outcome, counts)}"
     screen.prose(verdict, style=f"bold {_STYLES[results.outcome]}")
     if len(pairs) == 1:

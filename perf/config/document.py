@@ -38,12 +38,17 @@ def read_document(content: bytes, source: str) -> Document:
         return Document(root and yaml.constructor.SafeConstructor().construct_document(root), lines)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
-        tabbed = re.match(r" *\t", "".join(text.splitlines()[line : line + 1]))
-        fix = "Indent with spaces." if tabbed else "Check the indentation, brackets and quotes."
+        fix = _fix_for("".join(text.splitlines()[line : line + 1]))
         problem = " ".join(filter(None, (error.context, error.problem)))
         raise InputError(f"{source}:{line + 1}: is not valid YAML: {problem[:200]}. {fix}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{source}: is not valid YAML: {error}") from None
+
+
+def _fix_for(line: str) -> str:
+    if line.startswith("```"):
+        return "Remove the code fence."
+    return "Indent with spaces." if re.match(r" *\t", line) else "Check the indentation, brackets and quotes."
 
 
 def _decode(content: bytes, source: str) -> str:
@@ -71,7 +76,7 @@ def _check_limits(text: str, source: str) -> None:
     depths = [0]  # of the deepest thing so far inside each of them
     values = characters = 0
     for event in yaml.parse(text, _LOADER):
-        where = f"{source}:{event.start_mark.line + 1}"
+        where = f"{source}:{event.start_mark.line + 1}" if event.start_mark else source
         if isinstance(event, yaml.ScalarEvent | yaml.CollectionStartEvent):
             _check_value(event, where)
             opened.append((event.anchor, values, characters))

@@ -78,10 +78,14 @@ def _problem(detail: ErrorDetails, key: Key, schema: type[BaseModel]) -> str:
     if kind == "literal_error":
         allowed = re.findall("'(.*?)'", context["expected"]) or ["true", "false"]
         return f"{given} is not allowed. {suggestion(str(detail['input']), sorted(allowed))}"
-    if kind == "too_long":
+    if kind in ("too_long", "string_too_long"):
+        if isinstance(detail["input"], str):
+            return f"has over {context['max_length']:,} characters. Shorten it."
         return f"has over {context['max_length']:,} values. List fewer."
     if kind == "value_error":
-        return f"{str(context['error'])[:1200]}."
+        # It may quote a long value at its start, and gives the fix at its end.
+        said = str(context["error"])
+        return f"{said}." if len(said) < 400 else f"{said[:150]}…{said[-200:]}."
     if kind in _EXPECTED:
         return f"expected {_EXPECTED[kind]}, not {given}."
     return f"{detail['msg'].replace('Input should', 'should')}, not {given}."

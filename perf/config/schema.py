@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import unicodedata
 from pathlib import PurePosixPath
 from typing import Annotated, Literal, Self
 
@@ -30,7 +31,8 @@ from perf.value import Value
 
 CONFIG_PATH = ".github/drperf.yml"
 TORCH_CONFIGS = ("dynamo", "inductor", "functorch", "fx", "compiler")
-MAX_LISTED = 1000
+MAX_NAMED = 1000
+MAX_WILDCARDS = 200
 _COMMAND_KEYS = {"name", "command", "thresholds", "timeout", "env"}
 
 
@@ -64,6 +66,8 @@ def _text(value: object) -> object:
 
 Function = Annotated[str, AfterValidator(_function)]
 Words = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
+# macOS saves an accent apart from its letter, and such a name would not match the same one typed in a comment.
+CaseName = Annotated[Words, AfterValidator(lambda name: unicodedata.normalize("NFC", name))]
 
 
 class Settings(Value):
@@ -122,12 +126,12 @@ class Settings(Value):
 class Entry(Settings):
     """One of the user's cases, a command that writes a result file, or a built-in suite."""
 
-    name: Annotated[Words, Field(max_length=200)] | None = None
+    name: Annotated[CaseName, Field(max_length=200)] | None = None
     model: Function | None = None
     inputs: Function | None = None
     command: Words | None = None
     suite: str | None = None
-    only: Annotated[tuple[str, ...], Field(max_length=MAX_LISTED), BeforeValidator(_listed)] = ()
+    only: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
     sizes: dict[str, Size | Annotated[tuple[Size, ...], Field(min_length=1)]] = Field(default_factory=dict)
     sweep: dict[str, Annotated[tuple[Size, ...], BeforeValidator(_listed)]] = Field(default_factory=dict)
 
@@ -153,7 +157,7 @@ class Entry(Settings):
 class Skip(Value):
     """Skips the cells that match all the keys that it gives."""
 
-    case: str | None = None
+    case: CaseName | None = None
     backend: str | None = None
     mode: Mode | None = None
     device: Device | None = None
@@ -161,7 +165,7 @@ class Skip(Value):
 
 
 class QuarantineEntry(Value):
-    case: str
+    case: CaseName
     mode: Mode | None = None
     metric: Metric | None = None
     reason: Words
@@ -170,10 +174,22 @@ class QuarantineEntry(Value):
 
 class Policy(Settings):
     cases: Annotated[tuple[Entry, ...], BeforeValidator(_listed)] = ()
-    skip: Annotated[tuple[Skip, ...], Field(max_length=MAX_LISTED), BeforeValidator(_listed)] = ()
-    quarantine: Annotated[tuple[QuarantineEntry, ...], Field(max_length=MAX_LISTED), BeforeValidator(_listed)] = ()
+    skip: Annotated[tuple[Skip, ...], BeforeValidator(_listed)] = ()
+    quarantine: Annotated[tuple[QuarantineEntry, ...], BeforeValidator(_listed)] = ()
     environment: Environment = Environment()
     budget: Annotated[Duration, Field(gt=0)] = 3600
+
+    @model_validator(mode="after")
+    def _names_few_enough(self) -> Self:
+        """Each of these is held against every case."""
+        names = [name for entry in self.cases for name in entry.only]
+        names += [skip.case or "*" for skip in self.skip] + [entry.case for entry in self.quarantine]
+        if len(names) > MAX_NAMED or sum(name.count("*") for name in names) > MAX_WILDCARDS:
+            raise ValueError(
+                f"`only`, `skip` and `quarantine` have over {MAX_NAMED:,} names or {MAX_WILDCARDS} wildcards "
+                "together; list fewer"
+            )
+        return self
 
     def quarantine_on(self, day: datetime.date) -> tuple[Quarantine, ...]:
         """The entries that have not expired. One holds through its last day."""

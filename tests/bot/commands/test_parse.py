@@ -135,3 +135,11 @@ def test_nothing_in_a_quote_or_a_fence_is_ever_a_command(text):
 def test_a_command_reads_back_as_it_is_shown(command, dashes):
     typed = "benchmark " + command.options.replace("--", dashes)
     assert parse(f"@bot {typed}") == [command]
+
+
+def test_only_the_start_of_a_long_comment_is_parsed_and_a_later_command_is_refused():
+    log = ">" * 19 + " a\n" + "b\n" * 30_000
+    assert len(parse(f"@bot help\n\n{log}")) == 1
+    with pytest.raises(Mistake) as refused:
+        parse(f"{log}\n@bot help")
+    assert "first 1000 lines" in answer_to(refused.value)

@@ -3,6 +3,7 @@ import zipfile
 
 import pytest
 
+from bot.runners import actions_artifact
 from bot.runners.actions_artifact import read_artifact
 from bot.runners.interface import RunnerError
 from perf.evidence import Round
@@ -22,6 +23,19 @@ def zipped(files, method=zipfile.ZIP_DEFLATED):
 
 
 SOUND = {"round-00001.json": ROUND.model_dump_json(), "ending.json": Ending(settled=True).model_dump_json()}
+
+
+def test_an_artifact_past_a_limit_is_refused(monkeypatch):
+    with pytest.raises(RunnerError, match="larger than 32 MB"):
+        read_artifact(bytes(actions_artifact.MAX_PACKED_BYTES + 1), JOB)
+    with pytest.raises(RunnerError, match=r"round-1\.json is larger than 16 MB"):
+        read_artifact(zipped({"round-1.json": bytes(2**24 + 1)}), JOB)
+    monkeypatch.setattr(actions_artifact, "MAX_UNPACKED_BYTES", 2**20)
+    with pytest.raises(RunnerError, match="unpacks to more than 1 MB"):
+        read_artifact(zipped(SOUND | {"other": bytes(2**20)}), JOB)
+    monkeypatch.setattr(actions_artifact, "MAX_FILES", 2)
+    with pytest.raises(RunnerError, match="more than 2 files"):
+        read_artifact(zipped(SOUND | {"other": ""}), JOB)
 
 
 def test_only_rounds_and_the_ending_are_read():

@@ -36,3 +36,29 @@ def test_old_and_new_stack_lists_are_read(body):
 
 def test_a_stack_trace_is_no_stack():
     assert listed_under("Stack trace:\n* #3\n* #2", 3) == []
+
+
+PIECES = [
+    "Pull-Request: ",
+    "https://g/a/b/pull/",
+    "gh-metadata: a b ",
+    " gh/a/1/head",
+    "Stack:\n",
+    "* #",
+    "1",
+    "9" * 12,
+]
+
+
+@given(st.lists(st.sampled_from([*PIECES, "\n"]) | st.text(max_size=3)).map("".join))
+def test_any_text_gives_only_numbers_that_a_pr_can_have(text):
+    assert all(0 <= number < 2**31 for number in (pull_in_trailer(text) or 0, *listed_under(text, 1)))
+
+
+def test_a_number_that_no_pr_can_have_is_no_trailer():
+    assert pull_in_trailer("Pull-Request: https://github.com/a/b/pull/" + "9" * 30) is None
+
+
+@given(st.lists(st.integers(1, 10**8), min_size=1, unique=True))
+def test_a_list_of_a_stack_reads_back(numbers):
+    assert listed_under("Stack:\n" + "".join(f"* #{number}\n" for number in numbers), numbers[0]) == numbers[1:]
