@@ -24,7 +24,7 @@ T = TypeVar("T")
 Query = Mapping[str, str | int]
 
 PAGE_SIZE = 100
-_REMEMBERED_BYTES = 32 * 2**20
+_REMEMBERED_BYTES = 16 * 2**20
 
 
 class GitHubError(Exception):

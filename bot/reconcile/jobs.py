@@ -141,7 +141,7 @@ def _record_end(desk: Desk, attempt: Attempt, job: Job, state: State, reason: st
 
 def _update_history(desk: Desk, job: Job, state: State) -> None:
     records, cases, runner = desk.records, job.comparison.cases, job.comparison.runner
-    rounds = [taken for case in cases for taken in records.rounds.of_trunk(runner, case.key, WINDOW)]
+    rounds = [compact(taken) for case in cases for taken in records.rounds.of_trunk(runner, case.key, WINDOW)]
     cells = history_of(cases, runner, rounds)
     if cells != records.histories.get(records.histories.latest(runner)):
         records.histories.add(runner, cells)

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 from bot.config import Config
 from bot.stacks.mirror import Mirror
 from perf.config import CONFIG_PATH, parse_config
+from perf.config.document import MAX_BYTES
 from perf.errors import InputError
 
 _VERSIONS_TRIED = 50
@@ -47,7 +48,7 @@ def read_trunk(mirror: Mirror, default_branch: str, tip: Tip | None = None) -> T
 def config_at(mirror: Mirror, commit: str) -> Config | InputError | None:
     """A commit's config, what is wrong with it, or None where it has none."""
     content = mirror.read(commit, CONFIG_PATH)
-    return None if content is None else _parse(content)
+    return None if content is None else _parse(content[: MAX_BYTES + 1])
 
 
 @lru_cache(maxsize=32)
@@ -55,7 +56,7 @@ def _parse(content: bytes) -> Config | InputError:
     try:
         return parse_config(content, CONFIG_PATH, Config)
     except InputError as error:
-        return error
+        return error.with_traceback(None)
 
 
 def _read_branch(mirror: Mirror, branch: str, tip: Tip | None) -> Trunk | None:

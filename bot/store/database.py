@@ -113,11 +113,11 @@ class Database:
         finally:
             self._current.check = None
 
-    def read(self, query: Executable) -> Sequence[Row[Any]]:
+    def read(self, query: Executable, values: Mapping[str, object] | None = None) -> Sequence[Row[Any]]:
         if connection := getattr(self._current, "connection", None):
-            return list(connection.execute(query))
+            return list(connection.execute(query, values))
         with self.engine.connect() as connection:
-            return list(connection.execute(query))
+            return list(connection.execute(query, values))
 
     def write(self, statement: Executable) -> int:
         """Gives the number of rows that it changed."""

@@ -51,7 +51,7 @@ class Reports(Scoped):
         digest = hashlib.sha256(content + title.encode()).hexdigest()
         if self._values(reports.c.digest, reports.c.number == report.number, reports.c.open) == [digest]:
             return False
-        row = {"title": title.replace("\0", " "), "outcome": report.outcome, "headline": headline, "updated_at": now}
+        row = {"title": title, "outcome": report.outcome, "headline": headline, "updated_at": now}
         self._put(reports, {"number": report.number}, open=True, digest=digest, content=zlib.compress(content), **row)
         return True
 

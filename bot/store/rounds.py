@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Select, func, select, tuple_
+from sqlalchemy import Select, bindparam, func, select, true, tuple_
 
 from bot.store.database import Scoped, Window
 from bot.store.jobs import Attempt, Priority
@@ -76,17 +76,19 @@ class Rounds(Scoped):
 
     def of_trunk(self, runner: str, case: str, limit: int) -> list[Round]:
         """The latest, oldest first."""
-        query = self._select(rounds, rounds.c.runner == runner, rounds.c.case == case, rounds.c.trunk)
+        query = self._select(rounds, rounds.c.runner == runner, rounds.c.case == case, rounds.c.trunk == true())
         rows = self._database.read(query.order_by(rounds.c.id.desc()).limit(limit))
         return [_round(row.content) for row in reversed(rows)]
 
     def durations(self, runner: str, cases: Collection[str]) -> dict[str, float]:
-        """Seconds a round, for the cases that have run."""
+        """Seconds a round, for the cases that have run: lately for PRs, or else for trunk."""
+        query = self._select(rounds, rounds.c.runner == runner, rounds.c.case == bindparam("key"))
+        query = query.where(rounds.c.trunk == bindparam("on_trunk")).with_only_columns(rounds.c.seconds)
+        query = query.order_by(rounds.c.id.desc()).limit(6)
         found = {}
         for case in cases:
-            query = self._select(rounds, rounds.c.runner == runner, rounds.c.case == case)
-            latest = query.with_only_columns(rounds.c.seconds).order_by(rounds.c.trunk, rounds.c.id.desc()).limit(6)
-            if rows := self._database.read(latest):
+            latest = (self._database.read(query, {"key": case, "on_trunk": trunk}) for trunk in (False, True))
+            if rows := next(filter(None, latest), None):
                 found[case] = fmean(row.seconds for row in rows)
         return found
 

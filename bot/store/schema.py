@@ -4,12 +4,24 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
 from sqlalchemy import UniqueConstraint as Unique
+from sqlalchemy.engine import Dialect
 from sqlalchemy.schema import SchemaItem
+from sqlalchemy.types import TypeDecorator
 
 metadata = MetaData(naming_convention={"ix": "%(table_name)s_%(column_0_N_name)s", "uq": "%(table_name)s_unique"})
 
 
-def _column(name: str, kind: Any = Text, *, null: bool = False) -> Column[Any]:
+class _Text(TypeDecorator[str]):
+    """PostgreSQL refuses NUL, and no database takes half of a surrogate pair."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.encode(errors="replace").decode().replace("\0", " ")
+
+
+def _column(name: str, kind: Any = _Text, *, null: bool = False) -> Column[Any]:
     return Column(name, kind, nullable=null)
 
 

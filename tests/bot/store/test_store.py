@@ -9,14 +9,16 @@ from alembic.migration import MigrationContext
 from sqlalchemy import text
 
 from bot.config import RunnerClass
+from bot.github.allowance import Urgency
 from bot.github.values import RepositoryInfo
 from bot.report.pull import PullReport
 from bot.store import Database, Records, Repositories
 from bot.store.commands import Message
 from bot.store.database import Window
 from bot.store.jobs import Priority
+from bot.store.outbox import Told
 from bot.store.reports import DAY, Verdict
-from bot.store.repositories import LEASE_SECONDS
+from bot.store.repositories import LEASE_SECONDS, LeaseLost
 from bot.store.schema import metadata
 from perf.case import Case
 from perf.comparison import Comparison, Pair, Tree
@@ -174,3 +176,43 @@ def test_a_database_says_whether_it_can_be_used(database, tmp_path):
     (tmp_path / "words.db").write_text("Not a database, though long enough to have a header.")
     with pytest.raises(InputError, match="not a database"):
         Database(f"sqlite:///{tmp_path}/words.db").may_create_tables()
+
+
+def test_a_fence_undoes_the_transaction_of_a_server_that_lost_its_lease(database, records):
+    def lost():
+        raise LeaseLost
+
+    with pytest.raises(LeaseLost), database.fenced(lost):
+        records.notes.set("tip", "stale")
+    assert records.notes.get("tip") is None
+
+
+def test_any_text_can_be_stored(records):
+    records.notes.set("title", "a\0b\ud800")
+    assert records.notes.get("title") == "a b?"
+
+
+def test_a_post_that_is_asked_for_again_while_it_is_sent_stays_queued(records):
+    outbox, urgencies = records.outbox, list(Urgency)
+    outbox.put(7, "comment", Told(commit="c", record="r"), "Words", Urgency.COMMENT, 0)
+    (post,) = outbox.due(urgencies, 0, 9)
+    outbox.resend([7], "comment", Urgency.COMMENT, 1)
+    outbox.sent(post, 1)
+
+    (post,) = outbox.due(urgencies, 1, 9)
+    outbox.sent(post, 2)
+    assert (outbox.waiting(), outbox.get(7, "comment").shown.record, outbox.content(post)) == ({}, "r", "Words")
+
+
+def test_pruning_spares_live_trees_and_other_repositories(database, records):
+    other = Records(database, 2)
+    for own in (records, other):
+        job = attempt(own)
+        own.rounds.add([round_of("base", "head")], job, 0)
+        own.jobs.end(job, "done", "", 10)
+    assert records.retention.old_jobs(10, ()) == records.retention.old_jobs(11, {"head"}) == []
+    (old,) = records.retention.old_jobs(11, ())
+    records.retention.drop_job(old)
+    records.retention.drop_histories(())
+    records.retention.drop_closed(11)
+    assert [len(own.rounds.about(comparison())) for own in (records, other)] == [0, 1]

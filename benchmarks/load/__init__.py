@@ -1,0 +1,1 @@
+"""The server at the size of a very large repository, with simulated measurements."""

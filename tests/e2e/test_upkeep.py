@@ -1,0 +1,86 @@
+"""What the server prunes, and what it recovers from."""
+
+import requests
+from sqlalchemy import func, select
+
+from bot.report.sheet import Sheet
+from bot.store import schema
+from bot.store.reports import DAY
+from tests.e2e.world import Project, config, harmless, slow_down
+
+
+def rows(bot, table):
+    return bot.server.database.read(select(func.count()).select_from(table))[0][0]
+
+
+def trees_with_rounds(bot):
+    return {row.tree for row in bot.server.database.read(select(schema.round_trees.c.tree))}
+
+
+def after(bot, days):
+    bot.clock.sleep(days * DAY)
+    bot.sweep()
+
+
+def test_old_samples_go_but_an_open_prs_verdict_stays(project, bot, fleet):
+    bot.restart(dashboard_token="t" * 20)
+    blocked, closed = project.open_pull(slow_down("encoder", by=0.10)), project.open_pull(harmless())
+    bot.settle()
+    old = {blocked.tree, closed.tree}
+    cell = closed.report.findings[0].cell
+    blocked.push(harmless())
+    project.repo.close(closed.number)
+    bot.settle()
+
+    after(bot, 29)
+    assert old <= trees_with_rounds(bot)
+    after(bot, 2)
+    assert trees_with_rounds(bot) == {project.tree("main"), blocked.tree}
+    assert (rows(bot, schema.jobs), rows(bot, schema.outbox)) == (1, 2)
+
+    project.repo.label(blocked.number, "look-again")
+    bot.settle()
+    assert (blocked.check, len(fleet.started)) == ("failure", 3)
+    page = f"{bot.server.url}/repos/acme/models/pulls/{closed.number}"
+    for address in (page, f"{page}/cells/{Sheet.anchor(cell)}"):
+        assert (
+            requests.get(address, headers={"Authorization": f"Bearer {'t' * 20}"}, allow_redirects=False).status_code
+            == 200
+        )
+
+
+def test_trunks_history_outlives_a_quiet_spell_and_only_histories_in_use_are_kept(bot):
+    project = Project(bot, config(auto={"trunk": True}))
+    for _ in range(2):
+        project.repo.push_to_trunk("A change", harmless())
+        bot.settle()
+    pull = project.open_pull(harmless())
+    bot.settle()
+    pinned = pull.report.sections[0].comparison.history
+    for _ in range(2):
+        project.repo.push_to_trunk("A change", harmless())
+        bot.settle()
+    before = rows(bot, schema.rounds), rows(bot, schema.histories)
+
+    after(bot, 100)
+    assert before[1] > 2 and (rows(bot, schema.rounds), rows(bot, schema.histories)) == (before[0], 2)
+    assert pinned and pull.report.sections[0].comparison.history == pinned
+
+
+def test_the_mirror_drops_the_refs_of_closed_prs(project, bot):
+    pull = project.open_fork(harmless())
+    bot.settle()
+    git = bot.desk(project.repo).mirror.git
+    assert git.commit(f"refs/pull/{pull.number}/head")
+    project.repo.close(pull.number)
+    bot.sweep()
+    assert git.commit(f"refs/pull/{pull.number}/head") is None
+
+
+def test_a_lock_that_a_killed_git_left_stops_nothing(project, bot):
+    bot.settle()
+    (bot.desk(project.repo).mirror.path / "refs/heads/main.lock").touch()
+    project.repo.push_to_trunk("A change", harmless())
+    pull = project.open_pull(harmless())
+    bot.settle()
+    assert pull.check == "success"
