@@ -15,7 +15,6 @@ from bot.github.api import GitHubError
 from bot.github.app import App
 from bot.reconcile.office import Office
 from bot.reconcile.schedule import stop_embedded_jobs
-from bot.reconcile.tasks import do_next_task
 from bot.runners.interface import RunnerFactory
 from bot.runners.kinds import RUNNERS
 from bot.settings import Settings
@@ -163,9 +162,7 @@ class Server:
             self._offices[installed.info.id] = office
         done = 0
         with contextlib.suppress(LeaseLost), office.leased():
-            while done < _TASKS_A_TURN and not self._stopping.is_set():
-                if not do_next_task(office.desk(), installed.added_at, self._note_error):
-                    break
+            while done < _TASKS_A_TURN and not self._stopping.is_set() and office.work(self._note_error):
                 done += 1
         return done > 0
 

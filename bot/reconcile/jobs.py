@@ -88,9 +88,8 @@ def _poll(desk: Desk, attempt: Attempt, ticket: Ticket, pace: float) -> None:
 
 
 def _cancel(desk: Desk, attempt: Attempt, ticket: Ticket) -> None:
-    handle = (
-        _collect(desk, attempt, replace(ticket, stopping=True)).handle if attempt.state == "running" else attempt.handle
-    )
+    ticket = replace(ticket, stopping=True)
+    handle = _collect(desk, attempt, ticket).handle if attempt.state == "running" else attempt.handle
     if attempt.state != "queued":
         desk.runner(attempt.runner.kind).cancel(ticket, handle)
     _record_end(desk, attempt, ticket.job, "cancelled", "")

@@ -1,12 +1,13 @@
 """What a server keeps of one repository between tasks."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from bot.clock import Clock
 from bot.github.app import App
 from bot.github.repository import Repository
 from bot.reconcile.desk import Desk
+from bot.reconcile.tasks import do_next_task
 from bot.runners.interface import Runner, RunnerError, RunnerFactory, Site
 from bot.settings import Settings
 from bot.stacks.mirror import Mirror
@@ -37,6 +38,15 @@ class Office:
         self._mirror = Mirror(self._folder / "mirror.git", info.clone_url, api.credential)
         self._runners: dict[str, Runner] = {}
         self._trusted: dict[str, tuple[bool, float]] = {}
+        self._busy_since: float | None = None
+
+    def work(self, on_error: Callable[[Exception], None]) -> bool:
+        """Does the next task, and says whether there was one. The lease must be held."""
+        now = self._clock.now()
+        since, self._busy_since = self._busy_since or now, None
+        if do_next_task(self.desk(), self.installed.added_at, now - since, on_error):
+            self._busy_since = since
+        return self._busy_since is not None
 
     def desk(self) -> Desk:
         return Desk(

@@ -27,10 +27,10 @@ _BATCH = 20
 _BULK_BATCH = 5
 
 
-def do_next_task(desk: Desk, added_at: float, on_error: Callable[[Exception], None]) -> bool:
+def do_next_task(desk: Desk, added_at: float, busy_for: float, on_error: Callable[[Exception], None]) -> bool:
     """False when nothing is due. A task that fails is tried again later, and holds up no other."""
     inbox = desk.records.inbox
-    due = inbox.due(desk.clock.now(), _BATCH)
+    due = inbox.due(desk.clock.now(), _BATCH, busy_for)
     if not due:
         return False
     first = due[0]

@@ -96,10 +96,10 @@ class Commands(Scoped):
 
 
 class Requests(Scoped):
-    def add(self, number: int, commit: str, request: Request, now: float) -> bool:
+    def add(self, number: int, commit: str, request: Request, now: float) -> None:
         benchmark = request.benchmark.model_dump_json() if request.benchmark else None
         row = {"command": request.command, "login": request.login, "made_at": now, "benchmark": benchmark}
-        return self._add(requests, number=number, commit=commit, **row)
+        self._add(requests, number=number, commit=commit, **row)
 
     def on(self, number: int, commit: str) -> list[Request]:
         return [
@@ -132,16 +132,10 @@ class Waivers(Scoped):
     def withdraw(self, number: int, names: list[str], command: str) -> None:
         self._update(waivers, waivers.c.number == number, waivers.c.name.in_(names), withdrawal=command)
 
-    def withdrawn_by(self, number: int, command: str) -> bool:
-        return bool(self._values(waivers.c.id, waivers.c.number == number, waivers.c.withdrawal == command))
-
 
 class Merges(Scoped):
     def add(self, merge: Merge) -> None:
         self._add(merges, name=merge.name, state="open", content=merge.model_dump_json())
-
-    def exists(self, name: str) -> bool:
-        return bool(self._values(merges.c.id, merges.c.name == name))
 
     def open(self) -> list[tuple[Merge, float | None]]:
         """Each with the time of its last dispatch, which may or may not have taken effect."""

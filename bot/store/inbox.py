@@ -15,6 +15,7 @@ Kind = Literal[
 # Of what is due, the earlier kind goes first. PRs that are woken in bulk come last, so that they delay no push.
 _RANKS: dict[Kind, int] = {kind: rank for rank, kind in enumerate(get_args(Kind))}
 _BULK = 99
+_PATIENCE = 60
 # Up to this many PRs that are woken at once are no burden.
 FEW = 20
 
@@ -49,10 +50,11 @@ class Inbox(Scoped):
             for number in numbers:
                 self.add("pull", due, number, bulk=bulk)
 
-    def due(self, now: float, limit: int) -> list[Entry]:
-        """The most pressing entries. One that has waited a minute goes ahead, so that no kind starves another."""
-        overdue = case(((inbox.c.due < now - 60) & (inbox.c.kind != "pull"), 0), else_=inbox.c.rank)
-        query = self._select(inbox, inbox.c.due <= now).order_by(overdue, inbox.c.due, inbox.c.id).limit(limit)
+    def due(self, now: float, limit: int, busy_for: float = 0) -> list[Entry]:
+        """The most pressing entries. One that a busy server has kept waiting goes ahead, so that no kind starves."""
+        starved = (inbox.c.due < now - _PATIENCE) & (inbox.c.kind != "pull")
+        rank = case((starved, 0), else_=inbox.c.rank) if busy_for > _PATIENCE else inbox.c.rank
+        query = self._select(inbox, inbox.c.due <= now).order_by(rank, inbox.c.due, inbox.c.id).limit(limit)
         return [_entry(row) for row in self._database.read(query)]
 
     def backlog(self, now: float) -> int:

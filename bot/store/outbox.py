@@ -76,8 +76,9 @@ class Outbox(Scoped):
     def waiting(self) -> dict[Urgency, tuple[int, float]]:
         """How many wait, and when the first is due."""
         query = self._select(outbox, outbox.c.urgency.is_not(None)).group_by(outbox.c.urgency)
-        rows = self._database.read(query.with_only_columns(outbox.c.urgency, func.count(), func.min(outbox.c.due)))
-        return {Urgency(urgency): (count, due) for urgency, count, due in rows}
+        columns = outbox.c.urgency, func.count().label("posts"), func.min(outbox.c.due).label("first")
+        rows = self._database.read(query.with_only_columns(*columns))
+        return {Urgency(row.urgency): (row.posts, row.first) for row in rows}
 
     def content(self, post: Post) -> str:
         return zlib.decompress(self._values(outbox.c.content, outbox.c.id == post.id)[0]).decode()

@@ -99,6 +99,12 @@ def test_commands_come_first_and_prs_woken_in_bulk_last(records):
     assert [entry.subject or entry.kind for entry in records.inbox.due(2, 5)] == ["commands", "2", "1"]
 
 
+def test_a_stream_of_prs_starves_no_job_but_a_server_that_was_away_reads_its_prs_first(records):
+    records.inbox.add("jobs", 0)
+    records.inbox.add("pull", 100, 1)
+    assert [records.inbox.due(100, 1, busy_for)[0].kind for busy_for in (100, 0)] == ["jobs", "pull"]
+
+
 def test_a_lease_has_one_holder_until_it_expires(database, records):
     repositories = Repositories(database)
     info = RepositoryInfo(id=BIG_ID, full_name="a/b", html_url="", clone_url="", default_branch="main")
