@@ -1,6 +1,5 @@
 """Plays many seeds: `bash .ci/postgres .venv/bin/python -m tests.chaos --seeds 0:500 --jobs 2`."""
 
-import logging
 import multiprocessing
 import sys
 import time
@@ -10,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 import click
 
 from tests.chaos.databases import POSTGRES
-from tests.chaos.seed import needs_postgres, play
+from tests.chaos.seed import needs_postgres, play, prepare
 
 
 @click.command()
@@ -23,7 +22,7 @@ def main(seeds, jobs, stories):
     if not POSTGRES and any(map(needs_postgres, numbers)):
         raise click.UsageError("Odd seeds need a PostgreSQL. Run this under `bash .ci/postgres`.")
     began, totals, failed = time.monotonic(), Counter(), []
-    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), logging.disable, [logging.CRITICAL]) as pool:
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), prepare) as pool:
         for result in pool.map(play, numbers):
             totals.update(result.totals)
             failed += [result.number] * bool(result.wrong)

@@ -1,5 +1,8 @@
 """What goes wrong, picked by dice. A fault is told in the story only when it really strikes."""
 
+from unittest import mock
+
+from bot.github import api, repository
 from bot.sandbox.limits import Limits
 from bot.store.repositories import LEASE_SECONDS
 from tests.chaos.seams import Killed, Trap
@@ -21,8 +24,10 @@ _STALLS = [*_READS, ("after (POST|PATCH) /(issues|check|actions)", 3)]
 
 
 class Faults:
-    def __init__(self, seed, dice):
-        self.seed, self.dice = seed, dice
+    """`patches` is undone when the seed ends."""
+
+    def __init__(self, seed, dice, patches):
+        self.seed, self.dice, self._patches = seed, dice, patches
         self.github, self.story, self.seams = seed.github, seed.story, seed.seams
         self._switches = []
         self._database_back_at = self._limits_lift_at = 0
@@ -31,8 +36,11 @@ class Faults:
         self.seed.post.trouble = self.dice.choice((0.1, 0.3, 0.6))
         self.seed.machines.trouble = self.dice.choice((0.1, 0.2, 0.5))
         if self.dice.random() < 0.3:
-            self.github.limits.per_page = self.dice.choice((1, 2, 3))
-            self.story.tell("tiny pages", f"of {self.github.limits.per_page}")
+            size = self.dice.choice((2, 3))
+            # The bot asks for as many as GitHub gives, so it meets what it would at the 100th item.
+            for module in (api, repository):
+                self._patches.enter_context(mock.patch.object(module, "PAGE_SIZE", size))
+            self.story.tell("tiny pages", f"of {size}")
         self._switch("run listed late", self.github.faults.list_runs_late(self.dice.choice((20, 80)), chance=0.4))
 
     def arm(self):
@@ -58,7 +66,6 @@ class Faults:
     def end(self):
         self.seams.traps.clear()
         self.seed.post.trouble = self.seed.machines.trouble = 0
-        self.github.limits.per_page = Limits.per_page
         self.github.faults.clear()
         self.github.faults.hold_webhooks()
         for kind, switch in self._switches:

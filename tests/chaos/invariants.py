@@ -82,11 +82,10 @@ class Audit:
     def commands_answered_once(self):
         for said in self.said:
             name, replies = f"`{said.text}` on #{said.number}", self._replies(said)
+            may_ask = said.comment.author != "stranger" or said.verb == "help"
             if len(said.comment.reactions) != 1:
                 yield f"{name} has the reactions {said.comment.reactions}"
-            elif said.obeyed and (
-                said.verb == "benchmrak" or (said.comment.author, said.verb == "help") == ("stranger", False)
-            ):
+            elif said.obeyed and (said.verb == "benchmrak" or not may_ask):
                 yield f"{name} was obeyed"
             elif len(replies) != (said.verb in ("help", "merge") or not said.obeyed):
                 yield f"{name} got {said.comment.reactions} and {len(replies)} replies"

@@ -18,14 +18,14 @@ class Machines:
 
     @property
     def busy(self):
-        return any(run.status != "completed" and not run.ignores_cancel for run in self.repo.runs)
+        """The runs that a living machine has."""
+        return [run for run in self.repo.runs if run.status != "completed" and not run.ignores_cancel]
 
     def work(self):
         now = self.repo.github.clock()
-        for run in list(self.repo.runs):
-            if run.status != "completed" and not run.ignores_cancel:
-                if now >= self._ends.setdefault(run, run.created_at + self.dice.choice((0, 0, 20, 100))):
-                    self._land(run) if run.workflow == LAND else self._measure(run)
+        for run in self.busy:
+            if now >= self._ends.setdefault(run, run.created_at + self.dice.choice((0, 0, 20, 100))):
+                self._land(run) if run.workflow == LAND else self._measure(run)
 
     def _measure(self, run):
         *others, last = shards_of(run)

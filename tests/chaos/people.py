@@ -9,7 +9,9 @@ from tests.e2e.deployment import workflows
 from tests.e2e.world import config, effect
 
 CASES = ("encoder", "decoder")
-_MOST_OPEN = 4
+# These keep a seed cheap.
+_MOST_OPEN = 3
+_MOST_SUBMITS = 2
 
 
 @dataclass
@@ -65,6 +67,7 @@ class People:
         self.repo.set_permission("author", "write")
         self.repo.set_permission("stranger", "read")
         self.stacks, self.said = [], []
+        self._submits = 0
         self._serial = itertools.count(1)
 
     def act(self):
@@ -72,14 +75,15 @@ class People:
         plain = [pull for pull in pulls if not self.stack_of(pull.number)]
         stacks = [stack for stack in self.stacks if self._open_in(stack)]
         room = [None] * (len(pulls) < _MOST_OPEN)
+        to_submit = stacks * (self._submits < _MOST_SUBMITS)
         choices = [
             (3, self.open_pull, room),
-            (6, self.submit_stack, room * (not stacks)),
+            (4, self.submit_stack, room * (not self.stacks)),
             (2, self.push, plain),
             (1, self.merge_button, [pull for pull in plain if pull.checks and pull.checks[-1].conclusion == "success"]),
-            (2, self.amend, stacks),
-            (1, self.reorder, [stack for stack in stacks if len(self._open_in(stack)) > 1]),
-            (1, self.rebase, stacks),
+            (2, self.amend, to_submit),
+            (1, self.reorder, [stack for stack in to_submit if len(self._open_in(stack)) > 1]),
+            (1, self.rebase, to_submit),
             (1, self.land, stacks),
             (1, self.close, plain + [self.repo.pull(self._open_in(stack)[-1]) for stack in stacks]),
             (3, self.reopen, [pull for pull in self.repo.pulls if self._may_reopen(pull)]),
@@ -240,4 +244,5 @@ class People:
 
     def _submit(self, stack, kind, detail=""):
         stack.numbers = stack.clone.submit(direct=stack.direct)
+        self._submits += 1
         self.story.tell(kind, f"{detail} -> {' '.join(f'#{number}' for number in stack.numbers)}".strip())

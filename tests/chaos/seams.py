@@ -1,4 +1,4 @@
-"""The points at which a server touches the world: each SQL statement, git call and HTTP request. Traps are set there."""
+"""Traps at the points where a server touches the world: each SQL statement, git call and HTTP request."""
 
 import contextlib
 import re
