@@ -4,6 +4,7 @@ A failed shard fails the attempt once the others have ended. The retry holds the
 """
 
 import json
+import secrets
 
 from pydantic import BaseModel
 
@@ -16,8 +17,9 @@ from bot.runners.interface import Handle, Progress, RunnerError, Site, Ticket
 from perf.evidence import Round
 from perf.job import Ending
 
-# Seconds. A new run or artifact takes a while to be listed.
-LISTED_WITHIN = 90
+# Seconds. A new run or artifact takes a while to be listed, and an accepted dispatch may wait in GitHub's queue.
+_LISTED_WITHIN = 90
+_STARTED_WITHIN = 900
 _DOWNLOADED_WITHIN = 900
 _OVERDUE_AFTER = 600
 _CLOCK_SKEW = 600
@@ -44,8 +46,16 @@ class _Dispatch(BaseModel):
     shards: list[_Shard]
     sends: int = 0
     sent_at: float | None = None
+    """The latest that it may have been sent."""
+    accepted: bool = False
+    permit: str | None = None
+    """Lets the process that issued it send once. It is stored first, so others know that it may have been used."""
     run: int | None = None
     url: str | None = None
+
+    def may_still_appear(self, now: float) -> bool:
+        patience = _STARTED_WITHIN if self.accepted else _LISTED_WITHIN
+        return self.run is None and self.sent_at is not None and now - self.sent_at <= patience
 
     def fail(self, why: str) -> None:
         for shard in self.shards:
@@ -70,6 +80,7 @@ class ActionsRunner:
     def __init__(self, site: Site) -> None:
         self._site = site
         self._actions = Actions(site.repository)
+        self._permits: dict[str, str] = {}
 
     def start(self, ticket: Ticket, again: bool) -> Handle:
         now = self._site.clock.now()
@@ -97,11 +108,14 @@ class ActionsRunner:
 
     def cancel(self, ticket: Ticket, handle: Handle) -> None:
         state = _State.model_validate(handle)
+        for dispatch in state.dispatches:
+            self._permits.pop(dispatch.id, None)
         shards, sent_once = state.shards, all(dispatch.sends == 1 for dispatch in state.dispatches)
         if shards and sent_once and all(shard.stopped_at is not None for shard in shards):
             return
         # A dead runner never answers a plain cancel.
         force = any(shard.failure and shard.stopped_at is None for shard in shards)
+        now = self._site.clock.now()
         try:
             runs = self._actions.runs(ticket.runner.workflow, ticket.key, ticket.issued_at - _CLOCK_SKEW)
         except GitHubError as error:
@@ -112,25 +126,31 @@ class ActionsRunner:
             if run.status != "completed":
                 self._actions.cancel(run.id, force=force)
         # A run that is not listed yet would be left to take a GPU for nothing.
-        recent = self._site.clock.now() - LISTED_WITHIN
-        sent = (d.id for d in state.dispatches if d.run is None and d.sends and (d.sent_at or 0) > recent)
-        if any(all(name not in run.display_title for run in runs) for name in sent):
+        awaited = [dispatch.id for dispatch in state.dispatches if dispatch.may_still_appear(now)]
+        if not state.dispatches and now - ticket.issued_at <= _LISTED_WITHIN:
+            awaited.append(ticket.key)  # `start` was cut short
+        if any(all(name not in run.display_title for run in runs) for name in awaited):
             raise Deferred(self.poll_interval)
+
+    def _permit(self, dispatch: _Dispatch) -> None:
+        dispatch.permit = self._permits[dispatch.id] = dispatch.permit or secrets.token_hex(8)
 
     def _send(self, ticket: Ticket, dispatch: _Dispatch) -> None:
         repository, workflow = self._site.repository, ticket.runner.workflow
         try:
             repository.dispatch(workflow, repository.info.default_branch, dispatch.inputs, Urgency.DISPATCH)
+            dispatch.accepted = True
         except Deferred:
+            self._permit(dispatch)
             return
         except GitHubError as error:
-            # After any other error the run may exist, so it is looked for like one that was accepted.
+            # After any other error the run may exist, so it is looked for before it is sent again.
             if error.refused:
                 raise RunnerError(f"GitHub refused to start {workflow}; run `drperf doctor`. {error}") from None
-        dispatch.sends += 1
-        dispatch.sent_at = self._site.clock.now()
+        dispatch.sends, dispatch.sent_at, dispatch.permit = dispatch.sends + 1, self._site.clock.now(), None
 
     def _find(self, ticket: Ticket, dispatch: _Dispatch) -> None:
+        now = self._site.clock.now()
         try:
             runs = self._actions.runs(ticket.runner.workflow, dispatch.id, ticket.issued_at - _CLOCK_SKEW)
         except GitHubError as error:
@@ -139,11 +159,17 @@ class ActionsRunner:
             raise RunnerError(f"{ticket.runner.workflow} cannot be read; run `drperf doctor`. {error}") from None
         if runs:
             dispatch.run, dispatch.url, dispatch.inputs = runs[0].id, runs[0].html_url, {}
-        elif dispatch.sent_at is None or self._site.clock.now() - dispatch.sent_at > LISTED_WITHIN:
-            if dispatch.sends < _MOST_SENDS:
-                self._send(ticket, dispatch)
-            else:
-                dispatch.fail(f"GitHub started no run of {ticket.runner.workflow}")
+        elif dispatch.permit and dispatch.permit != self._permits.get(dispatch.id):
+            dispatch.sent_at, dispatch.permit = now, None
+        elif ticket.stopping or dispatch.may_still_appear(now):
+            return
+        elif dispatch.permit:
+            del self._permits[dispatch.id]
+            self._send(ticket, dispatch)
+        elif dispatch.accepted or dispatch.sends >= _MOST_SENDS:
+            dispatch.fail(f"GitHub started no run of {ticket.runner.workflow}")
+        else:
+            self._permit(dispatch)
 
     def _follow(self, ticket: Ticket, state: _State, dispatch: _Dispatch, number: int) -> list[Round]:
         now, run = self._site.clock.now(), self._actions.run(number)
@@ -171,7 +197,7 @@ class ActionsRunner:
     ) -> list[Round]:
         ended = f"its job ended with `{job.conclusion}`"
         if artifact is None:
-            if job.conclusion != "success" or waited > LISTED_WITHIN:
+            if job.conclusion != "success" or waited > _LISTED_WITHIN:
                 shard.failure = f"{ended} and left no artifact"
             return []
         try:

@@ -75,22 +75,62 @@ def test_a_lost_reply_to_a_dispatch_gives_one_run(on_actions, bot, github, fleet
     assert (fault.struck, pull.check, project.repo.runs) == (1, "success", [run])
 
 
-def test_a_server_that_died_just_after_dispatching_adopts_the_run(on_actions, bot, fleet):
-    class Dying(RUNNERS["actions"]):
-        def start(self, ticket, again):
-            handle = super().start(ticket, again)
-            if not again:
-                raise OSError("killed")
-            return handle
-
+def test_an_accepted_dispatch_is_not_sent_again_however_late_its_run_is_listed(on_actions, bot, github, fleet):
     project = on_actions()
-    bot.restart(runners={"actions": Dying})
+    github.faults.list_runs_late(200)
     pull = project.open_pull(harmless())
-    bot.run_for(200)
+    bot.run_for(150)
     (run,) = project.repo.runs
+
     finish_run(fleet, run)
     bot.settle()
-    assert pull.check == "success"
+    assert (pull.check, project.repo.runs) == ("success", [run])
+
+
+class Forgetful(RUNNERS["actions"]):
+    """The first call that starts a run fails just afterwards, so its handle is never stored."""
+
+    repo = None
+
+    def start(self, ticket, again):
+        return self.forget(super().start, ticket, again)
+
+    def poll(self, ticket, handle):
+        return self.forget(super().poll, ticket, handle)
+
+    def forget(self, call, *args):
+        before = len(self.repo.runs)
+        result = call(*args)
+        if (before, len(self.repo.runs)) == (0, 1):
+            raise OSError("killed")
+        return result
+
+
+@pytest.fixture
+def forgetful(on_actions, bot, github, monkeypatch):
+    project = on_actions()
+    monkeypatch.setattr(Forgetful, "repo", project.repo)
+    bot.restart(runners={"actions": Forgetful})
+    github.faults.list_runs_late(60)
+    return project.open_pull(harmless())
+
+
+@pytest.mark.parametrize("first_try", [None, 502, 429])
+def test_a_server_that_died_just_after_dispatching_adopts_the_run(forgetful, bot, github, fleet, first_try):
+    if first_try:
+        github.faults.fail("POST", "/dispatches", after=False, status=first_try)
+    bot.run_for(240)
+    (run,) = forgetful.repo.runs
+    finish_run(fleet, run)
+    bot.settle()
+    assert forgetful.check == "success"
+
+
+def test_a_run_that_was_never_recorded_is_cancelled_with_its_pr(forgetful, bot):
+    bot.run_for(10)
+    forgetful.repo.close(forgetful.number)
+    bot.settle()
+    assert [run.conclusion for run in forgetful.repo.runs] == ["cancelled"]
 
 
 def spoil(kind, run, files):
@@ -190,17 +230,25 @@ def test_a_push_cancels_the_run_that_it_made_stale(under_way, bot):
     assert [run.conclusion for run in pull.repo.runs] == ["cancelled", None]
 
 
-def test_a_stale_run_is_cancelled_even_if_github_lists_it_late(on_actions, bot):
+def test_a_stale_run_is_cancelled_even_if_github_lists_it_late(on_actions, bot, github):
     project = on_actions()
+    github.faults.list_runs_late(120)
     pull = project.open_pull(harmless())
     bot.run_for(10)
-    late = project.repo.runs.pop()
     project.repo.close(pull.number)
-    bot.run_for(5)
-
-    project.repo.runs.append(late)
     bot.settle()
-    assert (project.repo.runs, late.conclusion) == ([late], "cancelled")
+    assert [run.conclusion for run in project.repo.runs] == ["cancelled"]
+
+
+def test_a_dispatch_that_was_put_off_is_not_sent_for_a_closed_pr(on_actions, bot, github, clock):
+    project = on_actions()
+    fault = github.faults.fail("POST", "/dispatches", after=False, status=429)
+    pull = project.open_pull(harmless())
+    bot.run_for(10)
+    project.repo.close(pull.number)
+    clock.sleep(120)
+    bot.settle()
+    assert (fault.struck, project.repo.runs) == (1, [])
 
 
 def test_a_missing_workflow_is_named_on_the_pr(on_actions, bot):
