@@ -15,7 +15,7 @@ from perf.errors import InputError
 
 def benchmark(call: Call, command: Benchmark) -> None:
     desk, config, now = call.desk, call.trunk.config, call.desk.clock.now()
-    if len(desk.records.requests.runs_by(call.login, now - 3600) - {call.name}) >= config.commands.runs_per_hour:
+    if len(desk.records.requests.runs_by(call.login, now - 3600)) >= config.commands.runs_per_hour:
         raise Mistake("too_many_runs", limit=config.commands.runs_per_hour)
     if call.position.problem:
         raise Mistake("cannot_run", error=call.position.problem)
@@ -25,18 +25,18 @@ def benchmark(call: Call, command: Benchmark) -> None:
         if commit is None:
             raise Mistake("no_ref", ref=command.against)
         command = command.model_copy(update={"against_commit": commit})
-    with desk.records.database.transaction():
-        for position in _reach(call) if command.stack else [call.position]:
-            added = desk.records.requests.add(
-                position.number, position.pull.head.sha, Request(call.name, call.login, command), now
-            )
-            if added and command.plain:
+    positions = _reach(call) if command.stack else [call.position]
+    with call.taking_effect():
+        for position in positions:
+            request = Request(call.name, call.login, command)
+            desk.records.requests.add(position.number, position.pull.head.sha, request, now)
+            if command.plain:
                 desk.records.jobs.forgive(position.number)
 
 
 def cancel(call: Call) -> None:
     """A stack is one job, so all of it stops."""
-    with call.desk.records.database.transaction():
+    with call.taking_effect():
         for position in call.stack:
             request = Request(call.name, call.login, None)
             call.desk.records.requests.add(position.number, position.pull.head.sha, request, call.desk.clock.now())

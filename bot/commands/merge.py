@@ -23,8 +23,6 @@ _CLOCK_SKEW = 300
 def merge(call: Call) -> None:
     desk, config = call.desk, call.trunk.config
     records, name = desk.records, f"{call.name}-merge"
-    if records.merges.exists(name):
-        return
     if not config.merge.enabled:
         raise Mistake("merge_off")
     stack = desk.survey.up_to(call.position.pull)
@@ -54,7 +52,7 @@ def merge(call: Call) -> None:
         ref=call.trunk.branch,
         asked_at=desk.clock.now(),
     )
-    with records.database.transaction():
+    with call.taking_effect():
         records.merges.add(accepted)
         records.inbox.add("merges", desk.clock.now())
         for number in numbers:

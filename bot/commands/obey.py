@@ -9,7 +9,7 @@ from bot.commands.call import Call, reply
 from bot.commands.grammar import Benchmark, Command, Mistake, Plain, Waive
 from bot.commands.merge import merge
 from bot.commands.parse import parse_comment
-from bot.commands.receive import pinned_commit
+from bot.commands.receive import is_meant_for, receive_missed
 from bot.commands.waive import unwaive, waive
 from bot.github.allowance import Deferred, Urgency
 from bot.github.api import GitHubError
@@ -17,6 +17,7 @@ from bot.github.values import Pull
 from bot.reconcile.desk import Desk
 from bot.reconcile.stacks import gather
 from bot.stacks.trunk import Trunk
+from bot.store import DatabaseError
 from bot.store.commands import Message, Reply
 from bot.store.repositories import LeaseLost
 
@@ -31,53 +32,87 @@ Result = Literal["obeyed", "refused", "ignored"]
 
 
 def obey_commands(desk: Desk) -> None:
-    """A command that fails is tried again later. It holds up those after it on its own PR, and no others."""
+    """A command or reply that fails is tried again later. It holds up those after it on its own PR, and no others."""
     troubles: dict[int, Exception] = {}
-    for message in desk.records.commands.waiting():
+    for message in _waiting(desk):
         if message.number in troubles:
             continue
         try:
-            result = _consider(desk, message)
+            _consider(desk, message)
         except LeaseLost:
             raise
         except Exception as error:
-            if isinstance(error, Deferred) or desk.clock.now() - message.written_at < _PATIENCE:
+            if isinstance(error, Deferred | DatabaseError) or not _is_overdue(desk, message):
                 troubles[message.number] = error
                 continue
             log.exception("giving up on a command", extra={"pr": message.number, "id": message.name})
-            result = _refuse(desk, message, Mistake("failed"))
-        desk.records.commands.finish(message, result)
-        metrics.COMMANDS.labels(result).inc()
-        log.info("a command was %s", result, extra={"pr": message.number, "by": message.login, "id": message.name})
+            _refuse(desk, message, Mistake("failed"))
+    unanswered: dict[int, Exception] = {}
     for unsent in desk.records.replies.unsent():
-        _send(desk, unsent)
-    if troubles:
-        raise next(iter(troubles.values()))
+        if unsent.number not in unanswered:
+            try:
+                _send(desk, unsent)
+            except GitHubError as error:
+                unanswered[unsent.number] = error
+    for trouble in (*troubles.values(), *unanswered.values()):
+        raise trouble
 
 
-def _consider(desk: Desk, message: Message) -> Result:
+def _waiting(desk: Desk) -> list[Message]:
+    waiting = desk.records.commands.waiting()
+    if newest := max((message.comment or 0 for message in waiting), default=0):
+        try:
+            receive_missed(desk.records, desk.repository, desk.app, newest, desk.clock.now())
+        except GitHubError:
+            if not _is_overdue(desk, waiting[0]):
+                raise
+        return desk.records.commands.waiting()
+    return waiting
+
+
+def _is_overdue(desk: Desk, message: Message) -> bool:
+    return desk.clock.now() - message.written_at >= _PATIENCE
+
+
+def _consider(desk: Desk, message: Message) -> None:
     trunk = desk.trunk
     pull = desk.survey.pull(message.number) if trunk else None
-    if trunk is None or pull is None:
-        return "ignored"
+    if trunk is None or pull is None or _is_pestering(desk, message):
+        _finish(desk, message, "ignored")
+        return
     try:
         commands = parse_comment(message.body, desk.app)
-        if not commands or _is_pestering(desk, message):
-            return "ignored"
-        if any(command != _HELP for command in commands) and not desk.repository.may_write(message.login):
+        left = list(enumerate(commands))[message.done :]
+        if any(command != _HELP for _, command in left) and not desk.repository.may_write(message.login):
             raise Mistake("no_access", login=message.login)
-        for index, command in enumerate(commands):
-            _obey(desk, trunk, message, pull, f"{message.name}-{index}", command)
+        for index, command in left:
+            _obey(desk, trunk, message, pull, index, command)
     except Mistake as mistake:
-        return "ignored" if _is_pestering(desk, message) else _refuse(desk, message, mistake)
-    _react(desk, message, "rocket" if Plain(verb="merge") in commands else "+1")
-    return "obeyed"
+        _refuse(desk, message, mistake)
+        return
+    if commands:
+        _finish(desk, message, "obeyed", "rocket" if Plain(verb="merge") in commands else "+1")
+    else:
+        _finish(desk, message, "ignored")
 
 
-def _refuse(desk: Desk, message: Message, mistake: Mistake) -> Result:
-    _react(desk, message, "confused")
-    reply(desk, message.name, message.number, "refusal", why=mistake.reply, **mistake.values)
-    return "refused"
+def _refuse(desk: Desk, message: Message, mistake: Mistake) -> None:
+    with desk.records.database.transaction():
+        _finish(desk, message, "refused", "confused")
+        reply(desk, message.name, message.number, "refusal", why=mistake.reply, **mistake.values)
+
+
+def _finish(desk: Desk, message: Message, result: Result, reaction: str | None = None) -> None:
+    """The answer is stored together with the result, so that no message gets two."""
+    with desk.records.database.transaction():
+        desk.records.commands.finish(message, result)
+        if reaction and message.comment:
+            name = f"{message.name}-reaction"
+            desk.records.replies.add(
+                Reply(name=name, number=message.number, comment=message.comment, reaction=reaction)
+            )
+    metrics.COMMANDS.labels(result).inc()
+    log.info("a command was %s", result, extra={"pr": message.number, "by": message.login, "id": message.name})
 
 
 def _is_pestering(desk: Desk, message: Message) -> bool:
@@ -85,20 +120,17 @@ def _is_pestering(desk: Desk, message: Message) -> bool:
     return answered >= _ANSWERS_TO_STRANGERS and not desk.trusts(message.login)
 
 
-def _obey(desk: Desk, trunk: Trunk, message: Message, pull: Pull, name: str, command: Command) -> None:
+def _obey(desk: Desk, trunk: Trunk, message: Message, pull: Pull, index: int, command: Command) -> None:
     if command == _HELP:
-        reply(desk, name, pull.number, "help", config=trunk.config)
+        reply(desk, f"{message.name}-{index}", pull.number, "help", config=trunk.config)
         return
     if not pull.open:
         raise Mistake("closed")
     stacks, _ = gather(desk, trunk.branch, [pull.number])
     position = desk.survey.position(pull)
-    call = Call(desk, trunk, name, message.login, position, next(stack for stack in stacks if position in stack))
+    call = Call(desk, trunk, message, index, position, next(stack for stack in stacks if position in stack))
     # Stopping work and withdrawing a waiver are safe on any commit.
-    if (
-        command.verb not in ("cancel", "unwaive")
-        and pinned_commit(message, desk.records.heads.of(pull.number)) != pull.head.sha
-    ):
+    if command.verb not in ("cancel", "unwaive") and not is_meant_for(message, pull, desk.records, desk.repository):
         raise Mistake("moved", verb=command.verb, head=pull.head.sha)
     match command:
         case Benchmark():
@@ -111,13 +143,6 @@ def _obey(desk: Desk, trunk: Trunk, message: Message, pull: Pull, name: str, com
             cancel(call)
         case Plain():
             merge(call)
-    desk.records.inbox.add("pull", desk.clock.now(), pull.number)
-
-
-def _react(desk: Desk, message: Message, reaction: str) -> None:
-    if message.comment:
-        name = f"{message.name}-reaction"
-        desk.records.replies.add(Reply(name=name, number=message.number, comment=message.comment, reaction=reaction))
 
 
 def _send(desk: Desk, unsent: Reply) -> None:

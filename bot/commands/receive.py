@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from bot.commands.parse import may_address
-from bot.github.values import Comment, ListedComment
+from bot.github.repository import Repository
+from bot.github.values import Comment, Pull
 from bot.store import Records
 from bot.store.commands import Message
 from bot.store.pulls import Head
@@ -26,17 +27,38 @@ def receive_comment(records: Records, app: str, comment: Comment, now: float, *,
             written_at=comment.created_at.timestamp(),
             last_head=max((head.id for head in records.heads.of(comment.number)), default=0) if by_webhook else None,
         )
-        if new := records.commands.receive(message, now, as_written=by_webhook):
+        if records.commands.receive(message, now, as_written=by_webhook):
             records.inbox.add("commands", now)
-    # Outside the transaction, as it asks GitHub. If it fails, the command may be refused, and is never misapplied.
-    if new and isinstance(comment, ListedComment) and (push := comment.last_push()):
-        records.heads.record_at(comment.number, push.after, push.timestamp.timestamp())
 
 
-def pinned_commit(message: Message, heads: Sequence[Head]) -> str | None:
-    """The head when the message was written. GitHub's times are whole seconds, so webhook order breaks a tie."""
+def receive_missed(records: Records, repository: Repository, app: str, before: int, now: float) -> None:
+    """Stores the commands written before that comment whose webhooks have not come, so that all run in order."""
+    swept = records.notes.get("comments")
+    if swept is None:
+        return
+    since = int(float(swept))
+    for comment in repository.comments_since(since):
+        unedited = comment.created_at == comment.updated_at
+        if comment.id < before and unedited and comment.created_at.timestamp() >= since:
+            receive_comment(records, app, comment, now, by_webhook=False)
+
+
+def is_meant_for(message: Message, pull: Pull, records: Records, repository: Repository) -> bool:
+    """Whether the PR's present head was its head when the message was written."""
     if message.commit:
-        return message.commit
+        return message.commit == pull.head.sha
+    if _pinned_commit(message, records.heads.of(pull.number)) == pull.head.sha:
+        return True
+    # Without the push's webhook, the bot knows only the latest that it can have been.
+    push = repository.last_push(pull.number)
+    if push is None or push.after != pull.head.sha:
+        return False
+    pushed_at, was_listed = push.timestamp.timestamp(), message.last_head is None
+    return pushed_at < message.written_at or (pushed_at == message.written_at and was_listed)
+
+
+def _pinned_commit(message: Message, heads: Sequence[Head]) -> str | None:
+    """The head when the message was written. GitHub's times are whole seconds, so webhook order breaks a tie."""
 
     def came_first(head: Head) -> bool:
         pushed_after = head.announced and message.last_head is not None and head.id > message.last_head

@@ -12,8 +12,6 @@ from perf.findings import Finding
 def waive(call: Call, command: Waive) -> None:
     """A waiver names findings that stand now, at their present size, so that it cannot excuse what comes later."""
     records = call.desk.records
-    if any(name.startswith(f"{call.name}-") for name in records.waivers.of(call.number)):
-        return
     if command.case is None:
         waivers = [Waiver(by=call.login, reason=command.reason, head_tree=call.position.head.tree)]
     else:
@@ -29,7 +27,7 @@ def waive(call: Call, command: Waive) -> None:
             )
             for finding in _findings(call, command)
         ]
-    with records.database.transaction():
+    with call.taking_effect():
         for index, waiver in enumerate(waivers):
             records.waivers.add(call.number, f"{call.name}-{index}", waiver, call.desk.clock.now())
 
@@ -38,9 +36,10 @@ def unwaive(call: Call, command: Waive) -> None:
     records = call.desk.records
     waivers = records.waivers.of(call.number)
     names = [name for name, waiver in waivers.items() if command.case is None or _covers(command, waiver)]
-    if not names and not records.waivers.withdrawn_by(call.number, call.name):
+    if not names:
         raise Mistake("no_waiver", waived=sorted({waiver.case or "--all" for waiver in waivers.values()}))
-    records.waivers.withdraw(call.number, names, call.name)
+    with call.taking_effect():
+        records.waivers.withdraw(call.number, names, call.name)
 
 
 def _findings(call: Call, command: Waive) -> list[Finding]:

@@ -1,6 +1,8 @@
 """`benchmark`, `cancel`, `waive` and `help`, from the comment to its effect."""
 
 import pytest
+from sqlalchemy import event
+from sqlalchemy.exc import OperationalError
 
 from tests.e2e.world import Project, config, effect, harmless, slow_down
 
@@ -188,6 +190,52 @@ def test_a_command_runs_once_whatever_is_doubled_or_fails(project, bot, fleet, g
 
     assert (len(fleet.started), comment.reactions, len(pull.replies)) == (1, ["+1"], 1)
     assert "`waive --all --reason TEXT`" in pull.replies[0]
+
+
+def test_a_command_whose_webhook_is_lost_still_runs_before_a_later_one(slow, bot, github):
+    slow.command("@bot waive encoder --mode backed --reason known")
+    github.faults.drop_webhooks("issue_comment", times=1)
+    lost = slow.say("@bot waive --all --reason on second thoughts")
+    slow.command("@bot unwaive --all")
+    bot.sweep()
+    assert (lost.reactions, slow.check) == (["+1"], "failure")
+
+
+def test_a_lost_push_does_not_make_a_later_command_look_early(project, bot, github, clock):
+    pull = project.open_pull(harmless(), user="stranger")
+    bot.settle()
+    github.faults.hold_webhooks()
+    for step in (lambda: pull.push(harmless()), lambda: pull.say("@bot benchmark"), lambda: pull.say("Thanks!")):
+        clock.sleep(2)
+        step()
+    github.webhooks.held = [held for held in github.webhooks.held if held.name == "issue_comment"]
+    github.release_webhooks()
+    bot.settle()
+    assert (pull.check, pull.replies) == ("success", [])
+
+
+def test_a_command_that_has_run_is_not_refused_when_the_server_fails_before_answering(slow, bot, clock):
+    def fail_once(connection, cursor, statement, *_):
+        if statement.startswith("INSERT INTO replies") and not pushed:
+            pushed.append(True)
+            clock.sleep(2)
+            slow.push(harmless())
+            raise OperationalError(statement, None, OSError("the database is away"))
+
+    pushed = []
+    event.listen(bot.server.database.engine, "before_cursor_execute", fail_once)
+    comment = slow.command("@bot waive encoder --reason known")
+    assert (pushed, comment.reactions, slow.replies, slow.check) == ([True], ["+1"], [], "success")
+
+
+def test_a_reply_that_keeps_failing_holds_up_no_other_pr(project, bot, github):
+    stuck, other = (project.open_pull(harmless(), draft=True) for _ in range(2))
+    bot.settle()
+    github.faults.fail("POST", f"/issues/{stuck.number}/comments$", after=False, times=None)
+    stuck.say("@bot help")
+    other.say("@bot help")
+    bot.run_for(0)
+    assert (stuck.replies, len(other.replies)) == ([], 1)
 
 
 def test_edits_quotes_and_issues_trigger_nothing(project, bot, fleet):
