@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
+from bot.report.check import read_record
 from bot.sandbox import Clone, Sandbox
 from tests.chaos import quick_ghstack
 from tests.chaos.cluster import Cluster
@@ -66,6 +67,7 @@ def play(number):
             seed.rough()
             wrong = [] if seed.settle() else ["it does not settle"]
             wrong += violations(seed.people, seed.machines)
+            seed.count_endings()
         except Exception:
             wrong = [traceback.format_exc()]
     return Result(number, wrong, story.lines, story.totals)
@@ -111,6 +113,12 @@ class Seed:
             pause = interval + 1 if quiet else 20 if eventful else min(3 * pause, 1200)
             self.clock.sleep(pause)
         return False
+
+    def count_endings(self):
+        """So that the totals show how much the invariants had to bite on."""
+        self.story.totals.update(f"@bot {said.verb} obeyed" for said in self.people.said if said.obeyed)
+        records = (read_record(pull.checks[-1].text) for pull in self.repo.open_pulls if pull.checks)
+        self.story.totals.update(f"PR ends as {record.outcome}" for record in records if record)
 
     def tick(self, seconds):
         """Says whether the servers are idle."""

@@ -240,13 +240,12 @@ def test_a_stale_run_is_cancelled_even_if_github_lists_it_late(on_actions, bot, 
     assert [run.conclusion for run in project.repo.runs] == ["cancelled"]
 
 
-def test_a_dispatch_that_was_put_off_is_not_sent_for_a_closed_pr(on_actions, bot, github, clock):
+def test_a_dispatch_that_was_put_off_is_not_sent_for_a_closed_pr(on_actions, bot, github):
     project = on_actions()
     fault = github.faults.fail("POST", "/dispatches", after=False, status=429)
     pull = project.open_pull(harmless())
     bot.run_for(10)
     project.repo.close(pull.number)
-    clock.sleep(120)
     bot.settle()
     assert (fault.struck, project.repo.runs) == (1, [])
 
