@@ -126,6 +126,9 @@ class Config(Policy):
             )
         return runners
 
+    def __hash__(self) -> int:
+        return hash(self.policy_hash)
+
     @property
     def policy_hash(self) -> str:
         """Names all that a verdict depends on. Comments, layout and keys that decide no verdict leave it alone."""

@@ -189,9 +189,7 @@ class Server:
             log.warning("cannot list repositories", extra={"installation": installation, "error": str(error)})
             return [installed.info.id for installed in known if installed.installation == installation]
         for info in found:
-            with self.database.transaction():
-                if self._repositories.register(info, installation, self.clock.now()):
-                    Records(self.database, info.id).inbox.add("sweep", self.clock.now())
+            self._repositories.register(info, installation, self.clock.now())
         return [info.id for info in found]
 
     def _work(self) -> None:

@@ -79,7 +79,7 @@ class Case(Value):
     dtype: Dtype = "float32"
     autocast: Autocast | None = None
     phase: Phase = "inference"
-    compile: Compile | Literal[False] = Compile()
+    compile: Compile | Literal[False] = Field(default_factory=Compile)
     torch_config: dict[str, JsonValue] = Field(default_factory=dict)
     entry: str | None = None
     reset: str | None = None

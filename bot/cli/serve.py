@@ -1,7 +1,9 @@
 """`drperf serve`."""
 
+import gc
 import re
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +16,9 @@ from bot.server import Server
 from bot.settings import Settings, parse_public_url, parse_token, read_private_key
 from perf.errors import InputError
 from perf.units import parse_duration
+
+# A webhook lets go of the interpreter some forty times, and would wait Python's usual 5 ms for a busy judge each time.
+_SWITCH_SECONDS = 0.0001
 
 
 def _option(name: str, **attributes: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -58,6 +63,8 @@ def command(private_key: Path, log_level: str, **given: Any) -> None:
         raise InputError("--dashboard token needs --dashboard-token. Make one with `openssl rand -hex 20`.")
     settings = Settings(private_key=read_private_key(private_key), **given)
     log_as_json(log_level)
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.freeze()  # or every full collection would stop all threads to walk the imported modules
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())

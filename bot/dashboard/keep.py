@@ -8,11 +8,13 @@ from bot.report.entries import entries_of, tally
 from bot.report.pull import PullReport
 from bot.report.templates import phrase
 from bot.store import Records
+from bot.store.points import Reading
 from perf.comparison import Comparison, Quarantine
 from perf.evidence import Round
 from perf.value import Value
 
 _NOTE = "standing"
+Readings = dict[str, dict[str, Reading]]
 
 
 class Standing(Value):
@@ -33,19 +35,19 @@ def read_standing(records: Records) -> Standing:
 def keep_report(records: Records, report: PullReport, now: float) -> None:
     title = next((row.title for row in report.stack if row.number == report.number), "")
     headline = phrase("headline", report.outcome, tally(entries_of(report.findings)))
-    with records.database.transaction():
-        if not records.reports.put(report, title, headline, now):
-            return
-        # A reworded commit is measured by the rounds of the commit that had its tree.
-        if any(section.ran for section in report.sections):
-            head = report.head.model_copy(update={"pr": report.number, "title": title})
-            records.commits.add(filter(None, (report.merge_base, report.base, head)))
-        latest = records.verdicts.latest(report.number)
-        revised, added = revise(latest, report, now)
-        if latest and revised:
-            records.verdicts.replace(latest, revised)
-        if added:
-            records.verdicts.add(added)
+    latest = records.verdicts.latest(report.number)
+    revised, added = revise(latest, report, now)
+    if revised or added:
+        with records.database.transaction():
+            if latest and revised:
+                records.verdicts.replace(latest, revised)
+            if added:
+                records.verdicts.add(added)
+    # A reworded commit is measured by the rounds of the commit that had its tree.
+    if any(section.ran for section in report.sections):
+        head = report.head.model_copy(update={"pr": report.number, "title": title})
+        records.commits.add(filter(None, (report.merge_base, report.base, head)))
+    records.reports.put(report, title, headline, now)
 
 
 def keep_closing(records: Records, number: int, now: float) -> None:
@@ -61,7 +63,11 @@ def keep_names(records: Records, comparison: Comparison) -> None:
     records.cases.add(comparison.every_case.values())
 
 
-def keep_trunk_run(records: Records, comparison: Comparison, rounds: Sequence[Round], now: float) -> None:
+def trunk_readings(records: Records, comparison: Comparison, rounds: Sequence[Round]) -> Readings:
     runner, last = comparison.runner, records.points.last_run(comparison.runner)
-    found = readings_of(comparison, rounds, last + 1, lambda metric: records.points.get(runner, metric, [last]))
-    records.points.add(runner, last + 1, comparison.trees[-1], now, found)
+    return readings_of(comparison, rounds, last + 1, lambda metric: records.points.get(runner, metric, [last]))
+
+
+def keep_trunk_run(records: Records, comparison: Comparison, found: Readings, now: float) -> None:
+    run = records.points.last_run(comparison.runner) + 1
+    records.points.add(comparison.runner, run, comparison.trees[-1], now, found)

@@ -7,13 +7,14 @@ from dataclasses import replace
 from typing import Literal
 
 from bot import metrics
-from bot.dashboard.keep import keep_names, keep_trunk_run
+from bot.dashboard.keep import keep_names, keep_trunk_run, trunk_readings
 from bot.github.allowance import Deferred
 from bot.github.api import GitHubError
 from bot.reconcile.desk import Desk
 from bot.runners.interface import Progress, RunnerError, Ticket
 from bot.runners.results import MAX_JOB_BYTES, check_round
 from bot.store.jobs import TRUNK, Attempt, Priority, State
+from perf.comparison import Comparison
 from perf.evidence import Round
 from perf.git import GitError
 from perf.job import Job
@@ -127,26 +128,31 @@ def _end(desk: Desk, attempt: Attempt, ticket: Ticket, state: State, reason: str
 
 
 def _record_end(desk: Desk, attempt: Attempt, job: Job, state: State, reason: str) -> None:
-    records, now = desk.records, desk.clock.now()
+    records, comparison, now = desk.records, job.comparison, desk.clock.now()
+    # Worked out before the transaction, which webhooks wait for.
+    found = None
+    if attempt.priority == Priority.TRUNK and attempt.state != "queued":
+        rounds = _update_history(desk, comparison)
+        found = trunk_readings(records, comparison, rounds) if state == "done" else None
     with records.database.transaction():
         records.jobs.end(attempt, state, reason, now)
         for number in records.jobs.needed_by(attempt.work):
             records.inbox.add("trunk", now) if number == TRUNK else records.inbox.add("pull", now, number)
-        if attempt.priority == Priority.TRUNK and attempt.state != "queued":
-            _update_history(desk, job, state)
+        if found is not None:
+            records.notes.set(f"measured {comparison.runner}", comparison.trees[-1].model_dump_json())
+            keep_trunk_run(records, comparison, found, now)
     metrics.JOBS.labels(attempt.runner.name, state).inc()
     log.info("a job ended", extra={"job": attempt.ticket, "state": state, "reason": reason})
 
 
-def _update_history(desk: Desk, job: Job, state: State) -> None:
-    records, cases, runner = desk.records, job.comparison.cases, job.comparison.runner
+def _update_history(desk: Desk, comparison: Comparison) -> list[Round]:
+    """Gives the rounds that the history is made of."""
+    records, cases, runner = desk.records, comparison.cases, comparison.runner
     rounds = [compact(taken) for case in cases for taken in records.rounds.of_trunk(runner, case.key, WINDOW)]
     cells = history_of(cases, runner, rounds)
     if cells != records.histories.get(records.histories.latest(runner)):
         records.histories.add(runner, cells)
-    if state == "done":
-        records.notes.set(f"measured {runner}", job.comparison.trees[-1].model_dump_json())
-        keep_trunk_run(records, job.comparison, rounds, desk.clock.now())
+    return rounds
 
 
 def _only(taken: Round, trees: set[str]) -> Round:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from typing import Literal
 
@@ -132,6 +133,7 @@ class Stack:
         return Comparison(trees=tuple(trees[tree] for tree in order), pairs=tuple(pairs), cases=cases, runner=runner)
 
 
+@lru_cache(8)
 def cases_of(config: Config | None, device: Device) -> tuple[Case, ...]:
     return select_cases(config, Selection(), device) if config and config.cases else ()
 

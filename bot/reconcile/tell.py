@@ -25,17 +25,16 @@ def tell_check(desk: Desk, report: PullReport, bulk: bool) -> None:
     assert commit
     url = report.dashboard_url or f"{report.repository_url}/pull/{number}"
     check = Check(output=render_check(report), url=url)
-    with records.database.transaction():
-        withdraw_unfinished(desk, number, commit)
-        last = records.outbox.get(number, "check")
-        shown = last.shown if last else Told()
-        # A pending check is urgent only where it may replace one that has an answer.
-        unanswered = shown.outcome == "pending" if shown.commit == commit else records.heads.is_new(commit)
-        if shown.record == _record(report) or (report.outcome == "pending" and unanswered):
-            urgency = Urgency.PROGRESS if _in_progress(report) else Urgency.COMMENT
-        else:
-            urgency = Urgency.VERDICT
-        _queue(desk, report, "check", check, urgency, bulk)
+    withdraw_unfinished(desk, number, commit)
+    last = records.outbox.get(number, "check")
+    shown = last.shown if last else Told()
+    # A pending check is urgent only where it may replace one that has an answer.
+    unanswered = shown.outcome == "pending" if shown.commit == commit else records.heads.is_new(commit)
+    if shown.record == _record(report) or (report.outcome == "pending" and unanswered):
+        urgency = Urgency.PROGRESS if _in_progress(report) else Urgency.COMMENT
+    else:
+        urgency = Urgency.VERDICT
+    _queue(desk, report, "check", check, urgency, bulk)
 
 
 def tell_comment(desk: Desk, report: PullReport, bulk: bool) -> None:
@@ -48,11 +47,12 @@ def tell_comment(desk: Desk, report: PullReport, bulk: bool) -> None:
 def withdraw_unfinished(desk: Desk, number: int, head: str | None) -> None:
     """Has the check ended that may still be unfinished on a commit other than `head`."""
     pulls, outbox = desk.records.pulls, desk.records.outbox
-    if (commit := pulls.memory(number).checked) and commit != head:
-        outbox.put(number, "withdrawal", Told(commit=commit), "", Urgency.PROGRESS, desk.clock.now())
-        pulls.remember(number, checked=None)
-    if head and outbox.drop_withdrawal(number, head):
-        pulls.remember(number, checked=head)
+    with desk.records.database.transaction():
+        if (commit := pulls.memory(number).checked) and commit != head:
+            outbox.put(number, "withdrawal", Told(commit=commit), "", Urgency.PROGRESS, desk.clock.now())
+            pulls.remember(number, checked=None)
+        if head and outbox.drop_withdrawal(number, head):
+            pulls.remember(number, checked=head)
 
 
 def _queue(desk: Desk, report: PullReport, kind: Kind, content: Value, urgency: Urgency, bulk: bool) -> None:

@@ -54,6 +54,7 @@ class Database:
         # SQLite makes a blocked writer sleep and try again, so this process's writers queue here instead.
         self._writing = threading.RLock() if self._sqlite else contextlib.nullcontext()
         self._current = threading.local()
+        self._prepared: dict[object, Executable] = {}
 
     def migrate(self) -> None:
         config = Config()
@@ -119,13 +120,19 @@ class Database:
         with self.engine.connect() as connection:
             return list(connection.execute(query, values))
 
-    def write(self, statement: Executable) -> int:
+    def write(self, statement: Executable, values: Mapping[str, object] | None = None) -> int:
         """Gives the number of rows that it changed."""
         with self.transaction() as connection:
-            return connection.execute(statement, execution_options={"preserve_rowcount": True}).rowcount
+            return connection.execute(statement, values, execution_options={"preserve_rowcount": True}).rowcount
 
     def insert(self, table: Table) -> Insert:
         return sqlite.insert(table) if self._sqlite else postgresql.insert(table)
+
+    def prepared(self, build: Callable[["Database"], Executable]) -> Executable:
+        """Building a statement costs several times what running it does, so those that webhooks need are built once."""
+        if build not in self._prepared:
+            self._prepared[build] = build(self)
+        return self._prepared[build]
 
 
 class Scoped:

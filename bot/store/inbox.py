@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
-from sqlalchemy import Row, case, func
+from sqlalchemy import Executable, Row, case, func
 
-from bot.store.database import Scoped
+from bot.store.database import Database, Scoped
 from bot.store.schema import inbox
 
 Kind = Literal[
@@ -32,18 +32,8 @@ class Entry:
 
 class Inbox(Scoped):
     def add(self, kind: Kind, due: float, subject: object = "", *, bulk: bool = False) -> None:
-        rank = _BULK if bulk else _RANKS[kind]
-        insert = self._database.insert(inbox).values(
-            repository=self._repository, kind=kind, subject=str(subject), rank=rank, due=due, version=0, failures=0
-        )
-        sooner = {
-            "due": case((inbox.c.due < due, inbox.c.due), else_=due),
-            "rank": case((inbox.c.rank < rank, inbox.c.rank), else_=rank),
-            "version": inbox.c.version + 1,
-        }
-        self._database.write(
-            insert.on_conflict_do_update(index_elements=["repository", "kind", "subject"], set_=sooner)
-        )
+        entry = {"kind": kind, "subject": str(subject), "rank": _BULK if bulk else _RANKS[kind], "due": due}
+        self._database.write(self._database.prepared(_adding), {"repository": self._repository, **entry})
 
     def add_pulls(self, numbers: Iterable[int], due: float, *, bulk: bool = False) -> None:
         with self._database.transaction():
@@ -83,6 +73,15 @@ class Inbox(Scoped):
     def fail(self, entry: Entry, now: float) -> None:
         due = now + min(2 ** min(entry.failures + 1, 20), 300)
         self._update(inbox, inbox.c.id == entry.id, due=due, failures=entry.failures + 1)
+
+
+def _adding(database: Database) -> Executable:
+    insert = database.insert(inbox).values(version=0, failures=0)
+    old, new = inbox.c, insert.excluded
+    sooner = {name: case((old[name] < new[name], old[name]), else_=new[name]) for name in ("due", "rank")}
+    return insert.on_conflict_do_update(
+        index_elements=["repository", "kind", "subject"], set_={**sooner, "version": old.version + 1}
+    )
 
 
 def _entry(row: Row[Any]) -> Entry:

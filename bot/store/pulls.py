@@ -5,12 +5,16 @@ from dataclasses import dataclass
 from itertools import islice
 
 from pydantic import Field
-from sqlalchemy import or_
+from sqlalchemy import bindparam, or_, select
 
 from bot.github.values import Pull
 from bot.store.database import Scoped
 from bot.store.schema import heads, links, pulls
 from perf.value import Value
+
+# Built once, as most webhooks need them.
+_HEADS = select(heads).where(heads.c.repository == bindparam("repository"), heads.c.number == bindparam("number"))
+_ADD_HEAD = heads.insert()
 
 
 class Memory(Value):
@@ -97,14 +101,14 @@ class Heads(Scoped):
         known = self.of(number)
         before = max((head for head in known if head.since <= since), key=lambda h: (h.since, h.id), default=None)
         if before is None or before.commit != commit:
-            self._add(heads, number=number, commit=commit, since=since, announced=announced)
+            head = {"number": number, "commit": commit, "since": since, "announced": announced}
+            self._database.write(_ADD_HEAD, {"repository": self._repository, **head})
         elif announced and before.since == since:
             self._update(heads, heads.c.id == before.id, announced=True)
 
     def of(self, number: int) -> list[Head]:
-        return [
-            Head(row.id, row.commit, row.since, row.announced) for row in self._rows(heads, heads.c.number == number)
-        ]
+        rows = self._database.read(_HEADS, {"repository": self._repository, "number": number})
+        return [Head(row.id, row.commit, row.since, row.announced) for row in sorted(rows, key=lambda row: row.id)]
 
     def pulls_at(self, commit: str) -> set[int]:
         return set(self._values(heads.c.number, heads.c.commit == commit))

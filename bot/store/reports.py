@@ -45,15 +45,13 @@ class Verdict(Value):
 
 
 class Reports(Scoped):
-    def put(self, report: PullReport, title: str, headline: str, now: float) -> bool:
-        """Says whether that changed anything."""
+    def put(self, report: PullReport, title: str, headline: str, now: float) -> None:
         content = report.model_dump_json(exclude_defaults=True).encode()
         digest = hashlib.sha256(content + title.encode()).hexdigest()
         if self._values(reports.c.digest, reports.c.number == report.number, reports.c.open) == [digest]:
-            return False
+            return
         row = {"title": title, "outcome": report.outcome, "headline": headline, "updated_at": now}
         self._put(reports, {"number": report.number}, open=True, digest=digest, content=zlib.compress(content), **row)
-        return True
 
     def close(self, number: int, now: float) -> None:
         self._update(reports, reports.c.number == number, reports.c.open, open=False, updated_at=now)

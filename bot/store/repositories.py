@@ -3,13 +3,15 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from sqlalchemy import func, or_, select
+from sqlalchemy import bindparam, func, or_, select
 
 from bot.github.values import RepositoryInfo
 from bot.store.database import Condition, Database, Scoped
+from bot.store.inbox import Inbox
 from bot.store.schema import inbox, jobs, notes, repositories
 
 LEASE_SECONDS = 60
+_KNOWN = select(repositories).where(repositories.c.repository == bindparam("repository"))
 
 
 class LeaseLost(Exception):
@@ -28,16 +30,17 @@ class Repositories:
         self._database = database
 
     def register(self, info: RepositoryInfo, installation: int, now: float, *, hearsay: bool = False) -> bool:
-        """Says whether that changed anything. A webhook is `hearsay`: it may be old, so it makes nothing public."""
-        if hearsay and not info.private:
-            known = self.active(repositories.c.repository == info.id)
-            info = info.model_copy(update={"private": any(one.info.private for one in known)})
+        """Has it swept if that changed anything, and says so. A webhook is `hearsay`, and makes nothing public."""
+        known = next(iter(self._database.read(_KNOWN, {"repository": info.id})), None)
+        if hearsay and known and known.active and RepositoryInfo.model_validate_json(known.info).private:
+            info = info.model_copy(update={"private": True})
         values = {"installation": installation, "info": info.model_dump_json(), "active": True}
-        same = (repositories.c[name] == value for name, value in values.items())
-        if self._database.read(select(repositories.c.id).where(repositories.c.repository == info.id, *same)):
+        if known and all(getattr(known, name) == value for name, value in values.items()):
             return False
         insert = self._database.insert(repositories).values(repository=info.id, added_at=now, **values)
-        self._database.write(insert.on_conflict_do_update(index_elements=["repository"], set_=values))
+        with self._database.transaction():
+            self._database.write(insert.on_conflict_do_update(index_elements=["repository"], set_=values))
+            Inbox(self._database, info.id).add("sweep", now)
         return True
 
     def retire(self, ids: Collection[int]) -> None:

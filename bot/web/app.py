@@ -78,11 +78,9 @@ def _receive(backend: Backend) -> tuple[str, int]:
         backend.find_repositories()
     elif event.repository and event.installation:
         database, now = backend.database, backend.clock.now()
-        records = Records(database, event.repository.id)
-        with database.transaction():
-            if Repositories(database).register(event.repository, event.installation, now, hearsay=True):
-                records.inbox.add("sweep", now)
-            take_in(records, backend.app, name, digest(request.headers.get("X-GitHub-Delivery")), event, now)
+        Repositories(database).register(event.repository, event.installation, now, hearsay=True)
+        delivery = digest(request.headers.get("X-GitHub-Delivery"))
+        take_in(Records(database, event.repository.id), backend.app, name, delivery, event, now)
     backend.wake()
     return "accepted", 202
 

@@ -60,14 +60,15 @@ def _rerun(records: Records, delivery: str, event: Event, now: float) -> None:
     if commit is None or event.sender is None or (run and run.name != CHECK_NAME):
         return
     numbers = records.heads.pulls_at(commit)
-    for number in numbers:
-        message = Message(
-            name=f"rerun-{delivery}-{number}",
-            number=number,
-            login=event.sender.login,
-            body="@bot benchmark",
-            written_at=now,
-            commit=commit,
-        )
-        records.commands.receive(message, now, as_written=False)
-    records.inbox.add("commands" if numbers else "queue", now)
+    with records.database.transaction():
+        for number in numbers:
+            message = Message(
+                name=f"rerun-{delivery}-{number}",
+                number=number,
+                login=event.sender.login,
+                body="@bot benchmark",
+                written_at=now,
+                commit=commit,
+            )
+            records.commands.receive(message, now, as_written=False)
+        records.inbox.add("commands" if numbers else "queue", now)

@@ -1,7 +1,7 @@
 import pytest
 
 from bot.dashboard.compare import compare
-from bot.dashboard.keep import keep_names, keep_trunk_run
+from bot.dashboard.keep import keep_names, keep_trunk_run, trunk_readings
 from bot.dashboard.trunk import MOST_POINTS, Span
 from bot.store import Records
 from bot.store.points import Reading
@@ -29,7 +29,7 @@ def measure(rows: Records, code, machine, case=MODEL, skip=()):
         for taken in rounds:
             rows.rounds.add(taken, job, index)
         keep_names(rows, comparison)
-        keep_trunk_run(rows, comparison, rounds, index)
+        keep_trunk_run(rows, comparison, trunk_readings(rows, comparison, rounds), index)
     (line,) = Span(rows, "h100", "latency", 1, rows.points.last_run("h100")).lines()
     return line
 

@@ -109,7 +109,6 @@ def test_a_lease_has_one_holder_until_it_expires(database, records):
     repositories = Repositories(database)
     info = RepositoryInfo(id=BIG_ID, full_name="a/b", html_url="", clone_url="", default_branch="main")
     assert [repositories.register(info, 1, 0), repositories.register(info, 1, 0)] == [True, False]
-    records.inbox.add("sweep", 0)
 
     assert [repositories.lease(BIG_ID, server, 0) for server in ("one", "other", "one")] == [True, False, True]
     assert [len(repositories.due(server, 1)) for server in ("one", "other")] == [1, 0]
