@@ -21,10 +21,7 @@ def next_order(case: Case, rounds: Sequence[Round], rulings: Iterable[Ruling]) -
         cold = set()
     if not wanting:
         return None
-    order = order_for(case, rounds, warm | cold, cold=bool(cold))
-    if len(rounds) < _ROUNDS_TO_CLEAR and all(_only_unclear(case, ruling) for ruling in wanting):
-        return order.model_copy(update={"fresh": False})
-    return order.model_copy(update={"fresh": True}) if any(map(_real_if_it_repeats, wanting)) else order
+    return order_for(case, rounds, warm | cold, cold=bool(cold), wanting=wanting)
 
 
 def _only_unclear(case: Case, ruling: Ruling) -> bool:
@@ -36,7 +33,9 @@ def _real_if_it_repeats(ruling: Ruling) -> bool:
     return ruling.metric == "graph_breaks" or (ruling.estimate is not None and ruling.estimate.mean > GROSS)
 
 
-def order_for(case: Case, rounds: Sequence[Round], places: Iterable[Place], cold: bool = False) -> Order:
+def order_for(
+    case: Case, rounds: Sequence[Round], places: Iterable[Place], cold: bool = False, wanting: Sequence[Ruling] = ()
+) -> Order:
     """A mode is proved in full once, and then again in every round for as long as any tree has had a fault in it."""
     samples = [sample for taken in rounds for sample in taken.samples]
     seen = {(sample.tree, sample.mode) for sample in samples}
@@ -48,4 +47,6 @@ def order_for(case: Case, rounds: Sequence[Round], places: Iterable[Place], cold
     )
     # Past the screening, a round over several trees is there to confirm a finding.
     confirms = (len(rounds) >= 2 or bool(faulty)) and len({seat.tree for seat in seats}) > 1
-    return Order(case=case, seats=seats, cold=cold, fresh=confirms)
+    only_clears = wanting and len(rounds) < _ROUNDS_TO_CLEAR and all(_only_unclear(case, one) for one in wanting)
+    fresh = not only_clears and (confirms or any(map(_real_if_it_repeats, wanting)))
+    return Order(case=case, seats=seats, cold=cold, fresh=fresh)

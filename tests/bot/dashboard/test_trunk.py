@@ -26,8 +26,7 @@ def measure(rows: Records, code, machine, case=MODEL, skip=()):
             timed = {"benchmarks_ms": {"parse": calls}} if case.command else {"turns_ms": (calls,)}
             samples.append(Sample(tree=tree.tree, mode=case.modes[0], **timed))
         rounds = [Round(id=f"{index}-{n}", case=case.key, runner="h100", samples=samples) for n in range(4)]
-        for taken in rounds:
-            rows.rounds.add(taken, job, index)
+        rows.rounds.add(rounds, job, index)
         keep_names(rows, comparison)
         keep_trunk_run(rows, comparison, trunk_readings(rows, comparison, rounds), index)
     (line,) = Span(rows, "h100", "latency", 1, rows.points.last_run("h100")).lines()
