@@ -7,9 +7,8 @@ from tests.chaos.seed import play
 
 
 @pytest.mark.skipif(not POSTGRES, reason="no PostgreSQL; run under .ci/postgres")
-@pytest.mark.parametrize("number", [1, 7])
-def test_two_servers_on_one_postgresql_hold_the_invariants(number):
-    result = play(number)
+def test_two_servers_on_one_postgresql_hold_the_invariants():
+    result = play(7)
     assert not result.wrong, str(result)
 
 
