@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -16,7 +15,6 @@ from bot.github.values import (
     Comment,
     CommitStatus,
     Issue,
-    ListedComment,
     Pull,
     Push,
     Reply,
@@ -116,13 +114,13 @@ class Repository:
     def comments(self, number: int) -> Iterator[Comment]:
         return self.api.pages(f"{self.path}/issues/{number}/comments", Comment)
 
-    def comments_since(self, moment: float) -> Iterator[ListedComment]:
+    def comments_since(self, moment: float) -> Iterator[Comment]:
         """On every issue and PR, in the order of their last change."""
         seen: set[tuple[int, datetime]] = set()
         for comment in self._changed_comments(moment):
             if (comment.id, comment.updated_at) not in seen:
                 seen.add((comment.id, comment.updated_at))
-                yield ListedComment(**dict(comment), last_push=partial(self.last_push, comment.number))
+                yield comment
 
     def _changed_comments(self, moment: float) -> Iterator[Comment]:
         """Pages by time, with repeats. By number, an edit or a deletion meanwhile would push a comment past unseen."""

@@ -1,6 +1,5 @@
 """The parts of GitHub's objects that the bot reads."""
 
-from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -99,12 +98,6 @@ class Push(Reply):
 
     after: str
     timestamp: datetime
-
-
-class ListedComment(Comment):
-    """Found in a list, some time after it was written, so nothing says which pushes came before it."""
-
-    last_push: Callable[[], Push | None] = Field(description="Asks GitHub for the push of its PR's present head")
 
 
 class Issue(Reply):
