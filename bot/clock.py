@@ -3,6 +3,8 @@
 import time
 from datetime import UTC, date, datetime
 
+DAY = 86400
+
 
 class Clock:
     def now(self) -> float:
@@ -13,3 +15,8 @@ class Clock:
 
     def today(self) -> date:
         return datetime.fromtimestamp(self.now(), UTC).date()
+
+
+def retry_delay(failures: int, first: float, longest: float) -> float:
+    """It doubles with each failure before this one."""
+    return min(first * 2.0 ** min(failures, 30), longest)

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Collection
 from functools import cached_property
 from typing import Annotated, Literal
 
@@ -168,6 +169,11 @@ class Round(Value):
     seconds: float = 0
     working_s: float = Field(default=0, description="Of `seconds`, those in the case's own build, compile and calls")
     environment: dict[str, str] = Field(default_factory=dict, description="device, torch, python, host, threads")
+
+    def of_trees(self, trees: Collection[str]) -> "Round":
+        """Built anew, since a copy would carry the cached readings along."""
+        fields = {name: getattr(self, name) for name in Round.model_fields}
+        return Round(**fields | {"samples": tuple(sample for sample in self.samples if sample.tree in trees)})
 
     @cached_property
     def by_place(self) -> dict[Place, Sample]:

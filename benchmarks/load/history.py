@@ -8,6 +8,7 @@ from itertools import islice
 from sqlalchemy import Table
 
 from benchmarks.load.repository import LargeRepository, Size
+from bot.clock import DAY
 from bot.github.values import Pull
 from bot.reconcile.stacks import fingerprint
 from bot.report.pull import PullReport
@@ -15,7 +16,7 @@ from bot.sandbox.payloads.conversations import pull_summary
 from bot.store import Records, schema
 from bot.store.jobs import Attempt, Priority
 from bot.store.points import Reading
-from bot.store.reports import DAY, Verdict
+from bot.store.reports import Verdict
 from perf.case import Case
 from perf.comparison import Tree, Waiver
 
@@ -59,6 +60,8 @@ def add_history(records: Records, size: Size, runner: str, cases: Sequence[Case]
         "job": "",
         "handle": "{}",
         "received": 1,
+        "held_until": 0,
+        "errors": 0,
         "reason": "",
         "due": 0,
     }

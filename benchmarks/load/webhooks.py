@@ -48,7 +48,8 @@ def report(site: Site) -> None:
         finally:
             server.kill()
     heads = select(func.count()).where(schema.heads.c.commit.startswith("f" * 20))
-    rows = sum(site.records.database.read(q)[0][0] for q in (heads, select(func.count()).select_from(schema.commands)))
+    commands = select(func.count()).where(schema.commands.c.name.like("comment-1______"))
+    rows = sum(site.records.database.read(query)[0][0] for query in (heads, commands))
     expected = sum(name in ("issue_comment", "pull_request") for name, _ in hooks)
     ours, health = (np.percentile([ms for _, ms in some], [50, 99]) for some in (answers, probes))
     print(f"### {site.size.name}\n\nAccepted: {sum(status == 202 for status, _ in answers)} of {len(hooks)}")
@@ -67,7 +68,6 @@ def _webhooks(site: Site) -> Iterator[tuple[str, bytes]]:
     site.repo.add_check(stack[0].head_sha, "lint", "success")
     patterns = {event.name: event.payload for event in site.github.events}
     site.github.flush()
-    site.records.database.write(schema.commands.delete())
     for index, name in enumerate(cycle(MIX)):
         payload, number = patterns[name], site.dice.randint(1, site.size.pulls)
         if name == "pull_request":

@@ -4,8 +4,8 @@ from bot.commands.call import Call
 from bot.commands.grammar import Benchmark, Mistake
 from bot.commands.parse import nearest
 from bot.config import Config
+from bot.planning.plan import cases_of
 from bot.reconcile.assess import runners_for
-from bot.reconcile.plan import cases_of
 from bot.reconcile.work import device_of
 from bot.stacks.survey import Position
 from bot.store.commands import Request

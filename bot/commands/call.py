@@ -4,11 +4,10 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bot.reconcile.desk import Desk
-from bot.report.templates import render
+from bot.desk import Desk
 from bot.stacks.survey import Position
 from bot.stacks.trunk import Trunk
-from bot.store.commands import Message, Reply
+from bot.store.commands import Message
 
 
 @dataclass(frozen=True)
@@ -43,10 +42,3 @@ class Call:
             yield
             records.commands.advance(self.message, self.index + 1)
             records.inbox.add("pull", self.desk.clock.now(), self.number)
-
-
-def reply(desk: Desk, name: str, number: int, template: str, /, **values: object) -> None:
-    """Queues a comment from templates/replies/."""
-    body = render(f"replies/{template}.md", bot=f"@{desk.app}", **values).strip()
-    desk.records.replies.add(Reply(name=f"{name}-{number}", number=number, body=body))
-    desk.records.inbox.add("commands", desk.clock.now())

@@ -1,16 +1,17 @@
 """`merge`: checks a stack, dispatches the workflow that lands it, and reports how that ended."""
 
-from bot.commands.call import Call, reply
+from bot.commands.call import Call
 from bot.commands.grammar import Mistake
+from bot.desk import Desk
 from bot.github.actions import Actions
 from bot.github.allowance import Urgency
 from bot.github.api import GitHubError
 from bot.merging.gate import gate_stack
 from bot.merging.obstacles import merge_obstacles, stranded
 from bot.publish import CHECK_NAME
-from bot.reconcile.desk import Desk
 from bot.reconcile.post import send_checks_now
 from bot.reconcile.pulls import reconcile_stack
+from bot.reconcile.tell import reply
 from bot.store.commands import Merge
 
 _POLL = 20

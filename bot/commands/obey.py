@@ -5,17 +5,18 @@ from typing import Literal
 
 from bot import metrics
 from bot.commands.benchmark import benchmark, cancel
-from bot.commands.call import Call, reply
+from bot.commands.call import Call
 from bot.commands.grammar import Benchmark, Command, Mistake, Plain, Waive
 from bot.commands.merge import merge
 from bot.commands.parse import parse_comment
 from bot.commands.receive import is_meant_for, receive_missed
 from bot.commands.waive import unwaive, waive
+from bot.desk import Desk
 from bot.github.allowance import Deferred, Urgency
 from bot.github.api import GitHubError
 from bot.github.values import Pull
-from bot.reconcile.desk import Desk
 from bot.reconcile.stacks import gather
+from bot.reconcile.tell import reply
 from bot.stacks.trunk import Trunk
 from bot.store import DatabaseError
 from bot.store.commands import Message, Reply

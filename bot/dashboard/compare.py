@@ -12,7 +12,7 @@ from perf.case import Case, Mode
 from perf.evidence import Round
 from perf.findings import Cell, Gap
 from perf.judge.cells import summarise
-from perf.judge.commands import concerns, split
+from perf.judge.command_cases import concerns, split
 from perf.judge.compact import compact
 from perf.judge.estimate import Estimate
 

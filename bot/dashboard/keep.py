@@ -1,4 +1,4 @@
-"""Writes down what the pages show as the bot works, so that no page needs GitHub, git or the judge."""
+"""Writes down what the pages show as the bot works, so that no page asks GitHub or git, or judges a PR again."""
 
 from collections.abc import Sequence
 

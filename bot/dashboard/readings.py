@@ -10,7 +10,7 @@ from bot.store.points import Point, Reading
 from perf.case import Case, Metric, Mode
 from perf.comparison import Comparison, Noise
 from perf.evidence import Round
-from perf.judge.commands import split
+from perf.judge.command_cases import split
 from perf.judge.estimate import Estimate, estimate
 from perf.judge.noise import DEFAULT_DF, DEFAULT_SD
 from perf.judge.series import gap_in, gap_series, series

@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import Protocol
 
 from bot import metrics
-from bot.clock import Clock
+from bot.clock import Clock, retry_delay
 
 HOUR = 3600
 
@@ -32,6 +32,7 @@ _SHARES = {
 _PACE = 600
 # The share of the hour's requests that work which can wait leaves alone.
 _RESERVE = 0.5
+_FORGIVEN_AFTER = 300
 
 
 class Deferred(Exception):
@@ -101,13 +102,12 @@ class Allowance:
         """Stops all requests. Where GitHub names no time, the pause starts at a minute and doubles."""
         with self._lock:
             if seconds is None:
-                seconds = min(60.0 * 2**self._refusals, 900)
+                if self.clock.now() > self._paused_until + _FORGIVEN_AFTER:
+                    self._refusals = 0
+                seconds = retry_delay(self._refusals, 60, 900)
                 self._refusals += 1
             self._paused_until = max(self._paused_until, self.clock.now() + seconds)
             return seconds
-
-    def accepted(self) -> None:
-        self._refusals = 0
 
     def note_standing(self, remaining: int, limit: int, reset: float) -> None:
         """What GitHub says is left of the hour's requests."""

@@ -154,7 +154,6 @@ class Api:
         if status == 429 or (status == 403 and (spent or retry_after or "rate limit" in text.lower())):
             seconds = float(retry_after) if retry_after.isdigit() else self.allowance.wait(None)
             raise Deferred(self.allowance.pause(seconds or None))
-        self.allowance.accepted()
 
     def _read(self, path: str, kind: type[T], query: Query, under: str | None) -> tuple[T, bool]:
         """A conditional request, since GitHub does not count a 304. Also says whether another page may follow."""

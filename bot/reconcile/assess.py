@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 from bot.commands.grammar import Benchmark
 from bot.config import Config, RunnerClass, class_name
-from bot.reconcile.desk import Desk
-from bot.reconcile.members import note_caught, read_member
-from bot.reconcile.plan import Member, Stack, content_of
-from bot.reconcile.quarantine import quarantine_of
-from bot.reconcile.reports import reports_of
-from bot.reconcile.sections import holding, ran_of, section_of
+from bot.desk import Desk
+from bot.planning.members import note_caught, read_member
+from bot.planning.plan import Member, Stack, content_of
+from bot.planning.quarantine import quarantine_of
+from bot.planning.reports import reports_of
+from bot.planning.sections import holding, ran_of, section_of
 from bot.reconcile.work import Work, device_of, given_up, job_for
 from bot.report.pull import PullReport, Section
 from bot.stacks.survey import Position

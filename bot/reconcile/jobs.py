@@ -1,5 +1,6 @@
 """Starts, follows and cancels one job."""
 
+import contextlib
 import logging
 import random
 from collections import Counter
@@ -7,25 +8,26 @@ from dataclasses import replace
 from typing import Literal
 
 from bot import metrics
+from bot.clock import retry_delay
 from bot.dashboard.keep import keep_names, keep_trunk_run, trunk_readings
+from bot.desk import Desk
 from bot.github.allowance import Deferred
 from bot.github.api import GitHubError
-from bot.reconcile.desk import Desk
-from bot.runners.interface import Progress, RunnerError, Ticket
+from bot.reconcile.history import update_history
+from bot.runners.interface import Handle, Progress, RunnerError, Ticket
 from bot.runners.results import MAX_JOB_BYTES, check_round
 from bot.store.jobs import TRUNK, Attempt, Priority, State
-from perf.comparison import Comparison
-from perf.evidence import Round
 from perf.git import GitError
 from perf.job import Job
 from perf.judge import next_orders
 from perf.judge.compact import compact
-from perf.judge.history import WINDOW, history_of
 
 log = logging.getLogger(__name__)
 
 _AFTER_ERROR = 20
 _START_PATIENCE = 1800
+# GitHub has runs that answer every cancel with a 500.
+_CANCEL_TRIES = 4
 
 
 def advance(desk: Desk, attempt: Attempt, step: Literal["start", "poll", "cancel"], pace: float = 0) -> None:
@@ -43,15 +45,16 @@ def advance(desk: Desk, attempt: Attempt, step: Literal["start", "poll", "cancel
                 case "cancel":
                     _cancel(desk, attempt, ticket)
         except RunnerError as error:
-            _end(desk, attempt, ticket, "failed", str(error))
+            _fail(desk, attempt, ticket, str(error), attempt.handle)
     except Deferred as deferred:
-        jobs.delay(attempt, now + deferred.seconds)
+        jobs.hold(attempt, now + deferred.seconds)
     except (GitHubError, GitError, OSError) as error:
         log.warning("cannot %s a job", step, extra={"job": attempt.ticket, "error": str(error)})
         if attempt.state == "starting" and now - ticket.issued_at > _START_PATIENCE:
-            _end(desk, attempt, ticket, "failed", "the job could not be started; the server's log says why")
+            _record_end(desk, attempt, job, "failed", "the job could not be started; the server's log says why")
+            _clear_up(desk, ticket, attempt.handle)
         else:
-            jobs.delay(attempt, now + _AFTER_ERROR)
+            jobs.hold(attempt, now + retry_delay(attempt.errors, _AFTER_ERROR, 300), attempt.errors + 1)
 
 
 def _start(desk: Desk, attempt: Attempt, ticket: Ticket) -> None:
@@ -60,7 +63,7 @@ def _start(desk: Desk, attempt: Attempt, ticket: Ticket) -> None:
     if attempt.state == "queued":
         known = [] if attempt.priority == Priority.TRUNK else records.rounds.about(comparison)
         trees = {tree.tree for tree in comparison.trees}
-        rounds = tuple(_only(compact(taken), trees) for taken in known)
+        rounds = tuple(compact(taken).of_trees(trees) for taken in known)
         job = job.model_copy(update={"rounds": rounds, "seed": random.Random(attempt.ticket).getrandbits(31)})
         desk.repository.before_write()
         records.jobs.intend(attempt, job, ticket.issued_at)
@@ -83,16 +86,19 @@ def _poll(desk: Desk, attempt: Attempt, ticket: Ticket, pace: float) -> None:
     progress = _collect(desk, attempt, ticket, pace)
     if progress.failure or (progress.ending and not progress.ending.settled and ticket.job.at_most is None):
         reason = progress.failure or (progress.ending and progress.ending.reason) or "the job ended early"
-        _end(desk, attempt, ticket, "failed", reason, progress)
+        _fail(desk, attempt, ticket, reason, progress.handle)
     elif progress.ending:
-        _end(desk, attempt, ticket, "done", "", progress)
+        _record_end(desk, attempt, ticket.job, "done", "")
+        _clear_up(desk, ticket, progress.handle)
+    elif attempt.errors:
+        desk.records.jobs.note_recovery(attempt)
 
 
 def _cancel(desk: Desk, attempt: Attempt, ticket: Ticket) -> None:
     ticket = replace(ticket, stopping=True)
     handle = _collect(desk, attempt, ticket).handle if attempt.state == "running" else attempt.handle
     if attempt.state != "queued":
-        desk.runner(attempt.runner.kind).cancel(ticket, handle)
+        _stop(desk, attempt, ticket, handle)
     _record_end(desk, attempt, ticket.job, "cancelled", "")
 
 
@@ -113,18 +119,30 @@ def _collect(desk: Desk, attempt: Attempt, ticket: Ticket, pace: float = 0) -> P
         records.jobs.follow(attempt, progress.handle, progress.url or attempt.url, received, due)
         for number in set(records.jobs.needed_by(attempt.work)) - {TRUNK} if progress.rounds else ():
             comment = records.outbox.get(number, "comment")
-            records.inbox.add(
-                "pull", max(now, comment.sent_at + desk.settings.progress_interval if comment else 0), number
-            )
+            show_at = max(now, comment.sent_at + desk.settings.progress_interval) if comment else now
+            records.inbox.add("pull", show_at, number, bulk=attempt.priority == Priority.CATCH_UP)
     return progress
 
 
-def _end(desk: Desk, attempt: Attempt, ticket: Ticket, state: State, reason: str, last: Progress | None = None) -> None:
-    _record_end(desk, attempt, ticket.job, state, reason)
+def _fail(desk: Desk, attempt: Attempt, ticket: Ticket, reason: str, handle: Handle) -> None:
+    """Its run is stopped first, so that it never takes a machine beside its retry."""
+    with contextlib.suppress(RunnerError):
+        _stop(desk, attempt, ticket, handle)
+    _record_end(desk, attempt, ticket.job, "failed", reason)
+
+
+def _stop(desk: Desk, attempt: Attempt, ticket: Ticket, handle: Handle) -> None:
+    if attempt.errors < _CANCEL_TRIES:
+        desk.runner(attempt.runner.kind).cancel(ticket, handle)
+    else:
+        _clear_up(desk, ticket, handle)
+
+
+def _clear_up(desk: Desk, ticket: Ticket, handle: Handle) -> None:
     try:
-        desk.runner(attempt.runner.kind).cancel(ticket, last.handle if last else attempt.handle)
+        desk.runner(ticket.runner.kind).cancel(ticket, handle)
     except (RunnerError, GitHubError, Deferred, OSError) as error:
-        log.warning("cannot clear up after a job", extra={"job": attempt.ticket, "error": str(error)})
+        log.warning("cannot clear up after a job", extra={"job": ticket.key, "error": str(error)})
 
 
 def _record_end(desk: Desk, attempt: Attempt, job: Job, state: State, reason: str) -> None:
@@ -132,28 +150,19 @@ def _record_end(desk: Desk, attempt: Attempt, job: Job, state: State, reason: st
     # Worked out before the transaction, which webhooks wait for.
     found = None
     if attempt.priority == Priority.TRUNK and attempt.state != "queued":
-        rounds = _update_history(desk, comparison)
+        rounds = update_history(desk, comparison)
         found = trunk_readings(records, comparison, rounds) if state == "done" else None
     with records.database.transaction():
         records.jobs.end(attempt, state, reason, now)
         for number in records.jobs.needed_by(attempt.work):
-            records.inbox.add("trunk", now) if number == TRUNK else records.inbox.add("pull", now, number)
+            if number == TRUNK:
+                records.inbox.add("trunk", now)
+            else:
+                # A job that gave way to a pressing one must not come back as pressing.
+                gave_way = (attempt.priority, state) == (Priority.CATCH_UP, "cancelled")
+                records.inbox.add("pull", now, number, bulk=gave_way)
         if found is not None:
             records.notes.set(f"measured {comparison.runner}", comparison.trees[-1].model_dump_json())
             keep_trunk_run(records, comparison, found, now)
     metrics.JOBS.labels(attempt.runner.name, state).inc()
     log.info("a job ended", extra={"job": attempt.ticket, "state": state, "reason": reason})
-
-
-def _update_history(desk: Desk, comparison: Comparison) -> list[Round]:
-    """Gives the rounds that the history is made of."""
-    records, cases, runner = desk.records, comparison.cases, comparison.runner
-    rounds = [compact(taken) for case in cases for taken in records.rounds.of_trunk(runner, case.key, WINDOW)]
-    cells = history_of(cases, runner, rounds)
-    if cells != records.histories.get(records.histories.latest(runner)):
-        records.histories.add(runner, cells)
-    return rounds
-
-
-def _only(taken: Round, trees: set[str]) -> Round:
-    return taken.model_copy(update={"samples": tuple(sample for sample in taken.samples if sample.tree in trees)})

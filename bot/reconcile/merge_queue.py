@@ -2,9 +2,9 @@
 
 import re
 
+from bot.desk import Desk
 from bot.merging.gate import Gate, gate_stack
 from bot.publish import publish_check
-from bot.reconcile.desk import Desk
 from bot.report.check import CheckOutput
 from bot.report.templates import render
 from perf.findings import Outcome

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Collection
 
 from bot import metrics
+from bot.desk import Desk
 from bot.github.allowance import Deferred, Urgency
 from bot.github.api import GitHubError
 from bot.publish import check_id, publish_comment, publish_pull_check, withdraw_check
-from bot.reconcile.desk import Desk
 from bot.reconcile.merge_queue import wake_merge_groups
 from bot.reconcile.tell import Check, Comment
 from bot.store.outbox import Post

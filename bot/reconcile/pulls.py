@@ -2,14 +2,13 @@
 
 from collections.abc import Collection, Sequence
 
-from bot.commands.call import reply
 from bot.dashboard.keep import keep_closing, keep_report
+from bot.desk import Desk
 from bot.reconcile.assess import Assessment
-from bot.reconcile.desk import Desk
 from bot.reconcile.merge_queue import wake_merge_groups
 from bot.reconcile.post import wake_twins
 from bot.reconcile.stacks import fingerprint, gather
-from bot.reconcile.tell import tell_check, tell_comment, withdraw_unfinished
+from bot.reconcile.tell import reply, tell_check, tell_comment, withdraw_unfinished
 from bot.reconcile.work import ensure, given_up
 from bot.report.pull import PullReport
 from bot.stacks.survey import Position
@@ -25,7 +24,9 @@ def reconcile_pulls(desk: Desk, numbers: Collection[int], bulk: bool) -> dict[in
     for stack in stacks:
         assert trunk
         seen = {position.number: fingerprint(position.pull, desk.mirror.branch, trunk.branch) for position in stack}
-        again |= reconcile_stack(desk, trunk, stack, triage=True, bulk=bulk)
+        # A push whose webhook has not come is no less urgent for being found this way.
+        pushed = any(known not in ("", seen[n]) for n, known in desk.records.pulls.fingerprints(seen).items())
+        again |= reconcile_stack(desk, trunk, stack, triage=True, bulk=bulk and not pushed)
         for number in seen:
             desk.records.pulls.reconciled(number, seen[number])
     for number in gone:

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from bot.desk import Desk
 from bot.github.allowance import Urgency
-from bot.reconcile.desk import Desk
 from bot.reconcile.jobs import advance
 from bot.store.jobs import Attempt, Priority
 
@@ -20,9 +20,11 @@ def tend_jobs(desk: Desk) -> float | None:
     attempts, needed = jobs.open(), jobs.needed()
     pace = _SECONDS_A_JOB * sum(a.state != "queued" and a.runner.kind == "actions" for a in attempts)
     for attempt in attempts:
+        if attempt.held_until > now:
+            continue
         if attempt.work not in needed or _in_the_way(attempt, attempts, now):
             if attempt.state != "queued" and (seconds := _wait(desk, attempt, Urgency.DISPATCH)):
-                jobs.delay(attempt, now + seconds)
+                jobs.hold(attempt, now + seconds)
             else:
                 advance(desk, attempt, "cancel")
         elif attempt.state == "starting" and attempt.due <= now:
@@ -38,7 +40,7 @@ def tend_jobs(desk: Desk) -> float | None:
 
 
 def hear_of_run(desk: Desk, ticket: str) -> None:
-    desk.records.jobs.hurry([ticket], desk.clock.now())
+    desk.records.jobs.hurry(ticket, desk.clock.now())
     desk.records.inbox.add("jobs", desk.clock.now())
 
 

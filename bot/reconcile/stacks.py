@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
+from bot.desk import Desk
 from bot.github.values import Pull
-from bot.reconcile.desk import Desk
 from bot.stacks.ghstack_marks import orig_branch
 from bot.stacks.survey import Position
 from perf.value import digest

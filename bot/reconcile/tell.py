@@ -1,10 +1,12 @@
-"""Puts a PR's check and comment in the outbox, and decides how urgent each is."""
+"""Queues a PR's check, comment and replies, and decides how urgent each is."""
 
+from bot.desk import Desk
 from bot.github.allowance import Urgency
-from bot.reconcile.desk import Desk
 from bot.report.check import CheckOutput, record_of, render_check
 from bot.report.markdown import render_comment
 from bot.report.pull import PullReport
+from bot.report.templates import render
+from bot.store.commands import Reply
 from bot.store.outbox import Kind, Told
 from perf.value import Value, digest
 
@@ -42,6 +44,13 @@ def tell_comment(desk: Desk, report: PullReport, bulk: bool) -> None:
     is_new = report.outcome != "pending" and (last is None or last.shown.record != _record(report))
     urgency = Urgency.COMMENT if is_new or not _in_progress(report) else Urgency.PROGRESS
     _queue(desk, report, "comment", Comment(body=render_comment(report), create=_deserves(report)), urgency, bulk)
+
+
+def reply(desk: Desk, name: str, number: int, template: str, /, **values: object) -> None:
+    """Queues a comment from templates/replies/."""
+    body = render(f"replies/{template}.md", bot=f"@{desk.app}", **values).strip()
+    desk.records.replies.add(Reply(name=f"{name}-{number}", number=number, body=body))
+    desk.records.inbox.add("commands", desk.clock.now())
 
 
 def withdraw_unfinished(desk: Desk, number: int, head: str | None) -> None:

@@ -2,10 +2,10 @@
 
 from bot.config import RunnerClass
 from bot.dashboard.keep import Standing, keep_standing
-from bot.reconcile.desk import Desk
-from bot.reconcile.members import touches_measured_code
-from bot.reconcile.plan import cases_of, content_of
-from bot.reconcile.quarantine import quarantine_of, read_unstable_issues
+from bot.desk import Desk
+from bot.planning.members import touches_measured_code
+from bot.planning.plan import cases_of, content_of
+from bot.planning.quarantine import quarantine_of, read_unstable_issues
 from bot.reconcile.work import Work, device_of, ensure, job_for
 from bot.stacks.trunk import Trunk
 from bot.store.inbox import FEW

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot.config import Config, RunnerClass
-from bot.reconcile.desk import Desk
+from bot.desk import Desk
 from bot.store.jobs import OPEN, Attempt, Priority
 from perf.case import Device
 from perf.comparison import Comparison

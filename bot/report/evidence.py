@@ -10,7 +10,7 @@ from bot.report.plots import Scale
 from perf.case import Case, Metric, Mode
 from perf.evidence import Fault, Place, Round, Sample
 from perf.judge.changes import UNITS
-from perf.judge.commands import split
+from perf.judge.command_cases import split
 from perf.judge.explain import explain
 
 DRAWN_ROUNDS = 12

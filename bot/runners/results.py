@@ -9,7 +9,7 @@ from bot.runners.interface import RunnerError
 from perf.evidence import Round
 from perf.formats.timings import MAX_NAME
 from perf.job import Job
-from perf.judge.commands import MAX_BENCHMARKS
+from perf.judge.command_cases import MAX_BENCHMARKS
 from perf.value import Value, first_mistake
 
 V = TypeVar("V", bound=Value)

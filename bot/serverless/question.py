@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from bot.config import Auto, Config, RunnerClass
 from bot.github.repository import Repository
-from bot.reconcile.members import member_from_trees
-from bot.reconcile.plan import Member, Stack
+from bot.planning.members import member_from_trees
+from bot.planning.plan import Member, Stack
 from bot.stacks.mirror import Mirror
 from bot.stacks.survey import Survey
 from bot.stacks.trunk import Trunk, read_trunk

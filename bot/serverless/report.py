@@ -7,9 +7,9 @@ from pathlib import Path
 from bot.github.repository import Repository
 from bot.github.values import ACTIONS_APP
 from bot.merging.gate import gate_stack
+from bot.planning.reports import reports_of
+from bot.planning.sections import ran_of, section_of
 from bot.publish import CHECK_NAME, is_held, publish_comment, publish_pull_check
-from bot.reconcile.reports import reports_of
-from bot.reconcile.sections import ran_of, section_of
 from bot.report.check import CheckOutput, read_record, record_of, render_check
 from bot.report.markdown import render_comment
 from bot.report.pull import PullReport, Section
@@ -115,11 +115,7 @@ def read_evidence(question: Question, file: Path) -> Evidence:
     trees = {tree.tree for tree in comparison.trees}
     if not trees <= {tree.tree for tree in results.trees}:
         return nothing("the results are stale: they are of other trees than this PR has now")
-    rounds = tuple(
-        taken.model_copy(update={"samples": tuple(sample for sample in taken.samples if sample.tree in trees)})
-        for taken in results.rounds
-        if taken.case in comparison.every_case
-    )
+    rounds = tuple(taken.of_trees(trees) for taken in results.rounds if taken.case in comparison.every_case)
     try:
         for taken in rounds:
             check_round(taken, Job(comparison=comparison))

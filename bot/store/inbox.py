@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 
 from sqlalchemy import Executable, Row, case, func
 
+from bot.clock import retry_delay
 from bot.store.database import Database, Scoped
 from bot.store.schema import inbox
 
@@ -47,7 +48,7 @@ class Inbox(Scoped):
         query = self._select(inbox, inbox.c.due <= now).order_by(rank, inbox.c.due, inbox.c.id).limit(limit)
         return [_entry(row) for row in self._database.read(query)]
 
-    def backlog(self, now: float) -> int:
+    def count_due(self, now: float) -> int:
         query = self._select(inbox, inbox.c.due <= now).with_only_columns(func.count())
         count: int = self._database.read(query)[0][0]
         return count
@@ -71,7 +72,7 @@ class Inbox(Scoped):
         self._update(inbox, inbox.c.rank == _BULK, inbox.c.due < due, due=due)
 
     def fail(self, entry: Entry, now: float) -> None:
-        due = now + min(2 ** min(entry.failures + 1, 20), 300)
+        due = now + retry_delay(entry.failures, 2, 300)
         self._update(inbox, inbox.c.id == entry.id, due=due, failures=entry.failures + 1)
 
 

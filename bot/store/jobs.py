@@ -44,6 +44,10 @@ class Attempt:
     reason: str
     due: float
     """When it may start, or is polled next."""
+    held_until: float
+    """After an error, or at GitHub's limit, it is not even cancelled before this."""
+    errors: int
+    """Since its last good poll."""
     started_at: float | None
     heard_at: float | None
     """When a webhook last said that a run of it had ended."""
@@ -64,6 +68,8 @@ class Jobs(Scoped):
             runner_class=runner.model_dump_json(),
             handle="{}",
             received=0,
+            held_until=0,
+            errors=0,
             reason="",
             due=due,
             **_planned(job),
@@ -107,11 +113,15 @@ class Jobs(Scoped):
         values = {"handle": json.dumps(handle), "url": url, "received": received, "due": due}
         self._update(jobs, jobs.c.id == attempt.id, state="running", **values)
 
-    def delay(self, attempt: Attempt, due: float) -> None:
-        self._update(jobs, jobs.c.id == attempt.id, due=due)
+    def hold(self, attempt: Attempt, until: float, errors: int | None = None) -> None:
+        errors = attempt.errors if errors is None else errors
+        self._update(jobs, jobs.c.id == attempt.id, due=until, held_until=until, errors=errors)
 
-    def hurry(self, tickets: Collection[str], now: float) -> None:
-        self._update(jobs, jobs.c.ticket.in_(tickets), jobs.c.state == "running", due=now, heard_at=now)
+    def note_recovery(self, attempt: Attempt) -> None:
+        self._update(jobs, jobs.c.id == attempt.id, errors=0)
+
+    def hurry(self, ticket: str, now: float) -> None:
+        self._update(jobs, jobs.c.ticket == ticket, jobs.c.state == "running", due=now, heard_at=now)
 
     def end(self, attempt: Attempt, state: State, reason: str, now: float) -> None:
         clean = "".join(character if character.isprintable() else " " for character in reason[:500])
@@ -171,7 +181,9 @@ def _attempt(row: Row[Any]) -> Attempt:
         received=row.received,
         url=row.url,
         reason=row.reason,
-        due=row.due,
+        due=max(row.due, row.held_until),
+        held_until=row.held_until,
+        errors=row.errors,
         started_at=row.started_at,
         heard_at=row.heard_at,
         pulls=tuple(json.loads(row.pulls)),

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from sqlalchemy import Row, Select, case, func
 
+from bot.clock import retry_delay
 from bot.github.allowance import Urgency
 from bot.store.database import Condition, Scoped
 from bot.store.inbox import Inbox
@@ -97,7 +98,7 @@ class Outbox(Scoped):
         self._update(outbox, outbox.c.id == post.id, shown=shown, sent_at=now, urgency=urgency, failures=0)
 
     def fail(self, post: Post, now: float) -> None:
-        due = now + min(2 ** min(post.failures + 1, 20), _LONGEST_RETRY)
+        due = now + retry_delay(post.failures, 2, _LONGEST_RETRY)
         self._update(outbox, outbox.c.id == post.id, due=due, failures=post.failures + 1)
 
     def _queue(self, where: list[Condition], urgency: Urgency, due: float, **values: object) -> None:

@@ -73,8 +73,9 @@ class Pulls(Scoped):
         rows = self._rows(links, or_(links.c.number.in_(numbers), links.c.lower.in_(numbers)))
         return {number for row in rows for number in (row.number, row.lower)}
 
-    def fingerprints(self) -> dict[int, str]:
-        query = self._select(pulls).with_only_columns(pulls.c.number, pulls.c.fingerprint)
+    def fingerprints(self, among: Collection[int] | None = None) -> dict[int, str]:
+        where = [] if among is None else [pulls.c.number.in_(list(among))]
+        query = self._select(pulls, *where).with_only_columns(pulls.c.number, pulls.c.fingerprint)
         return {row.number: row.fingerprint for row in self._database.read(query)}
 
     def with_head(self, branch: str) -> list[int]:

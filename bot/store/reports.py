@@ -7,13 +7,13 @@ from typing import Any, Literal, get_args
 
 from sqlalchemy import func
 
+from bot.clock import DAY
 from bot.report.pull import PullReport
 from bot.store.database import Scoped, Window
 from bot.store.schema import reports, tallies, verdicts
 from perf.findings import Outcome
 from perf.value import Value
 
-DAY = 86400
 # No index serves a search for words, so it covers only the PRs that changed last.
 SEARCHED = 5000
 Order = Literal["updated", "newest", "oldest"]

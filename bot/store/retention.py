@@ -7,7 +7,7 @@ from sqlalchemy import func
 
 from bot.store.database import Scoped, Window
 from bot.store.jobs import Priority
-from bot.store.schema import heads, histories, jobs, needs, outbox, reports, round_trees, rounds
+from bot.store.schema import heads, histories, jobs, needs, pulls, round_trees, rounds
 from perf.judge.history import WINDOW
 
 
@@ -33,11 +33,10 @@ class Retention(Scoped):
         latest = self._select(histories).with_only_columns(func.max(histories.c.id)).group_by(histories.c.runner)
         self._delete(histories, histories.c.id.not_in(pinned), histories.c.id.not_in(latest.correlate(None)))
 
-    def drop_closed(self, before: float) -> None:
-        """What was kept of the PRs closed by then, in case they were reopened."""
-        for table in (heads, outbox):
-            same = reports.c.number == table.c.number
-            self._delete(table, self._select(reports, same, ~reports.c.open, reports.c.updated_at < before).exists())
+    def drop_heads(self, before: float) -> None:
+        """Of the PRs that are not open."""
+        is_open = self._select(pulls, pulls.c.number == heads.c.number).exists()
+        self._delete(heads, heads.c.since < before, ~is_open)
 
     def _last_on_trunk(self, runner: str) -> list[int]:
         done = jobs.c.state == "done", jobs.c.priority == Priority.TRUNK, jobs.c.runner == runner

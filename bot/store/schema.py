@@ -120,6 +120,8 @@ jobs = _table(
     _column("reason"),
     _column("due", Double),
     _column("started_at", Double, null=True),
+    _column("held_until", Double),
+    _column("errors", Integer),
     _column("heard_at", Double, null=True),
     _column("ended_at", Double, null=True),
     Unique("ticket"),

@@ -2,11 +2,11 @@
 
 import logging
 
+from bot.desk import Desk
 from bot.github.allowance import Deferred
 from bot.github.api import GitHubError
-from bot.reconcile.desk import Desk
-from bot.reconcile.plan import Stack
-from bot.reconcile.quarantine import marked_unstable
+from bot.planning.plan import Stack
+from bot.planning.quarantine import marked_unstable
 from bot.report.pull import PullReport
 from bot.stacks.trunk import Trunk
 from bot.triage.budget import Budget

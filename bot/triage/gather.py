@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from bot.desk import Desk
 from bot.github.allowance import Deferred
 from bot.github.api import PAGE_SIZE, GitHubError
 from bot.github.ci import Ci, CiJob, CiRun, standing
-from bot.reconcile.desk import Desk
 from bot.triage.budget import Budget
 from bot.triage.landings import Commit
 from bot.triage.log import read_log

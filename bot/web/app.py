@@ -16,6 +16,7 @@ from bot.github.events import MAX_BODY_BYTES, Event, is_signed
 from bot.store import Database, DatabaseError, Records, Repositories
 from bot.store.backlog import writes_waiting
 from bot.web.intake import take_in
+from bot.web.rush import Rush
 from perf.value import digest
 
 Answer = tuple[dict[str, str], int]
@@ -33,6 +34,7 @@ class Backend:
     find_repositories: Callable[[], None]
     """Asks for the installations to be read again soon."""
     is_working: Callable[[], bool]
+    rush: Rush
 
 
 def create_app(backend: Backend) -> Flask:
@@ -43,7 +45,8 @@ def create_app(backend: Backend) -> Flask:
 
     @app.post("/webhook")
     def webhook() -> Answer:
-        result, status = _receive(backend)
+        with backend.rush.webhook():
+            result, status = _receive(backend)
         metrics.WEBHOOKS.labels(status).inc()
         return {"status": result}, status
 

@@ -21,8 +21,9 @@ def take_in(records: Records, app: str, name: str, delivery: str, event: Event, 
         hear_of_jobs(records, name, event, now)
     match name:
         case "pull_request" if event.pull_request:
-            records.heads.record(event.pull_request, announced=event.action == "synchronize")
-            inbox.add("pull", now, event.pull_request.number)
+            with records.database.transaction():
+                records.heads.record(event.pull_request, announced=event.action == "synchronize")
+                inbox.add("pull", now, event.pull_request.number)
         case "push" if event.ref.startswith("refs/heads/"):
             inbox.add("branch", now, event.ref.removeprefix("refs/heads/"))
         case "issue_comment":

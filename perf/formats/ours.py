@@ -20,7 +20,7 @@ from perf.formats.saved import (
     Saved,
 )
 from perf.judge import signature
-from perf.judge.commands import concerns, split
+from perf.judge.command_cases import concerns, split
 from perf.results import Results
 
 

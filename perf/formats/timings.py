@@ -4,7 +4,7 @@ import math
 
 from perf.errors import InputError
 from perf.formats.saved import LATENCY, SKIPPED, Benchmark, Quantity, Saved, by_name, label, varying
-from perf.judge.commands import FAILED, MAX_BENCHMARKS
+from perf.judge.command_cases import FAILED, MAX_BENCHMARKS
 
 MAX_NAME = 400
 MAX_VALUES = 200

@@ -1,7 +1,7 @@
 """Makes a round small enough to travel in a job."""
 
 from perf.evidence import Fault, Round, Sample
-from perf.judge.commands import typical
+from perf.judge.command_cases import typical
 
 
 def compact(taken: Round) -> Round:

@@ -8,7 +8,7 @@ from perf.case import Case, Metric, Mode
 from perf.comparison import History, Noise
 from perf.evidence import Round, Sample
 from perf.judge import signature
-from perf.judge.commands import split
+from perf.judge.command_cases import split
 from perf.judge.estimate import variance
 from perf.judge.faults import machine_fault
 from perf.judge.series import series

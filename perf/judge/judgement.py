@@ -12,7 +12,7 @@ from perf.findings import Cell, Explanation, Finding, Gap, Judgement
 from perf.judge.alone import added_rulings, alone_rulings
 from perf.judge.cells import summarise
 from perf.judge.changes import SIZED
-from perf.judge.commands import Parts, shown, split, told
+from perf.judge.command_cases import Parts, shown, split, told
 from perf.judge.explain import explain
 from perf.judge.noise import Pool
 from perf.judge.own import own_rulings

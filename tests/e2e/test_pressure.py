@@ -4,8 +4,10 @@ import re
 
 import requests
 
+from bot.clock import DAY
 from bot.github.allowance import HOUR, Urgency
 from bot.runners.kinds import RUNNERS
+from bot.store.jobs import Priority
 from tests.e2e.deployment import finish_run, workflows
 from tests.e2e.world import BOT, Project, config, harmless, slow_down
 
@@ -104,7 +106,7 @@ def test_prs_that_lay_idle_before_the_app_came_wait_for_those_that_are_pushed(bo
     github.faults.drop_webhooks()
     project = Project(bot, config())
     idle = [project.open_pull(harmless()) for _ in range(2)]
-    bot.clock.sleep(2 * 86400)
+    bot.clock.sleep(2 * DAY)
     pushed = project.open_pull(harmless())
     bot.sweep()
 
@@ -149,3 +151,53 @@ def test_a_write_that_github_keeps_refusing_holds_up_no_other(project, bot, gith
     bot.run_for(600)
     assert (first.check, second.check, len(first.comments), len(second.comments)) == ("success", "success", 0, 1)
     assert sum(request.status == 422 for request in github.requests) < 15
+
+
+def test_one_push_takes_the_place_of_one_job_that_catches_up(bot, github):
+    bot.restart(runners=RUNNERS)
+    github.faults.drop_webhooks()
+    project = Project(bot, config(runners=[FLEET[0] | {"jobs": 3}]) | workflows("drperf-benchmark.yml"))
+    for _ in range(3):
+        project.open_pull(harmless())
+    bot.clock.sleep(2 * DAY)
+    bot.server.sweep()
+    bot.run_for(60)
+    github.faults.clear()
+    project.open_pull(harmless())
+    bot.run_for(120)
+    assert [run.conclusion for run in project.repo.runs] == [None, None, "cancelled", None]
+
+
+def test_a_push_that_is_found_while_catching_up_is_urgent_all_the_same(project, bot, github):
+    pull = project.open_pull(harmless())
+    bot.settle()
+    github.faults.drop_webhooks()
+    pull.push(harmless())
+    records = bot.desk(project.repo).records
+    records.inbox.add("pull", 0, pull.number, bulk=True)
+    bot.run_for(0)
+    assert [job.priority for job in records.jobs.open()] == [Priority.AUTOMATIC]
+
+
+def test_a_run_that_cannot_be_cancelled_is_tried_a_few_times_and_left(bot, github):
+    project = on_actions(bot)
+    pull = project.open_pull(harmless())
+    bot.run_for(30)
+    fault = github.faults.fail("POST", "cancel", after=False, times=None, status=500)
+    project.repo.close(pull.number)
+    records = bot.desk(project.repo).records
+    for _ in range(10):
+        records.inbox.add("jobs", 0)
+        bot.run_for(1)
+    assert fault.struck == 1
+    bot.settle()
+    assert (fault.struck, records.jobs.open()) == (5, [])
+
+
+def test_a_run_that_no_runner_took_is_cancelled_before_its_retry_whatever_github_answers(bot, github):
+    bot.restart(runners=RUNNERS)
+    project = Project(bot, config(runners=[FLEET[0] | {"queue_timeout": "1m"}]) | workflows("drperf-benchmark.yml"))
+    github.faults.fail("POST", "cancel", after=False)
+    project.open_pull(harmless())
+    bot.run_for(160)
+    assert [run.conclusion for run in project.repo.runs] == ["cancelled", None]

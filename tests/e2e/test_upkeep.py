@@ -3,9 +3,9 @@
 import requests
 from sqlalchemy import func, select
 
+from bot.clock import DAY
 from bot.report.sheet import Sheet
 from bot.store import schema
-from bot.store.reports import DAY
 from tests.e2e.world import Project, config, harmless, slow_down
 
 
@@ -36,7 +36,7 @@ def test_old_samples_go_but_an_open_prs_verdict_stays(project, bot, fleet):
     assert old <= trees_with_rounds(bot)
     after(bot, 2)
     assert trees_with_rounds(bot) == {project.tree("main"), blocked.tree}
-    assert (rows(bot, schema.jobs), rows(bot, schema.outbox)) == (1, 2)
+    assert (rows(bot, schema.jobs), rows(bot, schema.heads)) == (1, 2)
 
     project.repo.label(blocked.number, "look-again")
     bot.settle()

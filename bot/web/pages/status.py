@@ -2,10 +2,11 @@
 
 from typing import get_args
 
+from bot.clock import DAY
 from bot.dashboard.keep import read_standing
 from bot.store.backlog import writes_waiting
 from bot.store.jobs import OPEN, State
-from bot.store.reports import DAY, Fate
+from bot.store.reports import Fate
 from bot.web.visit import Visit
 
 _STATES: tuple[State, ...] = ("running", "starting", "queued", "failed", "done", "cancelled")
@@ -22,7 +23,7 @@ def queue(visit: Visit) -> str:
         page=page,
         states=_STATES,
         counts=counts,
-        backlog=visit.records.inbox.backlog(visit.now),
+        backlog=visit.records.inbox.count_due(visit.now),
         writes=writes_waiting(visit.records, visit.now),
     )
 

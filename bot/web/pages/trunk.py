@@ -2,10 +2,10 @@
 
 from flask import abort, request
 
+from bot.clock import DAY
 from bot.config import class_name
 from bot.dashboard.keep import read_standing
 from bot.dashboard.trunk import Span
-from bot.store.reports import DAY
 from bot.web.visit import Visit
 from perf.case import COSTS
 

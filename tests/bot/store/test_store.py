@@ -8,6 +8,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
+from bot.clock import DAY
 from bot.config import RunnerClass
 from bot.github.allowance import Urgency
 from bot.github.values import RepositoryInfo
@@ -17,7 +18,7 @@ from bot.store.commands import Message
 from bot.store.database import Window
 from bot.store.jobs import Priority
 from bot.store.outbox import Told
-from bot.store.reports import DAY, Verdict
+from bot.store.reports import Verdict
 from bot.store.repositories import LEASE_SECONDS, LeaseLost
 from bot.store.schema import metadata
 from perf.case import Case
@@ -219,5 +220,5 @@ def test_pruning_spares_live_trees_and_other_repositories(database, records):
     (old,) = records.retention.old_jobs(11, ())
     records.retention.drop_job(old)
     records.retention.drop_histories(())
-    records.retention.drop_closed(11)
+    records.retention.drop_heads(11)
     assert [len(own.rounds.about(comparison())) for own in (records, other)] == [0, 1]

@@ -8,7 +8,7 @@ import pytest
 from perf.case import Case
 from perf.environments.site import Site
 from perf.evidence import Order, Seat
-from perf.judge.commands import FAILED
+from perf.judge.command_cases import FAILED
 from perf.measure.command import command_samples
 
 WRITE = 'printf "name,abs_latency\\na,2.5\\nb,0\\n" > "$DRPERF_OUTPUT"'

@@ -5,7 +5,7 @@ import re
 from pydantic import TypeAdapter
 
 from bot.config import Config
-from bot.reconcile.desk import Desk
+from bot.desk import Desk
 from perf.comparison import Quarantine
 
 _ENTRIES = TypeAdapter(tuple[Quarantine, ...])

@@ -13,10 +13,11 @@ from bot.clock import Clock
 from bot.github.allowance import Allowance, Deferred
 from bot.github.api import GitHubError
 from bot.github.app import App
-from bot.reconcile.office import Office
 from bot.reconcile.schedule import stop_embedded_jobs
 from bot.runners.interface import RunnerFactory
 from bot.runners.kinds import RUNNERS
+from bot.server.installations import find_repositories
+from bot.server.office import Office
 from bot.settings import Settings
 from bot.store import Database, DatabaseError, Records, Repositories
 from bot.store.ledger import SharedLedger
@@ -24,12 +25,15 @@ from bot.store.repositories import LEASE_SECONDS, Installed, LeaseLost
 from bot.web.app import Backend, create_app
 from bot.web.dashboard import add_dashboard
 from bot.web.listener import Listener
+from bot.web.rush import Rush
 from perf.errors import InputError
 from perf.git import GitError
 
 log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 0.5
+# Or a flood of webhooks would have every idle thread ask the database for work after each.
+_GATHER_SECONDS = 0.2
 # A thread then looks at the other repositories, so that a busy one cannot keep them waiting.
 _TASKS_A_TURN = 20
 _PASSING_TROUBLE = (GitHubError, GitError, Deferred, DatabaseError)
@@ -53,6 +57,7 @@ class Server:
         self._finding = threading.Lock()
         self._find_at = 0.0
         self._threads: list[threading.Thread] = []
+        self._rush = Rush()
         self._awake = threading.Event()
         self._stopping = threading.Event()
         self._last_error: Exception | None = None
@@ -86,7 +91,14 @@ class Server:
             ) from None
         self.database.migrate()
         backend = Backend(
-            self.database, self.clock, slug, settings.webhook_secret, self._awake.set, self._find_soon, self._is_working
+            self.database,
+            self.clock,
+            slug,
+            settings.webhook_secret,
+            self._awake.set,
+            self._find_soon,
+            self._is_working,
+            self._rush,
         )
         app = create_app(backend)
         if settings.dashboard != "off":
@@ -161,7 +173,7 @@ class Server:
             office = Office(installed, self._id, self._app, self.database, self.settings, self._factories, self.clock)
             self._offices[installed.info.id] = office
         done = 0
-        with contextlib.suppress(LeaseLost), office.leased():
+        with contextlib.suppress(LeaseLost), office.leased(), self.database.pausing(self._rush.give_way):
             while done < _TASKS_A_TURN and not self._stopping.is_set() and office.work(self._note_error):
                 done += 1
         return done > 0
@@ -171,26 +183,13 @@ class Server:
             return False
         try:
             self._find_at = self.clock.now() + self.settings.sweep_seconds
-            known = self._repositories.active()
-            kept = {one for installation in self._app.installations() for one in self._register(installation, known)}
-            self._repositories.retire({installed.info.id for installed in known} - kept)
+            find_repositories(self._app, self._repositories, self.clock.now())
         except _PASSING_TROUBLE as error:
             log.warning("cannot list the App's installations", extra={"error": str(error)})
             self._find_at = min(self._find_at, self.clock.now() + 30)
         finally:
             self._finding.release()
         return True
-
-    def _register(self, installation: int, known: list[Installed]) -> list[int]:
-        """The ids of its repositories. An installation that cannot be read keeps those that it had."""
-        try:
-            found = list(self._app.repositories(installation))
-        except (GitHubError, Deferred) as error:
-            log.warning("cannot list repositories", extra={"installation": installation, "error": str(error)})
-            return [installed.info.id for installed in known if installed.installation == installation]
-        for info in found:
-            self._repositories.register(info, installation, self.clock.now())
-        return [info.id for info in found]
 
     def _work(self) -> None:
         while not self._stopping.is_set():
@@ -202,6 +201,7 @@ class Server:
                 self._stopping.wait(2)
                 continue
             if not worked and self._awake.wait(_IDLE_SECONDS):
+                self._stopping.wait(_GATHER_SECONDS)
                 self._awake.clear()
 
     def _keep_leases(self) -> None:

@@ -4,11 +4,11 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping
 
 from bot.clock import Clock
+from bot.desk import Desk
 from bot.github.app import App
 from bot.github.repository import Repository
-from bot.reconcile.desk import Desk
-from bot.reconcile.tasks import do_next_task
 from bot.runners.interface import Runner, RunnerError, RunnerFactory, Site
+from bot.server.tasks import do_next_task
 from bot.settings import Settings
 from bot.stacks.mirror import Mirror
 from bot.store import Database, Records, Repositories

@@ -5,8 +5,8 @@ from dataclasses import replace
 from itertools import takewhile
 
 from bot.config import Config
-from bot.reconcile.desk import Desk
-from bot.reconcile.plan import Member
+from bot.desk import Desk
+from bot.planning.plan import Member
 from bot.stacks.mirror import Mirror
 from bot.stacks.survey import Position
 from bot.stacks.trunk import config_at

@@ -6,7 +6,7 @@ from perf.case import Case
 from perf.comparison import Quarantine, Waiver
 from perf.evidence import Sample
 from perf.judge import judge, judgement
-from perf.judge.commands import FAILED
+from perf.judge.command_cases import FAILED
 from perf.judge.compact import compact
 from perf.judge.history import history_of
 from tests.perf.judge.lab import CRASH, Lab, case, fails

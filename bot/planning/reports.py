@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from bot.github.values import RepositoryInfo
-from bot.reconcile.plan import Hold, Member, Stack
+from bot.planning.plan import Hold, Member, Stack
 from bot.report.general import general_finding
 from bot.report.pull import Notice, PullReport, Section, StackRow
 from bot.stacks.trunk import Trunk

@@ -1,9 +1,10 @@
 """Finds what webhooks did not tell. It writes nothing to GitHub, and its requests grow with pages, not with PRs."""
 
+from bot.clock import DAY
 from bot.commands.receive import receive_comment
+from bot.desk import Desk
 from bot.github.api import PAGE_SIZE
 from bot.github.ci import Ci
-from bot.reconcile.desk import Desk
 from bot.reconcile.merge_queue import QUEUE_BRANCHES
 from bot.reconcile.stacks import fingerprint
 from bot.stacks.ghstack_marks import folder_of
@@ -12,7 +13,7 @@ from bot.triage.watch import sweep_jobs
 # A comment can show up in the list a little after its time, and clocks differ.
 _OVERLAP = 60
 # A PR that is first met after lying this long, as when the App is installed, is in no hurry.
-_IDLE = 86400
+_IDLE = DAY
 # Any push changes every page of PRs, so long lists are read less often: 360 pages an hour at most.
 _SECONDS_A_PAGE = 10
 
@@ -21,6 +22,7 @@ def sweep(desk: Desk, added_at: float) -> float:
     """Gives the time of the next sweep. Commands that were written before the repository was added are never run."""
     records, trunk, now = desk.records, desk.trunk, desk.clock.now()
     records.inbox.add("trunk", now)
+    records.inbox.add("prune", now)
     if trunk is None:
         records.notes.set("comments", str(now))
         return now + desk.settings.sweep_seconds
@@ -42,7 +44,6 @@ def sweep(desk: Desk, added_at: float) -> float:
             receive_comment(records, desk.app, comment, now, by_webhook=False)
     records.notes.set("comments", str(latest))
     desk.mirror.tidy(tips, numbers)
-    records.inbox.add("prune", now)
     sweep_jobs(records, Ci(desk.repository), trunk.config.triage.enabled, now)
     return desk.clock.now() + max(desk.settings.sweep_seconds, len(numbers) // PAGE_SIZE * _SECONDS_A_PAGE)
 

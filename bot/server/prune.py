@@ -1,7 +1,7 @@
 """Keeps the database from growing without end."""
 
-from bot.reconcile.desk import Desk
-from bot.store.reports import DAY
+from bot.clock import DAY
+from bot.desk import Desk
 
 _EVERY = 3600
 _JOBS_A_TASK = 20
@@ -19,6 +19,6 @@ def prune(desk: Desk) -> float | None:
     if len(old) > _JOBS_A_TASK:
         return now
     records.retention.drop_histories({pin for memory in memories for pin in memory.histories.values() if pin})
-    records.retention.drop_closed(before)
+    records.retention.drop_heads(before)
     records.notes.set("pruned", str(now))
     return None

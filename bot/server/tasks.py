@@ -6,16 +6,16 @@ from collections.abc import Callable, Sequence
 from bot import metrics
 from bot.commands.merge import follow_merges
 from bot.commands.obey import obey_commands
+from bot.desk import Desk
 from bot.github.allowance import Deferred, Urgency
 from bot.github.api import GitHubError
-from bot.reconcile.desk import Desk
 from bot.reconcile.merge_queue import report_merge_groups
 from bot.reconcile.post import send_posts
-from bot.reconcile.prune import prune
 from bot.reconcile.pulls import reconcile_pulls
 from bot.reconcile.schedule import hear_of_run, tend_jobs
-from bot.reconcile.sweep import follow_branch, sweep
 from bot.reconcile.trunk import follow_trunk
+from bot.server.prune import prune
+from bot.server.sweep import follow_branch, sweep
 from bot.store.inbox import Entry
 from bot.store.repositories import LeaseLost
 from perf.git import GitError

@@ -1,0 +1,26 @@
+"""Keeps the list of repositories in step with the App's installations."""
+
+import logging
+
+from bot.github.allowance import Deferred
+from bot.github.api import GitHubError
+from bot.github.app import App
+from bot.store import Repositories
+
+log = logging.getLogger(__name__)
+
+
+def find_repositories(app: App, repositories: Repositories, now: float) -> None:
+    """An installation that cannot be read keeps those that it had."""
+    gone = {installed.info.id: installed.installation for installed in repositories.active()}
+    for installation in app.installations():
+        try:
+            found = list(app.repositories(installation))
+        except (GitHubError, Deferred) as error:
+            log.warning("cannot list repositories", extra={"installation": installation, "error": str(error)})
+            gone = {repository: owner for repository, owner in gone.items() if owner != installation}
+            continue
+        for info in found:
+            repositories.register(info, installation, now)
+            gone.pop(info.id, None)
+    repositories.retire(list(gone))
