@@ -12,6 +12,7 @@ from pathlib import Path
 
 import click
 
+from perf.formats.read import read_results
 from perf.git import Git
 from perf.results import Results
 
@@ -59,7 +60,7 @@ class Project:
             if not out.exists():
                 said.seek(0)
                 raise click.ClickException(said.read())
-        return Run(Results.read(out), seconds, peak_kb / 1024)
+        return Run(read_results(out), seconds, peak_kb / 1024)
 
 
 def print_table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -106,10 +106,10 @@ def publish_check(
             _supersede(repository, run, urgency)
     if present is None:
         identity = {"name": CHECK_NAME, "head_sha": commit, "external_id": external_id, "details_url": details_url}
-        repository.send("POST", "/check-runs", {**identity, **state, "output": output.model_dump()}, urgency)
+        repository.create_check({**identity, **state, "output": output.model_dump()}, urgency)
     elif present.conclusion != conclusion or _differs(present, output):
         change = {} if present.completed else state
-        repository.send("PATCH", f"/check-runs/{present.id}", {**change, "output": output.model_dump()}, urgency)
+        repository.update_check(present.id, {**change, "output": output.model_dump()}, urgency)
 
 
 def withdraw_check(repository: Repository, app: str, commit: str, external_id: str) -> None:
@@ -143,4 +143,4 @@ def _differs(run: CheckRun, output: CheckOutput) -> bool:
 def _supersede(repository: Repository, run: CheckRun, urgency: Urgency) -> None:
     # Not `neutral` or `skipped`: those satisfy a required check.
     output = {"title": "Superseded", "summary": render("replies/superseded.md")}
-    repository.send("PATCH", f"/check-runs/{run.id}", {"conclusion": "cancelled", "output": output}, urgency)
+    repository.update_check(run.id, {"conclusion": "cancelled", "output": output}, urgency)

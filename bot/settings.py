@@ -51,7 +51,11 @@ class Settings:
 
     @property
     def database(self) -> str:
-        return self.database_url or f"sqlite:///{self.data.absolute() / 'drperf.db'}"
+        return self.database_url or sqlite_in(self.data)
+
+
+def sqlite_in(data: Path) -> str:
+    return f"sqlite:///{data.absolute() / 'drperf.db'}"
 
 
 def parse_public_url(text: str) -> str:

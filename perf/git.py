@@ -3,7 +3,7 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -74,10 +74,14 @@ class Git:
     def merge_base(self, one: str, other: str) -> str | None:
         return self.ask("merge-base", "--end-of-options", one, other)
 
-    def read(self, tree: str, path: str) -> bytes | None:
+    def read(self, tree: str, path: str, check_size: Callable[[int], None] | None = None) -> bytes | None:
         """A file of a tree or commit, or None where it has none. A failure to fetch it is an error, not None."""
         entry = self.run("ls-tree", "--full-tree", tree, "--", path).split()
-        return self.raw("cat-file", "blob", entry[2]) if entry and entry[1] == "blob" else None
+        if not entry or entry[1] != "blob":
+            return None
+        if check_size:
+            check_size(int(self.run("cat-file", "-s", entry[2])))
+        return self.raw("cat-file", "blob", entry[2])
 
     def entries(self, tree: str, *folders: str) -> dict[str, Entry]:
         """By path. Like `changes`, it reads no blob."""

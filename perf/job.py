@@ -12,8 +12,6 @@ from perf.errors import InputError
 from perf.evidence import Round
 from perf.value import Value
 
-MAX_UNPACKED_BYTES = 64 * 2**20
-
 
 class Job(Value):
     comparison: Comparison
@@ -32,7 +30,7 @@ class Job(Value):
     @staticmethod
     def unpack(text: str) -> "Job":
         try:
-            return Job.model_validate_json(zlib.decompressobj().decompress(base64.b64decode(text), MAX_UNPACKED_BYTES))
+            return Job.model_validate_json(zlib.decompress(base64.b64decode(text)))
         except (binascii.Error, zlib.error, ValidationError) as error:
             raise InputError(
                 f"This is not a job that this drperf can read. Install the same version as the server's.\n{error}"

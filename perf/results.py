@@ -3,13 +3,10 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import ValidationError
-
 from perf.comparison import Comparison, Tree
-from perf.errors import InputError
 from perf.evidence import Round
 from perf.findings import Cell, Finding, Gap, Judgement, Outcome
-from perf.value import Value, first_mistake
+from perf.value import Value
 
 
 class Results(Value):
@@ -36,19 +33,5 @@ class Results(Value):
             rounds=rounds,
         )
 
-    @staticmethod
-    def read(path: Path) -> "Results":
-        try:
-            return Results.model_validate_json(path.read_text(encoding="utf-8-sig"))
-        except (OSError, UnicodeDecodeError) as error:
-            raise InputError(f"{path}: cannot be read: {error}") from None
-        except ValidationError as error:
-            raise InputError(
-                f"{path}: not a result file of format 1 ({first_mistake(error)}). Write one with `--json FILE`."
-            ) from None
-
     def write(self, path: Path) -> None:
-        try:
-            path.write_text(self.model_dump_json() + "\n", encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"{path}: cannot be written: {error.strerror}. Give another path to --json.") from None
+        path.write_text(self.model_dump_json() + "\n", encoding="utf-8")

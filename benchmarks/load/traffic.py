@@ -24,7 +24,7 @@ from perf.job import Job
 KINDS = ("commands", "checks", "dispatches", "comments", "progress")
 HOUR = 3600
 # Hours, and pushes an hour at full size. A push is one PR's new head, so a stack of four makes four.
-STEADY, PEAK = (1.5, 100), (1, 300)
+STEADY, PEAK = (2, 100), (1, 300)
 COMMANDS_AN_HOUR, TRUNK_PUSHES_AN_HOUR = 10, 6
 RUN_SECONDS = (600, 1200)
 

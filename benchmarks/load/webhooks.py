@@ -1,7 +1,8 @@
-"""A minute of webhooks against `drperf serve`, while it works on them, with `/healthz` asked in between."""
+"""A minute of webhooks against `drperf serve`, while it works on them, against `/healthz` before and meanwhile."""
 
 import asyncio
 import json
+import os
 import subprocess
 import sys
 import time
@@ -29,6 +30,7 @@ def report(site: Site) -> None:
     github, key = site.github, site.data / "key.pem"
     hooks = list(islice(_webhooks(site), RATE * SECONDS))
     site.stop_server()
+    os.sync()  # or the server's first flush would pay for writing a year of history
     # The server that follows runs on the real clock.
     site.clock.lead = 0
     key.write_text(github.private_key)
@@ -43,6 +45,8 @@ def report(site: Site) -> None:
             port = urlsplit(next(json.loads(x)["url"] for x in log.read_text().splitlines() if '"url"' in x)).port
             # From another process, since the stand-in keeps this one busy.
             with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                alone, _ = pool.submit(_send_all, port or 0, [_PROBE] * RATE * SECONDS).result()
+                site.take_requests()
                 answers, probes = pool.submit(_send_all, port or 0, [request for _, request in hooks]).result()
             memory = peak_memory(server.pid)
         finally:
@@ -51,13 +55,16 @@ def report(site: Site) -> None:
     commands = select(func.count()).where(schema.commands.c.name.like("comment-1______"))
     rows = sum(site.records.database.read(query)[0][0] for query in (heads, commands))
     expected = sum(name in ("issue_comment", "pull_request") for name, _ in hooks)
-    ours, health = (np.percentile([ms for _, ms in some], [50, 99]) for some in (answers, probes))
     print(f"### {site.size.name}\n\nAccepted: {sum(status == 202 for status, _ in answers)} of {len(hooks)}")
     print(f"Rows found after a SIGKILL: {rows} of {expected}")
-    print(f"Webhooks: median {ours[0]:.1f} ms, p99 {ours[1]:.1f} ms")
-    print(f"/healthz: median {health[0]:.1f} ms, p99 {health[1]:.1f} ms. Ratio of p99s: {ours[1] / health[1]:.2f}")
+    print(f"/healthz failed: {sum(status != 200 for status, _ in alone + probes)} times\n")
+    print("| | Median (ms) | p99 (ms) | The webhooks' p99 over it |\n|---|---|---|---|")
+    ours = np.percentile([ms for _, ms in answers], 99)
+    for name, some in (("Webhooks", answers), ("/healthz between them", probes), ("/healthz in their place", alone)):
+        median, p99 = np.percentile([ms for _, ms in some], [50, 99])
+        print(f"| {name} | {median:.1f} | {p99:.1f} | {ours / p99:.2f} |")
     worked = sum("/pulls/" in request.path for request in site.take_requests())
-    print(f"PRs read meanwhile: {worked}. Peak memory: {memory} MB\n", flush=True)
+    print(f"\nPRs read meanwhile: {worked}. Peak memory: {memory} MB\n", flush=True)
 
 
 def _webhooks(site: Site) -> Iterator[tuple[str, bytes]]:

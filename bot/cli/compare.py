@@ -94,7 +94,7 @@ def _policies(git: Git, trees: Sequence[Tree], options: Options) -> tuple[Config
             raise
         progress.print(f"The merge base's config is invalid, so the head's is used. {error}")
         return own, None
-    if policy != own:
+    if own is None or policy != own or policy.policy_hash != own.policy_hash:
         progress.print(f"This change edits {CONFIG_PATH}. It is judged by the merge base's, unless you give --config.")
     return policy, own
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from bot.cli.flags import check_api_url
 from bot.github.allowance import Deferred
 from bot.github.api import GitHubError
 from bot.github.repository import Repository
@@ -30,16 +31,10 @@ def repository_options(command: Callable[..., Any]) -> Callable[..., Any]:
         show_envvar=True,
         default="https://api.github.com",
         metavar="URL",
-        callback=lambda _context, _option, url: _api_url(url),
+        callback=lambda _context, _option, url: check_api_url(url),
         help="For GitHub Enterprise Server, https://HOST/api/v3.",
     )
     return repo(api_url(command))
-
-
-def _api_url(url: str) -> str:
-    if not re.match(r"https?://\w", url):
-        raise InputError(f"--api-url: `{url}` is not a URL. Write it like https://github.example.com/api/v3.")
-    return url
 
 
 def is_repository_name(text: str) -> bool:

@@ -8,14 +8,15 @@ from typing import get_args
 import click
 from rich.console import Console
 
+from bot.cli.flags import write_json
 from bot.report.diff import print_diff
 from perf.case import Cost
 from perf.errors import InputError
 from perf.findings import EXIT_STATUS
+from perf.formats.judge import Terms, judge_files
 from perf.formats.quantities import quantity_of
 from perf.formats.read import read_saved
 from perf.formats.saved import Saved
-from perf.judge.files import Terms, judge_files
 from perf.spelling import suggestion
 from perf.units import parse_fraction
 
@@ -50,13 +51,7 @@ def command(
     names = click.format_filename(old), click.format_filename(new)
     diff = judge_files(before, after, names, Terms(thresholds, directions))
     print_diff(Console(highlight=False), diff)
-    if json_file:
-        try:
-            json_file.write_text(diff.model_dump_json() + "\n", encoding="utf-8")
-        except OSError as error:
-            raise InputError(
-                f"{json_file}: cannot be written: {error.strerror}. Give another path to --json."
-            ) from None
+    write_json(json_file, diff.model_dump_json())
     sys.exit(EXIT_STATUS[diff.outcome])
 
 

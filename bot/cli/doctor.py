@@ -1,13 +1,13 @@
 """`drperf doctor`."""
 
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
 from bot.cli.connection import is_repository_name, repository_options, token_from_environment
+from bot.cli.flags import server_option, write_json
 from bot.cli.outputs import json_option
 from bot.install.doctor import Doctor, Given
 from bot.report.escape import for_terminal, one_line
@@ -16,18 +16,13 @@ from perf.errors import InputError
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None}
 
 
-def _option(name: str, **attributes: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    variable = "DRPERF_" + name.removeprefix("--").replace("-", "_").upper()
-    return click.option(name, envvar=variable, show_envvar=True, **attributes)
-
-
 @click.command("doctor")
 @repository_options
-@_option("--app-id", metavar="ID", help="The App's ID.")
-@_option("--private-key", type=click.Path(path_type=Path), help="The App's private key file.")
-@_option("--webhook-secret", metavar="SECRET", help="The server's webhook secret, if it has one.")
-@_option("--database-url", metavar="URL", help="The server's database, if it is not SQLite.")
-@_option("--data", default="drperf-data", type=click.Path(path_type=Path), help="The server's folder.")
+@server_option("--app-id", metavar="ID", help="The App's ID.")
+@server_option("--private-key", type=click.Path(path_type=Path), help="The App's private key file.")
+@server_option("--webhook-secret", metavar="SECRET", help="The server's webhook secret, if it has one.")
+@server_option("--database-url", metavar="URL", help="The server's database, if it is not SQLite.")
+@server_option("--data", default="drperf-data", type=click.Path(path_type=Path), help="The server's folder.")
 @click.option("--python", metavar="PATH", help="The interpreter whose torch is measured.")
 @click.option("--machine", is_flag=True, help="Check only this machine's compiler and device, as on a runner.")
 @json_option
@@ -46,9 +41,5 @@ def command(machine: bool, json_file: Path | None, **given: Any) -> None:
         click.echo(f"{status} {check.topic:<12} {for_terminal(one_line(check.detail))}")
         if check.fix:
             click.echo(f"{'':<21} Fix: {check.fix}")
-    if json_file:
-        try:
-            json_file.write_text(checkup.model_dump_json(indent=2) + "\n", encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"{json_file}: cannot be written: {error.strerror}. Give --json another path.") from None
+    write_json(json_file, checkup.model_dump_json(indent=2))
     sys.exit(0 if checkup.ok else 1)

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from bot.cli.connection import connected, repository_options
+from bot.cli.flags import write_json
 from bot.merging.gate import Gate, gate
 from bot.report.escape import for_terminal, one_line
 from bot.stacks.mirror import Mirror
@@ -37,13 +38,7 @@ def command(pr: str, repo: str | None, api_url: str, mirror: Path | None, json_f
         copy = Mirror(mirror or Path(scratch), repository.info.clone_url, repository.api.credential)
         answer = gate(repository, copy, int(given[2]))
     click.echo(for_terminal(_describe(answer)))
-    if json_file:
-        try:
-            json_file.write_text(answer.model_dump_json(indent=2) + "\n", encoding="utf-8")
-        except OSError as error:
-            raise InputError(
-                f"{json_file}: cannot be written: {error.strerror}. Give another path to --json."
-            ) from None
+    write_json(json_file, answer.model_dump_json(indent=2))
     sys.exit(answer.exit_status)
 
 

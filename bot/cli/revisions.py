@@ -8,9 +8,9 @@ from pathlib import Path
 from bot.config import Config
 from perf.comparison import Tree
 from perf.config import CONFIG_PATH, parse_config
+from perf.environments.checkouts import working_tree
 from perf.errors import InputError
 from perf.git import Git, GitError
-from perf.measure.checkouts import working_tree
 
 MAX_STACK = 100
 _TRUNKS = ("upstream/HEAD", "origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk")

@@ -12,10 +12,10 @@ from bot.report.terminal import print_run
 from perf.case import Mode
 from perf.comparison import Comparison, Tree
 from perf.config import CONFIG_PATH, NoMatch, select_cases, suites_of
+from perf.environments.checkouts import working_tree
 from perf.errors import InputError
 from perf.git import Git
 from perf.job import Job
-from perf.measure.checkouts import working_tree
 from perf.measure.device import find_device
 
 

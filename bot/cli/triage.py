@@ -14,6 +14,7 @@ from typing import Any, cast
 
 import click
 
+from bot.cli.flags import write_json
 from bot.cli.options import read_config
 from bot.report.escape import for_terminal
 from bot.report.templates import render
@@ -49,11 +50,7 @@ def command(log: Path, config: Path | None, json_file: Path | None) -> None:
         click.echo(document)
         return
     click.echo(for_terminal(render("triage/failures.txt", reading=reading)).strip("\n"))
-    try:
-        if json_file:
-            json_file.write_text(document + "\n", encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"{json_file}: cannot be written: {error.strerror}. Give another path to --json.") from None
+    write_json(json_file, document)
 
 
 def _config_nearby() -> Path | None:

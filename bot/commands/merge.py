@@ -17,6 +17,7 @@ from bot.store.commands import Merge
 _POLL = 20
 # A dispatched run shows up within seconds. Only after this long is a dispatch with no reply taken to be lost.
 _APPEARS_WITHIN = 120
+_STARTS_WITHIN = 900
 _GIVE_UP_AFTER = 3600
 _CLOCK_SKEW = 300
 
@@ -82,9 +83,11 @@ def _follow(desk: Desk, one: Merge, dispatched_at: float | None) -> None:
     )
     if run and run.status == "completed":
         merges.finish(one, "landed") if run.conclusion == "success" else _fail(desk, one, url=run.html_url)
-    elif run is None and now - one.asked_at > _GIVE_UP_AFTER:
+    elif run or (dispatched_at and now - dispatched_at <= (_STARTS_WITHIN if one.dispatched else _APPEARS_WITHIN)):
+        return
+    elif now - one.asked_at > _GIVE_UP_AFTER:
         _fail(desk, one, error=f"No run of {one.workflow} with the merge's id in its name appeared.")
-    elif run is None and not one.dispatched and (dispatched_at is None or now - dispatched_at > _APPEARS_WITHIN):
+    elif not one.dispatched:
         merges.intend(one, now)
         inputs = {"pr": str(one.number), "commits": " ".join(one.commits), "id": one.name}
         desk.repository.dispatch(one.workflow, one.ref, inputs, Urgency.COMMAND)

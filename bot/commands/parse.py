@@ -5,10 +5,12 @@ from collections.abc import Collection, Iterator
 from typing import Any, get_args
 
 from markdown_it import MarkdownIt
+from pydantic import ValidationError
 
 from bot.commands.grammar import Benchmark, Command, Mistake, Plain, Waive
 from perf import spelling
 from perf.case import Metric, Mode
+from perf.config.schema import Settings
 
 MAX_COMMANDS = 10
 MAX_LINE = 2000
@@ -80,7 +82,7 @@ def _command(line: str) -> Command:
             only=_listed(options.get("--only", [])),
             pattern=one.get("-k"),
             modes=tuple(_one_of(mode, get_args(Mode), "mode") for mode in _listed(options.get("--modes", []))),
-            backend=one.get("--backend", "").lower() or None,
+            backend=_backend(one["--backend"]) if one.get("--backend") else None,
             training="--training" in options,
             runner=one.get("--runner"),
             against=one.get("--against"),
@@ -145,3 +147,11 @@ def _one_of(word: str, known: Collection[str], what: str) -> Any:
     if word.lower() not in known:
         raise Mistake("unknown", what=what, word=word, nearest=nearest(word, known), known=list(known))
     return word.lower()
+
+
+def _backend(name: str) -> str:
+    """A file's function keeps its letter case."""
+    try:
+        return Settings(backend=name if ":" in name else name.lower()).backend
+    except ValidationError as error:
+        raise Mistake("cannot_run", error=f"--backend: {error.errors()[0]['ctx']['error']}") from None

@@ -4,11 +4,11 @@ import csv
 import io
 from collections.abc import Iterator
 
-from bot.report.escape import one_line
 from bot.report.pull import Section
 from bot.store import Records
 from perf.evidence import Round, Sample
 from perf.findings import Judgement
+from perf.formats.export import csv_text
 from perf.results import Results
 
 # More than the judge ever asks of one case.
@@ -21,10 +21,15 @@ def rounds_of(records: Records, section: Section, case: str, limit: int = MOST_R
 
 
 def results_of(section: Section) -> Results:
-    """Without the rounds."""
+    """Without the rounds. Readers take the last of `trees` for the head, so the PRs above are left out of those."""
     judgement = Judgement(cells=section.cells, gaps=section.gaps, findings=section.findings)
     environment = section.ran.environment if section.ran else {}
-    return Results.of(section.comparison, (), judgement).model_copy(update={"environment": environment})
+    pair, named = section.pair, {tree.tree: tree for tree in section.comparison.trees}
+    trees = (
+        *(named[tree] for tree in dict.fromkeys((pair.merge_base, pair.base)) if tree and tree != pair.head),
+        named[pair.head],
+    )
+    return Results.of(section.comparison, (), judgement).model_copy(update={"trees": trees, "environment": environment})
 
 
 def results_json(records: Records, section: Section) -> Iterator[str]:
@@ -50,7 +55,7 @@ def calls_csv(records: Records, section: Section) -> Iterator[str]:
             text = io.StringIO()
             for sample in (s for s in taken.samples if s.tree in (pair.merge_base, pair.base, pair.head)):
                 where = sample.mode, taken.runner, sample.tree, taken.id, sample.status
-                csv.writer(text).writerows([_inert(name), *where, *call] for name, call in _calls(case.name, sample))
+                csv.writer(text).writerows([csv_text(name), *where, *call] for name, call in _calls(case.name, sample))
             yield text.getvalue()
 
 
@@ -61,9 +66,3 @@ def _calls(case: str, sample: Sample) -> list[tuple[str, tuple[object, ...]]]:
     for name, values in sample.benchmarks_ms.items():
         calls += [(f"{case}[{name}]", (1, call, ms)) for call, ms in enumerate(values, 1)]
     return calls or [(case, ("", "", ""))]
-
-
-def _inert(text: str) -> str:
-    """A spreadsheet would run a field that starts like a formula."""
-    line = one_line(text)
-    return f"'{line}" if line.startswith(("=", "+", "-", "@")) else line

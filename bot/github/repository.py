@@ -156,6 +156,12 @@ class Repository:
         """The latest of each context."""
         return list(self.api.pages(f"{self.path}/commits/{commit}/status", CommitStatus, under="statuses"))
 
+    def create_check(self, fields: Mapping[str, object], urgency: Urgency) -> None:
+        self.send("POST", "/check-runs", fields, urgency)
+
+    def update_check(self, check: int, fields: Mapping[str, object], urgency: Urgency) -> None:
+        self.send("PATCH", f"/check-runs/{check}", fields, urgency)
+
     def set_status(self, commit: str, context: str, state: str, description: str, url: str) -> None:
         # GitHub refuses a longer description, and one with a character of four bytes.
         fitting = "".join(character for character in description if character <= "\uffff")[:140]

@@ -8,10 +8,12 @@ import tempfile
 from pathlib import Path
 
 from bot.install.diagnosis import Diagnosis, failed, ok, warning
+from bot.settings import sqlite_in
 from bot.store import Database
 from perf.case import Device
+from perf.environments.interpreters import interpreter
 from perf.errors import InputError
-from perf.measure.device import find_device, interpreter
+from perf.measure.device import find_device
 
 _PROGRAM = "#include <Python.h>\n#include <optional>\nstd::optional<int> answer() { return 42; }\n"
 _INCLUDE = "import sysconfig; print(sysconfig.get_path('include'))"
@@ -19,7 +21,7 @@ _INCLUDE = "import sysconfig; print(sysconfig.get_path('include'))"
 
 def check_database(url: str | None, data: Path) -> Diagnosis:
     try:
-        database = Database(url or f"sqlite:///{data.absolute() / 'drperf.db'}")
+        database = Database(url or sqlite_in(data))
     except InputError as error:
         return failed("database", str(error), "Correct DRPERF_DATABASE_URL, or unset it to use SQLite.")
     engine = database.engine

@@ -1,5 +1,6 @@
 """Whether a PR may land, read from the checks on GitHub."""
 
+import logging
 from collections.abc import Sequence
 from typing import Literal
 
@@ -9,12 +10,15 @@ from bot.github.repository import Repository
 from bot.github.values import CheckRun
 from bot.publish import CHECK_NAME, is_held
 from bot.report.check import read_record
+from bot.report.escape import for_terminal
 from bot.stacks.mirror import Mirror
 from bot.stacks.survey import Position, Survey
-from bot.stacks.trunk import read_trunk
+from bot.stacks.trunk import Trunk, read_trunk
 from perf.config import CONFIG_PATH
 from perf.errors import InputError
 from perf.value import Value
+
+log = logging.getLogger(__name__)
 
 State = Literal["pass", "blocked", "no_result", "pending", "stale", "missing"]
 
@@ -56,11 +60,21 @@ def gate(repository: Repository, mirror: Mirror, number: int) -> Gate:
     trunk = read_trunk(mirror, repository.info.default_branch)
     if trunk is None:
         raise InputError(f"{name} has no {CONFIG_PATH} on {repository.info.default_branch}, so no PR is judged.")
+    warn_if_invalid(trunk)
     survey = Survey(repository, mirror, trunk.branch)
     pull = survey.pull(number)
     if pull is None or not pull.open:
         raise InputError(f"#{number} is closed." if pull else f"{name} has no PR #{number}.")
     return gate_stack(repository, trunk.config.app, trunk.policy, survey.up_to(pull))
+
+
+def warn_if_invalid(trunk: Trunk) -> None:
+    """It is no reason to refuse, or the PR that repairs the config could not land."""
+    if trunk.error:
+        log.warning(
+            "Trunk's config is invalid or too new for this drperf, so its last valid version is used. %s",
+            for_terminal(trunk.error),
+        )
 
 
 def gate_stack(repository: Repository, app: str, policy: str, stack: Sequence[Position]) -> Gate:

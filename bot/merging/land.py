@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from bot.github.api import Credential
 from bot.github.repository import Repository
-from bot.merging.gate import gate_stack
+from bot.merging.gate import gate_stack, warn_if_invalid
 from bot.merging.obstacles import merge_obstacles, stranded
 from bot.stacks.ghstack_marks import folder_of
 from bot.stacks.mirror import Mirror
@@ -100,6 +100,7 @@ def _landable_trunk(repository: Repository, mirror: Mirror) -> Trunk:
         raise InputError(f"Landing is off. Set `merge: {{enabled: true}}` in {CONFIG_PATH} on {default}.")
     if trunk.branch != default:
         raise InputError(f"`ghstack land` lands only on the default branch, {default}, and trunk is {trunk.branch}.")
+    warn_if_invalid(trunk)
     return trunk
 
 

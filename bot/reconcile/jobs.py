@@ -16,7 +16,9 @@ from bot.github.api import GitHubError
 from bot.reconcile.history import update_history
 from bot.runners.interface import Handle, Progress, RunnerError, Ticket
 from bot.runners.results import MAX_JOB_BYTES, check_round
+from bot.store import DatabaseError
 from bot.store.jobs import TRUNK, Attempt, Priority, State
+from bot.store.repositories import LeaseLost
 from perf.git import GitError
 from perf.job import Job
 from perf.judge import next_orders
@@ -28,10 +30,27 @@ _AFTER_ERROR = 20
 _START_PATIENCE = 1800
 # GitHub has runs that answer every cancel with a 500.
 _CANCEL_TRIES = 4
+_FAULT_TRIES = 5
+
+Step = Literal["start", "poll", "cancel"]
 
 
-def advance(desk: Desk, attempt: Attempt, step: Literal["start", "poll", "cancel"], pace: float = 0) -> None:
+def advance(desk: Desk, attempt: Attempt, step: Step, pace: float = 0) -> None:
     """One job's trouble holds up no other. `pace` is the least time until the next poll."""
+    try:
+        _advance(desk, attempt, step, pace)
+    except (DatabaseError, LeaseLost):
+        raise
+    except Exception:
+        # The task still fails, so that the fault is seen. Its next try passes this job by.
+        if attempt.errors < _FAULT_TRIES:
+            _hold_after_error(desk, attempt)
+        else:
+            _record_end(desk, attempt, None, "failed", "the server cannot handle the job; its log says why")
+        raise
+
+
+def _advance(desk: Desk, attempt: Attempt, step: Step, pace: float) -> None:
     jobs, now = desk.records.jobs, desk.clock.now()
     job = jobs.content(attempt)
     ticket = Ticket(attempt.ticket, job, attempt.runner, attempt.started_at or now)
@@ -54,7 +73,12 @@ def advance(desk: Desk, attempt: Attempt, step: Literal["start", "poll", "cancel
             _record_end(desk, attempt, job, "failed", "the job could not be started; the server's log says why")
             _clear_up(desk, ticket, attempt.handle)
         else:
-            jobs.hold(attempt, now + retry_delay(attempt.errors, _AFTER_ERROR, 300), attempt.errors + 1)
+            _hold_after_error(desk, attempt)
+
+
+def _hold_after_error(desk: Desk, attempt: Attempt) -> None:
+    until = desk.clock.now() + retry_delay(attempt.errors, _AFTER_ERROR, 300)
+    desk.records.jobs.hold(attempt, until, attempt.errors + 1)
 
 
 def _start(desk: Desk, attempt: Attempt, ticket: Ticket) -> None:
@@ -74,7 +98,8 @@ def _start(desk: Desk, attempt: Attempt, ticket: Ticket) -> None:
     wanted |= {key for key in comparison.every_case if fresh[key] < job.at_least}
     # The bot wanted rounds, so where the travelling evidence names no case, the job gets them all.
     unsettled = tuple(key for key in comparison.every_case if not wanted or key in wanted)
-    durations = records.rounds.durations(comparison.runner, unsettled)
+    # A start that is repeated must split the job as before, or it would not know its own run.
+    durations = records.rounds.durations(comparison.runner, unsettled, ticket.issued_at)
     runner = desk.runner(attempt.runner.kind)
     ticket = Ticket(ticket.key, job, ticket.runner, ticket.issued_at, unsettled, durations)
     handle = runner.start(ticket, attempt.state == "starting")
@@ -145,11 +170,11 @@ def _clear_up(desk: Desk, ticket: Ticket, handle: Handle) -> None:
         log.warning("cannot clear up after a job", extra={"job": ticket.key, "error": str(error)})
 
 
-def _record_end(desk: Desk, attempt: Attempt, job: Job, state: State, reason: str) -> None:
-    records, comparison, now = desk.records, job.comparison, desk.clock.now()
+def _record_end(desk: Desk, attempt: Attempt, job: Job | None, state: State, reason: str) -> None:
+    records, comparison, now = desk.records, job and job.comparison, desk.clock.now()
     # Worked out before the transaction, which webhooks wait for.
     found = None
-    if attempt.priority == Priority.TRUNK and attempt.state != "queued":
+    if comparison and attempt.priority == Priority.TRUNK and attempt.state != "queued":
         rounds = update_history(desk, comparison)
         found = trunk_readings(records, comparison, rounds) if state == "done" else None
     with records.database.transaction():
@@ -161,7 +186,7 @@ def _record_end(desk: Desk, attempt: Attempt, job: Job, state: State, reason: st
                 # A job that gave way to a pressing one must not come back as pressing.
                 gave_way = (attempt.priority, state) == (Priority.CATCH_UP, "cancelled")
                 records.inbox.add("pull", now, number, bulk=gave_way)
-        if found is not None:
+        if comparison and found is not None:
             records.notes.set(f"measured {comparison.runner}", comparison.trees[-1].model_dump_json())
             keep_trunk_run(records, comparison, found, now)
     metrics.JOBS.labels(attempt.runner.name, state).inc()

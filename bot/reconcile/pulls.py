@@ -13,7 +13,7 @@ from bot.reconcile.work import ensure, given_up
 from bot.report.pull import PullReport
 from bot.stacks.survey import Position
 from bot.stacks.trunk import Trunk
-from bot.triage.follow import follow_jobs, forget_jobs, jobs_as_known
+from bot.triage.follow import follow_ci, forget_ci, jobs_as_known
 
 
 def reconcile_pulls(desk: Desk, numbers: Collection[int], bulk: bool) -> dict[int, float]:
@@ -58,7 +58,7 @@ def reconcile_stack(
     for report in reports:
         keep_report(desk.records, _with_jobs(desk, trunk, report), desk.clock.now())
         tell_check(desk, report, bulk)
-    again = follow_jobs(desk, trunk, assessment.stack) if triage else {}
+    again = follow_ci(desk, trunk, assessment.stack) if triage else {}
     for report in reports:
         shown = _with_jobs(desk, trunk, report)
         if trunk.config.triage.enabled:
@@ -82,6 +82,6 @@ def _close(desk: Desk, number: int) -> None:
         withdraw_unfinished(desk, number, None)
         desk.records.outbox.close(number)
         wake_twins(desk, number)
-        forget_jobs(desk, number)
+        forget_ci(desk, number)
         keep_closing(desk.records, number, desk.clock.now())
         desk.records.pulls.forget(number)

@@ -25,7 +25,7 @@ def follow_trunk(desk: Desk) -> None:
         runners = tuple(trunk.config.class_key(runner) for runner in trunk.config.runners if runner.required)
         keep_standing(records, Standing(runners=runners, quarantine=in_force))
         quarantine = [entry.model_dump() for entry in in_force]
-        context = digest([trunk.config.model_dump(mode="json"), trunk.error, quarantine])
+        context = digest([trunk.config.model_dump(mode="json"), trunk.policy, trunk.error, quarantine])
         woken = _with_new_merge_base(desk, trunk)
     works = [work for runner in trunk.config.runners if (work := _work(desk, trunk, runner))] if trunk else []
     with records.database.transaction():

@@ -116,8 +116,13 @@ class ActionsRunner:
         # A dead runner never answers a plain cancel.
         force = any(shard.failure and shard.stopped_at is None for shard in shards)
         now = self._site.clock.now()
+        known = [dispatch.run for dispatch in state.dispatches if dispatch.run]
         try:
-            runs = self._actions.runs(ticket.runner.workflow, ticket.key, ticket.issued_at - _CLOCK_SKEW)
+            # GitHub cuts the list off at 1,000, which on a busy fleet can leave out a run that has queued for long.
+            runs = [run for number in known if (run := self._actions.run(number))]
+            if not (known and sent_once and len(known) == len(state.dispatches)):
+                listed = self._actions.runs(ticket.runner.workflow, ticket.key, ticket.issued_at - _CLOCK_SKEW)
+                runs += [run for run in listed if run.id not in known]
         except GitHubError as error:
             if not error.refused:
                 raise

@@ -98,12 +98,11 @@ class Server:
             self._awake.set,
             self._find_soon,
             self._is_working,
-            self._rush,
         )
         app = create_app(backend)
         if settings.dashboard != "off":
             add_dashboard(app, self.database, self.clock, settings)
-        self._listener = Listener(app, settings.host, settings.port)
+        self._listener = Listener(app, settings.host, settings.port, self._rush, inline=self.database.is_sqlite)
         self.sweep()
         for target in (self._keep_leases, *[self._work] * settings.threads):
             self._threads.append(threading.Thread(target=target, name="drperf-tasks", daemon=True))

@@ -8,7 +8,7 @@ from bot.github.ci import Ci
 from bot.reconcile.merge_queue import QUEUE_BRANCHES
 from bot.reconcile.stacks import fingerprint
 from bot.stacks.ghstack_marks import folder_of
-from bot.triage.watch import sweep_jobs
+from bot.triage.watch import sweep_ci
 
 # A comment can show up in the list a little after its time, and clocks differ.
 _OVERLAP = 60
@@ -44,7 +44,7 @@ def sweep(desk: Desk, added_at: float) -> float:
             receive_comment(records, desk.app, comment, now, by_webhook=False)
     records.notes.set("comments", str(latest))
     desk.mirror.tidy(tips, numbers)
-    sweep_jobs(records, Ci(desk.repository), trunk.config.triage.enabled, now)
+    sweep_ci(records, Ci(desk.repository), trunk.config.triage.enabled, now)
     return desk.clock.now() + max(desk.settings.sweep_seconds, len(numbers) // PAGE_SIZE * _SECONDS_A_PAGE)
 
 

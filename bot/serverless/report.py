@@ -21,11 +21,10 @@ from perf.comparison import Comparison
 from perf.errors import InputError
 from perf.evidence import Round
 from perf.findings import Outcome
+from perf.formats.read import MAX_BYTES, read_results
 from perf.job import Job
 from perf.judge import judge
-from perf.results import Results
 
-MAX_RESULTS_BYTES = 256 * 2**20
 _DEVICES: dict[str, Device] = {"local-cpu": "cpu", "local-cuda": "cuda"}
 
 
@@ -102,10 +101,10 @@ def read_evidence(question: Question, file: Path) -> Evidence:
         return nothing(None)
     if file.is_symlink() or not file.is_file():
         return nothing("the run left no results; see its log")
-    if file.stat().st_size > MAX_RESULTS_BYTES:
-        return nothing(f"the results are larger than {MAX_RESULTS_BYTES >> 20} MB")
+    if file.stat().st_size > MAX_BYTES:
+        return nothing(f"the results are larger than {MAX_BYTES >> 20} MB")
     try:
-        results = Results.read(file)
+        results = read_results(file)
     except InputError:
         return nothing("the results are malformed")
     runner = results.comparison.runner

@@ -24,7 +24,7 @@ class Mirror:
         self._credential = credential
         # What a hash names never changes.
         self.tree = lru_cache(4096)(lambda commit: self.git.tree(commit))
-        self.read = lru_cache(16)(lambda commit, path: self.git.read(commit, path))
+        self.read = lru_cache(16)(lambda commit, path, check_size: self.git.read(commit, path, check_size))
 
     @property
     def git(self) -> Git:

@@ -7,8 +7,9 @@ from functools import cached_property, lru_cache
 from bot.config import Config
 from bot.stacks.mirror import Mirror
 from perf.config import CONFIG_PATH, parse_config
-from perf.config.document import MAX_BYTES
+from perf.config.document import require_small
 from perf.errors import InputError
+from perf.git import GitError
 
 _VERSIONS_TRIED = 50
 Tip = Callable[[str], str | None]
@@ -47,8 +48,17 @@ def read_trunk(mirror: Mirror, default_branch: str, tip: Tip | None = None) -> T
 
 def config_at(mirror: Mirror, commit: str) -> Config | InputError | None:
     """A commit's config, what is wrong with it, or None where it has none."""
-    content = mirror.read(commit, CONFIG_PATH)
-    return None if content is None else _parse(content[: MAX_BYTES + 1])
+    try:
+        content = mirror.read(commit, CONFIG_PATH, _require_small)
+    except GitError:
+        raise
+    except InputError as error:
+        return error.with_traceback(None)
+    return None if content is None else _parse(content)
+
+
+def _require_small(size: int) -> None:
+    require_small(size, CONFIG_PATH)
 
 
 @lru_cache(maxsize=32)

@@ -7,11 +7,12 @@ from bot.store.database import Database, DatabaseError
 from bot.store.inbox import Inbox
 from bot.store.jobs import Jobs
 from bot.store.measured import Cases, Commits
+from bot.store.notes import Notes
 from bot.store.outbox import Outbox
 from bot.store.points import Points
 from bot.store.pulls import Heads, Pulls
 from bot.store.reports import Reports, Verdicts
-from bot.store.repositories import Notes, Repositories
+from bot.store.repositories import Repositories
 from bot.store.retention import Retention
 from bot.store.rounds import Histories, Rounds
 

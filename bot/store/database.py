@@ -36,23 +36,23 @@ class Database:
             parsed = make_url(url)
         except (ArgumentError, ValueError):
             raise InputError("The database URL is malformed. Write it like postgresql://user@host/drperf.") from None
-        self._sqlite = parsed.get_backend_name() == "sqlite"
+        self.is_sqlite = parsed.get_backend_name() == "sqlite"
         if parsed.drivername in ("postgres", "postgresql"):
             parsed = parsed.set(drivername="postgresql+psycopg")
-        if not self._sqlite and parsed.get_backend_name() != "postgresql":
+        if not self.is_sqlite and parsed.get_backend_name() != "postgresql":
             raise InputError(f"The database must be sqlite or postgresql, not {parsed.get_backend_name()}.")
-        if self._sqlite and parsed.database in (None, "", ":memory:"):
+        if self.is_sqlite and parsed.database in (None, "", ":memory:"):
             raise InputError("The database must be a file. Write its URL like sqlite:////var/lib/drperf/drperf.db.")
-        timeouts = {} if self._sqlite else {key: value for key, value in _TIMEOUTS.items() if key not in parsed.query}
+        timeouts = {} if self.is_sqlite else {key: value for key, value in _TIMEOUTS.items() if key not in parsed.query}
         try:
             self.engine = create_engine(
-                parsed, pool_pre_ping=not self._sqlite, pool_size=10, hide_parameters=True, connect_args=timeouts
+                parsed, pool_pre_ping=not self.is_sqlite, pool_size=10, hide_parameters=True, connect_args=timeouts
             )
         except ImportError:
             raise InputError("PostgreSQL needs its driver: pip install 'drperf[postgres]'.") from None
-        event.listen(self.engine, "connect", _configure_sqlite if self._sqlite else _configure_postgresql)
+        event.listen(self.engine, "connect", _configure_sqlite if self.is_sqlite else _configure_postgresql)
         # SQLite makes a blocked writer sleep and try again, so this process's writers queue here instead.
-        self._writing = threading.RLock() if self._sqlite else contextlib.nullcontext()
+        self._writing = threading.RLock() if self.is_sqlite else contextlib.nullcontext()
         self._current = threading.local()
         self._prepared: dict[object, Executable] = {}
 
@@ -60,11 +60,11 @@ class Database:
         config = Config()
         config.set_main_option("script_location", "bot.store:migrations")
         try:
-            if self._sqlite:
+            if self.is_sqlite:
                 Path(str(self.engine.url.database)).parent.mkdir(parents=True, exist_ok=True)
             with self.transaction() as connection:
                 # Two servers may start at once, and a killed one must leave no half-made schema.
-                connection.execute(text("BEGIN IMMEDIATE" if self._sqlite else "SELECT pg_advisory_xact_lock(1)"))
+                connection.execute(text("BEGIN IMMEDIATE" if self.is_sqlite else "SELECT pg_advisory_xact_lock(1)"))
                 config.attributes["connection"] = connection
                 command.upgrade(config, "head")
         except (DBAPIError, OSError) as error:
@@ -80,7 +80,7 @@ class Database:
     def may_create_tables(self) -> bool:
         """It changes nothing. SQLite has no privileges, so there it only proves that the file is a database."""
         query = (
-            "count(*) >= 0 FROM sqlite_master" if self._sqlite else "has_schema_privilege(current_schema(), 'CREATE')"
+            "count(*) >= 0 FROM sqlite_master" if self.is_sqlite else "has_schema_privilege(current_schema(), 'CREATE')"
         )
         try:
             return bool(self.read(text(f"SELECT {query}"))[0][0])
@@ -141,7 +141,7 @@ class Database:
             return connection.execute(statement, values, execution_options={"preserve_rowcount": True}).rowcount
 
     def insert(self, table: Table) -> Insert:
-        return sqlite.insert(table) if self._sqlite else postgresql.insert(table)
+        return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
 
     def prepared(self, build: Callable[["Database"], Executable]) -> Executable:
         """Building a statement costs several times what running it does, so those that webhooks need are built once."""

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from sqlalchemy import bindparam, func, or_, select
 
 from bot.github.values import RepositoryInfo
-from bot.store.database import Condition, Database, Scoped
+from bot.store.database import Condition, Database
 from bot.store.inbox import Inbox
-from bot.store.schema import inbox, jobs, notes, repositories
+from bot.store.jobs import OPEN
+from bot.store.schema import inbox, jobs, repositories
 
 LEASE_SECONDS = 60
 _KNOWN = select(repositories).where(repositories.c.repository == bindparam("repository"))
@@ -92,20 +93,8 @@ class Repositories:
         return {row.kind: row.entries for row in self._database.read(query)}
 
     def open_jobs(self) -> dict[str, int]:
-        query = select(jobs.c.state, func.count().label("jobs")).where(
-            jobs.c.state.in_(("queued", "starting", "running"))
-        )
+        query = select(jobs.c.state, func.count().label("jobs")).where(jobs.c.state.in_(OPEN))
         return {row.state: row.jobs for row in self._database.read(query.group_by(jobs.c.state))}
-
-
-class Notes(Scoped):
-    """Single facts about a repository, such as how far its comments have been read."""
-
-    def get(self, name: str) -> str | None:
-        return next(iter(self._values(notes.c.value, notes.c.name == name)), None)
-
-    def set(self, name: str, value: str) -> None:
-        self._put(notes, {"name": name}, value=value)
 
 
 def _free_for(server: str, now: float) -> Condition:

@@ -39,6 +39,7 @@ class Retention(Scoped):
         self._delete(heads, heads.c.since < before, ~is_open)
 
     def _last_on_trunk(self, runner: str) -> list[int]:
+        """Each has at least one round of a case, so these hold all of its history."""
         done = jobs.c.state == "done", jobs.c.priority == Priority.TRUNK, jobs.c.runner == runner
         query = self._select(jobs, *done).with_only_columns(jobs.c.id).order_by(jobs.c.id.desc())
         return [row.id for row in self._window(query, Window(0, WINDOW))]

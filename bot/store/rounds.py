@@ -80,9 +80,10 @@ class Rounds(Scoped):
         rows = self._database.read(query.order_by(rounds.c.id.desc()).limit(limit))
         return [_round(row.content) for row in reversed(rows)]
 
-    def durations(self, runner: str, cases: Collection[str]) -> dict[str, float]:
-        """Seconds a round, for the cases that have run: lately for PRs, or else for trunk."""
-        query = self._select(rounds, rounds.c.runner == runner, rounds.c.case == bindparam("key"))
+    def durations(self, runner: str, cases: Collection[str], before: float) -> dict[str, float]:
+        """Seconds a round, for the cases that had run by then: lately for PRs, or else for trunk."""
+        known = rounds.c.taken_at < before
+        query = self._select(rounds, rounds.c.runner == runner, rounds.c.case == bindparam("key"), known)
         query = query.where(rounds.c.trunk == bindparam("on_trunk")).with_only_columns(rounds.c.seconds)
         query = query.order_by(rounds.c.id.desc()).limit(6)
         found = {}

@@ -48,7 +48,7 @@ class Sorted(Value):
         return self.question.excuses == question.excuses or all(f.cause == "running" for f in self.jobs.findings)
 
 
-def follow_jobs(desk: Desk, trunk: Trunk, stack: Stack) -> dict[int, float]:
+def follow_ci(desk: Desk, trunk: Trunk, stack: Stack) -> dict[int, float]:
     """Gives the time at which to come back, by PR. A PR with no news costs no request."""
     settings = trunk.config.triage
     if not settings.enabled:
@@ -109,7 +109,7 @@ def jobs_as_known(desk: Desk, trunk: Trunk, report: PullReport) -> OtherJobs:
     return known.jobs if known and known.commit == report.head.commit else OtherJobs()
 
 
-def forget_jobs(desk: Desk, number: int) -> None:
+def forget_ci(desk: Desk, number: int) -> None:
     notes_of(desk.records).drop("pull", number)
     notes_of(desk.records).drop("news", number)
     Budget(desk.records).drop_turn(number)

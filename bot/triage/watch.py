@@ -57,7 +57,7 @@ def turn_on(records: Records, settings: Triage) -> None:
         records.notes.set("triage", str(settings.requests_per_hour))
 
 
-def hear_of_jobs(records: Records, name: str, event: Event, now: float) -> None:
+def hear_of_ci(records: Records, name: str, event: Event, now: float) -> None:
     """Takes in a `workflow_run` or `check_run` event. A job that passes can wait for the end of its run."""
     job = event.check_run
     if name == "workflow_run":
@@ -69,7 +69,7 @@ def hear_of_jobs(records: Records, name: str, event: Event, now: float) -> None:
         _wake(records, commit, now, now + SETTLE_SECONDS)
 
 
-def sweep_jobs(records: Records, ci: Ci, enabled: bool, now: float) -> None:
+def sweep_ci(records: Records, ci: Ci, enabled: bool, now: float) -> None:
     """Five lists of runs, whatever the number of PRs. Long ones are read less often."""
     notes = notes_of(records)
     if not enabled:

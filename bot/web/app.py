@@ -16,7 +16,6 @@ from bot.github.events import MAX_BODY_BYTES, Event, is_signed
 from bot.store import Database, DatabaseError, Records, Repositories
 from bot.store.backlog import writes_waiting
 from bot.web.intake import take_in
-from bot.web.rush import Rush
 from perf.value import digest
 
 Answer = tuple[dict[str, str], int]
@@ -34,7 +33,6 @@ class Backend:
     find_repositories: Callable[[], None]
     """Asks for the installations to be read again soon."""
     is_working: Callable[[], bool]
-    rush: Rush
 
 
 def create_app(backend: Backend) -> Flask:
@@ -45,8 +43,7 @@ def create_app(backend: Backend) -> Flask:
 
     @app.post("/webhook")
     def webhook() -> Answer:
-        with backend.rush.webhook():
-            result, status = _receive(backend)
+        result, status = _receive(backend)
         metrics.WEBHOOKS.labels(status).inc()
         return {"status": result}, status
 
@@ -81,9 +78,10 @@ def _receive(backend: Backend) -> tuple[str, int]:
         backend.find_repositories()
     elif event.repository and event.installation:
         database, now = backend.database, backend.clock.now()
-        Repositories(database).register(event.repository, event.installation, now, hearsay=True)
         delivery = digest(request.headers.get("X-GitHub-Delivery"))
-        take_in(Records(database, event.repository.id), backend.app, name, delivery, event, now)
+        with database.transaction():
+            Repositories(database).register(event.repository, event.installation, now, hearsay=True)
+            take_in(Records(database, event.repository.id), backend.app, name, delivery, event, now)
     backend.wake()
     return "accepted", 202
 

@@ -10,7 +10,7 @@ from bot.publish import CHECK_NAME
 from bot.report.markdown import COMMENT_MARKER
 from bot.store import Records
 from bot.store.commands import Message
-from bot.triage.watch import hear_of_jobs
+from bot.triage.watch import hear_of_ci
 
 _TICKET = re.compile(r"\b[0-9a-f]{16}\b")
 
@@ -18,7 +18,7 @@ _TICKET = re.compile(r"\b[0-9a-f]{16}\b")
 def take_in(records: Records, app: str, name: str, delivery: str, event: Event, now: float) -> None:
     inbox = records.inbox
     if name in ("workflow_run", "check_run"):
-        hear_of_jobs(records, name, event, now)
+        hear_of_ci(records, name, event, now)
     match name:
         case "pull_request" if event.pull_request:
             with records.database.transaction():

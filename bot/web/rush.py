@@ -1,30 +1,21 @@
 """Lets webhooks, which GitHub waits ten seconds for, go ahead of the tasks that share their interpreter."""
 
-import contextlib
-import threading
-from collections.abc import Iterator
+import time
 
-_LONGEST_PAUSE = 0.2
+_LASTS = 0.01
+_MOST_PAUSES = 50
 
 
 class Rush:
     def __init__(self) -> None:
-        self._under_way = 0
-        self._changed = threading.Condition()
+        self._until = 0.0
 
-    @contextlib.contextmanager
-    def webhook(self) -> Iterator[None]:
-        with self._changed:
-            self._under_way += 1
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._under_way -= 1
-                self._changed.notify_all()
+    def note_backlog(self) -> None:
+        self._until = time.monotonic() + _LASTS
 
     def give_way(self) -> None:
         """Pauses while webhooks pile up, but never for long."""
-        with self._changed:
-            if self._under_way > 1:
-                self._changed.wait_for(lambda: not self._under_way, _LONGEST_PAUSE)
+        for _ in range(_MOST_PAUSES):
+            if time.monotonic() >= self._until:
+                return
+            time.sleep(_LASTS)

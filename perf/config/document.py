@@ -51,9 +51,13 @@ def _fix_for(line: str) -> str:
     return "Indent with spaces." if re.match(r" *\t", line) else "Check the indentation, brackets and quotes."
 
 
-def _decode(content: bytes, source: str) -> str:
-    if len(content) > MAX_BYTES:
+def require_small(size: int, source: str) -> None:
+    if size > MAX_BYTES:
         raise InputError(f"{source}: is larger than {MAX_BYTES >> 20} MB. Share settings at the top, or with aliases.")
+
+
+def _decode(content: bytes, source: str) -> str:
+    require_small(len(content), source)
     utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = content.decode("utf-16" if utf16 else "utf-8-sig")

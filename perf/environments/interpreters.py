@@ -2,13 +2,16 @@
 
 import os
 import shlex
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from perf.environments.site import Site, Unusable, cannot
 from perf.environments.steps import StepFailed, run_step, step_variables
+from perf.errors import InputError
 from perf.value import Value
 
 _PROBE = """
@@ -47,6 +50,16 @@ class Python(Value):
     torch: Path | None
     has_pip: bool
     installed: dict[str, int]
+
+
+def interpreter(python: str | None) -> str:
+    """An absolute path, since workers start in other folders. Links stay, or a virtual environment would be left."""
+    if python is None:
+        return sys.executable
+    found = shutil.which(Path(python).expanduser() if python.startswith("~") else python)
+    if found is None:
+        raise InputError(f"The Python {python!r} does not exist or cannot be run. Give --python an interpreter's path.")
+    return str(Path(found).absolute())
 
 
 def ask_python(program: str, code: str, folder: Path, seconds: float) -> bytes:

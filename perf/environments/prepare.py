@@ -9,15 +9,15 @@ from pathlib import Path
 
 from perf.comparison import Comparison
 from perf.environments.cache import Cache, cache_root
+from perf.environments.checkouts import working_tree
 from perf.environments.history import History
 from perf.environments.installed import imported_folders, with_own_copies
+from perf.environments.interpreters import interpreter
 from perf.environments.settings import Environment
 from perf.environments.site import Site, Sites, Unusable, cannot
 from perf.environments.steps import StepFailed
 from perf.environments.strategies import Strategies
 from perf.git import Git, GitError
-from perf.measure.checkouts import working_tree
-from perf.measure.device import interpreter
 from perf.processes.scratch import scratch_folder
 
 

@@ -53,7 +53,9 @@ def export_csv(results: Results, path: Path, base: bool = False) -> None:
             if (own := shown.get((cell.name, traits["tag"]))) and own.latency_ms:
                 numbers |= {"abs_latency": own.latency_ms, **({"speedup": own.speedup} if own.speedup else {})}
         written = [_number(name, numbers.get(name)) for name in _NUMBERS]
-        writer.writerow((_text(traits.get("device", "unknown")), _text(cell.name), batch, traits["tag"], *written))
+        writer.writerow(
+            (csv_text(traits.get("device", "unknown")), csv_text(cell.name), batch, traits["tag"], *written)
+        )
     _write(path, text.getvalue())
 
 
@@ -103,7 +105,7 @@ def _number(name: str, value: float | None) -> str:
     return f"{value:.{0 if name == 'graph_breaks' else 12 if 0 < value < 0.1 else 6}f}"
 
 
-def _text(cell: str) -> str:
+def csv_text(cell: str) -> str:
     """One line, which neither a spreadsheet takes for a formula nor a terminal for an escape code."""
     line = re.sub(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]", " ", cell).strip()
     return f"'{line}" if line.lstrip("' ").startswith(FORMULA_STARTS) else line

@@ -1,18 +1,19 @@
 """Which device and interpreter to measure with. Only child processes import torch."""
 
+import contextlib
 import functools
 import importlib.util
 import json
 import os
-import shutil
 import subprocess
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import psutil
+
 from perf.case import Device
-from perf.environments.interpreters import ask_python
+from perf.environments.interpreters import ask_python, interpreter
 from perf.errors import InputError
 from perf.measure.gpu import GpuWatch
 
@@ -62,16 +63,6 @@ def find_device(requested: Device | None, python: str | None) -> Device:
     return "cpu"
 
 
-def interpreter(python: str | None) -> str:
-    """An absolute path, since workers start in other folders. Links stay, or a virtual environment would be left."""
-    if python is None:
-        return sys.executable
-    found = shutil.which(Path(python).expanduser() if python.startswith("~") else python)
-    if found is None:
-        raise InputError(f"The Python {python!r} does not exist or cannot be run. Give --python an interpreter's path.")
-    return str(Path(found).absolute())
-
-
 def usable_cores() -> list[int]:
     """The cores that this process may run on, no more of them than a container's CPU quota pays for."""
     cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else list(range(os.cpu_count() or 1))
@@ -80,6 +71,16 @@ def usable_cores() -> list[int]:
         return cores[: max(1, int(quota) // int(period))]
     except (OSError, ValueError):
         return cores
+
+
+def free_memory_mb() -> float:
+    """What the machine has available, or what is left of a container's limit."""
+    free: int = psutil.virtual_memory().available
+    with contextlib.suppress(OSError, ValueError, KeyError):
+        group = Path("/sys/fs/cgroup")
+        used = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
+        free = min(free, int((group / "memory.max").read_text()) - int(used["anon"]))
+    return max(0, free) / 2**20
 
 
 @functools.cache

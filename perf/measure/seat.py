@@ -4,16 +4,14 @@ import json
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-import psutil
 from pydantic import Field
 
 from perf.case import Case, Device
 from perf.environments.cache import cache_root
 from perf.evidence import Sample, Seat, ShapeTiming
+from perf.measure.device import free_memory_mb
 from perf.measure.process import Lost, WorkerProcess
 from perf.measure.turns import Plan
 from perf.value import Value
@@ -224,13 +222,3 @@ def working_seconds(steps: Sequence[Step]) -> float:
         total += (moment - last) * shares / busy if busy else 0
         last, busy, shares = moment, busy + sign, shares + sign * share
     return total
-
-
-def free_memory_mb() -> float:
-    """What the machine has available, or what is left of a container's limit."""
-    free: int = psutil.virtual_memory().available
-    with suppress(OSError, ValueError, KeyError):
-        group = Path("/sys/fs/cgroup")
-        used = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
-        free = min(free, int((group / "memory.max").read_text()) - int(used["anon"]))
-    return max(0, free) / 2**20

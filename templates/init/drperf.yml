@@ -25,6 +25,7 @@ runners:
     kind: actions
     labels: {{ labels }}
     shards: 2
+    # device: cpu    # Without it, the suites' sizes and the skips are those for cuda.
 {% else %}
 # Jobs run on the server's own machine. For self-hosted GitHub Actions runners:
 # runners:

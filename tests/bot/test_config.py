@@ -1,6 +1,7 @@
 import pytest
 
 from bot.config import Config
+from bot.planning.plan import cases_of
 from perf.config import parse_config
 from perf.errors import InputError
 
@@ -63,3 +64,10 @@ def test_a_bad_key_is_named(text, words):
 def test_which_paths_are_measured(paths, measured):
     is_measured = parse(f"auto: {{paths: {paths}}}").auto.matcher()
     assert list(filter(is_measured, ["setup.py", "src/a.py", "src/a.md", "docs/src/b.py"])) == measured.split()
+
+
+def test_a_default_that_is_written_out_to_override_the_top_is_a_change_of_policy():
+    text = "dtype: bfloat16\ncases: [{name: a, model: a.py:m, inputs: a.py:i, sizes: {batch: 2}%s}]"
+    before, after = (parse_config((text % own).encode(), "drperf.yml", Config) for own in ("", ", dtype: float32"))
+    assert before.policy_hash != after.policy_hash
+    assert [cases_of(config, "cpu")[0].dtype for config in (before, after)] == ["bfloat16", "float32"]

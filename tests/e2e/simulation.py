@@ -3,6 +3,7 @@
 import json
 import math
 import random
+import zlib
 from dataclasses import dataclass, field
 
 from bot.clock import Clock
@@ -109,7 +110,10 @@ class _Runner:
         def take(order):
             samples = tuple(self.sample(order.case, seat, effects[seat.tree]) for seat in order.seats)
             name = str(len(started.rounds))
-            return Round(id=name, case=order.case.key, runner=comparison.runner, cold=True, samples=samples, seconds=10)
+            # Uneven, so that the split into shards changes as rounds come in.
+            seconds = 1 + zlib.crc32(f"{order.case.key}{order.seats[-1].tree}{name}".encode()) % 19
+            about = {"id": name, "case": order.case.key, "runner": comparison.runner}
+            return Round(**about, cold=True, samples=samples, seconds=seconds)
 
         started.ending = run_job(ticket.job, take, started.rounds.append, lambda: 10 * len(started.rounds))
         return started

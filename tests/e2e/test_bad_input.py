@@ -7,6 +7,7 @@ from sqlalchemy import MetaData
 from bot.github.events import MAX_BODY_BYTES
 from bot.sandbox.webhooks import sign
 from perf.config import CONFIG_PATH
+from perf.git import Git
 from tests.e2e.world import Project, config, harmless, slow_down
 
 
@@ -79,3 +80,17 @@ def test_a_nul_in_a_comment_is_not_stored(project, bot):
     assert not any(
         "\0" in value for table in rows(bot).values() for row in table for value in row if type(value) is str
     )
+
+
+def test_an_oversized_config_fails_its_pr_without_being_read(project, bot, monkeypatch):
+    raw, sizes = Git.raw, []
+
+    def watched(*args, **options):
+        sizes.append(len(output := raw(*args, **options)))
+        return output
+
+    pull = project.open_pull({CONFIG_PATH: "#" * 2**21})
+    monkeypatch.setattr(Git, "raw", watched)
+    bot.settle()
+    assert pull.check == "failure" and "larger than 1 MB" in pull.comment
+    assert 0 < max(sizes) < 2**20

@@ -3,6 +3,8 @@
 import pytest
 import requests
 
+from perf.formats.ours import saved_of
+from perf.results import Results
 from tests.e2e.world import Project, config, effect, harmless, slow_down
 
 TOKEN = "a-token-of-this-test"
@@ -74,3 +76,15 @@ def test_the_pass_rate_is_of_the_cases_that_both_commits_have(bot, project, caus
     query = {"left": project.repo.trunk_sha, "right": f"#{pull.number}"}
     address = f"{bot.server.url}/repos/acme/models/compare"
     assert counts in requests.get(address, query, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=60).text
+
+
+def test_the_download_of_a_lower_pr_is_read_as_that_prs(bot, project):
+    bot.restart(dashboard_token=TOKEN)
+    lower, _ = project.submit_stack(harmless(), slow_down("encoder", by=0.5))
+    bot.settle()
+    url = f"{bot.server.url}/repos/acme/models/pulls/{lower.number}/results.json"
+    results = Results.model_validate_json(
+        requests.get(url, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=60).content
+    )
+    assert [tree.tree for tree in results.trees] == [project.tree("main"), lower.tree]
+    assert saved_of(results).commit == lower.live.head_sha

@@ -1,12 +1,17 @@
 """The server with GitHub Actions as its runner."""
 
+import contextlib
 import json
 
 import pytest
 
 from bot.config import class_name
+from bot.github.actions import Actions
 from bot.runners import actions_artifact
 from bot.runners.kinds import RUNNERS
+from bot.store import Records
+from bot.store.jobs import Jobs
+from perf.evidence import Round
 from tests.e2e.deployment import (
     LAX,
     TINY,
@@ -124,6 +129,46 @@ def test_a_server_that_died_just_after_dispatching_adopts_the_run(forgetful, bot
     finish_run(fleet, run)
     bot.settle()
     assert forgetful.check == "success"
+
+
+def test_a_start_that_is_repeated_knows_its_run_whatever_rounds_came_in_between(forgetful, bot, clock):
+    while not forgetful.repo.runs:
+        bot.run_for(1)
+    records = Records(bot.server.database, forgetful.repo.id)
+    (attempt,) = records.jobs.open()
+    comparison = records.jobs.content(attempt).comparison
+    other = [
+        Round(id="0", case=case.key, runner=comparison.runner, samples=(), seconds=seconds)
+        for case, seconds in zip(comparison.cases, (1, 9), strict=True)
+    ]
+    records.rounds.add(other, attempt, clock.now())
+    bot.run_for(300)
+    assert attempt.state == "starting" and len(forgetful.repo.runs) == 1
+
+
+def test_a_run_that_the_list_leaves_out_is_still_cancelled(under_way, bot, monkeypatch):
+    pull, run = under_way
+    monkeypatch.setattr(Actions, "runs", lambda *_: [])
+    pull.repo.close(pull.number)
+    bot.settle()
+    assert run.conclusion == "cancelled"
+
+
+def test_a_job_that_the_server_cannot_handle_fails_alone(project, bot, monkeypatch):
+    broken, sound = project.open_pull(harmless()), project.open_pull(harmless())
+    content = Jobs.content
+
+    def unreadable(jobs, attempt):
+        if broken.number in attempt.pulls:
+            raise ValueError("unreadable")
+        return content(jobs, attempt)
+
+    monkeypatch.setattr(Jobs, "content", unreadable)
+    for _ in range(30):
+        with contextlib.suppress(ValueError):
+            bot.settle()
+    assert (broken.check, sound.check) == ("failure", "success")
+    assert "the server cannot handle the job" in broken.comment
 
 
 def test_a_run_that_was_never_recorded_is_cancelled_with_its_pr(forgetful, bot):

@@ -184,3 +184,31 @@ def test_merge_says_so_when_it_has_no_workflow_or_the_pr_is_an_ordinary_one(bot)
 
     assert "`drperf-land.yml` could not be run" in stacked.replies[-1]
     assert "merge button" in ordinary.replies[0]
+
+
+def test_a_merge_that_is_dispatched_at_the_last_moment_is_not_called_failed(bot, github, monkeypatch):
+    monkeypatch.setattr("bot.commands.merge._GIVE_UP_AFTER", 10)
+    project = Project(bot, config(merge={"enabled": True, "approvals": 0}) | LAND)
+    (pull,) = project.submit_stack(harmless())
+    bot.settle()
+    github.faults.list_runs_late(200)
+    pull.say("@bot merge")
+    bot.run_for(300)
+    assert len(project.repo.runs) == 1 and not any("Merge failed" in reply for reply in pull.replies)
+
+
+def test_the_gate_says_when_it_cannot_read_trunks_config(project, bot, drperf_gate, caplog):
+    pull = project.open_pull(harmless())
+    bot.settle()
+    project.repo.push("main", "Use a newer key", config(novelty=True))
+    assert drperf_gate(pull.number).exit_code == 0
+    assert "last valid version is used" in caplog.text and "novelty" in caplog.text
+
+
+def test_a_pr_above_the_deepest_stack_is_not_measured_and_cannot_land(project, bot, fleet, drperf_gate, monkeypatch):
+    monkeypatch.setattr("bot.stacks.survey.MAX_DEPTH", 2)
+    _, middle, top = project.submit_stack(harmless(), harmless(), harmless())
+    bot.settle()
+    assert (middle.check, top.check) == ("success", "failure") and "more than 2 PRs deep" in top.comment
+    assert top.tree not in {tree.tree for job in fleet.started for tree in job.ticket.job.comparison.trees}
+    assert [drperf_gate(pull.number).exit_code for pull in (middle, top)] == [0, 3]

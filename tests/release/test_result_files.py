@@ -10,8 +10,8 @@ from click.testing import CliRunner
 
 from bot.cli import main
 from bot.report.standalone import html_report, markdown_report
+from perf.formats.read import read_results
 from perf.judge import judge
-from perf.results import Results
 from tests.release.manual import ROOT
 from tests.release.releases import RELEASES
 
@@ -39,7 +39,7 @@ def figures(judged):
 @pytest.mark.parametrize(("name", "outcome"), [("run.json", "pass"), ("compare.json", "blocked")])
 def test_it_is_read_whole_and_judged_as_it_was(release, name, outcome, tmp_path):
     path = unpacked(release, name, tmp_path)
-    saved = Results.read(path)
+    saved = read_results(path)
     assert json.loads(saved.model_dump_json(exclude_unset=True)) == json.loads(path.read_text())
 
     again = judge(saved.comparison, saved.rounds)
@@ -50,7 +50,7 @@ def test_it_is_read_whole_and_judged_as_it_was(release, name, outcome, tmp_path)
 
 
 def test_the_reports_show_the_slowdown_and_the_branch(release, tmp_path):
-    saved = Results.read(unpacked(release, "compare.json", tmp_path))
+    saved = read_results(unpacked(release, "compare.json", tmp_path))
     _, slower, branching = (tree.tree for tree in saved.trees)
     real = {(f.head_tree, f.mode, f.metric) for f in saved.findings if f.verdict == "real" and f.scope == "own"}
     assert {(slower, "backed", "latency"), (branching, "unbacked", "shapes")} <= real

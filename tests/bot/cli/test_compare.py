@@ -65,6 +65,14 @@ def test_a_stack_blames_the_commit_that_brought_the_fault(project):
     assert "Break it" in done.stdout
 
 
+def test_a_stack_past_the_limit_is_refused_before_anything_runs(project):
+    project.git("switch", "--quiet", "--create", "topic")
+    for _ in range(101):
+        project.git("commit", "--quiet", "--allow-empty", "--message", "Nothing")
+    done = project.drperf("compare", "--stack")
+    assert done.returncode == 2 and "101 commits are over the limit of 100" in done.stderr
+
+
 def test_29_a_change_that_deletes_its_case_is_judged_by_the_merge_bases_policy(project):
     (project.path / "encoder.py").unlink()
     project.write({".github/drperf.yml": "cases: []\n"})

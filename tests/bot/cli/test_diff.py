@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from bot.cli import main
 from perf.formats.read import read_saved
 from perf.formats.saved import LATENCY, Measure
-from perf.judge.unpaired import change_between
+from perf.formats.unpaired import change_between
 from perf.results import Results
 from tests.perf.judge.lab import WRONG, Lab, case, fails, only
 

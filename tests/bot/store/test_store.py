@@ -125,7 +125,7 @@ def test_a_round_is_stored_once_and_found_only_by_its_repository_class_and_head(
     assert sizes[0] > 0 == sizes[1]
     assert [taken.samples for taken in records.rounds.about(comparison())] == [round_of("base", "head").samples]
     assert records.rounds.about(comparison("a100")) == Records(database, 2).rounds.about(comparison()) == []
-    assert records.rounds.durations("h100", [CASE.key, "unseen"]) == {CASE.key: 4}
+    assert records.rounds.durations("h100", [CASE.key, "unseen"], before=1e12) == {CASE.key: 4}
 
 
 def test_a_prs_rounds_never_count_as_trunks(records):

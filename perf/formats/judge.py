@@ -21,8 +21,8 @@ from perf.formats.saved import (
     varying,
     with_failures_placed,
 )
+from perf.formats.unpaired import Change, change_between
 from perf.judge.repeats import FISHER_P, fisher
-from perf.judge.unpaired import Change, change_between
 
 # Where one of these differs, the two files timed different work.
 _MUST_AGREE = ("device", "batch_size", "dtype", "phase", "inputs")

@@ -1,0 +1,31 @@
+"""Flags that several of the commands that measure nothing have."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from perf.errors import InputError
+
+
+def server_option(name: str, **attributes: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """It can also come from the environment: --app-id from DRPERF_APP_ID."""
+    variable = "DRPERF_" + name.removeprefix("--").replace("-", "_").upper()
+    return click.option(name, envvar=variable, show_envvar=True, show_default=True, **attributes)
+
+
+def check_api_url(url: str) -> str:
+    if not re.match(r"https?://\w", url):
+        raise InputError(f"--api-url: `{url}` is not a URL. Write it like https://github.example.com/api/v3.")
+    return url
+
+
+def write_json(path: Path | None, document: str) -> None:
+    """To the file that `--json` named, if it did."""
+    try:
+        if path:
+            path.write_text(document + "\n", encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}. Give another path to --json.") from None

@@ -1,0 +1,12 @@
+"""Single facts about a repository, such as how far its comments have been read."""
+
+from bot.store.database import Scoped
+from bot.store.schema import notes
+
+
+class Notes(Scoped):
+    def get(self, name: str) -> str | None:
+        return next(iter(self._values(notes.c.value, notes.c.name == name)), None)
+
+    def set(self, name: str, value: str) -> None:
+        self._put(notes, {"name": name}, value=value)
