@@ -67,6 +67,14 @@ class History(Value):
     unstable: dict[Metric, str] = Field(default_factory=dict, description="Metrics that it quarantines, with why")
 
 
+class Pooled(Value):
+    """What some cells add to the noise that all cells borrow. `cap` is the most that one cell's variance counts."""
+
+    squares: float = 0
+    df: int = 0
+    cap: float | None = None
+
+
 class Comparison(Value):
     """With no pairs, its one tree is measured alone, as by `drperf run`."""
 
@@ -77,6 +85,7 @@ class Comparison(Value):
     quarantine: tuple[Quarantine, ...] = ()
     history: dict[str, History] = Field(default_factory=dict, description="By cell key")
     cells: int | None = Field(default=None, description="In the whole comparison, where `cases` is a shard of it")
+    outside: tuple[dict[Metric, Pooled], ...] = Field(default=(), description="By pair, for a shard: the other cells")
 
     @property
     def every_case(self) -> dict[str, Case]:

@@ -39,6 +39,8 @@ class Traffic:
         self.requests: list[tuple[float, int, bool]] = []
         """Each one's time and status, and whether it is a write."""
         self.written: Counter[str] = Counter()
+        self.runs: Counter[str] = Counter()
+        """By head. Where one run leaves a cell open, the result comes with the next."""
         self.out_of_order = 0
         self.backlog: list[tuple[float, dict[str, int]]] = [(0, dict.fromkeys(KINDS, 0))]
         self.memory: list[float] = []
@@ -113,8 +115,9 @@ class Traffic:
             for pull in (repo.pull(pair.pr) for pair in job.comparison.pairs if pair.pr):
                 # A slowdown that the first shard showed has been told already.
                 if pull.head_sha in commits and not any(check.conclusion for check in pull.checks):
+                    self.runs[pull.head_sha] += 1
                     for kind in self.waits:
-                        self._untold.setdefault((kind, pull.number), self._site.clock.now())
+                        self._untold[kind, pull.number] = self._site.clock.now()
 
     def _observe(self, made: Sequence[Exchange]) -> None:
         self.requests += [(one.at, one.status, one.method != "GET") for one in made]
@@ -171,6 +174,7 @@ def report(site: Site) -> None:
         for kind, waits in traffic.waits.items():
             own = [seconds for at, seconds in waits if begin <= at < end] or [float("nan")]
             print(f"- result to {kind}: median {statistics.median(own):.0f} s, longest {max(own):.0f} s, of {len(own)}")
+    print(f"\nHeads by the runs that their result took: {dict(sorted(Counter(traffic.runs.values()).items()))}")
     made = traffic.requests
     print(f"\nRefused by GitHub: {sum(status >= 400 for _, status, _ in made)}. Most in any hour:")
     print(f"- writes: {_busiest([at for at, _, write in made if write])}")

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from bot.runners.interface import RunnerError, Ticket
 from perf.job import Job
+from perf.judge import noise_outside
 from perf.judge.compact import compact
 from perf.value import digest
 
@@ -44,6 +45,7 @@ def narrow(job: Job, keys: Collection[str]) -> Job:
         "pairs": tuple(pairs),
         "history": {cell: history for cell, history in whole.history.items() if cell.rpartition("/")[2] in keys},
         "cells": whole.cells or sum(len(case.running_modes) for case in whole.cases) or None,
+        "outside": noise_outside(whole, job.rounds, keys),
     }
     rounds = tuple(compact(taken) for taken in job.rounds if taken.case in keys and taken.runner == whole.runner)
     # drperf may be installed apart from torch, so its own interpreter is no default.

@@ -4,9 +4,10 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, repeat
 
 from perf.case import Case, Metric
-from perf.comparison import Comparison, Pair
+from perf.comparison import Comparison, Pair, Pooled
 from perf.evidence import Order, Round
 from perf.findings import Cell, Explanation, Finding, Gap, Judgement
 from perf.judge.alone import added_rulings, alone_rulings
@@ -22,6 +23,8 @@ from perf.judge.ruling import Ruling, nothing_compared
 from perf.judge.series import series
 from perf.judge.stack import inherited, with_stack
 from perf.judge.waivers import waive
+
+Outside = tuple[dict[Metric, Pooled], ...]
 
 
 def judge(comparison: Comparison, rounds: Sequence[Round], ended: str | None = None) -> Judgement:
@@ -45,6 +48,13 @@ def next_orders(comparison: Comparison, rounds: Sequence[Round], among: Collecti
     return list(filter(None, (court.order(case, court.hear(case)) for case in cases)))
 
 
+def noise_outside(comparison: Comparison, rounds: Sequence[Round], keys: Collection[str]) -> Outside:
+    """What the other cases lend to these. Without it a shard could find settled what the whole leaves open."""
+    cells = {case.cell(mode, comparison.runner) for case in comparison.cases if case.key in keys for mode in case.modes}
+    pools = _Court(comparison, rounds, None).pools if rounds else []
+    return tuple({metric: pool.without(cells) for metric, pool in own.items()} for own in pools)
+
+
 @dataclass(frozen=True, slots=True)
 class _Heard:
     """A case, or a part of a command. Its rulings come as one list per pair, or one for a lone tree."""
@@ -66,7 +76,8 @@ class _Court:
             self.rounds[taken.case].append(taken)
         self._judged = {case.key for case in comparison.cases}
         self._cells = comparison.cells or sum(len(case.running_modes) for case in comparison.cases)
-        self._pools = self._pools_of([(case, self.rounds[case.key]) for case in comparison.cases if not case.command])
+        models: Parts = [(case, self.rounds[case.key]) for case in comparison.cases if not case.command]
+        self.pools = self._pools_of(models, comparison.outside)
 
     def hear(self, whole: Case) -> list[_Heard]:
         """Each cell has an equal share of the error rate, split among its tests, so that a shard needs no other."""
@@ -75,7 +86,7 @@ class _Court:
             # Its benchmarks do not take turns, so their noise says nothing of the models'.
             pools, tests = self._pools_of(parts), float(sum(len(part.metrics) for part, _ in parts))
         else:
-            pools, tests = self._pools, len(whole.metrics) + 0.5  # two cells share a gap
+            pools, tests = self.pools, len(whole.metrics) + 0.5  # two cells share a gap
         return [
             _Heard(case, rounds, self._rulings(whole.key, case, rounds, pools, tests), index == 0 and len(parts) > 1)
             for index, (case, rounds) in enumerate(parts)
@@ -151,17 +162,21 @@ class _Court:
             rulings = [ruling.given_up(self.ended) for ruling in rulings]
         return [waive(ruling, case, pair) for ruling in rulings] if pair and pair.waivers else rulings
 
-    def _pools_of(self, parts: Parts) -> list[dict[Metric, Pool]]:
-        return [{metric: self._pool(parts, pair, metric) for metric in SIZED} for pair in self.comparison.pairs]
+    def _pools_of(self, parts: Parts, outside: Outside = ()) -> list[dict[Metric, Pool]]:
+        pairs = self.comparison.pairs
+        return [
+            {metric: self._pool(parts, pair, metric, lent.get(metric, Pooled())) for metric in SIZED}
+            for pair, lent in zip(pairs, chain(outside, repeat({})), strict=False)
+        ]
 
-    def _pool(self, parts: Parts, pair: Pair, metric: Metric) -> Pool:
+    def _pool(self, parts: Parts, pair: Pair, metric: Metric, outside: Pooled) -> Pool:
         changes = {
             case.cell(mode, self.runner): series(rounds, metric, (pair.base, mode), (pair.head, mode)).changes
             for case, rounds in parts
             if len(rounds) > 1 and metric in case.metrics
             for mode in case.running_modes
         }
-        return Pool(metric, changes)
+        return Pool(metric, changes, outside)
 
 
 def _explanation(rounds: Sequence[Round], ruling: Ruling, pair: Pair) -> Explanation | None:

@@ -1,11 +1,11 @@
 """How noisy a cell is expected to be, before its own rounds are read: from other cells and from trunk's history."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from statistics import median
 
 from perf.case import Metric
-from perf.comparison import History, Noise
+from perf.comparison import History, Noise, Pooled
 from perf.judge.estimate import variance
 
 # The standard deviation of one process's log value, where nothing is known.
@@ -23,13 +23,19 @@ POOL_CAP = 25
 class Pool:
     """The spread of every cell's changes between two trees."""
 
-    def __init__(self, metric: Metric, changes: Mapping[str, Sequence[float]]) -> None:
+    def __init__(self, metric: Metric, changes: Mapping[str, Sequence[float]], outside: Pooled) -> None:
         self._metric = metric
         spreads = {cell: (variance(values) / 2, len(values) - 1) for cell, values in changes.items() if len(values) > 1}
-        cap = POOL_CAP * median([v for v, _ in spreads.values()]) if len(spreads) > 4 else math.inf
+        own_cap = POOL_CAP * median([v for v, _ in spreads.values()]) if len(spreads) > 4 else None
+        self._cap = own_cap if outside.cap is None else outside.cap
+        cap = math.inf if self._cap is None else self._cap
         self._squares = {cell: (min(v, cap) * min(df, POOL_DF), min(df, POOL_DF)) for cell, (v, df) in spreads.items()}
-        self._total = sum(squares for squares, _ in self._squares.values())
-        self._df = sum(df for _, df in self._squares.values())
+        self._total = outside.squares + sum(squares for squares, _ in self._squares.values())
+        self._df = outside.df + sum(df for _, df in self._squares.values())
+
+    def without(self, cells: Collection[str]) -> Pooled:
+        others = [spread for cell, spread in self._squares.items() if cell not in cells]
+        return Pooled(squares=sum(squares for squares, _ in others), df=sum(df for _, df in others), cap=self._cap)
 
     def prior(self, cell: str, history: History | None) -> Noise:
         own_squares, own_df = self._squares.get(cell, (0.0, 0))

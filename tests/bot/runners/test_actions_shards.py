@@ -4,12 +4,13 @@ import random
 import pytest
 
 from bot.config import RunnerClass
-from bot.runners.actions_shards import balance, dispatches
+from bot.runners.actions_shards import balance, dispatches, narrow
 from bot.runners.interface import RunnerError, Ticket
 from perf.case import Case
-from perf.comparison import Comparison, Pair, Tree
+from perf.comparison import Comparison, History, Noise, Pair, Tree
 from perf.evidence import Round, Sample
 from perf.job import Job
+from perf.judge import next_orders
 
 TREES = tuple(Tree(tree=name * 40, commit=name.upper() * 40) for name in "abc")
 
@@ -77,3 +78,24 @@ def test_one_case_with_too_many_rounds_travels_with_fewer():
 def test_a_case_that_can_never_fit_is_named():
     with pytest.raises(RunnerError, match="`huge` is too large"):
         dispatches(ticket((case("huge", args={"text": random.Random(0).randbytes(70_000).hex()}),), 1))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_shard_wants_just_the_rounds_that_the_whole_does(seed):
+    """Or each retry would end with no new round, until the PR had no result."""
+    dice, cases = random.Random(seed), tuple(case(f"model{n}") for n in range(12))
+    whole = ticket(cases, shards=1).job.comparison
+    known = History(noise={"latency": Noise(sd=0.012, df=10)})
+    whole = whole.model_copy(update={"history": {c.cell(mode, "h100"): known for c in cases for mode in c.modes}})
+
+    def sample(tree, mode, sd):
+        return Sample(tree=tree.tree, mode=mode, shapes="verified", turns_ms=((dice.lognormvariate(0, sd),),))
+
+    rounds = [
+        Round(id=f"{c.key}{n}", case=c.key, runner="h100", samples=[sample(t, m, sd) for t in TREES for m in c.modes])
+        for c, sd in zip(cases, [0.2, *[0.014] * 11], strict=True)
+        for n in range(dice.randint(1, 6))
+    ]
+    shards = (Job.unpack(narrow(Job(comparison=whole, rounds=rounds), {c.key}).pack()) for c in cases)
+    wanted = next_orders(whole, rounds)
+    assert wanted and [order for job in shards for order in next_orders(job.comparison, job.rounds)] == wanted
