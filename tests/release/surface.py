@@ -8,7 +8,7 @@ import click
 import yaml
 from prometheus_client.metrics import MetricWrapperBase
 
-from bot import metrics, server
+from bot import metrics
 from bot.cli import main
 from bot.commands import parse
 from bot.config import Config
@@ -16,6 +16,7 @@ from bot.install import files
 from bot.install.diagnosis import Checkup
 from bot.merging.gate import Gate
 from bot.report.check import CheckRecord
+from bot.server import loop
 from bot.triage.values import Reading
 from perf.formats.diff import Diff
 from perf.results import Results
@@ -23,7 +24,7 @@ from tests.e2e.simulation import FastClock
 from tests.release.history import serving
 from tests.release.manual import ROOT
 
-PACKAGES = Path(server.__file__).parents[1]
+PACKAGES = Path(metrics.__file__).parents[1]
 WORKFLOWS = sorted({*files.WITH_SERVER, *files.WITH_NO_SERVER})
 OUTPUTS = {"result": Results, "diff": Diff, "gate": Gate, "doctor": Checkup, "triage": Reading, "check": CheckRecord}
 
@@ -88,7 +89,7 @@ def _paths(node, definitions, path="", within=()):
 
 
 def _served(folder):
-    with mock.patch.object(server, "Listener", wraps=server.Listener) as listener, serving(folder, FastClock()):
+    with mock.patch.object(loop, "Listener", wraps=loop.Listener) as listener, serving(folder, FastClock()):
         app = listener.call_args.args[0]
         exposed = app.test_client().get("/metrics").text
     for rule in app.url_map.iter_rules():
