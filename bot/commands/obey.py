@@ -129,6 +129,9 @@ def _obey(desk: Desk, trunk: Trunk, message: Message, pull: Pull, index: int, co
         raise Mistake("closed")
     stacks, _ = gather(desk, trunk.branch, [pull.number])
     position = desk.survey.position(pull)
+    # Landing deletes a PR's branches, and may have come since the PR was read.
+    if position.problem and not ((now := desk.repository.pull(pull.number)) and now.open):
+        raise Mistake("closed")
     call = Call(desk, trunk, message, index, position, next(stack for stack in stacks if position in stack))
     # Stopping work and withdrawing a waiver are safe on any commit.
     if command.verb not in ("cancel", "unwaive") and not is_meant_for(message, pull, desk.records, desk.repository):

@@ -17,6 +17,13 @@ def test_two_servers_on_one_postgresql_hold_the_invariants():
     assert_struck(result, "server killed", "database away", "502 after a write", "webhook dropped", "run measured")
 
 
+@pytest.mark.skipif(not POSTGRES, reason="no PostgreSQL; run under .ci/postgres")
+def test_a_command_whose_pr_lands_while_it_is_considered_is_refused_for_that_reason():
+    result = play(115)
+    assert not result.wrong, str(result)
+    assert_struck(result, "@bot benchmark", "server stalled", "landed by ghstack")
+
+
 def test_a_seed_holds_the_invariants_and_repeats_itself():
     first, second = play(0), play(0)
     assert not first.wrong, str(first)
