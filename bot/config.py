@@ -11,7 +11,6 @@ from pydantic import Field, field_validator
 from bot.triage.settings import Triage
 from perf.case import Device
 from perf.config import Policy
-from perf.config.schema import Settings
 from perf.patterns import Expression, TooSlow
 from perf.units import Duration
 from perf.value import Value, digest
@@ -136,10 +135,7 @@ class Config(Policy):
         policy = self.model_dump(mode="json", include=set(Policy.model_fields) - {"budget"}, exclude_defaults=True)
         runners = sorted(self.class_key(runner) for runner in self.runners if runner.required)
         # A default that is written out overrides what stands above it.
-        written = [
-            layer.model_dump(mode="json", include=set(Settings.model_fields), exclude_unset=True)
-            for layer in (self, *self.cases)
-        ]
+        written = [layer.given("json") for layer in (self, *self.cases)]
         return digest([policy, written, runners, self.auto.paths])
 
     def class_key(self, runner: RunnerClass) -> str:

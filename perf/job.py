@@ -29,6 +29,7 @@ class Job(Value):
 
     @staticmethod
     def unpack(text: str) -> "Job":
+        """It needs no bound: a workflow's inputs unpack to 51 MB at most, and other jobs are the server's own."""
         try:
             return Job.model_validate_json(zlib.decompress(base64.b64decode(text)))
         except (binascii.Error, zlib.error, ValidationError) as error:

@@ -4,7 +4,7 @@ import bisect
 import heapq
 import re
 import statistics
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
@@ -39,8 +39,10 @@ class Traffic:
         self.requests: list[tuple[float, int, bool]] = []
         """Each one's time and status, and whether it is a write."""
         self.written: Counter[str] = Counter()
-        self.runs: Counter[str] = Counter()
-        """By head. Where one run leaves a cell open, the result comes with the next."""
+        self.runs: defaultdict[str, list[float]] = defaultdict(list)
+        """By head, when its runs ended. Where one run leaves a cell open, the result comes with the next."""
+        self.concluded: dict[str, float] = {}
+        """By head, when its check first had a conclusion."""
         self.out_of_order = 0
         self.backlog: list[tuple[float, dict[str, int]]] = [(0, dict.fromkeys(KINDS, 0))]
         self.memory: list[float] = []
@@ -115,7 +117,7 @@ class Traffic:
             for pull in (repo.pull(pair.pr) for pair in job.comparison.pairs if pair.pr):
                 # A slowdown that the first shard showed has been told already.
                 if pull.head_sha in commits and not any(check.conclusion for check in pull.checks):
-                    self.runs[pull.head_sha] += 1
+                    self.runs[pull.head_sha].append(self._site.clock.now())
                     for kind in self.waits:
                         self._untold[kind, pull.number] = self._site.clock.now()
 
@@ -124,6 +126,8 @@ class Traffic:
         writes = [(one, _kind(one)) for one in made if one.method != "GET" and one.path.startswith("/repos")]
         for one, kind in writes:
             self.written[kind] += 1
+            if kind == "checks":
+                self.concluded.setdefault(one.reply["head_sha"], one.at)
             if kind in self.waits and (at := self._untold.pop((kind, _number(one)), None)):
                 self.waits[kind].append((at, one.at - at))
         if writes or self._site.clock.now() > self.backlog[-1][0] + 60:
@@ -172,9 +176,13 @@ def report(site: Site) -> None:
         hours = (min(end, peak_end) - begin) / HOUR
         print(f"{name}: {sum(begin <= at < end for at in traffic.pushes) / hours:.0f} pushes an hour for {hours:.1f} h")
         for kind, waits in traffic.waits.items():
-            own = [seconds for at, seconds in waits if begin <= at < end] or [float("nan")]
-            print(f"- result to {kind}: median {statistics.median(own):.0f} s, longest {max(own):.0f} s, of {len(own)}")
-    print(f"\nHeads by the runs that their result took: {dict(sorted(Counter(traffic.runs.values()).items()))}")
+            print(f"- result to {kind}: {_spread([seconds for at, seconds in waits if begin <= at < end])}")
+        firsts = [
+            (ends[0], traffic.concluded[head]) for head, ends in traffic.runs.items() if head in traffic.concluded
+        ]
+        print(f"- first run's end to check: {_spread([told - at for at, told in firsts if begin <= at < end])}")
+    taken = Counter(map(len, traffic.runs.values()))
+    print(f"\nHeads by the runs that their result took: {dict(sorted(taken.items()))}")
     made = traffic.requests
     print(f"\nRefused by GitHub: {sum(status >= 400 for _, status, _ in made)}. Most in any hour:")
     print(f"- writes: {_busiest([at for at, _, write in made if write])}")
@@ -192,6 +200,10 @@ def report(site: Site) -> None:
     fifths = [statistics.median(samples[n * len(samples) // 5 : (n + 1) * len(samples) // 5]) for n in range(5)]
     print(f"The server's memory in each fifth of the run: {', '.join(f'{mb:.0f}' for mb in fifths)} MB")
     print(f"Its peak: {peak_memory(site.process.pid)} MB\n", flush=True)
+
+
+def _spread(waits: Sequence[float]) -> str:
+    return f"median {statistics.median(waits):.0f} s, longest {max(waits):.0f} s, of {len(waits)}" if waits else "none"
 
 
 def _busiest(times: Sequence[float]) -> int:

@@ -26,7 +26,7 @@ def results_of(section: Section) -> Results:
     environment = section.ran.environment if section.ran else {}
     pair, named = section.pair, {tree.tree: tree for tree in section.comparison.trees}
     trees = (
-        *(named[tree] for tree in dict.fromkeys((pair.merge_base, pair.base)) if tree and tree != pair.head),
+        *(named[tree] for tree in dict.fromkeys((pair.merge_base, pair.base)) if tree != pair.head),
         named[pair.head],
     )
     return Results.of(section.comparison, (), judgement).model_copy(update={"trees": trees, "environment": environment})

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from bot.runners.interface import RunnerError, Ticket
 from perf.job import Job
-from perf.judge import noise_outside
+from perf.judge import Outside, noise_outside
 from perf.judge.compact import compact
 from perf.value import digest
 
@@ -33,7 +33,7 @@ def balance(cases: Sequence[str], durations: Mapping[str, float], count: int) ->
     return shards
 
 
-def narrow(job: Job, keys: Collection[str]) -> Job:
+def narrow(job: Job, keys: Collection[str], outside: Outside) -> Job:
     """The job for some of its cases, with all of its trees, and judged as strictly as the whole."""
     whole = job.comparison
     pairs = (
@@ -45,7 +45,7 @@ def narrow(job: Job, keys: Collection[str]) -> Job:
         "pairs": tuple(pairs),
         "history": {cell: history for cell, history in whole.history.items() if cell.rpartition("/")[2] in keys},
         "cells": whole.cells or sum(len(case.running_modes) for case in whole.cases) or None,
-        "outside": noise_outside(whole, job.rounds, keys),
+        "outside": outside,
     }
     rounds = tuple(compact(taken) for taken in job.rounds if taken.case in keys and taken.runner == whole.runner)
     # drperf may be installed apart from torch, so its own interpreter is no default.
@@ -81,10 +81,11 @@ def dispatches(ticket: Ticket) -> list[Inputs]:
 
     wanted = [key for key in comparison.every_case if not ticket.unsettled or key in ticket.unsettled]
     waiting = balance(wanted, ticket.durations, ticket.runner.shards)
+    lent_to = noise_outside(comparison, ticket.job.rounds)
     runs: list[dict[str, str]] = []
     while waiting:
         keys = waiting.pop(0)
-        name, job = f"shard-{sum(map(len, runs)) + 1}", narrow(ticket.job, set(keys))
+        name, job = f"shard-{sum(map(len, runs)) + 1}", narrow(ticket.job, set(keys), lent_to(set(keys)))
         if not fits({name: job.pack()}) and len(keys) > 1:
             waiting[:0] = balance(keys, ticket.durations, 2)
             continue

@@ -16,14 +16,14 @@ _TICKET = re.compile(r"\b[0-9a-f]{16}\b")
 
 
 def take_in(records: Records, app: str, name: str, delivery: str, event: Event, now: float) -> None:
+    """Call it inside a transaction, so that an event is kept whole or not at all."""
     inbox = records.inbox
     if name in ("workflow_run", "check_run"):
         hear_of_ci(records, name, event, now)
     match name:
         case "pull_request" if event.pull_request:
-            with records.database.transaction():
-                records.heads.record(event.pull_request, announced=event.action == "synchronize")
-                inbox.add("pull", now, event.pull_request.number)
+            records.heads.record(event.pull_request, announced=event.action == "synchronize")
+            inbox.add("pull", now, event.pull_request.number)
         case "push" if event.ref.startswith("refs/heads/"):
             inbox.add("branch", now, event.ref.removeprefix("refs/heads/"))
         case "issue_comment":
@@ -61,15 +61,14 @@ def _rerun(records: Records, delivery: str, event: Event, now: float) -> None:
     if commit is None or event.sender is None or (run and run.name != CHECK_NAME):
         return
     numbers = records.heads.pulls_at(commit)
-    with records.database.transaction():
-        for number in numbers:
-            message = Message(
-                name=f"rerun-{delivery}-{number}",
-                number=number,
-                login=event.sender.login,
-                body="@bot benchmark",
-                written_at=now,
-                commit=commit,
-            )
-            records.commands.receive(message, now, as_written=False)
-        records.inbox.add("commands" if numbers else "queue", now)
+    for number in numbers:
+        message = Message(
+            name=f"rerun-{delivery}-{number}",
+            number=number,
+            login=event.sender.login,
+            body="@bot benchmark",
+            written_at=now,
+            commit=commit,
+        )
+        records.commands.receive(message, now, as_written=False)
+    records.inbox.add("commands" if numbers else "queue", now)

@@ -118,9 +118,9 @@ class Settings(Value):
             return accuracy
         return accuracy.model_copy(update={"reference": _function(accuracy.reference)})
 
-    def given(self) -> dict[str, object]:
+    def given(self, mode: str = "python") -> dict[str, object]:
         """The settings that were written out, and nothing that is only a default."""
-        return self.model_dump(include=set(Settings.model_fields), exclude_unset=True)
+        return self.model_dump(mode=mode, include=set(Settings.model_fields), exclude_unset=True)
 
 
 class Entry(Settings):

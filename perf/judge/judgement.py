@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, repeat
 
@@ -48,11 +48,15 @@ def next_orders(comparison: Comparison, rounds: Sequence[Round], among: Collecti
     return list(filter(None, (court.order(case, court.hear(case)) for case in cases)))
 
 
-def noise_outside(comparison: Comparison, rounds: Sequence[Round], keys: Collection[str]) -> Outside:
-    """What the other cases lend to these. Without it a shard could find settled what the whole leaves open."""
-    cells = {case.cell(mode, comparison.runner) for case in comparison.cases if case.key in keys for mode in case.modes}
+def noise_outside(comparison: Comparison, rounds: Sequence[Round]) -> Callable[[Collection[str]], Outside]:
+    """What the other cases lend to those with some keys. Or a shard could find settled what the whole leaves open."""
     pools = _Court(comparison, rounds, None).pools if rounds else []
-    return tuple({metric: pool.without(cells) for metric, pool in own.items()} for own in pools)
+
+    def lent_to(keys: Collection[str]) -> Outside:
+        cells = {c.cell(mode, comparison.runner) for c in comparison.cases if c.key in keys for mode in c.modes}
+        return tuple({metric: pool.without(cells) for metric, pool in own.items()} for own in pools)
+
+    return lent_to
 
 
 @dataclass(frozen=True, slots=True)

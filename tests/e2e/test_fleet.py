@@ -9,7 +9,6 @@ from bot.config import class_name
 from bot.github.actions import Actions
 from bot.runners import actions_artifact
 from bot.runners.kinds import RUNNERS
-from bot.store import Records
 from bot.store.jobs import Jobs
 from perf.evidence import Round
 from tests.e2e.deployment import (
@@ -134,7 +133,7 @@ def test_a_server_that_died_just_after_dispatching_adopts_the_run(forgetful, bot
 def test_a_start_that_is_repeated_knows_its_run_whatever_rounds_came_in_between(forgetful, bot, clock):
     while not forgetful.repo.runs:
         bot.run_for(1)
-    records = Records(bot.server.database, forgetful.repo.id)
+    records = bot.desk(forgetful.repo).records
     (attempt,) = records.jobs.open()
     comparison = records.jobs.content(attempt).comparison
     other = [

@@ -10,7 +10,7 @@ from perf.case import Case
 from perf.comparison import Comparison, History, Noise, Pair, Tree
 from perf.evidence import Round, Sample
 from perf.job import Job
-from perf.judge import next_orders
+from perf.judge import next_orders, noise_outside
 
 TREES = tuple(Tree(tree=name * 40, commit=name.upper() * 40) for name in "abc")
 
@@ -96,6 +96,7 @@ def test_a_shard_wants_just_the_rounds_that_the_whole_does(seed):
         for c, sd in zip(cases, [0.2, *[0.014] * 11], strict=True)
         for n in range(dice.randint(1, 6))
     ]
-    shards = (Job.unpack(narrow(Job(comparison=whole, rounds=rounds), {c.key}).pack()) for c in cases)
+    job, lent_to = Job(comparison=whole, rounds=rounds), noise_outside(whole, rounds)
+    shards = (Job.unpack(narrow(job, {c.key}, lent_to({c.key})).pack()) for c in cases)
     wanted = next_orders(whole, rounds)
     assert wanted and [order for job in shards for order in next_orders(job.comparison, job.rounds)] == wanted
