@@ -13,7 +13,9 @@ def model(name: str, head: bool = True) -> Any:
     config = _config(name)
     kind = _kind(config) if head else transformers.AutoModel
     loaded = kind.from_pretrained(name, dtype=torch.float32, trust_remote_code=False)
-    loaded.config.use_cache = False
+    for part in loaded.modules():  # a decoder may hold its own copy of the config
+        if isinstance(part, transformers.PreTrainedModel):
+            part.config.use_cache = False
     return loaded
 
 

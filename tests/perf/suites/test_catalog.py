@@ -84,6 +84,18 @@ def test_a_model_in_a_folder_runs_with_its_own_weights(tmp_path):
     assert set(sample.outputs[0].values) == {42}
 
 
+def test_a_pretrained_decoder_with_a_config_of_its_own_keeps_no_cache(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    from perf.suites import pretrained
+
+    small = transformers.T5Config(vocab_size=9, d_model=8, d_kv=8, d_ff=8, num_layers=1, num_heads=1)
+    transformers.T5Model(small).save_pretrained(tmp_path)
+
+    output = pretrained.model(str(tmp_path))(**pretrained.inputs(str(tmp_path), batch=2, seq=3))
+
+    assert output.past_key_values is None
+
+
 def test_the_vision_models_build_without_torchvision():
     torch = pytest.importorskip("torch")
     pytest.importorskip("transformers")
