@@ -17,6 +17,7 @@ from .internals.exporting import ahead_of_time, flatten, options_of_mode
 from .proof import pinned
 from .subject import Call, Function, Outcome
 from .target import Target
+from .tensors import tensors_in
 
 BACKENDS = ("aot_inductor", "onnxruntime")
 Refill = Callable[[Sequence[Any]], Any]
@@ -46,7 +47,11 @@ class _Flat(torch.nn.Module):
 
     def forward(self, tensors: list[torch.Tensor]) -> tuple[torch.Tensor, ...]:
         args, kwargs = self._arguments(tensors)
-        outputs, refill = _tensors_of(self.model(*args, **kwargs))
+        result = self.model(*args, **kwargs)
+        for leaf in flatten(result)[0]:
+            if not isinstance(leaf, torch.Tensor) and tensors_in(leaf):
+                raise _skip(f"It returns tensors inside a `{type(leaf).__name__}`, which torch.export cannot open")
+        outputs, refill = _tensors_of(result)
         self._on_result(refill)
         return tuple(outputs)
 

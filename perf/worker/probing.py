@@ -19,6 +19,7 @@ class Prober:
         self._ranges, self._marks = ranges, marks
         is_oblivious = self._subject.case["torch_config"].get("fx.backed_size_oblivious")
         self._least = 0 if mode == "unbacked" or is_oblivious else 2
+        self._traced = call.sizes
 
     def call_to_trace(self) -> Call:
         if not self._marks:
@@ -31,6 +32,7 @@ class Prober:
                     return self._call
                 call = self._subject.call_at(sizes)
                 call.check(self._target.eager)
+                self._traced = sizes
                 return call
         raise bad_case("dynamic", "The case runs at no size that makes its dynamic lengths 2 or more. Give a `hint`.")
 
@@ -40,9 +42,11 @@ class Prober:
 
     def probe(self, implementation: Implementation, audit: Audit, found: Found, is_cheap: bool) -> None:
         """Run other sizes, on unmarked inputs, with recompiling forbidden."""
+        # A length of 1 that stayed in every probe of the other sizes would disqualify them all.
+        around = self._traced if self.may_compile_again(self._call.sizes) else self._call.sizes
 
         def counts(name: str, value: int) -> bool:
-            sizes = {**self._call.sizes, name: value}
+            sizes = {**around, name: value}
             return found.shapes != "verified" or self._probe_at(sizes, implementation, audit, found)
 
         for name, limits in self._ranges.items():

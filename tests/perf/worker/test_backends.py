@@ -36,6 +36,36 @@ def test_an_export_that_pins_a_size_is_specialized(tmp_path):
     assert (sample.shapes, sample.shapes_fault.message[:36]) == ("specialized", "`batch` was pinned to the constant 6")
 
 
+def test_an_export_whose_result_hides_tensors_in_an_object_is_skipped_with_the_reason(tmp_path):
+    source = """
+class Cache:
+    def __init__(self, keys):
+        self.keys = keys
+
+def model():
+    return lambda x: (x.sin(), Cache(x.cos()))
+"""
+    (sample,) = measure(tmp_path, source, "backed", backend="aot_inductor")
+
+    assert sample.status == "skipped"
+    assert "returns tensors inside a `Cache`" in sample.fault.message
+
+
+def test_at_batch_1_backed_mode_still_probes_its_other_sizes(tmp_path):
+    source = """
+def model():
+    return lambda x: x.sin() if x.shape[1] < 12 else x.cos()
+
+def inputs(batch, seq):
+    return (torch.randn(batch, seq),)
+"""
+    settings = {"sizes": {"batch": 1, "seq": 8}, "dynamic": {"batch": {}, "seq": {}}}
+    (sample,) = measure(tmp_path, source, "backed", **settings)
+
+    assert sample.shapes == "partial"
+    assert not any("Eager accepts no other" in note for note in sample.notes)
+
+
 def test_a_sweep_says_where_it_compiled_again_and_a_failing_shape_costs_only_itself(tmp_path):
     source = "def model():\n    return lambda x: x + torch.ones(40, 4)[: x.shape[0]]"
     settings = {"sweep": {"batch": [1, 8, 50]}, "dynamic": {"batch": {"max": 40}}}
