@@ -13,7 +13,15 @@ def project(tmp_path):
     return Project(tmp_path)
 
 
-def test_ctrl_c_keeps_the_gap_that_was_measured(project):
+@pytest.fixture
+def interruptible():
+    """A shell's background job ignores SIGINT, and its children would inherit that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_keeps_the_gap_that_was_measured(project, interruptible):
     hanging = "import time; time.sleep(600)"
     project.write({**config("encoder", "hanging"), "encoder.py": model(), "hanging.py": hanging})
 
