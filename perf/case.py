@@ -14,6 +14,7 @@ Mode = Literal["backed", "unbacked", "static", "eager"]
 Phase = Literal["inference", "training"]
 Dtype = Literal["float32", "float64", "float16", "bfloat16"]
 Autocast = Literal["float16", "bfloat16"]
+MatmulPrecision = Literal["highest", "high", "medium"]
 Device = Literal["cpu", "cuda"]
 Metric = Literal[
     "status", "shapes", "accuracy", "latency", "gap", "compile_time", "memory", "graph_breaks", "call_overhead"
@@ -76,8 +77,10 @@ class Case(Value):
     dynamic: dict[str, Dimension] = Field(default_factory=dict)
     sweep: dict[str, tuple[int, ...]] = Field(default_factory=dict, description="Other sizes to time, and only show")
     backend: str = "inductor"
-    dtype: Dtype = "float32"
+    # A stored case that names no dtype was cast to float32, and its key depends on that. A config always gives one.
+    dtype: Dtype | None = Field(default="float32", description="None casts nothing")
     autocast: Autocast | None = None
+    matmul_precision: MatmulPrecision | None = Field(default=None, description="None leaves torch's own setting")
     phase: Phase = "inference"
     compile: Compile | Literal[False] = Field(default_factory=Compile)
     torch_config: dict[str, JsonValue] = Field(default_factory=dict)
