@@ -17,7 +17,18 @@ Autocast = Literal["float16", "bfloat16"]
 MatmulPrecision = Literal["highest", "high", "medium"]
 Device = Literal["cpu", "cuda"]
 Metric = Literal[
-    "status", "shapes", "accuracy", "latency", "gap", "compile_time", "memory", "graph_breaks", "call_overhead"
+    "status",
+    "shapes",
+    "accuracy",
+    "latency",
+    "gap",
+    "compile_time",
+    "memory",
+    "graph_breaks",
+    "call_overhead",
+    "recompiles",
+    "stalls",
+    "memory_growth",
 ]
 Cost = Literal["latency", "compile_time", "memory", "call_overhead"]
 DEFAULT_COSTS: tuple[Cost, ...] = ("latency", "compile_time", "memory")
@@ -63,6 +74,7 @@ class Thresholds(Value):
     compile_time: Fraction = 0.15
     memory: Fraction = 0.10
     call_overhead: Fraction = 0.15
+    stalls: Fraction = 0.15
 
 
 class Case(Value):

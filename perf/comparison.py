@@ -24,7 +24,9 @@ class Waiver(Value):
     mode: Mode | None = None
     metric: Metric | None = None
     signature: str | None = Field(default=None, description="Of the waived failure, for metrics that are not sizes")
-    size: float | None = Field(default=None, description="The waived finding's `change`; for graph breaks its `new`")
+    size: float | None = Field(
+        default=None, description="The waived finding's `change`; for a count or growth, its `new`"
+    )
     head_tree: str | None = None
 
 
@@ -64,6 +66,7 @@ class History(Value):
     noise: dict[Metric, Noise] = Field(default_factory=dict)
     runs: int = 0
     failures: dict[str, int] = Field(default_factory=dict, description="How many of the runs had each signature")
+    broken_by_commit: tuple[str, ...] = Field(default=(), description="Signatures that began where a parent still ran")
     unstable: dict[Metric, str] = Field(default_factory=dict, description="Metrics that it quarantines, with why")
 
 

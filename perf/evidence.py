@@ -37,6 +37,8 @@ Cause = Literal[
     "skip",
     "process",  # the worker died, hung or ran out of memory
 ]
+Lack = Literal["file", "package", "header", "device"]
+_OBSTACLES = ("data_dependent", "specialized", "recompile", "graph_break")
 
 
 class Fault(Value):
@@ -50,6 +52,8 @@ class Fault(Value):
     source: str | None = Field(default=None, description="The text of that line")
     key: str | None = Field(default=None, description="The config key to fix, such as `inputs` or `dynamic`")
     log: str | None = Field(default=None, description="The traceback, or the end of the worker's output")
+    lacks: Lack | None = Field(default=None, description="What was missing, where that is why it failed")
+    reached: Integer | None = Field(default=None, description="The operations traced before a data-dependent error")
 
     @property
     def place(self) -> str | None:
@@ -103,6 +107,42 @@ class ShapeTiming(Value):
     failure: str | None = None
 
 
+class Arguments(Value):
+    """The inputs that are not tensors, as text by path."""
+
+    given: dict[str, str] = Field(default_factory=dict, description="Arguments, and the items of containers")
+    fields: dict[str, str] = Field(default_factory=dict, description="The public attributes of objects")
+
+
+class Limit(Value):
+    """A guard of a backed graph, with the nearest dynamic sizes that fail it."""
+
+    sizes: dict[str, Integer]
+    fault: Fault
+
+
+class Trial(Value):
+    """Whether the compiled program serves some dynamic sizes. `rejected`: the case cannot run there, even in eager."""
+
+    sizes: dict[str, Integer]
+    result: Literal["served", "refused", "rejected"]
+    fault: Fault | None = None
+
+
+class Loop(Value):
+    """What a plain loop showed: call after call, with nothing trimmed and the model's state left to move."""
+
+    calls: Integer = 0
+    mean_ms: float | None = None
+    longest_ms: float = 0
+    growth_bytes: float | None = Field(default=None, description="Of memory, with each call")
+    recompiles: Integer = Field(default=0, description="Calls that compiled again, counted up to four")
+    keeps_recompiling: bool = False
+    first_recompile: Integer | None = Field(default=None, description="The number of that call")
+    recompile_fault: Fault | None = None
+    error: Fault | None = Field(default=None, description="What ended the loop early")
+
+
 class Sample(Value):
     """What one worker process found for one tree in one mode."""
 
@@ -114,6 +154,7 @@ class Sample(Value):
     shapes_fault: Fault | None = Field(default=None, description="Why the mode is not verified")
     accurate: bool | None = Field(default=None, description="None where outputs were not checked")
     accuracy_fault: Fault | None = None
+    errors: dict[str, float] = Field(default_factory=dict, description="Of each wrong tensor, in typical magnitudes")
     turns_ms: tuple[tuple[float, ...], ...] = Field(
         default=(), description="Timed calls by turn. Turn i of every sample in a round was taken in the same pass."
     )
@@ -132,6 +173,14 @@ class Sample(Value):
     graph_breaks: Integer | None = None
     break_fault: Fault | None = Field(default=None, description="The first graph break")
     inputs: str | None = Field(default=None, description="Shapes and dtypes of the inputs: `float32[8, 32], int64[8]`")
+    arguments: Arguments | None = None
+    weights: str | None = Field(default=None, description="Their dtypes, the commonest first: `bfloat16, float32`")
+    settings: dict[str, str] = Field(default_factory=dict, description="Threads, precision and the like, as they were")
+    is_random: bool | None = Field(default=None, description="Whether a call draws random numbers")
+    limits: tuple[Limit, ...] = ()
+    trials: tuple[Trial, ...] = ()
+    loop: Loop | None = None
+    lines_absent: tuple[str, ...] = Field(default=(), description="Of the round's obstacles, lines that its tree lacks")
     outputs: tuple[Output, ...] = ()
     program: Program | None = None
     imported: dict[str, str] = Field(default_factory=dict, description="The files that torch and the case came from")
@@ -141,6 +190,12 @@ class Sample(Value):
     def kind(self) -> str | None:
         """Costs are compared only within a kind of program. Why a mode is unproved makes no other kind."""
         return self.shapes if self.shapes in (None, "verified", "eager") else "unproved"
+
+    @property
+    def obstacle(self) -> Fault | None:
+        """What keeps it from compiling in its mode, whether that was raised or only split the graph."""
+        fault = self.fault or self.shapes_fault
+        return fault if fault and fault.cause in _OBSTACLES else None
 
     @property
     def compile_unit(self) -> str:
@@ -186,7 +241,7 @@ class Round(Value):
 
     @cached_property
     def readings(self) -> dict[Metric, dict[Place, tuple[float, object]]]:
-        """Each cost's log value by worker, with what must be equal for two workers to be compared."""
+        """Each cost's log value by worker, with what must be equal, besides their inputs, to compare two workers."""
         found: dict[Metric, dict[Place, tuple[float, object]]] = {metric: {} for metric in COSTS}
         for place, sample in self.by_place.items():
             costs: list[tuple[Metric, float | None, float, str | None]] = [
@@ -197,7 +252,7 @@ class Round(Value):
             ]
             for metric, value, least, unit in costs:
                 if sample.status == "ok" and value is not None and abs(value) < 1e12:
-                    found[metric][place] = math.log(max(value, least)), (sample.kind, sample.inputs, unit)
+                    found[metric][place] = math.log(max(value, least)), (sample.kind, unit)
         return found
 
 
@@ -208,6 +263,10 @@ class Seat(Value):
     mode: Mode
     thorough: bool = True
     timeout: float | None = Field(default=None, description="Seconds, where that is less than the case's own limit")
+    loop: bool = Field(default=False, description="It also runs the plain loop")
+    sizes: tuple[dict[str, Integer], ...] = Field(
+        default=(), description="Dynamic sizes to try the compiled program at"
+    )
 
 
 class Order(Value):

@@ -66,6 +66,7 @@ class Finding(Value):
     signature: str | None = None
     explanation: Explanation | None = None
     waived_by: str | None = None
+    notes: tuple[str, ...] = Field(default=(), description="How the two sides' set-up differs, such as in threads")
 
 
 class Cell(Value):
@@ -88,6 +89,7 @@ class Cell(Value):
     graphs: int | None = None
     graph_breaks: int | None = None
     accurate: bool | None = None
+    loop_calls: int | None = Field(default=None, description="How many calls its plain loop covered")
     rounds: int = 0
     fault: Fault | None = Field(default=None, description="Why it failed, was not proved or was wrong")
     notes: tuple[str, ...] = ()

@@ -125,9 +125,14 @@ def _only_the_base_lacks_the_cases(results: Results) -> bool:
 
 
 def _bad_cases(results: Results) -> list[str]:
-    """A case that only fails to load on both sides is trunk's failure, unless that is true of them all."""
+    """A case that only fails to load on both sides is trunk's failure, unless that is true of them all.
+
+    One that lacks a file or a package is no result instead.
+    """
     if results.outcome == "blocked":
         return []
+    if any(finding.fault and finding.fault.lacks for finding in results.findings):
+        return list(bad_cases(results, ("missing", "bad_case")))
     unloadable = list(bad_cases(results, ("missing", "bad_case", "load")))
     everything = len(unloadable) == len(results.comparison.cases)
     return unloadable if everything else list(bad_cases(results, ("missing", "bad_case")))

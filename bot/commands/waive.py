@@ -64,6 +64,6 @@ def _covers(command: Waive, item: Finding | Waiver) -> bool:
 
 
 def _size(finding: Finding) -> float | None:
-    if finding.metric == "graph_breaks":
+    if finding.metric in ("graph_breaks", "recompiles", "memory_growth"):
         return finding.new if isinstance(finding.new, int | float) else None
     return finding.change

@@ -11,7 +11,8 @@ def update_history(desk: Desk, comparison: Comparison) -> list[Round]:
     """Gives the rounds that the history is made of."""
     records, cases, runner = desk.records, comparison.cases, comparison.runner
     rounds = [compact(taken) for case in cases for taken in records.rounds.of_trunk(runner, case.key, WINDOW)]
-    cells = history_of(cases, runner, rounds)
-    if cells != records.histories.get(records.histories.latest(runner)):
+    earlier = records.histories.get(records.histories.latest(runner))
+    cells = history_of(cases, runner, rounds, earlier)
+    if cells != earlier:
         records.histories.add(runner, cells)
     return rounds

@@ -15,8 +15,8 @@ _VERDICTS: tuple[Verdict, ...] = (
 )
 # A cause comes before its effects: a data-dependent error before its graph breaks, a slowdown before its gap.
 _MOST_TELLING: tuple[Metric, ...] = (
-    *("status", "accuracy", "shapes", "graph_breaks"),
-    *("latency", "gap", "memory", "compile_time", "call_overhead"),
+    *("status", "accuracy", "shapes", "graph_breaks", "recompiles"),
+    *("latency", "gap", "stalls", "memory", "memory_growth", "compile_time", "call_overhead"),
 )
 
 
@@ -51,6 +51,10 @@ class Entry:
             if finding.fault:
                 first.setdefault(finding.fault.place or finding.fault.message, finding.fault)
         return tuple(first.values())
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(note for finding in self.findings for note in finding.notes))
 
     @property
     def explanation(self) -> Explanation | None:

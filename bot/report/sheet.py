@@ -56,7 +56,11 @@ class Sheet:
         self.outcome = outcome_of(findings)
         entries = entries_of(findings)
         self.tally = tally(entries)
-        news = (entry for entry in worth_listing(entries) if entry.lead.verdict != "unchanged" or entry.faults)
+        news = (
+            entry
+            for entry in worth_listing(entries)
+            if entry.lead.verdict != "unchanged" or entry.faults or entry.notes
+        )
         self.groups = [(verdict, list(same)) for verdict, same in groupby(news, key=lambda entry: entry.lead.verdict)]
         self.rows = self._rows(entries, findings, cells)
         metrics = dict.fromkeys(metric for row in self.rows for metric in row.changes)

@@ -35,7 +35,8 @@ def print_run(console: Console, results: Results, gaps: bool) -> None:
         _print_gaps(screen, results)
     _print_failures(screen, [cell for cell in results.cells if _failed(cell)])
     listed = {cell.cell for cell in results.cells if _failed(cell)}
-    rest = [f for f in results.findings if f.verdict not in ("unchanged", "new") and f.cell not in listed]
+    news = [f for f in results.findings if f.verdict not in ("unchanged", "new")]
+    rest = [f for f in news if f.cell not in listed or f.metric == "recompiles"]
     _print_entries(screen, entries_of(rest), results)
 
 
@@ -68,6 +69,8 @@ def print_compare(console: Console, results: Results, environment_changes: Seque
 
 def _print_environment(screen: Screen, results: Results) -> None:
     screen.prose(phrase("environment", results.environment, len(results.rounds)), style="dim")
+    if covered := phrase("looped", results.cells):
+        screen.prose(covered, style="dim")
 
 
 def _print_cells(screen: Screen, cells: Sequence[Cell]) -> None:
@@ -167,6 +170,8 @@ def _print_entry(screen: Screen, entry: Entry, results: Results) -> None:
     for finding in entry.findings:
         if finding is lead or finding.reason != lead.reason:
             screen.prose(f"{phrase('values', finding)}: {phrase('evidence', finding)}", 4)
+    for note in entry.notes:
+        screen.prose(phrase("note", note), 4, "yellow")
     for fault in entry.faults:
         _print_fault(screen, fault, 4, said=lead.reason)
         if fault.log and entry.blocks and lead.metric == "status" and not fault.place:

@@ -12,10 +12,13 @@ from perf.findings import Cell, Gap
 from perf.judge.estimate import Estimate, estimate
 from perf.judge.explain import explain
 from perf.judge.noise import DEFAULT_DF, DEFAULT_SD
+from perf.judge.plain_loop import describe_growth, describe_recompiles, grows
 from perf.judge.series import gap_in
 
 # A smaller gap is not worth the lines that explain it.
 EXPLAINED_GAP = 0.01
+_SHOWN_LIMITS = 3
+_SHOWN_STALL_MS = 100
 _UNKNOWN = Noise(sd=DEFAULT_SD["latency"], df=DEFAULT_DF)
 
 
@@ -68,10 +71,30 @@ def _state(samples: Sequence[Sample]) -> dict[str, object]:
         "graphs": worst.graphs,
         "graph_breaks": worst.graph_breaks,
         "accurate": worst.accurate,
+        "loop_calls": next((sample.loop.calls for sample in ran if sample.loop), None),
         "rounds": len(samples),
         "fault": worst.fault or worst.shapes_fault or worst.accuracy_fault,
-        "notes": tuple(dict.fromkeys(note for sample in samples for note in sample.notes)),
+        "notes": tuple(dict.fromkeys(note for sample in samples for note in sample.notes)) + tuple(_seen(ran)),
     }
+
+
+def _seen(ran: Sequence[Sample]) -> Iterator[str]:
+    """What the first plain loop and the guards showed. With no base to compare with, it is only said."""
+    for limit in next((sample.limits for sample in ran if sample.limits), ())[:_SHOWN_LIMITS]:
+        at = ", ".join(f"{name}={value}" for name, value in limit.sizes.items())
+        place = f" ({limit.fault.place})" if limit.fault.place else ""
+        yield f"The guard {limit.fault.expression}{place} does not hold at {at}."
+    if (loop := next((sample.loop for sample in ran if sample.loop), None)) is None:
+        return
+    if loop.error:
+        yield f"A plain loop fails at call {loop.calls + 1:,}. The case may need `reset`. {loop.error.message}"
+    remarks = [
+        loop.recompiles and not loop.keeps_recompiling and describe_recompiles(loop),
+        grows(loop) and describe_growth(loop),
+    ]
+    yield from (f"{remark[0].upper()}{remark[1:]}." for remark in remarks if isinstance(remark, str))
+    if loop.mean_ms and loop.longest_ms > max(_SHOWN_STALL_MS, 10 * loop.mean_ms):
+        yield f"In a plain loop the longest call took {loop.longest_ms:,.0f} ms, and the mean {loop.mean_ms:,.3g} ms."
 
 
 def _latencies(rounds: Sequence[Round]) -> dict[Place, float]:

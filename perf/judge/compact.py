@@ -1,6 +1,6 @@
 """Makes a round small enough to travel in a job."""
 
-from perf.evidence import Fault, Round, Sample
+from perf.evidence import Fault, Loop, Round, Sample
 from perf.judge.command_cases import typical
 
 
@@ -10,9 +10,16 @@ def compact(taken: Round) -> Round:
     return Round(id=taken.id, case=taken.case, runner=taken.runner, cold=taken.cold, samples=samples)
 
 
+def _without_logs(value: Sample | Loop) -> dict[str, object]:
+    return {name: each.model_copy(update={"log": None}) for name, each in value if isinstance(each, Fault)}
+
+
 def _compact(sample: Sample, latency_ms: float | None) -> Sample:
-    faults = {name: value.model_copy(update={"log": None}) for name, value in sample if isinstance(value, Fault)}
     turns = ((latency_ms,),) if latency_ms else ()
     benchmarks = {name: typical(values) for name, values in sample.benchmarks_ms.items()}
-    only_shown: dict[str, object] = {"sweep": (), "program": None, "imported": {}, "notes": ()}
-    return sample.model_copy(update={**faults, **only_shown, "turns_ms": turns, "benchmarks_ms": benchmarks})
+    only_shown: dict[str, object] = {"sweep": (), "program": None, "imported": {}, "notes": (), "settings": {}}
+    trials = tuple(each.model_copy(update={"fault": None}) for each in sample.trials)
+    kept = {"trials": trials, "loop": sample.loop and sample.loop.model_copy(update=_without_logs(sample.loop))}
+    return sample.model_copy(
+        update={**_without_logs(sample), **only_shown, **kept, "turns_ms": turns, "benchmarks_ms": benchmarks}
+    )

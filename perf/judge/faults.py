@@ -1,22 +1,29 @@
 """Rulings on what a cell does or does not do: run, hold its mode, give right outputs, stay in one graph."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from perf.case import Mode
-from perf.evidence import Fault, Output, Sample
-from perf.judge import signature
+from perf.case import Metric, Mode
+from perf.evidence import Fault, Sample
+from perf.judge import obstacles, signature
 from perf.judge.breaks import breaks_ruling
+from perf.judge.guards import guard_ruling
+from perf.judge.outputs import FAR_WORSE, far_worse, moved, percent
+from perf.judge.plain_loop import loop_error_ruling, recompiles_ruling
 from perf.judge.question import Question
 from perf.judge.repeats import weigh
 from perf.judge.ruling import Ruling
 from perf.judge.series import sides
+from perf.judge.workload import same_inputs
 
 Runs = Sequence[tuple[Sample, Sample]]
 # A base that crashes now and then must not pass for one that always does, or the head would never be timed.
 CRASHES_TO_BE_BROKEN = 5
 _ERRATIC = ("crash", "oom", "timeout")
+_RENAMING = (
+    "Trunk's config names the cases that judge a change. To rename or move a case's functions, keep the old names "
+    "as aliases (`model = new_model`) in the change that edits the config, and delete them in the next"
+)
 _UNPROVED = {
     "specialized": "a dynamic size is pinned to a constant",
     "backed": "asked for unbacked, but compiled as backed",
@@ -28,13 +35,16 @@ _UNPROVED = {
 def fault_rulings(question: Question, mode: Mode) -> Iterator[Ruling]:
     every = [(old, new) for _, old, new in sides(question.rounds, (question.base, mode), (question.head, mode))]
     runs = [(old, new) for old, new in every if not (machine_fault(old) or machine_fault(new))]
-    yield _status(question, mode, runs)
-    if ran := [(old, new) for old, new in runs if old.status == new.status == "ok"]:
+    ran = [(old, new) for old, new in runs if old.status == new.status == "ok"]
+    status = _status(question, mode, runs)
+    yield (status.verdict == "unchanged" and loop_error_ruling(question, mode, ran)) or status
+    if ran:
         if any(new.shapes for _, new in ran):
             yield _shapes(question, mode, ran)
         yield from _accuracy(question, mode, ran)
-        if breaks := breaks_ruling(question, mode, ran):
-            yield breaks
+        yield from filter(None, (breaks_ruling(question, mode, ran), recompiles_ruling(question, mode, ran)))
+    elif wrong := _wrong_where_it_failed(question, mode, runs):
+        yield wrong
 
 
 def machine_fault(sample: Sample) -> Fault | None:
@@ -77,6 +87,9 @@ def _status(question: Question, mode: Mode, runs: Runs) -> Ruling:
     if len(runs) > 1 and all(before.status != "ok" and absent(after) for before, after in runs):
         return replace(settled, verdict="skipped", reason=f"it fails on the base, and now {describe_status(new)}")
     ruling = _by_repeats(question, settled, runs, signature.of_status, describe_status, lambda s: (s.status, s.fault))
+    ruling = _unless_lacking(question, ruling)
+    if ruling.verdict == "real" and ruling.fault and ruling.fault.cause == "missing" and not question.case.command:
+        return replace(ruling, reason=f"{ruling.reason}. {_RENAMING}")
     if ruling.verdict not in ("flaky", "unstable") or any(a.status == b.status == "ok" for a, b in runs):
         return ruling
     if any(a.status == "ok" for a, _ in runs) and any(b.status == "ok" for _, b in runs):
@@ -85,38 +98,59 @@ def _status(question: Question, mode: Mode, runs: Runs) -> Ruling:
     return replace(ruling, apart=True)
 
 
+def _unless_lacking(question: Question, ruling: Ruling) -> Ruling:
+    """What is missing on both sides is the machine's fault, unless a commit of trunk was seen to bring the failure."""
+    assert ruling.mode
+    lacks, history = ruling.fault and ruling.fault.lacks, question.history(ruling.mode)
+    if ruling.verdict != "broken_trunk" or not lacks or (history and ruling.signature in history.broken_by_commit):
+        return ruling
+    reason = f"a {lacks} is missing on both sides, so nothing was measured: it {ruling.reason}"
+    return replace(ruling, verdict="no_result", reason=f"{reason}. Give the runner that {lacks}, or skip the case")
+
+
 def _shapes(question: Question, mode: Mode, ran: Runs) -> Ruling:
     old, new = ran[-1]
     settled = Ruling(mode, "shapes", "unchanged", f"verified as {mode}", len(ran), old.shapes, new.shapes)
     if all(before.shapes == "eager" != after.shapes for before, after in ran):
         return replace(settled, verdict="improved", reason="it is compiled now, and was not on the base")
-    return _by_repeats(
+    ruling = _by_repeats(
         question, settled, ran, signature.of_shapes, describe_shapes, lambda s: (s.shapes, s.shapes_fault)
     )
+    guard = guard_ruling(question, ran) if mode == "backed" and ruling.verdict not in ("real", "pending") else None
+    return guard or ruling
 
 
 def _accuracy(question: Question, mode: Mode, ran: Runs) -> Iterator[Ruling]:
-    moved = [old.inputs == new.inputs and _moved(old.outputs, new.outputs) for old, new in ran]
+    changes = [moved(old.outputs, new.outputs) if same_inputs(old, new) else None for old, new in ran]
     if question.case.accuracy.same_as_base:
-        ran = [(old, _unlike_base(new, path) if path else new) for (old, new), path in zip(ran, moved, strict=True)]
+        ran = [(old, _unlike_base(new, how) if how else new) for (old, new), how in zip(ran, changes, strict=True)]
     if all(new.accurate is None for _, new in ran):
         if all(old.accurate for old, _ in ran):
             yield _unchecked(question, mode, ran)
         return
-    note = f"; {moved[0]} differs from the base's" if all(moved) else ""
-    settled = Ruling(mode, "accuracy", "unchanged", f"outputs are right{note}", len(ran), "right", "right")
+    note = changes[0] if all(changes) else None
+    settled = Ruling(mode, "accuracy", "unchanged", "outputs are right", len(ran), "right", "right")
     if note:
-        settled = replace(settled, fault=Fault(cause="accuracy", message=f"{moved[0]} differs from the base's"))
+        settled = replace(settled, reason=f"outputs are right; {note}", fault=Fault(cause="accuracy", message=note))
     # From NaN to merely wrong is no new failure.
     worsened = any(signature.not_finite(new) for _, new in ran)
-    yield _by_repeats(
-        question,
-        settled,
-        ran,
-        signature.of_accuracy if worsened else signature.of_wrong_output,
-        describe_accuracy,
-        lambda s: ("wrong" if s.accurate is False else "right", s.accuracy_fault),
-    )
+    sign = signature.of_accuracy if worsened else signature.of_wrong_output
+    yield _by_repeats(question, settled, ran, sign, describe_accuracy, _shown_accuracy)
+
+
+def _shown_accuracy(sample: Sample) -> tuple[str, Fault | None]:
+    return "wrong" if sample.accurate is False else "right", sample.accuracy_fault
+
+
+def _wrong_where_it_failed(question: Question, mode: Mode, runs: Runs) -> Ruling | None:
+    """Wrong outputs in place of an error are a new failure, and a quieter one."""
+    repaired = [(old, new) for old, new in runs if new.status == "ok" and not absent(old)]
+    if not any(new.accurate is False for _, new in repaired):
+        return None
+    settled = Ruling(mode, "accuracy", "unchanged", "outputs are right", len(repaired))
+    unchecked = [(Sample(tree=old.tree, mode=mode), new) for old, new in repaired]
+    ruling = _by_repeats(question, settled, unchecked, signature.of_accuracy, describe_accuracy, _shown_accuracy)
+    return replace(ruling, old=repaired[0][0].status)
 
 
 def _unchecked(question: Question, mode: Mode, ran: Runs) -> Ruling:
@@ -127,26 +161,41 @@ def _unchecked(question: Question, mode: Mode, ran: Runs) -> Ruling:
     return ruling if len(ran) > 1 else replace(ruling, verdict="pending", wants=question.places(mode))
 
 
-def _moved(old: Sequence[Output], new: Sequence[Output]) -> str | None:
-    """The first output that is not what it was on the base."""
-    if not old or not new:
-        return None
-    after = {output.path: output for output in new}
-    for before in old:
-        now = after.get(before.path)
-        if now is None or (now.shape, len(now.values)) != (before.shape, len(before.values)):
-            return before.path or "the output"
-        for a, b in zip(before.values, now.values, strict=True):
-            if not (a == b or abs(a - b) <= before.atol + before.rtol * abs(a) or (math.isnan(a) and math.isnan(b))):
-                return before.path or "the output"
-    return None
-
-
-def _unlike_base(sample: Sample, path: str) -> Sample:
+def _unlike_base(sample: Sample, how: str) -> Sample:
     if sample.accurate is False:
         return sample
-    fault = Fault(cause="accuracy", message=f"{path} differs from the base's, and `same_as_base` is set")
+    fault = Fault(cause="accuracy", message=f"{how}, and `same_as_base` is set")
     return sample.model_copy(update={"accurate": False, "accuracy_fault": fault})
+
+
+def _left_to_fix(sample: Sample) -> str | None:
+    """Why a cell that got past one failure is still not verified."""
+    if sample.shapes not in (None, "verified"):
+        return describe_shapes(sample)
+    return describe_accuracy(sample) if sample.accurate is False else None
+
+
+def _is_the_bases(metric: Metric, runs: Runs, old: Sample, new: Sample) -> bool | None:
+    """Where both sides fail in one round, whether the head's failure is an old one. None if only its words can tell."""
+    if metric == "accuracy":
+        return not far_worse([before for before, _ in runs], new) if old.errors and new.errors else None
+    relation = obstacles.relation(old, new)
+    if relation == "added":
+        return False
+    return True if relation in ("same", "progress") and old.shapes != "eager" != new.shapes else None
+
+
+def _beside_the_base(metric: Metric, runs: Runs, old: Sample, new: Sample) -> str:
+    """The end of a reason, where the base fails too."""
+    if metric != "accuracy":
+        differs = metric == "status" and signature.of_status(old) != signature.of_status(new)
+        return obstacles.compared(old, new) or (f"; the base {describe_status(old)}" if differs else "")
+    if not (old.errors and new.errors):
+        return ""
+    if worse := far_worse([before for before, _ in runs], new):
+        return f"; {worse}"
+    before, after = max(old.errors.values()), max(new.errors.values())
+    return f"; progress: off by {percent(after)}, from {percent(before)}" if FAR_WORSE * after < before else ""
 
 
 def _by_repeats(
@@ -165,13 +214,21 @@ def _by_repeats(
         if not all(base):
             return settled
         old = runs[-1][0]
-        fixed = replace(settled, verdict="improved", old=show(old)[0], reason=f"fixed; on the base: {describe(old)}")
+        left = next(filter(None, (_left_to_fix(new) for _, new in runs)), None)
+        news = f"progress, but it is not verified: {left}" if left else "fixed"
+        fixed = replace(settled, verdict="improved", old=show(old)[0], reason=f"{news}; on the base: {describe(old)}")
         needed = 2 if question.last or old.status not in _ERRATIC else CRASHES_TO_BE_BROKEN
         sure = count >= needed or (question.last and old.status not in _ERRATIC)
         return fixed if sure else replace(fixed, verdict="pending", wants=wants)
+    both = [bool(before and after) for before, after in zip(base, head, strict=True)]
+    for at, (old, new) in enumerate(runs):
+        # The base's run counts as the head's very failure, or as none, wherever more than their words can tell.
+        if both[at] and (is_old := _is_the_bases(settled.metric, runs, old, new)) is not None:
+            base[at] = head[at] if is_old else None
     quarantine = question.quarantine(settled.mode, settled.metric)
     weighed = weigh(base, head, question.history(settled.mode), quarantined=quarantine is not None)
-    old, new = runs[head.index(weighed.signature)]
+    shown = head.index(weighed.signature)
+    old, new = runs[shown]
     verdict, reason = weighed.verdict, describe(new)
     if quarantine and (verdict == "flaky" or (verdict == "pending" and question.last and not all(head))):
         verdict, reason = "unstable", f"{reason}; quarantined: {quarantine}"
@@ -179,7 +236,7 @@ def _by_repeats(
     return replace(
         settled,
         verdict=verdict,
-        reason=f"{reason} ({tally})",
+        reason=f"{reason} ({tally})" + (_beside_the_base(settled.metric, runs, old, new) if both[shown] else ""),
         old=show(old)[0],
         new=show(new)[0],
         fault=show(new)[1],

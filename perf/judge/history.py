@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from perf.case import Case, Metric, Mode
 from perf.comparison import History, Noise
@@ -26,14 +26,16 @@ _SIGNATURES: dict[Metric, Callable[[Sample], str | None]] = {
 }
 
 
-def history_of(cases: Sequence[Case], runner: str, rounds: Sequence[Round]) -> dict[str, History]:
-    """By cell key. `rounds` are trunk's only, oldest first."""
+def history_of(
+    cases: Sequence[Case], runner: str, rounds: Sequence[Round], earlier: Mapping[str, History] | None = None
+) -> dict[str, History]:
+    """By cell key. `rounds` are trunk's only, oldest first. `earlier` remembers a break that has left the window."""
     by_case: dict[str, list[Round]] = defaultdict(list)
     for taken in rounds:
         if taken.runner == runner:
             by_case[taken.case].append(taken)
     return {
-        part.cell(mode, runner): _history(part, mode, own)
+        part.cell(mode, runner): _history(part, mode, own, (earlier or {}).get(part.cell(mode, runner)))
         for case in cases
         for mode in case.modes
         if (recent := [r for r in by_case[case.key] if any(s.mode == mode for s in r.samples)][-WINDOW:])
@@ -41,7 +43,7 @@ def history_of(cases: Sequence[Case], runner: str, rounds: Sequence[Round]) -> d
     }
 
 
-def _history(case: Case, mode: Mode, rounds: Sequence[Round]) -> History:
+def _history(case: Case, mode: Mode, rounds: Sequence[Round], earlier: History | None) -> History:
     samples = [s for taken in rounds for s in taken.samples if s.mode == mode and not machine_fault(s)]
     noisy: tuple[Metric, ...] = ("latency", "memory", "call_overhead")
     noise = {metric: found for metric in noisy if (found := _noise(rounds, mode, metric))}
@@ -60,7 +62,18 @@ def _history(case: Case, mode: Mode, rounds: Sequence[Round]) -> History:
             failures.update(found for _, found in signed if found)
         if len(flakes) >= UNSTABLE_FLAKES:
             unstable[metric] = f"on trunk it failed now and then, in {len(flakes)} of {len(signed)} recent runs"
-    return History(noise=noise, runs=len(samples), failures=dict(failures), unstable=unstable)
+    broken = _broken_by_commit(rounds, mode, earlier)
+    return History(noise=noise, runs=len(samples), failures=dict(failures), unstable=unstable, broken_by_commit=broken)
+
+
+def _broken_by_commit(rounds: Sequence[Round], mode: Mode, earlier: History | None) -> tuple[str, ...]:
+    """Failures that one tree had while another ran beside it, for as long as trunk has not run since."""
+    found = set(earlier.broken_by_commit if earlier else ())
+    for taken in rounds:
+        signatures = {signature.of_status(s) for s in taken.samples if s.mode == mode and not machine_fault(s)}
+        if None in signatures:
+            found = set(filter(None, signatures))
+    return tuple(sorted(found))
 
 
 def _noise(rounds: Sequence[Round], mode: Mode, metric: Metric) -> Noise | None:

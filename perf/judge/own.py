@@ -9,9 +9,11 @@ from perf.case import Mode
 from perf.evidence import Round
 from perf.judge.changes import UNITS, change_ruling
 from perf.judge.faults import fault_rulings, machine_fault
+from perf.judge.plain_loop import loop_cost_rulings
 from perf.judge.question import Question
 from perf.judge.ruling import Ruling
 from perf.judge.series import sides
+from perf.judge.workload import input_changes, inputs_signature, same_inputs, setup_changes
 
 # Crashes and timings together never need more. It also ends a cell whose two sides are seldom both alive.
 MAX_ROUNDS_OF_A_CELL = 60
@@ -24,8 +26,7 @@ def own_rulings(question: Question) -> list[Ruling]:
         same = "both sides are the same tree"
         return rulings + [Ruling(mode, "status", "unchanged", same) for mode in case.running_modes]
     for mode in case.running_modes:
-        rulings += fault_rulings(question, mode)
-        rulings += _costs(question, mode)
+        rulings += _with_notes(question, mode, [*fault_rulings(question, mode), *_costs(question, mode)])
     if gap := change_ruling(question, "unbacked", "gap") if case.has_gap else None:
         rulings.append(gap)
     return [unless_stuck(question, ruling) for ruling in rulings]
@@ -59,6 +60,15 @@ def _starved_by_the_base(question: Question, ruling: Ruling, shared: Sequence[Ro
     return 4 * sum(any(taken.by_place[place].status != "ok" for place in bases) for taken in shared) >= len(shared)
 
 
+def _with_notes(question: Question, mode: Mode, rulings: list[Ruling]) -> list[Ruling]:
+    """A change of set-up is named beside whatever the cell has to report, or else beside its status."""
+    both = sides(question.rounds, (question.base, mode), (question.head, mode))
+    if not (notes := setup_changes([(old, new) for _, old, new in both])):
+        return rulings
+    news = [ruling for ruling in rulings if ruling.verdict != "unchanged"] or rulings[:1]
+    return [replace(ruling, notes=notes) if ruling in news else ruling for ruling in rulings]
+
+
 def _costs(question: Question, mode: Mode) -> Iterator[Ruling]:
     base, head = (question.base, mode), (question.head, mode)
     ran = [(r, old, new) for r, old, new in sides(question.rounds, base, head) if old.status == new.status == "ok"]
@@ -66,9 +76,10 @@ def _costs(question: Question, mode: Mode) -> Iterator[Ruling]:
     if not ran or metric is None:
         return
     _, old, new = ran[-1]
-    if all(a.inputs != b.inputs for _, a, b in ran):
-        reason = f"the inputs differ, so the timings cannot be compared: {old.inputs} on the base, now {new.inputs}"
-        yield Ruling(mode, metric, "no_result", reason, len(ran), old.inputs, new.inputs, signature=f"{new.inputs}")
+    if not any(same_inputs(a, b) for _, a, b in ran):
+        reason = f"the inputs differ, so the timings cannot be compared: {input_changes(old, new)}"
+        shown = (old.inputs, new.inputs) if old.inputs != new.inputs else (None, None)
+        yield Ruling(mode, metric, "no_result", reason, len(ran), *shown, signature=inputs_signature(old, new))
     elif all(a.kind != b.kind for _, a, b in ran):
         read = [r.readings[metric] for r, _, _ in ran if {base, head} <= r.readings[metric].keys()]
         before, after = (
@@ -79,3 +90,4 @@ def _costs(question: Question, mode: Mode) -> Iterator[Ruling]:
         yield Ruling(mode, metric, "skipped", reason, len(ran), before, after, unit)
     else:
         yield from filter(None, (change_ruling(question, mode, cost) for cost in question.case.metrics))
+        yield from loop_cost_rulings(question, mode)

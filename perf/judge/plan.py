@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from perf.case import Case
 from perf.evidence import Order, Place, Round, Seat
+from perf.judge.extras import with_extras
 from perf.judge.repeats import MAX_RERUNS
 from perf.judge.ruling import Ruling
 from perf.judge.sequential import GROSS
@@ -49,4 +50,4 @@ def order_for(
     confirms = (len(rounds) >= 2 or bool(faulty)) and len({seat.tree for seat in seats}) > 1
     only_clears = wanting and len(rounds) < _ROUNDS_TO_CLEAR and all(_only_unclear(case, one) for one in wanting)
     fresh = not only_clears and (confirms or any(map(_real_if_it_repeats, wanting)))
-    return Order(case=case, seats=seats, cold=cold, fresh=fresh)
+    return Order(case=case, seats=with_extras(seats, rounds, wanting), cold=cold, fresh=fresh)

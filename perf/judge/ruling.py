@@ -31,6 +31,9 @@ class Ruling:
     apart: bool = False  # its two sides never ran in the same round
     baseline: str | None = None  # the tree that a stack is judged against, where that is not the merge base
     phases: tuple[str, ...] = ()  # where the compile time went
+    notes: tuple[str, ...] = ()
+    loop: bool = False  # the workers that it wants are to run the plain loop
+    sizes: tuple[dict[str, int], ...] = ()  # or to try these
 
     def given_up(self, why: str) -> "Ruling":
         """What a pending ruling comes to when no more rounds will be taken."""
@@ -75,6 +78,7 @@ class Ruling:
             signature=self.signature,
             explanation=explanation,
             waived_by=self.waived_by,
+            notes=self.notes,
         )
 
 

@@ -7,6 +7,7 @@ from statistics import median
 
 from perf.case import Metric, Mode
 from perf.evidence import Place, Round, Sample
+from perf.judge.workload import same_inputs
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,14 +33,15 @@ def sides(rounds: Sequence[Round], old: Place, new: Place) -> list[tuple[Round, 
 
 def alike(old: Sample, new: Sample) -> bool:
     """Whether both ran, on the same inputs and as the same kind of program."""
-    return old.status == new.status == "ok" and old.kind == new.kind and old.inputs == new.inputs
+    return old.status == new.status == "ok" and old.kind == new.kind and same_inputs(old, new)
 
 
 def series(rounds: Sequence[Round], metric: Metric, old: Place, new: Place) -> Series:
     found = Series([], [])
     for taken in rounds:
         readings = taken.readings[metric]
-        if (before := readings.get(old)) and (after := readings.get(new)) and before[1] == after[1]:
+        before, after = readings.get(old), readings.get(new)
+        if before and after and before[1] == after[1] and same_inputs(taken.by_place[old], taken.by_place[new]):
             found.old.append(before[0])
             found.new.append(after[0])
     return found

@@ -42,7 +42,8 @@ def _outgrown(waiver: Waiver, ruling: Ruling, case: Case) -> bool:
     if ruling.estimate:
         threshold: float = getattr(case.thresholds, ruling.metric)
         return ruling.estimate.interval[0] > waiver.size + threshold / 2
-    return isinstance(ruling.new, int | float) and ruling.new > waiver.size
+    slack = case.thresholds.memory if ruling.metric == "memory_growth" else 0
+    return isinstance(ruling.new, int | float) and ruling.new > waiver.size * (1 + slack)
 
 
 def _limit(waiver: Waiver, ruling: Ruling) -> str:

@@ -20,6 +20,7 @@ from perf.environments.cache import Cache, cache_root, user_cache
 from perf.environments.site import Site, Sites, Unusable
 from perf.errors import InputError
 from perf.evidence import Order, Round, Sample, Seat
+from perf.measure.annotate import annotated
 from perf.measure.caches import Caches
 from perf.measure.command import command_samples
 from perf.measure.device import Slot, usable_cores
@@ -36,6 +37,8 @@ from perf.suites.catalog import modules_of
 
 RETAKES = 2
 _MAX_THREADS = 8
+# As in torch's own default. It forks them all at once.
+_MAX_COMPILE_PROCESSES = 32
 _ALTERNATED = (
     "The workers did not fit in memory, on disk or on the GPU together, so each was timed alone, one after another."
 )
@@ -141,7 +144,7 @@ class Bench:
             case=order.case.key,
             runner=self._runner,
             cold=cold,
-            samples=tuple(samples),
+            samples=annotated(list(samples), sites),
             seconds=time.monotonic() - started,
             working_s=attempt.working_s,
             environment={**attempt.environment, "device": self._device, "host": platform.node()},
@@ -162,7 +165,8 @@ class Bench:
         cores = len(self._cores)
         abreast = 1 if self._device == "cuda" else min(len(order.seats), cores)
         own = {**site.variables, **order.case.env, **slot.variables}
-        return worker_environment(own, cache, scratch, max(1, min(_MAX_THREADS, cores // 2)), cores // abreast)
+        threads, compilers = max(1, min(_MAX_THREADS, cores // 2)), min(_MAX_COMPILE_PROCESSES, cores // abreast)
+        return worker_environment(own, cache, scratch, threads, compilers)
 
     def _attempt(self, order: Order, placed: Sequence[_Placed], cold: bool, slot: Slot, lock: DeviceLock) -> _Attempt:
         case, rng = order.case, random.Random(self._random.getrandbits(64))
@@ -174,8 +178,7 @@ class Bench:
                 return _Attempt(samples, {}, time.monotonic() - started)
         workers = []
         for (seat, site, environment), parent in zip(placed, self._parents_of(order, placed, lock), strict=True):
-            spawn: Spawn = partial(parent.fork if parent else partial(interpreter_for, "protocol"), site, environment)
-            launch = partial(WorkerProcess, spawn, site.folder, partial(space_of, site, environment))
+            launch = partial(_launch, site, environment, parent)
             workers.append(SeatedWorker(seat, case, self._device, launch, self._rejected[case.key, seat.tree]))
         watch = slot.watch() if slot.watch else None
         self._seated.update(workers)
@@ -190,10 +193,9 @@ class Bench:
             self._seated.difference_update(workers)
         notes = [] if together else [_ALTERNATED]
         notes += [f"While it was timed, {watch.taint}."] if watch and watch.taint else []
-        reported = next((worker.environment for worker in workers if worker.environment), {})
         return _Attempt(
             [worker.sample(tuple(notes)) for worker in workers],
-            reported | (watch.record if watch else {}),
+            _environment_of(workers) | (watch.record if watch else {}),
             working_seconds([step for worker in workers for step in worker.steps]),
             self._learn(order, workers, together, watch),
         )
@@ -222,6 +224,24 @@ class Bench:
                 self._capacities[key] = 1
                 spoiled = "the workers ran out of room together"
         return spoiled
+
+
+def _launch(
+    site: Site, environment: Mapping[str, str], parent: Parent | None, variables: Mapping[str, str]
+) -> WorkerProcess:
+    """A worker with `variables` of its own cannot be forked, as its parent imported torch without them."""
+    start = parent.fork if parent and not variables else partial(interpreter_for, "protocol")
+    spawn: Spawn = partial(start, site, {**environment, **variables})
+    return WorkerProcess(spawn, site.folder, partial(space_of, site, environment))
+
+
+def _environment_of(workers: Sequence[SeatedWorker]) -> dict[str, str]:
+    """Where the trees differ, as in their threads, each value is given."""
+    values: dict[str, set[str]] = defaultdict(set)
+    for worker in workers:
+        for name, value in worker.environment.items():
+            values[name].add(value)
+    return {name: " and ".join(sorted(found))[:200] for name, found in values.items()}
 
 
 def _noted(sample: Sample, notes: tuple[str, ...]) -> Sample:

@@ -10,17 +10,18 @@ from pydantic import Field
 
 from perf.case import Case, Device
 from perf.environments.cache import cache_root
-from perf.evidence import Sample, Seat, ShapeTiming
+from perf.evidence import Fault, Loop, Sample, Seat, ShapeTiming, Trial
 from perf.measure.device import free_memory_mb
 from perf.measure.process import Lost, WorkerProcess
-from perf.measure.turns import Plan
+from perf.measure.turns import LoopPlan, Plan
 from perf.value import Value
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Variable = Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$")]
 
 _START_S = 900
 _HEADROOM = 1.5
-_NOT_THE_WORKERS = {"tree", "mode", "turns_ms", "ready_s", "sweep", "benchmarks_ms"}
+_NOT_THE_WORKERS = {"tree", "mode", "turns_ms", "ready_s", "sweep", "trials", "lines_absent", "benchmarks_ms"}
 
 
 class Footprint(Value):
@@ -43,7 +44,11 @@ class Reply(Value):
     call_s: Positive | None = None
     turn_ms: tuple[Positive, ...] = ()
     shape: ShapeTiming | None = None
+    trial: Trial | None = None
     rejected: dict[str, int] | None = None
+    variables: dict[Variable, Annotated[str, Field(pattern=r"^[^\x00]*$")]] = Field(
+        default_factory=dict, max_length=100
+    )
     work_s: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
 
 
@@ -63,10 +68,13 @@ class SeatedWorker:
         seat: Seat,
         case: Case,
         device: Device,
-        launch: Callable[[], WorkerProcess],
+        launch: Callable[[Mapping[str, str]], WorkerProcess],
         rejected: Sequence[Mapping[str, int]] = (),
     ) -> None:
-        """`rejected` are the sizes that poisoned an earlier worker's GPU context."""
+        """`launch` takes the variables that the case sets for torch.
+
+        `rejected` are the sizes that poisoned an earlier worker's GPU context.
+        """
         self.seat = seat
         self.steps: list[Step] = []
         self.poisoned_by: dict[str, int] | None = None
@@ -83,6 +91,11 @@ class SeatedWorker:
         self._launching = threading.Lock()
         self._is_dismissed = False
         self._done: set[str] = set()
+        self._variables: dict[str, str] = {}
+
+    @property
+    def ready_s(self) -> float:
+        return self._spent
 
     @property
     def is_ok(self) -> bool:
@@ -103,7 +116,7 @@ class SeatedWorker:
             if self._is_dismissed or self._process or not self.is_ok:
                 return
             try:
-                self._process = self._launch()
+                self._process = self._launch(self._variables)
             except Lost as lost:
                 self._fail(lost)
         reply = self._ask(
@@ -117,13 +130,17 @@ class SeatedWorker:
             compiler="none" if self.seat.mode == "eager" else compiler_of(self._case),
             toolchains=str(cache_root()),
             rejected=self._rejected,
+            variables=self._variables,
         )
         if reply:
             self.environment = reply.environment
 
     def build(self) -> None:
         self.start()
-        if reply := self._ask_once("build", "Building the case and running it in eager"):
+        reply = self._ask_once("build", "Building the case and running it in eager")
+        if reply and reply.variables and not self._variables:
+            self._start_again(reply.variables)
+        elif reply:
             self.footprint = reply.footprint
             self.environment |= reply.environment
 
@@ -146,12 +163,29 @@ class SeatedWorker:
         self._ask("finish", lambda: self._limit + 20 * self.call_s, "Timing the case against eager did not end")
 
     def profile(self) -> None:
-        self._ask("profile", lambda: self._limit + 20 * self.call_s, "Profiling the case did not end")
+        if fault := self._ask_aside("profile", "Profiling the case did not end")[1]:
+            self._update(notes=(*self._sample.notes, f"The operators could not be profiled: {fault.message}"))
+
+    def loop(self, plan: LoopPlan, cores: list[int], is_last: bool) -> None:
+        turn = {"calls": plan.calls, "seconds": plan.seconds, "cores": cores, "is_last": is_last}
+        if fault := self._ask_aside("loop", "A call did not return", min(self._limit, 60) + plan.seconds, **turn)[1]:
+            self._update(loop=(self._sample.loop or Loop()).model_copy(update={"error": fault}))
+
+    def count_recompiles(self) -> None:
+        self._ask_aside("count_recompiles", "Compiling again did not end")
+
+    def try_sizes(self, sizes: dict[str, int]) -> None:
+        """A size that ends the worker is one that the case cannot run at."""
+        if self._is_dismissed:
+            return
+        reply, _ = self._ask_aside("trial", "A call at another size did not end", self._case.timeout, sizes=sizes)
+        tried = reply.trial if reply and reply.trial else Trial(sizes=sizes, result="rejected")
+        self._update(trials=(*self._sample.trials, tried))
 
     def time_shape(self, sizes: Mapping[str, int]) -> None:
         reply = self._ask("shape", lambda: self._case.timeout, "A shape of the sweep did not end", sizes=sizes)
         if reply and reply.shape:
-            self._sample = self._sample.model_copy(update={"sweep": (*self._sample.sweep, reply.shape)})
+            self._update(sweep=(*self._sample.sweep, reply.shape))
 
     def dismiss(self) -> None:
         """Any thread may call this, at any time."""
@@ -164,6 +198,31 @@ class SeatedWorker:
         self.dismiss()
         if self._process:
             self._process.close()
+
+    def _start_again(self, variables: dict[str, str]) -> None:
+        """In a new interpreter, since torch reads some variables only as it is imported."""
+        with self._launching:
+            if self._process:
+                self._process.stop()
+                self._process.close()
+            self._process, self._variables = None, variables
+        self._done.clear()
+        self.build()
+
+    def _update(self, **fields: object) -> None:
+        self._sample = self._sample.model_copy(update=fields)
+
+    def _ask_aside(
+        self, step: str, late: str, seconds: float | None = None, **arguments: object
+    ) -> tuple[Reply | None, Fault | None]:
+        """A step after the timing. If it ends the worker, the sample stands, and the fault is returned."""
+        was_ok = self.is_ok
+        reply = self._ask(step, lambda: (seconds or self._limit) + 20 * self.call_s, late, **arguments)
+        if not was_ok or self.is_ok:
+            return reply, None
+        fault = self._sample.fault
+        self._update(status="ok", fault=None)
+        return None, fault
 
     def _ask_once(self, step: str, work: str) -> Reply | None:
         """The steps that share the case's timeout."""
@@ -199,7 +258,7 @@ class SeatedWorker:
         return reply
 
     def _fail(self, lost: Lost) -> None:
-        self._sample = self._sample.model_copy(update={"status": lost.status, "fault": lost.fault})
+        self._update(status=lost.status, fault=lost.fault)
         self._is_dismissed = True
 
 

@@ -10,7 +10,7 @@ from perf.case import Case, Device
 from perf.measure.gpu import GpuWatch
 from perf.measure.lock import DeviceLock
 from perf.measure.seat import SeatedWorker
-from perf.measure.turns import Plan, balanced_orders, plan_turns
+from perf.measure.turns import Plan, balanced_orders, plan_loop, plan_turns
 
 
 @dataclass(frozen=True)
@@ -95,13 +95,31 @@ class Sitting:
                 self.watch.look(len(ready))
         for worker in ready:
             worker.finish()
+        for worker in ready:
+            for sizes in worker.seat.sizes:
+                worker.try_sizes(sizes)
+        looping = [worker for worker in ready if worker.seat.loop]
+        for mode in dict.fromkeys(worker.seat.mode for worker in looping):
+            self._loop([worker for worker in looping if worker.seat.mode == mode], is_single)
         thorough = [worker for worker in ready if worker.seat.thorough]
         self._sweep(thorough)
         for worker in thorough:
             worker.profile()
+        for worker in looping:
+            worker.count_recompiles()
         with ThreadPoolExecutor() as pool:
             list(pool.map(SeatedWorker.dismiss, ready))
         return plan
+
+    def _loop(self, workers: Sequence[SeatedWorker], is_single: bool) -> None:
+        """The plain loop of one mode, in turns like the timing's."""
+        ready_s = max(worker.ready_s for worker in workers)
+        plan = plan_loop(max(worker.call_s for worker in workers), ready_s, len(self.workers))
+        self._say(f"running a plain loop of {plan.turns * plan.calls:,} calls")
+        for number, order in enumerate(balanced_orders(len(workers), plan.turns, self.rng), 1):
+            cores = [self.rng.choice(self.cores)] if is_single else []
+            for index in order:
+                workers[index].loop(plan, cores, is_last=number == plan.turns)
 
     def _sweep(self, workers: Sequence[SeatedWorker]) -> None:
         sweep = self.case.sweep

@@ -8,6 +8,7 @@ _VALUES, _FEWEST_VALUES = 5, 2
 _TURN_S = 0.02
 _LONG_CALL_S = 0.1
 _TIMING_S = 8
+_LOOP_TURNS, _LOOP_CALLS, _LOOP_S = 10, 10_000, 2.5
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,23 @@ def plan_turns(call_s: float, is_judged: bool = True) -> Plan:
     values = max(_FEWEST_VALUES, min(_VALUES, calls))
     repeat = max(1, calls // values)
     return Plan(_TURNS, discard=max(1, repeat // 2), values=values, repeat=repeat)
+
+
+@dataclass(frozen=True)
+class LoopPlan:
+    """The plain loop: each worker makes `calls` calls in each of `turns`, and has `seconds` for all of them."""
+
+    turns: int
+    calls: int
+    seconds: float
+
+
+def plan_loop(call_s: float, ready_s: float, workers: int) -> LoopPlan:
+    """From the slowest call and the longest compile. The loops take a tenth of that compile, or 2.5 s each."""
+    seconds = max(_LOOP_S, 0.1 * ready_s / workers)
+    calls = max(2, min(_LOOP_CALLS, int(0.8 * seconds / max(call_s, 1e-6))))
+    turns = min(_LOOP_TURNS, calls // 2)
+    return LoopPlan(turns, calls // turns, seconds)
 
 
 def balanced_orders(seats: int, turns: int, rng: random.Random) -> list[list[int]]:

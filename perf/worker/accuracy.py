@@ -1,7 +1,8 @@
 """Compares the outcomes of two calls, and takes fingerprints for comparing trees."""
 
-from collections.abc import Callable
-from typing import Any
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import torch
 
@@ -10,19 +11,35 @@ from .subject import Outcome
 _TOLERANCES = {torch.float64: 1e-7, torch.float32: 1e-3, torch.float16: 1e-2, torch.bfloat16: 5e-2}
 # Against float64, the compiled program may err this many times as much as eager does.
 _ERROR_RATIO = 3
+# Where the right value is zero, both errors are rounding alone, and their ratio scatters widely.
+_ERROR_RATIO_AT_ZERO = 30
 _FINGERPRINT_VALUES = 16
 _FINGERPRINT_TENSORS = 64
 
 
+class Difference(NamedTuple):
+    """One tensor that disagrees. `error` is the root mean square of the difference, in typical magnitudes."""
+
+    path: str
+    text: str
+    error: float = math.inf
+
+
 class Checker:
     def __init__(self, settings: dict[str, Any], dtype: torch.dtype) -> None:
+        """`dtype` is the coarsest that the case computes in."""
         self._rtol, self._atol = settings["rtol"], settings["atol"]
-        self._dtype = dtype
+        self.dtype = dtype
+        self._rounding: dict[str, float] = {}  # by path, what an element that is zero in theory may come to
 
-    def difference(
+    def difference(self, actual: Outcome, expected: Outcome, name: str) -> str | None:
+        """How the first tensor that disagrees does so."""
+        return next((each.text for each in self.differences(actual, expected, name)), None)
+
+    def differences(
         self, actual: Outcome, expected: Outcome, name: str, exact: Callable[[], Outcome | None] = lambda: None
-    ) -> str | None:
-        """How the first tensor that disagrees does so. `name` says where the expected values come from.
+    ) -> Iterator[Difference]:
+        """`name` says where the expected values come from.
 
         With the default tolerances, `exact` has the last word on any tensor that float32's would not pass.
         """
@@ -31,36 +48,38 @@ class Checker:
             got = actual.tensors.get(path, actual.untouched.get(path))
             want = expected.tensors.get(path, expected.untouched.get(path))
             if got is None or want is None:
-                return f"{path} is missing, but {name} has it" if got is None else f"{name} has no {path}"
-            if got.shape != want.shape:
-                return f"{path} has shape {list(got.shape)}, but {list(want.shape)} in {name}"
-            if name == "eager" and got.dtype != want.dtype:
-                return f"{path} is {got.dtype}, but {want.dtype} in {name}"
-            rtol, atol = self._tolerances(got.dtype, want, floor if path.endswith(".grad") else 0)
-            distance = self._distance(got, want, rtol, atol)
-            if self._rtol is None and self._atol is None and got.is_floating_point() and got.dtype != torch.float64:
-                tighter = _TOLERANCES[torch.float32] / rtol
-                doubt = self._distance(got, want, rtol * tighter, atol * tighter) if tighter < 1 else distance
-                truth = exact() if doubt else None
-                ratio = self._error_ratio(got, want, truth.tensors.get(path)) if truth else None
-                if ratio is not None:
-                    against = f"{distance or doubt}; against float64 it errs {ratio:.1f} times as much"
-                    distance = against if ratio > _ERROR_RATIO else None
-            if distance:
-                return f"{path} differs from {name}: {distance}"
-        return None
+                yield Difference(
+                    path, f"{path} is missing, but {name} has it" if got is None else f"{name} has no {path}"
+                )
+            elif got.shape != want.shape:
+                yield Difference(path, f"{path} has shape {list(got.shape)}, but {list(want.shape)} in {name}")
+            elif name == "eager" and got.dtype != want.dtype:
+                yield Difference(path, f"{path} is {got.dtype}, but {want.dtype} in {name}")
+            elif distance := self._disagreement(path, got, want, floor if path.endswith(".grad") else 0, exact):
+                yield Difference(path, f"{path} differs from {name}: {distance}", _error(got, want))
 
-    def _error_ratio(self, got: torch.Tensor, want: torch.Tensor, truth: torch.Tensor | None) -> float | None:
-        """None where float64 cannot tell, as when it drew other random numbers or a value is not finite."""
+    def _disagreement(
+        self, path: str, got: torch.Tensor, want: torch.Tensor, floor: float, exact: Callable[[], Outcome | None]
+    ) -> str | None:
+        rtol, atol = self._tolerances(path, got.dtype, want, floor)
+        distance = self._distance(got, want, rtol, atol)
+        if self._rtol is not None or self._atol is not None or not got.is_floating_point() or got.element_size() > 4:
+            return distance
+        tighter = _TOLERANCES[torch.float32] / rtol
+        doubt = self._distance(got, want, rtol * tighter, atol * tighter) if tighter < 1 else distance
+        outcome = exact() if doubt else None
+        truth = outcome.tensors.get(path) if outcome else None
         if truth is None or truth.shape != want.shape:
-            return None
-        rounding = max(torch.finfo(got.dtype).eps, torch.finfo(self._dtype).eps)
-        got, want, truth = (_flat(each).double() for each in (got, want, truth))
-        size, ours, eagers = (float(each.norm()) for each in (truth, got - truth, want - truth))
-        if not (eagers < 0.25 * size and ours < float("inf")):
-            return None
-        # By luck, eager may round a few elements better than the dtype promises.
-        return ours / max(eagers, rounding * size / 2)
+            return distance
+        epsilon = max(torch.finfo(got.dtype).eps, torch.finfo(self.dtype).eps)
+        errors = _Errors.of(got, want, truth)
+        if rounding := errors.rounding_of_a_zero(epsilon):
+            self._rounding[path] = max(rounding, self._rounding.get(path, 0))
+            return distance if errors.ours > self._rounding[path] else None
+        if (ratio := errors.ratio(epsilon)) is None:
+            return distance
+        against = f"{distance or doubt}; against float64 it errs {ratio:.1f} times as much"
+        return against if ratio > _ERROR_RATIO else None
 
     def fingerprints(self, outcome: Outcome) -> list[dict[str, Any]]:
         floor = _gradient_floor(outcome)
@@ -69,19 +88,20 @@ class Checker:
             flat = _flat(tensor)
             values = _spread(flat, _FINGERPRINT_VALUES).double().tolist()
             magnitude = float(flat.double().abs_().nan_to_num_(0, 0, 0).mean()) if flat.numel() else 0.0
-            rtol, atol = self._tolerances(tensor.dtype, tensor, floor if path.endswith(".grad") else 0)
+            rtol, atol = self._tolerances(path, tensor.dtype, tensor, floor if path.endswith(".grad") else 0)
             found.append(
                 {"path": path, "shape": list(tensor.shape), "values": [*values, magnitude], "rtol": rtol, "atol": atol}
             )
         return found
 
-    def _tolerances(self, dtype: torch.dtype, want: torch.Tensor, floor: float) -> tuple[float, float]:
+    def _tolerances(self, path: str, dtype: torch.dtype, want: torch.Tensor, floor: float) -> tuple[float, float]:
         """The default absolute tolerance follows the size of the values, so that small outputs are checked too."""
         default = 0.0
         if dtype.is_floating_point or dtype.is_complex:
-            default = max(_TOLERANCES.get(dtype.to_real(), 0.25), _TOLERANCES[self._dtype])
+            default = max(_TOLERANCES.get(dtype.to_real(), 0.25), _TOLERANCES[self.dtype])
         rtol = default if self._rtol is None else self._rtol
-        return rtol, default * max(_typical(want), floor, 1e-3) if self._atol is None else self._atol
+        atol = max(default * max(_typical(want), floor, 1e-3), self._rounding.get(path, 0))
+        return rtol, atol if self._atol is None else self._atol
 
     def _distance(self, got: torch.Tensor, want: torch.Tensor, rtol: float, atol: float) -> str | None:
         got, want = _flat(got), _flat(want).to(got.device)
@@ -100,6 +120,45 @@ class Checker:
         return (
             f"{int(wrong.sum())} of {wrong.numel()} elements, by up to {largest:.3g} (rtol {rtol:.2g}, atol {atol:.2g})"
         )
+
+
+class _Errors(NamedTuple):
+    """Root mean squares: of the float64 result, and of the compiled and the eager result's distance from it."""
+
+    truth: float
+    ours: float
+    eagers: float
+
+    @staticmethod
+    def of(got: torch.Tensor, want: torch.Tensor, truth: torch.Tensor) -> "_Errors":
+        got, want, truth = (_flat(each).double() for each in (got, want, truth))
+        return _Errors(*map(_root_mean_square, (truth, got - truth, want - truth)))
+
+    def ratio(self, epsilon: float) -> float | None:
+        """None where float64 cannot tell, as when it drew other random numbers or a value is not finite."""
+        if not (self.eagers < 0.25 * self.truth and self.ours < math.inf):
+            return None
+        # By luck, eager may round a few elements better than the dtype promises.
+        return self.ours / max(self.eagers, epsilon * self.truth / 2)
+
+    def rounding_of_a_zero(self, epsilon: float) -> float | None:
+        """The error that rounding explains, if the value is zero in theory: nearly all of it goes in float64."""
+        if not (0.25 * self.truth <= self.eagers < math.inf and self.truth < 1e-3 * self.ours < math.inf):
+            return None
+        # Eager may hit zero by luck. What is left in float64, scaled up, then shows how much rounding there is.
+        scaled = min(self.truth * epsilon / torch.finfo(torch.float64).eps, 100 * epsilon)
+        return _ERROR_RATIO_AT_ZERO * max(self.eagers, scaled)
+
+
+def _root_mean_square(flat: torch.Tensor) -> float:
+    return float(flat.norm()) / math.sqrt(max(flat.numel(), 1))
+
+
+def _error(got: torch.Tensor, want: torch.Tensor) -> float:
+    got, flat = _flat(got).double(), _flat(want).to(got.device).double()
+    agrees = (got == flat) | (got.isnan() & flat.isnan())
+    error = _root_mean_square((got - flat).masked_fill_(agrees, 0)) / max(_typical(want), 1e-3)
+    return error if math.isfinite(error) else math.inf
 
 
 def _flat(tensor: torch.Tensor) -> torch.Tensor:

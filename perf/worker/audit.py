@@ -1,44 +1,52 @@
 """Decides whether a cell's outputs are right."""
 
 import functools
+from collections.abc import Callable, Iterable
 
-import torch
-
-from .accuracy import Checker
+from .accuracy import Checker, Difference
 from .double import in_double
 from .faults import blamed_on, fault
 from .found import Found
-from .internals.access import configure
+from .internals.access import configure_for_harness
 from .loading import load
+from .precision import computed_dtype, declared_dtype
 from .subject import Call, Function, Outcome, Subject
+
+_MOST_ERRORS = 64
+# JSON has no infinity. This stands for a value that is not finite, or has another shape or type.
+_UNBOUNDED = 1e30
 
 
 class Audit:
     def __init__(self, subject: Subject, eager: Function, found: Found) -> None:
         self._subject, self._eager, self._found = subject, eager, found
         self._settings = subject.case["accuracy"]
-        self._checker = Checker(self._settings, getattr(torch, subject.case["autocast"] or subject.case["dtype"]))
+        self._checker = Checker(self._settings, declared_dtype(subject))
         self._accurate: bool | None = None
+        self._errors: dict[str, float] = {}
 
     def match_random_numbers(self, expected: Outcome) -> None:
         case = self._subject.case
         is_ours_to_set = not self._settings["skip"] and "inductor.fallback_random" not in case["torch_config"]
         if expected.is_random and is_ours_to_set and case["backend"] in ("inductor", "aot_inductor"):
-            configure("inductor.fallback_random", True)
+            configure_for_harness("inductor.fallback_random", True)
             self._found.note("The case draws random numbers, so Inductor uses eager's generator (fallback_random).")
 
     def compare(self, call: Call, actual: Outcome, expected: Outcome) -> None:
-        if self._settings["skip"] or self._accurate is False:
+        if self._settings["skip"]:
             return
         if not expected.tensors and not actual.tensors:
             self._found.note("The call returns and changes no tensor, so there are no outputs to check.")
             return
-        difference = self._checker.difference(actual, expected, "eager", functools.cache(lambda: in_double(call)))
-        if difference and self._checker.difference(call.check(self._eager), expected, "eager"):
+        # On CUDA, float64 draws other dropout masks. Their effect would pass for rounding, and excuse as much.
+        has_twin = not (expected.is_random and self._subject.device == "cuda")
+        exact = functools.cache(lambda: in_double(call) if has_twin else None)
+        differences = self._differences(call, lambda: self._checker.differences(actual, expected, "eager", exact))
+        if differences and self._checker.difference(call.check(self._eager), expected, "eager"):
             self._found.note("Two seeded eager calls disagree, so outputs were not checked. The case may need `reset`.")
             return
         is_asked = call.sizes == self._subject.case["sizes"]
-        self._judge(difference and (difference if is_asked else f"At {self._subject.label(call.sizes)}, {difference}"))
+        self._judge(differences, "" if is_asked else f"At {self._subject.label(call.sizes)}, ")
 
     def record(self, call: Call, actual: Outcome) -> None:
         """Fingerprints the outputs for comparing trees, and compares them with the case's own reference."""
@@ -52,10 +60,23 @@ class Audit:
         with blamed_on("load", key):
             wanted = call.returned_by(reference)
         returned = {path: each for path, each in actual.tensors.items() if path.startswith("output")}
-        difference = self._checker.difference(Outcome(returned, {}), wanted, "the reference")
-        if self._accurate is not False:
-            self._judge(difference)
+        outcome = Outcome(returned, {})
+        self._judge(self._differences(call, lambda: self._checker.differences(outcome, wanted, "the reference")))
 
-    def _judge(self, difference: str | None) -> None:
-        self._accurate = difference is None
-        self._found.set(accurate=self._accurate, accuracy_fault=difference and fault("accuracy", difference))
+    def _differences(self, call: Call, find: Callable[[], Iterable[Difference]]) -> list[Difference]:
+        """Before a tensor is called wrong, the tolerances widen to the coarsest type that the call really uses."""
+        found = list(find())
+        if found and (dtype := computed_dtype(call, self._eager)) != self._checker.dtype:
+            self._checker.dtype = dtype
+            return list(find())
+        return found
+
+    def _judge(self, differences: list[Difference], where: str = "") -> None:
+        """The first wrong tensor is the fault. Every wrong one keeps its largest error, at any size."""
+        if self._accurate is not False:
+            self._accurate = not differences
+            first = fault("accuracy", where + differences[0].text) if differences else None
+            self._found.set(accurate=self._accurate, accuracy_fault=first)
+        for each in differences:
+            self._errors[each.path] = max(min(each.error, _UNBOUNDED), self._errors.get(each.path, 0))
+        self._found.set(errors=dict(sorted(self._errors.items(), key=lambda item: -item[1])[:_MOST_ERRORS]))

@@ -8,8 +8,9 @@ from typing import Any
 import torch
 
 from . import exported, memory, program
+from .arguments import plain_arguments
 from .audit import Audit
-from .compiled import Compiled, lift_recompile_limits, uses_cuda_graphs
+from .compiled import Compiled, lift_recompile_limits
 from .dimensions import find_marks, ranges_of
 from .faults import Failure, blamed_on, fault, poisons, relative
 from .found import Found, Verdict
@@ -17,11 +18,14 @@ from .implementation import Implementation
 from .internals.access import configure
 from .internals.toolchain import load_compiler
 from .loading import file_of, require_own_modules
+from .plain_loop import PlainLoop
+from .precision import weight_dtypes
 from .probing import Prober
+from .settings import Settings, shown_value
 from .subject import Outcome, Sizes, Subject
 from .target import Target
 from .tensors import bytes_held, describe
-from .timing import Timer
+from .timing import Timer, pin_to
 
 Reply = dict[str, Any]
 
@@ -39,11 +43,14 @@ class Cell:
         compiler: str,
         toolchains: str,
         rejected: list[Sizes],
+        variables: dict[str, str],
         found: Found,
     ) -> None:
         self._case, self._mode, self._device, self._thorough = case, mode, device, thorough
         self._compiler, self._toolchains, self._rejected, self._found = compiler, toolchains, rejected, found
+        self._variables = variables
         self._compiled: Compiled | None = None
+        self._loop: PlainLoop | None = None
         self._described: dict[str, Any] | None = None
 
     def start(self) -> Reply:
@@ -53,27 +60,33 @@ class Cell:
         with blamed_on("infrastructure"):
             environment["device_name"] = torch.cuda.get_device_name() if self._device == "cuda" else platform.machine()
             load_compiler(self._compiler, self._device, self._toolchains)
-        for key, value in self._case["torch_config"].items():
-            configure(key, value)
         if self._mode != "eager" and self._case["backend"] not in exported.BACKENDS:
             self._compiled = Compiled(self._case, self._mode, self._compiler, self._found)
+        for key, value in self._case["torch_config"].items():
+            configure(key, value)
+        if precision := self._case["matmul_precision"]:
+            torch.set_float32_matmul_precision(precision)
+        self._settings = Settings(self._device, self._variables)
         gc.freeze()
         gc.enable()
         # The young generation is collected less often: compiling makes millions of objects that stay.
         gc.set_threshold(50_000)
-        return {"environment": {**environment, "threads": str(torch.get_num_threads())}}
+        return {"environment": environment}
 
     def build(self) -> Reply:
         """Make the model and its inputs, and run them in eager."""
         case, found = self._case, self._found
         found.set(imported={"torch": torch.__file__})
         ranges = ranges_of(case)
-        subject = self._subject = Subject(case, self._device, self._rejected)
+        with self._settings.watching_imports():
+            subject = self._subject = Subject(case, self._device, self._rejected)
         for name in subject.unused_names():
             found.note(f"No function of the case takes `{name}`, so it has no effect.")
         files = {key: relative(str(file_of(case[key]))) for key in ("model", "inputs")}
         call = self._call = subject.call_at(case["sizes"])
         found.set(imported={"torch": torch.__file__, **files}, inputs=describe(call.inputs))
+        weights = ", ".join(str(each).removeprefix("torch.") for each in weight_dtypes(subject.model))
+        found.set(weights=weights or None, arguments=plain_arguments(call.inputs, subject.call_at(call.sizes).inputs))
         target = self._target = Target(subject)
         with blamed_on("eager"):
             initial = subject.state
@@ -81,6 +94,7 @@ class Cell:
             call.keep_initialisation(target.eager)
             if subject.state is not initial:
                 self._expected = call.check(target.eager)
+        found.set(is_random=self._expected.is_random)
         call.restore()
         require_own_modules()
         target.confirm(call)
@@ -89,7 +103,7 @@ class Cell:
         self._prober = Prober(call, target, ranges, self._marks, self._mode)
         footprint = memory.footprint(self._device)
         memory.release(self._device)
-        return {"footprint": footprint, "environment": _precision() if self._device == "cuda" else {}}
+        return {"footprint": footprint, "environment": self._read_settings()}
 
     def prepare(self) -> Reply:
         """Compile, prove the mode, check the outputs and warm up."""
@@ -115,7 +129,10 @@ class Cell:
             self._read_memory()
         if self._thorough and self._found.shapes == "verified":
             self._prober.probe(self._implementation, audit, self._found, bytes_held(subject.model) < _LARGE_MODEL)
+        if self._thorough and self._mode == "backed":
+            self._found.set(limits=self._prober.limits(self._implementation))
         memory.release(self._device)
+        self._compiles_when_made = self._implementation.compiles()
         call_s, self._step_s = self._timer.warm_up()
         if not subject.replays:
             self._read_memory()
@@ -132,16 +149,39 @@ class Cell:
         found, calls = self._found, self._few_calls()
         if self._implementation.compiles() > self._compiles_when_warm:
             found.doubt(Verdict("partial", fault("recompile", "It compiled again while it was being timed")))
+        self._recompiles = self._implementation.compiles() - self._compiles_when_made
         found.set(call_overhead_us=self._timer.call_overhead_us())
         if on_device := self._timer.device_ms(max(3, calls)):
             found.set(device_ms=statistics.median(on_device))
         if self._thorough and self._mode != "eager":
             found.set(speedup=self._timer.speedup(self._target.eager, max(2, calls)))
             self._described = self._implementation.describe()
+            found.set(program=self._described)
+        return {}
+
+    def loop(self, calls: int, seconds: float, cores: list[int], is_last: bool) -> Reply:
+        """One turn of the plain loop."""
+        pin_to(cores)
+        self._loop = self._loop or PlainLoop(self._call, self._implementation, self._recompiles)
+        self._found.set(loop=self._loop.turn(calls, seconds))
+        if is_last:
+            self._loop.end()
+        return {}
+
+    def trial(self, sizes: Sizes) -> Reply:
+        """One size at which some tree has a guard that would fail."""
+        tried = self._prober.trial(sizes, self._implementation)
+        memory.release(self._device)
+        return {"trial": tried}
+
+    def count_recompiles(self) -> Reply:
+        """After all else, since it leaves graphs that were never compiled."""
+        if self._loop:
+            self._found.set(loop=self._loop.count_recompiles())
         return {}
 
     def profile(self) -> Reply:
-        """Last of all, since a GPU's profiler can leave later calls slower."""
+        """After all timing, since a GPU's profiler can leave later calls slower."""
         if (described := self._described) is not None:
             try:
                 times = program.operator_times(self._run, self._call.restore, self._few_calls(), self._device)
@@ -172,7 +212,7 @@ class Cell:
             self._compiled.aim(self._target, self._marks)
         implementation = self._compiled or exported.Exported(self._target, self._marks, self._found)
         self._implementation = implementation
-        self._subject.replays = self._device == "cuda" and uses_cuda_graphs(self._case)
+        self._subject.replays = self._device == "cuda" and self._target.uses_cuda_graphs
         outcome, seconds = implementation.make(traced)
         if traced is not self._call:
             traced.restore()
@@ -184,6 +224,21 @@ class Cell:
                     message = f"Compiles again at {self._subject.label(self._call.sizes)}"
                     self._found.doubt(Verdict("partial", fault("recompile", message)))
         return outcome, seconds
+
+    def _read_settings(self) -> dict[str, str]:
+        """Adds the settings to the sample, and returns those that describe the round."""
+        subject, settings = self._subject, self._settings.read()
+        if changed := self._settings.changed(settings):
+            self._found.note(f"The case's code sets {', '.join(f'{name} = {each}' for name, each in changed.items())}.")
+        always = ("threads", "matmul_precision", "cudnn_tf32") if self._device == "cuda" else ("threads",)
+        is_asked = self._case["matmul_precision"] or "matmul_precision" in changed
+        shown = {name: settings[name] for name in (*always, *["matmul_precision"] * bool(is_asked)) if name in settings}
+        if subject.own_compiles:
+            settings["its own torch.compile"] = "; ".join(sorted(set(map(_options, subject.own_compiles))))[:200]
+        if subject.was_built_training is not None:
+            settings["mode as built"] = "train" if subject.was_built_training else "eval"
+        self._found.set(settings=settings)
+        return shown
 
     def _few_calls(self) -> int:
         return max(1, min(15, int(0.1 / self._step_s)))
@@ -198,12 +253,9 @@ class Cell:
         self._call.run(self._implementation.timed)
 
 
-def _precision() -> dict[str, str]:
-    """Whether float32 is computed as TF32, once the case's code has had its say."""
-    try:
-        return {
-            "matmul_precision": torch.get_float32_matmul_precision(),
-            "cudnn_tf32": str(torch.backends.cudnn.allow_tf32).lower(),
-        }
-    except RuntimeError:  # torch refuses to answer where a case used its newer, finer settings
-        return {"matmul_precision": str(torch.backends.cuda.matmul.fp32_precision)}
+def _options(given: dict[str, Any]) -> str:
+    """The arguments of one `torch.compile` that are not its defaults."""
+    chosen = {
+        name: each for name, each in given.items() if (each or name == "dynamic") and each not in (None, "inductor")
+    }
+    return ", ".join(f"{name}={shown_value(each)}" for name, each in sorted(chosen.items())) or "default options"

@@ -1,17 +1,22 @@
 """A case through `torch.compile`, or through the user's own function from model to model."""
 
 import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
+
+import torch
 
 from . import program, work
 from .dimensions import Mark
-from .faults import Failure, fault
+from .faults import Failure, Fault, fault
 from .found import Found, Verdict
 from .implementation import Implementation
-from .internals.access import configure
+from .internals.access import configure_for_harness
 from .internals.clocks import GraphClock, PhaseClock
-from .internals.recorder import Recorder
-from .proof import Proof
+from .internals.recorder import REFUSED_RECOMPILE, Graph, Recorder
+from .internals.selftest import check_hooks
+from .proof import Proof, recompile_fault
 from .subject import Call, Function, Outcome
 from .target import Target
 
@@ -21,6 +26,7 @@ class Compiled(Implementation):
         """Before the case's code runs, as that may compile something itself."""
         self._case, self._mode, self._found = case, mode, found
         self._recorder = Recorder(compiler)
+        check_hooks(self._recorder)
         self._phases = PhaseClock(case["compile_clock"], compiler)
         self._graphs = GraphClock(compiler) if "call_overhead" in case["metrics"] else None
         # Where the frames and the generated code of the program that is timed begin.
@@ -29,6 +35,9 @@ class Compiled(Implementation):
 
     def aim(self, target: Target, marks: list[Mark]) -> None:
         self._target = target
+        if self._case["compile"]:  # what the case's own code compiled so far was traced without the marks
+            self._recorder.forget()
+            self._phases.forget()
         self._proof = Proof(self._mode, marks, self._recorder, target.parameter_names())
 
     def make(self, call: Call) -> tuple[Outcome, float]:
@@ -43,9 +52,10 @@ class Compiled(Implementation):
             raise
         except Exception as error:
             raise self._proof.failure(error) from error
+        self._recorder.require_intact()
+        breaks = self._proof.breaks()
         self._found.set(graphs=len(self._recorder.graphs), compile_cost=self._phases.cost())
-        if (breaks := self._proof.breaks()) is not None:
-            self._found.set(graph_breaks=len(breaks), break_fault=next(iter(breaks), None))
+        self._found.set(graph_breaks=len(breaks), break_fault=next(iter(breaks), None))
         if ":" in self._case["backend"] and not self._recorder.frames():
             if self._mode == "unbacked":
                 raise Failure(
@@ -69,22 +79,36 @@ class Compiled(Implementation):
     def refusal(self, error: BaseException, where: str) -> Verdict:
         return self._proof.refusal(error, where)
 
+    def forbidding_recompiles(self) -> AbstractContextManager[Any]:
+        return torch.compiler.set_stance("fail_on_recompile")  # type: ignore[no-any-return]
+
+    def refused_recompile(self, error: BaseException) -> Fault | None:
+        return recompile_fault(str(error)) if REFUSED_RECOMPILE in str(error) else None
+
+    def last_recompile(self) -> Fault | None:
+        return recompile_fault(self._recorder.last_recompile_reason())
+
+    @contextmanager
+    def tracing_only(self) -> Iterator[None]:
+        self._recorder.skips_backend = True
+        try:
+            yield
+        finally:
+            self._recorder.skips_backend = False
+
+    def symbols(self) -> list[tuple[Graph, dict[str, Mark]]]:
+        return self._proof.symbols
+
     def inside_graphs(self) -> float | None:
         return self._graphs.inside if self._graphs else None
 
     def describe(self) -> dict[str, Any]:
         described = program.describe(self._recorder.sources[self._first_source :])
-        skips = self._recorder.cudagraph_skips() if uses_cuda_graphs(self._case) else None
+        skips = self._recorder.cudagraph_skips() if self._target.uses_cuda_graphs else None
         return {**described, "guards": self._recorder.guards(self._first_frame), "cudagraph_skips": skips}
-
-
-def uses_cuda_graphs(case: dict[str, Any]) -> bool:
-    settings = case["compile"] or {"mode": None, "options": {}}
-    asked = settings["options"].get("triton.cudagraphs") or case["torch_config"].get("inductor.triton.cudagraphs")
-    return bool(asked) or settings["mode"] in ("reduce-overhead", "max-autotune") or case["backend"] == "cudagraphs"
 
 
 def lift_recompile_limits() -> None:
     """Past them, Dynamo would run a new shape in eager without a word."""
     for key in ("dynamo.recompile_limit", "dynamo.accumulated_recompile_limit"):
-        configure(key, 100_000)
+        configure_for_harness(key, 100_000)

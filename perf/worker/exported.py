@@ -68,7 +68,7 @@ class Exported(Implementation):
         results: list[Refill] = []
         call.restore()
         with blamed_on("compile"), work.counted(), torch.no_grad(), subject.precision():
-            flat = _Flat(self._target.eager, arguments, lambda refill: results.append(refill))
+            flat = _Flat(self._target.entry, arguments, lambda refill: results.append(refill))
             exported = torch.export.export(flat, (tensors,), dynamic_shapes=(shapes,), strict=False)
             self._found.prove(_proof(exported, dims))
             run = self._load(exported, subject.case, subject.device)

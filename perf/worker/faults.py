@@ -24,7 +24,7 @@ _OUT_OF_MEMORY = re.compile(
 _MACHINE_LACKS = re.compile(
     r"InvalidCxxCompiler|No working C\+\+ compiler|Failed to find C compiler|TritonMissing|GPUTooOldForTriton"
     r"|Python\.h: No such file|No space left on device|Disk quota exceeded|no NVIDIA driver|No CUDA GPUs"
-    r"|not compiled with CUDA"
+    r"|not compiled with CUDA|cuda\w*\.h: No such file|CUDA_HOME environment variable|libcuda\.so cannot found"
 )
 
 
@@ -43,6 +43,14 @@ class Poisoned(BaseException):
     def __init__(self, sizes: dict[str, int]) -> None:
         super().__init__(sizes)
         self.sizes = sizes
+
+
+class EarlyVariables(BaseException):
+    """The case set variables before it imported torch. Only a new interpreter that starts with them will heed them."""
+
+    def __init__(self, variables: dict[str, str]) -> None:
+        super().__init__(variables)
+        self.variables = variables
 
 
 def poisons(error: BaseException) -> bool:
@@ -66,7 +74,7 @@ def blamed_on(cause: str, key: str | None = None) -> Iterator[None]:
     """Whatever is raised inside becomes a failure with this cause, unless it is plainly something else."""
     try:
         yield
-    except (Failure, Poisoned):
+    except (Failure, Poisoned, EarlyVariables):
         raise
     except BaseException as error:
         raise failure_of(error, cause, key) from error
@@ -117,6 +125,15 @@ def places(stack: Iterable[traceback.FrameSummary]) -> list[Place]:
 
 def places_in_text(text: str) -> list[Place]:
     return [(file, int(line)) for file, line in re.findall(r'File "([^"]+)", line (\d+)', text)]
+
+
+def places_in_comment(text: str) -> list[Place]:
+    """The place in a guard's comment. Dynamo cuts from its path the part that it shares with torch's."""
+    files = [getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())]
+    return [
+        (next((each for each in files if isinstance(each, str) and each.endswith(file)), file), int(line))
+        for file, line in re.findall(r"(\S+\.py):(\d+) in", text)[:1]
+    ]
 
 
 def innermost(stack: Iterable[Place]) -> Place | None:

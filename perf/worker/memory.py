@@ -5,8 +5,10 @@ import gc
 import re
 import resource
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -17,6 +19,53 @@ _RESIDENT_NOISE = 4 * MB
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _libc = ctypes.CDLL(None)
 _IS_GLIBC = hasattr(_libc, "malloc_trim")
+_PYTHON_BLOCK_BYTES = 48
+
+
+class _HeapCounts(ctypes.Structure):
+    """glibc's `mallinfo2`."""
+
+    _fields_ = tuple(
+        (name, ctypes.c_size_t)
+        for name in "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost".split()  # noqa: SIM905
+    )
+
+
+class InUse(NamedTuple):
+    """Bytes. The allocators' counts are exact. Resident memory is rough, but also sees what goes round them."""
+
+    allocated: int
+    resident: int
+
+    def more_than(self, earlier: "InUse") -> int:
+        return max(self.allocated - earlier.allocated, self.resident - earlier.resident - _RESIDENT_NOISE)
+
+
+def in_use(device: str) -> InUse:
+    allocated = _PYTHON_BLOCK_BYTES * sys.getallocatedblocks()
+    allocated += torch.cuda.memory_allocated() if device == "cuda" else 0
+    if hasattr(_libc, "mallinfo2"):
+        _libc.mallinfo2.restype = _HeapCounts
+        heap = _libc.mallinfo2()
+        allocated += heap.uordblks + heap.hblkhd
+    try:
+        return InUse(allocated, _status("VmRSS"))
+    except OSError:
+        return InUse(allocated, _resident_so_far())
+
+
+@contextmanager
+def within_free_memory(device: str) -> Iterator[None]:
+    """Inside, taking over half of the host's free memory raises an error, where it would get a process killed."""
+    before = resource.getrlimit(resource.RLIMIT_DATA)
+    if device == "cpu":  # CUDA reserves address space far past what it uses
+        with suppress(OSError, ValueError):
+            room = _status("MemAvailable", "/proc/meminfo") // 2
+            resource.setrlimit(resource.RLIMIT_DATA, (_status("VmData") + room, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, before)
 
 
 def settle_allocator() -> None:
@@ -72,10 +121,14 @@ def _resident_peak(run: Callable[[], object]) -> int | None:
         settle_allocator()
 
 
-def _status(name: str) -> int:
-    match = re.search(rf"{name}:\s*(\d+) kB", Path("/proc/self/status").read_text())
+def _resident_so_far() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def _status(name: str, file: str = "/proc/self/status") -> int:
+    match = re.search(rf"{name}:\s*(\d+) kB", Path(file).read_text())
     if match is None:
-        raise OSError(f"no {name} in /proc/self/status")
+        raise OSError(f"no {name} in {file}")
     return int(match[1]) * 1024
 
 
@@ -88,8 +141,7 @@ def release(device: str) -> None:
 
 def footprint(device: str) -> dict[str, float]:
     """What this worker has needed so far, for deciding how many fit side by side."""
-    unit = 1 if sys.platform == "darwin" else 1024
-    found = {"host_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / MB}
+    found = {"host_mb": _resident_so_far() / MB}
     if device == "cuda":
         context_mb = 600
         found["gpu_mb"] = torch.cuda.max_memory_reserved() / MB + context_mb

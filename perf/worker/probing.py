@@ -1,16 +1,23 @@
 """Sizes other than the one asked for: the one to compile at, and those that prove the mode."""
 
+import math
 from contextlib import suppress
+from typing import Any
 
 import torch
 
+from . import memory
 from .audit import Audit
 from .dimensions import Mark, Range, sizes_to_trace
-from .faults import Failure, bad_case, blamed_on, poisons
+from .faults import Failure, bad_case, blamed_on, failure_of, poisons
 from .found import Found
 from .implementation import Implementation
-from .subject import Call, Sizes
+from .limits import limits_of, size_guards
+from .subject import Call, Outcome, Sizes
 from .target import Target
+
+# A size at which one eager call would take longer than this is not tried.
+_LONGEST_TRIAL_S = 60
 
 
 class Prober:
@@ -60,32 +67,69 @@ class Prober:
             if not accepted:
                 found.note(f"Eager accepts no other value of {name}, so only its symbols prove the mode.")
 
+    def limits(self, implementation: Implementation) -> list[dict[str, Any]]:
+        """The guards that some allowed size fails, each with such a size. Nothing is run at it."""
+        if not self._marks:
+            return []
+        lengths = self._target.lengths_at(self._traced)
+        guards = size_guards(implementation.symbols(), lengths, self._marks, self._traced)
+        return limits_of(guards, self._ranges, self._traced)
+
+    def trial(self, dynamic: Sizes, implementation: Implementation) -> dict[str, Any]:
+        """Whether the compiled program serves these sizes. `rejected` says that the case itself cannot run there."""
+        asked, found = self._call.sizes, {"sizes": dynamic, "result": "rejected"}
+        sizes = {**asked, **dynamic}
+        growth = math.prod(sizes[name] / max(asked[name], 1) for name in dynamic)
+        if growth * self._call.time(self._target.eager) > _LONGEST_TRIAL_S:
+            return found
+        with memory.within_free_memory(self._subject.device):
+            if not (eager := self._in_eager(sizes)):
+                return found
+            try:
+                with implementation.forbidding_recompiles():
+                    eager[0].check(implementation.timed)
+            except Exception as error:
+                if failure_of(error, "run").status == "oom":
+                    return found
+                refusal = implementation.refusal(error, self._subject.label(sizes))
+                return {**found, "result": "refused", "fault": refusal.fault}
+        return {**found, "result": "served"}
+
     def _probe_at(self, sizes: Sizes, implementation: Implementation, audit: Audit, found: Found) -> bool:
         """Whether the size counts. It does not if eager rejects it."""
-        try:
-            with blamed_on("eager"):
-                lengths = self._target.lengths_at(sizes)
-                marked = [(mark, lengths[mark.slot]) for mark in self._marks if mark.slot in lengths]
-                if not all(mark.admits(length, sizes) and length >= self._least for mark, length in marked):
-                    return False
-                call = self._subject.call_at(sizes)
-                expected = call.check(self._target.eager)
-        except Failure:
+        if not (eager := self._in_eager(sizes)):
             return False
+        call, expected = eager
         try:
-            with torch.compiler.set_stance("fail_on_recompile"):
-                actual = call.check(implementation.timed)
-        except torch.OutOfMemoryError:
+            if actual := self._compiled_at(call, implementation, found):
+                audit.compare(call, actual, expected)
+        except (MemoryError, RuntimeError) as error:
+            if failure_of(error, "run").status != "oom":
+                raise
             found.note(f"There was not enough memory to try {self._subject.label(sizes)}.")
             return False
-        except Exception as error:
-            if poisons(error):
-                raise
-            found.doubt(implementation.refusal(error, self._subject.label(sizes)))
-        else:
-            audit.compare(call, actual, expected)
         call.restore()
         return True
+
+    def _in_eager(self, sizes: Sizes) -> tuple[Call, Outcome] | None:
+        """None for sizes that eager rejects, or that the mode is not expected to serve."""
+        with suppress(Failure), blamed_on("eager"):
+            lengths = self._target.lengths_at(sizes)
+            marked = [(mark, lengths[mark.slot]) for mark in self._marks if mark.slot in lengths]
+            if all(mark.admits(length, sizes) and length >= self._least for mark, length in marked):
+                call = self._subject.call_at(sizes)
+                return call, call.check(self._target.eager)
+        return None
+
+    def _compiled_at(self, call: Call, implementation: Implementation, found: Found) -> Outcome | None:
+        try:
+            with implementation.forbidding_recompiles():
+                return call.check(implementation.timed)
+        except Exception as error:
+            if poisons(error) or isinstance(error, torch.OutOfMemoryError):
+                raise
+            found.doubt(implementation.refusal(error, self._subject.label(call.sizes)))
+            return None
 
     def _has_trivial_length(self, sizes: Sizes) -> bool:
         lengths = self._target.lengths_at(sizes)

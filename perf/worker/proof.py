@@ -1,16 +1,15 @@
 """Marks the dynamic lengths, and finds out from the compiled graphs whether the mode asked for was given."""
 
 import re
-import sys
 from typing import Any
 
 import torch
 
 from .dimensions import Mark, arguments_in
-from .faults import Failure, Fault, Place, chain, failure_of, fault, innermost, relative
+from .faults import Failure, Fault, Place, chain, failure_of, fault, innermost, places_in_comment, relative
 from .found import Verdict
 from .internals import marks as marking
-from .internals.recorder import Event, Recorder, Symbol
+from .internals.recorder import REFUSED_RECOMPILE, Event, Graph, Recorder, Symbol
 
 _UNDECIDABLE = re.compile(r"data-dependent expression (.+?) \(unhinted")
 
@@ -23,6 +22,7 @@ class Proof:
             mark: marking.source_pattern(mark.slot.path, parameter_names) for mark in marks if mark.slot.dim is None
         }
         self._unseen_integers: list[Mark] = []
+        self.symbols: list[tuple[Graph, dict[str, Mark]]] = []  # each graph, with the marks of its symbols
         marking.mark_integers(sorted(set(self._integers.values())), unbacked=mode == "unbacked")
         if mode == "unbacked":
             lines = {mark.symbol: (mark.sizes[0], *mark.line) for mark in marks if mark.line}
@@ -44,13 +44,20 @@ class Proof:
     def read_graphs(self, all_dynamic: bool) -> Verdict:
         """After the compiling call. `all_dynamic` says that the case itself makes other lengths backed."""
         try:
+            self.symbols = [(graph, self._marks_of(graph)) for graph in self._recorder.graphs]
             return self._read_graphs(all_dynamic)
         finally:
             self._marked.clear()
             self._recorder.release_inputs()
 
+    def _marks_of(self, graph: Graph) -> dict[str, Mark]:
+        found = {graph.tensors[id(t)][m.slot.dim or 0].text: m for m, t in self._marked if id(t) in graph.tensors}
+        for mark, pattern in self._integers.items():
+            found |= {symbol.text: mark for source, symbol in graph.integers.items() if re.match(pattern, source)}
+        return found
+
     def _read_graphs(self, all_dynamic: bool) -> Verdict:
-        graphs, breaks = self._recorder.graphs, self.breaks() or []
+        graphs, breaks = self._recorder.graphs, self.breaks()
         hidden = next((each for each in breaks if each["cause"] == "data_dependent"), None)
         if hidden and self._mode == "unbacked" and self._marks:
             self._skip_if_about_an_integer(hidden)
@@ -103,13 +110,10 @@ class Proof:
                 if event.text == undecided["expression"] and any(re.match(pattern, each) for each in event.sources):
                     raise _skip(mark, f"unbacked, it leaves {event.text} undecided", event.place)
 
-    def breaks(self) -> list[Fault] | None:
+    def breaks(self) -> list[Fault]:
         """One for each line where tracing stopped, though Dynamo meets it again in every enclosing frame."""
-        events = self._recorder.breaks()
-        if events is None:
-            return None
         found: dict[object, Fault] = {}
-        for event in events:
+        for event in self._recorder.breaks():
             undecided = self._undecided(event.text)
             place = undecided.place if undecided else event.place
             if undecided or place not in found:
@@ -118,6 +122,7 @@ class Proof:
 
     def failure(self, error: BaseException) -> Failure:
         """Why the compiling call raised."""
+        self._recorder.require_intact()
         failure = failure_of(error, "compile")
         if failure.fault["cause"] != "compile":
             return failure
@@ -135,16 +140,11 @@ class Proof:
 
     def refusal(self, error: BaseException, where: str) -> Verdict:
         """The compiled code raised at a size that eager accepts."""
-        text = str(error)
-        if "fail_on_recompile" not in text:
+        if REFUSED_RECOMPILE not in str(error):
             return fails_at(error, where)
         if self._unseen_integers:
             raise _skip(self._unseen_integers[0], "torch compiles again for each value")
-        guard = re.search(r"^\s*- \d+/\d+\S*: (.+)", text, re.M)
-        expression, _, comment = guard[1].partition("  # ") if guard else ("", "", "")
-        place = innermost((_absolute(file), int(line)) for file, line in re.findall(r"(\S+\.py):(\d+) in", comment)[:1])
-        message = f"Compiles again at {where}" + (f": the guard {expression.strip()} fails" if guard else "")
-        return Verdict("partial", fault("recompile", message, place, expression=expression.strip() or None, log=text))
+        return Verdict("partial", recompile_fault(str(error), f"Compiles again at {where}"))
 
     def _undecided(self, text: str) -> Event | None:
         """torch also raises and catches these errors in passing, so only one that the text names counts."""
@@ -167,10 +167,12 @@ def fails_at(error: BaseException, where: str) -> Verdict:
     return Verdict("partial", _reworded(failure_of(error, "run").fault, f"Fails at {where}, which eager accepts"))
 
 
-def _absolute(file: str) -> str:
-    """Dynamo shortens the paths in its guards, by a prefix that depends on where torch is installed."""
-    files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-    return next((each for each in files if isinstance(each, str) and each.endswith(file)), file)
+def recompile_fault(text: str, lead: str = "It compiles again") -> Fault:
+    """From torch's account of a recompile: the guard that failed, and the line that made it."""
+    guard = re.search(r"^\s*(?:- )?\d+/\d+\S*: (.+)", text, re.M)
+    expression, _, comment = (each.strip() for each in guard[1].partition("  # ")) if guard else ("", "", "")
+    message = lead + (f": the guard {expression} fails" if guard else "")
+    return fault("recompile", message, innermost(places_in_comment(comment)), expression=expression or None, log=text)
 
 
 def _name(mark: Mark) -> str:
@@ -183,7 +185,7 @@ def _reworded(cause: Fault, lead: str) -> Fault:
 
 def _data_dependent(event: Event) -> Fault:
     message = f"Could not guard on the data-dependent expression {event.text}"
-    return fault("data_dependent", message, event.place, expression=event.text)
+    return {**fault("data_dependent", message, event.place, expression=event.text), "reached": event.reached}
 
 
 def _skip(mark: Mark, reason: str, place: Place | None = None) -> Failure:

@@ -1,4 +1,4 @@
-"""Answers the coordinator, one JSON line for each: start, build, prepare, turns, finish, shapes and profile.
+"""Answers the coordinator, one JSON line for each: start, build, prepare, turns, finish and the steps after it.
 
 A reply's `found` holds fields of the sample. One whose status is not ok is the last.
 """
@@ -9,7 +9,7 @@ import os
 from typing import Any, NoReturn
 
 from . import tree, work
-from .faults import Failure, Poisoned, blamed_on, fault
+from .faults import EarlyVariables, Failure, Poisoned, blamed_on, fault
 from .found import Found
 
 
@@ -36,6 +36,8 @@ def serve(import_path: list[str], commands_fd: int, replies_fd: int) -> NoReturn
             except Poisoned as poisoned:
                 found.set(status="error", fault=fault("run", f"A device-side assert fired at {poisoned.sizes}"))
                 reply = {"rejected": poisoned.sizes}
+            except EarlyVariables as early:
+                reply = {"variables": early.variables}
             reply = {**reply, "found": found.take(), "work_s": work.take()}
             # Unescaped, so that the file replaces lone surrogates, which no result may hold.
             print(json.dumps(reply, ensure_ascii=False), file=replies, flush=True)

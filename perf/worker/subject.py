@@ -15,6 +15,7 @@ import torch
 
 from . import work
 from .faults import Failure, Poisoned, bad_case, blamed_on, fault, poisons
+from .internals.nesting import compile_calls_noted, uncompiled
 from .loading import call_with, load, not_taken, parameters
 from .state import Snapshot
 from .tensors import move, tensors_in, walk
@@ -29,6 +30,16 @@ def seed() -> None:
     torch.manual_seed(0)
     if "numpy" in sys.modules:
         sys.modules["numpy"].random.seed(0)
+
+
+@dataclass(frozen=True)
+class Uncompiled:
+    """A function that a `Call` runs with the case's own `torch.compile`s ignored. Turning them off is not timed."""
+
+    function: Function
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
 
 
 @dataclass
@@ -46,10 +57,13 @@ class Subject:
         """`rejected` are the sizes that poisoned an earlier worker."""
         self.case, self.device, self._rejected = case, device, rejected
         self.training = case["phase"] == "training"
-        self.dtype: torch.dtype = getattr(torch, case["dtype"])
+        self.dtype: torch.dtype | None = case["dtype"] and getattr(torch, case["dtype"])
         self.replays = False  # whether calls go through CUDA graphs
-        make_model = load(case["model"], "model")
-        self._make_inputs = load(case["inputs"], "inputs")
+        self.own_compiles: list[dict[str, Any]] = []  # the options of each `torch.compile` in the case's code
+        self.was_built_training: bool | None = None
+        with compile_calls_noted(self.own_compiles):
+            make_model = load(case["model"], "model")
+            self._make_inputs = load(case["inputs"], "inputs")
         self._reset = load(case["reset"], "reset") if case["reset"] else None
         for name in case["dynamic"]:
             if name not in case["sizes"]:
@@ -59,11 +73,15 @@ class Subject:
                     "dynamic", f"`model` takes `{name}`, so it cannot be dynamic. Remove it from one or the other."
                 )
         self._make_model = make_model
-        self.model = self.make_model(make_model, "model")
+        with compile_calls_noted(self.own_compiles):
+            self.model = self.make_model(make_model, "model")
         self.state = Snapshot(self.model, "model")
 
-    def offered(self, sizes: Sizes) -> dict[str, Any]:
-        return {"device": self.device, "dtype": self.dtype, **copy.deepcopy(self.case["args"]), **sizes}
+    def offered(self, sizes: Sizes, function: Function) -> dict[str, Any]:
+        """What the function may take by name. With no `dtype` set, its own default for that stands."""
+        own = parameters(function).get("dtype")
+        default = own.default if own and own.default is not own.empty else torch.get_default_dtype()
+        return {"device": self.device, "dtype": self.dtype or default, **copy.deepcopy(self.case["args"]), **sizes}
 
     def unused_names(self) -> list[str]:
         """Of the sizes and `args`. A built-in suite's cases share theirs."""
@@ -85,6 +103,8 @@ class Subject:
             raise bad_case(key, f"`{key}` returned a {type(model).__name__}. Return a module or a function.")
         modules = [each for _, each in walk(model) if isinstance(each, torch.nn.Module)]
         inner = {id(child) for module in modules for child in module.children()}
+        if key == "model" and modules:
+            self.was_built_training = any(module.training for module in modules if not any(module.children()))
         for module in modules:
             if id(module) not in inner:
                 module.train(self.training)
@@ -101,7 +121,7 @@ class Subject:
         if (
             inspect.isfunction(function)
             and not takes_varargs
-            and named.keys() <= self.offered(self.case["sizes"]).keys()
+            and named.keys() <= self.offered(self.case["sizes"], function).keys()
         ):
             return self.make_model(function, key)  # type: ignore[no-any-return]
         return function
@@ -112,7 +132,8 @@ class Subject:
     def inputs_at(self, sizes: Sizes) -> tuple[tuple[Any, ...], dict[str, Any]]:
         if sizes in self._rejected:
             raise Failure(fault("eager", "A device-side assert fires at this size"))
-        made = self._make(self._make_inputs, sizes, "inputs")
+        with uncompiled():  # it may run the model, as to fill a cache, and that must leave no compiled code behind
+            made = self._make(self._make_inputs, sizes, "inputs")
         if isinstance(made, Mapping) and all(isinstance(name, str) for name in made):
             return (), dict(made)
         if isinstance(made, (tuple, list)):
@@ -124,7 +145,7 @@ class Subject:
     def reset(self, sizes: Sizes, inputs: Any) -> None:
         if self._reset is None:
             return
-        offered = {**self.offered(sizes), "model": self.model, "inputs": inputs}
+        offered = {**self.offered(sizes, self._reset), "model": self.model, "inputs": inputs}
         first = next(iter(parameters(self._reset)), "model")
         with torch.no_grad():
             call_with(self._reset, {first: self.model, **offered}, "reset")
@@ -147,7 +168,7 @@ class Subject:
 
     def _make(self, function: Function, sizes: Sizes, key: str) -> Any:
         seed()
-        made = call_with(function, self.offered(sizes), key)
+        made = call_with(function, self.offered(sizes, function), key)
         named = parameters(function)
         with blamed_on("load", key):
             move(made, None if "device" in named else self.device, None if "dtype" in named else self.dtype)
@@ -170,8 +191,12 @@ class Call:
             self._leaves = {path: each for path, each in reachable.items() if each.requires_grad and each.is_leaf}
 
     def restore(self) -> None:
-        self._state.restore()
         self.subject.state.restore()
+        self.restore_inputs()
+
+    def restore_inputs(self) -> None:
+        """All that comes between two calls of a plain loop: new inputs, no gradients, and the case's own `reset`."""
+        self._state.restore()
         for leaf in self._leaves.values():
             leaf.grad = None
         self.subject.reset(self.sizes, self.inputs)
@@ -182,7 +207,7 @@ class Call:
         """The result, and the seconds until the device had finished it."""
         subject, is_untried, self._is_untried = self.subject, self._is_untried, False
         try:
-            with torch.set_grad_enabled(subject.training):
+            with torch.set_grad_enabled(subject.training), _stance_for(function):
                 subject.synchronize()
                 with subject.precision():
                     started = time.perf_counter()
@@ -206,7 +231,7 @@ class Call:
         """The seconds between CUDA events around a call. They cost a little, so no wall time is taken with them."""
         before, after = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         self.restore()
-        with torch.set_grad_enabled(self.subject.training), work.counted():
+        with torch.set_grad_enabled(self.subject.training), _stance_for(function), work.counted():
             self.subject.synchronize()
             with self.subject.precision():
                 before.record()
@@ -246,7 +271,7 @@ class Call:
         """A seeded forward pass alone."""
         self.restore()
         seed()
-        with torch.no_grad():
+        with torch.no_grad(), uncompiled():
             result = function(*self.args, **self.kwargs)
         self._state.notice()
         self.subject.state.notice()
@@ -286,6 +311,10 @@ class Call:
             weights = torch.randn(root.shape, generator=torch.Generator().manual_seed(0)) if root.dim() else 1.0
             self._cotangents[key] = torch.as_tensor(weights).to(root.device, root.dtype)
         return self._cotangents[key]
+
+
+def _stance_for(function: Function) -> AbstractContextManager[Any]:
+    return uncompiled() if isinstance(function, Uncompiled) else nullcontext()
 
 
 def _returned(result: Any) -> dict[str, torch.Tensor]:

@@ -9,8 +9,9 @@ import torch
 
 from .dimensions import Lengths, lengths_in
 from .faults import bad_case, blamed_on
+from .internals.nesting import drop_own_compile, is_compiled, unwrapped
 from .loading import load, parameters
-from .subject import Call, Function, Sizes, Subject
+from .subject import Call, Function, Sizes, Subject, Uncompiled
 
 Watcher = Callable[[int, tuple[Any, ...], dict[str, Any]], None]
 
@@ -19,8 +20,8 @@ class Target:
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
         self._settings = subject.case["compile"]
-        model, entry = subject.model, subject.case["entry"]
-        self._entry: Function = _follow(model, entry, "entry") if entry else model
+        model, entry = unwrapped(subject.model), subject.case["entry"]
+        self.entry: Function = _follow(model, entry, "entry") if entry else subject.model
         path = self._settings and self._settings["target"]
         self._site: tuple[Any, str] | None = None
         if path and path != entry:
@@ -30,17 +31,18 @@ class Target:
             self._site = (inner, "forward") if isinstance(inner, torch.nn.Module) else (owner, name)
         elif self._settings and entry and not path and entry != "forward" and isinstance(model, torch.nn.Module):
             self._site = (model, "forward")
+        if self._site and self._site[1] == "forward":
+            drop_own_compile(self._site[0])
 
     @property
     def eager(self) -> Function:
-        if self._settings:
-            return self._entry
+        return Uncompiled(self.entry)
 
-        def uncompiled(*args: Any, **kwargs: Any) -> Any:
-            with torch.compiler.set_stance("force_eager"):
-                return self._entry(*args, **kwargs)
-
-        return uncompiled
+    @property
+    def uses_cuda_graphs(self) -> bool:
+        case = self._subject.case
+        compiles = [{**(self._settings or {}), "backend": case["backend"]}, *self._subject.own_compiles]
+        return bool(case["torch_config"].get("inductor.triton.cudagraphs")) or any(map(_asks_for_cuda_graphs, compiles))
 
     def confirm(self, call: Call) -> None:
         """An entry that never calls `forward` is compiled itself. A target that is never called is a mistake."""
@@ -57,7 +59,7 @@ class Target:
         return {slot: length for each in self._watch(self._subject.call_at(sizes)) for slot, length in each.items()}
 
     def parameter_names(self) -> list[str]:
-        inner = self._inner
+        inner = unwrapped(self._inner)
         return list(parameters(inner.forward if isinstance(inner, torch.nn.Module) else inner))
 
     @property
@@ -67,9 +69,12 @@ class Target:
 
     def compile(self, mode: str, call: Call) -> Function:
         if not self._settings:
-            return self._entry
+            return self.entry
         if ":" in self._subject.case["backend"]:
             return self._convert(call)
+        if is_compiled(self._inner) and mode != "static" and _asks_for_nothing(self._subject.case):
+            return self._inner  # type: ignore[no-any-return]
+        drop_own_compile(self._inner)
         options = {name: self._settings[name] for name in ("fullgraph", "dynamic", "mode")}
         if mode == "static":
             options["dynamic"] = False
@@ -91,7 +96,7 @@ class Target:
         if self._site is None:
             return inner
         owner, name = self._site
-        entry, table = self._entry, vars(owner)
+        entry, table = self.entry, vars(owner)
 
         def run(*args: Any, **kwargs: Any) -> Any:
             previous = table.get(name)
@@ -108,12 +113,12 @@ class Target:
 
     @property
     def _inner(self) -> Any:
-        return getattr(*self._site) if self._site else self._entry
+        return getattr(*self._site) if self._site else self.entry
 
     def _convert(self, call: Call) -> Function:
         """The backend is the user's own function from model to model."""
         convert = load(self._subject.case["backend"], "backend")
-        offered = {**self._subject.offered(call.sizes), "inputs": call.inputs}
+        offered = {**self._subject.offered(call.sizes, convert), "inputs": call.inputs}
         named = {name: offered[name] for name in list(parameters(convert))[1:] if name in offered}
         with blamed_on("compile", "backend"), torch.set_grad_enabled(self._subject.training):
             converted: Function = convert(self._inner, **named)
@@ -134,9 +139,23 @@ class Target:
     def _watch(self, call: Call) -> list[Lengths]:
         seen: list[Lengths] = []
         with blamed_on("eager"):
-            call.check(self.through(self._inner, lambda at, args, kwargs: seen.append(lengths_in(args, kwargs, at))))
+            watched = self.through(self._inner, lambda at, args, kwargs: seen.append(lengths_in(args, kwargs, at)))
+            call.check(Uncompiled(watched))
         call.restore()
         return seen
+
+
+def _asks_for_nothing(case: dict[str, Any]) -> bool:
+    """Whether the config leaves every option of `torch.compile` alone, so that the model's own may stand."""
+    settings = case["compile"]
+    chosen = settings["fullgraph"] or settings["mode"] or settings["options"] or settings["dynamic"] is not None
+    return case["backend"] == "inductor" and not chosen
+
+
+def _asks_for_cuda_graphs(options: dict[str, Any]) -> bool:
+    """`options` are the arguments of a `torch.compile`."""
+    by_name = options.get("mode") in ("reduce-overhead", "max-autotune") or options.get("backend") == "cudagraphs"
+    return by_name or bool((options.get("options") or {}).get("triton.cudagraphs"))
 
 
 def _follow(model: Any, path: str, key: str) -> Any:

@@ -64,7 +64,15 @@ def _children(value: Any) -> list[tuple[str, Any]]:
     if isinstance(value, torch.nn.Module):
         for table in _MODULE_TABLES:
             found.update(found.pop(table, {}).items())
-    return [(f".{name}", child) for name, child in found.items()]
+    # A compiled module's tensors keep the paths that they have without it.
+    return [
+        ("" if name == "_orig_mod" else f".{name}", child) for name, child in sorted(found.items(), key=_is_wrapper)
+    ]
+
+
+def _is_wrapper(attribute: tuple[str, Any]) -> bool:
+    """What is entered first names all that is inside it, so a compiled module's own `forward` comes last."""
+    return attribute[0] in ("forward", "_forward", "_compiled_call_impl")
 
 
 def _captured(function: types.FunctionType) -> dict[str, Any]:

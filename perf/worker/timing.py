@@ -77,12 +77,16 @@ class Timer:
         return seconds
 
 
-@contextmanager
-def _undisturbed(cores: list[int]) -> Iterator[None]:
-    """No garbage collection, and the same cores as the other workers of the round."""
+def pin_to(cores: list[int]) -> None:
     if cores and hasattr(os, "sched_setaffinity"):
         with suppress(OSError):
             os.sched_setaffinity(0, cores)
+
+
+@contextmanager
+def _undisturbed(cores: list[int]) -> Iterator[None]:
+    """No garbage collection, and the same cores as the other workers of the round."""
+    pin_to(cores)
     gc.disable()
     try:
         yield

@@ -1,12 +1,15 @@
 """Finds, wraps and configures torch's private parts."""
 
 import importlib
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from ..faults import bad_case
+from ..faults import Failure, bad_case, fault
 
 _CONFIGS = {
     "dynamo": "torch._dynamo.config",
@@ -25,11 +28,70 @@ def private(module: str, name: str = "") -> Any:
     return getattr(found, name, None) if name else found
 
 
+def required(module: str, name: str) -> Any:
+    """A private part that a verdict depends on. `name` may be dotted."""
+    found = private(module)
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    if found is None:
+        raise broken_hook(f"{module}.{name}", "is missing")
+    return found
+
+
+def broken_hook(name: str, problem: str) -> Failure:
+    """Dr. Perf is at fault here and not the tree, so it ends as no result."""
+    message = f"Dr. Perf's hook into torch {torch.__version__} is broken: `{name}` {problem}. Upgrade Dr. Perf."
+    return Failure(fault("infrastructure", message))
+
+
+@contextmanager
+def hooked(name: str) -> Iterator[None]:
+    """Around code that reads torch's private parts, whose errors mean that those have changed."""
+    try:
+        yield
+    except Failure:
+        raise
+    except Exception as error:
+        raise broken_hook(name, f"cannot be read ({type(error).__name__}: {error})") from error
+
+
+def hook(module: str, name: str, wrapper: Callable[..., Any]) -> None:
+    """`around`, for a function or method that a verdict depends on."""
+    required(module, name)
+    owner, _, attribute = name.rpartition(".")
+    around(required(module, owner) if owner else private(module), attribute, wrapper)
+
+
+def hide_hooks() -> None:
+    """torch places a guard at the innermost frame outside its own plumbing, which must not be a wrapper of ours."""
+    skipped = required("torch.fx.experimental.symbolic_shapes", "uninteresting_files")()
+    skipped.update(str(file) for file in Path(__file__).parent.glob("*.py"))
+
+
 def around(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
     """Route calls of `owner.name` through `wrapper(original, ...)`, if there is such a function."""
     original = getattr(owner, name, None)
     if original is not None:
         setattr(owner, name, lambda *args, **kwargs: wrapper(original, *args, **kwargs))
+
+
+def compiler_settings() -> dict[str, Any]:
+    """The settings of those of the compiler's configs that are imported, by their names in `torch_config`."""
+    found = {}
+    for prefix, module in _CONFIGS.items():
+        with suppress(Exception):  # not imported, or holding something that cannot be copied
+            settings = sys.modules[module].get_config_copy()
+            found.update({f"{prefix}.{name}": each for name, each in settings.items() if name[0] != "_"})
+    found.pop("inductor.compile_threads", None)  # torch fills it in on first use
+    return found
+
+
+def configure_for_harness(key: str, value: Any) -> None:
+    """Like `configure`, for a setting that Dr. Perf itself depends on."""
+    try:
+        configure(key, value)
+    except Failure:
+        raise broken_hook(key, "is missing") from None
 
 
 def configure(key: str, value: Any) -> None:

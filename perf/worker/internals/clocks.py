@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from .access import around, private
+from .access import around, hook, private, required
 
 Stopwatch = Callable[[], Callable[[], float]]  # starts, and gives the function that stops and reads it
 
@@ -20,10 +20,15 @@ class PhaseClock:
         self._unit, self._start = _stopwatch(clock)
         self._phases: dict[str, float] = {}
         self._inner = [0.0]
+        if clock == "work":  # then the phases are judged, and not only shown
+            required("torch._dynamo.convert_frame", "_compile")
         self._watch("Dynamo", private("torch._dynamo.convert_frame"), "_compile")
         self._watch("AOTAutograd", private("torch._dynamo.output_graph", "OutputGraph"), "call_user_compiler")
         if compiler == "inductor":
             self._watch("Inductor", private("torch._inductor.compile_fx"), "_compile_fx_inner")
+
+    def forget(self) -> None:
+        self._phases.clear()
 
     def cost(self) -> dict[str, Any] | None:
         return {"unit": self._unit, "phases": dict(self._phases)} if "Dynamo" in self._phases else None
@@ -68,11 +73,13 @@ class GraphClock:
     def __init__(self, compiler: str) -> None:
         self.inside = 0.0
         if compiler == "inductor":  # its graphs lie inside AOTAutograd's wrappers, which are overhead too
-            if graph := private("torch._inductor.output_code", "CompiledFxGraph"):
-                graph.__call__ = self._timed(graph.__call__)
+            graph = required("torch._inductor.output_code", "CompiledFxGraph")
+            graph.__call__ = self._timed(graph.__call__)
         else:
-            output = private("torch._dynamo.output_graph", "OutputGraph")
-            around(output, "call_user_compiler", lambda original, *args, **more: self._timed(original(*args, **more)))
+            hook("torch._dynamo.output_graph", "OutputGraph.call_user_compiler", self._compile_timed)
+
+    def _compile_timed(self, original: Any, *args: Any, **kwargs: Any) -> Callable[..., Any]:
+        return self._timed(original(*args, **kwargs))
 
     def _timed(self, graph: Callable[..., Any]) -> Callable[..., Any]:
         def run(*args: Any) -> Any:

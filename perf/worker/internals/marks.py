@@ -6,18 +6,22 @@ from typing import Any
 
 import torch
 
-from .access import around, private
+from .access import broken_hook, hook, required
+
+_SHAPES = "torch.fx.experimental.symbolic_shapes"
 
 
 def mark_backed(tensor: torch.Tensor, dim: int) -> None:
     """The weak mark, so that a pinned size is found by the proof and the cell can still be timed."""
-    private("torch._dynamo").maybe_mark_dynamic(tensor, dim)
+    required("torch._dynamo", "maybe_mark_dynamic")(tensor, dim)
 
 
 def mark_unbacked(tensor: torch.Tensor, dim: int, symbol: str, lowest: int, highest: int | None) -> None:
-    mark = private("torch._dynamo.decorators", "mark_unbacked")
+    mark = required("torch._dynamo.decorators", "mark_unbacked")
     wanted = {"hint_override": tensor.shape[dim], "shape_id": symbol, "min": lowest, "max": highest}
     known = inspect.signature(mark).parameters
+    if missing := {"hint_override", "shape_id"} - known.keys():
+        raise broken_hook("mark_unbacked", f"takes no `{min(missing)}`")
     mark(tensor, dim, **{name: value for name, value in wanted.items() if name in known})
 
 
@@ -27,8 +31,7 @@ def constrain_unbacked(bounds: dict[str, tuple[int, int | None]], lines: dict[st
     Each symbol's line is its size, slope and offset. Backed symbols learn all this from their example values.
     Unbacked ones would leave every comparison undecided.
     """
-    shape_env_class = private("torch.fx.experimental.symbolic_shapes", "ShapeEnv")
-    marks_take_bounds = "min" in inspect.signature(private("torch._dynamo.decorators", "mark_unbacked")).parameters
+    marks_take_bounds = "min" in inspect.signature(required("torch._dynamo.decorators", "mark_unbacked")).parameters
 
     def create(original: Any, shape_env: Any, value: Any, source: Any, *args: Any, **kwargs: Any) -> Any:
         made = original(shape_env, value, source, *args, **kwargs)
@@ -53,14 +56,20 @@ def constrain_unbacked(bounds: dict[str, tuple[int, int | None]], lines: dict[st
         return made
 
     if not marks_take_bounds or len({size for size, _, _ in lines.values()}) < len(lines):
-        around(shape_env_class, "create_symbol", create)
+        required(_SHAPES, "ShapeEnv.create_symintnode")
+        if not hasattr(required(_SHAPES, "ShapeEnv")(), "unbacked_inputs"):
+            raise broken_hook("ShapeEnv.unbacked_inputs", "is missing")
+        if "shape_ids" not in inspect.signature(required(_SHAPES, "StatelessSymbolicContext")).parameters:
+            raise broken_hook("StatelessSymbolicContext.shape_ids", "is missing")
+        hook(_SHAPES, "ShapeEnv.create_symbol", create)
 
 
 def mark_integers(patterns: list[str], unbacked: bool) -> None:
     """Integers carry no marks, so they are picked by the names that Dynamo gives them."""
-    config, name = private("torch.compiler.config"), "unbacked_sources" if unbacked else "dynamic_sources"
-    if patterns and hasattr(config, name):
-        setattr(config, name, ",".join(filter(None, [getattr(config, name), *patterns])))
+    name = "unbacked_sources" if unbacked else "dynamic_sources"
+    if patterns:
+        earlier = required("torch.compiler.config", name)
+        setattr(torch.compiler.config, name, ",".join(filter(None, [earlier, *patterns])))
 
 
 def source_pattern(path: str, positional: list[str]) -> str:

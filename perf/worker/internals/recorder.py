@@ -1,14 +1,20 @@
 """What the compiler did: its graphs, their symbols, and where tracing stopped."""
 
 import traceback
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
-from ..faults import Place, innermost, places, places_in_text
-from .access import around, private
+from ..faults import Failure, Place, innermost, places, places_in_text
+from .access import hide_hooks, hook, hooked, private, required
+from .guards import Guard, guards_of
+
+# torch's error under the stance `fail_on_recompile` has these words.
+REFUSED_RECOMPILE = "fail_on_recompile"
+_SHAPES = "torch.fx.experimental.symbolic_shapes"
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,10 @@ class Graph:
 
     tensors: dict[int, list[Symbol]] = field(default_factory=dict)
     integers: dict[str, Symbol] = field(default_factory=dict)
+    shape_env: Any = None
+
+    def guards(self) -> list[Guard]:
+        return guards_of(self.shape_env)
 
 
 @dataclass(frozen=True)
@@ -35,30 +45,52 @@ class Event:
     text: str
     place: Place | None
     sources: tuple[str, ...] = ()  # the integer arguments in the expression
+    reached: int | None = None  # how many operations had been traced
 
 
 class Recorder:
-    """Watches the compiler. It changes no graph and no cache key."""
+    """Watches the compiler. It changes no graph and no cache key, and its own errors never reach the compiler."""
 
     def __init__(self, compiler: str) -> None:
         self.graphs: list[Graph] = []
         self.sources: list[str] = []
         self.undecidable: list[Event] = []
+        self.skips_backend = False
         self._pins: dict[tuple[int, str], Place | None] = {}
         self._inputs: list[torch.Tensor] = []
-        shape_env = private("torch.fx.experimental.symbolic_shapes", "ShapeEnv")
-        around(private("torch._dynamo.output_graph", "OutputGraph"), "call_user_compiler", self._on_graph)
-        around(shape_env, "_make_data_dependent_error", self._on_undecidable)
-        around(shape_env, "_update_var_to_range", self._on_narrowing)
-        if keep := private("torch._dynamo.utils", "set_compilation_metrics_limit"):
-            keep(10_000)
+        self._broken: Failure | None = None
+        self._forgotten_frames = 0
+        hook("torch._dynamo.output_graph", "OutputGraph.call_user_compiler", self._on_graph)
+        hook(_SHAPES, "ShapeEnv._make_data_dependent_error", self._on_undecidable)
+        hook(_SHAPES, "ShapeEnv._update_var_to_range", self._on_narrowing)
+        hide_hooks()
+        required("torch._dynamo.utils", "set_compilation_metrics_limit")(10_000)
+        self._read_metrics = required("torch._dynamo.utils", "get_compilation_metrics")
         if compiler == "inductor" and (lowering := private("torch._inductor.graph", "GraphLowering")):
             lowering.save_output_code = self.sources.append
 
+    def require_intact(self) -> None:
+        """Raises the first error that a hook met."""
+        if self._broken:
+            raise self._broken
+
+    def forget(self) -> None:
+        """Drops all that was compiled so far, from the compiler too."""
+        if self.frames():
+            torch.compiler.reset()
+        self._forgotten_frames += len(self.frames())
+        for record in (self.graphs, self.sources, self.undecidable, self._pins, self._inputs):
+            record.clear()
+
     def frames(self) -> list[Any]:
         """One record for each time that Dynamo tried to compile a frame."""
-        read = private("torch._dynamo.utils", "get_compilation_metrics")
-        return [each for each in read() if getattr(each, "co_name", None)] if read else []
+        with hooked("CompilationMetrics.co_name"):
+            return [each for each in self._read_metrics() if each.co_name][self._forgotten_frames :]
+
+    def last_recompile_reason(self) -> str:
+        """torch's words on the guard that failed, with its line."""
+        reasons = (getattr(frame, "recompile_reason", None) for frame in reversed(self.frames()))
+        return next(filter(None, reasons), "")
 
     def guards(self, since: int) -> int | None:
         counts = [getattr(frame, "guard_count", None) for frame in self.frames()[since:]]
@@ -68,26 +100,38 @@ class Recorder:
         counters = private("torch._dynamo.utils", "counters")
         return None if counters is None else int(counters["inductor"]["cudagraph_skips"])
 
-    def breaks(self) -> list[Event] | None:
+    def breaks(self) -> list[Event]:
         """Each place where tracing stopped. torch's own counter misses branches and frames that it gave up."""
-        reasons = private("torch._dynamo.utils", "graph_break_reasons")
-        if reasons is None:
-            return None
-        events = [Event(str(each.reason), innermost(places(each.user_stack))) for each in reasons]
-        for frame in self.frames():
-            if frame.fail_type:
+        with hooked("graph_break_reasons"):
+            reasons = required("torch._dynamo.utils", "graph_break_reasons")
+            events = [Event(str(each.reason), innermost(places(each.user_stack))) for each in reasons]
+        with hooked("CompilationMetrics"):
+            for frame in self.frames():
                 at = [(frame.fail_user_frame_filename or "", frame.fail_user_frame_lineno or 0)]
                 text = frame.fail_reason or frame.fail_type
-                events.append(Event(text, innermost([*places_in_text(text), *at])))
+                if frame.fail_type:
+                    events.append(Event(text, innermost([*places_in_text(text), *at])))
         return events
 
-    def _on_graph(self, original: Any, output: Any, *args: Any, **kwargs: Any) -> Any:
-        compiled = original(output, *args, **kwargs)
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[None]:
+        try:
+            with hooked(name):
+                yield
+        except Failure as failure:
+            self._broken = self._broken or failure
+
+    def _on_graph(self, original: Any, output: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
+        if self.skips_backend:
+            return module.forward
+        compiled = original(output, module, *args, **kwargs)
         graph = Graph()
-        with suppress(AttributeError):  # with nothing read, the proof fails
+        with self._reading("OutputGraph"):
+            graph.shape_env = output.shape_env
             fakes = {each.source: each.fake for each in output.tracked_fakes}
             for tensor, context in output.tracing_context.tensor_to_context.items():
-                if isinstance(fake := fakes.get(context.tensor_source), torch.Tensor) and not fake.is_nested:
+                fake = fakes.get(context.tensor_source)
+                if isinstance(fake, torch.Tensor) and not fake.is_nested:
                     self._inputs.append(tensor)  # kept alive, so that its id stays its own
                     graph.tensors[id(tensor)] = [self._symbol(length) for length in fake.shape]
             for source, fake in fakes.items():
@@ -113,18 +157,28 @@ class Recorder:
 
     def _on_narrowing(self, original: Any, shape_env: Any, symbol: Any, *args: Any, **kwargs: Any) -> Any:
         result = original(shape_env, symbol, *args, **kwargs)
-        bounds = shape_env.var_to_range.get(symbol)
-        if bounds is not None and bounds.lower == bounds.upper:
-            self._pins.setdefault((id(shape_env), str(symbol)), _line_being_traced())
+        with self._reading("ShapeEnv.var_to_range"):
+            bounds = shape_env.var_to_range.get(symbol)
+            if bounds is not None and bounds.lower == bounds.upper:
+                self._pins.setdefault((id(shape_env), str(symbol)), _line_being_traced())
         return result
 
     def _on_undecidable(self, original: Any, shape_env: Any, expression: Any, *args: Any, **kwargs: Any) -> Any:
-        asker = [each for each in places(traceback.extract_stack()) if "/torch/fx/experimental/" not in each[0]]
-        in_torch = [each for each in asker if "/torch/" in each[0] and not each[0].endswith("torch/__init__.py")]
-        inputs = [each for each in getattr(shape_env, "tracked_fakes", None) or () if type(each.fake) is torch.SymInt]
-        sources = tuple(_name(each.source) for each in inputs if each.fake.node._expr in expression.free_symbols)
-        self.undecidable.append(Event(str(expression), _line_being_traced() or innermost(in_torch), sources))
+        with self._reading("ShapeEnv.tracked_fakes"):
+            asker = [each for each in places(traceback.extract_stack()) if "/torch/fx/experimental/" not in each[0]]
+            in_torch = [each for each in asker if "/torch/" in each[0] and not each[0].endswith("torch/__init__.py")]
+            inputs = [each for each in shape_env.tracked_fakes or () if type(each.fake) is torch.SymInt]
+            sources = tuple(_name(each.source) for each in inputs if each.fake.node._expr in expression.free_symbols)
+            place = _line_being_traced() or innermost(in_torch)
+            self.undecidable.append(Event(str(expression), place, sources, _operations_traced()))
         return original(shape_env, expression, *args, **kwargs)
+
+
+def _operations_traced() -> int | None:
+    with suppress(AttributeError):  # also when Dynamo is not tracing
+        tracer = private("torch._dynamo.symbolic_convert", "InstructionTranslator").current_tx()
+        return sum(node.op.startswith("call") for node in tracer.output.graph.nodes)
+    return None
 
 
 def _name(source: Any) -> str:

@@ -1,0 +1,20 @@
+"""What a round's workers do besides their turns: the plain loop, and sizes that a new guard would fail at."""
+
+from collections.abc import Sequence
+
+from perf.case import Mode
+from perf.evidence import Round, Seat
+from perf.judge.ruling import Ruling
+
+
+def with_extras(seats: Sequence[Seat], rounds: Sequence[Round], wanting: Sequence[Ruling]) -> tuple[Seat, ...]:
+    """Trees run the plain loop once together, and again only to confirm what it showed."""
+    extras: dict[Mode, dict[str, object]] = {}
+    for mode in {seat.mode for seat in seats}:
+        trees = {seat.tree for seat in seats if seat.mode == mode}
+        looped = ({s.tree for s in taken.samples if s.mode == mode and s.loop} for taken in rounds)
+        own = [ruling for ruling in wanting if ruling.mode == mode]
+        sizes = {tuple(each.items()): each for ruling in own for each in ruling.sizes}
+        loop = any(ruling.loop for ruling in own) or not any(trees <= each for each in looped)
+        extras[mode] = {"loop": loop, "sizes": tuple(sizes.values())}
+    return tuple(seat.model_copy(update=extras[seat.mode]) for seat in seats)

@@ -1,0 +1,40 @@
+"""How the obstacle that stops the head relates to the one that stopped the base."""
+
+from typing import Literal
+
+from perf.evidence import Fault, Sample
+from perf.judge import signature
+
+# `added`: the head stops at a line that it brought, and still has the base's obstacle.
+Relation = Literal["same", "progress", "added", "other"]
+
+
+def relation(old: Sample, new: Sample) -> Relation | None:
+    """None unless both sides met an obstacle to compiling."""
+    before, after = old.obstacle, new.obstacle
+    if before is None or after is None:
+        return None
+    alike = (before.cause, signature.of_fault(before)) == (after.cause, signature.of_fault(after))
+    if before.source == after.source and (alike or before.source):
+        return "same"
+    is_gone, is_new = before.source in new.lines_absent, after.source in old.lines_absent
+    further = (after.reached or 0) - before.reached if before.reached is not None and after.reached is not None else 0
+    if is_gone and is_new:  # the line was rewritten
+        return "same" if alike else "other"
+    if is_gone or (further > 0 and not is_new):
+        return "progress"
+    return "added" if is_new and further <= 0 else "other"
+
+
+def compared(old: Sample, new: Sample) -> str:
+    """The end of a reason, for a failure that both sides have."""
+    found, before = relation(old, new), old.obstacle
+    if before is None or found in (None, "same"):
+        return ""
+    if found == "progress":
+        return f"; progress: the base's obstacle is gone ({_named(before)}), and this is the next"
+    return f"; the base fails in another way ({_named(before)})"
+
+
+def _named(fault: Fault) -> str:
+    return (fault.expression or fault.message[:120]) + (f" at {fault.place}" if fault.place else "")

@@ -1,0 +1,69 @@
+"""Compares two sides' outputs: with each other, and by how wrong they are."""
+
+import math
+from collections.abc import Sequence
+
+from perf.evidence import Output, Sample
+
+# An error this many times the base's is another failure.
+FAR_WORSE = 4
+_UNBOUNDED = 1e30
+
+
+def moved(old: Sequence[Output], new: Sequence[Output]) -> str | None:
+    """Says which output is furthest from what it was on the base, and by how much. None if all are as they were."""
+    if not old or not new:
+        return None
+    after = {output.path: output for output in new}
+    distances: dict[str, float] = {}
+    for before in old:
+        now, name = after.get(before.path), before.path or "the output"
+        if now is None:
+            return f"{name} differs from the base's: the head has none"
+        if (now.shape, len(now.values)) != (before.shape, len(before.values)):
+            return f"{name} differs from the base's: its shape went from {list(before.shape)} to {list(now.shape)}"
+        pairs = list(zip(before.values, now.values, strict=True))
+        if any(_differ(a, b) and not abs(a - b) <= before.atol + before.rtol * abs(a) for a, b in pairs):
+            distances[name] = _distance(pairs)
+    if not distances:
+        return None
+    name = max(distances, key=distances.__getitem__)
+    size = f" by about {percent(distances[name])}" if math.isfinite(distances[name]) else ": not all of it is finite"
+    return f"{name} differs from the base's{size}"
+
+
+def far_worse(base: Sequence[Sample], new: Sample) -> str | None:
+    """Says which of the head's outputs is far more wrong than in any run of the base."""
+    for path, error in new.errors.items():
+        known = max(_error_of(old, path) for old in base)
+        if error > FAR_WORSE * known:
+            was = f"was off by {percent(known)}" if any(path in old.errors for old in base) else "was right"
+            return f"{path} is off by {percent(error)}, and {was} on the base"
+    return None
+
+
+def percent(fraction: float) -> str:
+    if not fraction < _UNBOUNDED:
+        return "an unbounded amount"
+    return f"{fraction:,.0%}" if 0.1 <= fraction < 1e6 else f"{100 * fraction:.2g}%"
+
+
+def _error_of(sample: Sample, path: str) -> float:
+    """A right output errs by its tolerance at most. One that this side lacks is held to its worst."""
+    if path in sample.errors:
+        return sample.errors[path]
+    return next((each.rtol for each in sample.outputs if each.path == path), max(sample.errors.values(), default=0))
+
+
+def _differ(a: float, b: float) -> bool:
+    return a != b and not (math.isnan(a) and math.isnan(b))
+
+
+def _distance(pairs: Sequence[tuple[float, float]]) -> float:
+    """The norm of the difference over the base's. The last value, a mean magnitude, shows a change elsewhere."""
+    distances = []
+    for some in (pairs[:-1], pairs[-1:]):
+        size = math.hypot(*(a for a, _ in some if abs(a) < _UNBOUNDED)) or math.hypot(*(b for _, b in some))
+        difference = math.hypot(*(a - b for a, b in some if _differ(a, b)))
+        distances.append(difference / size if difference and size else difference)
+    return max(distances) if all(map(math.isfinite, distances)) else math.inf

@@ -1,0 +1,158 @@
+"""Rulings on what only a plain loop shows: errors and recompiles as state moves, stalls, and memory that grows."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from statistics import median
+
+from perf.case import Mode
+from perf.comparison import Noise
+from perf.evidence import Loop, Sample
+from perf.judge import signature
+from perf.judge.estimate import estimate
+from perf.judge.question import Question
+from perf.judge.repeats import Signatures, weigh
+from perf.judge.ruling import Ruling, in_rounds
+from perf.judge.sequential import GROSS, Rule
+from perf.judge.series import alike, sides
+
+Loops = Sequence[tuple[Loop, Loop]]
+
+# Growth counts from this many bytes a call, and this many over the whole loop.
+LEAST_GROWTH, LEAST_GROWN = 256, 2**18
+# Nothing is trimmed from a loop's mean, so it is far noisier than a latency.
+_STALL_NOISE = Noise(sd=0.04, df=4)
+# The machine can stall a worker too, but hardly the head's alone in this many rounds running.
+_GROSS_ROUNDS = 3
+
+
+def loop_error_ruling(question: Question, mode: Mode, ran: Sequence[tuple[Sample, Sample]]) -> Ruling | None:
+    """The head's loop fails at a call that the base's gets through."""
+    loops = _loops(ran)
+    head = [f"in a loop: {signature.of_fault(b.error)}" if b.error and a.calls > b.calls else None for a, b in loops]
+    if not any(head):
+        return None
+    _, new = loops[_first(head)]
+    assert new.error
+    reason = f"fails at call {new.calls + 1:,} of a plain loop: {new.error.message}"
+    found = Ruling(mode, "status", "pending", reason, len(loops), "ok", "error", fault=new.error)
+    return _weighed(question, found, head)
+
+
+def recompiles_ruling(question: Question, mode: Mode, ran: Sequence[tuple[Sample, Sample]]) -> Ruling | None:
+    """A recompile counts only at a call that the base's loop reached too."""
+    loops = _loops(ran)
+    if not loops or mode == "eager":
+        return None
+    head = [
+        f"recompiles {b.recompiles}" if b.recompiles > a.recompiles and (b.first_recompile or 0) <= a.calls else None
+        for a, b in loops
+    ]
+    old, new = loops[_first(head)]
+    found = Ruling(
+        mode, "recompiles", "unchanged", describe_recompiles(new), len(loops), old.recompiles, new.recompiles
+    )
+    if any(head):
+        return _weighed(question, replace(found, fault=new.recompile_fault), head)
+    if new.keeps_recompiling:
+        return replace(found, verdict="broken_trunk", fault=new.recompile_fault)
+    return replace(found, verdict="improved") if all(a.keeps_recompiling and b.calls > 1 for a, b in loops) else found
+
+
+def describe_recompiles(loop: Loop) -> str:
+    if not loop.recompiles:
+        return f"no recompile in a plain loop of {loop.calls:,} calls"
+    guard = loop.recompile_fault.expression if loop.recompile_fault else None
+    what = "keeps compiling again" if loop.keeps_recompiling else "compiles again"
+    because = f", as the guard {guard} fails" if guard else ""
+    return f"in a plain loop it {what} from call {loop.first_recompile or 1:,}{because}"
+
+
+def loop_cost_rulings(question: Question, mode: Mode) -> Iterator[Ruling]:
+    metrics = question.case.metrics
+    stalls = _stalls(question, mode) if "latency" in metrics else None
+    growth = _growth(question, mode) if "memory" in metrics else None
+    yield from filter(None, (stalls, growth))
+
+
+def _stalls(question: Question, mode: Mode) -> Ruling | None:
+    """How much slower the loop's mean call is, beyond what the steady latency already shows."""
+    base, head = (question.base, mode), (question.head, mode)
+    loops, changes = [], []
+    for taken, old, new in sides(question.rounds, base, head):
+        if old.loop and new.loop and alike(old, new) and {base, head} <= taken.latency_ms.keys():
+            means = old.loop.mean_ms or 0, new.loop.mean_ms or 0
+            if all(1e-9 < mean < 1e12 for mean in means):
+                steady = math.log(taken.latency_ms[head] / taken.latency_ms[base])
+                changes.append(math.log(means[1] / means[0]) - max(steady, 0))
+                loops.append((old.loop, new.loop))
+    if not loops:
+        return None
+    thresholds, found = question.case.thresholds, estimate(changes, _STALL_NOISE)
+    rule = Rule(math.log1p(max(thresholds.stalls, thresholds.latency)), question.tests, screen=1, lenient=True)
+    answer = rule.answer(found, question.last)
+    if len(changes) >= _GROSS_ROUNDS and min(changes) > max(GROSS, rule.threshold):
+        answer = "worse"
+    calls = min(each.calls for each in loops[-1])
+    before, after = (median(loop.mean_ms or 0 for loop in side) for side in zip(*loops, strict=True))
+    ruling = Ruling(mode, "stalls", "unchanged", f"no new stall in a plain loop of {calls:,} calls", len(loops))
+    if answer in ("cleared", "better"):
+        return ruling
+    was, longest = (median(loop.longest_ms for loop in side) for side in zip(*loops, strict=True))
+    reason = (
+        f"the mean of a plain loop of {calls:,} calls is {found.change:.1%} slower than its steady calls explain "
+        f"{in_rounds(len(loops))}; its longest call takes {longest:,.3g} ms, against {was:,.3g} ms"
+    )
+    ruling = replace(ruling, reason=reason, old=before, new=after, unit="ms", estimate=found)
+    if answer == "open":
+        return replace(ruling, verdict="pending", wants=question.places(mode), loop=True)
+    if quarantine := question.quarantine(mode, "stalls"):
+        return replace(ruling, verdict="unstable", reason=f"{reason}; quarantined: {quarantine}")
+    return replace(ruling, verdict="real" if answer == "worse" else "no_result")
+
+
+def _growth(question: Question, mode: Mode) -> Ruling | None:
+    ran = [(a, b) for _, a, b in sides(question.rounds, (question.base, mode), (question.head, mode)) if alike(a, b)]
+    loops = [(a, b) for a, b in _loops(ran) if a.growth_bytes is not None and b.growth_bytes is not None]
+    if not loops:
+        return None
+    allowed = 1 + question.case.thresholds.memory
+    head = ["grows" if grows(b, allowed * (a.growth_bytes or 0)) else None for a, b in loops]
+    old, new = loops[_first(head)]
+    reason = f"memory grows no faster in a plain loop of {new.calls:,} calls"
+    found = Ruling(mode, "memory_growth", "unchanged", reason, len(loops))
+    if not any(head):
+        return found
+    before, after = ((each.growth_bytes or 0) / 1024 for each in (old, new))
+    found = replace(found, reason=describe_growth(new), old=before, new=after, unit="kB a call")
+    return _weighed(question, found, head)
+
+
+def grows(loop: Loop, beyond: float = 0) -> bool:
+    more = (loop.growth_bytes or 0) - beyond
+    return more >= LEAST_GROWTH and more * loop.calls >= LEAST_GROWN
+
+
+def describe_growth(loop: Loop) -> str:
+    return (
+        f"memory grows by {(loop.growth_bytes or 0) / 1024:,.1f} kB with each of {loop.calls:,} calls in a plain loop"
+    )
+
+
+def _loops(ran: Sequence[tuple[Sample, Sample]]) -> Loops:
+    return [(old.loop, new.loop) for old, new in ran if old.loop and new.loop]
+
+
+def _first(signatures: Signatures) -> int:
+    return next((at for at, each in enumerate(signatures) if each), 0)
+
+
+def _weighed(question: Question, ruling: Ruling, head: Signatures) -> Ruling:
+    """`head` has a signature for each round in which the head was worse than the base."""
+    mode = ruling.mode
+    assert mode
+    quarantine = question.quarantine(mode, ruling.metric)
+    weighed = weigh([None] * len(head), head, None, quarantined=quarantine is not None)
+    reason = f"{ruling.reason} ({weighed.head} of {weighed.runs} runs on the head)"
+    ruling = replace(ruling, verdict=weighed.verdict, reason=reason, signature=weighed.signature)
+    return replace(ruling, wants=question.places(mode), loop=True) if ruling.verdict == "pending" else ruling

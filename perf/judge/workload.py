@@ -1,0 +1,69 @@
+"""Whether two sides did the same work, and how their set-up differs where they did."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from perf.evidence import Sample
+
+_FLOATING = re.compile(r"\bb?float\d+\w*")
+_MOST_NAMED = 8
+
+
+def same_inputs(old: Sample, new: Sample) -> bool:
+    return _same_tensors(old, new) and (old.arguments == new.arguments or not any(_argument_changes(old, new)))
+
+
+def input_changes(old: Sample, new: Sample) -> str:
+    """Says how the inputs differ."""
+    tensors = [] if _same_tensors(old, new) else [f"{old.inputs} on the base, now {new.inputs}"]
+    return "; ".join([*tensors, *_argument_changes(old, new)][:_MOST_NAMED])
+
+
+def inputs_signature(old: Sample, new: Sample) -> str:
+    """What a waiver of the difference is tied to."""
+    return "; ".join([str(new.inputs), *_argument_changes(old, new)])
+
+
+def setup_changes(ran: Sequence[tuple[Sample, Sample]]) -> tuple[str, ...]:
+    """What the head sets up differently. It is measured as it is, and named beside the verdict."""
+    found = []
+    for old, new in ran[:1]:
+        if old.weights and new.weights and old.weights != new.weights:
+            found.append(f"the weights' dtype changed: {old.weights} → {new.weights}")
+        if old.is_random is False and new.is_random:
+            found.append("the call became random: it draws random numbers now, as with dropout left on in inference")
+    for old, new in [pair for pair in ran if pair[0].settings and pair[1].settings][:1]:
+        changed = (
+            f"{name} {old.settings.get(name, 'unset')} → {new.settings.get(name, 'unset')}"
+            for name in dict.fromkeys([*old.settings, *new.settings])
+            if old.settings.get(name) != new.settings.get(name)
+        )
+        if named := list(changed):
+            more = f", and {len(named) - _MOST_NAMED} more" if len(named) > _MOST_NAMED else ""
+            found.append(f"the settings differ between the sides: {', '.join(named[:_MOST_NAMED])}{more}")
+    return tuple(found)
+
+
+def _same_tensors(old: Sample, new: Sample) -> bool:
+    """Inputs may follow the weights into another floating-point type: that is the change to measure."""
+    if old.inputs == new.inputs:
+        return True
+    recast = bool(old.weights and new.weights and old.weights != new.weights)
+    return recast and _any_float(old.inputs or "") == _any_float(new.inputs or "")
+
+
+@lru_cache(maxsize=256)
+def _any_float(inputs: str) -> str:
+    return _FLOATING.sub("float", inputs)
+
+
+def _argument_changes(old: Sample, new: Sample) -> Iterator[str]:
+    """A field that only one side's objects have is a change of their class, and not of the inputs."""
+    if old.arguments is None or new.arguments is None:
+        return
+    before, after = ({**each.given, **each.fields} for each in (old.arguments, new.arguments))
+    shared = [path for path in old.arguments.fields if path in new.arguments.fields]
+    for path in dict.fromkeys([*old.arguments.given, *new.arguments.given, *shared]):
+        if before.get(path) != after.get(path):
+            yield f"{path} is {before.get(path, 'not given')} on the base, now {after.get(path, 'not given')}"

@@ -1,0 +1,80 @@
+"""Models that call `torch.compile` themselves: seeing that they do, and turning it off for the reference."""
+
+import functools
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import torch
+
+from .access import around, private
+
+_uncompiled_depth = 0
+
+
+@contextmanager
+def uncompiled() -> Iterator[None]:
+    """Inside, every `torch.compile` of the case's is ignored."""
+    global _uncompiled_depth
+    if "torch._dynamo" not in sys.modules:  # then nothing is compiled, and importing it would take seconds
+        yield
+        return
+    _spare_control_flow()
+    _uncompiled_depth += 1
+    try:
+        with torch.compiler.set_stance("force_eager"):
+            yield
+    finally:
+        _uncompiled_depth -= 1
+
+
+@functools.cache
+def _spare_control_flow() -> None:
+    """`torch.cond` and its kin use Dynamo even in eager, and cannot be differentiated without it."""
+
+    @contextmanager
+    def with_dynamo(original: Any) -> Iterator[None]:
+        stance: AbstractContextManager[Any] = torch.compiler.set_stance() if _uncompiled_depth else nullcontext()
+        with stance, original():
+            yield
+
+    around(private("torch._higher_order_ops.utils"), "_set_compilation_env", with_dynamo)
+
+
+@contextmanager
+def compile_calls_noted(calls: list[dict[str, Any]]) -> Iterator[None]:
+    """Adds the options of each call of `torch.compile` that comes from outside torch's own operators."""
+    original = torch.compile
+
+    @functools.wraps(original)
+    def noting(model: Any = None, **options: Any) -> Any:
+        if "_higher_order_ops" not in sys._getframe(1).f_code.co_filename and model is not None:
+            calls.append(options)
+        return original(model, **options)
+
+    torch.compile = noting
+    try:
+        yield
+    finally:
+        if torch.compile is noting:
+            torch.compile = original
+
+
+def is_compiled(model: Any) -> bool:
+    """Whether the whole of it is under a `torch.compile` of its own: wrapped, decorated or by `.compile()`."""
+    if getattr(model, "_compiled_call_impl", None) is not None:
+        return True
+    function = model.forward if isinstance(model, torch.nn.Module) else model
+    return hasattr(function, "get_compiler_config") and not getattr(function, "_torchdynamo_disable", False)
+
+
+def unwrapped(model: Any) -> Any:
+    """The module inside `torch.compile(module)`, or else the model itself."""
+    return model._modules.get("_orig_mod", model) if isinstance(model, torch.nn.Module) else model
+
+
+def drop_own_compile(model: Any) -> None:
+    """Undoes `module.compile()`. It is the one form that would win over a `torch.compile` around it."""
+    if getattr(model, "_compiled_call_impl", None) is not None:
+        model._compiled_call_impl = None
