@@ -101,7 +101,8 @@ def summaries(models: Sequence[Model]) -> list[Summary]:
     for model in models:
         if model.shared:
             case = model.case
-            groups[model.runner, model.suite, case.phase, case.backend, case.dtype, model.mode].append(model)
+            precision = case.dtype or "", case.matmul_precision or ""
+            groups[model.runner, model.suite, case.phase, case.backend, *precision, model.mode].append(model)
     return [Summary(groups[key]) for key in sorted(groups)]
 
 

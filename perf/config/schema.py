@@ -17,6 +17,7 @@ from perf.case import (
     Device,
     Dimension,
     Dtype,
+    MatmulPrecision,
     Metric,
     Mode,
     Phase,
@@ -77,8 +78,9 @@ class Settings(Value):
     metrics: Annotated[tuple[Cost, ...], BeforeValidator(_listed), Field(min_length=1)] = DEFAULT_COSTS
     compile_clock: Literal["wall", "work"] = "wall"
     backend: Annotated[str, AfterValidator(lambda name: _function(name) if ":" in name else name)] = "inductor"
-    dtype: Dtype = "float32"
+    dtype: Dtype | None = None
     autocast: Autocast | None = None
+    matmul_precision: MatmulPrecision | None = None
     phase: Phase = "inference"
     thresholds: Thresholds = Thresholds()
     timeout: Annotated[Duration, Field(gt=0)] = 1800

@@ -13,7 +13,7 @@ from perf.config.schema import CONFIG_PATH, Entry, Policy, Settings
 from perf.errors import InputError
 from perf.patterns import SECONDS, Expression, TooSlow
 from perf.spelling import nearest, suggestion
-from perf.suites.catalog import SUITES, Definition, Wanted, is_outside
+from perf.suites.catalog import SUITES, Definition, Wanted, definitions_of, is_outside
 from perf.value import Value
 
 MAX_CELLS = 5000
@@ -115,8 +115,10 @@ def _model(
     definition: Definition, entry: Entry, policy: Policy, selection: Selection, sizes: Mapping[str, object], origin: str
 ) -> dict[str, Any]:
     flags = selection.model_dump(include={"modes", "backend", "dtype", "autocast", "phase"}, exclude_none=True)
-    layers = policy.given(), definition, entry.given(), selection.overrides.given(), flags, definition.get("fixed", {})
-    fields = _layer(*layers)
+    written = policy.given(), definition, entry.given(), selection.overrides.given(), flags
+    # `Case` defaults to float32 for the sake of stored cases, so "cast nothing" has to be spelled out.
+    fields = _layer({"dtype": None}, definition.get("defaults", {}), *written, definition.get("fixed", {}))
+    fields.pop("defaults", None)
     fields.pop("fixed", None)
     fields["dynamic"] = _dynamic(fields.get("dynamic"), sizes, {*entry.dynamic, *selection.overrides.dynamic}, origin)
     fields["modes"] = tuple(dict.fromkeys(fields.get("modes", policy.modes)))
@@ -145,7 +147,7 @@ def _definitions(entry: Entry, origin: str, selection: Selection, device: Device
     backend = selection.backend or selection.overrides.given().get("backend") or entry.given().get("backend")
     has_batch = "batch" in {**entry.sizes, **selection.sizes}
     names = selection.only if origin == "--suite" else entry.only
-    found = SUITES[entry.suite](Wanted(device, names, has_batch, str(backend) if backend else None))
+    found = definitions_of(entry.suite, Wanted(device, names, has_batch, str(backend) if backend else None))
     known = [definition["name"] for definition in found]
     for name in entry.only:
         if not any(names_case(name, each) for each in known):

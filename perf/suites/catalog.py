@@ -1,6 +1,7 @@
 """The built-in suites as config entries. Imports no torch.
 
-A definition's keys win over the top of the config, and those under `fixed` win over everything.
+A definition's keys win over the top of the config. Those under `defaults` lose to it, and those under `fixed` win over
+everything.
 """
 
 import re
@@ -49,7 +50,8 @@ def _outside(name: str, wanted: Wanted) -> Definition:
     # The example's own batch size is known only to the worker.
     size = "batch" if wanted.has_batch else "copies"
     args = {"file": parts["path"], "kind": parts["class"]}
-    return _case(name, "upstream", args=args, sizes={size: 1}, fixed={"dynamic": [size]})
+    # It is the user's own program, so its dtypes stay as they are.
+    return _case(name, "upstream", args=args, sizes={size: 1}, defaults={"dtype": None}, fixed={"dynamic": [size]})
 
 
 # With the batch size on GPUs.
@@ -128,6 +130,12 @@ SUITES: dict[str, Callable[[Wanted], list[Definition]]] = {
     "overhead": _overhead,
     "compile_time": _compile_time,
 }
+
+
+def definitions_of(suite: str, wanted: Wanted) -> list[Definition]:
+    """A suite's cases, with the defaults of PyTorch's own benchmark: float32, and TF32 matmuls on CUDA."""
+    upstream = {"dtype": "float32", "matmul_precision": "high" if wanted.device == "cuda" else None}
+    return [{**each, "defaults": upstream | each.get("defaults", {})} for each in SUITES[suite](wanted)]
 
 
 def modules_of(case: Case) -> tuple[str, ...]:

@@ -57,6 +57,35 @@ def test_flags_win_over_the_config():
     ]
 
 
+@pytest.mark.parametrize(
+    ("top", "own", "selection", "dtype"),
+    [
+        ("", "", {}, None),
+        ("dtype: float16", "", {}, "float16"),
+        ("dtype: float16", ", dtype: null", {}, None),
+        ("dtype: float16", "", {"overrides": {"dtype": None}}, None),
+        ("", ", dtype: null", {"dtype": "float32"}, "float32"),
+    ],
+)
+def test_nothing_is_cast_unless_a_dtype_is_set(top, own, selection, dtype):
+    config = f"{top}\ncases: [{{name: a, model: 'a.py:m', inputs: 'a.py:i'{own}}}]"
+
+    assert select(config, **selection)["a"].dtype == dtype
+
+
+def test_suites_have_upstreams_precision_unless_the_user_sets_one():
+    def precision(top, device, name="BertForMaskedLM"):
+        case = select(top, device, suites=["huggingface"], only=[name])[name]
+        return case.dtype, case.matmul_precision
+
+    assert precision("", "cpu") == ("float32", None)
+    assert precision("", "cuda") == ("float32", "high")
+    assert precision("{dtype: bfloat16, matmul_precision: highest}", "cuda") == ("bfloat16", "highest")
+    assert precision("cases: [{suite: huggingface, matmul_precision: null}]", "cuda") == ("float32", None)
+    assert precision("", "cuda", "path:mine.py,class:Mine") == (None, "high")
+    assert select(device="cuda")["fixed"].matmul_precision is None
+
+
 def test_a_suite_needs_no_config():
     assert "T5Small" in select("", suites=["huggingface"])
 
