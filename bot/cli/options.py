@@ -16,6 +16,7 @@ from perf.case import Autocast, Device, Dtype, Mode
 from perf.config import Selection, parse_config
 from perf.config.document import MAX_BYTES, read_document
 from perf.config.parse import explain
+from perf.config.scalars import AmbiguousValue, expected_of, expected_under
 from perf.config.schema import TORCH_CONFIGS, Settings
 from perf.errors import InputError
 from perf.git import Git
@@ -164,16 +165,20 @@ def _overrides(assignments: tuple[str, ...]) -> Settings:
             if not isinstance(inner.get(name), dict):
                 inner[name] = {}
             inner = inner[name]
-        inner[path[-1]] = _value(text)
+        inner[path[-1]] = _value(text, tuple(path))
     return _settings(nested, "-c")
 
 
-def _value(text: str) -> object:
+def _value(text: str, key: tuple[str, ...]) -> object:
+    """Reads a value as the config file would under that key. Text needs no quotes, whatever it holds."""
+    expected = functools.reduce(expected_under, key, expected_of(Settings))
+    if expected == (str,) and not text.startswith(("'", '"')):
+        return text
     try:
-        if re.fullmatch(r"[\d.]+e-?\d+", text):
-            return float(text)
-        return None if text == "None" else read_document(text.encode(), "-c").data
-    except (InputError, ValueError):
+        return read_document(text.encode(), "-c", expected, key).data
+    except AmbiguousValue:
+        raise
+    except InputError:
         return text
 
 

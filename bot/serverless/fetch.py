@@ -1,9 +1,8 @@
 """Lays a stack out for `drperf compare --stack`, which then needs no token."""
 
-import yaml
-
 from bot.serverless.question import Question
 from bot.stacks.mirror import Mirror
+from perf.config.document import write_document
 
 BOTTOM, TOP, POLICY = "drperf/bottom", "drperf/top", "drperf.yml"
 _IDENTITY = {f"GIT_{role}_{field}": "drperf" for role in ("AUTHOR", "COMMITTER") for field in ("NAME", "EMAIL")}
@@ -29,4 +28,4 @@ def lay_out(question: Question, mirror: Mirror) -> None:
     git.run("update-ref", f"refs/tags/{TOP}", commits[-1])
     git.run("config", "core.bare", "false")
     policy = question.policy.model_dump(mode="json", exclude_unset=True)
-    (mirror.path.parent / POLICY).write_text(yaml.safe_dump(policy, sort_keys=False), encoding="utf-8")
+    (mirror.path.parent / POLICY).write_text(write_document(policy), encoding="utf-8")

@@ -3,10 +3,11 @@
 import codecs
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import yaml
 
+from perf.config.scalars import AmbiguousValue, Expected, expected_of_items, expected_under, number_or_text, read_plain
 from perf.errors import InputError
 
 MAX_BYTES = 2**20
@@ -16,11 +17,27 @@ MAX_CHARACTERS = 4 * 2**20
 
 Key = tuple[str | int, ...]
 
-# libyaml is ten times as fast, and PyYAML's wheels have it.
-_LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
-_LONG_NUMBER = re.compile(r"[-+]?(?:0x[\da-fA-F_]{40,}|\d[\db_:.]{60,})")
-_TAGS = (None, "tag:yaml.org,2002:str")
+_LONG_NUMBER = re.compile(r"[-+]?(?:0x[\da-fA-F_]{40,}|\d[\dbo_:.]{60,})")
+_STRING_TAG, _MERGE_TAG, _UNQUOTED_TAG = "tag:yaml.org,2002:str", "tag:yaml.org,2002:merge", "unquoted"
+_TAGS = (None, _STRING_TAG)
+
+
+# libyaml is ten times as fast, and PyYAML's wheels have it.
+class _Loader(yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader):  # type: ignore[misc]
+    """Marks unquoted values, and leaves their types to `read_plain`."""
+
+    yaml_implicit_resolvers: ClassVar = {
+        "<": [(_MERGE_TAG, re.compile("<<$"))],
+        None: [(_UNQUOTED_TAG, re.compile(""))],
+    }
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes all text, so that none of it reads back as another type."""
+
+
+_Dumper.add_representer(str, lambda dumper, text: dumper.represent_scalar(_STRING_TAG, text, style='"'))
 
 
 class Document(NamedTuple):
@@ -28,14 +45,14 @@ class Document(NamedTuple):
     lines: dict[Key, int]
 
 
-def read_document(content: bytes, source: str) -> Document:
-    """`source` names the file in messages."""
+def read_document(content: bytes, source: str, expected: Expected, key: Key = ()) -> Document:
+    """`source` names the file in messages. `key` is the content's place in a config, where it is only a part."""
     text = _decode(content, source)
     try:
         _check_limits(text, source)
-        root = yaml.compose(text, _LOADER)
+        root = yaml.compose(text, _Loader)
         lines = dict(_walk(root, (), source))
-        return Document(root and yaml.constructor.SafeConstructor().construct_document(root), lines)
+        return Document(root and _build(root, expected, key, source), lines)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         fix = _fix_for("".join(text.splitlines()[line : line + 1]))
@@ -43,6 +60,38 @@ def read_document(content: bytes, source: str) -> Document:
         raise InputError(f"{source}:{line + 1}: is not valid YAML: {problem[:200]}. {fix}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{source}: is not valid YAML: {error}") from None
+
+
+def write_document(data: object) -> str:
+    """YAML that `read_document` reads back as the same values."""
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False)
+
+
+def path_of(key: Key) -> str:
+    """`cases[0].args.eps`."""
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part[:80]}" for part in key).lstrip(".")
+
+
+def _build(node: yaml.Node, expected: Expected, key: Key, source: str) -> object:
+    if isinstance(node, yaml.MappingNode):
+        yaml.constructor.SafeConstructor().flatten_mapping(node)
+        return {
+            _key(name): _build(value, expected_under(expected, name.value), (*key, name.value), source)
+            for name, value in node.value
+        }
+    items = expected_of_items(expected)
+    if isinstance(node, yaml.SequenceNode):
+        return [_build(item, items, (*key, index), source) for index, item in enumerate(node.value)]
+    try:
+        return read_plain(node.value, items, "args" in key[:-1]) if node.tag == _UNQUOTED_TAG else node.value
+    except AmbiguousValue as error:
+        line = "" if source.startswith("-") else f":{node.start_mark.line + 1}"
+        raise AmbiguousValue(f"{source}{line}: {path_of(key)}: {error}") from None
+
+
+def _key(node: yaml.Node) -> object:
+    """A key that is a number stays one, so that the schema refuses it: `{eps: 0,5}` has the key 5."""
+    return number_or_text(node.value) if node.tag == _UNQUOTED_TAG else node.value
 
 
 def _fix_for(line: str) -> str:
@@ -79,7 +128,7 @@ def _check_limits(text: str, source: str) -> None:
     opened: list[tuple[str | None, int, int]] = []  # each collection's anchor, and the totals at its start
     depths = [0]  # of the deepest thing so far inside each of them
     values = characters = 0
-    for event in yaml.parse(text, _LOADER):
+    for event in yaml.parse(text, _Loader):
         where = f"{source}:{event.start_mark.line + 1}" if event.start_mark else source
         if isinstance(event, yaml.ScalarEvent | yaml.CollectionStartEvent):
             _check_value(event, where)

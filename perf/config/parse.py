@@ -8,7 +8,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from perf.config.document import Key, read_document
+from perf.config.document import Key, path_of, read_document
 from perf.config.schema import Policy
 from perf.config.select import check_cases
 from perf.errors import InputError
@@ -33,7 +33,7 @@ _EXPECTED = {
 
 def parse_config(content: bytes, source: str, schema: type[P]) -> P:
     """`source` names the file in messages."""
-    data, lines = read_document(content, source)
+    data, lines = read_document(content, source, (schema,))
     try:
         policy = schema.model_validate({} if data is None else data)
     except ValidationError as error:
@@ -65,7 +65,7 @@ def _is_union_branch(part: str | int) -> bool:
 
 def _locate(source: str, key: Key, lines: dict[Key, int]) -> str:
     line = next((lines[key[:length]] for length in range(len(key), 0, -1) if key[:length] in lines), None)
-    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:80]}" for part in key).lstrip(".")
+    path = path_of(key)
     return (f"{source}:{line}: " if line else f"{source}: ") + (f"{path}: " if path else "")
 
 

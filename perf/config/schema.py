@@ -61,12 +61,8 @@ def _function(text: str) -> str:
     return f"{path}:{name}"
 
 
-def _text(value: object) -> object:
-    return str(int(value) if isinstance(value, bool) else value) if isinstance(value, int | float) else value
-
-
 Function = Annotated[str, AfterValidator(_function)]
-Words = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
+Words = Annotated[str, Field(min_length=1)]
 # macOS saves an accent apart from its letter, and such a name would not match the same one typed in a comment.
 CaseName = Annotated[Words, AfterValidator(lambda name: unicodedata.normalize("NFC", name))]
 
@@ -84,7 +80,7 @@ class Settings(Value):
     phase: Phase = "inference"
     thresholds: Thresholds = Thresholds()
     timeout: Annotated[Duration, Field(gt=0)] = 1800
-    env: dict[str, Annotated[str, BeforeValidator(_text)]] = Field(default_factory=dict)
+    env: dict[str, str] = Field(default_factory=dict)
     dynamic: Annotated[dict[str, Dimension], BeforeValidator(_dimensions)] = Field(default_factory=dict)
     compile: Annotated[Compile | Literal[False], BeforeValidator(lambda v: {} if v is True else v)] = Compile()
     torch_config: dict[str, JsonValue] = Field(default_factory=dict)

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from bot.config import Config
 from perf.case import Case
 from perf.config import Selection, parse_config, select_cases
+from perf.config.document import write_document
 from perf.errors import InputError
 
 ENTRY = {"name": "a", "model": "a.py:model", "inputs": "a.py:inputs", "sizes": {"batch": 8}}
@@ -124,7 +125,7 @@ def test_any_value_of_any_key_is_refused_or_gives_cases_that_read_back(place, va
     except InputError as error:
         assert str(error).startswith("drperf.yml")
         return
-    assert parse(config.model_dump(exclude_unset=True)).policy_hash == config.policy_hash
+    assert parse(write_document(config.model_dump(mode="json", exclude_unset=True))).policy_hash == config.policy_hash
     for case in select_cases(config, Selection(), "cpu"):
         assert Case.model_validate_json(case.model_dump_json()).key == case.key
 
