@@ -5,9 +5,11 @@ import importlib
 import io
 import sys
 import traceback
+from typing import Any
 
 import click
 
+from bot.cli.pipes import survive_closed_pipes
 from bot.report.escape import for_terminal
 from perf.errors import InputError
 
@@ -30,6 +32,10 @@ COMMANDS = {
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        survive_closed_pipes()
+        return super().main(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -56,7 +62,7 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             click.echo("drperf: interrupted", err=True)
             sys.exit(3)
-        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+        except (click.ClickException, click.exceptions.Exit, click.Abort):
             raise
         except Exception:
             click.echo(for_terminal(traceback.format_exc().rstrip()), err=True)

@@ -27,5 +27,7 @@ def write_json(path: Path | None, document: str) -> None:
     try:
         if path:
             path.write_text(document + "\n", encoding="utf-8")
+    except BrokenPipeError:
+        pass  # it is a pipe such as /dev/stdout, whose reader has left
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}. Give another path to --json.") from None

@@ -47,6 +47,8 @@ def write_all(results: Results, files: Mapping[str, Path]) -> None:
     for flag, path in files.items():
         try:
             OUTPUTS[flag][1](results, path)
+        except BrokenPipeError:
+            pass  # it is a pipe such as /dev/stdout, whose reader has left
         except OSError as error:
             failures.append(f"{flag}: {path} cannot be written: {error.strerror}.")
         except InputError as error:

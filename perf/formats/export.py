@@ -114,5 +114,7 @@ def csv_text(cell: str) -> str:
 def _write(path: Path, text: str) -> None:
     try:
         path.write_text(text, encoding="utf-8", errors="replace")
+    except BrokenPipeError:
+        pass  # it is a pipe such as /dev/stdout, whose reader has left
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}. Give another path.") from None
