@@ -1,8 +1,10 @@
 """The base of the parts of other tools' JSON that are read."""
 
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+T = TypeVar("T")
 
 
 def _not_a_flag(value: object) -> object:
@@ -13,6 +15,8 @@ def _not_a_flag(value: object) -> object:
 
 Number = Annotated[float, BeforeValidator(_not_a_flag)]
 Name = Annotated[str, Field(min_length=1)]
+# It stops at its first mistake, since a list of millions of them would fill the memory.
+Items = Annotated[list[T], Field(fail_fast=True)]
 
 
 class Foreign(BaseModel):

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import AliasChoices, Field, field_validator
 
 from perf.errors import InputError
-from perf.formats.foreign import Foreign, Number
+from perf.formats.foreign import Foreign, Items, Number
 from perf.formats.pytest_benchmark import LEAST_CALLS
 from perf.formats.quantities import BYTES_IN_MB
 from perf.formats.saved import LATENCY, MEMORY, Benchmark, Measure, Quantity, Saved, pooled
@@ -34,17 +34,17 @@ class _Metadata(Foreign):
 
 class _Run(Foreign):
     metadata: _Metadata = _Metadata()
-    values: list[Number] = Field(default_factory=list, validation_alias=AliasChoices("values", "samples"))
+    values: Items[Number] = Field(default_factory=list, validation_alias=AliasChoices("values", "samples"))
 
 
 class _Benchmark(Foreign):
     metadata: _Metadata = Field(default=_Metadata(), validation_alias=AliasChoices("metadata", "common_metadata"))
-    runs: list[_Run]
+    runs: Items[_Run]
 
 
 class _Suite(Foreign):
     metadata: _Metadata = _Metadata()
-    benchmarks: list[_Benchmark]
+    benchmarks: Items[_Benchmark]
 
 
 def read_pyperf(documents: Sequence[object]) -> Saved:

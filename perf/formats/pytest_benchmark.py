@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from pydantic import AliasChoices, Field
 
-from perf.formats.foreign import Foreign, Name, Number
+from perf.formats.foreign import Foreign, Items, Name, Number
 from perf.formats.saved import LATENCY, Benchmark, Measure, Saved, pooled
 
 LEAST_CALLS = 5
@@ -39,7 +39,7 @@ class _Machine(Foreign):
 
 
 class _Run(Foreign):
-    benchmarks: list[_Test]
+    benchmarks: Items[_Test]
     commit_info: _Commit | None = None
     machine_info: _Machine | None = None
 

@@ -2,13 +2,15 @@
 
 import csv
 import io
+import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from perf.errors import InputError
+from perf.formats.limits import MAX_CSV_CELLS, MAX_CSV_ROWS
 from perf.formats.numbers import Numbers
 from perf.formats.quantities import harness_benchmark, is_known, plain, quantity_of
 from perf.formats.saved import LATENCY, Benchmark, Saved, pooled
@@ -35,7 +37,7 @@ def read_csv(text: str) -> Saved | None:
             continue
         if header:
             read = _models if _is_header(header[1]) else _counts
-            return Saved("pytorch-csv", pooled(read([header, *rows], delimiter)))
+            return Saved("pytorch-csv", pooled(read(_within_limits(itertools.chain([header], rows)), delimiter)))
     return None
 
 
@@ -47,6 +49,16 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
                 yield reader.line_num, [_unguarded(cell.strip()) for cell in cells]
     except csv.Error as error:
         raise InputError(f"line {reader.line_num}: {error}. Check its quotes.") from None
+
+
+def _within_limits(rows: Iterable[Row]) -> list[Row]:
+    kept, cells = [], 0
+    for row in rows:
+        kept.append(row)
+        cells += len(row[1])
+        if len(kept) > MAX_CSV_ROWS or cells > MAX_CSV_CELLS:
+            raise InputError(f"has over {MAX_CSV_ROWS:,} rows or {MAX_CSV_CELLS:,} cells. Keep fewer runs.")
+    return kept
 
 
 def _unguarded(cell: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic import JsonValue, TypeAdapter
 
 from perf.errors import InputError
-from perf.formats.foreign import Foreign, Name, Number
+from perf.formats.foreign import Foreign, Items, Name, Number
 from perf.formats.quantities import harness_benchmark, plain
 from perf.formats.saved import Saved, pooled
 
@@ -27,7 +27,7 @@ class _Model(Foreign):
 
 class _Metric(Foreign):
     name: Name
-    benchmark_values: list[Number] | None = None
+    benchmark_values: Items[Number] | None = None
     extra_info: dict[str, JsonValue] | None = None
 
 
@@ -39,7 +39,7 @@ class _Record(Foreign):
     benchmark: _Benchmark = _Benchmark()
     model: _Model | None = None
     metric: _Metric
-    runners: list[_Runner] | None = None
+    runners: Items[_Runner] | None = None
     head_sha: str | None = None
 
     @property
@@ -59,7 +59,7 @@ class _Record(Foreign):
 
 
 def read_v3(documents: Sequence[object]) -> Saved:
-    records = TypeAdapter(list[_Record]).validate_python(documents)
+    records = TypeAdapter(Items[_Record]).validate_python(documents)
     groups: dict[tuple[str, frozenset[tuple[str, str]]], tuple[dict[str, list[float]], list[str]]] = {}
     for number, record in enumerate(records, 1):
         metric, name = record.metric, record.model.name if record.model else record.benchmark.name

@@ -13,6 +13,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from perf.errors import InputError
+from perf.formats.limits import MAX_CSV_CHARACTERS, MAX_JSON_OBJECTS, MAX_RESULTS, require_small_json
 from perf.formats.ours import saved_of
 from perf.formats.pyperf import read_pyperf
 from perf.formats.pytest_benchmark import read_pytest_benchmark
@@ -41,6 +42,8 @@ def read_saved(path: Path, source: str | None = None) -> Saved:
         saved = _parse(_text(path))
         if not saved.benchmarks and saved.kind != "drperf":
             raise InputError("holds no results.")
+        if len(saved.benchmarks) > MAX_RESULTS:
+            raise InputError(f"has over {MAX_RESULTS:,} benchmarks. Split it into several files.")
     except InputError as error:
         raise InputError(f"{source or path}: {error}") from None
     return saved
@@ -49,7 +52,9 @@ def read_saved(path: Path, source: str | None = None) -> Saved:
 def read_results(path: Path) -> Results:
     """Our own file, with the same leniency."""
     try:
-        return _results(_text(path))
+        text = _text(path)
+        require_small_json(text)
+        return _results(text)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -72,16 +77,21 @@ def _text(path: Path) -> str:
     except UnicodeDecodeError as error:
         line = content[: error.start].count(b"\n") + 1
         raise InputError(f"line {line} is not {encoding.upper()} text. Save the file as UTF-8.") from None
+    del content  # the text may take four times as much, and is copied below
     if "\0" in text:
         raise InputError("is binary, or UTF-16 with no byte-order mark. Save the file as UTF-8.")
-    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text).replace("\N{NO-BREAK SPACE}", " "))
+    text = _INVISIBLE.sub("", text)
+    text = text.replace("\N{NO-BREAK SPACE}", " ")
+    return unicodedata.normalize("NFC", text)
 
 
 def _parse(text: str) -> Saved:
-    if not text.strip():
+    if not text or text.isspace():
         raise InputError("is empty.")
     if re.match(r"\s*(\{|\[\s*[{\]])", text):
         return _from_json(text)
+    if len(text) > MAX_CSV_CHARACTERS:
+        raise InputError(f"is not JSON, and a CSV may have {MAX_CSV_CHARACTERS >> 20} MB at most. Keep fewer runs.")
     if saved := read_csv(text):
         return saved
     if text.startswith("version https://git-lfs"):
@@ -94,9 +104,11 @@ def _parse(text: str) -> Saved:
 
 
 def _from_json(text: str) -> Saved:
+    require_small_json(text)
     documents = _documents(text)
     first = next((document for document in documents if isinstance(document, dict) and document), {})
     if "format" in first and "outcome" in first:
+        del documents, first  # or they would be in memory twice
         return saved_of(_results(text))
     if half := next((found for found in _ESCAPE.finditer(text) if found[1]), None):
         line = text.count("\n", 0, half.start()) + 1
@@ -143,6 +155,8 @@ def _documents(text: str) -> list[object]:
         except (RecursionError, ValueError):
             raise InputError("is nested too deeply, or has a number that is too long.") from None
         documents += value if isinstance(value, list) else [value]
+        if len(documents) > MAX_JSON_OBJECTS:
+            raise InputError(f"has over {MAX_JSON_OBJECTS:,} records. Save fewer benchmarks.")
     return documents
 
 

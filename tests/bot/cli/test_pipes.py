@@ -15,7 +15,7 @@ def unread(folder, *args):
     reader, writer = os.pipe()
     os.close(reader)
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    with open(writer, "wb") as pipe:
+    with os.fdopen(writer, "wb") as pipe:
         command = [sys.executable, "-m", "bot.cli", *args]
         return subprocess.run(command, cwd=folder, env=environment, stdout=pipe, stderr=pipe).returncode
 

@@ -143,3 +143,29 @@ def test_every_public_file_is_detected_but_the_incomplete_one(shared_data):
                 read_saved(path)
         else:
             assert read_saved(path).kind.startswith(path.parent.name)
+
+
+@pytest.mark.parametrize(
+    ("limit", "content", "message"),
+    [
+        ("read.MAX_CSV_CHARACTERS", CLEAN, "a CSV may have"),
+        ("pytorch_csv.MAX_CSV_ROWS", CLEAN * 2, "over 3 rows"),
+        ("pytorch_csv.MAX_CSV_CELLS", CLEAN, "or 3 cells"),
+        ("read.MAX_RESULTS", "name,speedup\na,1\nb,1\nc,1\nd,1\n", "over 3 benchmarks"),
+        ("limits.MAX_JSON_OBJECTS", '{"a": [{}, {}, {}]}', "over 3 JSON objects"),
+        ("limits.MAX_JSON_VALUES", '{"a": [1, 2, 3]}', "or 3 values"),
+        ("read.MAX_JSON_OBJECTS", "{} 1 2 3", "over 3 records"),
+    ],
+)
+def test_a_file_that_would_fill_the_memory_once_parsed_is_refused(saved, monkeypatch, limit, content, message):
+    monkeypatch.setattr(f"perf.formats.{limit}", 3)
+
+    with pytest.raises(InputError, match=message):
+        saved(content)
+
+
+def test_commas_and_brackets_in_text_do_not_count_as_values(saved, monkeypatch):
+    monkeypatch.setattr("perf.formats.limits.MAX_JSON_VALUES", 10)
+    name = 'f("{[,' * 10
+
+    assert saved(json.dumps({"benchmarks": [{"name": name, "stats": {"median": 1}}]})).benchmarks[0].name == name
