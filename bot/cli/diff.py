@@ -29,6 +29,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--threshold", multiple=True, metavar="METRIC=SIZE", help="Such as latency=5%. May be repeated.")
 @click.option("--higher-is-better", "higher", multiple=True, metavar="NAME", help="For a metric of a v3 file.")
 @click.option("--lower-is-better", "lower", multiple=True, metavar="NAME", help="For a metric of a v3 file.")
+@click.option("--across-machines", is_flag=True, help="Judge costs even where the files name different hardware.")
 @click.option("--json", "json_file", type=_FILE, help="Also write the findings to this file.")
 def command(
     old: Path,
@@ -36,6 +37,7 @@ def command(
     threshold: tuple[str, ...],
     higher: tuple[str, ...],
     lower: tuple[str, ...],
+    across_machines: bool,
     json_file: Path | None,
 ) -> None:
     """Judge the result file NEW against OLD.
@@ -49,7 +51,7 @@ def command(
     before, after = read_saved(old), read_saved(new)
     directions = {**_directions(lower, False, before), **_directions(higher, True, before)}
     names = click.format_filename(old), click.format_filename(new)
-    diff = judge_files(before, after, names, Terms(thresholds, directions))
+    diff = judge_files(before, after, names, Terms(thresholds, directions, across_machines))
     print_diff(Console(highlight=False), diff)
     write_json(json_file, diff.model_dump_json())
     sys.exit(EXIT_STATUS[diff.outcome])

@@ -91,11 +91,15 @@ def _records(cell: Benchmark) -> Iterator[dict[str, object]]:
     about = {name: traits[name] for name in ("device", "batch_size", "tag") if name in traits}
     values = {"speedup": [0.0], "abs_latency": [0.0]} if _failed(cell) else _values(cell)
     run = {"mode": traits.get("phase", ""), "dtype": traits.get("dtype", "")}
+    hardware = dict(sorted(cell.hardware))
+    runner = {"cpu_info": hardware.get("CPU") or hardware.get("architecture"), "gpu_info": hardware.get("GPU")}
+    machine = {"runners": [{key: text for key, text in runner.items() if text}]} if hardware else {}
     for name, own in values.items():
         yield {
             "benchmark": {"name": "Dr. Perf", **run, "extra_info": about},
             "model": {"name": cell.name, "type": "OSS model", "backend": traits.get("backend", ""), "origins": []},
             "metric": {"name": name, "benchmark_values": own},
+            **machine,
         }
 
 

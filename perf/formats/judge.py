@@ -8,6 +8,7 @@ from typing import get_args
 from perf.case import Mode, Thresholds
 from perf.findings import BLOCKING, Verdict
 from perf.formats.diff import Diff, Difference, File, FileCell, Side
+from perf.formats.hardware import differences
 from perf.formats.saved import (
     LATENCY,
     SKIPPED,
@@ -40,6 +41,7 @@ class Terms:
 
     thresholds: Mapping[str, float] = field(default_factory=dict)
     directions: Mapping[str, bool] = field(default_factory=dict)
+    across_machines: bool = False
 
 
 Match = tuple[str, Benchmark | None, Benchmark | None]
@@ -104,6 +106,9 @@ def _findings(match: Match, judged: set[Quantity], terms: Terms, tests: int) -> 
     yield from _checks(key, old, new)
     if not (old.ran and new.ran):
         return
+    if not terms.across_machines and (unlike := "; ".join(differences(old.hardware, new.hardware))):
+        yield _difference(key, new, "machine", "no_result", f"differs between the files: {unlike}")
+        judged = {quantity for quantity in judged if not quantity.cost}
     differing = [t for t in _MUST_AGREE if len({each.traits[t] for each in (old, new) if t in each.traits}) > 1]
     proofs = [each.checks["shapes"] for each in (old, new) if "shapes" in each.checks]
     for quantity in (quantity for quantity in {**old.measures, **new.measures} if quantity in judged):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from perf.case import Case, Mode
 from perf.evidence import Round
+from perf.formats.hardware import Hardware, hardware_of
 from perf.formats.saved import (
     CALL_OVERHEAD,
     COMPILE_TIME,
@@ -48,7 +49,15 @@ def _benchmarks(results: Results, tree: str, device: str | None) -> Iterator[Ben
                     yield Benchmark(case.name, named, {"status": (SKIPPED,)})
                 elif held:
                     measures = _measures(case, held, tree, mode) if case.metrics or not case.command else {}
-                    yield Benchmark(case.name, named, _checks(held, tree, mode), measures)
+                    hardware = frozenset(part for taken in held for part in _hardware(taken))
+                    yield Benchmark(case.name, named, _checks(held, tree, mode), measures, hardware=hardware)
+
+
+def _hardware(taken: Round) -> Hardware:
+    """A worker's `device_name` is its GPU's model, or on a CPU the architecture."""
+    known = taken.environment
+    part = "GPU" if known.get("device") == "cuda" else "architecture"
+    return hardware_of(CPU=known.get("cpu"), **{part: known.get("device_name")})
 
 
 def _checks(rounds: Sequence[Round], tree: str, mode: Mode) -> dict[Check, tuple[str | None, ...]]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -9,6 +10,7 @@ from pydantic import AliasChoices, Field, field_validator
 
 from perf.errors import InputError
 from perf.formats.foreign import Foreign, Items, Number
+from perf.formats.hardware import Hardware, architecture_in, hardware_of
 from perf.formats.pytest_benchmark import LEAST_CALLS
 from perf.formats.quantities import BYTES_IN_MB
 from perf.formats.saved import LATENCY, MEMORY, Benchmark, Measure, Quantity, Saved, pooled
@@ -25,6 +27,9 @@ class _Metadata(Foreign):
     unit: Literal["second", "byte", "integer"] | None = None
     commit_id: str | None = None
     hostname: str | None = None
+    platform: str | None = None
+    cpu_model_name: str | None = None
+    cpu_count: str | None = None
 
     @field_validator("unit", mode="before")
     @classmethod
@@ -58,8 +63,21 @@ def read_pyperf(documents: Sequence[object]) -> Saved:
                 if not (name := next((level.name for level in levels if level.name), None)):
                     raise InputError(f"benchmarks.{index} has no `name` in its metadata. Add one.")
                 quantity, factor = _UNITS[next((level.unit for level in levels if level.unit), "second")]
-                found.append(Benchmark(name, measures={quantity: _measure(run.values, factor)}))
+                measures = {quantity: _measure(run.values, factor)}
+                found.append(Benchmark(name, measures=measures, hardware=_hardware(levels)))
     return Saved("pyperf", pooled(found), suites[0].metadata.commit_id, suites[0].metadata.hostname)
+
+
+@lru_cache(maxsize=16)
+def _hardware(levels: tuple[_Metadata, ...]) -> Hardware:
+    """pyperf moves a key up to the benchmark or the suite where all runs agree on it."""
+    platform = next((level.platform for level in levels if level.platform), "")
+    return hardware_of(
+        system=platform.partition("-")[0],
+        architecture=architecture_in(platform),
+        CPU=next((level.cpu_model_name for level in levels if level.cpu_model_name), None),
+        CPU_count=next((level.cpu_count for level in levels if level.cpu_count), None),
+    )
 
 
 def _measure(values: Sequence[float], factor: float) -> Measure:

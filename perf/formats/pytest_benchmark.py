@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 
-from pydantic import AliasChoices, Field
+from pydantic import AliasChoices, Field, JsonValue
 
 from perf.formats.foreign import Foreign, Items, Name, Number
+from perf.formats.hardware import Hardware, hardware_of
 from perf.formats.saved import LATENCY, Benchmark, Measure, Saved, pooled
 
 LEAST_CALLS = 5
@@ -36,6 +38,15 @@ class _Commit(Foreign):
 
 class _Machine(Foreign):
     node: str | None = None
+    system: str | None = None
+    machine: str | None = None
+    cpu: JsonValue = None  # from py-cpuinfo, whose keys vary with its version
+
+    @cached_property
+    def hardware(self) -> Hardware:
+        cpu = self.cpu if isinstance(self.cpu, dict) else {"brand": self.cpu}
+        brand = cpu.get("brand_raw") or cpu.get("brand")
+        return hardware_of(system=self.system, architecture=self.machine, CPU=brand, CPU_count=cpu.get("count"))
 
 
 class _Run(Foreign):
@@ -46,6 +57,10 @@ class _Run(Foreign):
 
 def read_pytest_benchmark(documents: Sequence[object]) -> Saved:
     runs = [_Run.model_validate(document) for document in documents]
-    tests = (Benchmark(test.name, measures={LATENCY: test.stats.measure}) for run in runs for test in run.benchmarks)
+    tests = (
+        Benchmark(test.name, measures={LATENCY: test.stats.measure}, hardware=(run.machine_info or _Machine()).hardware)
+        for run in runs
+        for test in run.benchmarks
+    )
     commit, machine = runs[0].commit_info or _Commit(), runs[0].machine_info or _Machine()
     return Saved("pytest-benchmark", pooled(tests), None if commit.id == "unversioned" else commit.id, machine.node)

@@ -1,11 +1,13 @@
 """Reads the records of PyTorch's benchmark database, version 3."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pydantic import JsonValue, TypeAdapter
 
 from perf.errors import InputError
 from perf.formats.foreign import Foreign, Items, Name, Number
+from perf.formats.hardware import Hardware, architecture_in, hardware_of
 from perf.formats.quantities import harness_benchmark, plain
 from perf.formats.saved import Saved, pooled
 
@@ -33,6 +35,18 @@ class _Metric(Foreign):
 
 class _Runner(Foreign):
     name: str | None = None
+    type: str | None = None
+    cpu_info: str | None = None
+    cpu_count: str | None = None
+    gpu_info: str | None = None
+
+    @property
+    def hardware(self) -> Hardware:
+        """A phone's `name` is its model, and its `type` its system. Any other runner's name is only that of a host."""
+        if (self.type or "").lower().startswith(("ios", "android")):
+            return hardware_of(runner_type=self.name)
+        cpu = {"architecture" if architecture_in(self.cpu_info) == self.cpu_info else "CPU": self.cpu_info}
+        return hardware_of(runner_type=self.type, CPU_count=self.cpu_count, GPU=self.gpu_info, **cpu)
 
 
 class _Record(Foreign):
@@ -41,6 +55,12 @@ class _Record(Foreign):
     metric: _Metric
     runners: Items[_Runner] | None = None
     head_sha: str | None = None
+
+    @property
+    def hardware(self) -> Hardware:
+        """`arch` is where PyTorch's own benchmarks name the GPU, or on a CPU its architecture."""
+        arch = (self.benchmark.extra_info or {}).get("arch")
+        return hardware_of(arch=arch).union(*(runner.hardware for runner in self.runners or ()))
 
     @property
     def traits(self) -> dict[str, str]:
@@ -61,6 +81,7 @@ class _Record(Foreign):
 def read_v3(documents: Sequence[object]) -> Saved:
     records = TypeAdapter(Items[_Record]).validate_python(documents)
     groups: dict[tuple[str, frozenset[tuple[str, str]]], tuple[dict[str, list[float]], list[str]]] = {}
+    hardware: dict[object, Hardware] = {}
     for number, record in enumerate(records, 1):
         metric, name = record.metric, record.model.name if record.model else record.benchmark.name
         texts = (metric.extra_info or {}).get("benchmark_values")
@@ -68,10 +89,15 @@ def read_v3(documents: Sequence[object]) -> Saved:
             lacking = "`metric.benchmark_values`" if name else "`model.name`"
             raise InputError(f"record {number} has no {lacking}. Complete the record, or remove it.")
         if metric.benchmark_values or plain(metric.name) == "accuracy":
-            numbers, words = groups.setdefault((name, frozenset(record.traits.items())), ({}, []))
+            key = name, frozenset(record.traits.items())
+            numbers, words = groups.setdefault(key, ({}, []))
+            hardware[key] = record.hardware.union(hardware.get(key, ()))
             if metric.benchmark_values:
                 numbers.setdefault(metric.name, []).extend(metric.benchmark_values)
             else:
                 words.extend(str(word).strip("[]'\" ") for word in (texts if isinstance(texts, list) else [texts]))
-    benchmarks = (harness_benchmark(name, dict(traits), *found) for (name, traits), found in groups.items())
+    benchmarks = (
+        replace(harness_benchmark(name, dict(traits), *found), hardware=hardware[name, traits])
+        for (name, traits), found in groups.items()
+    )
     return Saved("pytorch-v3", pooled(benchmarks), commit=records[0].head_sha if records else None)

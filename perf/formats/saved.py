@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from perf.case import Cost
+from perf.formats.hardware import Hardware
 
 Kind = Literal["drperf", "pytorch-csv", "pytorch-v3", "pytest-benchmark", "pyperf"]
 Check = Literal["status", "accuracy", "shapes"]
@@ -50,6 +51,7 @@ class Benchmark:
     checks: Mapping[Check, tuple[str | None, ...]] = field(default_factory=lambda: {"status": (None,)})
     measures: Mapping[Quantity, Measure] = field(default_factory=dict)
     unsized: tuple[str | None, ...] = ()  # the failures that named no batch size, and so may be of another
+    hardware: Hardware = frozenset()
 
     @property
     def ran(self) -> bool:
@@ -137,4 +139,5 @@ def _joined(repeats: Sequence[Benchmark]) -> Benchmark:
         checks={check: tuple(runs) for check, runs in checks.items()},
         measures=measures,
         unsized=tuple(word for each in repeats for word in each.unsized),
+        hardware=frozenset(part for each in repeats for part in each.hardware),
     )

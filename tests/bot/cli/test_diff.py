@@ -146,7 +146,9 @@ def test_real_files_of_other_tools(diff, shared_data):
     assert set(diff(slow, fast).notable.values()) == {"improved"}
     folder = shared_data / "results/pytest-benchmark"
     assert diff(*sorted(folder.glob("000*"))).notable == {}
-    found = diff(folder / "pytest_output.json", folder / "pytest_several_units.json")
+    two_macs = folder / "pytest_output.json", folder / "pytest_several_units.json"
+    assert diff(*two_macs).notable["bench.py::test_fib_10", "machine"] == "no_result"
+    found = diff(*two_macs, "--across-machines")
     finding = found.by["bench.py::test_fib_10", "latency"]
     assert (finding["verdict"], finding["old"], finding["unit"]) == ("real", pytest.approx(0.0223), "ms")
 
@@ -261,3 +263,51 @@ def test_a_terminal_with_no_unicode_gets_the_same_verdict(tmp_path):
     (path := tmp_path / "run.csv").write_text(rows(a=[10]))
     ran = CliRunner(charset="latin-1").invoke(main, ["diff", str(path), str(path)], catch_exceptions=False)
     assert ran.exit_code == 0 and "No New Failures" in ran.output
+
+
+def pyperf_on(seconds, **metadata):
+    return {"metadata": {"name": "m", **metadata}, "benchmarks": [{"runs": [{"values": [seconds]}]}]}
+
+
+def pytest_on(seconds, **machine):
+    return {"machine_info": machine, "benchmarks": [{"name": "m", "stats": {"median": seconds}}]}
+
+
+def v3_on(seconds, arch=None, **runner):
+    metric = {"name": "abs_latency", "benchmark_values": [seconds]}
+    return {"benchmark": {"name": "m", "extra_info": {"arch": arch}}, "metric": metric, "runners": [runner]}
+
+
+@pytest.mark.parametrize(
+    ("on", "old", "new", "named"),
+    [
+        (pyperf_on, {"platform": "macOS-13-arm64"}, {"platform": "Linux-5.4-x86_64"}, "was arm64 and is x86_64"),
+        (pyperf_on, {"cpu_count": 8}, {"cpu_count": 20}, "CPU count was 8 and is 20"),
+        (pytest_on, {"cpu": {"brand": "Xeon"}}, {"cpu": {"brand_raw": "EPYC"}}, "CPU was Xeon and is EPYC"),
+        (v3_on, {"gpu_info": "A100"}, {"gpu_info": "H100"}, "GPU was A100 and is H100"),
+        (v3_on, {"arch": "A100"}, {"arch": "H100"}, "was A100 and is H100"),
+        (v3_on, {"name": "Pixel 8", "type": "Android 14"}, {"name": "S22", "type": "Android 14"}, "Pixel 8 and is S22"),
+        (pyperf_on, {"hostname": "a", "platform": "Linux-5-x86_64"}, {"hostname": "b", "platform": "Linux-6"}, None),
+        (pytest_on, {"node": "a", "machine": "AMD64"}, {"node": "b", "machine": "x86_64", "system": "Linux"}, None),
+        (v3_on, {"name": "i-0a", "gpu_info": "H100"}, {"name": "i-0b", "gpu_info": "H100"}, None),
+    ],
+)
+def test_other_hardware_is_no_result_and_another_host_is_judged(diff, on, old, new, named):
+    before, same, slower = json.dumps(on(1, **old)), json.dumps(on(1, **new)), json.dumps(on(3, **new))
+
+    assert (diff(before, same).status, (found := diff(before, slower)).status) == ((3, 3) if named else (0, 1))
+    assert (named or "NEW FAILURE") in found.text
+    assert diff(before, slower, "--across-machines").status == 1
+
+
+def test_our_files_and_their_exports_name_their_gpu(diff, tmp_path):
+    saved = json.loads(saved_run(tmp_path / "a.json", {}).read_text())
+
+    def on(gpu, host):
+        environment = {"device": "cuda", "device_name": gpu, "host": host}
+        return json.dumps(saved | {"rounds": [taken | {"environment": environment} for taken in saved["rounds"]]})
+
+    assert diff(on("H100", "a"), on("H100", "b")).status == 0
+    assert "GPU was A100 and is H100" in diff(on("A100", "a"), on("H100", "a")).text
+    drperf("export", tmp_path / "old", "--v3-json", tmp_path / "v3")
+    assert "GPU was A100 and is H100" in diff(tmp_path / "v3", tmp_path / "new").text
