@@ -8,7 +8,8 @@ RUN python -m venv /opt/drperf \
     && /opt/drperf/bin/pip install --no-cache-dir --constraint requirements.lock ".[postgres]"
 
 
-FROM nvidia/cuda:13.0.1-base-ubuntu24.04 AS runner
+# AOTInductor compiles against CUDA's headers, which only the devel image has.
+FROM nvidia/cuda:13.0.1-devel-ubuntu24.04 AS runner
 SHELL ["/bin/bash", "-o", "pipefail", "-c"]
 # Inductor and Triton need a C++ compiler and Python's headers, and the Actions runner needs ICU.
 # Debian and Ubuntu drop old package versions, so a pin would break the build.
