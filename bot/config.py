@@ -87,6 +87,11 @@ class RunnerClass(Value):
     python: str | None = None
     required: bool = Field(default=True, description="False runs it only on `benchmark --runner`, and it only informs")
 
+    @property
+    def known_device(self) -> Device | None:
+        """An `actions` class is of GPUs unless it says otherwise. None leaves the choice to the machine."""
+        return self.device or ("cuda" if self.kind == "actions" else None)
+
 
 def class_name(key: str) -> str:
     """What people call the runner class that has this `Config.class_key`."""

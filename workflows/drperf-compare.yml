@@ -53,8 +53,11 @@ jobs:
         run: |
           cd "$RUNNER_TEMP/stack"
           if git rev-parse --quiet --verify refs/tags/drperf/top; then
+            # The device is that of the first required class under `runners` in trunk's config.
+            options=(--stack --config drperf.yml --python python3)
+            if [ -f drperf.device ]; then options+=(--device "$(cat drperf.device)"); fi
             "$(command -v drperf || echo "$RUNNER_TEMP/drperf/bin/drperf")" compare drperf/bottom drperf/top \
-              --stack --config drperf.yml --python python3 --json ../results.json || test -s ../results.json
+              "${options[@]}" --json ../results.json || test -s ../results.json
           fi
 
       - name: Upload the results

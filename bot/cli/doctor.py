@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
@@ -11,6 +11,7 @@ from bot.cli.flags import server_option, write_json
 from bot.cli.outputs import json_option
 from bot.install.doctor import Doctor, Given
 from bot.report.escape import for_terminal, one_line
+from perf.case import Device
 from perf.errors import InputError
 
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None}
@@ -25,8 +26,9 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None
 @server_option("--data", default="drperf-data", type=click.Path(path_type=Path), help="The server's folder.")
 @click.option("--python", metavar="PATH", help="The interpreter whose torch is measured.")
 @click.option("--machine", is_flag=True, help="Check only this machine's compiler and device, as on a runner.")
+@click.option("--device", type=click.Choice(get_args(Device)), help="With --machine: that of the runner's class.")
 @json_option
-def command(machine: bool, json_file: Path | None, **given: Any) -> None:
+def command(machine: bool, device: Device | None, json_file: Path | None, **given: Any) -> None:
     """Check the set-up, and give the fix for each fault. It changes nothing, and exits 1 where a check fails.
 
     Run it with the server's options or environment. With no server, set GITHUB_TOKEN instead. An administrator's
@@ -34,8 +36,10 @@ def command(machine: bool, json_file: Path | None, **given: Any) -> None:
     """
     if given["repo"] is not None and not is_repository_name(given["repo"]):
         raise InputError(f"--repo: `{given['repo']}` is not OWNER/NAME.")
+    if device and not machine:
+        raise InputError("--device goes with --machine. Otherwise the config names each class's device.")
     doctor = Doctor(Given(token=token_from_environment(), **given))
-    checkup = doctor.machine() if machine else doctor.everything()
+    checkup = doctor.machine(device) if machine else doctor.everything()
     for check in checkup.checks:
         status = click.style(f"{check.status:<8}", fg=_COLOURS[check.status])
         click.echo(f"{status} {check.topic:<12} {for_terminal(one_line(check.detail))}")

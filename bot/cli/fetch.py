@@ -34,4 +34,6 @@ def command(pr: int, folder: Path, head: str | None, repo: str | None, api_url: 
             click.echo(question.top.position.problem or f"#{pr} touches no measured path.")
         else:
             lay_out(question, mirror)
-            click.echo(f"In {folder}, run: drperf compare {BOTTOM} {TOP} --stack --config {POLICY} --json FILE")
+            device = f" --device {known}" if (known := question.runner.known_device) else ""
+            options = f"--stack --config {POLICY}{device} --json FILE"
+            click.echo(f"In {folder}, run: drperf compare {BOTTOM} {TOP} {options}")

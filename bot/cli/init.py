@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from typing import get_args
 
 import click
 
@@ -11,6 +12,7 @@ from bot.install import files
 from bot.install.manifest import manifest, registration_url
 from bot.install.source import detect_source, is_local, source_of
 from bot.report.templates import render
+from perf.case import Device
 from perf.config import CONFIG_PATH
 from perf.errors import InputError
 from perf.git import Git
@@ -24,6 +26,7 @@ _REMOTE = re.compile(
 @click.option("--no-server", is_flag=True, help="Write workflows that measure and report by themselves.")
 @click.option("--source", metavar="URL|PATH", help="Where workflows install drperf from.  [default: as this one was]")
 @click.option("--labels", metavar="A,B", help="Measure on the GitHub Actions runners that have these labels.")
+@click.option("--device", type=click.Choice(get_args(Device)), help="What is measured.  [default: cuda on runners]")
 @click.option("--app", metavar="SLUG", help="The App's name, unique on GitHub.  [default: drperf-OWNER]")
 @click.option("--webhook-url", metavar="URL", help="Where GitHub reaches the server. Without it, the server polls.")
 @click.option("--personal", is_flag=True, help="The repository's owner is a person, not an organization.")
@@ -33,6 +36,7 @@ def command(
     no_server: bool,
     source: str | None,
     labels: str | None,
+    device: Device | None,
     app: str | None,
     webhook_url: str | None,
     personal: bool,
@@ -51,7 +55,10 @@ def command(
     slug = ACTIONS_APP if no_server else _slug(app or f"drperf-{owner}"[:34].replace("_", "-").replace(".", "-"))
     source, wanted = detect_source() if source is None else source_of(source), _labels(labels)
     names = files.WITH_NO_SERVER if no_server else files.WITH_SERVER
-    contents = {CONFIG_PATH: files.config(slug, not no_server, wanted)}
+    if no_server and not wanted:
+        wanted = ["self-hosted"]
+    device = device or ("cuda" if wanted else None)
+    contents = {CONFIG_PATH: files.config(slug, not no_server, wanted, device)}
     if force or not (root / CONFIG_PATH).exists():
         contents[files.EXAMPLE_PATH] = files.example()
     contents |= {f"{files.WORKFLOWS}/{name}": files.workflow(name, source, wanted) for name in names}
@@ -71,7 +78,8 @@ def command(
         app=slug,
         webhook=webhook_url,
         repository=repository,
-        labels=wanted or ["self-hosted"],
+        labels=wanted,
+        device=device,
         api_option=_api_option(host),
     )
     click.echo(f"\n{steps}")

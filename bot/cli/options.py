@@ -30,7 +30,7 @@ _OPTIONS = [
     click.option("-k", "pattern", metavar="REGEX", help="Only cases whose name matches."),
     click.option("--modes", metavar="A,B", help="Of backed, unbacked, static and eager."),
     click.option("--backend", metavar="NAME", help="Of torch.compile, aot_inductor, onnxruntime or FILE.py:FUNCTION."),
-    click.option("--device", type=click.Choice(get_args(Device)), help="[default: cuda where there is one]"),
+    click.option("--device", type=click.Choice(get_args(Device)), help="[default: cuda where NVIDIA's driver is]"),
     click.option("--dtype", type=click.Choice(get_args(Dtype)), help="Cast the model and inputs. [default: no cast]"),
     click.option("--autocast", type=click.Choice(get_args(Autocast)), help="Run under torch.autocast."),
     click.option("--training/--inference", default=None, help="Time forward and backward, or only forward."),

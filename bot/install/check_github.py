@@ -137,6 +137,9 @@ def check_runners(repository: Repository, mirror: Mirror, config: Config) -> Ite
     classes = {runner.name: runner.labels for runner in config.runners if runner.kind == "actions"}
     if config.app == ACTIONS_APP:
         classes = _compare_labels(mirror, repository.info.default_branch)
+        if not next(runner for runner in config.runners if runner.required).known_device:
+            fix = "Add `runners: [{name: fleet, kind: actions, device: cuda}]` to the config, or the same with cpu."
+            yield warning("runners", "the config names no device, so a runner with no GPU measures its CPU", fix)
     if not classes:
         yield skipped("runners", "no job runs on GitHub Actions")
         return

@@ -15,7 +15,7 @@ from perf.environments.interpreters import interpreter
 from perf.errors import InputError
 from perf.measure.device import find_device
 
-_PROGRAM = "#include <Python.h>\n#include <optional>\nstd::optional<int> answer() { return 42; }\n"
+_PROGRAM = "#include <Python.h>\n#include <concepts>\nstd::integral auto answer() { return 42; }\n"
 _INCLUDE = "import sysconfig; print(sysconfig.get_path('include'))"
 
 
@@ -44,12 +44,12 @@ def check_database(url: str | None, data: Path) -> Diagnosis:
 
 
 def check_compiler(python: str | None) -> Diagnosis:
-    """Inductor compiles C++17 against the measured Python's headers."""
+    """Inductor compiles C++20 against the measured Python's headers."""
     compiler = os.environ.get("CXX") or ("clang++" if sys.platform == "darwin" else "g++")
     try:
         include = _run([interpreter(python), "-c", _INCLUDE]).strip()
         with tempfile.TemporaryDirectory() as scratch:
-            flags = ["-std=c++17", "-x", "c++", "-c", f"-I{include}", "-o", f"{scratch}/probe.o", "-"]
+            flags = ["-std=c++20", "-x", "c++", "-c", f"-I{include}", "-o", f"{scratch}/probe.o", "-"]
             _run([*shlex.split(compiler), *flags], _PROGRAM)
     except InputError as error:
         return failed("compiler", str(error), "Correct `python` in the config, or --python.")
@@ -60,21 +60,21 @@ def check_compiler(python: str | None) -> Diagnosis:
     except subprocess.CalledProcessError as error:
         if "Python.h" in error.stderr:
             return failed("compiler", "Python's headers are missing", "Install them (apt install python3-dev).")
-        return failed("compiler", f"{compiler} fails: {error.stderr.strip()[:300]}", "Name a C++17 compiler in CXX.")
-    return ok("compiler", f"{compiler} compiles C++17 with Python's headers")
+        return failed("compiler", f"{compiler} fails: {error.stderr.strip()[:300]}", "Name a C++20 compiler in CXX.")
+    return ok("compiler", f"{compiler} compiles C++20 with Python's headers")
 
 
 def check_device(wanted: Device | None, python: str | None) -> Diagnosis:
     try:
         device = find_device(wanted, python)
     except InputError as error:
-        fix = "Install torch for this machine's device, or measure elsewhere with a runner class of `kind: actions`."
+        fix = "Install a torch that fits this machine's driver, or measure elsewhere with a class of `kind: actions`."
         return failed("device", str(error), fix)
     if device == "cpu" and wanted is None:
         fix = (
             "For a GPU, install NVIDIA's driver and a CUDA build of torch. Otherwise write `device: cpu` on the class."
         )
-        return warning("device", "torch sees no GPU, so the CPU is measured", fix)
+        return warning("device", "this machine has no NVIDIA driver, so it can measure only the CPU", fix)
     return ok("device", f"torch runs on {device}")
 
 

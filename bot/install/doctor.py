@@ -20,6 +20,7 @@ from bot.install.diagnosis import Checkup, Diagnosis, Topic, failed, ok, skipped
 from bot.settings import read_private_key
 from bot.stacks.mirror import Mirror
 from bot.stacks.trunk import read_trunk
+from perf.case import Device
 from perf.errors import InputError
 from perf.git import GitError
 
@@ -59,8 +60,8 @@ class Doctor:
         found += [skipped(topic, "a fault above is in the way") for topic in get_args(Topic) if topic not in seen]
         return _checkup(found)
 
-    def machine(self) -> Checkup:
-        return _checkup([check_compiler(self._given.python), check_device(None, self._given.python)])
+    def machine(self, device: Device | None) -> Checkup:
+        return _checkup([check_compiler(self._given.python), check_device(device, self._given.python)])
 
     def _github(self) -> Iterator[Diagnosis]:
         given, slug = self._given, None

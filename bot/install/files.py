@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bot.report.templates import render
+from perf.case import Device
 
 WORKFLOWS = ".github/workflows"
 MANIFEST_PATH = ".github/drperf-app.json"
@@ -24,9 +25,10 @@ def workflow(name: str, source: str, labels: Sequence[str]) -> str:
     return text.replace('"@SOURCE@"', json.dumps(source))
 
 
-def config(app: str, server: bool, labels: Sequence[str]) -> str:
-    """With `labels`, the server's jobs go to GitHub Actions."""
-    return render("init/drperf.yml", app=app, server=server, labels=json.dumps(list(labels)) if labels else None) + "\n"
+def config(app: str, server: bool, labels: Sequence[str], device: Device | None) -> str:
+    """With `labels`, jobs go to GitHub Actions."""
+    listed = json.dumps(list(labels)) if labels else None
+    return render("init/drperf.yml", app=app, server=server, labels=listed, device=device) + "\n"
 
 
 def example() -> str:

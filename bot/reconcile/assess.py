@@ -14,6 +14,7 @@ from bot.planning.reports import reports_of
 from bot.planning.sections import holding, ran_of, section_of
 from bot.reconcile.work import Work, device_of, given_up, job_for
 from bot.report.pull import PullReport, Section
+from bot.runners.results import on_device
 from bot.stacks.survey import Position
 from bot.stacks.trunk import Trunk
 from bot.store.commands import Request
@@ -76,7 +77,7 @@ class Assessment:
             comparison = self._comparison([alone], runner)
             pair = comparison.pairs[0].model_copy(update={"merge_base": comparison.pairs[0].base})
             comparison = comparison.model_copy(update={"pairs": (pair,)})
-            rounds = self._desk.records.rounds.about(comparison)
+            rounds = on_device(self._desk.records.rounds.about(comparison), device_of(runner))
             if holding(pair, rounds) and judge(comparison, rounds).outcome == "blocked":
                 return True
         return False
@@ -104,7 +105,7 @@ class Assessment:
             comparison = self._comparison(measured, runner)
             key = f"auto-{content_of(comparison)}"
             ended = given_up(records.jobs.attempts(key))
-            judgement = self._judge(comparison, ended, numbers)
+            judgement = self._judge(comparison, runner, ended, numbers)
             asked = any(member.asked for member in measured)
             changed_at = max(records.pulls.memory(number).changed_at for number in numbers)
             self.works.append(
@@ -125,7 +126,7 @@ class Assessment:
         riding = {m.number for m in rest if ended and m.filtered and not waiting & set(m.position.below)}
         for shown, why in ((riding, ended), ({member.number for member in rest} - riding, None)):
             if shown:
-                self._judge(self._comparison(stack.comparable, runner), why, frozenset(shown))
+                self._judge(self._comparison(stack.comparable, runner), runner, why, frozenset(shown))
 
     def _requests(self) -> list[tuple[Request, list[Member]]]:
         """Each with the PRs that it is for. Of a PR's equal commands, the last stands for all."""
@@ -156,11 +157,11 @@ class Assessment:
             first = not any(attempt.state == "done" for attempt in attempts)
             wanted = first and not ended and bool(cases)
             if benchmark.against or not runner.required or not _among(cases, usual.cases):
-                wanted |= bool(self._judge(comparison, ended, numbers, benchmark.options).wanted)
+                wanted |= bool(self._judge(comparison, runner, ended, numbers, benchmark.options).wanted)
             else:
                 if filtered := frozenset(member.number for member in members if member.filtered):
                     # No automatic run would show these rounds, or settle what they leave open.
-                    judgement = self._judge(comparison, ended, filtered, benchmark.options)
+                    judgement = self._judge(comparison, runner, ended, filtered, benchmark.options)
                     wanted |= bool(judgement.wanted)
                     for index, member in enumerate(members):
                         if any(found.verdict == "real" for found in judgement.of_pair(index)):
@@ -203,10 +204,15 @@ class Assessment:
         return history
 
     def _judge(
-        self, comparison: Comparison, ended: str | None, shown: frozenset[int], informs: str | None = None
+        self,
+        comparison: Comparison,
+        runner: RunnerClass,
+        ended: str | None,
+        shown: frozenset[int],
+        informs: str | None = None,
     ) -> Judgement:
         """Judges, and gives each of the `shown` PRs its section. Those that can block go first."""
-        rounds = self._desk.records.rounds.about(comparison)
+        rounds = on_device(self._desk.records.rounds.about(comparison), device_of(runner))
         judgement = judge(comparison, rounds, ended)
         for index, pair in enumerate(comparison.pairs):
             if pair.pr in shown:

@@ -1,16 +1,19 @@
 """Brings each cell's history in line with trunk's latest rounds."""
 
 from bot.desk import Desk
+from bot.runners.results import on_device
+from perf.case import Device
 from perf.comparison import Comparison
 from perf.evidence import Round
 from perf.judge.compact import compact
 from perf.judge.history import WINDOW, history_of
 
 
-def update_history(desk: Desk, comparison: Comparison) -> list[Round]:
+def update_history(desk: Desk, comparison: Comparison, device: Device | None) -> list[Round]:
     """Gives the rounds that the history is made of."""
     records, cases, runner = desk.records, comparison.cases, comparison.runner
-    rounds = [compact(taken) for case in cases for taken in records.rounds.of_trunk(runner, case.key, WINDOW)]
+    latest = (on_device(records.rounds.of_trunk(runner, case.key, WINDOW), device) for case in cases)
+    rounds = [compact(taken) for own in latest for taken in own]
     earlier = records.histories.get(records.histories.latest(runner))
     cells = history_of(cases, runner, rounds, earlier)
     if cells != earlier:

@@ -15,7 +15,7 @@ from bot.github.allowance import Deferred
 from bot.github.api import GitHubError
 from bot.reconcile.history import update_history
 from bot.runners.interface import Handle, Progress, RunnerError, Ticket
-from bot.runners.results import MAX_JOB_BYTES, check_round
+from bot.runners.results import MAX_JOB_BYTES, check_round, on_device
 from bot.store import DatabaseError
 from bot.store.jobs import TRUNK, Attempt, Priority, State
 from bot.store.repositories import LeaseLost
@@ -85,7 +85,7 @@ def _start(desk: Desk, attempt: Attempt, ticket: Ticket) -> None:
     records, job = desk.records, ticket.job
     comparison = job.comparison
     if attempt.state == "queued":
-        known = [] if attempt.priority == Priority.TRUNK else records.rounds.about(comparison)
+        known = [] if attempt.priority == Priority.TRUNK else on_device(records.rounds.about(comparison), job.device)
         trees = {tree.tree for tree in comparison.trees}
         rounds = tuple(compact(taken).of_trees(trees) for taken in known)
         job = job.model_copy(update={"rounds": rounds, "seed": random.Random(attempt.ticket).getrandbits(31)})
@@ -174,8 +174,8 @@ def _record_end(desk: Desk, attempt: Attempt, job: Job | None, state: State, rea
     records, comparison, now = desk.records, job and job.comparison, desk.clock.now()
     # Worked out before the transaction, which webhooks wait for.
     found = None
-    if comparison and attempt.priority == Priority.TRUNK and attempt.state != "queued":
-        rounds = update_history(desk, comparison)
+    if job and comparison and attempt.priority == Priority.TRUNK and attempt.state != "queued":
+        rounds = update_history(desk, comparison, job.device)
         found = trunk_readings(records, comparison, rounds) if state == "done" else None
     with records.database.transaction():
         records.jobs.end(attempt, state, reason, now)

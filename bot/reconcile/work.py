@@ -1,6 +1,5 @@
 """Work that should be done, and the rule for trying it again."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ from bot.store.jobs import OPEN, Attempt, Priority
 from perf.case import Device
 from perf.comparison import Comparison
 from perf.job import Job
+from perf.measure.device import default_device
 
 MAX_FAILURES = 3
 # A job can end settled and still leave the bot wanting more, as when a shard judged without the others' cells.
@@ -38,14 +38,14 @@ def job_for(
         at_least=at_least,
         at_most=at_most,
         budget=config.budget,
-        device=runner.device,
+        device=device_of(runner),
         python=runner.python or config.environment.python,
     )
 
 
 def device_of(runner: RunnerClass) -> Device:
-    """The device that a class is expected to use, which picks the skips and the suites' sizes."""
-    return runner.device or ("cuda" if runner.kind == "actions" or shutil.which("nvidia-smi") else "cpu")
+    """The one device that a class measures. It also picks the skips and the suites' sizes."""
+    return runner.known_device or default_device()
 
 
 def given_up(attempts: Sequence[Attempt]) -> str | None:

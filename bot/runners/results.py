@@ -1,11 +1,13 @@
 """Reads what a job wrote. PR code had a hand in it, so it is size-capped and checked against the job."""
 
 import re
+from collections.abc import Iterable
 from typing import TypeVar
 
 from pydantic import ValidationError
 
 from bot.runners.interface import RunnerError
+from perf.case import Device
 from perf.evidence import Round
 from perf.formats.timings import MAX_NAME
 from perf.job import Job
@@ -32,13 +34,15 @@ def parse_result(content: bytes, kind: type[V], name: str) -> V:
 
 
 def check_round(taken: Round, job: Job) -> None:
-    """Refuses a round that speaks of anything but the job's own runner class, cases, trees and modes."""
+    """Refuses a round that speaks of anything but the job's own runner class, device, cases, trees and modes."""
     comparison = job.comparison
     case = comparison.every_case.get(taken.case)
     seats = [(sample.tree, sample.mode) for sample in taken.samples]
     trees = {tree.tree for tree in comparison.trees}
     if taken.runner != comparison.runner:
         raise RunnerError("a round names another runner class")
+    if not on_device([taken], job.device):
+        raise RunnerError(f"a round was measured on {taken.environment['device'][:20]}, and its class is {job.device}")
     if case is None:
         raise RunnerError("a round is of a case that the job does not have")
     if any(tree not in trees or mode not in case.modes for tree, mode in seats):
@@ -50,3 +54,8 @@ def check_round(taken: Round, job: Job) -> None:
             raise RunnerError("a round holds too many benchmarks, or one whose name is too long")
     if not 0 <= taken.seconds < 1e7:
         raise RunnerError("a round gives an impossible duration")
+
+
+def on_device(rounds: Iterable[Round], device: Device | None) -> list[Round]:
+    """Leaves out the rounds of another device. A class that names none may have measured both over time."""
+    return [taken for taken in rounds if device is None or taken.environment.get("device", device) == device]

@@ -4,12 +4,15 @@ from bot.serverless.question import Question
 from bot.stacks.mirror import Mirror
 from perf.config.document import write_document
 
-BOTTOM, TOP, POLICY = "drperf/bottom", "drperf/top", "drperf.yml"
+BOTTOM, TOP, POLICY, DEVICE = "drperf/bottom", "drperf/top", "drperf.yml", "drperf.device"
 _IDENTITY = {f"GIT_{role}_{field}": "drperf" for role in ("AUTHOR", "COMMITTER") for field in ("NAME", "EMAIL")}
 
 
 def lay_out(question: Question, mirror: Mirror) -> None:
-    """The mirror is the `.git` of a folder. It gets a line of commits, one for each tree, and the policy beside it."""
+    """The mirror is the `.git` of a folder. It gets a line of commits, one for each tree.
+
+    Beside it go the policy, and the device where trunk's runner class has one.
+    """
     comparison = question.comparison(question.runner.name, "cpu")
     titles = {tree.tree: tree.title for tree in comparison.trees}
     trees = [comparison.pairs[0].merge_base]
@@ -29,3 +32,5 @@ def lay_out(question: Question, mirror: Mirror) -> None:
     git.run("config", "core.bare", "false")
     policy = question.policy.model_dump(mode="json", exclude_unset=True)
     (mirror.path.parent / POLICY).write_text(write_document(policy), encoding="utf-8")
+    if device := question.runner.known_device:
+        (mirror.path.parent / DEVICE).write_text(device, encoding="utf-8")

@@ -95,7 +95,7 @@ def _earlier_block(repository: Repository, app: str, commit: str, report: PullRe
 
 def read_evidence(question: Question, file: Path) -> Evidence:
     def nothing(why: str | None) -> Evidence:
-        return Evidence(question.comparison(question.runner.name, question.runner.device or "cpu"), (), why)
+        return Evidence(question.comparison(question.runner.name, question.runner.known_device or "cpu"), (), why)
 
     if not question.top.trusted:
         return nothing(None)
@@ -108,8 +108,10 @@ def read_evidence(question: Question, file: Path) -> Evidence:
     except InputError:
         return nothing("the results are malformed")
     runner = results.comparison.runner
-    if runner not in _DEVICES or question.runner.device not in (None, _DEVICES[runner]):
-        return nothing("the results are from another device than the config names")
+    if runner not in _DEVICES:
+        return nothing("the results are not those of `drperf compare`")
+    if (wanted := question.runner.known_device) not in (None, _DEVICES[runner]):
+        return nothing(f"the results are from another device: {_DEVICES[runner]}, where the config names {wanted}")
     comparison = question.comparison(runner, _DEVICES[runner])
     trees = {tree.tree for tree in comparison.trees}
     if not trees <= {tree.tree for tree in results.trees}:
@@ -117,7 +119,7 @@ def read_evidence(question: Question, file: Path) -> Evidence:
     rounds = tuple(taken.of_trees(trees) for taken in results.rounds if taken.case in comparison.every_case)
     try:
         for taken in rounds:
-            check_round(taken, Job(comparison=comparison))
+            check_round(taken, Job(comparison=comparison, device=_DEVICES[runner]))
     except RunnerError as error:
         return nothing(f"the results are stale or malformed: {error}")
     if {case.key for case in comparison.cases} - {case.key for case in results.comparison.cases}:

@@ -5,6 +5,7 @@ import functools
 import importlib.util
 import json
 import os
+import shutil
 import subprocess
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -17,12 +18,25 @@ from perf.environments.interpreters import ask_python, interpreter
 from perf.errors import InputError
 from perf.measure.gpu import GpuWatch
 
-_DRIVER_FILES = ("/dev/nvidiactl", "/proc/driver/nvidia/version", "/dev/dxg")
+_DRIVER_FILES = ("/dev/nvidiactl", "/proc/driver/nvidia/version", "/usr/lib/wsl/lib/libcuda.so.1")
 _HAS_TORCH = "import importlib.util; print(importlib.util.find_spec('torch') is not None)"
 _GPUS = """
 import json, torch
 cards = [torch.cuda.get_device_properties(at) for at in range(torch.cuda.device_count() * torch.cuda.is_available())]
 print(json.dumps([f"GPU-{card.uuid}" for card in cards if card.name == cards[0].name]))
+"""
+_WHY_NO_GPU = """
+import os, warnings, torch
+with warnings.catch_warnings(record=True) as said:
+    warnings.simplefilter("always")
+    torch.cuda.is_available()
+visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+if not torch.version.cuda:
+    print("it was built without CUDA")
+elif said:
+    print(*str(said[0].message).split())
+else:
+    print("a container needs --gpus" if visible is None else f"CUDA_VISIBLE_DEVICES is {visible!r}")
 """
 
 
@@ -48,19 +62,25 @@ def slots_of(device: Device, python: str | None) -> list[Slot]:
 
 
 def find_device(requested: Device | None, python: str | None) -> Device:
-    """The device asked for, or else CUDA where it works and the CPU where not."""
+    """The device asked for, or else this machine's default. Refuses one that torch cannot use."""
     program = interpreter(python)
     if not (_last_line(program, _HAS_TORCH) == "True" if python else importlib.util.find_spec("torch")):
         raise InputError(f"{program} has no torch. Install it there (pip install torch), or name another --python.")
-    if requested == "cpu":
+    if (requested or default_device()) == "cpu":
         return "cpu"
-    has_driver = any(Path(file).exists() for file in _DRIVER_FILES)
-    if has_driver and _gpus(program):
+    if default_device() == "cpu":
+        lack = "The device cuda was asked for, but this machine has no NVIDIA driver."
+    elif _gpus(program):
         return "cuda"
-    if requested == "cuda":
-        lack = f"the torch in {program} sees no GPU" if has_driver else "this machine has no NVIDIA driver"
-        raise InputError(f"The device cuda was asked for, but {lack}. Use --device cpu.")
-    return "cpu"
+    else:
+        why = _last_line(program, _WHY_NO_GPU)[:300].rstrip(".") or "it cannot be imported"
+        lack = f"This machine has an NVIDIA driver, but the torch in {program} sees no GPU: {why}."
+    raise InputError(f"{lack} To measure the CPU, give --device cpu, or `device: cpu` on the runner class.")
+
+
+def default_device() -> Device:
+    """CUDA wherever NVIDIA's driver is installed, even a broken one, so that a GPU machine never measures its CPU."""
+    return "cuda" if any(Path(file).exists() for file in _DRIVER_FILES) or shutil.which("nvidia-smi") else "cpu"
 
 
 def usable_cores() -> list[int]:

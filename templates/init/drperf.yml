@@ -17,20 +17,24 @@ app: {{ app|tojson }}
 # Only PRs that touch these paths are measured.
 # auto:
 #   paths: [src/, benchmarks/]
-{% if server %}
 
 {% if labels %}
 runners:
   - name: fleet
     kind: actions
     labels: {{ labels }}
+    device: {{ device }}    # cuda or cpu. A runner that cannot use it gives no result.
+{% if server %}
     shards: 2
-    # device: cpu    # Without it, the suites' sizes and the skips are those for cuda.
+{% endif %}
 {% else %}
+{% if device %}
+runners:
+  - {name: local, device: {{ device }}}
+{% endif %}
 # Jobs run on the server's own machine. For self-hosted GitHub Actions runners:
 # runners:
 #   - {name: h100, kind: actions, labels: [self-hosted, h100], device: cuda, shards: 4}
-{% endif %}
 {% endif %}
 
 # Landing ghstack stacks with drperf-land.yml. It needs the secret DRPERF_LAND_TOKEN.

@@ -159,6 +159,34 @@ def test_a_class_that_moves_to_other_machines_starts_afresh_under_its_name(bot, 
     assert "`gpu`" in pull.comment and new.comparison.runner not in pull.comment
 
 
+def test_a_gpu_class_asks_for_cuda_and_refuses_rounds_from_a_cpu(bot, fleet):
+    project = Project(bot, config(auto={"trunk": True}, runners=[{"name": "gpu", "kind": "actions"}]))
+    fleet.tamper = lambda taken: taken.model_copy(update={"environment": {"device": "cpu"}})
+    bot.settle()
+    pull = project.open_pull(harmless())
+    bot.settle()
+
+    assert {started.job.device for started in fleet.started} == {"cuda"}
+    assert fleet.for_pulls[-1].job.comparison.history == {}
+    assert pull.check == "failure" and "measured on cpu, and its class is cuda" in pull.comment
+
+
+def test_a_local_class_that_gains_a_gpu_reuses_nothing_from_its_cpu(bot, fleet, monkeypatch):
+    def measure_on(device):
+        monkeypatch.setattr("bot.reconcile.work.default_device", lambda: device)
+        fleet.tamper = lambda taken: taken.model_copy(update={"environment": {"device": device}})
+
+    measure_on("cpu")
+    pull = Project(bot, config()).open_pull(harmless())
+    bot.settle()
+    measure_on("cuda")
+    pull.say("@drperf benchmark")
+    bot.settle()
+
+    assert [(started.job.device, started.job.rounds) for started in fleet.for_pulls] == [("cpu", ()), ("cuda", ())]
+    assert pull.check == "success"
+
+
 def test_the_comment_names_changed_pins_and_submodules(bot):
     project = Project(bot, config(environment={"pins": ["pins.txt"]}) | {"pins.txt": "triton==3.1.0\n"})
     clone = project.repo.clone("author")

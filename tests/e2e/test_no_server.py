@@ -125,6 +125,22 @@ def test_31_running_the_workflow_again_cannot_clear_a_block_but_a_new_policy_can
     assert command("report", file, "--pr", pull.number).exit_code == 0
 
 
+@pytest.mark.parametrize("runner", [{"name": "gpu", "kind": "actions"}, {"name": "gpu", "device": "cuda"}])
+def test_a_gpu_class_is_told_its_device_and_takes_no_results_from_a_cpu(project, command, compared, runner):
+    project.repo.push_to_trunk("Measure GPUs", config(**POLICY, runners=[runner]))
+    pull = project.open_pull(harmless())
+    file = compared(pull)
+    assert file.with_name("drperf.device").read_text() == "cuda"
+    assert command("report", file, "--pr", pull.number).exit_code == 3
+    assert "cpu, where the config names cuda" in comment_on(pull)
+
+    relabelled = json.loads(file.read_text().replace("local-cpu", "local-cuda"))
+    rounds = [taken | {"environment": {"device": "cpu"}} for taken in relabelled["rounds"]]
+    file.write_text(json.dumps(relabelled | {"rounds": rounds}))
+    assert command("report", file, "--pr", pull.number).exit_code == 3
+    assert "measured on cpu" in comment_on(pull)
+
+
 def test_trunks_policy_counts_and_not_the_prs(project, command, compared):
     pull = project.open_pull(slow_down("encoder", by=0.5) | config(**POLICY, thresholds={"latency": "900%"}))
     file = compared(pull)
@@ -169,7 +185,9 @@ def test_a_pr_that_touches_no_measured_path_passes_with_no_run_and_no_comment(pr
 def test_the_shipped_workflows_take_a_fork_from_approval_to_the_gate_with_real_torch(github):
     project = Project(SimpleNamespace(github=github), {})
     repo, clone = project.repo, project.repo.clone("maintainer")
-    assert drperf(github, "init", "--no-server", "--source", SOURCE, folder=clone.path).exit_code == 0
+    assert (
+        drperf(github, "init", "--no-server", "--device", "cpu", "--source", SOURCE, folder=clone.path).exit_code == 0
+    )
     starter = yaml.safe_load((clone.path / CONFIG_PATH).read_text())
     quick = {"backend": "eager", "modes": ["unbacked"], "thresholds": LAX}
     clone.commit("Add Dr. Perf", {CONFIG_PATH: yaml.safe_dump(starter | quick)})

@@ -71,6 +71,8 @@ cases:
 auto:
   quiet_period: 0s
   trunk: false
+runners:
+  - {name: local, device: cpu}
 """
 
 FILES = {MODEL_PATH: _MODEL, "benchmarks/case.py": _CASE, CONFIG_PATH: _CONFIG}

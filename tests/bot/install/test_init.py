@@ -63,6 +63,15 @@ def test_nothing_is_overwritten_unless_forced(root):
     assert config_in(root).cases
 
 
+@pytest.mark.parametrize(
+    ("args", "device"),
+    [("--labels h100", "cuda"), ("--no-server", "cuda"), ("--no-server --device cpu", "cpu"), ("--device cpu", "cpu")],
+)
+def test_the_class_names_its_device(root, args, device):
+    init(*args.split())
+    assert [runner.device for runner in config_in(root).runners] == [device]
+
+
 def test_no_server_needs_no_app(root):
     init("--no-server", "--labels", "gpu")
     compare = yaml.safe_load((root / files.WORKFLOWS / "drperf-compare.yml").read_text())

@@ -185,6 +185,7 @@ def test_a_python_without_torch_is_refused_and_is_the_machines_fault(tmp_path, m
 
 def test_the_device_falls_back_to_the_cpu_unless_cuda_is_asked_for(tmp_path, monkeypatch):
     monkeypatch.setattr("perf.measure.device._DRIVER_FILES", ())
+    monkeypatch.setenv("PATH", str(tmp_path))
 
     assert find_device(None, sys.executable) == "cpu"
     with pytest.raises(InputError, match="no NVIDIA driver"):
