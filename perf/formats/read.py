@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import re
+import sys
 import unicodedata
 import zlib
 from collections.abc import Callable, Sequence
@@ -78,6 +79,8 @@ def _text(path: Path) -> str:
         line = content[: error.start].count(b"\n") + 1
         raise InputError(f"line {line} is not {encoding.upper()} text. Save the file as UTF-8.") from None
     del content  # the text may take four times as much, and is copied below
+    if sys.getsizeof(text) > 2 * MAX_BYTES:
+        raise InputError(f"has emoji or rare characters, and so may have {MAX_BYTES >> 21} MB at most. Save less.")
     if "\0" in text:
         raise InputError("is binary, or UTF-16 with no byte-order mark. Save the file as UTF-8.")
     text = _INVISIBLE.sub("", text)

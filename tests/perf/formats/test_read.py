@@ -169,3 +169,11 @@ def test_commas_and_brackets_in_text_do_not_count_as_values(saved, monkeypatch):
     name = 'f("{[,' * 10
 
     assert saved(json.dumps({"benchmarks": [{"name": name, "stats": {"median": 1}}]})).benchmarks[0].name == name
+
+
+def test_an_emoji_halves_the_limit_since_it_widens_the_whole_text(saved, monkeypatch):
+    monkeypatch.setattr(read, "MAX_BYTES", 1000)
+
+    assert saved(CLEAN + "\n" * 600).benchmarks
+    with pytest.raises(InputError, match="has emoji"):
+        saved(CLEAN.replace("café", "🚀") + "\n" * 600)
