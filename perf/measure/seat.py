@@ -213,11 +213,11 @@ class SeatedWorker:
         self._sample = self._sample.model_copy(update=fields)
 
     def _ask_aside(
-        self, step: str, late: str, seconds: float | None = None, **arguments: object
+        self, step: str, late: str, limit: float | None = None, **arguments: object
     ) -> tuple[Reply | None, Fault | None]:
         """A step after the timing. If it ends the worker, the sample stands, and the fault is returned."""
         was_ok = self.is_ok
-        reply = self._ask(step, lambda: (seconds or self._limit) + 20 * self.call_s, late, **arguments)
+        reply = self._ask(step, lambda: (limit or self._limit) + 20 * self.call_s, late, **arguments)
         if not was_ok or self.is_ok:
             return reply, None
         fault = self._sample.fault
