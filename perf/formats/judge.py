@@ -110,6 +110,10 @@ def _findings(match: Match, judged: set[Quantity], terms: Terms, tests: int) -> 
         yield _difference(key, new, "machine", "no_result", f"differs between the files: {unlike}")
         judged = {quantity for quantity in judged if not quantity.cost}
     differing = [t for t in _MUST_AGREE if len({each.traits[t] for each in (old, new) if t in each.traits}) > 1]
+    weights = [each.traits.get("uncast_weights") for each in (old, new)]
+    if all(weights):
+        # Neither run was cast, so another dtype is a change of the code, which is measured and named.
+        differing = [trait for trait in differing if trait != "dtype"]
     proofs = [each.checks["shapes"] for each in (old, new) if "shapes" in each.checks]
     for quantity in (quantity for quantity in {**old.measures, **new.measures} if quantity in judged):
         before, after = old.measures.get(quantity), new.measures.get(quantity)
@@ -125,6 +129,8 @@ def _findings(match: Match, judged: set[Quantity], terms: Terms, tests: int) -> 
         else:
             usual = before.threshold or getattr(Thresholds(), quantity.cost or "latency")
             change = change_between(quantity, before, after, terms.thresholds.get(quantity.cost or "", usual), tests)
+            if all(weights) and weights[0] != weights[1]:
+                change = replace(change, reason=f"{change.reason}; the weights were {weights[0]} and are {weights[1]}")
         about = {"quantity": quantity.name, "higher_is_better": quantity.higher_is_better, "unit": quantity.unit}
         samples = (len(before.values), len(after.values)) if before and after else None
         yield _difference(key, new, quantity.metric, **{**asdict(change), **about}, samples=samples)

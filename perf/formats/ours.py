@@ -42,7 +42,10 @@ def _benchmarks(results: Results, tree: str, device: str | None) -> Iterator[Ben
                 held = [r for r in own if (tree, mode) in r.by_place and concerns(r.by_place[tree, mode].fault)]
                 traits = {"tag": mode, "device": device, "batch_size": case.sizes.get("batch")}
                 if not case.command:
-                    traits |= {"backend": case.backend, "dtype": case.dtype, "phase": case.phase}
+                    weights = next(filter(None, (r.by_place[tree, mode].weights for r in held)), None)
+                    traits |= {"backend": case.backend, "phase": case.phase}
+                    traits["dtype"] = case.dtype or (weights and weights.partition(",")[0])
+                    traits["uncast_weights"] = None if case.dtype else weights
                     traits["inputs"] = next(filter(None, (r.by_place[tree, mode].inputs for r in held)), None)
                 named = {name: str(value) for name, value in traits.items() if value is not None}
                 if mode in case.skipped:

@@ -23,7 +23,7 @@ from perf.evidence import Order, Round, Sample, Seat
 from perf.measure.annotate import annotated
 from perf.measure.caches import Caches
 from perf.measure.command import command_samples
-from perf.measure.device import Slot, usable_cores
+from perf.measure.device import Slot, cpu_model, usable_cores
 from perf.measure.environment import space_of, worker_environment
 from perf.measure.gpu import GpuWatch
 from perf.measure.launch import interpreter_for
@@ -147,7 +147,7 @@ class Bench:
             samples=annotated(list(samples), sites),
             seconds=time.monotonic() - started,
             working_s=attempt.working_s,
-            environment={**attempt.environment, "device": self._device, "host": platform.node()},
+            environment={**attempt.environment, "device": self._device, "cpu": cpu_model(), "host": platform.node()},
         )
 
     def _prepare(self, order: Order, lock: DeviceLock) -> dict[str, Site | Unusable]:

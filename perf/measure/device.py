@@ -5,6 +5,7 @@ import functools
 import importlib.util
 import json
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Callable, Mapping
@@ -81,6 +82,15 @@ def find_device(requested: Device | None, python: str | None) -> Device:
 def default_device() -> Device:
     """CUDA wherever NVIDIA's driver is installed, even a broken one, so that a GPU machine never measures its CPU."""
     return "cuda" if any(Path(file).exists() for file in _DRIVER_FILES) or shutil.which("nvidia-smi") else "cpu"
+
+
+@functools.cache
+def cpu_model() -> str:
+    """As pyperf and pytest-benchmark name it, so that `drperf diff` can tell machines apart. Linux on x86 only."""
+    with contextlib.suppress(OSError):
+        if found := re.search(r"^model name\s*:\s*(.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
+            return found[1]
+    return "unknown"
 
 
 def usable_cores() -> list[int]:

@@ -311,3 +311,17 @@ def test_our_files_and_their_exports_name_their_gpu(diff, tmp_path):
     assert "GPU was A100 and is H100" in diff(on("A100", "a"), on("H100", "a")).text
     drperf("export", tmp_path / "old", "--v3-json", tmp_path / "v3")
     assert "GPU was A100 and is H100" in diff(tmp_path / "v3", tmp_path / "new").text
+
+
+def test_weights_that_the_code_changed_are_measured_and_another_cast_is_no_result(diff, tmp_path):
+    def run(name, dtype, weights):
+        path = saved_run(tmp_path / name, {}, cases=[case("m", dtype=dtype)])
+        path.write_text(path.read_text().replace('"weights":null', f'"weights":"{weights}"'))
+        return path
+
+    plain = run("plain", None, "float32")
+    changed = diff(plain, run("changed", None, "bfloat16, float32"))
+    assert changed.status == 0
+    assert "the weights were float32 and are bfloat16, float32" in changed.by["m", "latency"]["reason"]
+    assert diff(run("cast", "float32", "float32"), plain).status == 0
+    assert diff(run("half", "bfloat16", "bfloat16"), plain).status == 3
