@@ -7,7 +7,7 @@ from perf.case import Case, Mode
 from perf.evidence import Round
 from perf.judge.cells import gap_estimate
 from perf.judge.faults import describe_accuracy, describe_shapes, describe_status, machine_fault
-from perf.judge.plain_loop import describe_recompiles
+from perf.judge.plain_loop import describe_recompiles, recompile_fault
 from perf.judge.ruling import Ruling
 
 # Rounds are added to a gap until its interval is this narrow on each side.
@@ -62,4 +62,4 @@ def _cell(case: Case, rounds: Sequence[Round], tree: str, mode: Mode) -> Iterato
         yield Ruling(mode, "accuracy", "unchanged", "outputs are right", count, new="right")
     if loop := next((sample.loop for sample in samples if sample.loop and sample.loop.keeps_recompiling), None):
         reason = describe_recompiles(loop)
-        yield Ruling(mode, "recompiles", "real", reason, count, new=loop.recompiles, fault=loop.recompile_fault)
+        yield Ruling(mode, "recompiles", "real", reason, count, new=loop.recompiles, fault=recompile_fault(loop))

@@ -25,6 +25,8 @@ from perf.judge.stack import inherited, with_stack
 from perf.judge.waivers import waive
 
 Outside = tuple[dict[Metric, Pooled], ...]
+# The compiled programs say nothing about these.
+_UNEXPLAINED = ("status", "recompiles", "stalls", "memory_growth")
 
 
 def judge(comparison: Comparison, rounds: Sequence[Round], ended: str | None = None) -> Judgement:
@@ -184,7 +186,7 @@ class _Court:
 
 
 def _explanation(rounds: Sequence[Round], ruling: Ruling, pair: Pair) -> Explanation | None:
-    if not rounds or ruling.mode is None or ruling.verdict != "real" or ruling.metric == "status":
+    if not rounds or ruling.mode is None or ruling.verdict != "real" or ruling.metric in _UNEXPLAINED:
         return None
     base = ruling.baseline or (pair.merge_base if ruling.stack else pair.base)
     return explain(rounds, (base, ruling.mode), (pair.head, ruling.mode))

@@ -7,7 +7,7 @@ from statistics import median
 
 from perf.case import Mode
 from perf.comparison import Noise
-from perf.evidence import Loop, Sample
+from perf.evidence import Fault, Loop, Sample
 from perf.judge import signature
 from perf.judge.estimate import estimate
 from perf.judge.question import Question
@@ -53,10 +53,14 @@ def recompiles_ruling(question: Question, mode: Mode, ran: Sequence[tuple[Sample
         mode, "recompiles", "unchanged", describe_recompiles(new), len(loops), old.recompiles, new.recompiles
     )
     if any(head):
-        return _weighed(question, replace(found, fault=new.recompile_fault), head)
+        return _weighed(question, replace(found, fault=recompile_fault(new)), head)
     if new.keeps_recompiling:
-        return replace(found, verdict="broken_trunk", fault=new.recompile_fault)
+        return replace(found, verdict="broken_trunk", fault=recompile_fault(new))
     return replace(found, verdict="improved") if all(a.keeps_recompiling and b.calls > 1 for a, b in loops) else found
+
+
+def recompile_fault(loop: Loop) -> Fault | None:
+    return loop.recompile_fault and loop.recompile_fault.model_copy(update={"message": describe_recompiles(loop)})
 
 
 def describe_recompiles(loop: Loop) -> str:

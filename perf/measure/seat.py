@@ -167,7 +167,7 @@ class SeatedWorker:
             self._update(notes=(*self._sample.notes, f"The operators could not be profiled: {fault.message}"))
 
     def loop(self, plan: LoopPlan, cores: list[int], is_last: bool) -> None:
-        turn = {"calls": plan.calls, "seconds": plan.seconds, "cores": cores, "is_last": is_last}
+        turn = {"calls": plan.calls, "budget_s": plan.seconds, "cores": cores, "is_last": is_last}
         if fault := self._ask_aside("loop", "A call did not return", min(self._limit, 60) + plan.seconds, **turn)[1]:
             self._update(loop=(self._sample.loop or Loop()).model_copy(update={"error": fault}))
 

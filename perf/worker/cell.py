@@ -159,11 +159,11 @@ class Cell:
             found.set(program=self._described)
         return {}
 
-    def loop(self, calls: int, seconds: float, cores: list[int], is_last: bool) -> Reply:
+    def loop(self, calls: int, budget_s: float, cores: list[int], is_last: bool) -> Reply:
         """One turn of the plain loop."""
         pin_to(cores)
         self._loop = self._loop or PlainLoop(self._call, self._implementation, self._recompiles)
-        self._found.set(loop=self._loop.turn(calls, seconds))
+        self._found.set(loop=self._loop.turn(calls, budget_s))
         if is_last:
             self._loop.end()
         return {}
