@@ -3,8 +3,10 @@
 import re
 import tomllib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from perf.environments.paths import matcher
+from perf.environments.projects import Elsewhere, Malformed, is_project_file, normalized, read_project
 from perf.environments.settings import Environment
 from perf.git import Change, Entry, Git
 
@@ -36,8 +38,9 @@ def environment_changes(git: Git, base_tree: str, head_tree: str, environment: E
         if old or new:
             submodules.append(f"The submodule {path} {_fate(old, new)}.")
         elif is_listed(change.path) or is_usual(change.path):
-            named = list(_changed_pins(git, change)) if len(pins) < MOST_NAMED else [f"{path} changes."]
-            pins += named or [f"{path} changes."] * is_listed(change.path)
+            named = list(_changed_pins(git, change, environment)) if len(pins) < MOST_NAMED else [f"{path} changes."]
+            counts_whole = is_listed(change.path) and bool(environment.install or not is_project_file(change.path))
+            pins += named or [f"{path} changes."] * counts_whole
             if named and not is_listed(change.path) and environment.strategy != "build":
                 ignored.append(path)
     sentences = [*_capped(pins, "pins"), *_capped(submodules, "submodules")]
@@ -52,9 +55,9 @@ def _capped(sentences: list[str], kind: str) -> list[str]:
     return sentences if left <= 1 else [*sentences[:MOST_NAMED], f"At least {left} more {kind} change."]
 
 
-def _changed_pins(git: Git, change: Change) -> Iterator[str]:
+def _changed_pins(git: Git, change: Change, environment: Environment) -> Iterator[str]:
     path = _short(change.path, 200)
-    old, new = (_pins(change.path, _text(git, side)) for side in (change.old, change.new))
+    old, new = (_pins(change.path, _text(git, side), environment.extras) for side in (change.old, change.new))
     for name in sorted(old.keys() | new.keys()):
         if old.get(name) != new.get(name):
             subject = f"The pin of {_short(name)} in {path}" if name else f"The pin in {path}"
@@ -74,9 +77,13 @@ def _text(git: Git, entry: Entry | None) -> str:
     return "" if "\0" in text else text
 
 
-def _pins(path: str, text: str) -> dict[str, str]:
+def _pins(path: str, text: str, extras: Iterable[str]) -> dict[str, str]:
     """Versions by package. A file that holds just a version or a commit has it under no name."""
-    if path.endswith((".toml", "uv.lock", "poetry.lock")):
+    if is_project_file(path):
+        with suppress(Malformed, Elsewhere):
+            declared = read_project(path, text).requirements(extras)
+            return _requirements(sorted(each for each in declared if isinstance(each, str)))
+    if path.endswith((".toml", ".cfg", "uv.lock", "poetry.lock")):
         try:
             content = tomllib.loads(text)
             locked = [f"{each['name']}=={each.get('version')}" for each in content.get("package", [])]
@@ -93,7 +100,7 @@ def _requirements(lines: Iterable[str]) -> dict[str, str]:
     for line in lines:
         if match := _REQUIREMENT.fullmatch(re.split(r"\s(?:#|--hash)", line, maxsplit=1)[0].strip()):
             version = match[2].removeprefix("==").strip() or "any version"
-            found.setdefault(re.sub(r"[-_.]+", "-", match[1]).lower(), []).append(version)
+            found.setdefault(normalized(match[1]), []).append(version)
     return {name: " or ".join(versions) for name, versions in found.items()}
 
 

@@ -1,27 +1,43 @@
-"""Installs a tree's pinned dependencies, once for each content of the files that pin them."""
+"""Installs a tree's pinned dependencies, once for each distinct set of them."""
 
-from collections.abc import Callable
+import hashlib
+import posixpath
+import re
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from perf.environments.bytecode import precompile
 from perf.environments.cache import Cache
 from perf.environments.interpreters import Layer, Python
 from perf.environments.paths import matcher
+from perf.environments.projects import Elsewhere, InFile, Malformed, is_project_file, normalized, read_project
 from perf.environments.settings import Environment
-from perf.environments.steps import run_step
+from perf.environments.site import Unusable, cannot
+from perf.environments.steps import StepFailed, run_step
 from perf.environments.toolchain import toolchain
 from perf.git import Git
 
+_NOT_FOR_PIP = re.compile(r"(^|/)(Pipfile|(uv|poetry|pdm|pixi|Pipfile)\.lock)$|\.(toml|ya?ml|json|py|cfg|ini)$")
+_PIP_READS_IT = "> exported.txt && pip install -r exported.txt"
+_INSTALL_LINES = {
+    "uv.lock": f"uv export --frozen --no-emit-workspace {_PIP_READS_IT}",
+    "poetry.lock": f"poetry export {_PIP_READS_IT}",
+    "pdm.lock": f"pdm export {_PIP_READS_IT}",
+    "Pipfile.lock": f"pipenv requirements {_PIP_READS_IT}",
+    "Pipfile": "pipenv install --skip-lock",
+}
 
-def pinned(git: Git, tree: str, environment: Environment) -> dict[str, str]:
-    """The blob of each file that pins dependencies, by path."""
+
+def pinned(git: Git, tree: str, environment: Environment) -> dict[str, bytes]:
+    """The files that the installation sees, by path. For pip, project files are turned into requirements files."""
     is_pin = matcher(environment.pins)
-    files = ((path, entry) for path, entry in git.entries(tree).items() if entry.is_file and is_pin(path))
-    return {path: entry.id for path, entry in files if ".." not in Path(path).parts}
+    blobs = ((path, entry.id) for path, entry in git.entries(tree).items() if entry.is_file and is_pin(path))
+    files = {path: git.raw("cat-file", "blob", blob) for path, blob in blobs if ".." not in Path(path).parts}
+    return files if environment.install or not files else _for_pip(files, environment.extras)
 
 
 def with_pins(
-    git: Git, pins: dict[str, str], environment: Environment, python: Python, cache: Cache, say: Callable[[str], None]
+    pins: Mapping[str, bytes], environment: Environment, python: Python, cache: Cache, say: Callable[[str], None]
 ) -> Layer:
     """The installation sees no other file of the tree, so it cannot depend on what its key leaves out."""
 
@@ -29,9 +45,9 @@ def with_pins(
         say("installing the pinned dependencies")
         layer, files = Layer(folder / "venv"), folder / "pins"
         layer.create(python)
-        for path, blob in pins.items():
+        for path, content in pins.items():
             (files / path).parent.mkdir(parents=True, exist_ok=True)
-            (files / path).write_bytes(git.raw("cat-file", "blob", blob))
+            (files / path).write_bytes(content)
         if pins:
             lists = [f"--requirement=./{path}" for path in pins if not path.endswith(".whl")]
             pip = [str(layer.folder / "bin" / "pip"), "install", "--disable-pip-version-check", "--no-input", *lists]
@@ -39,5 +55,46 @@ def with_pins(
             run_step("Installing the pins", command, files, layer.variables(python.program), environment.timeout)
         precompile(layer.program, [layer.packages])
 
-    key = [pins, environment.install, python.model_dump(mode="json"), toolchain()]
+    contents = {path: hashlib.sha256(content).hexdigest() for path, content in pins.items()}
+    key = [contents, environment.install, python.model_dump(mode="json"), toolchain()]
     return Layer(cache.entry("pins", key, make) / "venv")
+
+
+def _for_pip(files: Mapping[str, bytes], extras: tuple[str, ...]) -> dict[str, bytes]:
+    lists = {path: content for path, content in files.items() if not is_project_file(path)}
+    if foreign := next(filter(_NOT_FOR_PIP.search, lists), None):
+        raise _not_installable(foreign, "is not a requirements file")
+    declares, defined = bool(lists), set[str]()
+    for path in filter(is_project_file, files):
+        try:
+            project = read_project(path, files[path].decode("utf-8-sig", errors="replace"))
+            requirements = project.requirements(extras)
+        except Malformed as error:
+            raise StepFailed(cannot(f"{path} cannot be read: {error}.", file=path).fault) from None
+        except Elsewhere as error:
+            raise _not_installable(path, str(error)) from None
+        for each in requirements:
+            if isinstance(each, InFile):
+                included = posixpath.normpath(posixpath.join(posixpath.dirname(path), each.path))
+                if included not in files:
+                    raise cannot(f"{path} takes dependencies from {included}. Add that to `environment.pins`.", path)
+        lines = sorted(f"{each}\n" for each in requirements if isinstance(each, str))
+        lists[f"{path}.requirements.txt"] = "".join(lines).encode()
+        declares = declares or project.required is not None or bool(requirements)
+        defined |= {*project.extras, *project.groups}
+    if unknown := [each for each in extras if normalized(each) not in defined]:
+        known = f"Those have: {', '.join(sorted(defined))[:300]}." if defined else "List one that has, or remove it."
+        raise cannot(f"`environment.extras` names {unknown[0]}, which no project file in `pins` declares. {known}")
+    if not declares:
+        raise _not_installable(next(iter(files)), "declares no dependencies")
+    return lists
+
+
+def _not_installable(path: str, why: str) -> Unusable:
+    line = _INSTALL_LINES.get(posixpath.basename(path))
+    example = f", such as `{line}`" if line else ""
+    return cannot(
+        f"{path} {why}. In `environment.pins`, list a requirements file in its place, "
+        f"or set `environment.install` to a command that installs from it{example}.",
+        file=path,
+    )

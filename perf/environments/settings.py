@@ -30,6 +30,7 @@ class Environment(Value):
     commit: str | None = Field(default=None, description="What the overlay's torch was built from")
     no_build: Patterns = Field(default=(), description="More paths whose changes the overlay accepts")
     pins: Patterns = Field(default=(), description="The files that pin dependencies")
+    extras: Patterns = Field(default=(), description="The pins' optional dependencies and dependency groups to install")
     install: Text | None = Field(default=None, description="A shell line that installs the pins, in place of pip")
     submodules: bool | None = Field(default=None, description="True also fetches them; None follows the strategy")
     timeout: Annotated[Duration, Field(gt=0)] = Field(default=4 * 3600, description="For one build or download")
@@ -69,6 +70,8 @@ class Environment(Value):
             raise ValueError("`wheel` has no {commit} or {tree}, so both sides would get the same wheel")
         if self.install and not self.pins:
             raise ValueError("`install` needs `pins`, the files that it reads")
+        if self.extras and (self.install or not self.pins):
+            raise ValueError("`extras` needs `pins: [pyproject.toml]` or a setup.cfg there, and no `install`")
         return self
 
     @property

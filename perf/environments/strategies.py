@@ -37,7 +37,7 @@ class Strategies:
         site = Site(program, self._scratch, ())
         if environment.pins:
             pins, say = pinned(self._git, tree, environment), partial(self._say, tree)
-            layer = with_pins(self._git, pins, environment, self._describe(program), self._cache, say)
+            layer = with_pins(pins, environment, self._describe(program), self._cache, say)
             notes = () if pins else ("No file of the tree matches `environment.pins`, so nothing was installed.",)
             site = replace(site, python=layer.program, variables=layer.variables(program), notes=notes)
         match environment.strategy:
