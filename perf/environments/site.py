@@ -12,7 +12,8 @@ from perf.evidence import Fault
 class Site:
     """Workers start in `folder`, with `import_path` ahead of all that `python` has installed.
 
-    A disposable folder is a copy that Dr. Perf made, and not the user's own.
+    A disposable folder is a copy that Dr. Perf made, and not the user's own. Its large ignored files are there
+    only for a process that is started with `mounts`, which are plans for `perf.processes.mounts`.
     """
 
     python: str
@@ -21,6 +22,7 @@ class Site:
     variables: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     is_disposable: bool = False
+    mounts: tuple[Path, ...] = ()
 
     @staticmethod
     def in_place(python: str, folder: Path) -> "Site":

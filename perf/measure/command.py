@@ -44,9 +44,9 @@ def _sample(case: Case, seat: Seat, site: Site, given: Mapping[str, str]) -> Sam
             space = space_of(site, given)
             held.callback(space.give_back)
             scratch = Path(held.enter_context(TemporaryDirectory(dir=given.get("TMPDIR"), ignore_cleanup_errors=True)))
-            environment = _environment(site, given, scratch)
+            command, environment = ["/bin/sh", "-c", case.command], _environment(site, given, scratch)
             # A bench that is closed from another thread removes its folders, which is the sign to stop.
-            ended = execute(["/bin/sh", "-c", case.command], site.folder, environment, limit, space, scratch.exists)
+            ended = execute(command, site.folder, environment, limit, space, scratch.exists, site.mounts)
             seconds = time.monotonic() - started
             benchmarks, unreadable = ({}, None) if ended.status is None else _read(Path(environment[OUTPUT]))
     except OSError as error:

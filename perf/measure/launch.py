@@ -16,4 +16,4 @@ def interpreter_for(
 ) -> Leash:
     import_path = json.dumps([str(folder) for folder in site.import_path])
     command = [site.python, str(_START), role, import_path, *map(str, pipes)]
-    return start(command, site.folder, environment, output, pipes)
+    return start(command, site.folder, environment, output, pipes, site.mounts)

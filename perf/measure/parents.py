@@ -89,10 +89,13 @@ class Parents:
     ) -> list[Parent | None]:
         """None for a seat whose parent failed: a fresh interpreter will say why."""
         self._end_round()
+        # A fork has its parent's mounts. Each tree's are in its own folder, so one parent can hold those of all.
+        mounts = tuple(sorted({plan for site, _ in seats for plan in site.mounts}))
 
         def parent(site: Site, environment: Mapping[str, str], own: bool) -> Parent | None:
             with suppress(OSError, ValueError):
-                return self._parent(site, environment, imports, fresh, own)
+                home = site if own else replace(site, folder=self._scratch, import_path=(), mounts=mounts)
+                return self._parent(home, environment, imports, fresh, own)
             return None
 
         names = [_modules_in(site) for site, _ in seats]
@@ -110,10 +113,9 @@ class Parents:
             while parents:
                 parents.popitem()[1].stop()
 
-    def _parent(self, site: Site, environment: Mapping[str, str], imports: Imports, fresh: bool, own: bool) -> Parent:
-        home = site if own else replace(site, folder=self._scratch, import_path=())
+    def _parent(self, home: Site, environment: Mapping[str, str], imports: Imports, fresh: bool, own: bool) -> Parent:
         inherited = {name: value for name, value in environment.items() if name not in SEATS_OWN}
-        key = (home.python, home.folder, home.import_path, tuple(inherited.items()), imports)
+        key = (home.python, home.folder, home.import_path, home.mounts, tuple(inherited.items()), imports)
 
         def start() -> Parent:
             folder = Path(tempfile.mkdtemp(prefix="parent-", dir=self._scratch))

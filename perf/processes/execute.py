@@ -26,11 +26,12 @@ def execute(
     seconds: float,
     space: Space,
     is_wanted: Callable[[], bool] = lambda: True,
+    mounts: Sequence[Path] = (),
 ) -> Ended:
     """Raises OSError where it cannot start."""
     output, deadline = Output(), time.monotonic() + seconds
     try:
-        leash = start(command, folder, environment, output.pipe)
+        leash = start(command, folder, environment, output.pipe, mounts=mounts)
     finally:
         os.close(output.pipe)
     filling = None

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 
+from perf.processes import mounts as mounting
 from perf.worker import keeper
 
 _KEEPER_S = 60
@@ -81,14 +82,21 @@ class Leash:
 
 
 def start(
-    command: Sequence[str], folder: Path, environment: Mapping[str, str], output: int, pipes: Sequence[int] = ()
+    command: Sequence[str],
+    folder: Path,
+    environment: Mapping[str, str],
+    output: int,
+    pipes: Sequence[int] = (),
+    mounts: Sequence[Path] = (),
 ) -> Leash:
-    """With no input and no terminal, and no descriptors but `output` and `pipes`."""
+    """With no input and no terminal, and no descriptors but `output` and `pipes`. `mounts` are plans to follow."""
     ours, theirs = socket.socketpair()
+    python, leash = (sys.executable, "-I", "-S", "-B"), str(theirs.fileno())
+    first = (*python, mounting.__file__, leash, json.dumps(list(map(str, mounts)))) if mounts else ()
     with theirs:
         try:
             process = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-B", keeper.__file__, str(theirs.fileno())],
+                [*first, *python, keeper.__file__, leash],
                 env={name: value for name, value in os.environ.items() if name.endswith("LD_LIBRARY_PATH")},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
