@@ -30,6 +30,10 @@ def imported_folders(program: str, checkout: Path) -> list[Path]:
 
 def with_own_copies(site: Site, checkout: Path, folders: list[Path]) -> Site:
     """The tree's copies of those folders come first. Workers refuse what still comes from the checkout."""
+    return replace(with_copies_first(site, folders), variables={**site.variables, "DRPERF_CHECKOUT": str(checkout)})
+
+
+def with_copies_first(site: Site, folders: list[Path]) -> Site:
+    """Adds the site's copies of those folders to its import path."""
     copies = (site.folder / folder for folder in folders if (site.folder / folder).is_dir())
-    import_path = tuple(dict.fromkeys((*site.import_path, *copies)))
-    return replace(site, import_path=import_path, variables={**site.variables, "DRPERF_CHECKOUT": str(checkout)})
+    return replace(site, import_path=tuple(dict.fromkeys((*site.import_path, *copies))))

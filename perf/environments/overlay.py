@@ -111,10 +111,11 @@ def _link_folder(source: Path, destination: Path) -> None:
             elif entry.is_symlink():
                 os.symlink(os.path.realpath(entry), f"{destination}/{entry.name}")  # noqa: PTH211
             else:
-                _link(entry.path, f"{destination}/{entry.name}")
+                hard_link(entry.path, f"{destination}/{entry.name}")
 
 
-def _link(source: str, destination: str) -> None:
+def hard_link(source: str, destination: str) -> None:
+    """Where that is impossible, sources are copied and other files are linked symbolically."""
     try:
         os.link(source, destination)
     except OSError:  # another file system, or another user's file

@@ -11,7 +11,6 @@ from perf.comparison import Comparison
 from perf.environments.cache import Cache, cache_root
 from perf.environments.checkouts import working_tree
 from perf.environments.history import History
-from perf.environments.installed import imported_folders, with_own_copies
 from perf.environments.interpreters import interpreter
 from perf.environments.settings import Environment
 from perf.environments.site import Site, Sites, Unusable, cannot
@@ -34,12 +33,10 @@ def prepared(
         kept = held.enter_context(Cache(cache_root()))
         scratch = held.enter_context(scratch_folder())
 
-        def strategies(repository: Git) -> Strategies:
-            return Strategies(History(repository, comparison), kept, scratch, on_progress)
+        def strategies(repository: Git, trees: list[str]) -> Strategies:
+            return Strategies(History(repository, comparison), trees, kept, scratch, on_progress)
 
-        shared = strategies(git) if git else None
-        checkout = git.path.resolve() if git and (git.path / ".git").exists() else None
-        imported = cache(imported_folders)
+        shared = strategies(git, [each.tree for each in comparison.trees]) if git else None
 
         @cache
         def snapshot(folder: Path) -> tuple[Strategies, str]:
@@ -47,14 +44,13 @@ def prepared(
             if top is None or Path(top).resolve() != folder.resolve():
                 raise cannot(f"This `environment` needs the root of a git checkout, and {folder} is none.")
             view, tree = held.enter_context(working_tree(Git(folder)))
-            return strategies(view), tree
+            return strategies(view, [tree]), tree
 
         def prepare(tree: str, environment: Environment) -> Site:
             program = interpreter(python or environment.python)
             own = (in_place or {}).get(tree)
             if own is None and shared:
-                site = shared.site(tree, environment, program)
-                return with_own_copies(site, checkout, imported(program, checkout)) if checkout else site
+                return shared.site(tree, environment, program)
             own = own or Path(tree)
             if environment.strategy == "checkout" and not environment.pins:
                 return Site.in_place(program, own)

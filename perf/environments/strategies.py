@@ -1,9 +1,10 @@
 """The four ways from a tree to a site."""
 
+import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from perf.environments.builds import build
@@ -11,8 +12,10 @@ from perf.environments.built import BuiltTorch
 from perf.environments.bytecode import borrow_bytecode, own_packages, precompile
 from perf.environments.cache import Cache
 from perf.environments.history import History
+from perf.environments.ignored.provide import IgnoredFiles
+from perf.environments.installed import imported_folders, with_copies_first, with_own_copies
 from perf.environments.interpreters import describe, require_own_torch
-from perf.environments.overlay import admit, lay_over
+from perf.environments.overlay import admit, hard_link, lay_over
 from perf.environments.pins import pinned, with_pins
 from perf.environments.settings import Environment
 from perf.environments.shadowing import defer_to
@@ -22,11 +25,16 @@ from perf.environments.wheels import wheel_of
 
 
 class Strategies:
-    """Checkouts go under `scratch`, which the caller removes."""
+    """Checkouts go under `scratch`, which the caller removes. `trees` are the compared ones, the merge base first."""
 
-    def __init__(self, history: History, kept: Cache, scratch: Path, on_progress: Callable[[str], None]) -> None:
+    def __init__(
+        self, history: History, trees: Sequence[str], kept: Cache, scratch: Path, on_progress: Callable[[str], None]
+    ) -> None:
         self._history, self._git, self._cache = history, history.git, kept
         self._scratch, self._on_progress = scratch, on_progress
+        self._trees = trees
+        self._users_checkout = self._git.path.resolve() if (self._git.path / ".git").exists() else None
+        self._imported = cache(imported_folders)
         self._describe = cache(describe)
         self._built_torch = cache(BuiltTorch)
         self._commit_of = cache(BuiltTorch.commit)
@@ -34,6 +42,19 @@ class Strategies:
 
     def site(self, tree: str, environment: Environment, program: str, own: Path | None = None) -> Site:
         """`own` is the user's folder with that tree. Only `checkout` can use it, as the others would change it."""
+        site = self._importable(tree, environment, program, own)
+        if self._users_checkout and not own:
+            site = with_own_copies(site, self._users_checkout, self._imported(program, self._users_checkout))
+        if site.is_disposable and self._ignored:
+            site = self._ignored.add_to(site, builds_its_own=environment.strategy != "checkout")
+        return site
+
+    @cached_property
+    def _ignored(self) -> IgnoredFiles | None:
+        """A bare repository, which is what the bot's runners have, has none."""
+        return IgnoredFiles(self._git, self._trees, self._scratch, self._on_progress) if self._users_checkout else None
+
+    def _importable(self, tree: str, environment: Environment, program: str, own: Path | None) -> Site:
         site = Site(program, self._scratch, ())
         if environment.pins:
             pins, say = pinned(self._git, tree, environment), partial(self._say, tree)
@@ -90,6 +111,11 @@ class Strategies:
         under = (site.python, program)
         layer, built_in_place = build(tree, export, environment, self._describe(site.python), under, self._cache)
         site = replace(site, python=layer.program, variables=layer.variables(*under))
+        if built_in_place and self._ignored and self._ignored.exist:
+            # The build is kept for later runs, so ignored files go into a copy that this run alone uses.
+            copy = self._cache.scratch() / "tree"
+            shutil.copytree(built_in_place, copy, symlinks=True, copy_function=hard_link)
+            return with_copies_first(_rooted(site, copy), imported_folders(layer.program, built_in_place.resolve()))
         if built_in_place:
             return _rooted(site, built_in_place)
         return self._checkout(site, tree, environment, layer.packages)

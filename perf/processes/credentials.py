@@ -1,4 +1,4 @@
-"""Tells the variables that PR code must not inherit."""
+"""Tells the variables and files that PR code must not inherit."""
 
 import re
 from collections.abc import Mapping
@@ -13,6 +13,24 @@ _SECRET_VALUE = re.compile(
     r"://[^/\s]+@|PRIVATE KEY-----|\b(gh[pousr]_|github_pat_)\w{20}"
     r"|(?i:(token|password|secret|signature|\bsig|(api|access|account)[-_]?key)=|authorization:)"
 )
+_SECRET_FILE = re.compile(
+    r"\.env([._-].*|rc)?|.*\.(env|pem|key|p12|pfx|jks|keystore|ppk|kdbx|tfvars|tfstate)|id_(rsa|dsa|ecdsa|ed25519).*"
+    r"|\.(ssh|aws|azure|gnupg|kube|docker|netrc|npmrc|pypirc|pgpass|s3cfg|boto|htpasswd)|kubeconfig|kaggle\.json"
+    r"|(.*[._-])?(secrets?|credentials?|creds|passwords?|service[_-]account|api[_-]?keys?)"
+    r"(([._-].*)?\.(json|ya?ml|toml|ini|cfg|txt))?|(.*[._-])?token|stored_tokens|(.*[._-])?(access|auth|api|hf)_token\..*",
+    re.I,
+)
+_SECRET_CONTENT = re.compile(rb"PRIVATE KEY-----\s*(\\n)?[\w+/]{4}|(gh[pousr]_|github_pat_|hf_)[A-Za-z0-9]{20}")
+
+
+def is_credential_file(name: str) -> bool:
+    """By the name of a file or folder."""
+    return bool(_SECRET_FILE.fullmatch(name))
+
+
+def holds_credential(content: bytes) -> bool:
+    """Whether it has a private key, or a token of GitHub's or Hugging Face's."""
+    return bool(_SECRET_CONTENT.search(content))
 
 
 def without_credentials(variables: Mapping[str, str]) -> dict[str, str]:

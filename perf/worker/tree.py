@@ -50,6 +50,11 @@ def foreign_file() -> str | None:
         file = getattr(module, "__dict__", {}).get("__file__")
         if isinstance(file, str) and file.startswith(f"{checkout}/") and not name.startswith(("_drperf", "__main__")):
             inside = file.removeprefix(f"{checkout}/")
-            if (root / inside).is_file():
+            if (root / inside).is_file() and not _is_ignored(root / inside, Path(file)):
                 return inside
     return None
+
+
+def _is_ignored(ours: Path, theirs: Path) -> bool:
+    """An ignored file is the same for all trees and keeps its time. A tracked one has the time of its checkout."""
+    return theirs.exists() and ours.stat().st_mtime_ns == theirs.stat().st_mtime_ns
