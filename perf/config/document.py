@@ -82,8 +82,12 @@ def _build(node: yaml.Node, expected: Expected, key: Key, source: str) -> object
     items = expected_of_items(expected)
     if isinstance(node, yaml.SequenceNode):
         return [_build(item, items, (*key, index), source) for index, item in enumerate(node.value)]
+    if node.tag != _UNQUOTED_TAG:
+        return node.value
+    if key[-2:-1] == ("env",) and str in items and node.value.lower() in ("true", "false"):
+        return str(int(node.value.lower() == "true"))  # torch's variables take 1 and 0, and ignore the words
     try:
-        return read_plain(node.value, items, "args" in key[:-1]) if node.tag == _UNQUOTED_TAG else node.value
+        return read_plain(node.value, items, "args" in key[:-1])
     except AmbiguousValue as error:
         line = "" if source.startswith("-") else f":{node.start_mark.line + 1}"
         raise AmbiguousValue(f"{source}{line}: {path_of(key)}: {error}") from None

@@ -33,6 +33,7 @@ class PlainLoop:
         self._error: Fault | None = None
         self._holds_state = self._has_ended = False
         call.restore()
+        gc.collect()  # or freeing what the compiler left would cancel out a leak
 
     def turn(self, calls: int, seconds: float) -> dict[str, Any]:
         """Up to that many more calls, while the loop has had less than `seconds`. Returns all that it has found."""
@@ -127,10 +128,8 @@ class PlainLoop:
 
 @contextmanager
 def _collecting_as_usual() -> Iterator[None]:
-    """The worker otherwise collects garbage seldom, and never among the objects that torch's import made."""
+    """The worker otherwise collects garbage seldom."""
     ours = gc.get_threshold()
-    gc.collect(1)
-    gc.unfreeze()
     gc.set_threshold(*_PYTHONS_THRESHOLD)
     try:
         yield

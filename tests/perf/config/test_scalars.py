@@ -6,7 +6,7 @@ from perf.config import parse_config
 from perf.config.document import write_document
 from perf.errors import InputError
 
-SPELLINGS = ["3.10", "022", "1:30", "1_000", "1e-5", "0x1F", "on", "No", "true", "2027-01-31", ".5", "+1", "=", "0o7"]
+SPELLINGS = ["3.10", "022", "1:30", "1_000", "1e-5", "0x1F", "on", "No", "2027-01-31", ".5", "+1", "=", "0o7"]
 
 
 def parse(text):
@@ -84,6 +84,10 @@ def test_an_override_with_two_meanings_is_refused():
 
 
 def test_a_config_that_is_written_out_reads_back_the_same():
-    args = {"texts": [*SPELLINGS, "None", "08", ""], "numbers": [1e-5, 1e20, 22, True, None], "<<": 1}
+    args = {"texts": [*SPELLINGS, "true", "None", "08", ""], "numbers": [1e-5, 1e20, 22, True, None], "<<": 1}
 
     assert parse(write_document({"args": args})).args == args
+
+
+def test_a_switch_in_env_becomes_the_digit_that_torch_reads():
+    assert parse("env: {A: true, B: False, C: 'true'}").env == {"A": "1", "B": "0", "C": "true"}
