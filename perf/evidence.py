@@ -41,6 +41,16 @@ Lack = Literal["file", "package", "header", "device"]
 _OBSTACLES = ("data_dependent", "specialized", "recompile", "graph_break")
 
 
+def twin_of(place: Place) -> Place:
+    """Where a round's second worker of that tree and mode sits. It is there to show that tree's noise."""
+    return f"{place[0]}'", place[1]
+
+
+def original_of(place: Place) -> Place:
+    """The tree and mode that a worker runs, whether or not it is a twin."""
+    return place[0].removesuffix("'"), place[1]
+
+
 class Fault(Value):
     """Something that went wrong. `message` is one line; `file` is relative to the checkout or to site-packages."""
 
@@ -232,7 +242,12 @@ class Round(Value):
 
     @cached_property
     def by_place(self) -> dict[Place, Sample]:
-        return {(sample.tree, sample.mode): sample for sample in self.samples}
+        """A second sample of one tree and mode is at its twin's place."""
+        found: dict[Place, Sample] = {}
+        for sample in self.samples:
+            place = sample.tree, sample.mode
+            found[twin_of(place) if place in found else place] = sample
+        return found
 
     @cached_property
     def latency_ms(self) -> dict[Place, float]:

@@ -47,8 +47,8 @@ def check_round(taken: Round, job: Job) -> None:
         raise RunnerError("a round is of a case that the job does not have")
     if any(tree not in trees or mode not in case.modes for tree, mode in seats):
         raise RunnerError("a round holds a tree or mode that the job does not have")
-    if len(set(seats)) < len(seats):
-        raise RunnerError("a round holds one tree and mode twice")
+    if len(taken.by_place) < len(seats):
+        raise RunnerError("a round holds one tree and mode more than twice")
     for names in (sample.benchmarks_ms for sample in taken.samples):
         if len(names) > MAX_BENCHMARKS or any(len(name) > MAX_NAME for name in names):
             raise RunnerError("a round holds too many benchmarks, or one whose name is too long")

@@ -42,7 +42,7 @@ def summarise(case: Case, rounds: Sequence[Round], trees: Iterable[str], runner:
             yield Gap(
                 tree=tree, case=case.name, change=gap.change, interval=(low, high), rounds=gap.rounds, explanation=why
             )
-        own = [(taken, sample) for taken in rounds for sample in taken.samples if sample.tree == tree]
+        own = [(taken, sample) for taken in rounds for at, sample in taken.by_place.items() if at[0] == tree]
         # One eager time for all modes, so that their speedups differ by exactly their gap.
         eager = _typical(s.speedup * latency[s.mode] for _, s in own if s.speedup and s.mode in latency)
         eager = latency.get("eager", eager)

@@ -6,7 +6,7 @@ from perf.judge.command_cases import typical
 
 def compact(taken: Round) -> Round:
     """It gives the same verdicts, without what is only shown: raw turns, sweeps, programs and logs."""
-    samples = tuple(_compact(s, taken.latency_ms.get((s.tree, s.mode))) for s in taken.samples)
+    samples = tuple(_compact(sample, taken.latency_ms.get(place)) for place, sample in taken.by_place.items())
     return Round(id=taken.id, case=taken.case, runner=taken.runner, cold=taken.cold, samples=samples)
 
 

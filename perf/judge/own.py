@@ -6,7 +6,7 @@ from dataclasses import replace
 from statistics import median
 
 from perf.case import Mode
-from perf.evidence import Round
+from perf.evidence import Round, original_of
 from perf.judge.changes import UNITS, change_ruling
 from perf.judge.faults import fault_rulings, machine_fault
 from perf.judge.plain_loop import loop_cost_rulings
@@ -16,7 +16,7 @@ from perf.judge.series import sides
 from perf.judge.workload import input_changes, inputs_signature, same_inputs, setup_changes
 
 # Crashes and timings together never need more. It also ends a cell whose two sides are seldom both alive.
-MAX_ROUNDS_OF_A_CELL = 60
+MAX_ROUNDS_OF_A_CELL = 120
 
 
 def own_rulings(question: Question) -> list[Ruling]:
@@ -36,12 +36,11 @@ def unless_stuck(question: Question, ruling: Ruling) -> Ruling:
     """Gives up on a ruling that more rounds would not settle."""
     if not ruling.wants:
         return ruling
-    shared = [taken for taken in question.rounds if ruling.wants <= taken.by_place.keys()]
+    places = set(map(original_of, ruling.wants))
+    shared = [taken for taken in question.rounds if places <= taken.by_place.keys()]
     if ruling.metric == "compile_time":
         shared = [taken for taken in shared if taken.cold]
-    faults = [
-        next(filter(None, (machine_fault(taken.by_place[p]) for p in ruling.wants)), None) for taken in shared[-2:]
-    ]
+    faults = [next(filter(None, (machine_fault(taken.by_place[p]) for p in places)), None) for taken in shared[-2:]]
     if len(faults) == 2 and faults[0] and faults[1]:
         return ruling.given_up(f"the runner cannot measure it: {faults[1].message}")
     if len(shared) < MAX_ROUNDS_OF_A_CELL:
