@@ -7,13 +7,14 @@ from dataclasses import replace
 from perf.case import COSTS, Metric, Mode
 from perf.comparison import Noise
 from perf.findings import Verdict
-from perf.judge.estimate import Estimate, estimate, variance
+from perf.judge.erratic import noisy_ruling, with_twin
+from perf.judge.estimate import Estimate, estimate
 from perf.judge.explain import compile_phases
 from perf.judge.noise import COUNTED
 from perf.judge.question import Question
 from perf.judge.ruling import Ruling, in_rounds
 from perf.judge.sequential import GROSS, MAX_ROUNDS, Answer, Rule
-from perf.judge.series import Series, alike, gap_in, gap_series, series, sides
+from perf.judge.series import Series, alike, gap_series, series, sides
 
 SIZED: tuple[Metric, ...] = COSTS
 UNITS = {"latency": "ms", "compile_time": "s", "memory": "MB", "call_overhead": "µs", "gap": "x"}
@@ -46,7 +47,7 @@ Accounted = Mapping[tuple[Mode, Metric], Sequence[Estimate]]
 
 
 def change_ruling(question: Question, mode: Mode, metric: Metric, accounted: Accounted | None = None) -> Ruling | None:
-    """None where the two sides give nothing to compare. `accounted` changes are divided out."""
+    """None where the two sides give nothing to compare. A stack's `accounted` changes are divided out."""
     divided = accounted.get((mode, metric), ()) if accounted else ()
     if metric == "gap":
         return _gap(question, divided, accounted.get((mode, "latency"), ()) if accounted else ())
@@ -60,16 +61,14 @@ def change_ruling(question: Question, mode: Mode, metric: Metric, accounted: Acc
     changes = values.changes
     found = estimate(changes, COUNTED if unit == "G instructions" else question.prior(mode, metric)).less(divided)
     rule = _rule(question, mode, metric, values.typical_old)
+    if accounted is not None:
+        rule = replace(rule, seeks_wins=False)
     answer = rule.answer(found, question.last)
     least = min(changes) - sum(each.mean for each in divided)
     gross = GROSS * (0.8 if question.last else 1)
     if metric != "memory" and found.rounds >= 2 and least > max(gross, rule.threshold):
         return _ruling(question, mode, metric, values, found, rule, "worse")
-    ruling = _quarantined(question, mode, metric, values, found, rule, answer)
-    if ruling is None and answer == "noisy" and not _base_is_noisy(question, mode, metric, values):
-        ruling = _ruling(question, mode, metric, values, found, rule, answer)
-        return replace(ruling, verdict="no_result", reason=f"{ruling.reason}; the base is steady, and the head is not")
-    return ruling or _ruling(question, mode, metric, values, found, rule, answer)
+    return _concluded(question, mode, metric, values, found, rule, answer)
 
 
 def _lacking(question: Question, mode: Mode, metric: Metric, read: int) -> Ruling | None:
@@ -137,10 +136,9 @@ def _gap(question: Question, divided: Sequence[Estimate], divided_latency: Seque
     elif found.rounds >= 2 and not divided and not divided_latency and min(values.changes + unbacked.changes) > GROSS:
         answer = "worse"
     elif found.rounds >= MAX_ROUNDS:
-        answer = "noisy" if surely_slower else "cleared"
+        answer = "noisy" if surely_slower or itself.interval[0] > UNBACKED_SLOWER else "cleared"
 
-    ruling = _quarantined(question, "unbacked", "gap", values, found, rule, answer)
-    ruling = ruling or _ruling(question, "unbacked", "gap", values, found, rule, answer)
+    ruling = _concluded(question, "unbacked", "gap", values, found, rule, answer)
     if ruling.verdict == "real" and rule.threshold < threshold:
         return replace(
             ruling, reason=f"{ruling.reason}, which takes the gap past max_gap ({question.case.max_gap:.1%})"
@@ -150,30 +148,32 @@ def _gap(question: Question, divided: Sequence[Estimate], divided_latency: Seque
     return ruling
 
 
+def _concluded(
+    question: Question, mode: Mode, metric: Metric, values: Series, found: Estimate, rule: Rule, answer: Answer
+) -> Ruling:
+    """The ruling for a rule's answer, once quarantine and the base's own noise are weighed."""
+    if quarantined := _quarantined(question, mode, metric, values, found, rule, answer):
+        return quarantined
+    ruling = _ruling(question, mode, metric, values, found, rule, "open" if answer == "noisy" else answer)
+    if answer == "noisy":
+        return noisy_ruling(question, ruling, values, rule)
+    return with_twin(question, ruling) if answer == "open" and rule.is_too_noisy(found) else ruling
+
+
 def _quarantined(
     question: Question, mode: Mode, metric: Metric, values: Series, found: Estimate, rule: Rule, answer: Answer
 ) -> Ruling | None:
-    """Under quarantine, only a change far beyond the known noise is pursued."""
-    reason = question.quarantine(mode, metric)
+    """Under the policy's quarantine, only a change far beyond the known noise is pursued."""
+    reason = question.policy_quarantine(mode, metric)
     if reason is None or answer in ("cleared", "better") or (found.rounds < 2 and not question.last):
         return None
     history = question.history(mode)
     known = history.noise.get("latency" if metric == "gap" else metric) if history else None
     raised = replace(rule, threshold=max(3 * rule.threshold, 4 * known.sd if known else 0))
-    if found.mean >= raised.threshold and answer != "noisy":
+    if found.mean >= raised.threshold and (answer != "noisy" or raised.is_past_threshold(found)):
         return None
     ruling = _ruling(question, mode, metric, values, found, raised, "noisy")
     return replace(ruling, reason=f"{ruling.reason}; quarantined: {reason}")
-
-
-def _base_is_noisy(question: Question, mode: Mode, metric: Metric, values: Series) -> bool:
-    """A PR that makes a cell erratic must not be excused by that very noise."""
-    spread = 2 * variance(values.old)
-    gaps = [gap for taken in question.rounds if (gap := gap_in(taken, question.base)) is not None]
-    if metric == "latency" and len(gaps) >= len(values.old) / 2 > 2:
-        # The base's two modes share the machine's drift, which its raw latencies would count as noise.
-        spread = min(spread, variance(gaps))
-    return spread >= 0.3**2 * variance(values.changes)
 
 
 def _ruling(

@@ -22,6 +22,7 @@ class Estimate:
     se: float
     wary_se: float
     df: float
+    own_se: float | None = None  # from the rounds alone
 
     @property
     def change(self) -> float:
@@ -37,13 +38,18 @@ class Estimate:
         """How far from zero the mean must be for a one-sided error rate of `alpha`."""
         return critical(alpha, self.df) * self.wary_se
 
+    def se_after(self, rounds: int) -> float:
+        """The standard error to expect after that many rounds in all, by when the prior has faded."""
+        return (self.se if self.own_se is None else self.own_se) * math.sqrt(self.rounds / rounds)
+
     def less(self, others: Sequence["Estimate"]) -> "Estimate":
         """With other changes divided out, and their uncertainty added."""
         if not others:
             return self
         added = math.hypot(*(other.se for other in others))
         mean = self.mean - sum(other.mean for other in others)
-        return Estimate(self.rounds, mean, math.hypot(self.se, added), math.hypot(self.wary_se, added), self.df)
+        se, wary_se = math.hypot(self.se, added), math.hypot(self.wary_se, added)
+        return Estimate(self.rounds, mean, se, wary_se, self.df, self.own_se)
 
 
 def estimate(values: Sequence[float], prior: Noise, processes: int = 2) -> Estimate:
@@ -54,7 +60,8 @@ def estimate(values: Sequence[float], prior: Noise, processes: int = 2) -> Estim
     own = variance(kept)
     df = prior.df + count - 1
     moderated = (prior.df * expected + (count - 1) * own) / df
-    return Estimate(count, sum(kept) / count, math.sqrt(moderated / count), math.sqrt(max(own, moderated) / count), df)
+    se, own_se = math.sqrt(moderated / count), math.sqrt(own / count)
+    return Estimate(count, sum(kept) / count, se, max(se, own_se), df, own_se)
 
 
 def variance(values: Sequence[float]) -> float:

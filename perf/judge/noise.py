@@ -29,7 +29,9 @@ class Pool:
         own_cap = POOL_CAP * median([v for v, _ in spreads.values()]) if len(spreads) > 4 else None
         self._cap = own_cap if outside.cap is None else outside.cap
         cap = math.inf if self._cap is None else self._cap
-        self._squares = {cell: (min(v, cap) * min(df, POOL_DF), min(df, POOL_DF)) for cell, (v, df) in spreads.items()}
+        # Among many cells each counts once: noisy ones get more rounds, and would make all the others look noisier.
+        most = POOL_DF if self._cap is None else 1
+        self._squares = {cell: (min(v, cap) * min(df, most), min(df, most)) for cell, (v, df) in spreads.items()}
         self._total = outside.squares + sum(squares for squares, _ in self._squares.values())
         self._df = outside.df + sum(df for _, df in self._squares.values())
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from perf.case import Case
-from perf.evidence import Order, Place, Round, Seat
+from perf.evidence import Order, Place, Round, Seat, original_of
 from perf.judge.extras import with_extras
 from perf.judge.repeats import MAX_RERUNS
 from perf.judge.ruling import Ruling
@@ -37,14 +37,17 @@ def _real_if_it_repeats(ruling: Ruling) -> bool:
 def order_for(
     case: Case, rounds: Sequence[Round], places: Iterable[Place], cold: bool = False, wanting: Sequence[Ruling] = ()
 ) -> Order:
-    """A mode is proved in full once, and then again in every round for as long as any tree has had a fault in it."""
+    """A mode is proved in full once, and then again in every round for as long as any tree has had a fault in it.
+
+    A twin's place becomes a second seat of the same tree and mode, after all the others.
+    """
     samples = [sample for taken in rounds for sample in taken.samples]
     seen = {(sample.tree, sample.mode) for sample in samples}
     faulty = {s.mode for s in samples if s.status != "ok" or s.shapes not in (None, "verified") or s.accurate is False}
     patience = {mode: [s.patience_s for s in samples if s.mode == mode and s.patience_s] for mode in case.modes}
     seats = tuple(
         Seat(tree=t, mode=m, thorough=(t, m) not in seen or m in faulty, timeout=max(patience[m], default=None))
-        for t, m in sorted(places)
+        for t, m in map(original_of, sorted(places, key=lambda place: (place != original_of(place), place)))
     )
     # Past the screening, a round over several trees is there to confirm a finding.
     confirms = (len(rounds) >= 2 or bool(faulty)) and len({seat.tree for seat in seats}) > 1

@@ -35,11 +35,18 @@ class Question:
         return self.pools[metric].prior(self.case.cell(mode, self.comparison.runner), self.history(mode))
 
     def quarantine(self, mode: Mode, metric: Metric) -> str | None:
-        """Why this metric is quarantined, if it is. A gap is as unstable as the latency of either mode."""
+        """Why the policy or trunk's history marks this metric as unstable, if either does."""
+        history = self.history(mode)
+        return self.policy_quarantine(mode, metric) or (history.unstable.get(metric) if history else None)
+
+    def policy_quarantine(self, mode: Mode, metric: Metric) -> str | None:
+        """Why the config or an issue quarantines this metric. Only that spares a suspect its rounds.
+
+        A gap is as unstable as the latency of either mode.
+        """
         for entry in self.comparison.quarantine:
             if names_case(entry.case, self.case.name) and entry.mode in (None, mode) and entry.metric in (None, metric):
                 return entry.reason
         if metric == "gap":
-            return self.quarantine("backed", "latency") or self.quarantine("unbacked", "latency")
-        history = self.history(mode)
-        return history.unstable.get(metric) if history else None
+            return self.policy_quarantine("backed", "latency") or self.policy_quarantine("unbacked", "latency")
+        return None

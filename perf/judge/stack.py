@@ -11,6 +11,7 @@ from perf.judge.faults import fault_rulings
 from perf.judge.own import unless_stuck
 from perf.judge.question import Question
 from perf.judge.ruling import Ruling
+from perf.judge.sequential import PATIENCE
 from perf.judge.series import alike, sides
 
 Below = Sequence[tuple[Pair, Sequence[Ruling]]]
@@ -92,6 +93,10 @@ def _added_up(question: Question, own: Sequence[Ruling], below: Below, chained: 
             if start:
                 reason = f"{ruling.reason}, counted from the lowest tree that can be compared"
                 ruling = replace(ruling, baseline=above.base, reason=reason)
+            if ruling.wants and ruling.rounds >= PATIENCE and any(accounted):
+                # What is divided out has an error of its own, which only rounds of the trees in between can narrow.
+                between = {(tree, each) for tree in trees[start:] for each in _modes(mode, metric)}
+                ruling = replace(ruling, wants=ruling.wants | between)
             yield unless_stuck(above, ruling)
 
 
@@ -143,9 +148,7 @@ def _residual(question: Question, mode: Mode, metric: Metric, divided: Accounted
             return Ruling(mode, metric, "pending", "the stack has not been measured", wants=question.places(mode))
         return None
     ruling = replace(ruling, reason=f"with the stack under it, {ruling.reason}")
-    if ruling.verdict == "improved" or (
-        ruling.wants and ruling.rounds > 1 and ruling.estimate and ruling.estimate.mean < 0
-    ):
+    if ruling.verdict == "improved":
         return replace(ruling, verdict="unchanged", wants=frozenset(), detectable=None)
     if unsettled and ruling.verdict != "unchanged":
         # It may all turn out to be one PR's own change, so only screening is worth a round yet.

@@ -1,0 +1,56 @@
+"""Whose noise it is when a cost is too noisy to judge. A PR that makes a cell erratic is not excused by that noise.
+
+Raw timings also hold the machine's drift, so the base's noise is measured against a twin: a second worker of the base,
+in the same round.
+"""
+
+from dataclasses import replace
+
+from perf.case import Metric, Mode
+from perf.evidence import twin_of
+from perf.judge.estimate import variance
+from perf.judge.question import Question
+from perf.judge.ruling import Ruling
+from perf.judge.sequential import MAX_ROUNDS, Rule
+from perf.judge.series import Series, series
+
+# The variance of base against twin, as a share of that of head against base, is 1 where both trees are as noisy.
+# This share, over this many rounds with a twin, excuses the noise early.
+EARLY_SHARE, EARLY_TWINS = 1 / 2, 8
+# The head is blamed only once all rounds are taken, and under this share: 2.6 times the base's noise.
+LEAST_SHARE, ENOUGH_TWINS = 1 / 4, 30
+
+
+def with_twin(question: Question, ruling: Ruling) -> Ruling:
+    """The same ruling, wanting a twin of the base in its next round. A gap needs none, as it holds no drift."""
+    if ruling.mode is None or ruling.metric == "gap":
+        return ruling
+    return replace(ruling, wants=ruling.wants | {twin_of((question.base, ruling.mode))})
+
+
+def noisy_ruling(question: Question, still_open: Ruling, values: Series, rule: Rule) -> Ruling:
+    """What a cost comes to once its rule answers "noisy": `unstable`, `no_result`, or more rounds with a twin."""
+    mode, metric, found = still_open.mode, still_open.metric, still_open.estimate
+    assert mode and found
+    reason = f"{still_open.reason}; only a change of {rule.detectable(found):.0%} or more could have been confirmed"
+    ended = replace(still_open, verdict="no_result", wants=frozenset())
+    if rule.is_past_threshold(found):
+        return replace(ended, reason=f"{reason}; its whole interval is past the threshold")
+    rounds, base_variance = _base_noise(question, mode, metric, values)
+    is_final = found.rounds >= MAX_ROUNDS and rounds >= ENOUGH_TWINS
+    share = LEAST_SHARE if is_final else EARLY_SHARE
+    if rounds >= EARLY_TWINS and base_variance >= share * variance(values.changes):
+        known = question.quarantine(mode, metric)
+        return replace(ended, verdict="unstable", reason=f"{reason}; quarantined: {known}" if known else reason)
+    if is_final:
+        return replace(ended, reason=f"{reason}; the base is steady, and the head is not")
+    return with_twin(question, still_open)
+
+
+def _base_noise(question: Question, mode: Mode, metric: Metric, values: Series) -> tuple[int, float]:
+    """How many rounds show the base's noise, and the variance that a change between two such trees would have."""
+    if metric == "gap":
+        return len(values.old), 2 * variance(values.old)
+    base = question.base, mode
+    changes = series(question.rounds, metric, base, twin_of(base)).changes
+    return len(changes), variance(changes)
