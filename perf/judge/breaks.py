@@ -34,9 +34,10 @@ def breaks_ruling(question: Question, mode: Mode, ran: Sequence[tuple[Sample, Sa
     fault = counted[head.index(max(head))][1].break_fault
     ruling = Ruling(mode, "graph_breaks", weighed.verdict, reason, len(counted), old, max(head), fault=fault)
     quarantine = question.quarantine(mode, "graph_breaks")
-    if quarantine and min(head) <= 2 * max(base) + 2:
+    is_excused = question.policy_quarantine(mode, "graph_breaks") and min(head) <= 2 * max(base) + 2
+    if is_excused or (quarantine and weighed.verdict == "flaky"):
         return replace(ruling, verdict="unstable", reason=f"{reason}; quarantined: {quarantine}")
-    return replace(ruling, wants=question.places(mode)) if ruling.verdict == "pending" else ruling
+    return replace(ruling, wants=question.places(mode)) if weighed.is_open else ruling
 
 
 def _reaching(level: int, counts: Sequence[int]) -> Signatures:

@@ -9,11 +9,19 @@ from functools import lru_cache
 from perf.comparison import History
 from perf.findings import Verdict
 
+# A failure that only the head has, in every run, blocks from the second and is rerun up to this many. If the base has
+# it too, in half its runs, that is 1 innocent PR in 4,096, where two runs alone would blame 1 in 16.
+STEADY_RUNS = 6
+# The chance that a failure which both sides have is blamed on the head, over all looks; and the p of one planned look.
 FISHER_P = 0.001
-# The fewest runs that can reach FISHER_P.
+LOOK_P = 0.0003
+# The fewest runs that can reach LOOK_P.
 FIRST_LOOK = 7
 MAX_RERUNS = 30
 FLAKY_RERUNS = 10
+# A head whose lead in failures has this p is a suspect, and is rerun for longer.
+SUSPECT_P = 0.1
+SUSPECT_RERUNS = 60
 # Every look adds false blocks, so the test is stricter between the planned ones, and after it has said `flaky`.
 LOOK_EVERY = 10
 UNPLANNED_P = 0.00002
@@ -33,6 +41,11 @@ class Weighed:
     base: int
     runs: int
 
+    @property
+    def is_open(self) -> bool:
+        """Whether it wants another run: it is pending, or blocks while reruns may still clear it."""
+        return self.verdict == "pending" or (self.verdict == "real" and self.runs < STEADY_RUNS)
+
 
 def weigh(base: Signatures, head: Signatures, history: History | None, quarantined: bool = False) -> Weighed:
     """The worst of the head's failures. Each list has a signature, or None for a pass, per round.
@@ -42,7 +55,7 @@ def weigh(base: Signatures, head: Signatures, history: History | None, quarantin
     answer = _first_answer(base, head, history, quarantined)
     if answer and answer.verdict == "real":
         return answer
-    found = _look(base, head, history, quarantined, UNPLANNED_P if answer else FISHER_P)
+    found = _look(base, head, history, quarantined, UNPLANNED_P if answer else LOOK_P)
     if answer and found.verdict == "pending":
         found = replace(found, verdict="flaky")
     return replace(found, verdict="broken_trunk") if found.verdict == "flaky" and all(base) and all(head) else found
@@ -63,7 +76,7 @@ def fisher(head: int, base: int, runs: int) -> float:
 def _first_answer(base: Signatures, head: Signatures, history: History | None, quarantined: bool) -> Weighed | None:
     """What the test came to before the last round, if it had ended by then."""
     looks = (
-        _look(base[:runs], head[:runs], history, quarantined, FISHER_P)
+        _look(base[:runs], head[:runs], history, quarantined, LOOK_P)
         for runs in range(FIRST_LOOK, len(head))
         if any(head[:runs])
     )
@@ -97,7 +110,7 @@ def _look(base: Signatures, head: Signatures, history: History | None, quarantin
 
 
 def _steady(signature: str, history: History | None, quarantined: bool) -> bool:
-    """Whether two runs may stand for all, as nothing says that this failure comes and goes."""
+    """Whether a few runs may stand for all, as nothing says that this failure comes and goes."""
     on_trunk = history.failures.get(signature, 0) if history else 0
     always_on_trunk = history is not None and 0 < history.runs == on_trunk
     return always_on_trunk or not (quarantined or on_trunk or signature.startswith(_CRASHES))
@@ -106,6 +119,7 @@ def _steady(signature: str, history: History | None, quarantined: bool) -> bool:
 def _short_of_real(head: int, base: int, runs: int, steady: bool) -> Verdict:
     if head == base == runs >= (2 if steady else FLAKY_RERUNS):
         return "broken_trunk"
-    if runs >= MAX_RERUNS or (runs >= FLAKY_RERUNS and (head == 1 or head <= base)):
+    limit = SUSPECT_RERUNS if fisher(head, base, runs) <= SUSPECT_P else MAX_RERUNS
+    if runs >= limit or (runs >= FLAKY_RERUNS and (head == 1 or head <= base)):
         return "flaky"
     return "pending"
