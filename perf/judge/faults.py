@@ -226,11 +226,12 @@ def _by_repeats(
         if both[at] and (is_old := _is_the_bases(settled.metric, runs, old, new)) is not None:
             base[at] = head[at] if is_old else None
     quarantine = question.quarantine(settled.mode, settled.metric)
-    weighed = weigh(base, head, question.history(settled.mode), quarantined=quarantine is not None)
+    by_policy = question.policy_quarantine(settled.mode, settled.metric) is not None
+    weighed = weigh(base, head, question.history(settled.mode), quarantined=by_policy)
     shown = head.index(weighed.signature)
     old, new = runs[shown]
     verdict, reason = weighed.verdict, describe(new)
-    if quarantine and (verdict == "flaky" or (verdict == "pending" and question.last and not all(head))):
+    if quarantine and (verdict == "flaky" or (by_policy and verdict == "pending" and question.last and not all(head))):
         verdict, reason = "unstable", f"{reason}; quarantined: {quarantine}"
     tally = f"{weighed.head} of {weighed.runs} runs on the head, {weighed.base} on the base"
     return replace(
@@ -241,5 +242,5 @@ def _by_repeats(
         new=show(new)[0],
         fault=show(new)[1],
         signature=weighed.signature,
-        wants=wants if verdict == "pending" else frozenset(),
+        wants=wants if weighed.is_open and verdict != "unstable" else frozenset(),
     )

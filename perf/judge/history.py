@@ -15,7 +15,7 @@ from perf.judge.series import series
 
 # Five pushes of four rounds. A cell that calms down is cleared once its noisy rounds leave the window.
 WINDOW = 20
-# Past this many thresholds of noise per process, twenty rounds could not confirm a change of twice the threshold.
+# Past this many thresholds of noise per process, all of a suspect's rounds may not confirm 5/3 of the threshold.
 UNSTABLE_NOISE = 4 / 3
 UNSTABLE_DF = 6
 UNSTABLE_FLAKES = 2
