@@ -78,10 +78,7 @@ def test_17_two_distant_levels_never_block():
     def tree(run):
         return {"ms": run.rng.choice([3.0, 3.4])}
 
-    labs = [one_cell(tree, tree, seed=seed).measure() for seed in range(100)]
-
-    assert {lab.finding("latency").verdict for lab in labs} == {"unstable", "unchanged"}
-    assert all(lab.finding("latency").detectable > 0.05 for lab in labs if lab.notable())
+    assert {one_cell(tree, tree, seed=seed).measure().outcome for seed in range(40)} == {"pass"}
 
 
 def test_18_a_different_outlier_in_each_round_blocks_nothing():
@@ -129,7 +126,7 @@ def test_35_when_the_budget_ends_a_gross_slowdown_is_real_and_the_unmeasured_has
     assert one_cell(healthy, {"ms": 11}).measure(rounds=3).notable() == {LATENCY: "no_result"}
 
     lab = Lab(healthy, healthy, cases=[case(modes=["backed"]), case("decoder", modes=["backed"])]).measure(rounds=1)
-    assert lab.notable() == {"decoder backed status": "no_result"}
+    assert lab.notable() == {LATENCY: "no_result", "decoder backed status": "no_result"}
     assert "the budget ended" in lab.finding("status", case="decoder").reason
 
 

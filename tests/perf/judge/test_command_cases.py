@@ -98,10 +98,17 @@ def test_trunks_history_quarantines_only_the_noisy_benchmark():
 
     history = history_of([SUITE], "lab", Suite(erratic, erratic).measure(at_least=20, at_most=20).rounds)
     assert [cell.partition("/")[0] for cell, known in history.items() if known.unstable] == ["suite[a]"]
-    assert Suite(BASE, {"a": 1.06, "b": 21.2}, history=history).measure().notable() == {
-        "suite[a] eager latency": "unstable",
-        "suite[b] eager latency": "real",
-    }
+    assert Suite(BASE, {"a": 1.1, "b": 20}, history=history).measure().notable() == {"suite[a] eager latency": "real"}
+
+
+@pytest.mark.parametrize(("base_varies", "verdict"), [(True, "unstable"), (False, "no_result")])
+def test_a_benchmarks_noise_is_excused_only_where_the_base_has_it_too(base_varies, verdict):
+    def erratic(values):
+        return lambda number, _: {"a": values[number % len(values)], "b": 20}
+
+    lab = Suite(erratic([1, 0.7, 1.4]) if base_varies else BASE, erratic([1.4, 0.7])).measure()
+
+    assert lab.notable() == {"suite[a] eager latency": verdict}
 
 
 def test_compact_rounds_give_the_same_findings():

@@ -13,7 +13,7 @@ def crashing(rate):
 
 
 @pytest.mark.parametrize(
-    ("fault", "rounds"), [(fails(), 2), (fails("no answer", "timeout", "process"), 2), (CRASH, 7)], ids=str
+    ("fault", "rounds"), [(fails(), 6), (fails("no answer", "timeout", "process"), 6), (CRASH, 7)], ids=str
 )
 def test_01_a_head_that_always_fails_is_real(fault, rounds):
     lab = one_cell(healthy, fault).measure()
@@ -214,7 +214,8 @@ def test_an_error_that_trunk_has_now_and_then_is_not_real_after_two_rounds():
     def head(run):
         return fails() if run.number < 2 else {}
 
-    assert one_cell(healthy, head).measure().notable() == {STATUS: "real"}
+    assert one_cell(healthy, head).measure(rounds=2).notable() == {STATUS: "real"}
+    assert one_cell(healthy, head, history=history).measure(rounds=2).notable() == {STATUS: "no_result"}
     assert one_cell(healthy, head, history=history).measure().notable() == {STATUS: "flaky"}
 
 
@@ -228,7 +229,7 @@ def test_a_quarantined_cell_may_crash_now_and_then_but_not_always():
 def test_a_rerun_waits_only_as_long_as_the_bases_time_allows():
     lab = one_cell({"ready_s": 20}, fails("no answer", "timeout", "process")).measure()
 
-    assert [[seat.timeout for seat in order.seats] for order in lab.orders] == [[None, None], [320, 320]]
+    assert [[seat.timeout for seat in order.seats] for order in lab.orders] == [[None, None]] + [[320, 320]] * 5
 
 
 def test_wrong_outputs_that_turn_into_nan_are_a_new_failure():

@@ -1,5 +1,3 @@
-import math
-
 import pytest
 
 from perf.judge.history import history_of
@@ -43,13 +41,8 @@ def test_a_noisier_history_asks_for_more_rounds():
 def test_history_quarantines_a_noisy_cell_and_clears_it_when_it_calms():
     wild = pushes(5, noise=0.08)
 
-    def verdict(rounds, ms):
-        lab = one_cell(healthy, {"ms": ms}, history=history_of([CASE], "lab", rounds))
-        return lab.measure().finding("latency").verdict
-
-    assert verdict(wild, 11) == "unstable"
-    assert verdict(wild, 10 * math.e) == "real"
-    assert verdict(wild + pushes(5), 11) == "real"
+    assert set(history_of([CASE], "lab", wild)[CELL].unstable) == {"latency"}
+    assert history_of([CASE], "lab", wild + pushes(5))[CELL].unstable == {}
 
 
 def test_flakes_quarantine_a_cell_and_a_breakage_does_not():

@@ -5,7 +5,7 @@ import pytest
 from perf.comparison import History, Quarantine
 from perf.judge.faults import fault_rulings
 from perf.judge.question import Question
-from perf.judge.repeats import FISHER_P, fisher, weigh
+from perf.judge.repeats import LOOK_P, fisher, weigh
 from perf.judge.ruling import nothing_compared
 from perf.judge.signature import GRAPH_BREAK
 from tests.perf.judge.lab import CRASH, WRONG, Lab, case, fails, healthy, one_cell
@@ -99,8 +99,40 @@ def test_31_later_runs_are_no_second_roll_for_either_side():
 def test_09_a_lead_in_crashes_that_both_sides_have_counts_only_at_a_planned_look():
     base, head = ["crash", None] * 2 + [None] * 16, ["crash"] * 3 + [None, "crash", "crash"] * 5 + ["crash"] * 2
 
-    assert fisher(13, 2, 18) < FISHER_P
+    assert fisher(13, 2, 18) < LOOK_P
     assert [weigh(base[:runs], head[:runs], None).verdict for runs in (18, 20)] == ["pending", "real"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "metric"),
+    [
+        (fails(), "status"),
+        (WRONG, "accuracy"),
+        ({"graph_breaks": 1}, "graph_breaks"),
+        ({"shapes": "partial"}, "shapes"),
+    ],
+)
+@pytest.mark.parametrize("streak", [2, 5])
+def test_a_failure_of_trunks_that_hit_only_the_head_at_first_is_flaky(fault, metric, streak):
+    base, head = at(range(streak, 99, 2), fault), at({*range(streak), *range(streak, 99, 4)}, fault)
+
+    assert one_cell(base, head).measure().notable() == {f"encoder backed {metric}": "flaky"}
+
+
+def test_a_head_that_alone_crashes_in_a_fifth_of_its_runs_is_rerun_until_it_is_real():
+    assert one_cell(healthy, at(range(0, 99, 5), CRASH)).measure().notable() == {STATUS: "real"}
+
+
+@pytest.mark.parametrize(("fault", "metric"), [(CRASH, "status"), ({"graph_breaks": 1}, "graph_breaks")])
+def test_quarantine_by_history_excuses_only_a_head_that_is_no_worse(fault, metric):
+    known = History(runs=40, failures={"crash: killed by SIGSEGV": 2, GRAPH_BREAK: 2}, unstable={metric: "it flakes"})
+    history = {case().cell("backed", "lab"): known}
+
+    worse = one_cell(at({3}, fault), at(range(0, 99, 2), fault), history=history).measure()
+    alike = one_cell(at({3}, fault), at({0}, fault), history=history).measure()
+
+    assert worse.notable() == {f"encoder backed {metric}": "real"}
+    assert alike.notable() == {f"encoder backed {metric}": "unstable"}
 
 
 def test_running_out_of_memory_twice_is_not_yet_real():

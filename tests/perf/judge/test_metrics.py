@@ -92,8 +92,8 @@ def test_an_edited_top_pr_is_added_up_with_its_stack_without_latency(metric, fie
         (healthy, [False] * 2),
         ({"ms": 11}, [False] * 2 + [True] * 4),
         ({"ms": 30}, [False, True]),
-        ({"graph_breaks": 1}, [False, True]),
-        ({"shapes": "partial"}, [False, True]),
+        ({"graph_breaks": 1}, [False] + [True] * 5),
+        ({"shapes": "partial"}, [False] + [True] * 5),
     ],
 )
 def test_only_rounds_that_confirm_a_finding_are_fresh(head, fresh):
