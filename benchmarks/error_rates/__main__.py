@@ -1,9 +1,7 @@
 """python -m benchmarks.error_rates: prints the tables of docs/performance.md, and draws its plot."""
 
 import gc
-import zlib
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -11,59 +9,50 @@ from pathlib import Path
 import click
 import numpy as np
 
-from benchmarks.error_rates.noise import FAMILIES, Noise, recorded
+from benchmarks.error_rates.failures import chance_of_blame
 from benchmarks.error_rates.peers import PEERS
 from benchmarks.error_rates.plot import draw
-from benchmarks.error_rates.pulls import crash_trial, trial
+from benchmarks.error_rates.pulls import failure_trial
+from benchmarks.error_rates.tally import OURS, SLOWDOWNS, Sizes, Tally, kinds_of, tallies_of
+from perf.evidence import Status
 
-OURS = "Dr. Perf"
-SLOWDOWNS = (0.0, 0.05, 0.10)
-Setting = tuple[str, float]
+FAILURE_RATES = (0.1, 0.3, 0.5, 0.7, 0.9)
+FAILURES: tuple[Status, ...] = ("error", "crash")
+ByKind = dict[str, dict[float, Tally]]
 
 
 @click.command()
 @click.option("--data", type=click.Path(exists=True, path_type=Path), help="Holds noise/ and results/pyperf/.")
-@click.option("--unchanged", default=2000, help="Unchanged PRs per kind of noise, and PRs per crash scenario.")
-@click.option("--slowed", default=1000, help="Slowed PRs per family and size. Recorded noise gets a quarter as many.")
+@click.option("--unchanged", default=500, type=click.IntRange(1), help="Unchanged PRs per kind of noise.")
+@click.option("--slowed", default=1000, type=click.IntRange(5), help="5% slowdowns per kind; a fifth as many of 10%.")
+@click.option("--peers", default=100, type=click.IntRange(1), help="How many of each other tools' rules also judge.")
+@click.option("--failing", default=1000, type=click.IntRange(1), help="PRs per kind of failure.")
 @click.option("--seed", default=0)
 @click.option("--processes", default=1)
 @click.option("--plot", type=click.Path(path_type=Path))
-def main(data: Path | None, unchanged: int, slowed: int, seed: int, processes: int, plot: Path | None) -> None:
+def main(
+    data: Path | None,
+    unchanged: int,
+    slowed: int,
+    peers: int,
+    failing: int,
+    seed: int,
+    processes: int,
+    plot: Path | None,
+) -> None:
     """Simulate 40-cell PRs through the product's loop and judge, and through other tools' rules."""
-    kinds = list(_kinds(data))
-    settings = [(kind, slowdown) for kind in kinds for slowdown in SLOWDOWNS]
+    kinds = list(kinds_of(data))
     with ProcessPoolExecutor(processes, initializer=_spare_the_collector) as pool:
-        counted = pool.map(partial(_tally, data, unchanged, slowed, seed), settings)
-        crashes = pool.map(partial(_crashes, unchanged, seed), (0.0, 0.5))
-        tallies = dict(zip(settings, counted, strict=True))
-        (caught, _), (_, blocked) = crashes
-    rates = {s: {rule: tally[rule] / tally["pulls"] for rule in (OURS, *PEERS)} for s, tally in tallies.items()}
-
-    head = [
-        "noise",
-        "unchanged blocked",
-        "5% caught",
-        "10% caught",
-        "rounds: unchanged, 5%, 10%",
-        "coverage: 0, 5, 10%",
-    ]
-    _table(head, ([kind, *_ours([tallies[kind, slowdown] for slowdown in SLOWDOWNS])] for kind in kinds))
-    rounds = {OURS: "see above"} | {name: peer.rounds_used or str(peer.rounds) for name, peer in PEERS.items()}
-    _table(
-        ["blocked / 5% caught / 10% caught", "rounds", *kinds],
-        (
-            [rule, rounds[rule], *(" / ".join(f"{rates[k, size][rule]:.1%}" for size in SLOWDOWNS) for k in kinds)]
-            for rule in rounds
-        ),
-    )
-    click.echo(f"Once a crash is seen, where only the head crashes, in half its runs: {caught} of {unchanged} real")
-    click.echo(f"Once a crash is seen, where both sides crash in half: {blocked} of {unchanged} blocked")
-    if plot:
-        usual = max(tallies[kind, 0]["rounds"] for kind in kinds)
-        labels = [
-            f"{rule}\nrounds: {used}" for rule, used in (rounds | {OURS: f"up to {usual:.1f} on average"}).items()
-        ]
-        draw({kind: (rates[kind, 0], rates[kind, 0.05]) for kind in kinds}, labels, plot)
+        counted = pool.map(partial(tallies_of, data, Sizes(unchanged, slowed, peers), seed), kinds)
+        failures = pool.map(partial(_failures, failing, seed), FAILURES)
+        tallies = dict(zip(kinds, counted, strict=True))
+        _print_ours(tallies)
+        _print_peers(tallies)
+        if plot:
+            _plot(tallies, plot)
+        head = ["failure, once seen", "real, where only the head has it", "blocked, where both have it"]
+        _table(head, failures)
+    _print_blame()
 
 
 def _spare_the_collector() -> None:
@@ -72,41 +61,61 @@ def _spare_the_collector() -> None:
     gc.set_threshold(200_000)
 
 
-def _crashes(pulls: int, seed: int, base_rate: float) -> tuple[int, int]:
-    """The PRs whose crash was found real, and those blocked for any reason."""
-    rng = np.random.default_rng([seed, int(100 * base_rate)])
-    trials = [crash_trial(base_rate, 0.5, rng) for _ in range(pulls)]
-    return sum(caught for caught, _ in trials), sum(blocked for _, blocked in trials)
+def _failures(pulls: int, seed: int, status: Status) -> list[str]:
+    """A row of the table, for a failure that hits half the runs."""
+    rng = np.random.default_rng([seed, FAILURES.index(status)])
+    caught = sum(failure_trial(status, 0, 0.5, rng)[0] for _ in range(pulls))
+    blocked = sum(failure_trial(status, 0.5, 0.5, rng)[1] for _ in range(pulls))
+    return [status, f"{caught:,} of {pulls:,}", f"{blocked:,} of {pulls:,}"]
 
 
-def _kinds(data: Path | None) -> dict[str, Noise]:
-    return FAMILIES | (recorded(data) if data else {})
+def _print_ours(tallies: ByKind) -> None:
+    head = ["noise", "unchanged blocked", "5% stopped", "10% stopped", "rounds: 0, 5, 10%", "coverage: 0, 5, 10%"]
+    rows = (
+        [
+            kind,
+            f"{own[0].stopped} of {own[0].pulls:,}",
+            *(f"{own[size].rate(OURS):.1%}" for size in SLOWDOWNS[1:]),
+            ", ".join(f"{tally.rounds / tally.pulls:.2f}" for tally in own.values()),
+            ", ".join(f"{tally.covering / tally.intervals:.1%}" for tally in own.values()),
+        ]
+        for kind, own in tallies.items()
+    )
+    _table(head, rows)
+    slowed = [own[size] for own in tallies.values() for size in SLOWDOWNS[1:]]
+    for verdict in sorted({verdict for tally in slowed for verdict in tally.verdicts}):
+        click.echo(f"Slowed cells that were {verdict}: {sum(tally.verdicts[verdict] for tally in slowed):,}")
+    click.echo()
 
 
-def _tally(data: Path | None, unchanged: int, slowed: int, seed: int, setting: Setting) -> dict[str, float]:
-    """For each rule, the unchanged PRs that it blocked or the slowdowns that it caught."""
-    kind, slowdown = setting
-    noise, rng = _kinds(data)[kind], np.random.default_rng([seed, zlib.crc32(repr(setting).encode())])
-    pulls = unchanged if not slowdown else slowed if kind in FAMILIES else max(slowed // 4, 1)
-    counts: Counter[str] = Counter()
-    rounds = 0.0
-    for _ in range(pulls):
-        pull = trial(noise, slowdown, rng)
-        counts.update({OURS: int(pull.caught if slowdown else pull.blocked)})
-        counts.update(intervals=pull.intervals, covering=pull.covering)
-        rounds += pull.rounds_of_planted_case if slowdown else pull.rounds_per_unchanged_case
-        for name, peer in PEERS.items():
-            flags = peer.flags(pull.timings)
-            counts[name] += bool(flags[0, pull.mode] if slowdown else flags.any())
-    click.echo(f"{kind}, {slowdown:.0%}: {counts[OURS]} of {pulls}", err=True)
-    return {**counts, "pulls": pulls, "rounds": rounds / pulls}
+def _print_peers(tallies: ByKind) -> None:
+    rows = (
+        [kind, *(" / ".join(f"{tally.rate(rule):.0%}" for tally in own.values()) for rule in PEERS)]
+        for kind, own in tallies.items()
+    )
+    _table(["blocked / 5% caught / 10% caught", *PEERS], rows)
 
 
-def _ours(tallies: list[dict[str, float]]) -> Iterator[str]:
-    yield f"{tallies[0][OURS]:.0f} of {tallies[0]['pulls']:,}"
-    yield from (f"{tally[OURS] / tally['pulls']:.1%}" for tally in tallies[1:])
-    yield ", ".join(f"{tally['rounds']:.1f}" for tally in tallies)
-    yield ", ".join(f"{tally['covering'] / tally['intervals']:.1%}" for tally in tallies)
+def _print_blame() -> None:
+    rows = (
+        [
+            f"innocent PRs in 1,000 blamed: {status}",
+            *(f"{1000 * chance_of_blame(status, p, p):.2f}" for p in FAILURE_RATES),
+        ]
+        for status in FAILURES
+    )
+    _table(["share of runs that fail on both sides", *(f"{rate:.0%}" for rate in FAILURE_RATES)], rows)
+
+
+def _plot(tallies: ByKind, path: Path) -> None:
+    usual = [own[0].rounds / own[0].pulls for own in tallies.values()]
+    rounds = {OURS: f"{min(usual):.0f} to {max(usual):.0f} on average"}
+    rounds |= {name: peer.rounds_used or str(peer.rounds) for name, peer in PEERS.items()}
+    rates = {
+        kind: ({rule: own[0].rate(rule) for rule in rounds}, {rule: own[0.05].rate(rule) for rule in rounds})
+        for kind, own in tallies.items()
+    }
+    draw(rates, [f"{rule}\nrounds: {used}" for rule, used in rounds.items()], path)
 
 
 def _table(head: list[str], rows: Iterable[list[str]]) -> None:

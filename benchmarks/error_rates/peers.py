@@ -1,6 +1,6 @@
 """Other tools' rules. Each takes both sides' timings by cell, round, turn and call, and flags cells as slower."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ from pyperf._utils import is_significant
 from scipy.stats import wilcoxon
 
 from benchmarks.error_rates.noise import Timings
+from benchmarks.error_rates.pulls import CELLS, MODES, CaseTimings
 
 Flags = NDArray[np.bool_]
 ASV_SAMPLES = 20
@@ -27,6 +28,12 @@ class Peer:
         by_cell = np.exp(timings[:, : self.rounds]).swapaxes(1, 2)
         base, head = (side.reshape(-1, *side.shape[2:]) for side in (by_cell[:, :2], by_cell[:, 2:]))
         return self.rule(base, head).reshape(-1, 2)
+
+
+def timings_for_peers(cases: Sequence[CaseTimings]) -> Timings:
+    """Forty cells, by case, round, worker, turn and call: the rounds that Dr. Perf took and more, with no twins."""
+    rounds = max(peer.rounds for peer in PEERS.values())
+    return np.array([case.first(rounds) for case in cases[: CELLS // len(MODES)]])[:, :, : 2 * len(MODES)]
 
 
 def _fixed(limit: float) -> Callable[[Timings, Timings], Flags]:

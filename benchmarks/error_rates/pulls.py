@@ -2,129 +2,169 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.random import Generator
 
-from benchmarks.error_rates.noise import FAMILIES, Noise, Timings
+from benchmarks.error_rates.noise import FAMILIES, Kind, NextRound, Timings
 from perf.case import Case, Mode
 from perf.comparison import Comparison, Pair, Tree
-from perf.evidence import Fault, Order, Round, Sample
-from perf.findings import Judgement
+from perf.evidence import Fault, Order, Place, Round, Sample, Status, original_of, twin_of
+from perf.findings import Finding, Judgement
 from perf.job import Job
-from perf.judge import judge
+from perf.judge import Outside, judge, noise_outside
 from perf.measure.loop import run_job
 
-CASES = tuple(
-    Case(name=f"model{index}", model="m.py:model", inputs="m.py:inputs", sizes={"batch": 8}) for index in range(20)
+CELLS = 40
+MODES: tuple[Mode, ...] = ("backed", "unbacked")
+# In the order of a round's timings.
+PLACES: tuple[Place, ...] = (
+    *(("base", mode) for mode in MODES),
+    *(("head", mode) for mode in MODES),
+    *(twin_of(("base", mode)) for mode in MODES),
 )
-WORKERS: tuple[tuple[str, Mode], ...] = (
-    ("base", "backed"),
-    ("base", "unbacked"),
-    ("head", "backed"),
-    ("head", "unbacked"),
-)
-ROUNDS = 20
+SCREENING_ROUNDS = 2
 COMPILE_SD = 0.04
 MEMORY_SD = 0.005
+# The kinds of noise that PRs with failures are drawn from.
+FAILING_KINDS = ("quiet", "bimodal", "spiky", "wide")
+
+Sampler = Callable[[int, int, Place, bool], Sample]  # from the case's index, its round's, the place, and whether cold
+
+
+class CaseTimings:
+    """A case's rounds, each drawn when it is first asked for. The head is slower in the mode at index `mode`."""
+
+    def __init__(self, draw: NextRound, slowdown: float = 0, mode: int = 0) -> None:
+        self._draw, self._rounds = draw, list[Timings]()
+        self._shift = np.zeros((len(PLACES), 1, 1))
+        self._shift[PLACES.index(("head", MODES[mode]))] = math.log1p(slowdown)
+
+    def first(self, count: int) -> list[Timings]:
+        while len(self._rounds) < count:
+            self._rounds.append(self._draw() + self._shift)
+        return self._rounds[:count]
 
 
 @dataclass(frozen=True)
-class Trial:
-    """One PR. Its slowdown, if any, is in the first case, in the mode at index `mode`."""
+class Unchanged:
+    """A PR that changes nothing. `lent` is the noise that its other cases lend to the first, once they are screened."""
 
-    timings: Timings
-    mode: int
+    timings: Sequence[CaseTimings]
     blocked: bool
-    caught: bool
-    rounds_per_unchanged_case: float
-    rounds_of_planted_case: int
-    intervals: int
-    covering: int
+    rounds_per_case: float
+    latencies: Sequence[Finding]
+    lent: Outside
 
 
-def trial(noise: Noise, slowdown: float, rng: Generator) -> Trial:
-    mode = int(rng.integers(2))
-    planted = CASES[0].name, WORKERS[mode][1]
-    timings = noise(rng, (len(CASES), ROUNDS, len(WORKERS)))
-    timings[0, :, 2 + mode] += math.log1p(slowdown)
+@dataclass(frozen=True)
+class Slowed:
+    """A PR whose first case is slower in the mode at index `mode`. `latency` is that cell's finding."""
 
-    def sample(case: int, number: int, worker: int, cold: bool) -> Sample:
-        # A case gets more than ROUNDS only where cold compiles follow its timings; those take earlier noise again.
-        return _healthy(worker, timings[case, number % ROUNDS, worker], cold, rng)
+    timings: Sequence[CaseTimings]
+    mode: int
+    rounds: int
+    latency: Finding
 
-    judgement, taken = _measure(CASES, sample)
-    latencies = [f for f in judgement.findings if f.metric == "latency"]
-    own = [f for f in latencies if (f.case, f.mode) == planted]
-    intervals = [f.interval for f in (own if slowdown else latencies) if f.interval]
-    return Trial(
+
+def unchanged_trial(kind: Kind, rng: Generator) -> Unchanged:
+    comparison = _comparison(kind.modes)
+    timings = [CaseTimings(kind.noise(rng)) for _ in comparison.cases]
+    judgement, rounds = _measure(comparison, _healthy(timings, rng))
+    return Unchanged(
         timings=timings,
-        mode=mode,
         blocked=judgement.outcome != "pass",
-        caught=own[0].verdict == "real",
-        rounds_per_unchanged_case=sum(taken[case.key] for case in CASES[1:]) / (len(CASES) - 1),
-        rounds_of_planted_case=taken[CASES[0].key],
-        intervals=len(intervals),
-        covering=sum(low <= slowdown <= high for low, high in intervals),
+        rounds_per_case=len(rounds) / len(timings),
+        latencies=[finding for finding in judgement.findings if finding.metric == "latency"],
+        lent=noise_outside(comparison, rounds[: SCREENING_ROUNDS * len(timings)])([comparison.cases[0].key]),
     )
 
 
-def crash_trial(base_rate: float, head_rate: float, rng: Generator) -> tuple[bool, bool]:
-    """One default case of a 40-cell PR, in one of the four families. Each worker crashes at its side's rate.
+def slowed_trial(kind: Kind, slowdown: float, rest: Unchanged, rng: Generator) -> Slowed:
+    """A new first case for the PR `rest`. It is measured as a shard of its own, which spares measuring the others."""
+    mode = int(rng.integers(len(kind.modes)))
+    own = CaseTimings((kind.slowed or kind.noise)(rng), slowdown, mode)
+    judgement, rounds = _measure(_shard(kind.modes, rest.lent), _healthy([own], rng))
+    (latency,) = (f for f in judgement.findings if (f.metric, f.mode) == ("latency", MODES[mode]))
+    return Slowed([own, *rest.timings[1:]], mode, len(rounds), latency)
 
-    The head's backed cell is seen to crash in the first round. Gives whether that is `real`, and whether the PR blocks.
+
+def failure_trial(status: Status, base_rate: float, head_rate: float, rng: Generator) -> tuple[bool, bool]:
+    """One case of a 40-cell PR, whose backed workers fail at their side's rate. The head's does in the first round.
+
+    Gives whether that failure is `real`, and whether the PR blocks.
     """
-    noise = list(FAMILIES.values())[rng.integers(len(FAMILIES))]
+    kind = FAMILIES[FAILING_KINDS[rng.integers(len(FAILING_KINDS))]]
+    healthy = _healthy([CaseTimings(kind.noise(rng))], rng)
 
-    def sample(_case: int, number: int, worker: int, cold: bool) -> Sample:
-        tree, mode = WORKERS[worker]
-        seen = (tree, mode, number) == ("head", "backed", 0)
-        if seen or rng.random() < (head_rate if tree == "head" else base_rate):
-            fault = Fault(cause="process", message=f"killed by SIGSEGV at {int(rng.integers(2**40)):#x}")
-            return Sample(tree=tree, mode=mode, status="crash", fault=fault)
-        return _healthy(worker, noise(rng, (1, 1, 1))[0, 0, 0], cold, rng)
+    def sample(case: int, number: int, place: Place, cold: bool) -> Sample:
+        tree, mode = original_of(place)
+        rate = base_rate if tree == "base" else head_rate if number else 1
+        if mode == "backed" and rng.random() < rate:
+            fault = Fault(cause="process" if status == "crash" else "run", message=f"at {int(rng.integers(2**40)):#x}")
+            return Sample(tree=tree, mode=mode, status=status, fault=fault)
+        return healthy(case, number, place, cold)
 
-    judgement, _ = _measure(CASES[:1], sample)
+    judgement, _ = _measure(_shard(kind.modes, ()), sample)
     caught = any((f.mode, f.metric, f.verdict) == ("backed", "status", "real") for f in judgement.findings)
     return caught, judgement.outcome != "pass"
 
 
-def _healthy(worker: int, timings: Timings, cold: bool, rng: Generator) -> Sample:
-    tree, mode = WORKERS[worker]
-    return Sample(
-        tree=tree,
-        mode=mode,
-        shapes="verified",
-        accurate=True,
-        graph_breaks=0,
-        turns_ms=(10 * np.exp(timings)).tolist(),
-        compile_s=(20 if cold else 4) * math.exp(rng.normal(0, COMPILE_SD)),
-        memory_mb=500 * math.exp(rng.normal(0, MEMORY_SD)),
+@cache
+def _comparison(modes: tuple[Mode, ...]) -> Comparison:
+    cases = (
+        Case(name=f"model{index}", model="m.py:model", inputs="m.py:inputs", sizes={"batch": 8}, modes=modes)
+        for index in range(CELLS // len(modes))
     )
-
-
-def _measure(
-    cases: tuple[Case, ...], sample: Callable[[int, int, int, bool], Sample]
-) -> tuple[Judgement, Counter[str]]:
-    comparison = Comparison(
+    return Comparison(
         trees=(Tree(tree="base"), Tree(tree="head")),
         pairs=(Pair(base="base", head="head", merge_base="base"),),
-        cases=cases,
+        cases=tuple(cases),
         runner="simulated",
-        cells=2 * len(CASES),
+        cells=CELLS,
     )
-    index = {case.key: number for number, case in enumerate(cases)}
+
+
+def _shard(modes: tuple[Mode, ...], lent: Outside) -> Comparison:
+    whole = _comparison(modes)
+    return whole.model_copy(update={"cases": whole.cases[:1], "outside": lent})
+
+
+def _healthy(timings: Sequence[CaseTimings], rng: Generator) -> Sampler:
+    def sample(case: int, number: int, place: Place, cold: bool) -> Sample:
+        tree, mode = original_of(place)
+        return Sample(
+            tree=tree,
+            mode=mode,
+            shapes="verified",
+            accurate=True,
+            graph_breaks=0,
+            turns_ms=(10 * np.exp(timings[case].first(number + 1)[number][PLACES.index(place)])).tolist(),
+            compile_s=(20 if cold else 4) * math.exp(rng.normal(0, COMPILE_SD)),
+            memory_mb=500 * math.exp(rng.normal(0, MEMORY_SD)),
+        )
+
+    return sample
+
+
+def _measure(comparison: Comparison, sample: Sampler) -> tuple[Judgement, list[Round]]:
+    index = {case.key: number for number, case in enumerate(comparison.cases)}
     taken: Counter[str] = Counter()
     rounds: list[Round] = []
 
     def take(order: Order) -> Round:
         key = order.case.key
         cold = order.cold or not taken[key]
-        samples = [sample(index[key], taken[key], WORKERS.index((s.tree, s.mode)), cold) for s in order.seats]
+        places: list[Place] = []
+        for seat in order.seats:
+            place = seat.tree, seat.mode
+            places.append(twin_of(place) if place in places else place)
+        samples = tuple(sample(index[key], taken[key], place, cold) for place in places)
         taken[key] += 1
-        return Round(id=str(len(rounds)), case=key, runner=comparison.runner, cold=cold, samples=tuple(samples))
+        return Round(id=str(len(rounds)), case=key, runner=comparison.runner, cold=cold, samples=samples)
 
     ending = run_job(Job(comparison=comparison), take, rounds.append)
-    return judge(comparison, rounds, ending.reason or None), taken
+    return judge(comparison, rounds, ending.reason or None), rounds
