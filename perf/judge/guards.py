@@ -29,13 +29,15 @@ def guard_ruling(question: Question, ran: Sequence[tuple[Sample, Sample]]) -> Ru
         head = [sign if b.result == "refused" else None for _, b in trials]
         if not any(head) or all(base):
             continue
-        verdict = weigh(base, head, None).verdict
+        weighed = weigh(base, head, None, quarantined=question.policy_quarantine("backed", "shapes") is not None)
         at = ", ".join(f"{name}={value}" for name, value in limit.sizes.items())
         reason = f"a new guard, {limit.fault.expression}, makes it compile again at {at} {in_rounds(len(trials))}"
         fault = limit.fault.model_copy(update={"message": reason})
-        found = replace(waiting, verdict=verdict, reason=reason, rounds=len(trials), fault=fault, signature=sign)
+        found = replace(
+            waiting, verdict=weighed.verdict, reason=reason, rounds=len(trials), fault=fault, signature=sign
+        )
         found = replace(found, old=f"one graph at {at}", new="compiles again", sizes=(limit.sizes,))
-        return found if verdict == "pending" else replace(found, wants=frozenset(), sizes=())
+        return found if weighed.is_open else replace(found, wants=frozenset(), sizes=())
     return waiting if untried else None
 
 

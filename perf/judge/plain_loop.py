@@ -110,7 +110,7 @@ def _stalls(question: Question, mode: Mode) -> Ruling | None:
     ruling = replace(ruling, reason=reason, old=before, new=after, unit="ms", estimate=found)
     if answer == "open":
         return replace(ruling, verdict="pending", wants=question.places(mode), loop=True)
-    if quarantine := question.quarantine(mode, "stalls"):
+    if quarantine := question.policy_quarantine(mode, "stalls"):
         return replace(ruling, verdict="unstable", reason=f"{reason}; quarantined: {quarantine}")
     return replace(ruling, verdict="real" if answer == "worse" else "no_result")
 
@@ -155,8 +155,8 @@ def _weighed(question: Question, ruling: Ruling, head: Signatures) -> Ruling:
     """`head` has a signature for each round in which the head was worse than the base."""
     mode = ruling.mode
     assert mode
-    quarantine = question.quarantine(mode, ruling.metric)
+    quarantine = question.policy_quarantine(mode, ruling.metric)
     weighed = weigh([None] * len(head), head, None, quarantined=quarantine is not None)
     reason = f"{ruling.reason} ({weighed.head} of {weighed.runs} runs on the head)"
     ruling = replace(ruling, verdict=weighed.verdict, reason=reason, signature=weighed.signature)
-    return replace(ruling, wants=question.places(mode), loop=True) if ruling.verdict == "pending" else ruling
+    return replace(ruling, wants=question.places(mode), loop=True) if weighed.is_open else ruling

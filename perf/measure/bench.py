@@ -24,7 +24,7 @@ from perf.measure.annotate import annotated
 from perf.measure.caches import Caches
 from perf.measure.command import command_samples
 from perf.measure.device import Slot, cpu_model, usable_cores
-from perf.measure.environment import space_of, worker_environment
+from perf.measure.environment import space_of, thread_variables, worker_environment
 from perf.measure.gpu import GpuWatch
 from perf.measure.launch import interpreter_for
 from perf.measure.lock import DeviceLock
@@ -231,7 +231,9 @@ def _launch(
 ) -> WorkerProcess:
     """A worker with `variables` of its own cannot be forked, as its parent imported torch without them."""
     start = parent.fork if parent and not variables else partial(interpreter_for, "protocol")
-    spawn: Spawn = partial(start, site, {**environment, **variables})
+    spawn: Spawn = partial(
+        start, site, {**environment, **thread_variables(variables.get("OMP_NUM_THREADS")), **variables}
+    )
     return WorkerProcess(spawn, site.folder, partial(space_of, site, environment))
 
 

@@ -28,16 +28,18 @@ def space_of(site: Site, environment: Mapping[str, str]) -> Space:
     return Space([*private, site.folder]) if site.is_disposable else Space(private, [site.folder])
 
 
+def thread_variables(count: str | None) -> dict[str, str]:
+    """Each math library's own variable would win over OpenMP's, so all get the same count."""
+    return dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), count) if count else {}
+
+
 def worker_environment(
     own: Mapping[str, str], cache: Path, scratch: Path, threads: int, compile_threads: int
 ) -> dict[str, str]:
     """The case's `own` variables win, except over the folders that keep seats apart."""
-    thread_count = own.get("OMP_NUM_THREADS", str(threads))
     return {
         **without_credentials(os.environ),
-        "OMP_NUM_THREADS": thread_count,
-        "MKL_NUM_THREADS": thread_count,
-        "OPENBLAS_NUM_THREADS": thread_count,
+        **thread_variables(own.get("OMP_NUM_THREADS", str(threads))),
         "TORCHINDUCTOR_COMPILE_THREADS": str(compile_threads),
         "TORCHINDUCTOR_FX_GRAPH_REMOTE_CACHE": "0",
         "TORCHINDUCTOR_AUTOGRAD_REMOTE_CACHE": "0",

@@ -46,12 +46,12 @@ def measure(root, source, *modes, file="case.py", device="cpu", **fields):
         return bench.take(Order(case=make_case(file, **fields), seats=seats)).samples
 
 
-def measure_trees(root, sources, mode, **fields):
-    """One round over a tree for each source. The samples by tree."""
+def measure_trees(root, sources, mode, seat=None, **fields):
+    """One round over a tree for each source, with `seat` as each seat's further fields. The samples by tree."""
     for tree, source in sources.items():
         write_tree(root / tree, source)
     with bench_in(root) as bench:
-        seats = tuple(Seat(tree=tree, mode=mode) for tree in sources)
+        seats = tuple(Seat(tree=tree, mode=mode, **(seat or {})) for tree in sources)
         return {each.tree: each for each in bench.take(Order(case=make_case(**fields), seats=seats)).samples}
 
 
