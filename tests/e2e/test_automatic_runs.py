@@ -121,7 +121,7 @@ def test_pushes_to_trunk_are_coalesced(bot, fleet):
     assert len(fleet.started[1].rounds) == 2 * 4
 
 
-def test_trunks_noise_quarantines_a_cell_for_later_prs_and_moves_no_earlier_verdict(bot, fleet):
+def test_trunks_noise_excuses_no_slowdown_that_rounds_can_confirm_and_moves_no_earlier_verdict(bot, fleet):
     project = Project(bot, config(auto={"trunk": True}))
     early = project.open_pull(slow_down("encoder", by=0.06))
     bot.settle()
@@ -135,9 +135,10 @@ def test_trunks_noise_quarantines_a_cell_for_later_prs_and_moves_no_earlier_verd
     late = project.open_pull(slow_down("encoder", by=0.06))
     bot.settle()
 
-    assert late.check == "success" and ("encoder", "latency", "unstable") in late.findings
-    assert early.findings == {("encoder", "latency", "real")}
+    assert early.findings == late.findings == {("encoder", "latency", "real")}
+    assert len(fleet.for_pulls[-1].rounds) > len(fleet.for_pulls[0].rounds)
     history = fleet.for_pulls[-1].job.comparison.history
+    assert any("latency" in cell.unstable for cell in history.values())
     on_trunk = [taken for started in fleet.started if started.on_trunk for taken in started.rounds]
     assert sum(cell.runs for cell in history.values()) == sum(len(taken.samples) for taken in on_trunk)
 

@@ -270,3 +270,13 @@ def test_another_apps_check_of_the_same_name_opens_no_gate(project, bot):
     project.repo.create_check(App(7, "lookalike", {}, []), pull.live.head_sha, fields)
 
     assert bot.gate(pull).exit_status == 1
+
+
+def test_a_cell_that_is_wild_on_both_sides_passes_as_unstable_on_the_evidence_of_a_twin(bot, fleet):
+    project = Project(bot, config(("encoder",), modes=["backed"]))
+    fleet.noise["encoder"] = 0.5
+    pull = project.open_pull(harmless())
+    bot.settle()
+
+    assert (pull.check, pull.findings) == ("success", {("encoder", "latency", "unstable")})
+    assert len(fleet.for_pulls[0].rounds[-1].samples) == 3
