@@ -53,6 +53,7 @@ class Sheet:
         trees = {tree.tree: tree for tree in (*comparison.trees, *self._commits.get(None, ()))}
         self.head = trees[pair.head] if pair else comparison.trees[0]
         self.base = trees[pair.base] if pair else None
+        self.cells = cells
         self.outcome = outcome_of(findings)
         entries = entries_of(findings)
         self.tally = tally(entries)

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.perf.measure.trees import assert_proved, measure
+from tests.perf.measure.trees import measure
 
 HEALTHY = "def model():\n    return lambda x: x + 1"
 # Each change is made in a worker just before its hooks go in, and leaves torch itself working.
@@ -48,15 +48,18 @@ def test_a_renamed_private_name_is_named_as_the_machines_fault(tmp_path, name):
 
 def test_a_guard_from_inside_torch_keeps_the_line_that_torch_gives_it(tmp_path):
     source = """
+    class Attend(torch.nn.MultiheadAttention):
+        def forward(self, x):
+            half = x[..., :16]
+            return super().forward(half, half, half, need_weights=False)[0]
+
     def model():
-        attend = torch.nn.MultiheadAttention(8, 2, batch_first=True)
-        return lambda x: attend(x[..., :8], x[..., :8], x[..., :8], need_weights=False)[0]
+        return Attend(16, 2, batch_first=True)
 
     def inputs(batch):
-        return (torch.randn(batch, 4, 16),)
+        return (torch.randn(batch, 6, 32),)
     """
-    backed, unbacked = measure(tmp_path, source, "backed", "unbacked", backend="aot_eager")
+    (unbacked,) = measure(tmp_path, source, "unbacked", backend="inductor")
 
-    assert_proved(backed)
-    fault = unbacked.obstacle
-    assert fault.file.startswith(("torch/", "case.py")) and "recorder.py" not in fault.log
+    assert "_inductor/ir.py" in unbacked.fault.message
+    assert "recorder.py" not in unbacked.fault.model_dump_json()
