@@ -17,7 +17,7 @@ def slow(project, bot):
     return pull
 
 
-def test_30_a_waiver_survives_a_push_and_lapses_when_the_slowdown_grows(slow, bot):
+def test_a_waiver_survives_a_push_and_lapses_when_the_slowdown_grows(slow, bot):
     comment = slow.command("@DrPerf Waive Encoder —reason “it’s the price of the fix”\r\n")
     assert (slow.check, comment.reactions, slow.replies) == ("success", ["+1"], [])
     assert "maintainer" in slow.comment and "it's the price of the fix" in slow.comment
@@ -31,7 +31,7 @@ def test_30_a_waiver_survives_a_push_and_lapses_when_the_slowdown_grows(slow, bo
     assert (slow.check, slow.findings) == ("failure", REAL)
 
 
-def test_31_asking_again_adds_rounds_and_is_no_second_roll_of_the_dice(slow, fleet):
+def test_asking_again_adds_rounds_and_is_no_second_roll_of_the_dice(slow, fleet):
     before = slow.report.sections[0].ran.rounds
     slow.command("@bot benchmark")
 
@@ -41,7 +41,7 @@ def test_31_asking_again_adds_rounds_and_is_no_second_roll_of_the_dice(slow, fle
     assert [check.conclusion for check in slow.checks] == ["failure"]
 
 
-def test_32_a_narrower_run_that_passes_leaves_the_other_findings(slow, fleet):
+def test_a_narrower_run_that_passes_leaves_the_other_findings(slow, fleet):
     slow.command("@bot benchmark -k ^dec --modes backed")
 
     assert [(case.name, case.modes) for case in fleet.started[1].job.comparison.cases] == [("decoder", ("backed",))]

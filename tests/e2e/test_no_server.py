@@ -107,7 +107,7 @@ def test_a_file_that_is_missing_malformed_or_stale_fails_the_check(project, comm
         assert reason in comment_on(pull)
 
 
-def test_31_running_the_workflow_again_cannot_clear_a_block_but_a_new_policy_can(project, command, compared):
+def test_running_the_workflow_again_cannot_clear_a_block_but_a_new_policy_can(project, command, compared):
     pull = project.open_pull(slow_down("encoder", by=0.5))
     file = compared(pull)
     assert command("report", file, "--pr", pull.number).exit_code == 1

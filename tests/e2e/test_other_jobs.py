@@ -106,7 +106,7 @@ def test_it_is_off_unless_asked_for(bot):
     assert not [request for request in bot.github.requests if "/actions/" in request.path]
 
 
-def test_scenario_41_branches_unlanded_prs_and_a_reverted_landing_excuse_nothing(bot):
+def test_branches_unlanded_prs_and_a_reverted_landing_excuse_nothing(bot):
     project = with_ci(bot)
     on_trunk(project, test=PASS)
     play(project, run_of(project, project.repo.push("mine/try", "Try it", harmless())), test=ADD)
@@ -124,7 +124,7 @@ def test_scenario_41_branches_unlanded_prs_and_a_reverted_landing_excuse_nothing
     assert verdicts(on_pull(project, pull, test=ADD)) == {"test": "NEW FAILURE"}
 
 
-def test_scenario_42_no_log_and_a_bare_exit_code_excuse_nothing(bot):
+def test_no_log_and_a_bare_exit_code_excuse_nothing(bot):
     project = with_ci(bot, retry=False)
     on_trunk(project, silent=LOST, terse=EXIT)
     pull = on_pull(project, silent=LOST, terse=EXIT)

@@ -40,7 +40,7 @@ def test_a_repository_with_no_config_gets_nothing_until_it_has_one(bot, fleet):
     assert pull.check == "success"
 
 
-def test_20_a_quarantine_ends_when_it_expires(bot, clock):
+def test_a_quarantine_ends_when_it_expires(bot, clock):
     entry = {"case": "encoder", "reason": "noisy", "until": clock.today() + timedelta(days=1)}
     project = Project(bot, config(quarantine=[entry]))
     pull = project.open_pull(slow_down("encoder", by=0.06))
@@ -52,7 +52,7 @@ def test_20_a_quarantine_ends_when_it_expires(bot, clock):
     assert (pull.check, pull.findings) == ("failure", REAL)
 
 
-def test_20_a_quarantine_ends_when_its_issue_is_closed(project, bot):
+def test_a_quarantine_ends_when_its_issue_is_closed(project, bot):
     project.repo.open_issue("UNSTABLE decoder")  # with no label, anyone could have opened it
     issue = project.repo.open_issue("UNSTABLE encoder", ["unstable"])
     pull = project.open_pull(slow_down("encoder", by=0.06))
@@ -66,7 +66,7 @@ def test_20_a_quarantine_ends_when_its_issue_is_closed(project, bot):
 
 
 @pytest.mark.parametrize("direct", [False, True], ids=["classic", "direct"])
-def test_21_a_slowdown_is_blamed_on_the_pr_that_caused_it(project, bot, fleet, direct):
+def test_a_slowdown_is_blamed_on_the_pr_that_caused_it(project, bot, fleet, direct):
     clean, slow, upper = project.submit_stack(harmless(), slow_down("encoder", by=0.10), harmless(), direct=direct)
     bot.settle()
 
@@ -78,7 +78,7 @@ def test_21_a_slowdown_is_blamed_on_the_pr_that_caused_it(project, bot, fleet, d
     assert bot.gate(upper).in_the_way.pr == slow.number
 
 
-def test_22_a_pr_that_restores_the_speed_still_waits_for_the_one_under_it(project, bot):
+def test_a_pr_that_restores_the_speed_still_waits_for_the_one_under_it(project, bot):
     lower = project.open_pull(slow_down("encoder", by=0.10, name="speed"))
     upper = project.open_pull(slow_down("encoder", by=0, name="speed"), base=lower.live.head)
     bot.settle()
@@ -89,7 +89,7 @@ def test_22_a_pr_that_restores_the_speed_still_waits_for_the_one_under_it(projec
     assert bot.gate(upper).may_land
 
 
-def test_24_a_second_push_that_is_as_slow_is_still_blocked(project, bot):
+def test_a_second_push_that_is_as_slow_is_still_blocked(project, bot):
     pull = project.open_pull(slow_down("encoder", by=0.5))
     bot.settle()
     pull.push(harmless())
@@ -99,7 +99,7 @@ def test_24_a_second_push_that_is_as_slow_is_still_blocked(project, bot):
     assert pull.live.head_sha[:7] in pull.comment
 
 
-def test_25_the_pinned_trees_are_measured_though_trunk_moves_meanwhile(project, bot, fleet):
+def test_the_pinned_trees_are_measured_though_trunk_moves_meanwhile(project, bot, fleet):
     pull, base = project.open_pull(harmless()), project.tree("main")
     bot.run_for(0)
     project.repo.push_to_trunk("Make it faster", slow_down("encoder", by=-0.3))
@@ -110,7 +110,7 @@ def test_25_the_pinned_trees_are_measured_though_trunk_moves_meanwhile(project, 
 
 
 @pytest.mark.parametrize("rebased", [True, False])
-def test_26_a_landed_prs_findings_leave_the_others_comments(project, bot, fleet, rebased):
+def test_a_landed_prs_findings_leave_the_others_comments(project, bot, fleet, rebased):
     lower, upper = project.submit_stack(slow_down("encoder", by=0.10), harmless())
     bot.settle()
     assert upper.findings == INHERITED
@@ -128,7 +128,7 @@ def test_26_a_landed_prs_findings_leave_the_others_comments(project, bot, fleet,
     assert bot.gate(upper).may_land
 
 
-def test_27_a_lost_runner_is_retried_and_then_is_no_result(project, bot, fleet):
+def test_a_lost_runner_is_retried_and_then_is_no_result(project, bot, fleet):
     fleet.deaths = 2
     lucky = project.open_pull(harmless())
     bot.settle()
@@ -147,7 +147,7 @@ def test_27_a_lost_runner_is_retried_and_then_is_no_result(project, bot, fleet):
 
 
 @pytest.mark.parametrize("forged", [{"runner": "h100"}, {"case": "another"}, {"tree": "0" * 40}])
-def test_27_results_about_anything_but_the_job_are_no_result(project, bot, fleet, forged):
+def test_results_about_anything_but_the_job_are_no_result(project, bot, fleet, forged):
     def tamper(taken):
         samples = tuple(sample.model_copy(update=forged) for sample in taken.samples)
         return taken.model_copy(update={"samples": samples} if "tree" in forged else forged)
@@ -160,7 +160,7 @@ def test_27_results_about_anything_but_the_job_are_no_result(project, bot, fleet
     assert not pull.report.sections[0].ran
 
 
-def test_27_no_merge_base_is_no_result_and_can_be_waived(project, bot, fleet):
+def test_no_merge_base_is_no_result_and_can_be_waived(project, bot, fleet):
     (pull,) = project.submit_stack(harmless())
     project.clone.git("checkout", "-q", "--orphan", "anew", "origin/main")
     project.clone.commit("Start anew", {})
@@ -173,13 +173,13 @@ def test_27_no_merge_base_is_no_result_and_can_be_waived(project, bot, fleet):
     assert pull.check == "success"
 
 
-def test_28_a_policy_with_no_case_is_no_result(bot):
+def test_a_policy_with_no_case_is_no_result(bot):
     pull = Project(bot, config(cases=())).open_pull(harmless())
     bot.settle()
     assert (pull.check, pull.record.outcome) == ("failure", "no_result")
 
 
-def test_28_two_sides_that_share_no_case_are_no_result(bot):
+def test_two_sides_that_share_no_case_are_no_result(bot):
     project = Project(bot, config(["encoder"]) | effect("encoder", "absent", error="no such file", cause="missing"))
     pull = project.open_pull({"effects/absent.json": None})
     bot.settle()
@@ -187,7 +187,7 @@ def test_28_two_sides_that_share_no_case_are_no_result(bot):
 
 
 @pytest.mark.parametrize("edit", [config(thresholds={"latency": "50%"}), config(["decoder"]), {CONFIG_PATH: None}])
-def test_29_a_pr_that_edits_the_policy_is_judged_by_trunks(project, bot, edit):
+def test_a_pr_that_edits_the_policy_is_judged_by_trunks(project, bot, edit):
     pull = project.open_pull(slow_down("encoder", by=0.10) | edit)
     bot.settle()
 
@@ -199,6 +199,16 @@ def test_a_pr_may_add_a_case(project, bot):
     pull = project.open_pull(config(["encoder", "decoder", "extra"]))
     bot.settle()
     assert (pull.check, pull.findings) == ("success", {("extra", "status", "new")})
+
+
+def test_a_case_that_trunk_has_dropped_is_listed_as_removed(bot, project):
+    pull = project.open_pull(harmless())
+    project.repo.push_to_trunk("Drop the decoder", config(["encoder"]))
+    bot.settle()
+
+    assert pull.findings == {("decoder", "status", "removed")}
+    assert "REMOVED COVERAGE" in pull.comment
+    assert pull.check == "success"
 
 
 def test_a_pr_that_breaks_the_config_fails_and_so_does_the_one_on_it(project, bot):
@@ -239,7 +249,7 @@ def test_a_new_threshold_on_trunk_judges_the_stored_rounds_again(project, bot, f
     assert len(fleet.started) == 1
 
 
-def test_40_a_docs_only_pr_inherits_the_regression_under_it(bot, fleet):
+def test_a_docs_only_pr_inherits_the_regression_under_it(bot, fleet):
     project = Project(bot, config(auto={"paths": ["effects/", "src/**"]}))
     _, docs = project.submit_stack(slow_down("encoder", by=0.10), edit_docs())
     bot.settle()
@@ -249,7 +259,7 @@ def test_40_a_docs_only_pr_inherits_the_regression_under_it(bot, fleet):
     assert bot.gate(docs).exit_status == 1
 
 
-def test_40_a_draft_stays_pending_and_so_does_a_docs_only_pr_on_it(bot, fleet):
+def test_a_draft_stays_pending_and_so_does_a_docs_only_pr_on_it(bot, fleet):
     project = Project(bot, config(auto={"paths": ["src/"]}))
     draft = project.open_pull(harmless(), draft=True)
     docs = project.open_pull(edit_docs(), base=draft.live.head)

@@ -73,7 +73,7 @@ def test_a_stack_past_the_limit_is_refused_before_anything_runs(project):
     assert done.returncode == 2 and "101 commits are over the limit of 100" in done.stderr
 
 
-def test_29_a_change_that_deletes_its_case_is_judged_by_the_merge_bases_policy(project):
+def test_a_change_that_deletes_its_case_is_judged_by_the_merge_bases_policy(project):
     (project.path / "encoder.py").unlink()
     project.write({".github/drperf.yml": "cases: []\n"})
 
@@ -95,7 +95,7 @@ def test_cases_that_trunk_lacks_are_no_result_with_the_way_out(tmp_path):
 
 
 @pytest.mark.parametrize("args", [["-k", "nothing"], ["--budget", "0s"]])
-def test_28_nothing_measured_is_exit_3(project, args):
+def test_nothing_measured_is_exit_3(project, args):
     project.write({"encoder.py": model("# a comment")})
 
     done = project.drperf("compare", *args)

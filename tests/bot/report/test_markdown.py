@@ -159,7 +159,7 @@ def test_a_run_that_only_informs_is_shown_and_not_counted():
     assert commands(pull)[0][2:] == ["--suite", "huggingface", "--training", "--only", "Bert", "--modes", "unbacked"]
 
 
-def test_33_geometric_means_use_the_cases_that_both_sides_have():
+def test_geometric_means_use_the_cases_that_both_sides_have():
     gaps = [
         gap(LOWER, "a", 0.0),
         gap(LOWER, "b", 0.21),

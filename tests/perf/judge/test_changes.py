@@ -40,18 +40,18 @@ def test_rounds_after_screening_go_to_the_suspect_alone():
     assert [all(seat.thorough for seat in order.seats) for order in lab.orders[:4]] == [True, True, False, False]
 
 
-def test_13_a_gap_that_both_sides_have_is_shown_and_unchanged():
+def test_a_gap_that_both_sides_have_is_shown_and_unchanged():
     lab = Lab(by_mode(10, 10.7), by_mode(10, 10.7)).measure()
 
     assert lab.notable() == {}
     assert [gap.change for gap in lab.judgement.gaps] == pytest.approx([0.07, 0.07], abs=0.01)
 
 
-def test_14_two_small_moves_in_opposite_directions_are_real_on_the_gap():
+def test_two_small_moves_in_opposite_directions_are_real_on_the_gap():
     assert Lab(healthy, by_mode(9.8, 10.2)).measure().notable() == {"encoder unbacked gap": "real"}
 
 
-def test_15_a_gap_that_widens_because_backed_got_faster_does_not_block():
+def test_a_gap_that_widens_because_backed_got_faster_does_not_block():
     lab = Lab(healthy, by_mode(9, 10)).measure()
 
     assert (lab.notable(), lab.outcome) == ({LATENCY: "improved"}, "pass")
@@ -67,21 +67,21 @@ def test_max_gap_blocks_the_pr_that_crosses_it_and_no_other():
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_16_two_close_levels_are_unchanged(seed):
+def test_two_close_levels_are_unchanged(seed):
     def tree(run):
         return {"ms": run.rng.choice([101, 103])}
 
     assert Lab(tree, tree, seed=seed).measure().notable() == {}
 
 
-def test_17_two_distant_levels_never_block():
+def test_two_distant_levels_never_block():
     def tree(run):
         return {"ms": run.rng.choice([3.0, 3.4])}
 
     assert {one_cell(tree, tree, seed=seed).measure().outcome for seed in range(40)} == {"pass"}
 
 
-def test_18_a_different_outlier_in_each_round_blocks_nothing():
+def test_a_different_outlier_in_each_round_blocks_nothing():
     def head(run):
         return {"ms": 14} if run.case == f"model{run.number}" else {}
 
@@ -91,7 +91,7 @@ def test_18_a_different_outlier_in_each_round_blocks_nothing():
 
 
 @pytest.mark.parametrize(("ms", "verdict"), [(20, "real"), (10.7, "unstable")])
-def test_19_quarantine_excuses_a_change_only_within_the_noise(ms, verdict):
+def test_quarantine_excuses_a_change_only_within_the_noise(ms, verdict):
     quarantine = [Quarantine(case="encoder", mode="backed", metric="latency", reason="5% noise")]
 
     lab = one_cell(noisy(0.005), noisy(0.005, ms), quarantine=quarantine).measure()
@@ -99,7 +99,7 @@ def test_19_quarantine_excuses_a_change_only_within_the_noise(ms, verdict):
     assert lab.notable() == {LATENCY: verdict}
 
 
-def test_19_twice_as_slow_is_real_in_noise_of_five_percent():
+def test_twice_as_slow_is_real_in_noise_of_five_percent():
     quarantine = [Quarantine(case="encoder", reason="5% noise")]
 
     assert one_cell(noisy(0.05), noisy(0.05, 20), quarantine=quarantine).measure().notable() == {LATENCY: "real"}
@@ -115,13 +115,13 @@ def test_a_pr_that_makes_a_cell_erratic_is_not_excused_by_that_noise():
 
 
 @pytest.mark.parametrize("ms", [0, -1, math.nan, math.inf])
-def test_34_an_impossible_timing_is_no_result_for_that_cell(ms):
+def test_an_impossible_timing_is_no_result_for_that_cell(ms):
     lab = Lab(healthy, only({"ms": ms}, mode="backed")).measure()
 
     assert (lab.notable(), lab.outcome) == ({LATENCY: "no_result"}, "no_result")
 
 
-def test_35_when_the_budget_ends_a_gross_slowdown_is_real_and_the_unmeasured_has_no_result():
+def test_when_the_budget_ends_a_gross_slowdown_is_real_and_the_unmeasured_has_no_result():
     assert one_cell(healthy, {"ms": 19.9}).measure(rounds=2).notable() == {LATENCY: "real"}
     assert one_cell(healthy, {"ms": 11}).measure(rounds=3).notable() == {LATENCY: "no_result"}
 
@@ -163,7 +163,7 @@ def test_a_real_finding_says_what_changed_in_the_program():
 
 
 @pytest.mark.parametrize(("ms", "verdict"), [(10.7, "waived"), (12, "real")])
-def test_30_a_waiver_lapses_when_the_slowdown_outgrows_it(ms, verdict):
+def test_a_waiver_lapses_when_the_slowdown_outgrows_it(ms, verdict):
     waiver = Waiver(by="maintainer", reason="expected", case="encoder", mode="backed", metric="latency", size=0.06)
 
     assert one_cell(healthy, {"ms": ms}, pairs={1: {"waivers": [waiver]}}).measure().notable() == {LATENCY: verdict}

@@ -15,7 +15,7 @@ def crashing(rate):
 @pytest.mark.parametrize(
     ("fault", "rounds"), [(fails(), 6), (fails("no answer", "timeout", "process"), 6), (CRASH, 7)], ids=str
 )
-def test_01_a_head_that_always_fails_is_real(fault, rounds):
+def test_a_head_that_always_fails_is_real(fault, rounds):
     lab = one_cell(healthy, fault).measure()
 
     assert lab.notable() == {STATUS: "real"}
@@ -23,7 +23,7 @@ def test_01_a_head_that_always_fails_is_real(fault, rounds):
     assert len(lab.rounds) == rounds
 
 
-def test_02_the_same_error_with_other_addresses_paths_and_symbols_is_trunks():
+def test_the_same_error_with_other_addresses_paths_and_symbols_is_trunks():
     def broken(run):
         n = run.rng.randrange(10**6)
         message = f"CppCompileError: /tmp/x{n}/c{n:x}.cpp:{n % 97}: buf{n % 40} at {n:#x} needs s{n % 9} > u{n % 7}"
@@ -43,20 +43,20 @@ def test_an_error_whose_message_never_repeats_is_still_trunks():
     assert Lab(broken, broken, cases=TWO_CASES).measure().notable() == {STATUS: "broken_trunk"}
 
 
-def test_03_another_error_than_the_bases_is_real():
+def test_another_error_than_the_bases_is_real():
     lab = one_cell(fails("RuntimeError: no kernel"), fails("TypeError: bad argument")).measure()
 
     assert lab.notable() == {STATUS: "real"}
     assert "TypeError" in lab.finding("status").reason
 
 
-def test_04_an_old_failure_in_one_model_does_not_hide_a_new_one_in_another():
+def test_an_old_failure_in_one_model_does_not_hide_a_new_one_in_another():
     lab = Lab(only(fails(), "encoder"), fails(), cases=TWO_CASES).measure()
 
     assert lab.notable() == {STATUS: "broken_trunk", "decoder backed status": "real"}
 
 
-def test_05_old_wrong_outputs_do_not_hide_new_graph_breaks():
+def test_old_wrong_outputs_do_not_hide_new_graph_breaks():
     lab = one_cell(WRONG, WRONG | {"graph_breaks": 2}).measure()
 
     assert lab.notable() == {"encoder backed accuracy": "broken_trunk", "encoder backed graph_breaks": "real"}
@@ -65,14 +65,14 @@ def test_05_old_wrong_outputs_do_not_hide_new_graph_breaks():
 @pytest.mark.parametrize(
     ("old", "new", "verdict"), [(4, 40, "real"), (0, 1, "real"), (3, 0, "improved"), (0, 0, "unchanged")]
 )
-def test_06_graph_breaks(old, new, verdict):
+def test_more_graph_breaks_are_real_and_fewer_are_a_win(old, new, verdict):
     finding = one_cell({"graph_breaks": old}, {"graph_breaks": new}).measure().finding("graph_breaks")
 
     assert (finding.verdict, finding.old, finding.new) == (verdict, old, new)
 
 
 @pytest.mark.parametrize("fault", [CRASH, fails()], ids=["crash", "error"])
-def test_07_one_failure_that_never_comes_back_is_flaky(fault):
+def test_one_failure_that_never_comes_back_is_flaky(fault):
     lab = one_cell(healthy, lambda run: fault if run.number == 0 else {}).measure()
 
     assert lab.notable() == {STATUS: "flaky"}
@@ -80,20 +80,20 @@ def test_07_one_failure_that_never_comes_back_is_flaky(fault):
     assert [order.cold for order in lab.orders] == [False] * 10 + [True]  # the first compile was lost
 
 
-def test_08_a_crash_in_half_the_heads_runs_is_real_although_reruns_pass():
+def test_a_crash_in_half_the_heads_runs_is_real_although_reruns_pass():
     lab = one_cell(healthy, lambda run: {} if run.number % 2 else CRASH).measure()
 
     assert lab.notable() == {STATUS: "real"}
 
 
-def test_09_crashes_on_both_sides_are_flaky():
+def test_crashes_on_both_sides_are_flaky():
     lab = one_cell(crashing(0.5), crashing(0.5)).measure()
 
     assert lab.notable() == {STATUS: "flaky"}
     assert lab.finding("latency").verdict == "unchanged"
 
 
-def test_10_a_base_that_failed_once_does_not_excuse_a_head_that_always_fails():
+def test_a_base_that_failed_once_does_not_excuse_a_head_that_always_fails():
     assert one_cell(lambda run: fails() if run.number == 0 else {}, fails()).measure().notable() == {STATUS: "real"}
 
 
@@ -109,14 +109,14 @@ def test_a_fix_is_an_improvement():
     assert (lab.notable(), lab.outcome) == ({STATUS: "improved"}, "pass")
 
 
-def test_11_losing_the_mode_is_real_even_when_it_is_faster():
+def test_losing_the_mode_is_real_even_when_it_is_faster():
     lab = Lab(healthy, only({"shapes": "specialized", "ms": 8}, mode="unbacked")).measure()
 
     assert lab.notable() == {"encoder unbacked shapes": "real", "encoder unbacked latency": "skipped"}
     assert [gap.tree for gap in lab.judgement.gaps] == ["t0"]
 
 
-def test_12_a_data_dependent_error_behind_a_graph_break_names_its_expression_and_line():
+def test_a_data_dependent_error_behind_a_graph_break_names_its_expression_and_line():
     fault = Fault(cause="data_dependent", message="Could not guard", expression="u0 > 4", file="m.py", line=7)
     broken = {"shapes": "partial", "shapes_fault": fault, "graph_breaks": 1, "break_fault": fault}
 
@@ -125,7 +125,7 @@ def test_12_a_data_dependent_error_behind_a_graph_break_names_its_expression_and
     assert (finding.verdict, finding.fault.expression, finding.fault.place) == ("real", "u0 > 4", "m.py:7")
 
 
-def test_28_no_case_or_no_shared_case_is_no_result():
+def test_no_case_or_no_shared_case_is_no_result():
     assert Lab(healthy, healthy, cases=[]).measure().outcome == "no_result"
 
     lab = one_cell(fails("m.py is not there", cause="missing"), healthy).measure()
@@ -133,7 +133,7 @@ def test_28_no_case_or_no_shared_case_is_no_result():
 
 
 @pytest.mark.parametrize("cause", ["infrastructure", "compile"])
-def test_36_a_runner_where_everything_fails_on_both_sides_gives_no_result(cause):
+def test_a_runner_where_everything_fails_on_both_sides_gives_no_result(cause):
     no_compiler = fails("InvalidCxxCompiler: no working C++ compiler", cause=cause)
 
     lab = Lab(no_compiler, no_compiler, cases=TWO_CASES).measure()
@@ -153,7 +153,7 @@ def test_a_mended_runner_gives_a_verdict_when_asked_again():
 
 
 @pytest.mark.parametrize("head", [fails("no GPU", "skipped", "skip"), fails("m.py is gone", cause="missing")], ids=str)
-def test_37_a_case_that_stops_running_is_real(head):
+def test_a_case_that_stops_running_is_real(head):
     assert one_cell(healthy, head).measure().notable() == {STATUS: "real"}
 
 
@@ -175,7 +175,7 @@ def test_coverage_is_listed_and_never_blocks():
     assert lab.runs["t1", "vit", "backed"] == 1
 
 
-def test_38_becoming_really_unbacked_is_a_win_whatever_it_costs():
+def test_becoming_really_unbacked_is_a_win_whatever_it_costs():
     lab = Lab(only({"shapes": "partial"}, mode="unbacked"), only({"ms": 13}, mode="unbacked")).measure()
 
     assert lab.notable() == {"encoder unbacked shapes": "improved", "encoder unbacked latency": "skipped"}
@@ -184,7 +184,7 @@ def test_38_becoming_really_unbacked_is_a_win_whatever_it_costs():
 
 
 @pytest.mark.parametrize(("same_as_base", "verdict"), [(True, "real"), (False, "unchanged")])
-def test_39_outputs_that_move_in_eager_too_block_under_same_as_base(same_as_base, verdict):
+def test_outputs_that_move_in_eager_too_block_under_same_as_base(same_as_base, verdict):
     old, new = ({"outputs": [Output(path="logits", shape=[2], values=[1, v], rtol=1e-4, atol=1e-4)]} for v in (2, 3))
 
     finding = one_cell(old, new, case={"accuracy": {"same_as_base": same_as_base}}).measure().finding("accuracy")

@@ -65,7 +65,7 @@ def test_a_flaky_cell_counts_as_compared_only_if_it_ran_on_both_sides(base, noth
 
 
 @pytest.mark.parametrize("fault", [CRASH, OOM], ids=["crash", "oom"])
-def test_09_two_modes_that_crash_in_half_their_runs_on_both_sides_pass(fault):
+def test_two_modes_that_crash_in_half_their_runs_on_both_sides_pass(fault):
     labs = [Lab(half(fault), half(fault), seed=seed, noise=0.014, cells=40).measure() for seed in range(25)]
 
     assert {lab.outcome for lab in labs} == {"pass"}
@@ -86,7 +86,7 @@ def test_a_gap_that_the_bases_crashes_starve_is_unstable_and_leaves_room_for_col
     assert lab.finding("compile_time", "unbacked").verdict == "unchanged"
 
 
-def test_31_later_runs_are_no_second_roll_for_either_side():
+def test_later_runs_are_no_second_roll_for_either_side():
     def verdict(base, head):
         return weigh(*([None if run == "." else "crash" for run in side] for side in (base, head)), None).verdict
 
@@ -96,7 +96,7 @@ def test_31_later_runs_are_no_second_roll_for_either_side():
     assert verdict("." * 30, "x" * 7 + "." * 23) == "real"
 
 
-def test_09_a_lead_in_crashes_that_both_sides_have_counts_only_at_a_planned_look():
+def test_a_lead_in_crashes_that_both_sides_have_counts_only_at_a_planned_look():
     base, head = ["crash", None] * 2 + [None] * 16, ["crash"] * 3 + [None, "crash", "crash"] * 5 + ["crash"] * 2
 
     assert fisher(13, 2, 18) < LOOK_P

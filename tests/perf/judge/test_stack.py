@@ -14,7 +14,7 @@ def verdicts(lab, pr):
     return {(f.metric, f.scope, f.verdict, f.from_pr) for f in findings if f.verdict != "unchanged"}
 
 
-def test_21_a_slowdown_is_real_on_its_pr_and_inherited_above():
+def test_a_slowdown_is_real_on_its_pr_and_inherited_above():
     lab = one_cell(healthy, healthy, {"ms": 11}, {"ms": 11}).measure()
 
     assert verdicts(lab, 1) == set()
@@ -23,14 +23,14 @@ def test_21_a_slowdown_is_real_on_its_pr_and_inherited_above():
     assert [len(order.seats) for order in lab.orders] == [4, 4, 2, 2, 2, 2]
 
 
-def test_22_restoring_the_speed_is_a_win_that_still_waits_for_the_pr_under_it():
+def test_restoring_the_speed_is_a_win_that_still_waits_for_the_pr_under_it():
     lab = one_cell(healthy, {"ms": 11}, healthy).measure()
 
     assert verdicts(lab, 2) == {("latency", "own", "improved", None), ("latency", "stack", "inherited", 1)}
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_23_small_steps_add_up(seed):
+def test_small_steps_add_up(seed):
     lab = one_cell(*({"ms": 10 * 1.015**step} for step in range(6)), seed=seed).measure()
 
     real = [f for f in lab.judgement.findings if f.verdict == "real"]
@@ -69,7 +69,7 @@ def test_a_fault_from_a_commit_in_no_open_pr_is_not_called_trunks():
     assert verdicts(lab.measure(), 1) == {("status", "stack", "real", None)}
 
 
-def test_40_a_pr_that_touches_nothing_measured_only_inherits():
+def test_a_pr_that_touches_nothing_measured_only_inherits():
     blocked = one_cell(healthy, {"ms": 11}, {"ms": 11}, pairs={2: {"filtered": True}}).measure()
     clean = one_cell(healthy, healthy, healthy, pairs={2: {"filtered": True}})
 
