@@ -134,6 +134,7 @@ def test_trunks_noise_excuses_no_slowdown_that_rounds_can_confirm_and_moves_no_e
     fleet.noise.clear()
     late = project.open_pull(slow_down("encoder", by=0.06))
     bot.settle()
+    early.reconcile()
 
     assert early.findings == late.findings == {("encoder", "latency", "real")}
     assert len(fleet.for_pulls[-1].rounds) > len(fleet.for_pulls[0].rounds)

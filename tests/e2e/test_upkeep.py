@@ -38,8 +38,7 @@ def test_old_samples_go_but_an_open_prs_verdict_stays(project, bot, fleet):
     assert trees_with_rounds(bot) == {project.tree("main"), blocked.tree}
     assert (rows(bot, schema.jobs), rows(bot, schema.heads)) == (1, 2)
 
-    project.repo.label(blocked.number, "look-again")
-    bot.settle()
+    blocked.reconcile()
     assert (blocked.check, len(fleet.started)) == ("failure", 3)
     page = f"{bot.server.url}/repos/acme/models/pulls/{closed.number}"
     for address in (page, f"{page}/cells/{Sheet.anchor(cell)}"):
@@ -64,6 +63,7 @@ def test_trunks_history_outlives_a_quiet_spell_and_only_histories_in_use_are_kep
 
     after(bot, 100)
     assert before[1] > 2 and (rows(bot, schema.rounds), rows(bot, schema.histories)) == (before[0], 2)
+    pull.reconcile()
     assert pinned and pull.report.sections[0].comparison.history == pinned
 
 

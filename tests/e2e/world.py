@@ -4,17 +4,17 @@ import itertools
 import json
 from dataclasses import dataclass
 
+import pytest
 import yaml
 
 from bot.github.repository import Repository
 from bot.merging.gate import gate
-from bot.reconcile.assess import Assessment
-from bot.reconcile.stacks import gather
 from bot.report.check import read_record
 from bot.report.markdown import COMMENT_MARKER
 from bot.server import Server
 from bot.settings import Settings
 from bot.stacks.mirror import Mirror
+from bot.store import Records
 from perf.config import CONFIG_PATH
 
 _serial = itertools.count()
@@ -190,18 +190,24 @@ class Pull:
 
     @property
     def report(self):
-        desk = self.bot.desk(self.repo)
-        stacks, _ = gather(desk, desk.trunk.branch, [self.number])
-        (stack,) = (stack for stack in stacks if self.number in [position.number for position in stack])
-        return Assessment(desk, desk.trunk, stack).reports[self.number]
+        """The report that the server stored for its dashboard. Fails unless the check on GitHub agrees with it."""
+        _, report = Records(self.bot.server.database, self.repo.id).reports.get(self.number)
+        if (report.head.commit, report.outcome) != (self.live.head_sha, self.record.outcome):
+            pytest.fail(f"The stored report on #{self.number} is not the one that its check shows.")
+        return report
 
     @property
     def findings(self):
-        """The verdicts worth telling, as (case, metric, verdict)."""
+        """The published findings other than `unchanged`, as (case, metric, verdict)."""
         return {(f.case, f.metric, f.verdict) for f in self.report.findings if f.verdict != "unchanged"}
 
     def push(self, files):
         self.repo.push(self.live.head, "Another change", files)
+
+    def reconcile(self):
+        """Makes the bot judge the PR again, by adding a label that means nothing to it."""
+        self.repo.label(self.number, f"label-{next(_serial)}")
+        self.bot.settle()
 
     def say(self, text, user="maintainer"):
         return self.repo.comment(self.number, user, text)
