@@ -2,10 +2,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint setup tools lock
+.PHONY: demo quick test lint setup tools lock
 
 demo: setup
 	$(BIN)/drperf demo
+
+# The tests that need no compile, server or browser.
+quick: setup
+	$(BIN)/pytest --quick --quiet -rfE --numprocesses 2 --dist worksteal $(ARGS)
 
 test: setup
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)

@@ -13,6 +13,8 @@ from tests.e2e.simulation import FastClock, Fleet
 from tests.e2e.world import Bot, Project, config, slow_down
 from tests.release.manual import blocks
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=["SQLite", "PostgreSQL"])
 def databases(request):

@@ -3,6 +3,8 @@ import pytest
 from tests.release.releases import RELEASES
 from tests.release.surface import surface
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def present(tmp_path_factory):

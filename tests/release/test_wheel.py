@@ -28,6 +28,8 @@ HELP = """
 import sys
 from bot.cli import COMMANDS, main
 
+pytestmark = pytest.mark.slow
+
 for command in ([], *([name] for name in COMMANDS)):
     assert main([*command, "--help"], "drperf", standalone_mode=False) == 0
 print(sys.modules["bot"].__file__, "torch" in sys.modules)

@@ -2,6 +2,8 @@ import pytest
 
 from tests.bot.cli.project import Project, config, model
 
+pytestmark = pytest.mark.slow
+
 SLOW = "x = x + (x[:, None, :, None] * torch.ones(32, 1, 64)).cos().mean((1, 3)) * 0"
 
 

@@ -7,6 +7,8 @@ import pytest
 
 from tests.bot.cli.project import Project, config, model
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def project(tmp_path):

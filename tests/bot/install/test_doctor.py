@@ -107,6 +107,7 @@ def test_with_no_server_a_token_is_enough(doctor, repo):
 
 
 @pytest.mark.skipif(shutil.which("g++") is None, reason="g++ is not installed")
+@pytest.mark.slow
 def test_the_compiler_and_the_device_are_really_tried(monkeypatch):
     assert (check_compiler(None).status, check_device("cpu", None).status) == ("ok", "ok")
     monkeypatch.setenv("CXX", "no-such-compiler")

@@ -18,7 +18,7 @@ from tests.perf.environments.project import Project
 from tests.perf.measure.test_bench import are_gone, wait_until
 from tests.perf.measure.test_misbehaving import SHELL_ESCAPES
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")]
 
 SECRET = "made-up-hush"
 # What the PR's code, its keeper and the job's process were each given.

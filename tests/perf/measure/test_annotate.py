@@ -4,6 +4,8 @@ from perf.evidence import Fault
 from perf.measure.annotate import lack_of
 from tests.perf.measure.trees import measure_trees
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("text", "lack"),

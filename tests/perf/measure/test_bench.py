@@ -14,6 +14,8 @@ from perf.evidence import Order, Seat
 from perf.measure.device import find_device
 from tests.perf.measure.trees import assert_proved, bench_in, make_case, measure, measure_trees, write_tree
 
+pytestmark = pytest.mark.slow
+
 HEALTHY = """
 def model():
     return lambda x: x + 1

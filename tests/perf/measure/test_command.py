@@ -11,6 +11,8 @@ from perf.evidence import Order, Seat
 from perf.judge.command_cases import FAILED
 from perf.measure.command import command_samples
 
+pytestmark = pytest.mark.slow
+
 WRITE = 'printf "name,abs_latency\\na,2.5\\nb,0\\n" > "$DRPERF_OUTPUT"'
 
 

@@ -14,6 +14,8 @@ from perf.measure.gpu import GpuWatch
 from perf.measure.loop import run_job
 from tests.perf.measure.trees import assert_proved, bench_in, make_case, measure, measure_trees, write_tree
 
+pytestmark = pytest.mark.slow
+
 HEALTHY = "def model():\n    return lambda x: x + 1"
 THERMAL, POWER_CAP = 0x40, 0x4
 

@@ -26,7 +26,10 @@ from perf.processes.space import Space
 from tests.perf.measure.test_bench import are_gone, wait_until
 from tests.perf.measure.trees import make_case, measure_trees, write_tree
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a process adopt orphans")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a process adopt orphans"),
+]
 
 # A daemon: forked twice, in a session of its own, deaf to SIGTERM, and holding every pipe.
 ESCAPES = """

@@ -4,6 +4,8 @@ from perf.evidence import Order, Seat
 from perf.measure.seat import Step, working_seconds
 from tests.perf.measure.trees import bench_in, make_case, write_tree
 
+pytestmark = pytest.mark.slow
+
 REPORTS = """
 import os, psutil, sympy, unittest
 parent = psutil.Process().parent().ppid()
