@@ -1,9 +1,15 @@
-"""A runner that drives the real measuring loop, with timings read from the files under effects/ in each tree."""
+"""A runner that drives the real measuring loop, with timings read from the files under effects/ in each tree.
+
+An effect names a `case`, and may be limited to one `mode` or to one value of the case's `model` key. It has either
+`by`, a relative change of latency, or `error`, a message. An error may have a `cause`, a source line in `at`, and a
+`chance` of happening in each sample.
+"""
 
 import json
 import math
 import random
 import zlib
+from collections import Counter
 from dataclasses import dataclass, field
 
 from bot.clock import Clock
@@ -67,6 +73,34 @@ class Fleet:
     def for_pulls(self):
         return [started for started in self.started if not started.on_trunk]
 
+    def seconds_for(self, order, name):
+        """A round's duration. It is uneven, so that the split into shards changes as rounds come in."""
+        return 1 + zlib.crc32(f"{order.case.key}{order.seats[-1].tree}{name}".encode()) % 19
+
+    def dice_for(self, case, mode, effects):
+        """The source of one sample's noise."""
+        return self.dice
+
+
+class SteadyFleet(Fleet):
+    """A fleet whose results depend on no hash, key or ticket, nor on the order in which cases and trees are run.
+
+    Noise is seeded by the case's name, the mode, the tree's effects and the number of such samples so far. So trees
+    that are compared should differ in their effects, if only by one of size 0.
+    """
+
+    def __init__(self):
+        super().__init__()
+        self._samples = Counter()
+
+    def seconds_for(self, order, name):
+        return 5
+
+    def dice_for(self, case, mode, effects):
+        series = f"{case.name} {mode} {sorted(json.dumps(effect, sort_keys=True) for effect in effects)}"
+        self._samples[series] += 1
+        return random.Random(f"{series} {self._samples[series]}")
+
 
 class _Runner:
     poll_interval = 5
@@ -110,23 +144,22 @@ class _Runner:
         def take(order):
             samples = tuple(self.sample(order.case, seat, effects[seat.tree]) for seat in order.seats)
             name = str(len(started.rounds))
-            # Uneven, so that the split into shards changes as rounds come in.
-            seconds = 1 + zlib.crc32(f"{order.case.key}{order.seats[-1].tree}{name}".encode()) % 19
             about = {"id": name, "case": order.case.key, "runner": comparison.runner}
-            return Round(**about, cold=True, samples=samples, seconds=seconds)
+            return Round(**about, cold=True, samples=samples, seconds=self.fleet.seconds_for(order, name))
 
         started.ending = run_job(ticket.job, take, started.rounds.append, lambda: 10 * len(started.rounds))
         return started
 
     def sample(self, case, seat, effects):
+        dice = self.fleet.dice_for(case, seat.mode, effects)
         effects = [e for e in effects if e["case"] == case.name and e.get("mode", seat.mode) == seat.mode]
+        effects = [e for e in effects if "model" not in e or e["model"] == case.model]
         for effect in effects:
-            if "error" in effect:
-                fault = Fault(cause=effect.get("cause", "compile"), message=effect["error"])
+            if "error" in effect and ("chance" not in effect or dice.random() < effect["chance"]):
+                fault = Fault(cause=effect.get("cause", "compile"), message=effect["error"], **effect.get("at", {}))
                 return Sample(tree=seat.tree, mode=seat.mode, status="error", fault=fault)
-        dice = self.fleet.dice
         offset = math.exp(dice.gauss(0, self.fleet.noise.get(case.name, 0.002)))
-        ms = 10 * offset * math.prod(1 + effect["by"] for effect in effects)
+        ms = 10 * offset * math.prod(1 + effect.get("by", 0) for effect in effects)
         return Sample(
             tree=seat.tree,
             mode=seat.mode,
