@@ -1,4 +1,4 @@
-"""Holds a sandbox's traffic against GitHub's own OpenAPI descriptions."""
+"""Holds the fake GitHub's traffic against GitHub's own OpenAPI descriptions."""
 
 import json
 import re
@@ -21,7 +21,7 @@ class Spec:
         self.webhooks = load(shared_data / "github-api" / "webhooks.json")
 
     def check(self, github):
-        """Fail unless every request, reply and event that the sandbox logged is as GitHub describes it."""
+        """Fail unless every request, reply and event that the fake GitHub logged is as GitHub describes it."""
         problems = self.problems(github)
         assert not problems, "The traffic departs from GitHub's description:\n" + "\n".join(problems[:20])
 
@@ -40,7 +40,7 @@ class Spec:
 
     def exchange_problems(self, exchange):
         if exchange.status in (500, 501) and not exchange.faulted:
-            yield f"the sandbox could not answer: {exchange.reply}"
+            yield f"the fake GitHub could not answer: {exchange.reply}"
         elif exchange.path != "/api/graphql":
             operation = self.rest.operation(exchange.method, exchange.path)
             if operation is None:

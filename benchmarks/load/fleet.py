@@ -5,7 +5,7 @@ from itertools import count
 
 import numpy as np
 
-from bot.sandbox.actions.runs import Run
+from bot.demo.fake_github.actions.runs import FakeRun
 from perf.evidence import Order, Round, Sample
 from perf.job import Job
 from perf.measure.loop import run_job
@@ -13,7 +13,7 @@ from perf.measure.loop import run_job
 TURNS, CALLS = 30, 3
 
 
-def finish_shard(run: Run, name: str, job: Job) -> None:
+def finish_shard(run: FakeRun, name: str, job: Job) -> None:
     """One tree in sixteen has a model that is 10% slower."""
     dice, rounds, names = np.random.default_rng([job.seed, int(name.rpartition("-")[2])]), list[Round](), count()
 

@@ -9,10 +9,10 @@ from sqlalchemy import Table
 
 from benchmarks.load.repository import LargeRepository, Size
 from bot.clock import DAY
+from bot.demo.fake_github.payloads.conversations import pull_summary
 from bot.github.values import Pull
 from bot.reconcile.stacks import fingerprint
 from bot.report.pull import PullReport
-from bot.sandbox.payloads.conversations import pull_summary
 from bot.store import Records, schema
 from bot.store.jobs import Attempt, Priority
 from bot.store.points import Reading

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import yaml
 
+from bot.demo.fake_github import FakeGitHub
+from bot.demo.fake_github.pulls import FakePull
 from bot.install.files import WORKFLOWS, workflow
-from bot.sandbox import Sandbox
-from bot.sandbox.pulls import Pull
 from perf.config import CONFIG_PATH
 
 CASES = 100
@@ -61,7 +61,7 @@ class _Script:
 
 
 class LargeRepository:
-    def __init__(self, github: Sandbox, size: Size, dice: random.Random) -> None:
+    def __init__(self, github: FakeGitHub, size: Size, dice: random.Random) -> None:
         self._size, self._dice = size, dice
         cases = [{"name": f"model{n}", "model": "m.py:model", "inputs": "m.py:inputs"} for n in range(CASES)]
         name = "drperf-benchmark.yml"
@@ -77,7 +77,7 @@ class LargeRepository:
             tip = script.commit("main", [tip], f"Change {left}", self._change(), age=300 * left)
         self._import(script)
         self.repo.refs = self.repo.bare.refs()
-        self.stacks: list[list[Pull]] = []
+        self.stacks: list[list[FakePull]] = []
 
     def add_pulls(self) -> None:
         """With no webhooks: they have been open for a while, on commits of trunk's last tenth."""
@@ -96,7 +96,7 @@ class LargeRepository:
         repo.refs = repo.bare.refs()
         self.stacks = [list(map(self._pull, numbers)) for numbers in stacks]
 
-    def push(self, stack: list[Pull]) -> None:
+    def push(self, stack: list[FakePull]) -> None:
         """A new version of each of its PRs, rebased onto trunk."""
         script, numbers = _Script(), range(stack[0].number, stack[-1].number + 1)
         self._submit(script, numbers, self.repo.trunk_sha)
@@ -119,9 +119,9 @@ class LargeRepository:
             message = f"Change\n\nPull-Request: {self.repo.html_url}/pull/{number}\n"
             orig = script.commit(f"{folder}/orig", [orig], message, change)
 
-    def _pull(self, number: int) -> Pull:
+    def _pull(self, number: int) -> FakePull:
         repo, head, base = self.repo, f"gh/author/{number}/head", f"gh/author/{number}/base"
-        pull = repo.issues[number] = Pull(
+        pull = repo.issues[number] = FakePull(
             repo=repo,
             number=number,
             author="author",

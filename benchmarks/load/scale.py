@@ -9,8 +9,8 @@ from pathlib import Path
 import requests
 
 from benchmarks.load.site import Site
+from bot.demo.fake_github.pulls import FakePull
 from bot.report.sheet import Sheet
-from bot.sandbox.pulls import Pull
 from bot.web.dashboard import PAGES_AT_ONCE
 
 REPEATS = 7
@@ -44,7 +44,7 @@ def peak_memory(pid: int) -> int:
     return int(line.split()[1]) >> 10
 
 
-def _reconcile(site: Site, pull: Pull) -> tuple[float, float]:
+def _reconcile(site: Site, pull: FakePull) -> tuple[float, float]:
     site.records.inbox.add("sweep", 0)
     site.run_for(1)
     site.large.push([pull])
@@ -56,7 +56,7 @@ def _reconcile(site: Site, pull: Pull) -> tuple[float, float]:
     return pushed, judged
 
 
-def _pages(site: Site, pull: Pull) -> Iterator[tuple[str, str]]:
+def _pages(site: Site, pull: FakePull) -> Iterator[tuple[str, str]]:
     cell = site.cases[0].cell("backed", site.runner)
     yield "Open PRs", ""
     yield "Closed PRs", "?state=closed&outcome=blocked&sort=newest"

@@ -15,10 +15,10 @@ from benchmarks.load.fleet import finish_shard
 from benchmarks.load.history import add_history, add_open_pulls
 from benchmarks.load.repository import LargeRepository, Size
 from benchmarks.load.stepped import SkippingClock
+from bot.demo.fake_github import FakeGitHub
+from bot.demo.fake_github.actions.runs import FakeRun
+from bot.demo.fake_github.api.gateway import Exchange
 from bot.github.api import Credential
-from bot.sandbox import Sandbox
-from bot.sandbox.actions.runs import Run
-from bot.sandbox.api.gateway import Exchange
 from bot.stacks.mirror import Mirror
 from bot.store import Database, Records
 from bot.store.database import Window
@@ -26,7 +26,7 @@ from perf.job import Job
 
 
 class Site:
-    def __init__(self, folder: Path, github: Sandbox, clock: SkippingClock, size: Size) -> None:
+    def __init__(self, folder: Path, github: FakeGitHub, clock: SkippingClock, size: Size) -> None:
         self.github, self.clock, self.size, self.data = github, clock, size, folder / "server"
         self.dice = random.Random(size.tenths)
         self.large = LargeRepository(github, size, self.dice)
@@ -103,7 +103,7 @@ class Site:
         return self._server.stdout.readline().strip()
 
 
-def start_run(run: Run) -> dict[str, Job]:
+def start_run(run: FakeRun) -> dict[str, Job]:
     """Gives its shards."""
     shards = {name: Job.unpack(packed) for name, packed in json.loads(run.inputs["jobs"]).items()}
     for name in shards:
@@ -114,7 +114,7 @@ def start_run(run: Run) -> dict[str, Job]:
 @contextlib.contextmanager
 def large_site(size: Size) -> Iterator[Site]:
     clock = SkippingClock()
-    with tempfile.TemporaryDirectory() as folder, Sandbox(Path(folder, "github"), clock=clock.now) as github:
+    with tempfile.TemporaryDirectory() as folder, FakeGitHub(Path(folder, "github"), clock=clock.now) as github:
         site = Site(Path(folder), github, clock, size)
         try:
             site.age()

@@ -15,10 +15,10 @@ from benchmarks.load.fleet import finish_shard
 from benchmarks.load.repository import DEPTHS
 from benchmarks.load.scale import peak_memory
 from benchmarks.load.site import Site, start_run
+from bot.demo.fake_github.actions.runs import FakeRun
+from bot.demo.fake_github.api.gateway import Exchange
+from bot.demo.fake_github.pulls import FakePull
 from bot.report.markdown import COMMENT_MARKER
-from bot.sandbox.actions.runs import Run
-from bot.sandbox.api.gateway import Exchange
-from bot.sandbox.pulls import Pull
 from perf.job import Job
 
 KINDS = ("commands", "checks", "dispatches", "comments", "progress")
@@ -34,7 +34,7 @@ class Traffic:
         self._site, self._dice = site, site.dice
         self._agenda: list[tuple[float, int, Callable[[], object]]] = []
         self._serial, self._runs = count(), 0
-        self._pushed: list[list[Pull]] = []
+        self._pushed: list[list[FakePull]] = []
         self.pushes: list[float] = []
         self.requests: list[tuple[float, int, bool]] = []
         """Each one's time and status, and whether it is a write."""
@@ -101,13 +101,13 @@ class Traffic:
             pull = self._dice.choice(self._dice.choice(self._pushed[-20:]))
             self._site.repo.comment(pull.number, "maintainer", self._dice.choice(("@bot help", "@bot unwaive --all")))
 
-    def _forget(self, stack: Sequence[Pull]) -> None:
+    def _forget(self, stack: Sequence[FakePull]) -> None:
         """A verdict that a push overtook counts with the time that it had waited."""
         now = self._site.clock.now()
         for kind, waits in self.waits.items():
             waits += [(at, now - at) for pull in stack if (at := self._untold.pop((kind, pull.number), None))]
 
-    def _finish(self, run: Run, name: str, job: Job) -> None:
+    def _finish(self, run: FakeRun, name: str, job: Job) -> None:
         if run.status == "completed":
             return
         finish_shard(run, name, job)

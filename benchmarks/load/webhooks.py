@@ -17,7 +17,7 @@ from sqlalchemy import func, select
 
 from benchmarks.load.scale import peak_memory
 from benchmarks.load.site import Site
-from bot.sandbox.webhooks import sign
+from bot.demo.fake_github.webhooks import sign
 from bot.store import schema
 
 RATE, SECONDS, PROBES_A_SECOND = 200, 60, 20

@@ -8,12 +8,12 @@ from pathlib import Path
 import click
 from rich.console import Console
 
+from bot.demo.fake_github import CommandFailed
+from bot.demo.needs import missing
+from bot.demo.page import print_published, render_page
+from bot.demo.play import play
+from bot.demo.published import expectations
 from bot.report.screen import Screen
-from bot.sandbox import CommandFailed
-from bot.sandbox.demo.needs import missing
-from bot.sandbox.demo.page import print_published, render_page
-from bot.sandbox.demo.play import play
-from bot.sandbox.demo.published import expectations
 from perf.errors import InputError
 
 

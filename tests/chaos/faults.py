@@ -2,8 +2,8 @@
 
 from unittest import mock
 
+from bot.demo.fake_github.limits import Limits
 from bot.github import api, repository
-from bot.sandbox.limits import Limits
 from bot.store.repositories import LEASE_SECONDS
 from tests.chaos.seams import Killed, Trap
 from tests.e2e.world import BOT

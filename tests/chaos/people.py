@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import dataclass
 
-from bot.sandbox import Clone, Comment
+from bot.demo.fake_github import Clone, FakeComment
 from tests.chaos.machines import BENCHMARK, LAND
 from tests.e2e.deployment import workflows
 from tests.e2e.world import config, effect
@@ -30,7 +30,7 @@ class Stack:
 class Said:
     """A command, and the head and base that it was written on."""
 
-    comment: Comment
+    comment: FakeComment
     text: str
     head: str
     base: str

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
+from bot.demo.fake_github import Clone, FakeGitHub
 from bot.report.check import read_record
-from bot.sandbox import Clone, Sandbox
 from tests.chaos import quick_ghstack
 from tests.chaos.cluster import Cluster
 from tests.chaos.databases import Sqlite, new_postgres
@@ -57,7 +57,7 @@ def play(number):
     story = Story(clock)
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="drperf-chaos-")))
-        github = stack.enter_context(Sandbox(folder / "github", clock=clock.now))
+        github = stack.enter_context(FakeGitHub(folder / "github", clock=clock.now))
         seams = Seams(stack.enter_context(new_postgres()) if needs_postgres(number) else Sqlite())
         stack.enter_context(seams.installed())
         stack.enter_context(mock.patch.object(Clone, "ghstack", quick_ghstack.ghstack))

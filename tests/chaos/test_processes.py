@@ -13,7 +13,7 @@ import pytest
 from sqlalchemy import select
 
 from bot.clock import Clock
-from bot.sandbox import Sandbox
+from bot.demo.fake_github import FakeGitHub
 from bot.store import Database
 from bot.store.repositories import LEASE_SECONDS
 from bot.store.schema import inbox
@@ -85,7 +85,7 @@ class Servers:
 def test_servers_that_are_killed_as_they_write_leave_nothing_lost_or_doubled(tmp_path):
     clock = SharedClock(tmp_path / "shift")
     with contextlib.ExitStack() as stack:
-        github = stack.enter_context(Sandbox(tmp_path / "github", clock=clock.now))
+        github = stack.enter_context(FakeGitHub(tmp_path / "github", clock=clock.now))
         url = stack.enter_context(new_postgres()).url
         database = stack.enter_context(contextlib.closing(Database(url)))
         servers, story = Servers(github, clock, url, tmp_path), Story(clock)

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from bot.sandbox import Sandbox
+from bot.demo.fake_github import FakeGitHub
 from tests.e2e.simulation import FastClock, Fleet
 from tests.e2e.world import Bot, Project, config
 from tests.github_spec import Spec
@@ -30,10 +30,10 @@ def fleet():
 
 @pytest.fixture
 def github(tmp_path, clock, spec):
-    with Sandbox(tmp_path / "github", clock=clock.now) as sandbox:
-        yield sandbox
+    with FakeGitHub(tmp_path / "github", clock=clock.now) as fake:
+        yield fake
     if spec:
-        spec.check(sandbox)
+        spec.check(fake)
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import pytest
 from click.testing import CliRunner
 
 from bot.cli import main
+from bot.demo.fake_github import find_act
 from bot.install.files import WORKFLOWS, workflow
-from bot.sandbox import find_act
 from perf.job import Job
 
 SOURCE = "git+https://github.example.com/acme/drperf@v1"

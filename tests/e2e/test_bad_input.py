@@ -4,8 +4,8 @@ from urllib.parse import urlsplit
 
 from sqlalchemy import MetaData
 
+from bot.demo.fake_github.webhooks import sign
 from bot.github.events import MAX_BODY_BYTES
-from bot.sandbox.webhooks import sign
 from perf.config import CONFIG_PATH
 from perf.git import Git
 from tests.e2e.world import Project, config, harmless, slow_down

@@ -2,10 +2,10 @@
 
 import pytest
 
+from bot.demo.fake_github.renames import rename
 from bot.github.api import GitHubError
 from bot.github.repository import Repository
 from bot.merging.obstacles import merge_obstacles
-from bot.sandbox.renames import rename
 from tests.e2e.world import Project, config, harmless
 
 CI = "name: CI\non: pull_request\njobs: {test: {runs-on: ubuntu-latest, steps: [{run: pytest}]}}\n"

@@ -6,11 +6,11 @@ import pytest
 from click.testing import CliRunner
 
 from bot.cli import main
+from bot.demo.fake_github.access import ACTIONS_APP
 from bot.github.allowance import Urgency
 from bot.github.repository import Repository
 from bot.publish import check_id, publish_check
 from bot.report.check import CheckOutput
-from bot.sandbox.access import ACTIONS_APP
 from tests.e2e.world import Project, config, harmless, slow_down
 
 LAND = {

@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from bot.config import Config
+from bot.demo.fake_github.access import ACTIONS_APP, Caller
 from bot.report.check import read_record
-from bot.sandbox.access import ACTIONS_APP, Caller
 from perf.comparison import Comparison, Pair, Tree
 from perf.config import CONFIG_PATH, Selection, parse_config, select_cases
 from perf.git import Git

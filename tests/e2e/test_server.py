@@ -12,9 +12,9 @@ from click.testing import CliRunner
 
 from bot.cli import main
 from bot.clock import Clock
+from bot.demo.fake_github import FakeGitHub
+from bot.demo.fake_github.webhooks import sign
 from bot.runners.kinds import RUNNERS
-from bot.sandbox import Sandbox
-from bot.sandbox.webhooks import sign
 from bot.store.repositories import LEASE_SECONDS
 from perf.config import CONFIG_PATH
 from tests.e2e.world import BOT, Bot, Project, config, harmless, slow_down
@@ -181,7 +181,7 @@ def test_the_token_never_lands_on_disk_and_the_mirror_holds_only_the_blobs_it_ne
 def test_the_local_runner_measures_real_code_and_hands_it_no_secret(tmp_path, monkeypatch):
     monkeypatch.setenv("DRPERF_WEBHOOK_SECRET", "hush")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    with Sandbox(tmp_path / "github") as github:
+    with FakeGitHub(tmp_path / "github") as github:
         bot = Bot(github, None, Clock(), tmp_path)
         bot.start(RUNNERS)
         try:
@@ -198,7 +198,7 @@ def test_the_local_runner_measures_real_code_and_hands_it_no_secret(tmp_path, mo
 
 
 def test_serve_works_in_the_background_and_stops_on_a_signal(tmp_path):
-    with Sandbox(tmp_path / "github") as github:
+    with FakeGitHub(tmp_path / "github") as github:
         (tmp_path / "key.pem").write_text(github.private_key)
         repo = github.create_repository("acme/models", config(auto={"paths": ["src/"]}))
         repo.push("docs", "Words", {"README.md": "Words."})

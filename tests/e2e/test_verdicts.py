@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from bot.sandbox.access import App
+from bot.demo.fake_github.access import FakeApp
 from perf.config import CONFIG_PATH
 from tests.e2e.world import Project, config, edit_docs, effect, harmless, slow_down
 
@@ -277,7 +277,7 @@ def test_another_apps_check_of_the_same_name_opens_no_gate(project, bot):
     bot.settle()
     text = pull.checks[-1].text.replace('"blocked"', '"pass"')
     fields = {"name": "Dr. Perf", "conclusion": "success", "output": {"title": "", "summary": "", "text": text}}
-    project.repo.create_check(App(7, "lookalike", {}, []), pull.live.head_sha, fields)
+    project.repo.create_check(FakeApp(7, "lookalike", {}, []), pull.live.head_sha, fields)
 
     assert bot.gate(pull).exit_status == 1
 

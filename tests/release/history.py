@@ -2,7 +2,7 @@
 
 import contextlib
 
-from bot.sandbox import Sandbox
+from bot.demo.fake_github import FakeGitHub
 from tests.e2e.simulation import FastClock, Fleet
 from tests.e2e.test_merging import LAND
 from tests.e2e.test_other_jobs import ADD, OUTAGE, PASS, WORKFLOW, on_pull, on_trunk
@@ -15,7 +15,7 @@ TOKEN = "a-token-of-this-test"
 @contextlib.contextmanager
 def serving(folder, clock, **settings):
     """The real server, against a new stand-in."""
-    with Sandbox(folder / "github", clock=clock.now) as github:
+    with FakeGitHub(folder / "github", clock=clock.now) as github:
         bot = Bot(github, Fleet(), clock, folder)
         bot.start(dashboard_token=TOKEN, **settings)
         try:

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from bot.sandbox import Sandbox
+from bot.demo.fake_github import FakeGitHub
 from tests.e2e.simulation import FastClock, Fleet
 from tests.e2e.world import Bot, Project, config, slow_down
 from tests.release.manual import blocks
@@ -41,7 +41,7 @@ def test_a_server_restored_from_a_live_backup_with_no_mirror_catches_up(database
     def run(commands, url):
         subprocess.run(["sh", "-ec", commands], cwd=tmp_path, env=os.environ | {"DRPERF_DATABASE_URL": url}, check=True)
 
-    with Sandbox(tmp_path / "github", clock=clock.now) as github:
+    with FakeGitHub(tmp_path / "github", clock=clock.now) as github:
         bot = Bot(github, fleet, clock, tmp_path)
         bot.start(data=data, database_url=old)
         project = Project(bot, config(["encoder"]))

@@ -17,9 +17,9 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from bot.demo.fake_github import FakeGitHub
 from bot.install.files import EXAMPLE_PATH
 from bot.report.markdown import COMMENT_MARKER
-from bot.sandbox import Sandbox
 from perf.config import CONFIG_PATH
 from tests.release.manual import ROOT, blocks
 
@@ -82,7 +82,7 @@ def test_no_help_imports_torch(installed, tmp_path):
 
 
 def test_a_new_user_gets_from_init_to_a_comment(installed, tmp_path):
-    with Sandbox(tmp_path / "github") as github:
+    with FakeGitHub(tmp_path / "github") as github:
         repo = github.create_repository("acme/models", {"README.md": "Models\n"})
         repo.set_permission("author", "admin")
         checkout = repo.clone("author")

@@ -5,9 +5,9 @@ import socket
 
 import pytest
 
+from bot.demo.fake_github import FakeGitHub
 from bot.install.check_machine import check_compiler, check_database, check_device
 from bot.install.manifest import PERMISSIONS
-from bot.sandbox import Sandbox
 from tests.e2e.deployment import drperf, workflows
 from tests.e2e.world import config
 
@@ -16,9 +16,9 @@ FLEET = {"name": "h100", "kind": "actions", "labels": ["self-hosted", "h100"]}
 
 @pytest.fixture
 def github(tmp_path):
-    with Sandbox(tmp_path / "github", permissions={s: level for s, (level, _) in PERMISSIONS.items()}) as sandbox:
-        (tmp_path / "key.pem").write_text(sandbox.private_key)
-        yield sandbox
+    with FakeGitHub(tmp_path / "github", permissions={s: level for s, (level, _) in PERMISSIONS.items()}) as fake:
+        (tmp_path / "key.pem").write_text(fake.private_key)
+        yield fake
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 import requests
 
-from bot.sandbox import Sandbox
+from bot.demo.fake_github import FakeGitHub
 from perf.evidence import Program
 from tests.e2e.simulation import FastClock, Fleet
 from tests.e2e.world import Bot, Project, config, effect, harmless, slow_down
@@ -32,7 +32,7 @@ def site(tmp_path_factory):
     """Trunk's fourth commit speeds `decoder` up. Then a stack slows `encoder`, and its top PR breaks a case."""
     folder, clock, fleet = tmp_path_factory.mktemp("site"), FastClock(), Fleet()
     fleet.tamper = described
-    with Sandbox(folder / "github", clock=clock.now) as github:
+    with FakeGitHub(folder / "github", clock=clock.now) as github:
         bot = Bot(github, fleet, clock, folder)
         bot.start(dashboard_token=TOKEN)
         quarantine = [{"case": "decoder", "metric": "memory", "reason": "the allocator", "until": "2999-01-01"}]

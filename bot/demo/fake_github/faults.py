@@ -1,0 +1,118 @@
+"""Switches that make the fake GitHub misbehave as GitHub sometimes does."""
+
+import random
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+WebhookFaultKind = Literal["drop", "hold", "double"]
+
+
+@dataclass(kw_only=True)
+class InjectedFault:
+    """Strikes `times` times, or with None until cleared, each time with probability `chance`."""
+
+    times: int | None
+    chance: float
+    struck: int = 0
+
+    def strikes(self, dice: random.Random) -> bool:
+        if self.struck == self.times or dice.random() >= self.chance:
+            return False
+        self.struck += 1
+        return True
+
+
+@dataclass(kw_only=True)
+class WebhookFault(InjectedFault):
+    fate: WebhookFaultKind
+    event: str | None
+
+
+@dataclass(kw_only=True)
+class RequestFault(InjectedFault):
+    method: str
+    path: str
+    actor: str | None
+    after: bool
+    status: int
+
+
+@dataclass(kw_only=True)
+class ListingFault(InjectedFault):
+    seconds: float
+
+
+class Faults:
+    """Each switch returns its fault, whose `struck` counts how often it applied."""
+
+    def __init__(self) -> None:
+        self.dice = random.Random(0)
+        self._webhooks: list[WebhookFault] = []
+        self._requests: list[RequestFault] = []
+        self._listings: list[ListingFault] = []
+
+    def drop_webhooks(self, event: str | None = None, *, times: int | None = None, chance: float = 1) -> InjectedFault:
+        """Lose events; `event` is a name such as "push" or "pull_request.opened", or None for all."""
+        return self._add_webhook_fault("drop", event, times, chance)
+
+    def hold_webhooks(self, event: str | None = None, *, times: int | None = None, chance: float = 1) -> InjectedFault:
+        """Keep events back until `FakeGitHub.release_webhooks`."""
+        return self._add_webhook_fault("hold", event, times, chance)
+
+    def double_webhooks(
+        self, event: str | None = None, *, times: int | None = None, chance: float = 1
+    ) -> InjectedFault:
+        """Deliver events twice under one delivery id."""
+        return self._add_webhook_fault("double", event, times, chance)
+
+    def fail(
+        self,
+        method: str,
+        path: str,
+        *,
+        after: bool = True,
+        times: int | None = 1,
+        status: int = 502,
+        actor: str | None = None,
+        chance: float = 1,
+    ) -> InjectedFault:
+        """Answer `status` after, or before, a request took effect. `method` and `path` are regular expressions."""
+        fault = RequestFault(
+            method=method, path=path, actor=actor, after=after, status=status, times=times, chance=chance
+        )
+        self._requests.append(fault)
+        return fault
+
+    def list_runs_late(self, seconds: float, *, times: int | None = None, chance: float = 1) -> InjectedFault:
+        """Leave each new workflow run out of the lists for a while."""
+        self._listings.append(ListingFault(seconds=seconds, times=times, chance=chance))
+        return self._listings[-1]
+
+    def clear(self) -> None:
+        self._webhooks = []
+        self._requests = []
+        self._listings = []
+
+    def listing_delay(self) -> float:
+        return next((fault.seconds for fault in self._listings if fault.strikes(self.dice)), 0)
+
+    def fate_of(self, name: str, action: str | None) -> WebhookFaultKind | None:
+        for fault in self._webhooks:
+            if fault.event in (None, name, f"{name}.{action}") and fault.strikes(self.dice):
+                return fault.fate
+        return None
+
+    def for_request(self, method: str, path: str, actor: str) -> RequestFault | None:
+        for fault in self._requests:
+            matches = re.fullmatch(fault.method, method) and re.search(fault.path, path)
+            if matches and fault.actor in (None, actor) and fault.strikes(self.dice):
+                return fault
+        return None
+
+    def _add_webhook_fault(
+        self, fate: WebhookFaultKind, event: str | None, times: int | None, chance: float
+    ) -> InjectedFault:
+        fault = WebhookFault(fate=fate, event=event, times=times, chance=chance)
+        self._webhooks.append(fault)
+        return fault

@@ -1,0 +1,89 @@
+"""Submits the stack, and lets the real server judge it with the real local runner."""
+
+import contextlib
+import time
+from pathlib import Path
+
+from rich.console import Console
+from rich.status import Status
+from rich.text import Text
+
+from bot.demo import project
+from bot.demo.fake_github import FakeGitHub, FakePull
+from bot.demo.published import PublishedPull
+from bot.report.screen import Screen
+from bot.runners.interface import Site
+from bot.runners.local import LocalRunner
+from bot.server import Server
+from bot.settings import Settings
+
+# A little over the default budget of a job, after which the bot itself reports no result.
+_TIMEOUT_SECONDS = 4500
+
+
+def play(folder: Path, console: Console) -> list[PublishedPull]:
+    """Returns the three PRs, bottom first, once the bot has nothing left to do."""
+    with console.status("Starting") as status, FakeGitHub(folder / "github") as github:
+        watch = _ProgressPrinter(console, status)
+        repository = github.create_repository("demo/transformer", project.FILES)
+        settings = Settings(
+            app_id=github.app_id,
+            private_key=github.private_key,
+            api_url=github.api_url,
+            webhook_secret=github.webhook_secret,
+            data=folder / "server",
+            threads=0,
+        )
+        with Server(settings, runners={"local": watch.runner}) as server:
+            github.deliver_to(server.webhook_url)
+            watch.say("The bot and a stand-in for GitHub are up, on this machine only")
+            watch.say("Submitting three commits with ghstack")
+            # With no workers, the server only stores its webhooks until `settle`, and so sees the stack whole.
+            pulls = [repository.pull(number) for number in project.submit(repository.clone("author"))]
+            for pull, change in zip(pulls, project.CHANGES, strict=True):
+                watch.say(f"#{pull.number} {pull.title}. {change.catch}")
+            watch.say("Compiling and timing four trees in two modes. This takes a few minutes.")
+
+            def follow() -> None:
+                github.flush()
+                watch.look(pulls)
+
+            server.settle(_TIMEOUT_SECONDS, follow)
+            watch.look(pulls)
+        return [PublishedPull.on(pull) for pull in pulls]
+
+
+class _ProgressPrinter:
+    """Tells what the runner is doing, and each change of a PR's check."""
+
+    def __init__(self, console: Console, status: Status) -> None:
+        self._console, self._status = console, status
+        self._started = time.monotonic()
+        self._folders: list[Path] = []
+        self._titles: dict[int, str] = {}
+        self._step = ""
+
+    def runner(self, site: Site) -> LocalRunner:
+        self._folders.append(site.folder)
+        return LocalRunner(site)
+
+    def say(self, text: str, style: str = "") -> None:
+        minutes, seconds = divmod(int(time.monotonic() - self._started), 60)
+        Screen(self._console).prose(f"[{minutes}:{seconds:02}] {text}", style=style)
+
+    def look(self, pulls: list[FakePull]) -> None:
+        for shown in map(PublishedPull.on, pulls):
+            if shown.check_title and self._titles.get(shown.number) != shown.check_title:
+                self._titles[shown.number] = shown.check_title
+                self.say(f"#{shown.number}: {shown.check_title}", "bold" if shown.conclusion else "")
+        if (step := self._runner_step()) and step != self._step:
+            self._step = step
+            self._status.update(Text(step))
+            if not self._console.is_terminal:
+                self.say(step)
+
+    def _runner_step(self) -> str | None:
+        for log in (log for folder in self._folders for log in folder.glob("*/log")):
+            with contextlib.suppress(OSError, IndexError):
+                return log.read_text(errors="replace").splitlines()[-1]
+        return None

@@ -1,0 +1,78 @@
+"""What the bot published on a PR, and whether that is what the PR deserved."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bot.demo.fake_github.pulls import FakePull
+from bot.publish import CHECK_NAME
+from bot.report.check import read_record
+from bot.report.markdown import COMMENT_MARKER
+from bot.report.templates import phrase
+from perf.findings import Verdict
+
+
+@dataclass(frozen=True)
+class PublishedPull:
+    """A PR as a visitor sees it. `conclusion` is None until its check completes."""
+
+    number: int
+    title: str
+    comments: tuple[str, ...]
+    conclusion: str | None
+    check_title: str
+    check_text: str
+
+    @staticmethod
+    def on(pull: FakePull) -> "PublishedPull":
+        with pull.repo.github.lock:
+            checks = [check for check in pull.checks if check.name == CHECK_NAME]
+            check = checks[-1] if checks else None
+            return PublishedPull(
+                number=pull.number,
+                title=pull.title,
+                comments=tuple(comment.body for comment in pull.comments if comment.body.startswith(COMMENT_MARKER)),
+                conclusion=check.conclusion if check else None,
+                check_title=(check and check.title) or "",
+                check_text=(check and check.text) or "",
+            )
+
+    def entries(self, verdict: Verdict) -> list[str]:
+        """The comment's entries under one heading, each with its particulars."""
+        heading = "|".join(phrase("heading", verdict, count) for count in (1, 2))
+        section = re.search(rf"<b>(?:{heading})</b>.*?^</details>", "".join(self.comments), re.DOTALL | re.MULTILINE)
+        return section[0].split("\n- ")[1:] if section else []
+
+
+def expectations(stack: Sequence[PublishedPull]) -> dict[str, bool]:
+    """What should be true of the demo's three PRs, and whether it is."""
+    harmless, slower, branching = stack
+    first, second, third = (f"#{pull.number}" for pull in stack)
+    return {
+        "Each PR has one comment": all(len(pull.comments) == 1 for pull in stack),
+        f"{first} is cleared": _checked(harmless, "success", ()) and not harmless.entries("real"),
+        f"{second} is blocked, by itself alone": _checked(slower, "failure", (slower.number,)),
+        f"{second} is blamed only for slowing unbacked mode": _only(
+            slower.entries("real"), r"unbacked\*\* · latency .* slower", unless="compile time|peak memory|graph breaks"
+        ),
+        f"{third} is blocked, by itself and by {second}": _checked(
+            branching, "failure", (slower.number, branching.number)
+        ),
+        f"{third} is blamed only for its branch, with the expression and the line": _only(
+            branching.entries("real"),
+            r"(?s)unbacked\*\* · dynamic shapes .*> 1024` at `transformer\.py:\d+",
+            unless="Also latency",
+        ),
+        f"{third} shows the slowdown as coming from {second}": _only(
+            branching.entries("inherited"), rf"unbacked\*\*, from {second} · latency", unless="dynamic shapes"
+        ),
+    }
+
+
+def _checked(pull: PublishedPull, conclusion: str, blocking: tuple[int, ...]) -> bool:
+    record = read_record(pull.check_text)
+    return pull.conclusion == conclusion and record is not None and record.blocking_prs == blocking
+
+
+def _only(entries: Sequence[str], pattern: str, unless: str) -> bool:
+    return len(entries) == 1 and bool(re.search(pattern, entries[0])) and not re.search(unless, entries[0])

@@ -1,1 +1,0 @@
-"""The routes that the stand-in serves."""
