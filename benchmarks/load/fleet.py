@@ -5,10 +5,10 @@ from itertools import count
 
 import numpy as np
 
-from bot.demo.fake_github.actions.runs import FakeRun
 from perf.evidence import Order, Round, Sample
 from perf.job import Job
 from perf.measure.loop import run_job
+from tests.fake_github import FakeRun
 
 TURNS, CALLS = 30, 3
 

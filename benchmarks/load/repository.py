@@ -7,10 +7,9 @@ from dataclasses import dataclass
 
 import yaml
 
-from bot.demo.fake_github import FakeGitHub
-from bot.demo.fake_github.pulls import FakePull
 from bot.install.files import WORKFLOWS, workflow
 from perf.config import CONFIG_PATH
+from tests.fake_github import FakeGitHub, FakePull
 
 CASES = 100
 RUNNER = {"name": "h100", "kind": "actions", "device": "cuda", "shards": 2, "jobs": 500}

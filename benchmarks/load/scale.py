@@ -9,9 +9,9 @@ from pathlib import Path
 import requests
 
 from benchmarks.load.site import Site
-from bot.demo.fake_github.pulls import FakePull
 from bot.report.sheet import Sheet
 from bot.web.dashboard import PAGES_AT_ONCE
+from tests.fake_github import FakePull
 
 REPEATS = 7
 

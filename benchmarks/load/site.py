@@ -15,14 +15,12 @@ from benchmarks.load.fleet import finish_shard
 from benchmarks.load.history import add_history, add_open_pulls
 from benchmarks.load.repository import LargeRepository, Size
 from benchmarks.load.stepped import SkippingClock
-from bot.demo.fake_github import FakeGitHub
-from bot.demo.fake_github.actions.runs import FakeRun
-from bot.demo.fake_github.api.gateway import Exchange
 from bot.github.api import Credential
 from bot.stacks.mirror import Mirror
 from bot.store import Database, Records
 from bot.store.database import Window
 from perf.job import Job
+from tests.fake_github import Exchange, FakeGitHub, FakeRun
 
 
 class Site:

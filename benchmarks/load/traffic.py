@@ -15,11 +15,9 @@ from benchmarks.load.fleet import finish_shard
 from benchmarks.load.repository import DEPTHS
 from benchmarks.load.scale import peak_memory
 from benchmarks.load.site import Site, start_run
-from bot.demo.fake_github.actions.runs import FakeRun
-from bot.demo.fake_github.api.gateway import Exchange
-from bot.demo.fake_github.pulls import FakePull
 from bot.report.markdown import COMMENT_MARKER
 from perf.job import Job
+from tests.fake_github import Exchange, FakePull, FakeRun
 
 KINDS = ("commands", "checks", "dispatches", "comments", "progress")
 HOUR = 3600

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 from rich.console import Console
 
-from bot.demo.fake_github import CommandFailed
+from bot.demo.fake_github.errors import CommandFailed
 from bot.demo.needs import missing
 from bot.demo.page import print_published, render_page
 from bot.demo.play import play

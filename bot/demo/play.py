@@ -9,7 +9,9 @@ from rich.status import Status
 from rich.text import Text
 
 from bot.demo import project
-from bot.demo.fake_github import FakeGitHub, FakePull
+from bot.demo.fake_github.clone import GhstackClone
+from bot.demo.fake_github.github import CoreGitHub
+from bot.demo.fake_github.state import FakePull, FakeRepository
 from bot.demo.published import PublishedPull
 from bot.report.screen import Screen
 from bot.runners.interface import Site
@@ -23,9 +25,11 @@ _TIMEOUT_SECONDS = 4500
 
 def play(folder: Path, console: Console) -> list[PublishedPull]:
     """Returns the three PRs, bottom first, once the bot has nothing left to do."""
-    with console.status("Starting") as status, FakeGitHub(folder / "github") as github:
+    with console.status("Starting") as status, CoreGitHub(folder / "github") as github:
         watch = _ProgressPrinter(console, status)
-        repository = github.create_repository("demo/transformer", project.FILES)
+        repository = FakeRepository(github, "demo/transformer")
+        github.add_repository(repository, project.FILES)
+        repository.roles["author"] = "write"
         settings = Settings(
             app_id=github.app_id,
             private_key=github.private_key,
@@ -39,7 +43,7 @@ def play(folder: Path, console: Console) -> list[PublishedPull]:
             watch.say("The bot and a stand-in for GitHub are up, on this machine only")
             watch.say("Submitting three commits with ghstack")
             # With no workers, the server only stores its webhooks until `settle`, and so sees the stack whole.
-            pulls = [repository.pull(number) for number in project.submit(repository.clone("author"))]
+            pulls = [repository.pull(number) for number in project.submit(GhstackClone(repository, "author"))]
             for pull, change in zip(pulls, project.CHANGES, strict=True):
                 watch.say(f"#{pull.number} {pull.title}. {change.catch}")
             watch.say("Compiling and timing four trees in two modes. This takes a few minutes.")

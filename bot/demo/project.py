@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bot.demo.fake_github.clone import Clone
+from bot.demo.fake_github.clone import GhstackClone
 from perf.config.schema import CONFIG_PATH
 
 MODEL_PATH = "transformer.py"
@@ -139,7 +139,7 @@ from torch.fx.experimental.symbolic_shapes import guard_or_false
 )
 
 
-def submit(clone: Clone) -> list[int]:
+def submit(clone: GhstackClone) -> list[int]:
     """Commits the changes and submits them with ghstack. Returns the PRs' numbers, bottom first."""
     source = _MODEL
     for change in CHANGES:

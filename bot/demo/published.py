@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bot.demo.fake_github.pulls import FakePull
+from bot.demo.fake_github.state import FakePull
 from bot.publish import CHECK_NAME
 from bot.report.check import read_record
 from bot.report.markdown import COMMENT_MARKER

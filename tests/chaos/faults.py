@@ -2,11 +2,11 @@
 
 from unittest import mock
 
-from bot.demo.fake_github.limits import Limits
 from bot.github import api, repository
 from bot.store.repositories import LEASE_SECONDS
 from tests.chaos.seams import Killed, Trap
 from tests.e2e.world import BOT
+from tests.fake_github.limits import Limits
 
 # Where a trap is set, and the most seams of that kind that may pass first.
 _READS = [("before BEGIN", 150), (" git ", 40), (" GET ", 20), ("GET /actions/", 4), ("GET /collaborators", 1)]

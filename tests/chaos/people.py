@@ -3,10 +3,10 @@
 import itertools
 from dataclasses import dataclass
 
-from bot.demo.fake_github import Clone, FakeComment
 from tests.chaos.machines import BENCHMARK, LAND
 from tests.e2e.deployment import workflows
 from tests.e2e.world import config, effect
+from tests.fake_github import Clone, FakeComment
 
 CASES = ("encoder", "decoder")
 # These keep a seed cheap.

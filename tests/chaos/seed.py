@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
-from bot.demo.fake_github import Clone, FakeGitHub
 from bot.report.check import read_record
 from tests.chaos import quick_ghstack
 from tests.chaos.cluster import Cluster
@@ -23,6 +22,7 @@ from tests.chaos.post import Post
 from tests.chaos.seams import Seams
 from tests.chaos.story import Story
 from tests.e2e.simulation import FastClock
+from tests.fake_github import Clone, FakeGitHub
 
 _STEPS = 8
 _MOST_TICKS = 100

@@ -13,7 +13,6 @@ import pytest
 from sqlalchemy import select
 
 from bot.clock import Clock
-from bot.demo.fake_github import FakeGitHub
 from bot.store import Database
 from bot.store.repositories import LEASE_SECONDS
 from bot.store.schema import inbox
@@ -23,6 +22,7 @@ from tests.chaos.invariants import violations
 from tests.chaos.machines import Machines
 from tests.chaos.people import People
 from tests.chaos.story import Story
+from tests.fake_github import FakeGitHub
 
 pytestmark = pytest.mark.skipif(not POSTGRES, reason="no PostgreSQL; run under .ci/postgres")
 

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from bot.demo.fake_github import FakeGitHub
 from tests.e2e.simulation import FastClock, Fleet
 from tests.e2e.world import Bot, Project, config
+from tests.fake_github import FakeGitHub
 from tests.github_spec import Spec
 
 

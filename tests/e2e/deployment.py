@@ -8,9 +8,9 @@ import pytest
 from click.testing import CliRunner
 
 from bot.cli import main
-from bot.demo.fake_github import find_act
 from bot.install.files import WORKFLOWS, workflow
 from perf.job import Job
+from tests.fake_github import find_act
 
 SOURCE = "git+https://github.example.com/acme/drperf@v1"
 needs_act = pytest.mark.skipif(find_act() is None, reason="act is not installed; .ci/workflows installs it")

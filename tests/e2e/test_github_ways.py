@@ -2,11 +2,11 @@
 
 import pytest
 
-from bot.demo.fake_github.renames import rename
 from bot.github.api import GitHubError
 from bot.github.repository import Repository
 from bot.merging.obstacles import merge_obstacles
 from tests.e2e.world import Project, config, harmless
+from tests.fake_github.repository import rename
 
 CI = "name: CI\non: pull_request\njobs: {test: {runs-on: ubuntu-latest, steps: [{run: pytest}]}}\n"
 

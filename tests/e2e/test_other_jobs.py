@@ -5,11 +5,11 @@ import re
 import pytest
 
 from bot.demo.fake_github.access import ACTIONS_APP
-from bot.demo.fake_github.api import actions
 from bot.github import ci
 from bot.triage import watch
 from tests.bot.report.reports import Page
 from tests.e2e.world import Project, config, edit_docs, harmless
+from tests.fake_github.api import actions
 
 WORKFLOW = """\
 name: CI

@@ -123,7 +123,7 @@ def test_work_in_bulk_leaves_half_of_the_hours_requests(project, bot, github):
     before = len(github.requests)
     github.faults.drop_webhooks()
     for _ in range(30):
-        pull.live.edit("author", body=str(bot.clock.now()))
+        project.repo.edit(pull.number, "author", body=str(bot.clock.now()))
         desk.records.inbox.add("pull", bot.clock.now(), pull.number, bulk=True)
         bot.run_for(1)
     assert 20 <= sum(request.status == 200 for request in github.requests[before:]) <= 22

@@ -12,12 +12,12 @@ from click.testing import CliRunner
 
 from bot.cli import main
 from bot.clock import Clock
-from bot.demo.fake_github import FakeGitHub
 from bot.demo.fake_github.webhooks import sign
 from bot.runners.kinds import RUNNERS
 from bot.store.repositories import LEASE_SECONDS
 from perf.config import CONFIG_PATH
 from tests.e2e.world import BOT, Bot, Project, config, harmless, slow_down
+from tests.fake_github import FakeGitHub
 
 CASES = """
 import torch

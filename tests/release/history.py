@@ -2,11 +2,11 @@
 
 import contextlib
 
-from bot.demo.fake_github import FakeGitHub
 from tests.e2e.simulation import FastClock, Fleet
 from tests.e2e.test_merging import LAND
 from tests.e2e.test_other_jobs import ADD, OUTAGE, PASS, WORKFLOW, on_pull, on_trunk
 from tests.e2e.world import Bot, Project, config, effect, harmless, slow_down
+from tests.fake_github import FakeGitHub
 from tests.release.dump import revision_of, rows_of, schema_of
 
 TOKEN = "a-token-of-this-test"

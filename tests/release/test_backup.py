@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from bot.demo.fake_github import FakeGitHub
 from tests.e2e.simulation import FastClock, Fleet
 from tests.e2e.world import Bot, Project, config, slow_down
+from tests.fake_github import FakeGitHub
 from tests.release.manual import blocks
 
 pytestmark = pytest.mark.slow

@@ -17,10 +17,10 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from bot.demo.fake_github import FakeGitHub
 from bot.install.files import EXAMPLE_PATH
 from bot.report.markdown import COMMENT_MARKER
 from perf.config import CONFIG_PATH
+from tests.fake_github import FakeGitHub
 from tests.release.manual import ROOT, blocks
 
 PAGE = "getting-started.md"

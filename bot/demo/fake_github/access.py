@@ -53,7 +53,6 @@ class FakeApp:
 
 
 ACTIONS_APP = FakeApp(15368, "github-actions")
-OTHER_APP = FakeApp(9001, "other-ci")
 
 
 @dataclass

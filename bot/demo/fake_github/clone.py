@@ -1,16 +1,11 @@
 """A person's working copy, which talks to the fake GitHub with real git and the real ghstack."""
 
-from __future__ import annotations
-
 import base64
 import re
 import sys
-from typing import TYPE_CHECKING
 
 from bot.demo.fake_github.git import Files, email_of, isolated_environment, run
-
-if TYPE_CHECKING:
-    from bot.demo.fake_github.repository import FakeRepository
+from bot.demo.fake_github.state import FakeRepository
 
 _GITCONFIG = """\
 [user]
@@ -36,7 +31,7 @@ max_retries = 1
 """
 
 
-class Clone:
+class GhstackClone:
     def __init__(self, repo: FakeRepository, user: str) -> None:
         github = repo.github
         self.repo = repo
@@ -80,33 +75,9 @@ class Clone:
         self.git("commit", "-q", "--allow-empty", "-m", message)
         return self.git("rev-parse", "HEAD")
 
-    def amend(self, files: Files, *, below: int = 0) -> str:
-        """Change the commit that lies `below` commits under HEAD, keeping its message and the commits above it."""
-        above = self.git("rev-list", "--reverse", f"HEAD~{below}..HEAD").split()
-        if above:
-            self.git("reset", "-q", "--hard", f"HEAD~{below}")
-        self.write(files)
-        self.git("commit", "-q", "--amend", "--no-edit")
-        if above:
-            self.git("cherry-pick", *above)
-        return self.git("rev-parse", "HEAD")
-
     def submit(self, *ghstack_args: str, direct: bool = False) -> list[int]:
         """Run `ghstack submit`, and return the numbers of the stack's pull requests, bottom first."""
         self.ghstack("submit", *(["--direct"] if direct else []), *ghstack_args)
         messages = self.git("log", "-z", "--reverse", "--format=%B", f"origin/{self.repo.default_branch}..HEAD")
         trailers = (re.findall(r"^Pull-Request: \S+/pull/(\d+)$", text, re.MULTILINE) for text in messages.split("\0"))
         return [int(numbers[-1]) for numbers in trailers if numbers]
-
-    def land(self, number: int) -> None:
-        self.ghstack("land", f"{self.repo.html_url}/pull/{number}")
-
-    def push(self, branch: str) -> None:
-        """Force-push HEAD to a branch."""
-        self.git("push", "-q", "--force", "origin", f"HEAD:refs/heads/{branch}")
-
-    def open_pull(self, branch: str, title: str, base: str = "main", draft: bool = False, body: str = "") -> int:
-        """Push HEAD and open an ordinary pull request; from a fork, against its parent."""
-        self.push(branch)
-        target = self.repo.parent or self.repo
-        return target.open_pull(f"{self.repo.owner}:{branch}", title, base, draft, body, self.user)

@@ -13,8 +13,6 @@ from typing import Any
 
 import requests
 
-from bot.demo.fake_github.faults import Faults
-
 _TIMEOUT_SECONDS = 10
 
 
@@ -46,14 +44,11 @@ def sign(secret: str, body: bytes) -> str:
 
 
 class Webhooks:
-    def __init__(self, app_id: int, secret: str, faults: Faults, clock: Callable[[], float]) -> None:
+    def __init__(self, app_id: int, secret: str, clock: Callable[[], float]) -> None:
         self.url: str | None = None
         self.secret = secret
-        self.events: list[FakeEvent] = []
         self.deliveries: list[FakeDelivery] = []
-        self.held: list[FakeEvent] = []
         self._app_id = app_id
-        self._faults = faults
         self._clock = clock
         self._outbox: queue.Queue[tuple[FakeEvent, bool] | None] = queue.Queue()
         self._sender = threading.Thread(target=self._send_all, name="fake-github-webhooks", daemon=True)
@@ -67,17 +62,8 @@ class Webhooks:
         self._sender.join()
 
     def emit(self, event: FakeEvent) -> None:
-        self.events.append(event)
-        match self._faults.fate_of(event.name, event.action):
-            case "drop":
-                pass
-            case "hold":
-                self.held.append(event)
-            case "double":
-                self.send(event)
-                self.send(event, redelivery=True)
-            case None:
-                self.send(event)
+        """Send a new event. Tests override this to inject faults."""
+        self.send(event)
 
     def send(self, event: FakeEvent, *, redelivery: bool = False) -> None:
         if self.url:

@@ -5,11 +5,11 @@ import socket
 
 import pytest
 
-from bot.demo.fake_github import FakeGitHub
 from bot.install.check_machine import check_compiler, check_database, check_device
 from bot.install.manifest import PERMISSIONS
 from tests.e2e.deployment import drperf, workflows
 from tests.e2e.world import config
+from tests.fake_github import FakeGitHub
 
 FLEET = {"name": "h100", "kind": "actions", "labels": ["self-hosted", "h100"]}
 

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import pytest
 import requests
 
-from bot.demo.fake_github import FakeGitHub
 from perf.evidence import Program
 from tests.e2e.simulation import FastClock, Fleet
 from tests.e2e.world import Bot, Project, config, effect, harmless, slow_down
+from tests.fake_github import FakeGitHub
 
 TOKEN = "a-token-of-this-test"
 HOSTILE = "=<img src=x onerror=alert(1)>"

@@ -1,28 +1,27 @@
 """The App, its installations, tokens and webhook, and the caller's own standing."""
 
-from flask import Blueprint, g, request
+from flask import Blueprint
 from flask.typing import ResponseReturnValue
 
 from bot.demo.fake_github.access import ROLES, Caller, FakeInstallation, reaches
 from bot.demo.fake_github.api import call
 from bot.demo.fake_github.errors import Refusal, not_found
 from bot.demo.fake_github.payloads import accounts
-from bot.demo.fake_github.payloads.accounts import Json, timestamp
-from bot.demo.fake_github.webhooks import FakeDelivery
+from bot.demo.fake_github.values import Json, timestamp
 
 routes = Blueprint("apps", __name__, url_prefix=call.REST)
 
 
 @routes.get("/app")
 def get_app() -> Json:
-    _require_jwt()
+    call.require_jwt()
     github = call.github()
     return accounts.app(github, github.app) | {"installations_count": len(github.installations)}
 
 
 @routes.get("/app/installations")
 def list_installations() -> list[Json]:
-    _require_jwt()
+    call.require_jwt()
     github = call.github()
     return call.page(list(github.installations.values()), lambda found: accounts.installation(github, found))
 
@@ -30,15 +29,6 @@ def list_installations() -> list[Json]:
 @routes.get("/app/installations/<int:installation_id>")
 def get_installation(installation_id: int) -> Json:
     return accounts.installation(call.github(), _installation(installation_id))
-
-
-@routes.get("/repos/<owner>/<repository>/installation")
-def get_repository_installation() -> Json:
-    _require_jwt()
-    installation = call.github().repository(g.full_name).installation
-    if installation is None:
-        raise not_found()
-    return accounts.installation(call.github(), installation)
 
 
 @routes.post("/app/installations/<int:installation_id>/access_tokens")
@@ -81,42 +71,6 @@ def list_repositories() -> Json:
     return call.counted_page("repositories", covered, accounts.repository) | {"repository_selection": "selected"}
 
 
-@routes.get("/app/hook/config")
-def get_hook_config() -> Json:
-    _require_jwt()
-    return {"url": call.github().webhooks.url or "", "content_type": "json", "insecure_ssl": "0", "secret": "********"}
-
-
-@routes.get("/app/hook/deliveries")
-def list_deliveries() -> list[Json]:
-    _require_jwt()
-    deliveries = call.github().webhooks.deliveries[::-1]
-    if wanted := request.args.get("status"):
-        deliveries = [each for each in deliveries if (200 <= each.status < 400) == (wanted == "success")]
-    if cursor := request.args.get("cursor", type=int):
-        deliveries = [each for each in deliveries if each.id <= cursor]
-    size = min(request.args.get("per_page", 30, type=int), call.github().limits.per_page)
-    if len(deliveries) > size:
-        g.links = {"next": call.link(cursor=deliveries[size].id)}
-    return [_delivery(each) for each in deliveries[:size]]
-
-
-@routes.post("/app/hook/deliveries/<int:delivery_id>/attempts")
-def redeliver(delivery_id: int) -> ResponseReturnValue:
-    _require_jwt()
-    webhooks = call.github().webhooks
-    if not 1 <= delivery_id <= len(webhooks.deliveries):
-        raise not_found()
-    webhooks.send(webhooks.deliveries[delivery_id - 1].event, redelivery=True)
-    return {}, 202
-
-
-@routes.get("/rate_limit")
-def get_rate_limit() -> Json:
-    core = call.github().meter.standing(call.caller().budget)
-    return {"rate": core, "resources": {"core": core, "search": {**core, "limit": 30, "remaining": 30, "used": 0}}}
-
-
 @routes.get("/user")
 def get_user() -> Json:
     who = call.caller()
@@ -132,32 +86,9 @@ def get_user() -> Json:
     }
 
 
-def _require_jwt() -> None:
-    if not call.caller().by_jwt:
-        raise Refusal(401, "A JSON web token could not be decoded")
-
-
 def _installation(installation_id: int) -> FakeInstallation:
-    _require_jwt()
+    call.require_jwt()
     for installation in call.github().installations.values():
         if installation.id == installation_id:
             return installation
     raise not_found()
-
-
-def _delivery(delivery: FakeDelivery) -> Json:
-    event = delivery.event
-    failure = f"Invalid HTTP Response: {delivery.status}" if delivery.status else "failed to connect to host"
-    return {
-        "id": delivery.id,
-        "guid": event.guid,
-        "delivered_at": timestamp(delivery.at),
-        "redelivery": delivery.redelivery,
-        "duration": round(delivery.seconds, 2),
-        "status": "OK" if 200 <= delivery.status < 300 else failure,
-        "status_code": delivery.status,
-        "event": event.name,
-        "action": event.action,
-        "installation_id": event.payload.get("installation", {}).get("id"),
-        "repository_id": event.payload.get("repository", {}).get("id"),
-    }

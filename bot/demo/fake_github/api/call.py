@@ -1,33 +1,38 @@
 """What every route needs of the request in hand: the caller, their rights, the body and paging."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 from urllib.parse import quote, urlencode
 
 from flask import g, request
 
 from bot.demo.fake_github.access import Caller, reaches
 from bot.demo.fake_github.errors import Refusal, invalid, not_found
-from bot.demo.fake_github.payloads.accounts import Json, timestamp
-
-if TYPE_CHECKING:
-    from bot.demo.fake_github.github import FakeGitHub
-    from bot.demo.fake_github.repository import FakeRepository
+from bot.demo.fake_github.state import FakeGitHubState, FakeRepository
+from bot.demo.fake_github.values import Json, timestamp
 
 REST = "/api/v3"
 REPOSITORY = f"{REST}/repos/<owner>/<repository>"
 _T = TypeVar("_T")
 
 
-def github() -> FakeGitHub:
-    return cast("FakeGitHub", g.github)
+def github() -> FakeGitHubState:
+    return cast(FakeGitHubState, g.github)
 
 
 def caller() -> Caller:
     return cast(Caller, g.caller)
+
+
+def is_api() -> bool:
+    """Whether the request is for REST or GraphQL, and not for git or a download."""
+    return request.path.startswith("/api/")
+
+
+def require_jwt() -> None:
+    if not caller().by_jwt:
+        raise Refusal(401, "A JSON web token could not be decoded")
 
 
 def visible(repo: FakeRepository) -> bool:

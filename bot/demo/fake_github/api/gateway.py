@@ -1,104 +1,58 @@
-"""What happens around every request: authentication, faults, rate limits, ETags and the log."""
-
-from __future__ import annotations
+"""Builds the Flask app, with what surrounds every request: the lock, authentication, ETags and error replies."""
 
 import hashlib
 import traceback
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import Any
 
-from flask import Flask, Response, g, jsonify, request
+from flask import Blueprint, Flask, Response, g, jsonify, request
 from werkzeug.exceptions import HTTPException
 
-from bot.demo.fake_github.access import ANONYMOUS, Caller
-from bot.demo.fake_github.api import actions, apps, call, checks, code, graphql, issues, pulls, storage, transport
+from bot.demo.fake_github.access import ANONYMOUS
+from bot.demo.fake_github.api import apps, call, checks, code, graphql, issues, pulls, transport
 from bot.demo.fake_github.errors import Refusal
-
-if TYPE_CHECKING:
-    from bot.demo.fake_github.github import FakeGitHub
+from bot.demo.fake_github.state import FakeGitHubState
 
 
-@dataclass(frozen=True)
-class Exchange:
-    """A request and its reply. `path` lacks "/api/v3"; `faulted` marks a reply that a fault switch made."""
-
-    actor: str
-    method: str
-    path: str
-    query: dict[str, str]
-    status: int
-    at: float = field(repr=False)
-    body: Any = field(repr=False)
-    reply: Any = field(repr=False)
-    faulted: bool = False
-
-
-def create_app(github: FakeGitHub) -> Flask:
+def create_app(github: FakeGitHubState, extra_routes: Iterable[Blueprint]) -> Flask:
+    """Return the app. Request hooks in `extra_routes` run after authentication, and see the finished reply."""
     app = Flask(__name__, static_folder=None)
-    for module in (actions, apps, checks, code, graphql, issues, pulls, storage, transport):
-        app.register_blueprint(module.routes)
 
     @app.url_value_preprocessor
     def begin(_: str | None, values: dict[str, Any] | None) -> None:
-        g.github, g.caller, g.fault, g.links, g.metered = github, ANONYMOUS, None, {}, False
+        g.github, g.caller, g.links = github, ANONYMOUS, {}
         if values and "owner" in values:
             g.full_name = f"{values.pop('owner')}/{values.pop('repository')}"
 
-    app.before_request(_admit)
-    app.after_request(_finish)
+    app.before_request(_authenticate)
+    for routes in (
+        *(module.routes for module in (apps, checks, code, graphql, issues, pulls, transport)),
+        *extra_routes,
+    ):
+        app.register_blueprint(routes)
+    # Flask calls the last of these hooks first.
+    app.after_request(_add_etag_and_links)
     app.teardown_request(_unlock)
-    app.register_error_handler(Exception, _explain)
+    app.register_error_handler(Exception, error_reply)
     return app
 
 
-def _path() -> str:
-    return request.path.removeprefix(call.REST)
-
-
-def _is_api() -> bool:
-    return request.path.startswith("/api/")
-
-
-def _admit() -> Response | None:
-    github = call.github()
+def _authenticate() -> None:
+    github, credentials = call.github(), request.authorization
     request.get_data()
-    # API calls take turns. Transfers can be long, so they lock only where they touch shared state.
-    if _is_api():
+    # API calls run one at a time. Transfers can be long, so they lock only where they touch shared state.
+    if call.is_api():
         g.locked = github.lock.acquire()
-    with github.lock:
-        who = g.caller = _identify(github)
-        g.fault = github.faults.for_request(request.method, _path(), who.login)
-    if g.fault and not g.fault.after:
-        raise Refusal(g.fault.status, "Server Error")
-    g.metered = _is_api() and not who.by_jwt
-    if g.metered and _path() != "/rate_limit":
-        # People are spared the limit on writes: a scripted one types faster than any real one.
-        github.meter.charge(who.budget, write=who.app is not None and request.method != "GET")
-    return _redirect(github) if _is_api() and "full_name" in g else None
+    if credentials is not None:
+        token = credentials.password if credentials.type == "basic" else credentials.token
+        with github.lock:
+            g.caller = github.tokens.identify(token or "")
 
 
-def _redirect(github: FakeGitHub) -> Response | None:
-    """From a repository's former name. A write gets a 307, and has no effect."""
-    repo = github.repositories.get(g.full_name.lower())
-    if repo is None or repo.full_name.lower() == g.full_name.lower():
-        return None
-    url = request.url.replace(f"/repos/{g.full_name}", f"/repos/{repo.full_name}", 1)
-    response = jsonify(message="Moved Permanently", url=url)
-    response.status_code, response.location = 301 if request.method == "GET" else 307, url
-    return response
-
-
-def _identify(github: FakeGitHub) -> Caller:
-    credentials = request.authorization
-    if credentials is None:
-        return ANONYMOUS
-    return github.tokens.identify((credentials.password if credentials.type == "basic" else credentials.token) or "")
-
-
-def _explain(error: Exception) -> Response:
+def error_reply(error: Exception) -> Response:
     if isinstance(error, HTTPException):
         # A 404 would pass for an answer about the repository.
-        status = 501 if error.code in (404, 405) and _is_api() else error.code or 500
+        status = 501 if error.code in (404, 405) and call.is_api() else error.code or 500
         error = Refusal(status, f"The fake GitHub does not serve {request.method} {request.path}")
     elif not isinstance(error, Refusal):
         error = Refusal(500, "The fake GitHub failed", detail="".join(traceback.format_exception(error)))
@@ -112,38 +66,14 @@ def _explain(error: Exception) -> Response:
     response = jsonify(reply)
     response.status_code = error.status
     response.headers.update(error.headers)
-    if error.status == 401 and not _is_api():
+    if error.status == 401 and not call.is_api():
         response.headers["WWW-Authenticate"] = 'Basic realm="GitHub"'
     return response
 
 
-def _finish(response: Response) -> Response:
-    github, who = call.github(), call.caller()
-    if g.fault:
-        response = _explain(Refusal(g.fault.status, "Server Error"))
-    elif _is_api() and request.method == "GET" and response.status_code == 200:
-        response = _conditional(response)
-    if g.metered:
-        if response.status_code == 304:
-            github.meter.refund(who.budget)
-        standing = {**github.meter.standing(who.budget), "resource": "core"}
-        response.headers.update({f"X-RateLimit-{name.title()}": str(value) for name, value in standing.items()})
-    exchange = Exchange(
-        actor=who.login,
-        method=request.method,
-        path=_path(),
-        query=request.args.to_dict(),
-        status=response.status_code,
-        at=github.clock(),
-        body=request.get_json(force=True, silent=True) if _is_api() else None,
-        reply=response.get_json(silent=True),
-        faulted=g.fault is not None,
-    )
-    (github.requests if _is_api() else github.transfers).append(exchange)
-    return response
-
-
-def _conditional(response: Response) -> Response:
+def _add_etag_and_links(response: Response) -> Response:
+    if not (call.is_api() and request.method == "GET" and response.status_code == 200):
+        return response
     # On GitHub too, a tag holds only for the token that it was given to.
     tag = hashlib.sha256(request.headers.get("Authorization", "").encode() + response.get_data()).hexdigest()
     if request.if_none_match.contains_weak(tag):

@@ -4,8 +4,8 @@ from flask import Blueprint
 
 from bot.demo.fake_github.api import call
 from bot.demo.fake_github.errors import Refusal
-from bot.demo.fake_github.payloads.accounts import Json
-from bot.demo.fake_github.pulls import FakePull
+from bot.demo.fake_github.state import FakePull
+from bot.demo.fake_github.values import Json
 
 routes = Blueprint("graphql", __name__)
 

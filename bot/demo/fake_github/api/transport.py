@@ -7,6 +7,7 @@ from flask import Blueprint, Response, g, request
 from bot.demo.fake_github.api import call
 from bot.demo.fake_github.errors import Refusal
 from bot.demo.fake_github.git import isolated_environment
+from bot.demo.fake_github.operations.refs import notice_push
 
 routes = Blueprint("transport", __name__, url_prefix="/<owner>/<repository>")
 
@@ -41,7 +42,7 @@ def serve(endpoint: str) -> Response:
     if endpoint == "git-receive-pack":
         with call.github().lock:
             output = backend()
-            repo.notice_push(who.login)
+            notice_push(repo, who.login)
     else:
         output = backend()
     head, _, content = output.partition(b"\r\n\r\n")

@@ -1,18 +1,10 @@
 """Users, Apps, installations and repositories."""
 
-from __future__ import annotations
-
-import hashlib
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-if TYPE_CHECKING:
-    from bot.demo.fake_github.access import FakeApp, FakeInstallation
-    from bot.demo.fake_github.github import FakeGitHub
-    from bot.demo.fake_github.repository import FakeRepository
-
-Json = dict[str, Any]
+from bot.demo.fake_github.access import FakeApp, FakeInstallation
+from bot.demo.fake_github.state import FakeGitHubState, FakeRepository
+from bot.demo.fake_github.values import Json, stable_id, timestamp
 
 _EPOCH = "2024-01-01T00:00:00Z"
 _USER_LINKS = "followers following gists starred subscriptions organizations repos events received_events"
@@ -29,15 +21,7 @@ _REPOSITORY_COUNTS = (
 _REPOSITORY_FEATURES = "archived disabled has_discussions has_downloads has_pages has_projects has_wiki is_template"
 
 
-def timestamp(at: float | None) -> str | None:
-    return None if at is None else datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-def stable_id(name: str) -> int:
-    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:5])
-
-
-def user(github: FakeGitHub, login: str) -> Json:
+def user(github: FakeGitHubState, login: str) -> Json:
     url = f"{github.api_url}/users/{quote(login)}"
     return {
         "login": login,
@@ -53,7 +37,7 @@ def user(github: FakeGitHub, login: str) -> Json:
     }
 
 
-def app(github: FakeGitHub, app: FakeApp) -> Json:
+def app(github: FakeGitHubState, app: FakeApp) -> Json:
     return {
         "id": app.id,
         "slug": app.slug,
@@ -70,7 +54,7 @@ def app(github: FakeGitHub, app: FakeApp) -> Json:
     }
 
 
-def installation(github: FakeGitHub, installation: FakeInstallation) -> Json:
+def installation(github: FakeGitHubState, installation: FakeInstallation) -> Json:
     account = user(github, installation.account)
     return {
         "id": installation.id,

@@ -1,21 +1,14 @@
 """Check runs, their suites, and commit statuses."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from bot.demo.fake_github.payloads import accounts, commits, conversations
-from bot.demo.fake_github.payloads.accounts import Json, timestamp
-
-if TYPE_CHECKING:
-    from bot.demo.fake_github.checks import FakeCheck, FakeStatus
-    from bot.demo.fake_github.repository import FakeRepository
+from bot.demo.fake_github.payloads import accounts, conversations
+from bot.demo.fake_github.state import FakeCheck
+from bot.demo.fake_github.values import Json
 
 _WORST_FIRST = ("action_required", "cancelled", "timed_out", "failure", "success", "neutral", "skipped")
 
 
 def check_run(check: FakeCheck) -> Json:
-    repo, suite = check.repo, _suite_summary(check)
+    repo, suite = check.repo, suite_summary(check)
     url = f"{repo.url}/check-runs/{check.id}"
     return {
         "id": check.id,
@@ -43,44 +36,14 @@ def check_run(check: FakeCheck) -> Json:
     }
 
 
-def check_suite(check: FakeCheck) -> Json:
-    """The suite that a check run belongs to."""
-    suite = _suite_summary(check)
-    # Here GitHub's description admits only an older list of event names, and does not require the list.
-    del suite["app"]["events"]
-    return suite | {
-        "latest_check_runs_count": len(_latest_in_suite(check)),
-        "check_runs_url": f"{suite['url']}/check-runs",
-        "head_commit": commits.simple_commit(check.repo.bare.commit(check.head_sha)),
-    }
-
-
-def annotation(check: FakeCheck, annotation: Json) -> Json:
-    blob = f"{check.repo.html_url}/blob/{check.head_sha}/{annotation['path']}"
-    return dict.fromkeys(("start_column", "end_column", "title", "raw_details")) | annotation | {"blob_href": blob}
-
-
-def status(repo: FakeRepository, status: FakeStatus) -> Json:
-    return {
-        "id": status.id,
-        "node_id": f"SC_{status.id}",
-        "url": f"{repo.url}/statuses/{status.sha}",
-        "context": status.context,
-        "state": status.state,
-        "created_at": timestamp(status.created_at),
-        "updated_at": timestamp(status.created_at),
-        **dict.fromkeys(("description", "target_url", "avatar_url", "creator")),
-    }
-
-
-def _latest_in_suite(check: FakeCheck) -> list[FakeCheck]:
+def latest_in_suite(check: FakeCheck) -> list[FakeCheck]:
     runs = check.repo.checks_on(check.head_sha)
     return list({run.name: run for run in runs if run.suite_id == check.suite_id}.values())
 
 
-def _suite_summary(check: FakeCheck) -> Json:
+def suite_summary(check: FakeCheck) -> Json:
     repo = check.repo
-    conclusions = [run.conclusion for run in _latest_in_suite(check)]
+    conclusions = [run.conclusion for run in latest_in_suite(check)]
     conclusion = None if None in conclusions else next(name for name in _WORST_FIRST if name in conclusions)
     pulls = conversations.pull_references(repo, check.head_sha)
     return {

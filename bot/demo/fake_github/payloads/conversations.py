@@ -1,18 +1,12 @@
 """Issues, pull requests, comments and reviews."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from bot.demo.fake_github.access import ACTIONS_APP
 from bot.demo.fake_github.payloads import accounts
-from bot.demo.fake_github.payloads.accounts import Json, association, stable_id, timestamp, user
-
-if TYPE_CHECKING:
-    from bot.demo.fake_github.issues import FakeComment, FakeIssue, FakeReaction
-    from bot.demo.fake_github.pulls import FakePull, FakeReview
-    from bot.demo.fake_github.repository import FakeRepository
+from bot.demo.fake_github.payloads.accounts import association, user
+from bot.demo.fake_github.state import FakeComment, FakeIssue, FakePull, FakeRepository
+from bot.demo.fake_github.values import Json, stable_id, timestamp
 
 REACTIONS = ("+1", "-1", "laugh", "confused", "heart", "hooray", "rocket", "eyes")
 
@@ -42,13 +36,13 @@ def issue(issue: FakeIssue) -> Json:
         "reactions": _reaction_counts(url, []),
     }
     if issue.kind == "pull":
-        payload["pull_request"] = _pull_links(issue)
+        payload["pull_request"] = pull_links(issue)
     return payload
 
 
 def pull_summary(pull: FakePull) -> Json:
     """A pull request as lists give it, without its counts and without `merged`."""
-    repo, own = pull.repo, _pull_links(pull)
+    repo, own = pull.repo, pull_links(pull)
     links = {
         "issue": f"{repo.url}/issues/{pull.number}",
         "comments": f"{repo.url}/issues/{pull.number}/comments",
@@ -114,7 +108,7 @@ def comment(comment: FakeComment) -> Json:
         "id": comment.id,
         "node_id": f"IC_{comment.id}",
         "url": url,
-        "html_url": f"{_html_url(comment.issue)}#issuecomment-{comment.id}",
+        "html_url": f"{web_url(comment.issue)}#issuecomment-{comment.id}",
         "issue_url": f"{repo.url}/issues/{comment.issue.number}",
         "body": comment.body,
         "user": user(github, comment.author),
@@ -126,39 +120,12 @@ def comment(comment: FakeComment) -> Json:
     }
 
 
-def reaction(repo: FakeRepository, reaction: FakeReaction) -> Json:
-    return {
-        "id": reaction.id,
-        "node_id": f"REA_{reaction.id}",
-        "user": user(repo.github, reaction.user),
-        "content": reaction.content,
-        "created_at": timestamp(reaction.created_at),
-    }
-
-
-def review(pull: FakePull, review: FakeReview) -> Json:
-    html_url, pull_url = f"{_html_url(pull)}#pullrequestreview-{review.id}", _pull_links(pull)["url"]
-    return {
-        "id": review.id,
-        "node_id": f"PRR_{review.id}",
-        "user": user(pull.repo.github, review.user),
-        "author_association": association(pull.repo, review.user),
-        "body": review.body,
-        "state": review.state,
-        "commit_id": review.sha,
-        "submitted_at": timestamp(review.submitted_at),
-        "html_url": html_url,
-        "pull_request_url": pull_url,
-        "_links": {"html": {"href": html_url}, "pull_request": {"href": pull_url}},
-    }
-
-
-def _html_url(issue: FakeIssue) -> str:
+def web_url(issue: FakeIssue) -> str:
     return f"{issue.repo.html_url}/{issue.kind}/{issue.number}"
 
 
-def _pull_links(issue: FakeIssue) -> Json:
-    html_url = _html_url(issue)
+def pull_links(issue: FakeIssue) -> Json:
+    html_url = web_url(issue)
     url = f"{issue.repo.url}/pulls/{issue.number}"
     return {"url": url, "html_url": html_url, "diff_url": f"{html_url}.diff", "patch_url": f"{html_url}.patch"}
 
@@ -169,7 +136,7 @@ def _conversation(issue: FakeIssue) -> Json:
         "id": issue.id,
         "node_id": f"I_{issue.id}",
         "number": issue.number,
-        "html_url": _html_url(issue),
+        "html_url": web_url(issue),
         "comments_url": f"{repo.url}/issues/{issue.number}/comments",
         "state": issue.state,
         "title": issue.title,

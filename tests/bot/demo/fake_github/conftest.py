@@ -4,7 +4,7 @@ import pytest
 import requests
 from github import Auth, GithubIntegration
 
-from bot.demo.fake_github import FakeGitHub
+from tests.fake_github import FakeGitHub
 from tests.github_spec import Spec
 
 QUICK = {"retry": None, "seconds_between_requests": None, "seconds_between_writes": None}

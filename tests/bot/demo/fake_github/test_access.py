@@ -5,8 +5,8 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 from github import GithubException
 
-from bot.demo.fake_github import CommandFailed
 from tests.bot.demo.fake_github.conftest import happened, send
+from tests.fake_github import CommandFailed
 
 
 def test_the_app_finds_its_installations_and_their_repositories(github, repo, app, token, described):

@@ -7,8 +7,8 @@ import zipfile
 import psutil
 import pytest
 
-from bot.demo.fake_github import CommandFailed, find_act
 from tests.bot.demo.fake_github.conftest import happened
+from tests.fake_github import CommandFailed, find_act
 
 pytestmark = pytest.mark.skipif(find_act() is None, reason="act is not installed")
 

@@ -5,9 +5,9 @@ import zipfile
 import pytest
 from github import GithubException
 
-from bot.demo.fake_github import Refusal
-from bot.demo.fake_github.actions.expressions import evaluate
 from tests.bot.demo.fake_github.conftest import happened, send
+from tests.fake_github import Refusal
+from tests.fake_github.actions.expressions import evaluate
 
 BENCHMARK = """\
 name: Benchmark

@@ -1,8 +1,8 @@
 import pytest
 from github import GithubException
 
-from bot.demo.fake_github import CommandFailed, Refusal
 from tests.bot.demo.fake_github.conftest import happened
+from tests.fake_github import CommandFailed, Refusal
 
 
 def test_a_pull_request_lives_through_every_event(github, repo, api, number, described):

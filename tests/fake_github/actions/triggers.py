@@ -1,20 +1,17 @@
 """What starts runs: a dispatch, or a pull_request, push, merge_group or workflow_run event."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bot.demo.fake_github.access import ACTIONS_APP
-from bot.demo.fake_github.actions.runs import FakeRun, RunCause
-from bot.demo.fake_github.actions.workflows import WorkflowFile, as_list, passes, workflows_at
 from bot.demo.fake_github.errors import Refusal, not_found
 from bot.demo.fake_github.payloads import accounts
-from bot.demo.fake_github.payloads import actions as payloads
-from bot.demo.fake_github.payloads.accounts import Json
-
-if TYPE_CHECKING:
-    from bot.demo.fake_github.repository import FakeRepository
+from bot.demo.fake_github.state import FakeRepository
+from bot.demo.fake_github.values import Json
+from tests.fake_github.actions import payloads
+from tests.fake_github.actions.runs import FakeRunState, RunCause
+from tests.fake_github.actions.workflows import WorkflowFile, as_list, passes, workflows_at
+from tests.fake_github.limits import Limits
 
 _LONGEST_CHAIN = 3
 _Started = Iterator[tuple[WorkflowFile, RunCause]]
@@ -28,7 +25,10 @@ def find_workflow(repo: FakeRepository, name: str) -> WorkflowFile:
     raise not_found()
 
 
-def dispatch(repo: FakeRepository, name: str, ref: str, inputs: Mapping[str, Any], user: str) -> FakeRun:
+def by_dispatch(
+    repo: FakeRepository, name: str, ref: str, inputs: Mapping[str, Any], user: str, limits: Limits
+) -> tuple[WorkflowFile, RunCause]:
+    """Validate a dispatch, and return the workflow that it starts."""
     path = find_workflow(repo, name).path
     full_ref = next((full for full in (ref, f"refs/heads/{ref}", f"refs/tags/{ref}") if full in repo.refs), None)
     sha = full_ref and repo.resolve(full_ref)
@@ -36,28 +36,20 @@ def dispatch(repo: FakeRepository, name: str, ref: str, inputs: Mapping[str, Any
         raise Refusal(422, f"No ref found for: {ref}")
     workflow = next((each for each in workflows_at(repo.bare, sha) if each.path == path), WorkflowFile(path, {}))
     payload = {
-        "inputs": workflow.accept(inputs, repo.github.limits),
+        "inputs": workflow.accept(inputs, limits),
         "ref": full_ref,
         "workflow": path,
         "repository": accounts.repository(repo),
         "sender": accounts.user(repo.github, user),
     }
-    return _queue(repo, workflow, _on_ref(repo, "workflow_dispatch", payload, full_ref, sha))
+    return workflow, _on_ref(repo, "workflow_dispatch", payload, full_ref, sha)
 
 
-def react(repo: FakeRepository, event: str, payload: Json) -> None:
-    """Queue a run of each workflow that the event starts. What GITHUB_TOKEN does starts none."""
-    starter = _STARTERS.get(event)
-    if starter and not repo.parent and (payload["sender"]["login"] != ACTIONS_APP.login or event == "workflow_run"):
-        for workflow, cause in starter(repo, payload):
-            _queue(repo, workflow, cause)
-
-
-def _queue(repo: FakeRepository, workflow: WorkflowFile, cause: RunCause) -> FakeRun:
-    run = FakeRun(repo, workflow, cause, number=1 + sum(run.workflow == workflow.file for run in repo.runs))
-    repo.runs.append(run)
-    run.announce("requested")
-    return run
+def by_event(repo: FakeRepository, event: str, payload: Json) -> _Started:
+    """Yield the workflows that a push, pull request or merge group starts. What GITHUB_TOKEN does starts none."""
+    starters = {"merge_group": _by_merge_group, "pull_request": _by_pull_request, "push": _by_push}
+    if event in starters and payload["sender"]["login"] != ACTIONS_APP.login:
+        yield from starters[event](repo, payload)
 
 
 def _on_ref(repo: FakeRepository, event: str, payload: Json, ref: str, sha: str, depth: int = 0) -> RunCause:
@@ -103,19 +95,12 @@ def _by_merge_group(repo: FakeRepository, payload: Json) -> _Started:
             yield workflow, _on_ref(repo, "merge_group", payload, group["head_ref"], group["head_sha"])
 
 
-def _by_workflow_run(repo: FakeRepository, payload: Json) -> _Started:
-    earlier = repo.run(payload["workflow_run"]["id"])
+def by_workflow_run(earlier: FakeRunState, payload: Json) -> _Started:
+    """Yield the workflows that an event of another run starts."""
+    repo = earlier.repo
     ref, depth = f"refs/heads/{repo.default_branch}", earlier.cause.depth + 1
     for workflow in workflows_at(repo.bare, repo.trunk_sha):
         follows = earlier.definition.name in as_list((workflow.trigger("workflow_run") or {}).get("workflows"))
         responds = workflow.responds_to("workflow_run", payload["action"], earlier.cause.head_branch)
         if follows and responds and depth <= _LONGEST_CHAIN:
             yield workflow, _on_ref(repo, "workflow_run", payload, ref, repo.trunk_sha, depth)
-
-
-_STARTERS = {
-    "merge_group": _by_merge_group,
-    "pull_request": _by_pull_request,
-    "push": _by_push,
-    "workflow_run": _by_workflow_run,
-}

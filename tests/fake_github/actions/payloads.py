@@ -1,18 +1,12 @@
 """Workflows, runs, jobs, artifacts and runners."""
 
-from __future__ import annotations
-
 import hashlib
-from typing import TYPE_CHECKING
 
 from bot.demo.fake_github.payloads import accounts, commits, conversations
-from bot.demo.fake_github.payloads.accounts import Json, stable_id, timestamp
-
-if TYPE_CHECKING:
-    from bot.demo.fake_github.actions.runners import FakeRunner
-    from bot.demo.fake_github.actions.runs import FakeArtifact, FakeJob, FakeRun
-    from bot.demo.fake_github.actions.workflows import WorkflowFile
-    from bot.demo.fake_github.repository import FakeRepository
+from bot.demo.fake_github.state import FakeRepository
+from bot.demo.fake_github.values import Json, stable_id, timestamp
+from tests.fake_github.actions.runs import FakeArtifact, FakeJob, FakeRunner, FakeRunState
+from tests.fake_github.actions.workflows import WorkflowFile
 
 _RETENTION_SECONDS = 90 * 24 * 3600
 
@@ -36,12 +30,12 @@ def workflow(repo: FakeRepository, workflow: WorkflowFile) -> Json:
     }
 
 
-def run_links(run: FakeRun) -> tuple[str, str]:
+def run_links(run: FakeRunState) -> tuple[str, str]:
     """Its address in the API and on the web."""
     return f"{run.repo.url}/actions/runs/{run.id}", f"{run.repo.html_url}/actions/runs/{run.id}"
 
 
-def run(run: FakeRun) -> Json:
+def run(run: FakeRunState) -> Json:
     repo, cause, (url, html_url) = run.repo, run.cause, run_links(run)
     definition = workflow(repo, run.definition)
     return {

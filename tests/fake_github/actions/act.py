@@ -1,7 +1,5 @@
 """Executes a run with act, on this machine and with every address on loopback."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os
@@ -16,20 +14,18 @@ import time
 import venv
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import psutil
 import yaml
 
-from bot.demo.fake_github.actions import rewrite
-from bot.demo.fake_github.actions.expressions import as_text, evaluate
-from bot.demo.fake_github.actions.workflows import as_list
 from bot.demo.fake_github.errors import CommandFailed
 from bot.demo.fake_github.git import isolated_environment
 from bot.demo.fake_github.keys import LOOPBACK
-
-if TYPE_CHECKING:
-    from bot.demo.fake_github.actions.runs import FakeJob, FakeRun
+from tests.fake_github.actions import rewrite
+from tests.fake_github.actions.expressions import as_text, evaluate
+from tests.fake_github.actions.runs import FakeJob, FakeRunState
+from tests.fake_github.actions.workflows import as_list
 
 _OPTIONS = (
     *("--json", "--platform=self-hosted=-self-hosted", "--concurrent-jobs=1", "--action-offline-mode"),
@@ -46,13 +42,13 @@ def find_act() -> Path | None:
     return Path(found) if found else None
 
 
-def execute(run: FakeRun, extra: Mapping[str, str], timeout: float) -> str:
+def execute(run: FakeRunState, secrets: Mapping[str, str], extra: Mapping[str, str], timeout: float) -> str:
     """Run act to its end, adding jobs to the run as they start. Returns the run's conclusion."""
     act, github = find_act(), run.repo.github
     if act is None:
         raise CommandFailed("act is not installed. Put it on PATH, or in tools/bin under this Python's prefix.")
     folder = github.directory / "runs" / str(run.id)
-    _write_files(run, folder)
+    _write_files(run, secrets, folder)
     command = [str(act), run.event, *_OPTIONS, f"--github-instance={github.host}", f"--actor={run.cause.actor}"]
     environment = _machine(folder, github.certificate) | dict(extra)
     run.start()
@@ -78,14 +74,14 @@ def execute(run: FakeRun, extra: Mapping[str, str], timeout: float) -> str:
     return "timed_out" if interrupted else "failure" if process.returncode else "success" if ran else "skipped"
 
 
-def _write_files(run: FakeRun, folder: Path) -> None:
+def _write_files(run: FakeRunState, repository_secrets: Mapping[str, str], folder: Path) -> None:
     workflow = rewrite.for_act(run.definition)
     context = run.context["github"]
     # act reads the `github` context from these variables, and the commit from one of its own.
     variables = {f"GITHUB_{name.upper()}": value for name, value in context.items() if name != "event"}
     run.upload_token = run.grant({"actions": "read", "metadata": "read"})
     secrets = {
-        **(run.repo.secrets if run.trusted else {}),
+        **(repository_secrets if run.trusted else {}),
         **{rewrite.token_secret(job): run.token(job) for job in run.definition.jobs},
         rewrite.UPLOAD_SECRET: run.upload_token,
         # Without one, act would ask the `gh` command for this machine's own token.
@@ -95,7 +91,7 @@ def _write_files(run: FakeRun, folder: Path) -> None:
         "workflow.yml": workflow,
         "env.yml": {**variables, "SHA_REF": run.cause.sha},
         "secrets.yml": secrets,
-        "vars.yml": run.repo.variables,
+        "vars.yml": dict(run.variables),
     }
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
@@ -126,7 +122,7 @@ def _machine(folder: Path, certificate: Path) -> dict[str, str]:
     }
 
 
-def _follow(run: FakeRun, output: Any) -> None:
+def _follow(run: FakeRunState, output: Any) -> None:
     jobs: dict[str, FakeJob] = {}
     for line in output:
         try:
@@ -145,7 +141,7 @@ def _follow(run: FakeRun, output: Any) -> None:
                     job.finish(entry["jobResult"])
 
 
-def _add_job(run: FakeRun, key: str, matrix: Mapping[str, Any]) -> FakeJob:
+def _add_job(run: FakeRunState, key: str, matrix: Mapping[str, Any]) -> FakeJob:
     """Name and label a job as GitHub would. act does not report other jobs' outputs, so `needs` is empty here."""
     declared = run.definition.jobs[key]
     context = run.context | {"matrix": matrix, "needs": {}, "strategy": {}}

@@ -2,8 +2,11 @@
 
 import random
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
+
+from bot.demo.fake_github.webhooks import FakeEvent, Webhooks
 
 WebhookFaultKind = Literal["drop", "hold", "double"]
 
@@ -16,7 +19,7 @@ class InjectedFault:
     chance: float
     struck: int = 0
 
-    def strikes(self, dice: random.Random) -> bool:
+    def fires(self, dice: random.Random) -> bool:
         if self.struck == self.times or dice.random() >= self.chance:
             return False
         self.struck += 1
@@ -25,7 +28,7 @@ class InjectedFault:
 
 @dataclass(kw_only=True)
 class WebhookFault(InjectedFault):
-    fate: WebhookFaultKind
+    kind: WebhookFaultKind
     event: str | None
 
 
@@ -95,24 +98,47 @@ class Faults:
         self._listings = []
 
     def listing_delay(self) -> float:
-        return next((fault.seconds for fault in self._listings if fault.strikes(self.dice)), 0)
+        return next((fault.seconds for fault in self._listings if fault.fires(self.dice)), 0)
 
-    def fate_of(self, name: str, action: str | None) -> WebhookFaultKind | None:
+    def for_webhook(self, name: str, action: str | None) -> WebhookFaultKind | None:
         for fault in self._webhooks:
-            if fault.event in (None, name, f"{name}.{action}") and fault.strikes(self.dice):
-                return fault.fate
+            if fault.event in (None, name, f"{name}.{action}") and fault.fires(self.dice):
+                return fault.kind
         return None
 
     def for_request(self, method: str, path: str, actor: str) -> RequestFault | None:
         for fault in self._requests:
             matches = re.fullmatch(fault.method, method) and re.search(fault.path, path)
-            if matches and fault.actor in (None, actor) and fault.strikes(self.dice):
+            if matches and fault.actor in (None, actor) and fault.fires(self.dice):
                 return fault
         return None
 
     def _add_webhook_fault(
-        self, fate: WebhookFaultKind, event: str | None, times: int | None, chance: float
+        self, kind: WebhookFaultKind, event: str | None, times: int | None, chance: float
     ) -> InjectedFault:
-        fault = WebhookFault(fate=fate, event=event, times=times, chance=chance)
+        fault = WebhookFault(kind=kind, event=event, times=times, chance=chance)
         self._webhooks.append(fault)
         return fault
+
+
+class FaultyWebhooks(Webhooks):
+    """Logs every event, and drops, holds or doubles those that a fault applies to."""
+
+    def __init__(self, app_id: int, secret: str, clock: Callable[[], float], faults: Faults) -> None:
+        super().__init__(app_id, secret, clock)
+        self.events: list[FakeEvent] = []
+        self.held: list[FakeEvent] = []
+        self._faults = faults
+
+    def emit(self, event: FakeEvent) -> None:
+        self.events.append(event)
+        match self._faults.for_webhook(event.name, event.action):
+            case "drop":
+                pass
+            case "hold":
+                self.held.append(event)
+            case "double":
+                self.send(event)
+                self.send(event, redelivery=True)
+            case None:
+                self.send(event)

@@ -9,10 +9,10 @@ from typing import Any
 
 import yaml
 
-from bot.demo.fake_github.actions.expressions import as_text
 from bot.demo.fake_github.errors import Refusal
 from bot.demo.fake_github.git import BareRepository
-from bot.demo.fake_github.limits import Limits
+from tests.fake_github.actions.expressions import as_text
+from tests.fake_github.limits import Limits
 
 _FOLDER = ".github/workflows/"
 _DEFAULT_TYPES = {"pull_request": ("opened", "synchronize", "reopened")}

@@ -11,13 +11,16 @@ from flask import Blueprint, request
 from flask.typing import ResponseReturnValue
 
 from bot.demo.fake_github.access import ACTIONS_APP
-from bot.demo.fake_github.actions.runs import FakeArtifact, FakeJob, FakeRun
-from bot.demo.fake_github.actions.triggers import find_workflow
-from bot.demo.fake_github.actions.workflows import workflows_at
-from bot.demo.fake_github.api import call, storage
+from bot.demo.fake_github.api import call
 from bot.demo.fake_github.errors import Refusal, invalid, not_found
-from bot.demo.fake_github.payloads import actions as payloads
-from bot.demo.fake_github.payloads.accounts import Json
+from bot.demo.fake_github.values import Json
+from tests.fake_github.actions import payloads
+from tests.fake_github.actions.repository import FakeRun
+from tests.fake_github.actions.runs import FakeArtifact, FakeJob, FakeRunState
+from tests.fake_github.actions.triggers import find_workflow
+from tests.fake_github.actions.workflows import workflows_at
+from tests.fake_github.api import storage
+from tests.fake_github.repository import current_repository
 
 routes = Blueprint("actions", __name__, url_prefix=f"{call.REPOSITORY}/actions")
 _T = TypeVar("_T", FakeJob, FakeArtifact)
@@ -28,19 +31,19 @@ _SIGNS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.
 
 @routes.get("/workflows")
 def list_workflows() -> Json:
-    repo = call.repository("actions")
+    repo = current_repository("actions")
     return call.counted_page("workflows", workflows_at(repo.bare, repo.trunk_sha), partial(payloads.workflow, repo))
 
 
 @routes.get("/workflows/<workflow>")
 def get_workflow(workflow: str) -> Json:
-    repo = call.repository("actions")
+    repo = current_repository("actions")
     return payloads.workflow(repo, find_workflow(repo, workflow))
 
 
 @routes.post("/workflows/<workflow>/dispatches")
 def dispatch(workflow: str) -> ResponseReturnValue:
-    repo = call.repository("actions", "write")
+    repo = current_repository("actions", "write")
     run = repo.dispatch(workflow, call.optional("inputs", dict) or {}, call.required("ref", str), call.caller().login)
     version = request.headers.get("X-GitHub-Api-Version", "")
     if call.optional("return_run_details", bool) or version >= _ALWAYS_DETAILED_SINCE:
@@ -52,7 +55,7 @@ def dispatch(workflow: str) -> ResponseReturnValue:
 @routes.get("/runs")
 @routes.get("/workflows/<workflow>/runs")
 def list_runs(workflow: str | None = None) -> Json:
-    repo = call.repository("actions")
+    repo = current_repository("actions")
     file = workflow and find_workflow(repo, workflow).file
     runs = [run for run in reversed(repo.listed_runs) if file in (None, run.workflow) and _matches(run)]
     filtered = request.args.keys() - {"page", "per_page"}
@@ -61,34 +64,34 @@ def list_runs(workflow: str | None = None) -> Json:
 
 @routes.get("/runs/<int:run_id>")
 def get_run(run_id: int) -> Json:
-    return payloads.run(call.repository("actions").run(run_id))
+    return payloads.run(current_repository("actions").run(run_id))
 
 
 @routes.post("/runs/<int:run_id>/<any('cancel', 'force-cancel'):how>")
 def cancel_run(run_id: int, how: str) -> ResponseReturnValue:
-    call.repository("actions", "write").run(run_id).cancel(force=how == "force-cancel")
+    current_repository("actions", "write").run(run_id).cancel(force=how == "force-cancel")
     return {}, 202
 
 
 @routes.get("/runs/<int:run_id>/jobs")
 @routes.get("/runs/<int:run_id>/attempts/<int:attempt>/jobs")
 def list_jobs(run_id: int, attempt: int | None = None) -> Json:
-    run = call.repository("actions").run(run_id)
+    run = current_repository("actions").run(run_id)
     every = request.args.get("filter") == "all"
     jobs = [job for job in (*run.earlier_jobs, *run.jobs) if every or job.attempt == (attempt or run.attempt)]
-    return call.counted_page("jobs", [*jobs, *_guests(run)], payloads.job)
+    return call.counted_page("jobs", [*jobs, *_token_checks_as_jobs(run)], payloads.job)
 
 
 @routes.post("/runs/<int:run_id>/rerun-failed-jobs")
 def rerun_failed_jobs(run_id: int) -> ResponseReturnValue:
-    run = call.repository("actions", "write").run(run_id)
+    run = current_repository("actions", "write").run(run_id)
     run.rerun([job for job in run.jobs if job.conclusion in ("failure", "timed_out", "cancelled")])
     return {}, 201
 
 
 @routes.post("/jobs/<int:job_id>/rerun")
 def rerun_job(job_id: int) -> ResponseReturnValue:
-    call.repository("actions", "write")
+    current_repository("actions", "write")
     job = _with_id(_jobs(), job_id)
     job.run.rerun([job])
     return {}, 201
@@ -110,7 +113,7 @@ def download_job_log(job_id: int) -> ResponseReturnValue:
 @routes.get("/artifacts")
 @routes.get("/runs/<int:run_id>/artifacts")
 def list_artifacts(run_id: int | None = None) -> Json:
-    artifacts = _artifacts() if run_id is None else call.repository("actions").run(run_id).artifacts
+    artifacts = _artifacts() if run_id is None else current_repository("actions").run(run_id).artifacts
     named = [each for each in reversed(artifacts) if request.args.get("name", each.name) == each.name]
     return call.counted_page("artifacts", named, payloads.artifact)
 
@@ -132,10 +135,10 @@ def download_artifact(artifact_id: int) -> ResponseReturnValue:
 
 @routes.get("/runners")
 def list_runners() -> Json:
-    return call.counted_page("runners", call.repository("administration", role="admin").runners, payloads.runner)
+    return call.counted_page("runners", current_repository("administration", role="admin").runners, payloads.runner)
 
 
-def _guests(run: FakeRun) -> list[FakeJob]:
+def _token_checks_as_jobs(run: FakeRun) -> list[FakeJob]:
     """A check that a workflow's token made joins the oldest run on its commit, and is listed among its jobs."""
     sha = run.cause.head_sha
     checks = [check for check in run.repo.checks_on(sha) if check.app is ACTIONS_APP and check.run_id is None]
@@ -144,11 +147,11 @@ def _guests(run: FakeRun) -> list[FakeJob]:
 
 
 def _jobs() -> list[FakeJob]:
-    return [job for run in call.repository("actions").runs for job in (*run.earlier_jobs, *run.jobs)]
+    return [job for run in current_repository("actions").runs for job in (*run.earlier_jobs, *run.jobs)]
 
 
 def _artifacts() -> list[FakeArtifact]:
-    return [artifact for run in call.repository("actions").runs for artifact in run.artifacts]
+    return [artifact for run in current_repository("actions").runs for artifact in run.artifacts]
 
 
 def _with_id(items: Iterable[_T], wanted: int) -> _T:
@@ -158,7 +161,7 @@ def _with_id(items: Iterable[_T], wanted: int) -> _T:
     raise not_found()
 
 
-def _matches(run: FakeRun) -> bool:
+def _matches(run: FakeRunState) -> bool:
     query, cause = request.args, run.cause
     facts = {"actor": cause.actor, "branch": cause.head_branch, "event": run.event, "head_sha": cause.head_sha}
     return (

@@ -1,27 +1,20 @@
 """Where artifacts and logs are kept. As on GitHub, downloads come from another origin than the API."""
 
 import secrets
-from dataclasses import dataclass
 
 from flask import Blueprint, Response, request
 from flask.typing import ResponseReturnValue
 
-from bot.demo.fake_github.api import call
 from bot.demo.fake_github.errors import Refusal
-from bot.demo.fake_github.payloads import actions as payloads
+from tests.fake_github.actions import payloads
+from tests.fake_github.instrumented import Download, current_github
+from tests.fake_github.repository import current_repository
 
 routes = Blueprint("storage", __name__)
 
 
-@dataclass(frozen=True)
-class Download:
-    content: bytes
-    media_type: str
-    expires_at: float
-
-
 def redirect_to(content: bytes, media_type: str) -> Response:
-    github, key = call.github(), secrets.token_hex(16)
+    github, key = current_github(), secrets.token_hex(16)
     github.downloads[key] = Download(content, media_type, github.clock() + github.limits.download_seconds)
     return Response(status=302, headers={"Location": f"{github.storage_url}/downloads/{key}"})
 
@@ -30,8 +23,8 @@ def redirect_to(content: bytes, media_type: str) -> Response:
 def download(key: str) -> Response:
     if "Authorization" in request.headers:
         raise Refusal(400, "A signed URL takes no Authorization header.")
-    found = call.github().downloads.get(key)
-    if found is None or found.expires_at <= call.github().clock():
+    found = current_github().downloads.get(key)
+    if found is None or found.expires_at <= current_github().clock():
         raise Refusal(403, "The signature of this URL is not valid at this time.")
     return Response(found.content, mimetype=found.media_type)
 
@@ -39,8 +32,8 @@ def download(key: str) -> Response:
 @routes.post("/<owner>/<repository>/actions/runs/<int:run_id>/upload")
 def upload(run_id: int) -> ResponseReturnValue:
     """The stand-in for upload-artifact posts here, with a token that only its own run was given."""
-    with call.github().lock:
-        run, name = call.repository("actions").run(run_id), request.args["name"]
+    with current_github().lock:
+        run, name = current_repository("actions").run(run_id), request.args["name"]
         if request.headers.get("Authorization") != f"Bearer {run.upload_token}":
             raise Refusal(403, "Only the run itself may upload to it.")
         if not name or set(name) & set('":<>|*?\r\n\\/'):

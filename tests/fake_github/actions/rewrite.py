@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from bot.demo.fake_github.actions.expressions import EXPRESSION
-from bot.demo.fake_github.actions.stand_ins import STAND_INS
-from bot.demo.fake_github.actions.workflows import WorkflowFile
 from bot.demo.fake_github.errors import CommandFailed
+from tests.fake_github.actions.expressions import EXPRESSION
+from tests.fake_github.actions.stand_ins import STAND_INS
+from tests.fake_github.actions.workflows import WorkflowFile
 
 _JOB_TOKEN = re.compile(r"\b(?:github\.token|secrets\.github_token)\b", re.IGNORECASE)
 _STAND_IN_COMMAND = shlex.join([sys.executable, "-I", str(Path(__file__).with_name("stand_ins.py"))])

@@ -6,21 +6,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from bot.demo.fake_github.errors import Refusal
+from bot.demo.fake_github.values import SizeLimits
 
 
 @dataclass
-class Limits:
+class Limits(SizeLimits):
     """GitHub's own figures. Any of them may be changed while the fake GitHub runs."""
 
     requests_per_hour: int = 5000
     writes_per_minute: int = 80
     writes_per_hour: int = 500
-    token_seconds: float = 3600
-    per_page: int = 100
-    comment_characters: int = 65536
-    check_text_bytes: int = 65535
-    annotations_per_request: int = 50
-    check_buttons: int = 3
     compare_files: int = 300
     compare_commits: int = 250
     pull_files: int = 3000

@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import io
 import zipfile
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bot.demo.fake_github.access import ACTIONS_APP, Caller
-from bot.demo.fake_github.actions import act
-from bot.demo.fake_github.actions.expressions import as_text, evaluate
-from bot.demo.fake_github.actions.workflows import WorkflowFile
-from bot.demo.fake_github.checks import FakeCheck
 from bot.demo.fake_github.errors import Refusal
-from bot.demo.fake_github.payloads import actions as payloads
-from bot.demo.fake_github.payloads.accounts import Json
+from bot.demo.fake_github.operations import checks
+from bot.demo.fake_github.state import FakeCheck, FakeRepository
+from bot.demo.fake_github.values import Json
+from tests.fake_github.actions.expressions import as_text, evaluate
+from tests.fake_github.actions.workflows import WorkflowFile
 
-if TYPE_CHECKING:
-    from bot.demo.fake_github.repository import FakeRepository
+
+@dataclass
+class FakeRunner:
+    id: int
+    name: str
+    labels: list[str]
+    online: bool = True
+    busy: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,7 @@ class RunCause:
 
 @dataclass(eq=False)
 class FakeArtifact:
-    run: FakeRun = field(repr=False)
+    run: FakeRunState = field(repr=False)
     id: int
     name: str
     archive: bytes = field(repr=False)
@@ -53,7 +59,7 @@ class FakeArtifact:
 class FakeJob:
     """As on GitHub, a job is also a check run of the Actions App, and shares its id."""
 
-    run: FakeRun = field(repr=False)
+    run: FakeRunState = field(repr=False)
     check: FakeCheck = field(repr=False)
     name: str
     labels: list[str]
@@ -79,23 +85,23 @@ class FakeJob:
     def finish(self, conclusion: str) -> None:
         self._advance({"conclusion": conclusion})
 
-    def announce(self) -> None:
-        self.run.repo.emit("workflow_job", self.run.cause.actor, action=self.status, workflow_job=payloads.job(self))
-
     def _advance(self, fields: Mapping[str, str]) -> None:
         with self.run.repo.github.lock:
             if self.status != "completed":
                 self.run.start()
-                if self.check.update(fields):
-                    self.check.announce("completed", ACTIONS_APP.login)
-                self.announce()
+                if checks.update(self.check, fields):
+                    checks.announce(self.check, "completed", ACTIONS_APP.login)
+                self.run.announce_job(self)
 
 
-class FakeRun:
+class FakeRunState(ABC):
     """Set `ignores_cancel` to play a dead runner, which only a forced cancel gets rid of."""
 
-    def __init__(self, repo: FakeRepository, definition: WorkflowFile, cause: RunCause, number: int) -> None:
+    def __init__(
+        self, repo: FakeRepository, definition: WorkflowFile, cause: RunCause, number: int, variables: Mapping[str, str]
+    ) -> None:
         self.repo = repo
+        self.variables = variables
         self.definition = definition
         self.workflow = definition.file
         self.cause = cause
@@ -106,7 +112,7 @@ class FakeRun:
         self.status = "queued"
         self.conclusion: str | None = None
         self.created_at = self.updated_at = repo.github.clock()
-        self.listed_at = self.created_at + repo.github.faults.listing_delay()
+        self.listed_at = self.created_at
         self.attempt = 1
         self.jobs: list[FakeJob] = []
         self.earlier_jobs: list[FakeJob] = []
@@ -149,7 +155,7 @@ class FakeRun:
             "graphql_url": f"http://{self.repo.github.host}/api/graphql",
             "server_url": self.repo.github.web_url,
         }
-        return {"github": github, "inputs": self.definition.typed(self.inputs), "vars": dict(self.repo.variables)}
+        return {"github": github, "inputs": self.definition.typed(self.inputs), "vars": dict(self.variables)}
 
     def token(self, job: str) -> str:
         """The GITHUB_TOKEN of a job, named by its key in the workflow. It is good until the run ends."""
@@ -176,10 +182,10 @@ class FakeRun:
         """A finished job; with no conclusion, one that is running or `queued` until its own `finish`."""
         with self._lock:
             self._require_unfinished()
-            check = self.repo.create_check(ACTIONS_APP, self.cause.head_sha, {"name": name}, self.id)
+            check = checks.create_check(self.repo, ACTIONS_APP, self.cause.head_sha, {"name": name}, self.id)
             job = FakeJob(self, check, name, [*labels], self.attempt)
             self.jobs.append(job)
-            job.announce()
+            self.announce_job(job)
             if not queued:
                 job.start()
             if conclusion:
@@ -231,21 +237,13 @@ class FakeRun:
             if force or not self.ignores_cancel:
                 self.finish("cancelled")
 
-    def execute(self, env: Mapping[str, str] | None = None, *, timeout: float = 600) -> str | None:
-        """Run the workflow file with act, one job at a time, and return the conclusion. Its output is in `log`."""
-        self._require_unfinished()
-        conclusion = act.execute(self, env or {}, timeout)
-        with self._lock:
-            if self.status != "completed":
-                self.finish(conclusion)
-        return self.conclusion
-
+    @abstractmethod
     def announce(self, action: str) -> None:
-        self.updated_at = self.repo.github.clock()
-        workflow = payloads.workflow(self.repo, self.definition)
-        self.repo.emit(
-            "workflow_run", self.cause.actor, action=action, workflow=workflow, workflow_run=payloads.run(self)
-        )
+        """Send the `workflow_run` event."""
+
+    @abstractmethod
+    def announce_job(self, job: FakeJob) -> None:
+        """Send the `workflow_job` event."""
 
     def _require_unfinished(self) -> None:
         if self.status == "completed":

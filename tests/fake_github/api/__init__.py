@@ -1,0 +1,1 @@
+"""The routes that the demo does not need."""

@@ -1,0 +1,223 @@
+"""What people and other Apps do to a repository, as methods for tests to call."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import cast
+
+from bot.demo.fake_github.access import ROLES, FakeApp
+from bot.demo.fake_github.api import call
+from bot.demo.fake_github.errors import invalid, not_found
+from bot.demo.fake_github.git import Files
+from bot.demo.fake_github.operations import checks, issues, pulls, refs
+from bot.demo.fake_github.operations.events import emit, locked
+from bot.demo.fake_github.payloads import commits, conversations
+from bot.demo.fake_github.state import FakeCheck, FakeComment, FakeIssue, FakePull
+from bot.demo.fake_github.values import FakeReview
+from tests.fake_github import payloads
+from tests.fake_github.actions.repository import ActionsRepository
+from tests.fake_github.clone import Clone
+from tests.fake_github.payloads import FakeStatus
+
+OTHER_APP = FakeApp(9001, "other-ci")
+
+
+class ScriptedRepository(ActionsRepository):
+    push = refs.push
+    notice_push = refs.notice_push
+    open_pull = pulls.open_pull
+    create_check = checks.create_check
+
+    def set_permission(self, user: str, role: str) -> None:
+        if role not in ROLES:
+            raise invalid(f"The role must be one of {', '.join(ROLES)}")
+        self.roles[user.lower()] = role
+
+    # Refs
+
+    @locked
+    def clone(self, user: str) -> Clone:
+        """A new working copy. Its user gets write access, unless their role was set before."""
+        self.roles.setdefault(user.lower(), "write")
+        return Clone(self, user)
+
+    @locked
+    def fork(self, user: str) -> Clone:
+        """A new working copy of the user's fork."""
+        name = f"{user}/{self.name}"
+        if name.lower() not in self.github.repositories:
+            fork = self.github.repositories[name.lower()] = ScriptedRepository(
+                self.github, name, self.private, parent=self
+            )
+            fork.set_permission(user, "admin")
+            fork.set_ref(f"refs/heads/{self.default_branch}", self.trunk_sha, user)
+        return Clone(self.github.repository(name), user)
+
+    def push_to_trunk(self, message: str, files: Files, user: str = "maintainer") -> str:
+        return self.push(self.default_branch, message, files, user)
+
+    @locked
+    def set_ref(self, ref: str, sha: str | None, user: str = "maintainer") -> None:
+        """Move or create a ref such as "refs/heads/topic", or with None delete it."""
+        self.bare.git("update-ref", *([ref, sha] if sha else ["-d", ref]))
+        self.notice_push(user)
+
+    # Issues and pull requests
+
+    @locked
+    def open_issue(self, title: str, labels: Iterable[str] = (), body: str = "", user: str = "maintainer") -> int:
+        number = len(self.issues) + 1
+        issue = FakeIssue(repo=self, number=number, author=user, title=title, body=body or None, labels=list(labels))
+        if body:
+            issues.validate_body(issue, body)
+        self.issues[number] = issue
+        issues.announce(issue, "opened", user)
+        return number
+
+    @locked
+    def comment(self, number: int, user: str, body: str) -> FakeComment:
+        return issues.add_comment(self.issue(number), user, body)
+
+    @locked
+    def edit_comment(self, comment_id: int, body: str, user: str | None = None) -> None:
+        issues.edit_comment(self.comments[comment_id], user or self.comments[comment_id].author, body)
+
+    @locked
+    def delete_comment(self, comment_id: int, user: str = "maintainer") -> None:
+        issues.delete_comment(self.comments[comment_id], user)
+
+    def approve(self, number: int, user: str) -> FakeReview:
+        return self.review(number, user, "APPROVED")
+
+    @locked
+    def review(self, number: int, user: str, state: str, body: str = "") -> FakeReview:
+        """`state` is APPROVED, CHANGES_REQUESTED or COMMENTED."""
+        pull = self.pull(number)
+        if user == pull.author and state != "COMMENTED":
+            raise invalid("Can not approve or request changes on your own pull request")
+        review = FakeReview(self.github.next_id(), user, state, body, pull.head_sha, self.github.clock())
+        pull.reviews.append(review)
+        pull.touch()
+        payload = payloads.review(pull, review) | {"state": state.lower()}
+        summary = conversations.pull_summary(pull)
+        emit(self, "pull_request_review", user, action="submitted", review=payload, pull_request=summary)
+        return review
+
+    @locked
+    def edit(self, number: int, user: str, *, title: str | None = None, body: str | None = None) -> None:
+        issues.edit(self.issue(number), user, title=title, body=body)
+
+    @locked
+    def label(self, number: int, name: str, user: str = "maintainer") -> None:
+        issue = self.issue(number)
+        if name not in issue.labels:
+            issue.labels = [*issue.labels, name]
+            issues.announce(issue, "labeled", user, label=conversations.label(self, name))
+
+    @locked
+    def unlabel(self, number: int, name: str, user: str = "maintainer") -> None:
+        issue = self.issue(number)
+        if name in issue.labels:
+            issue.labels = [label for label in issue.labels if label != name]
+            issues.announce(issue, "unlabeled", user, label=conversations.label(self, name))
+
+    @locked
+    def set_draft(self, number: int, draft: bool) -> None:
+        pull = self.pull(number)
+        if draft != pull.draft:
+            pull.draft = draft
+            issues.announce(pull, "converted_to_draft" if draft else "ready_for_review", pull.author)
+
+    @locked
+    def retarget(self, number: int, base: str) -> None:
+        pulls.retarget(self.pull(number), self.pull(number).author, base)
+
+    @locked
+    def close(self, number: int, user: str = "maintainer") -> None:
+        issues.close(self.issue(number), user)
+
+    @locked
+    def reopen(self, number: int, user: str = "maintainer") -> None:
+        pulls.reopen(self.issue(number), user)
+
+    @locked
+    def merge(self, number: int, user: str = "maintainer") -> str:
+        """Press the merge button, which makes a merge commit on the pull request's base."""
+        pull = self.pull(number)
+        sha = self._merge_onto(self.refs[f"refs/heads/{pull.base}"], pull)
+        self.set_ref(f"refs/heads/{pull.base}", sha, user)
+        return sha
+
+    @locked
+    def enqueue(self, numbers: Sequence[int], user: str = "maintainer") -> str:
+        """Queue pull requests for merging. Each gets a group on top of the one before; the last SHA is returned."""
+        base = self.pull(numbers[0]).base
+        tip = self.refs[f"refs/heads/{base}"]
+        for number in numbers:
+            below, tip = tip, self._merge_onto(tip, self.pull(number))
+            ref = f"refs/heads/gh-readonly-queue/{base}/pr-{number}-{below}"
+            self.set_ref(ref, tip, "github-merge-queue[bot]")
+            group = {"head_sha": tip, "head_ref": ref, "base_sha": below, "base_ref": f"refs/heads/{base}"}
+            head_commit = commits.simple_commit(self.bare.commit(tip))
+            emit(
+                self, "merge_group", user, action="checks_requested", merge_group={**group, "head_commit": head_commit}
+            )
+        return tip
+
+    def _merge_onto(self, tip: str, pull: FakePull) -> str:
+        message = f"Merge pull request #{pull.number} from {pull.head_repo.owner}/{pull.head}\n\n{pull.title}"
+        sha = self.bare.merge(tip, pull.head_sha, message) if pull.state == "open" else None
+        if sha is None:
+            raise invalid(f"Pull request #{pull.number} is not mergeable")
+        return sha
+
+    # Checks
+
+    @cached_property
+    def statuses(self) -> list[FakeStatus]:
+        return []
+
+    def add_check(self, sha: str, name: str, conclusion: str | None, app: FakeApp = OTHER_APP) -> FakeCheck:
+        """Another App's check; with no conclusion it is in progress."""
+        outcome = {"conclusion": conclusion} if conclusion else {"status": "in_progress"}
+        return self.create_check(app, sha, {"name": name, **outcome})
+
+    @locked
+    def add_status(self, sha: str, context: str, state: str) -> None:
+        self.statuses.append(FakeStatus(self.github.next_id(), sha, context, state, self.github.clock()))
+
+    @locked
+    def rerequest(self, check_id: int, user: str, *, suite: bool = False) -> None:
+        """Press "Re-run" on a check, or with `suite` "Re-run all checks"."""
+        check = self.checks[check_id]
+        if not suite:
+            if check.status != "completed":
+                raise invalid("This check run is not rerequestable")
+            checks.announce(check, "rerequested", user)
+        elif check.app is self.github.app:
+            emit(self, "check_suite", user, action="rerequested", check_suite=payloads.check_suite(check))
+
+    @locked
+    def press(self, check_id: int, identifier: str, user: str) -> None:
+        """Press one of a check's own buttons."""
+        check = self.checks[check_id]
+        if all(button["identifier"] != identifier for button in check.actions):
+            raise not_found()
+        checks.announce(check, "requested_action", user, requested_action={"identifier": identifier})
+
+
+def current_repository(scope: str = "metadata", level: str = "read", *, role: str | None = None) -> ScriptedRepository:
+    """Return the request's repository if the caller may use it, as `call.repository` does."""
+    return cast(ScriptedRepository, call.repository(scope, level, role=role))
+
+
+def rename(repo: ScriptedRepository, name: str) -> None:
+    """Rename a repository. As on GitHub, git still serves the old name, and the API redirects from it."""
+    github, old, new = repo.github, repo.full_name, f"{repo.owner}/{name}"
+    with github.lock:
+        if installation := repo.installation:
+            installation.repositories ^= {old, new}
+        github.repositories[new.lower()] = repo
+        repo.name, repo.full_name = name, new
+        repo.clone_url, repo.html_url, repo.url = (
+            url.replace(old, new) for url in (repo.clone_url, repo.html_url, repo.url)
+        )
