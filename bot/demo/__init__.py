@@ -1,1 +1,1 @@
-"""`drperf demo`: the whole product on one machine, against the stand-in for GitHub."""
+"""`drperf demo`: the whole product on one machine, against a fake GitHub."""

@@ -1,4 +1,4 @@
-"""What the demo needs from the machine."""
+"""Checks that the machine has what the demo needs."""
 
 import importlib.util
 import os
@@ -7,7 +7,7 @@ import sys
 
 
 def missing() -> list[str]:
-    """A sentence for each thing that is not there, with its fix."""
+    """Return a sentence for each missing prerequisite, with how to install it."""
     lacks = []
     if not shutil.which("git"):
         lacks.append("git is not on the PATH. Install it (Debian, Ubuntu: apt install git).")

@@ -1,4 +1,4 @@
-"""The published comments and checks as one HTML page, and in the terminal."""
+"""Shows the published comments and checks, as one HTML page and in the terminal."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,7 @@ def render_page(stack: Sequence[PublishedPull], expectations: Mapping[str, bool]
 
 
 def print_published(screen: Screen, pull: PublishedPull) -> None:
-    """As on GitHub, a folded section shows only its heading."""
+    """Print a PR's check and comments. As on GitHub, a folded section shows only its heading."""
     screen.blank()
     screen.prose(f"━━ #{pull.number} {pull.title}", style="bold")
     style = "green" if pull.conclusion == "success" else "red"
@@ -51,7 +51,7 @@ def print_published(screen: Screen, pull: PublishedPull) -> None:
 
 
 def _html(comment: str) -> Markup:
-    # The stand-in is gone by the time the page is read, so its addresses lead nowhere.
+    # The fake GitHub is gone by the time the page is read, so its addresses lead nowhere.
     html = re.sub(r'<a href="[^"]*"', "<a", _markdown().render(comment))
     return Markup(re.sub(r"(?<= )#(\d+)\b", r'<a href="#pr-\1">#\1</a>', html))
 

@@ -24,7 +24,7 @@ _TIMEOUT_SECONDS = 4500
 
 
 def play(folder: Path, console: Console) -> list[PublishedPull]:
-    """Returns the three PRs, bottom first, once the bot has nothing left to do."""
+    """Run the demo until the bot is idle, and return its three PRs, bottom first."""
     with console.status("Starting") as status, CoreGitHub(folder / "github") as github:
         watch = _ProgressPrinter(console, status)
         repository = FakeRepository(github, "demo/transformer")
@@ -58,7 +58,7 @@ def play(folder: Path, console: Console) -> list[PublishedPull]:
 
 
 class _ProgressPrinter:
-    """Tells what the runner is doing, and each change of a PR's check."""
+    """Prints what the runner is doing, and each change of a PR's check."""
 
     def __init__(self, console: Console, status: Status) -> None:
         self._console, self._status = console, status

@@ -140,7 +140,7 @@ from torch.fx.experimental.symbolic_shapes import guard_or_false
 
 
 def submit(clone: GhstackClone) -> list[int]:
-    """Commits the changes and submits them with ghstack. Returns the PRs' numbers, bottom first."""
+    """Commit the changes and submit them with ghstack. Return the PRs' numbers, bottom first."""
     source = _MODEL
     for change in CHANGES:
         source = change.applied_to(source)

@@ -1,4 +1,4 @@
-"""What the bot published on a PR, and whether that is what the PR deserved."""
+"""Reads what the bot published on the demo's PRs, and checks it against the expected verdicts."""
 
 import re
 from collections.abc import Sequence
@@ -38,14 +38,14 @@ class PublishedPull:
             )
 
     def entries(self, verdict: Verdict) -> list[str]:
-        """The comment's entries under one heading, each with its particulars."""
+        """Return the Markdown of each entry that the comment lists under a verdict's heading."""
         heading = "|".join(phrase("heading", verdict, count) for count in (1, 2))
         section = re.search(rf"<b>(?:{heading})</b>.*?^</details>", "".join(self.comments), re.DOTALL | re.MULTILINE)
         return section[0].split("\n- ")[1:] if section else []
 
 
 def expectations(stack: Sequence[PublishedPull]) -> dict[str, bool]:
-    """What should be true of the demo's three PRs, and whether it is."""
+    """Return each claim about the demo's three PRs, with whether it holds."""
     harmless, slower, branching = stack
     first, second, third = (f"#{pull.number}" for pull in stack)
     return {

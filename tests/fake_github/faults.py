@@ -1,4 +1,4 @@
-"""Switches that make the fake GitHub misbehave as GitHub sometimes does."""
+"""Fault injection: makes the fake GitHub misbehave as GitHub sometimes does."""
 
 import random
 import re
@@ -13,7 +13,7 @@ WebhookFaultKind = Literal["drop", "hold", "double"]
 
 @dataclass(kw_only=True)
 class InjectedFault:
-    """Strikes `times` times, or with None until cleared, each time with probability `chance`."""
+    """A fault that fires with probability `chance`, at most `times` times. With None it lasts until cleared."""
 
     times: int | None
     chance: float
@@ -47,7 +47,7 @@ class ListingFault(InjectedFault):
 
 
 class Faults:
-    """Each switch returns its fault, whose `struck` counts how often it applied."""
+    """The active faults. Each method that adds one returns it, and its `struck` counts how often it fired."""
 
     def __init__(self) -> None:
         self.dice = random.Random(0)

@@ -10,7 +10,7 @@ from tests.fake_github.repository import ScriptedRepository
 
 
 class FakeGitHub(InstrumentedGitHub):
-    """Serves inside a `with` block. `clock` drives timestamps, token expiry and rate limits."""
+    """The whole fake, which serves inside a `with` block. `clock` drives timestamps, token expiry and rate limits."""
 
     extra_routes = tuple(module.routes for module in (actions, apps, checks, code, conversations, middleware, storage))
 
@@ -23,12 +23,12 @@ class FakeGitHub(InstrumentedGitHub):
             return repo
 
     def expire_tokens(self) -> None:
-        """End every installation token before its time."""
+        """Revoke every installation token, as if it had expired."""
         with self.lock:
             self.tokens.revoke_installations()
 
     def uninstall(self, repo: FakeRepository) -> None:
-        """Take a repository from the App; the installation goes with its last one."""
+        """Remove the App from a repository, and delete the installation if that was its last one."""
         with self.lock:
             installation = self.installations[repo.owner]
             installation.repositories.remove(repo.full_name)

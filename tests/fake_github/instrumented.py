@@ -17,7 +17,7 @@ from tests.fake_github.limits import Limits, RateMeter
 
 @dataclass(frozen=True)
 class Exchange:
-    """A request and its reply. `path` lacks "/api/v3"; `faulted` marks a reply that a fault switch made."""
+    """A logged request and its reply. `path` lacks "/api/v3"; `faulted` marks the reply of an injected fault."""
 
     actor: str
     method: str

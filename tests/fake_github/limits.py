@@ -11,7 +11,7 @@ from bot.demo.fake_github.values import SizeLimits
 
 @dataclass
 class Limits(SizeLimits):
-    """GitHub's own figures. Any of them may be changed while the fake GitHub runs."""
+    """GitHub's limits, with those on rates and Actions. A test may change them while the server runs."""
 
     requests_per_hour: int = 5000
     writes_per_minute: int = 80

@@ -83,7 +83,7 @@ def entry(repo: FakeRepository, sha: str, entry: GitEntry) -> Json:
 
 
 def check_suite(check: FakeCheck) -> Json:
-    """The suite that a check run belongs to."""
+    """Render the suite that a check run belongs to."""
     suite = suite_summary(check)
     # Here GitHub's description admits only an older list of event names, and does not require the list.
     del suite["app"]["events"]

@@ -36,13 +36,13 @@ class ScriptedRepository(ActionsRepository):
 
     @locked
     def clone(self, user: str) -> Clone:
-        """A new working copy. Its user gets write access, unless their role was set before."""
+        """Return a new working copy. Its user gets write access, unless their role was set before."""
         self.roles.setdefault(user.lower(), "write")
         return Clone(self, user)
 
     @locked
     def fork(self, user: str) -> Clone:
-        """A new working copy of the user's fork."""
+        """Return a new working copy of the user's fork, which is created on first use."""
         name = f"{user}/{self.name}"
         if name.lower() not in self.github.repositories:
             fork = self.github.repositories[name.lower()] = ScriptedRepository(
@@ -90,7 +90,7 @@ class ScriptedRepository(ActionsRepository):
 
     @locked
     def review(self, number: int, user: str, state: str, body: str = "") -> FakeReview:
-        """`state` is APPROVED, CHANGES_REQUESTED or COMMENTED."""
+        """Submit a review. `state` is APPROVED, CHANGES_REQUESTED or COMMENTED."""
         pull = self.pull(number)
         if user == pull.author and state != "COMMENTED":
             raise invalid("Can not approve or request changes on your own pull request")
@@ -149,7 +149,7 @@ class ScriptedRepository(ActionsRepository):
 
     @locked
     def enqueue(self, numbers: Sequence[int], user: str = "maintainer") -> str:
-        """Queue pull requests for merging. Each gets a group on top of the one before; the last SHA is returned."""
+        """Add pull requests to the merge queue, each on top of the one before. Return the last group's SHA."""
         base = self.pull(numbers[0]).base
         tip = self.refs[f"refs/heads/{base}"]
         for number in numbers:
@@ -177,7 +177,7 @@ class ScriptedRepository(ActionsRepository):
         return []
 
     def add_check(self, sha: str, name: str, conclusion: str | None, app: FakeApp = OTHER_APP) -> FakeCheck:
-        """Another App's check; with no conclusion it is in progress."""
+        """Add another App's check run. With no conclusion it is in progress."""
         outcome = {"conclusion": conclusion} if conclusion else {"status": "in_progress"}
         return self.create_check(app, sha, {"name": name, **outcome})
 

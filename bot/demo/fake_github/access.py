@@ -20,7 +20,7 @@ DEFAULT_PERMISSIONS = {
     "metadata": "read",
     "pull_requests": "write",
 }
-# An App hears of an event only if it may read what the event is about.
+# The permission that an App needs to receive each event.
 EVENT_PERMISSIONS = {
     "check_run": "checks",
     "check_suite": "checks",
@@ -36,7 +36,8 @@ EVENT_PERMISSIONS = {
 _JWT_SECONDS = 600
 
 
-def reaches(held: str, needed: str) -> bool:
+def at_least(held: str, needed: str) -> bool:
+    """Return whether the role or permission level `held` is at least `needed`."""
     return ROLES.index(held) >= ROLES.index(needed)
 
 
@@ -66,7 +67,7 @@ class FakeInstallation:
 
 @dataclass(frozen=True)
 class Caller:
-    """A person, an App acting through a token, or an App that shows its own JWT."""
+    """Who made a request: a person, an App with a token, or an App with its JWT."""
 
     login: str
     app: FakeApp | None = None

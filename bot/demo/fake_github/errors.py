@@ -1,10 +1,10 @@
-"""The ways in which the fake GitHub says no."""
+"""The errors that the fake GitHub raises."""
 
 from collections.abc import Mapping
 
 
 class Refusal(Exception):
-    """What GitHub would refuse. Over HTTP it becomes an error reply; the Python API raises it as it is."""
+    """An error that GitHub would answer with. Routes turn it into a reply; direct calls just raise it."""
 
     def __init__(self, status: int, message: str, *, detail: str = "", headers: Mapping[str, str] | None = None):
         super().__init__(f"{status} {message} {detail}".strip())

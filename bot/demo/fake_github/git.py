@@ -69,7 +69,7 @@ class GitEntry:
 
 
 def isolated_environment() -> dict[str, str]:
-    """An environment in which no proxy, credential or git setting of the machine applies."""
+    """Return environment variables without the machine's proxies, credentials and git settings."""
     return {
         "PATH": os.environ.get("PATH", os.defpath),
         "LC_ALL": "C.UTF-8",
@@ -91,7 +91,7 @@ def email_of(user: str) -> str:
 
 
 class BareRepository:
-    """A fork shares its parent's objects, as on GitHub, so that either can serve the other's commits."""
+    """A bare git repository. As on GitHub, a fork shares its parent's objects."""
 
     def __init__(self, path: Path, default_branch: str, parent: "BareRepository | None" = None) -> None:
         self.path = path
@@ -102,8 +102,8 @@ class BareRepository:
             (path / "objects" / "pack").mkdir(parents=True)
         (path / "HEAD").write_text(f"ref: refs/heads/{default_branch}\n")
         (path / "config").write_text(_CONFIG)
-        # Only for questions about full SHAs, whose answers never change.
-        self._recall = lru_cache(maxsize=8192)(self.git)
+        # Only for commands on full SHAs, whose output never changes.
+        self._cached_git = lru_cache(maxsize=8192)(self.git)
 
     def git(self, *args: str, stdin: bytes = b"") -> bytes:
         return run(["git", "--literal-pathspecs", *args], self.path, isolated_environment(), stdin)
@@ -113,7 +113,7 @@ class BareRepository:
         return dict(line.split(" ") for line in listing.decode().splitlines())
 
     def set_pull_ref(self, number: int, kind: str, sha: str) -> None:
-        """Write the loose ref directly: this happens on every push, and nothing else writes there."""
+        """Set `refs/pull/<number>/<kind>`. It writes the file itself, to save a git process on every push."""
         ref = self.path / "refs" / "pull" / str(number) / kind
         ref.parent.mkdir(parents=True, exist_ok=True)
         draft = self.path / "pull-ref"
@@ -142,7 +142,7 @@ class BareRepository:
         return self.git("fast-import", "--quiet", "--force", stdin=script + b"\nget-mark :1\n").decode().strip()
 
     def merge(self, base: str, head: str, message: str) -> str | None:
-        """A merge commit that no ref points to yet, or None if the two conflict."""
+        """Create a merge commit without moving any ref. Return its SHA, or None on a conflict."""
         try:
             tree = self.git("merge-tree", "--write-tree", base, head).decode().strip()
         except CommandFailed:
@@ -154,11 +154,11 @@ class BareRepository:
         return self.log("-1", sha)[0]
 
     def between(self, base: str, head: str) -> list[GitCommit]:
-        """The commits of `head` that `base` lacks, oldest first."""
+        """Return the commits of `head` that `base` lacks, oldest first."""
         return self.log(f"{base}..{head}")[::-1]
 
     def log(self, *selection: str) -> list[GitCommit]:
-        fields = self._recall("log", "-z", _LOG_FORMAT, *selection).decode(errors="replace").split("\0")[:-1]
+        fields = self._cached_git("log", "-z", _LOG_FORMAT, *selection).decode(errors="replace").split("\0")[:-1]
         rows = (fields[start : start + 10] for start in range(0, len(fields), 10))
         return [
             GitCommit(
@@ -174,14 +174,14 @@ class BareRepository:
 
     def merge_base(self, one: str, other: str) -> str | None:
         try:
-            return self._recall("merge-base", one, other).decode().strip()
+            return self._cached_git("merge-base", one, other).decode().strip()
         except CommandFailed:
             return None
 
     def changes(self, base: str | None, head: str) -> list[GitChange]:
-        """What `head` changed since it left `base`; with no base, what a root commit added."""
+        """Return the files that `head` changed since its merge base with `base`; with no base, a root commit's."""
         command = ("diff", f"{base}...{head}") if base else ("diff-tree", "-r", "--root", "--no-commit-id", head)
-        output = self._recall(*command, "--raw", "--numstat", "--no-abbrev", "-M", "-z")
+        output = self._cached_git(*command, "--raw", "--numstat", "--no-abbrev", "-M", "-z")
         fields = iter(output.decode(errors="replace").split("\0")[:-1])
         described, counted = [], []
         for field in fields:
@@ -197,10 +197,10 @@ class BareRepository:
         return [GitChange(*description, *count) for description, count in zip(described, counted, strict=True)]
 
     def entries(self, sha: str, path: str) -> list[GitEntry]:
-        """The entry at `path`, or what is inside it if it is empty or ends with a slash."""
+        """Return the tree entry at `path`, or a folder's entries if `path` is empty or ends with a slash."""
         if path.startswith("/") or ".." in path.split("/"):
             return []
-        listing = self._recall("ls-tree", "-l", "-z", sha, *(["--", path] if path else []))
+        listing = self._cached_git("ls-tree", "-l", "-z", sha, *(["--", path] if path else []))
         entries = []
         for line in listing.decode(errors="replace").split("\0")[:-1]:
             description, name = line.split("\t", 1)
@@ -209,4 +209,4 @@ class BareRepository:
         return entries
 
     def read(self, entry: GitEntry) -> bytes:
-        return self._recall("cat-file", "blob", entry.sha)
+        return self._cached_git("cat-file", "blob", entry.sha)

@@ -61,7 +61,7 @@ class CoreGitHub(FakeGitHubState):
                 self.install(repo)
 
     def install(self, repo: FakeRepository) -> FakeInstallation:
-        """Give the App a repository. Each owner has one installation."""
+        """Install the App on a repository. An owner's repositories share one installation."""
         with self.lock:
             is_new = repo.owner not in self.installations
             if is_new:
@@ -79,7 +79,7 @@ class CoreGitHub(FakeGitHubState):
             return installation
 
     def deliver_to(self, url: str | None) -> None:
-        """Send later events to a URL on loopback. With None they are only logged."""
+        """Send later webhooks to a URL on loopback, or with None to nowhere."""
         if url and urlsplit(url).hostname not in (keys.LOOPBACK, "localhost"):
             raise invalid(f"The fake GitHub delivers webhooks to {keys.LOOPBACK} only, not to {url}")
         self.webhooks.url = url

@@ -27,7 +27,7 @@ def pem(key: rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey) -> str:
 
 @cache
 def tls() -> tuple[str, ssl.SSLContext]:
-    """A self-signed certificate for the loopback address, and a server context that presents it."""
+    """Return a self-signed certificate for the loopback address, and a server context that presents it."""
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, LOOPBACK)])
     now = datetime.now(UTC)

@@ -18,7 +18,7 @@ class _QuietHandler(WSGIRequestHandler):
     disable_nagle_algorithm = True
 
     def log_request(self, code: int | str = "-", size: int | str = "-") -> None:
-        """The fake GitHub keeps a log of its own."""
+        """Print nothing for a request."""
 
 
 class LoopbackServer(ThreadedWSGIServer):

@@ -31,7 +31,7 @@ class FakeComment:
 
     @property
     def reactions(self) -> list[str]:
-        """Such as ["eyes", "rocket"], oldest first."""
+        """The names of its reactions, oldest first, such as ["eyes", "rocket"]."""
         return [reaction.content for reaction in self.reacted]
 
 
@@ -47,7 +47,7 @@ class FakeIssue:
     comments: list[FakeComment] = field(default_factory=list, repr=False)
     closed_at: float | None = None
 
-    # The permission that governs it, and its part of a web address.
+    # The App permission that it needs, and its segment in web URLs.
     scope = "issues"
     kind = "issues"
 
@@ -63,7 +63,7 @@ class FakeIssue:
 
 @dataclass(eq=False, kw_only=True)
 class FakePull(FakeIssue):
-    """`base_sha` is the base's tip when the head last moved or was retargeted: as on GitHub, it can be stale."""
+    """A pull request. As on GitHub, `base_sha` is updated only when the head moves or the base is changed."""
 
     head_repo: FakeRepository = field(repr=False)
     head: str
@@ -103,7 +103,7 @@ class FakeCheck:
     head_sha: str
     name: str
     run_id: int | None = None
-    """Of the workflow run whose job it is. Each run has a suite of its own."""
+    """The workflow run that it is a job of, if any. Each run has a suite of its own."""
     status: str = "queued"
     conclusion: str | None = None
     title: str | None = None
@@ -122,6 +122,8 @@ class FakeCheck:
 
 
 class FakeRepository:
+    """A repository's refs, issues and checks. Each of `listeners` gets every event's name and payload."""
+
     default_branch = "main"
 
     def __init__(
@@ -167,7 +169,7 @@ class FakeRepository:
         return self.refs[f"refs/heads/{self.default_branch}"]
 
     def resolve(self, revision: str) -> str | None:
-        """The commit that a branch, tag, ref or SHA names."""
+        """Return the SHA that a branch, tag, ref or SHA names, or None."""
         if revision in self.checks_by_sha:
             return revision
         if sha := self.branch(revision):
@@ -188,14 +190,14 @@ class FakeRepository:
         return self.issues[number]
 
     def pull(self, number: int) -> FakePull:
-        """The live pull request: it shows later changes too."""
+        """Return the pull request itself, not a copy, so later changes show in it."""
         pull = self.issue(number)
         if not isinstance(pull, FakePull):
             raise not_found()
         return pull
 
     def checks_on(self, sha: str) -> list[FakeCheck]:
-        """Every App's check runs on a commit, oldest first."""
+        """Return every App's check runs on a commit, oldest first."""
         return list(self.checks_by_sha.get(sha, ()))
 
 
@@ -227,7 +229,7 @@ class FakeGitHubState:
         return next(self._ids)
 
     def token_for(self, user: str) -> str:
-        """A personal token, which can do what the user's role allows."""
+        """Return a new personal token, which can do what the user's role allows."""
         with self.lock:
             return self.tokens.issue(Caller(user))
 

@@ -48,7 +48,7 @@ class FakeReview:
 
 @dataclass(frozen=True)
 class FakeActivity:
-    """One move of a ref."""
+    """One update of a ref, as the repository's activity log lists it."""
 
     id: int
     ref: str

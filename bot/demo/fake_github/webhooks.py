@@ -29,7 +29,7 @@ class FakeEvent:
 
 @dataclass(frozen=True)
 class FakeDelivery:
-    """One attempt. Its status is 0 if nothing answered."""
+    """One attempt to deliver a webhook. `status` is 0 if nothing answered."""
 
     id: int
     event: FakeEvent

@@ -50,7 +50,7 @@ def execute(run: FakeRunState, secrets: Mapping[str, str], extra: Mapping[str, s
     folder = github.directory / "runs" / str(run.id)
     _write_files(run, secrets, folder)
     command = [str(act), run.event, *_OPTIONS, f"--github-instance={github.host}", f"--actor={run.cause.actor}"]
-    environment = _machine(folder, github.certificate) | dict(extra)
+    environment = _runner_environment(folder, github.certificate) | dict(extra)
     run.start()
     with subprocess.Popen(
         command,
@@ -60,7 +60,7 @@ def execute(run: FakeRunState, secrets: Mapping[str, str], extra: Mapping[str, s
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
     ) as process:
-        reader = threading.Thread(target=_follow, args=(run, process.stdout), name="fake-github-act")
+        reader = threading.Thread(target=_read_log, args=(run, process.stdout), name="fake-github-act")
         reader.start()
         deadline = time.monotonic() + timeout
         try:
@@ -99,8 +99,8 @@ def _write_files(run: FakeRunState, repository_secrets: Mapping[str, str], folde
     (folder / "event.json").write_text(json.dumps(run.cause.payload))
 
 
-def _machine(folder: Path, certificate: Path) -> dict[str, str]:
-    """The runner's environment. Its Python sees this one's packages, and what pip installs there stays there."""
+def _runner_environment(folder: Path, certificate: Path) -> dict[str, str]:
+    """Create the runner's virtual environment, which sees this Python's packages, and return its variables."""
     home, prefix = folder / "home", folder / "python"
     home.mkdir(exist_ok=True)
     venv.create(prefix, symlinks=True)
@@ -122,7 +122,7 @@ def _machine(folder: Path, certificate: Path) -> dict[str, str]:
     }
 
 
-def _follow(run: FakeRunState, output: Any) -> None:
+def _read_log(run: FakeRunState, output: Any) -> None:
     jobs: dict[str, FakeJob] = {}
     for line in output:
         try:
@@ -156,7 +156,7 @@ def _add_job(run: FakeRunState, key: str, matrix: Mapping[str, Any]) -> FakeJob:
 
 
 def _kill_tree(pid: int) -> None:
-    """act starts each step in a session of its own, out of reach of a signal to its group."""
+    """Kill a process and its descendants. Killing the group would miss act's steps, which have their own sessions."""
     with contextlib.suppress(psutil.NoSuchProcess):
         root = psutil.Process(pid)
         root.suspend()

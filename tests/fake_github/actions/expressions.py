@@ -37,7 +37,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def evaluate(template: str, context: Mapping[str, Any]) -> Any:
-    """A template that is one expression gives its value; any other gives text."""
+    """Evaluate a template. One that is a single expression keeps its value's type; any other gives text."""
     matches = list(EXPRESSION.finditer(template))
     if len(matches) == 1 and matches[0][0] == template.strip():
         return _ExpressionParser(matches[0][1], context).whole()

@@ -1,4 +1,4 @@
-"""Workflows, runs, jobs, artifacts and runners."""
+"""JSON for workflows, runs, jobs, artifacts and runners."""
 
 import hashlib
 
@@ -31,7 +31,7 @@ def workflow(repo: FakeRepository, workflow: WorkflowFile) -> Json:
 
 
 def run_links(run: FakeRunState) -> tuple[str, str]:
-    """Its address in the API and on the web."""
+    """Return a run's API URL and web URL."""
     return f"{run.repo.url}/actions/runs/{run.id}", f"{run.repo.html_url}/actions/runs/{run.id}"
 
 

@@ -1,4 +1,4 @@
-"""Fits a workflow to act on this machine. Its jobs, conditions and scripts stay as written."""
+"""Rewrites a workflow so that act can run it offline. Its jobs, conditions and scripts stay as written."""
 
 import re
 import shlex
@@ -18,7 +18,7 @@ UPLOAD_SECRET = "FAKE_UPLOAD_TOKEN"
 
 
 def token_secret(job: str) -> str:
-    """act gives all jobs one token, so each job is made to read its own from a secret."""
+    """Return the name of the secret that holds a job's token. act itself would give all jobs the same token."""
     return f"FAKE_TOKEN_{job.upper().replace('-', '_')}"
 
 

@@ -1,4 +1,4 @@
-"""A workflow run, with its jobs and artifacts. It stays queued until it is driven by hand or executed."""
+"""The state of workflow runs, with their jobs and artifacts. Runners are only listed, and run nothing."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ class FakeArtifact:
 
 @dataclass(eq=False)
 class FakeJob:
-    """As on GitHub, a job is also a check run of the Actions App, and shares its id."""
+    """A job of a run. As on GitHub, it is also a check run of the Actions App, with the same id."""
 
     run: FakeRunState = field(repr=False)
     check: FakeCheck = field(repr=False)
@@ -95,7 +95,7 @@ class FakeJob:
 
 
 class FakeRunState(ABC):
-    """Set `ignores_cancel` to play a dead runner, which only a forced cancel gets rid of."""
+    """A run's state and transitions. Set `ignores_cancel` for a dead runner, which needs a forced cancel."""
 
     def __init__(
         self, repo: FakeRepository, definition: WorkflowFile, cause: RunCause, number: int, variables: Mapping[str, str]
@@ -130,7 +130,7 @@ class FakeRunState(ABC):
 
     @property
     def trusted(self) -> bool:
-        """A fork's run gets no secrets and cannot write."""
+        """False for a fork's run, which gets no secrets and cannot write."""
         return self.cause.head_repo is self.repo
 
     @property
@@ -158,7 +158,7 @@ class FakeRunState(ABC):
         return {"github": github, "inputs": self.definition.typed(self.inputs), "vars": dict(self.variables)}
 
     def token(self, job: str) -> str:
-        """The GITHUB_TOKEN of a job, named by its key in the workflow. It is good until the run ends."""
+        """Return the GITHUB_TOKEN of the job with this key in the workflow. It is valid until the run ends."""
         permissions = self.definition.permissions(job)
         return self.grant(permissions if self.trusted else dict.fromkeys(permissions, "read"))
 
@@ -179,7 +179,7 @@ class FakeRunState(ABC):
     def add_job(
         self, name: str, conclusion: str | None = None, *, queued: bool = False, labels: Sequence[str] = ()
     ) -> FakeJob:
-        """A finished job; with no conclusion, one that is running or `queued` until its own `finish`."""
+        """Add a finished job. With no conclusion it is running, or `queued`, until its `finish` is called."""
         with self._lock:
             self._require_unfinished()
             check = checks.create_check(self.repo, ACTIONS_APP, self.cause.head_sha, {"name": name}, self.id)
@@ -193,7 +193,7 @@ class FakeRunState(ABC):
             return job
 
     def upload(self, name: str, content: Mapping[str, bytes | str] | bytes, expired: bool = False) -> FakeArtifact:
-        """Add an artifact from files, or from raw bytes that need not be a sound zip."""
+        """Add an artifact from files, or from raw bytes that need not be a valid zip."""
         with self._lock:
             if any(artifact.name == name for artifact in self.artifacts):
                 raise Refusal(409, f"An artifact named {name} already exists on the workflow run")

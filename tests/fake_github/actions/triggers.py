@@ -18,7 +18,7 @@ _Started = Iterator[tuple[WorkflowFile, RunCause]]
 
 
 def find_workflow(repo: FakeRepository, name: str) -> WorkflowFile:
-    """A workflow on the default branch, by its file name or id."""
+    """Return the default branch's workflow with this file name or id."""
     for workflow in workflows_at(repo.bare, repo.trunk_sha):
         if name in (workflow.file, str(payloads.workflow_id(repo, workflow))):
             return workflow

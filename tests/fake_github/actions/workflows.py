@@ -34,7 +34,7 @@ for _first in "tTfF":
 
 @dataclass(frozen=True)
 class WorkflowFile:
-    """A file that is not a YAML mapping has an empty `document`, and so nothing starts it."""
+    """A parsed workflow file. If it is not a YAML mapping, `document` is empty and nothing starts it."""
 
     path: str
     document: Mapping[str, Any]
@@ -65,7 +65,7 @@ class WorkflowFile:
         return action in types and passes(trigger, "branches", [branch])
 
     def accept(self, given: Mapping[str, Any], limits: Limits) -> dict[str, str]:
-        """A dispatch's inputs as text, with the defaults filled in."""
+        """Validate a dispatch's inputs, and return them as text with the defaults filled in."""
         if self.trigger("workflow_dispatch") is None:
             raise Refusal(422, "Workflow does not have 'workflow_dispatch' trigger")
         if max(len(given), len(self._declared)) > limits.dispatch_inputs:
@@ -88,7 +88,7 @@ class WorkflowFile:
         return inputs
 
     def typed(self, inputs: Mapping[str, str]) -> dict[str, Any]:
-        """The `inputs` context, in which booleans are no longer text."""
+        """Return the `inputs` context, in which boolean inputs are real booleans."""
         return {
             name: text == "true" if self._declared[name].get("type") == "boolean" else text
             for name, text in inputs.items()
@@ -117,7 +117,7 @@ def as_list(value: Any) -> list[Any]:
 
 
 def passes(trigger: Mapping[str, Any], kind: str, names: Sequence[str]) -> bool:
-    """Whether any of the names gets through a trigger's `branches` or `paths` filter, or its `-ignore` twin."""
+    """Return whether any name passes a trigger's `branches` or `paths` filter, or its `-ignore` form."""
     if kind in trigger:
         return any(_selects(as_list(trigger[kind]), name) for name in names)
     if f"{kind}-ignore" in trigger:

@@ -1,4 +1,4 @@
-"""Workflows, runs, jobs, artifacts and runners."""
+"""Routes for workflows, runs, jobs, artifacts and runners."""
 
 import operator
 import re
@@ -139,7 +139,7 @@ def list_runners() -> Json:
 
 
 def _token_checks_as_jobs(run: FakeRun) -> list[FakeJob]:
-    """A check that a workflow's token made joins the oldest run on its commit, and is listed among its jobs."""
+    """Return the checks made with a GITHUB_TOKEN, which GitHub lists as jobs of the commit's oldest run."""
     sha = run.cause.head_sha
     checks = [check for check in run.repo.checks_on(sha) if check.app is ACTIONS_APP and check.run_id is None]
     hosts = checks and run is next(other for other in run.repo.runs if other.cause.head_sha == sha)
@@ -172,7 +172,7 @@ def _matches(run: FakeRunState) -> bool:
 
 
 def _within(at: datetime, span: str) -> bool:
-    """GitHub's search syntax for times: `>=A`, `<A`, `A..B` or `A`, each a date or a date and time."""
+    """Return whether `at` matches `>=A`, `<A`, `A..B` or `A`, where each is a date or a date and time."""
     if ".." in span:
         start, _, end = span.partition("..")
         return (start == "*" or _within(at, f">={start}")) and (end == "*" or _within(at, f"<={end}"))

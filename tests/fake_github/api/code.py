@@ -43,7 +43,7 @@ def get_protection(branch: str) -> Json:
 
 @routes.get("/rules/branches/<path:branch>")
 def list_rules(branch: str) -> list[Json]:
-    """No branch here is protected or has rules."""
+    """Return no rules: no branch here is protected."""
     current_repository()
     return []
 

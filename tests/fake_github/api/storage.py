@@ -1,4 +1,4 @@
-"""Where artifacts and logs are kept. As on GitHub, downloads come from another origin than the API."""
+"""Routes that transfer artifacts and logs. As on GitHub, downloads come from another origin than the API."""
 
 import secrets
 
@@ -31,7 +31,7 @@ def download(key: str) -> Response:
 
 @routes.post("/<owner>/<repository>/actions/runs/<int:run_id>/upload")
 def upload(run_id: int) -> ResponseReturnValue:
-    """The stand-in for upload-artifact posts here, with a token that only its own run was given."""
+    """Store an artifact from the stand-in for upload-artifact. It needs the run's own upload token."""
     with current_github().lock:
         run, name = current_repository("actions").run(run_id), request.args["name"]
         if request.headers.get("Authorization") != f"Bearer {run.upload_token}":

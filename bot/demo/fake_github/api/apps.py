@@ -1,9 +1,9 @@
-"""The App, its installations, tokens and webhook, and the caller's own standing."""
+"""Routes for the App, its installations and tokens, and the current user."""
 
 from flask import Blueprint
 from flask.typing import ResponseReturnValue
 
-from bot.demo.fake_github.access import ROLES, Caller, FakeInstallation, reaches
+from bot.demo.fake_github.access import ROLES, Caller, FakeInstallation, at_least
 from bot.demo.fake_github.api import call
 from bot.demo.fake_github.errors import Refusal, not_found
 from bot.demo.fake_github.payloads import accounts
@@ -39,7 +39,7 @@ def create_token(installation_id: int) -> ResponseReturnValue:
     # PyGithub sends empty permissions to ask for all of them.
     permissions = {"metadata": "read", **(call.optional("permissions", dict) or installation.permissions)}
     granted = {"metadata": "read", **installation.permissions}
-    if not all(level in ROLES and reaches(granted.get(scope, "none"), level) for scope, level in permissions.items()):
+    if not all(level in ROLES and at_least(granted.get(scope, "none"), level) for scope, level in permissions.items()):
         raise Refusal(422, "The permissions requested are not granted to this installation.")
     names = {f"{installation.account}/{name}" for name in call.optional("repositories", list) or ()}
     ids = call.optional("repository_ids", list) or []

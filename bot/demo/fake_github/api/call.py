@@ -1,4 +1,4 @@
-"""What every route needs of the request in hand: the caller, their rights, the body and paging."""
+"""Reads the current request for the routes: its caller, permissions, body and page."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from urllib.parse import quote, urlencode
 
 from flask import g, request
 
-from bot.demo.fake_github.access import Caller, reaches
+from bot.demo.fake_github.access import Caller, at_least
 from bot.demo.fake_github.errors import Refusal, invalid, not_found
 from bot.demo.fake_github.state import FakeGitHubState, FakeRepository
 from bot.demo.fake_github.values import Json, timestamp
@@ -41,9 +41,9 @@ def visible(repo: FakeRepository) -> bool:
 
 
 def repository(scope: str = "metadata", level: str = "read", *, role: str | None = None) -> FakeRepository:
-    """The URL's repository, if an App has `level` on `scope`, or a person has `role` (by default, `level`).
+    """Return the URL's repository if an App has `level` on `scope`, or a person has `role` (by default, `level`).
 
-    Apps are held to their permissions on public repositories too, so that a missing one shows early.
+    Unlike on GitHub, Apps need the permission on public repositories too, so that a missing one shows early.
     """
     who, repo = caller(), github().repository(g.full_name)
     if who.by_jwt or (level != "read" and not who.login):
@@ -51,11 +51,11 @@ def repository(scope: str = "metadata", level: str = "read", *, role: str | None
     if not visible(repo):
         raise not_found()
     if who.app:
-        granted = reaches(who.permissions.get(scope, "none"), level)
+        granted = at_least(who.permissions.get(scope, "none"), level)
         if not granted or (level != "read" and not who.covers(repo.full_name)):
             accepted = {"X-Accepted-GitHub-Permissions": f"{scope}={level}"}
             raise Refusal(403, "Resource not accessible by integration", headers=accepted)
-    elif not reaches(repo.role_of(who.login), role or level):
+    elif not at_least(repo.role_of(who.login), role or level):
         raise Refusal(403, f"Must have {role or level} access to this repository.")
     return repo
 
@@ -89,12 +89,12 @@ def required(name: str, kind: type[_T]) -> _T:
 
 
 def changed_since(at: float) -> bool:
-    """Whether a time passes the request's `since`, which counts whole seconds."""
+    """Return whether `at` is no earlier than the request's `since`, in whole seconds."""
     return str(timestamp(at)) >= request.args.get("since", "")
 
 
 def page(items: Sequence[_T], render: Callable[[_T], Json]) -> list[Json]:
-    """The page that was asked for. The gateway adds the Link header that this leaves in `g.links`."""
+    """Render the requested page of `items`, and leave the Link header's URLs in `g.links`."""
     size = min(max(request.args.get("per_page", 30, type=int), 1), github().limits.per_page)
     number = max(request.args.get("page", 1, type=int), 1)
     last = max(math.ceil(len(items) / size), 1)

@@ -1,4 +1,4 @@
-"""Check runs and commit statuses."""
+"""Routes for check runs."""
 
 from flask import Blueprint, request
 from flask.typing import ResponseReturnValue

@@ -1,4 +1,4 @@
-"""A repository, its collaborators, refs, commits and files."""
+"""Routes for a repository, its collaborators' roles and its refs."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""The GraphQL queries that ghstack makes. Every field that it may ask for is returned, asked for or not."""
+"""Answers ghstack's GraphQL queries. It does not parse them, and returns every field that they might ask for."""
 
 from flask import Blueprint
 

@@ -1,4 +1,4 @@
-"""Issues, and what pull requests share with them: comments, reactions and labels."""
+"""Routes for issues, and for comments on issues and pull requests."""
 
 from collections.abc import Iterable
 from typing import TypeVar
@@ -18,7 +18,7 @@ _I = TypeVar("_I", bound=FakeIssue)
 
 
 def listed(found: Iterable[_I]) -> list[_I]:
-    """Filtered by the request's `state`, in the order of its `sort` and `direction`."""
+    """Filter issues by the request's `state`, and order them by its `sort` and `direction`."""
     state, sort = request.args.get("state", "open"), request.args.get("sort", "created")
     ascending_by_default = sort != "created" and request.path.endswith("/pulls")
     return sorted(

@@ -1,4 +1,4 @@
-"""Pull requests, with their files, commits and reviews."""
+"""Routes that list, open and edit pull requests."""
 
 from flask import Blueprint, request
 from flask.typing import ResponseReturnValue

@@ -32,7 +32,7 @@ def create_check(
 
 
 def update(check: FakeCheck, fields: Mapping[str, Any]) -> bool:
-    """Apply a request's body, and tell whether that completed the run."""
+    """Apply a request's body to a check run, and return whether that completed it."""
     _validate(fields, check.repo.github.limits)
     now = timestamp(check.repo.github.clock())
     for name in ("name", "external_id", "details_url", "started_at", "actions"):

@@ -26,6 +26,7 @@ def locked(operation: Callable[Concatenate[_R, _P], _T]) -> Callable[Concatenate
 
 
 def emit(repo: FakeRepository, name: str, sender: str, **fields: Any) -> None:
+    """Send an event to the App if it subscribes and has the permission, then call the repository's listeners."""
     payload = {**fields, "repository": accounts.repository(repo), "sender": accounts.user(repo.github, sender)}
     installation = repo.installation
     subscribed = name in repo.github.app.events

@@ -16,7 +16,7 @@ def open_pull(
     body: str = "",
     user: str = "author",
 ) -> int:
-    """`head` is a branch that was pushed already, or "owner:branch" on a fork."""
+    """Open a pull request and return its number. `head` is a pushed branch, or "owner:branch" on a fork."""
     owner, _, branch = head.rpartition(":")
     source = repo.github.repositories.get(f"{owner or repo.owner}/{repo.name}".lower())
     if source is None or repo not in (source, source.parent) or not (sha := source.branch(branch)):
@@ -82,7 +82,7 @@ def reopen(issue: FakeIssue, user: str) -> None:
 
 
 def _base_tip(repo: FakeRepository, base: str, head: str, head_sha: str) -> str:
-    """The tip of `base`, if a pull request from `head_sha` into it makes sense."""
+    """Return the tip of `base`. Refuse if `head_sha` adds no commits to it, or shares no history with it."""
     tip = repo.branch(base)
     if tip is None:
         raise invalid(f"base: there is no branch {base}")

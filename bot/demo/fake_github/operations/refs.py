@@ -15,7 +15,7 @@ from bot.demo.fake_github.values import FakeActivity
 def push(
     repo: FakeRepository, branch: str, message: str, files: Files, user: str = "author", start: str | None = None
 ) -> str:
-    """Commit without a working copy, on top of `start`, else of the branch, else of trunk."""
+    """Commit without a working copy and return the SHA. The parent is `start`, else the branch's tip, else trunk's."""
     ref = f"refs/heads/{branch}"
     parent = repo.resolve(start) if start else repo.branch(branch) or repo.branch(repo.default_branch)
     if start and not parent:
@@ -27,7 +27,7 @@ def push(
 
 @locked
 def notice_push(repo: FakeRepository, pusher: str, refs: Mapping[str, str] | None = None) -> None:
-    """Announce each ref that moved on disk, and let the pull requests follow."""
+    """Send a `push` event for each ref that moved on disk, and update the pull requests on those branches."""
     before, repo.refs = repo.refs, repo.bare.refs() if refs is None else dict(refs)
     moved = {ref for ref, _ in before.items() ^ repo.refs.items()}
     for ref in sorted(moved):

@@ -1,4 +1,4 @@
-"""Users, Apps, installations and repositories."""
+"""JSON for users, Apps, installations and repositories."""
 
 from urllib.parse import quote
 

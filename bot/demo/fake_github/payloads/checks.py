@@ -1,4 +1,4 @@
-"""Check runs, their suites, and commit statuses."""
+"""JSON for check runs and their suites."""
 
 from bot.demo.fake_github.payloads import accounts, conversations
 from bot.demo.fake_github.state import FakeCheck

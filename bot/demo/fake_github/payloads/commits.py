@@ -1,4 +1,4 @@
-"""Commits, changed files, contents and pushes."""
+"""JSON for refs and pushes."""
 
 from urllib.parse import quote
 

@@ -1,4 +1,4 @@
-"""Issues, pull requests, comments and reviews."""
+"""JSON for issues, pull requests and comments."""
 
 from urllib.parse import quote
 
@@ -41,7 +41,7 @@ def issue(issue: FakeIssue) -> Json:
 
 
 def pull_summary(pull: FakePull) -> Json:
-    """A pull request as lists give it, without its counts and without `merged`."""
+    """Render a pull request as lists do, without its counts and without `merged`."""
     repo, own = pull.repo, pull_links(pull)
     links = {
         "issue": f"{repo.url}/issues/{pull.number}",
@@ -56,8 +56,8 @@ def pull_summary(pull: FakePull) -> Json:
         **own,
         **{f"{name}_url": url for name, url in links.items()},
         "_links": {name: {"href": url} for name, url in {**links, "self": own["url"], "html": own["html_url"]}.items()},
-        "head": _end(pull.head_repo, pull.head, pull.head_sha),
-        "base": _end(repo, pull.base, pull.base_sha),
+        "head": _head_or_base(pull.head_repo, pull.head, pull.head_sha),
+        "base": _head_or_base(repo, pull.base, pull.base_sha),
         "draft": pull.draft,
         "merged_at": timestamp(pull.closed_at) if pull.merged else None,
         "merge_commit_sha": pull.merge_sha,
@@ -85,7 +85,7 @@ def pull(pull: FakePull) -> Json:
 
 
 def pull_references(repo: FakeRepository, sha: str) -> list[Json]:
-    """The open pull requests that checks and runs on a commit name. Those from forks are left out."""
+    """Render the open pull requests whose head is `sha`, as checks and runs list them: without those from forks."""
     owner = {"id": repo.id, "url": repo.url, "name": repo.name}
     return [
         {
@@ -155,8 +155,8 @@ def _conversation(issue: FakeIssue) -> Json:
     }
 
 
-def _end(repo: FakeRepository, branch: str, sha: str) -> Json:
-    """It holds the time of the repository's last push, so on GitHub any push changes every pull request's ETag."""
+def _head_or_base(repo: FakeRepository, branch: str, sha: str) -> Json:
+    """Render a pull request's head or base. As on GitHub, `pushed_at` makes any push change the PR's ETag."""
     pushed_at = timestamp(repo.activity[-1].at if repo.activity else repo.created_at)
     payload = accounts.repository(repo) | {"pushed_at": pushed_at}
     return {"label": f"{repo.owner}:{branch}", "ref": branch, "sha": sha, "repo": payload, "user": payload["owner"]}
