@@ -12,9 +12,9 @@ from pathlib import Path
 
 import click
 
-from perf.formats.read import read_results
-from perf.git import Git
-from perf.results import Results
+from drperf.perf.formats.read import read_results
+from drperf.perf.git import Git
+from drperf.perf.results import Results
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Project:
         self.git.run("-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com", "commit", "-m", message)
         return self.git.run("rev-parse", "HEAD")
 
-    def drperf(self, *arguments: str, entry: Sequence[str] = ("-m", "bot.cli")) -> Run:
+    def drperf(self, *arguments: str, entry: Sequence[str] = ("-m", "drperf.bot.cli")) -> Run:
         out = self.git.path.parent / "results.json"
         out.unlink(missing_ok=True)
         command = [sys.executable, "-P", *entry, *arguments, "--json", str(out)]

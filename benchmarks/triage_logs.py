@@ -10,8 +10,8 @@ from pathlib import Path
 
 import click
 
-from bot.triage.lines import clean
-from bot.triage.log import SHOWN_CHARACTERS, read_log
+from drperf.bot.triage.lines import clean
+from drperf.bot.triage.log import SHOWN_CHARACTERS, read_log
 
 LOGS = Path(__file__).resolve().parents[2] / "shared" / "data" / "ci-logs"
 TARGET = 0.9

@@ -8,12 +8,12 @@ from typing import Annotated, Literal
 from pathspec import GitIgnoreSpec, RegexPattern
 from pydantic import Field, field_validator
 
-from bot.triage.settings import Triage
-from perf.case import Device
-from perf.config import Policy
-from perf.patterns import Expression, TooSlow
-from perf.units import Duration
-from perf.value import Value, digest
+from drperf.bot.triage.settings import Triage
+from drperf.perf.case import Device
+from drperf.perf.config import Policy
+from drperf.perf.patterns import Expression, TooSlow
+from drperf.perf.units import Duration
+from drperf.perf.value import Value, digest
 
 MAX_PATHS = 500
 MAX_RUNNERS = 50

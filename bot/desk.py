@@ -4,15 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from bot.clock import Clock
-from bot.github.allowance import Allowance
-from bot.github.repository import Repository
-from bot.runners.interface import Runner
-from bot.settings import Settings
-from bot.stacks.mirror import Mirror
-from bot.stacks.survey import Survey
-from bot.stacks.trunk import Trunk, read_trunk
-from bot.store import Records
+from drperf.bot.clock import Clock
+from drperf.bot.github.allowance import Allowance
+from drperf.bot.github.repository import Repository
+from drperf.bot.runners.interface import Runner
+from drperf.bot.settings import Settings
+from drperf.bot.stacks.mirror import Mirror
+from drperf.bot.stacks.survey import Survey
+from drperf.bot.stacks.trunk import Trunk, read_trunk
+from drperf.bot.store import Records
 
 
 @dataclass

@@ -29,4 +29,4 @@ def log_as_json(level: str) -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     # It warns of each request that has to wait, which slows a server that is behind already.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-    logging.getLogger("bot").setLevel(level.upper())
+    logging.getLogger("drperf").setLevel(level.upper())

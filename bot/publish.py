@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterable
 
-from bot.github.allowance import Urgency
-from bot.github.api import GitHubError
-from bot.github.repository import Repository
-from bot.github.values import CheckRun
-from bot.report.check import CheckOutput, read_record
-from bot.report.markdown import COMMENT_MARKER
-from bot.report.templates import render
-from perf.findings import Outcome
+from drperf.bot.github.allowance import Urgency
+from drperf.bot.github.api import GitHubError
+from drperf.bot.github.repository import Repository
+from drperf.bot.github.values import CheckRun
+from drperf.bot.report.check import CheckOutput, read_record
+from drperf.bot.report.markdown import COMMENT_MARKER
+from drperf.bot.report.templates import render
+from drperf.perf.findings import Outcome
 
 CHECK_NAME = "Dr. Perf"
 _HELD = "Passes, but has the same head commit as "

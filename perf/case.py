@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
-from perf.environments.settings import Environment
-from perf.patterns import matches_wildcards
-from perf.units import Fraction
-from perf.value import Value, digest
+from drperf.perf.environments.settings import Environment
+from drperf.perf.patterns import matches_wildcards
+from drperf.perf.units import Fraction
+from drperf.perf.value import Value, digest
 
 Mode = Literal["backed", "unbacked", "static", "eager"]
 Phase = Literal["inference", "training"]

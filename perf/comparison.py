@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
-from perf.case import Case, Metric, Mode
-from perf.value import Value
+from drperf.perf.case import Case, Metric, Mode
+from drperf.perf.value import Value
 
 
 class Tree(Value):

@@ -8,9 +8,9 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from perf.case import COSTS, Case, Metric, Mode
-from perf.turns import latencies
-from perf.value import Value
+from drperf.perf.case import COSTS, Case, Metric, Mode
+from drperf.perf.turns import latencies
+from drperf.perf.value import Value
 
 # Readings below these are too coarse for a ratio.
 LEAST_COMPILE = 0.1

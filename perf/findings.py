@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from perf.case import Metric, Mode
-from perf.evidence import CompileCost, Fault, Order, Shapes, Status
-from perf.value import Value
+from drperf.perf.case import Metric, Mode
+from drperf.perf.evidence import CompileCost, Fault, Order, Shapes, Status
+from drperf.perf.value import Value
 
 Verdict = Literal[
     "real",

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from perf.errors import InputError
+from drperf.perf.errors import InputError
 
 
 class GitError(InputError):

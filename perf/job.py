@@ -6,11 +6,11 @@ import zlib
 
 from pydantic import Field, ValidationError
 
-from perf.case import Device
-from perf.comparison import Comparison
-from perf.errors import InputError
-from perf.evidence import Round
-from perf.value import Value
+from drperf.perf.case import Device
+from drperf.perf.comparison import Comparison
+from drperf.perf.errors import InputError
+from drperf.perf.evidence import Round
+from drperf.perf.value import Value
 
 
 class Job(Value):

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Literal
 
-from perf.comparison import Comparison, Tree
-from perf.evidence import Round
-from perf.findings import Cell, Finding, Gap, Judgement, Outcome
-from perf.value import Value
+from drperf.perf.comparison import Comparison, Tree
+from drperf.perf.evidence import Round
+from drperf.perf.findings import Cell, Finding, Gap, Judgement, Outcome
+from drperf.perf.value import Value
 
 
 class Results(Value):

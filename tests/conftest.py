@@ -16,7 +16,7 @@ SLOW_FOLDERS = [
     TESTS / folder
     for folder in (
         "benchmarks",
-        "bot/sandbox",
+        "bot/demo",
         "bot/web",
         "chaos",
         "e2e",

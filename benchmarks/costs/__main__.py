@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from benchmarks.project import Project, Run, print_table
-from perf.config import CONFIG_PATH
+from drperf.perf.config import CONFIG_PATH
 
 MODEL = """\
 import torch
@@ -51,7 +51,7 @@ class _Changes:
 
     def compare(self, cells: int, head: str, *options: str, replay: bool = False) -> Run:
         config = _config(self.folder, cells)
-        entry = [str(Path(__file__).with_name("replay.py"))] if replay else ["-m", "bot.cli"]
+        entry = [str(Path(__file__).with_name("replay.py"))] if replay else ["-m", "drperf.bot.cli"]
         run = self.project.drperf("compare", self.base, head, "--config", config, *options, entry=entry)
         rounds = " ".join(f"{len(taken.samples)}{'c' * taken.cold}" for taken in run.results.rounds[:30])
         click.echo(f"{cells} cells: {run.results.outcome}, {run.seconds:.0f} s; workers by round: {rounds}", err=True)

@@ -5,9 +5,9 @@ import os
 import uuid
 from pathlib import Path
 
-from bot.cli import main
-from perf.evidence import Order, Round
-from perf.measure.bench import Bench
+from drperf.bot.cli import main
+from drperf.perf.evidence import Order, Round
+from drperf.perf.measure.bench import Bench
 
 
 def _take(_: Bench, order: Order) -> Round:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from itertools import product
 
-from perf.judge.repeats import weigh
+from drperf.perf.judge.repeats import weigh
 
 Runs = tuple[str | None, ...]
 Counts = tuple[int, int]

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.random import Generator
 
 from benchmarks.error_rates.noise import FAMILIES, Kind, NextRound, Timings
-from perf.case import Case, Mode
-from perf.comparison import Comparison, Pair, Tree
-from perf.evidence import Fault, Order, Place, Round, Sample, Status, original_of, twin_of
-from perf.findings import Finding, Judgement
-from perf.job import Job
-from perf.judge import Outside, judge, noise_outside
-from perf.measure.loop import run_job
+from drperf.perf.case import Case, Mode
+from drperf.perf.comparison import Comparison, Pair, Tree
+from drperf.perf.evidence import Fault, Order, Place, Round, Sample, Status, original_of, twin_of
+from drperf.perf.findings import Finding, Judgement
+from drperf.perf.job import Job
+from drperf.perf.judge import Outside, judge, noise_outside
+from drperf.perf.measure.loop import run_job
 
 CELLS = 40
 MODES: tuple[Mode, ...] = ("backed", "unbacked")

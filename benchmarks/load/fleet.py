@@ -5,9 +5,9 @@ from itertools import count
 
 import numpy as np
 
-from perf.evidence import Order, Round, Sample
-from perf.job import Job
-from perf.measure.loop import run_job
+from drperf.perf.evidence import Order, Round, Sample
+from drperf.perf.job import Job
+from drperf.perf.measure.loop import run_job
 from tests.fake_github import FakeRun
 
 TURNS, CALLS = 30, 3

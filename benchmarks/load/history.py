@@ -8,17 +8,17 @@ from itertools import islice
 from sqlalchemy import Table
 
 from benchmarks.load.repository import LargeRepository, Size
-from bot.clock import DAY
-from bot.demo.fake_github.payloads.conversations import pull_summary
-from bot.github.values import Pull
-from bot.reconcile.stacks import fingerprint
-from bot.report.pull import PullReport
-from bot.store import Records, schema
-from bot.store.jobs import Attempt, Priority
-from bot.store.points import Reading
-from bot.store.reports import Verdict
-from perf.case import Case
-from perf.comparison import Tree, Waiver
+from drperf.bot.clock import DAY
+from drperf.bot.demo.fake_github.payloads.conversations import pull_summary
+from drperf.bot.github.values import Pull
+from drperf.bot.reconcile.stacks import fingerprint
+from drperf.bot.report.pull import PullReport
+from drperf.bot.store import Records, schema
+from drperf.bot.store.jobs import Attempt, Priority
+from drperf.bot.store.points import Reading
+from drperf.bot.store.reports import Verdict
+from drperf.perf.case import Case
+from drperf.perf.comparison import Tree, Waiver
 
 CLOSED_A_DAY = 140
 KEPT_DAYS = 30

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import yaml
 
-from bot.install.files import WORKFLOWS, workflow
-from perf.config import CONFIG_PATH
+from drperf.bot.install.files import WORKFLOWS, workflow
+from drperf.perf.config import CONFIG_PATH
 from tests.fake_github import FakeGitHub, FakePull
 
 CASES = 100

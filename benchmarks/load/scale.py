@@ -9,8 +9,8 @@ from pathlib import Path
 import requests
 
 from benchmarks.load.site import Site
-from bot.report.sheet import Sheet
-from bot.web.dashboard import PAGES_AT_ONCE
+from drperf.bot.report.sheet import Sheet
+from drperf.bot.web.dashboard import PAGES_AT_ONCE
 from tests.fake_github import FakePull
 
 REPEATS = 7

@@ -15,11 +15,11 @@ from benchmarks.load.fleet import finish_shard
 from benchmarks.load.history import add_history, add_open_pulls
 from benchmarks.load.repository import LargeRepository, Size
 from benchmarks.load.stepped import SkippingClock
-from bot.github.api import Credential
-from bot.stacks.mirror import Mirror
-from bot.store import Database, Records
-from bot.store.database import Window
-from perf.job import Job
+from drperf.bot.github.api import Credential
+from drperf.bot.stacks.mirror import Mirror
+from drperf.bot.store import Database, Records
+from drperf.bot.store.database import Window
+from drperf.perf.job import Job
 from tests.fake_github import Exchange, FakeGitHub, FakeRun
 
 

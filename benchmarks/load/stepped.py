@@ -8,10 +8,10 @@ import sys
 import time
 from pathlib import Path
 
-from bot.clock import Clock
-from bot.server import Server
-from bot.settings import Settings
-from bot.store import Repositories
+from drperf.bot.clock import Clock
+from drperf.bot.server import Server
+from drperf.bot.settings import Settings
+from drperf.bot.store import Repositories
 
 
 class SkippingClock(Clock):

@@ -17,8 +17,8 @@ from sqlalchemy import func, select
 
 from benchmarks.load.scale import peak_memory
 from benchmarks.load.site import Site
-from bot.demo.fake_github.webhooks import sign
-from bot.store import schema
+from drperf.bot.demo.fake_github.webhooks import sign
+from drperf.bot.store import schema
 
 RATE, SECONDS, PROBES_A_SECOND = 200, 60, 20
 # In every twenty. Each of the first two kinds leaves a row of its own, by which a loss would show.
@@ -37,7 +37,13 @@ def report(site: Site) -> None:
     options = {"app-id": github.app_id, "private-key": key, "api-url": github.api_url, "data": site.data, "port": 0}
     options["webhook-secret"] = github.webhook_secret
     log = site.data / "log"
-    command = [sys.executable, "-m", "bot.cli", "serve", *(f"--{name}={value}" for name, value in options.items())]
+    command = [
+        sys.executable,
+        "-m",
+        "drperf.bot.cli",
+        "serve",
+        *(f"--{name}={value}" for name, value in options.items()),
+    ]
     with log.open("w") as output, subprocess.Popen(command, stderr=output) as server:
         try:
             while server.poll() is None and '"url"' not in log.read_text():

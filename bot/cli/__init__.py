@@ -9,9 +9,9 @@ from typing import Any
 
 import click
 
-from bot.cli.pipes import survive_closed_pipes
-from bot.report.escape import for_terminal
-from perf.errors import InputError
+from drperf.bot.cli.pipes import survive_closed_pipes
+from drperf.bot.report.escape import for_terminal
+from drperf.perf.errors import InputError
 
 COMMANDS = {
     "run": "Measure the working tree.",
@@ -43,7 +43,7 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             nearest = difflib.get_close_matches(cmd_name.lower(), COMMANDS, n=1)
             ctx.fail(f"No such command {cmd_name!r}." + (f" Did you mean {nearest[0]!r}?" if nearest else ""))
-        command: click.Command = importlib.import_module(f"bot.cli.{cmd_name}").command
+        command: click.Command = importlib.import_module(f"drperf.bot.cli.{cmd_name}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

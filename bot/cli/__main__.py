@@ -1,3 +1,3 @@
-from bot.cli import main
+from drperf.bot.cli import main
 
 main(prog_name="drperf")

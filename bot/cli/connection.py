@@ -9,13 +9,13 @@ from typing import Any
 
 import click
 
-from bot.cli.flags import check_api_url
-from bot.github.allowance import Deferred
-from bot.github.api import GitHubError
-from bot.github.repository import Repository
-from bot.report.escape import for_terminal
-from perf.errors import InputError
-from perf.git import GitError
+from drperf.bot.cli.flags import check_api_url
+from drperf.bot.github.allowance import Deferred
+from drperf.bot.github.api import GitHubError
+from drperf.bot.github.repository import Repository
+from drperf.bot.report.escape import for_terminal
+from drperf.perf.errors import InputError
+from drperf.perf.git import GitError
 
 PULL_NUMBER = click.IntRange(1, 999_999_999)
 

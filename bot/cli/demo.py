@@ -8,13 +8,13 @@ from pathlib import Path
 import click
 from rich.console import Console
 
-from bot.demo.fake_github.errors import CommandFailed
-from bot.demo.needs import missing
-from bot.demo.page import print_published, render_page
-from bot.demo.play import play
-from bot.demo.published import expectations
-from bot.report.screen import Screen
-from perf.errors import InputError
+from drperf.bot.demo.fake_github.errors import CommandFailed
+from drperf.bot.demo.needs import missing
+from drperf.bot.demo.page import print_published, render_page
+from drperf.bot.demo.play import play
+from drperf.bot.demo.published import expectations
+from drperf.bot.report.screen import Screen
+from drperf.perf.errors import InputError
 
 
 @click.command("demo")

@@ -8,17 +8,17 @@ from typing import get_args
 import click
 from rich.console import Console
 
-from bot.cli.flags import write_json
-from bot.report.diff import print_diff
-from perf.case import Cost
-from perf.errors import InputError
-from perf.findings import EXIT_STATUS
-from perf.formats.judge import Terms, judge_files
-from perf.formats.quantities import quantity_of
-from perf.formats.read import read_saved
-from perf.formats.saved import Saved
-from perf.spelling import suggestion
-from perf.units import parse_fraction
+from drperf.bot.cli.flags import write_json
+from drperf.bot.report.diff import print_diff
+from drperf.perf.case import Cost
+from drperf.perf.errors import InputError
+from drperf.perf.findings import EXIT_STATUS
+from drperf.perf.formats.judge import Terms, judge_files
+from drperf.perf.formats.quantities import quantity_of
+from drperf.perf.formats.read import read_saved
+from drperf.perf.formats.saved import Saved
+from drperf.perf.spelling import suggestion
+from drperf.perf.units import parse_fraction
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 

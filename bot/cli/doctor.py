@@ -6,13 +6,13 @@ from typing import Any, get_args
 
 import click
 
-from bot.cli.connection import is_repository_name, repository_options, token_from_environment
-from bot.cli.flags import server_option, write_json
-from bot.cli.outputs import json_option
-from bot.install.doctor import Doctor, Given
-from bot.report.escape import for_terminal, one_line
-from perf.case import Device
-from perf.errors import InputError
+from drperf.bot.cli.connection import is_repository_name, repository_options, token_from_environment
+from drperf.bot.cli.flags import server_option, write_json
+from drperf.bot.cli.outputs import json_option
+from drperf.bot.install.doctor import Doctor, Given
+from drperf.bot.report.escape import for_terminal, one_line
+from drperf.perf.case import Device
+from drperf.perf.errors import InputError
 
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None}
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from perf.errors import InputError
-from perf.formats.export import export_csv, export_v3
-from perf.formats.read import read_results
+from drperf.perf.errors import InputError
+from drperf.perf.formats.export import export_csv, export_v3
+from drperf.perf.formats.read import read_results
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 

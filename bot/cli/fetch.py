@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from bot.cli.connection import PULL_NUMBER, connected, repository_options
-from bot.serverless.fetch import BOTTOM, POLICY, TOP, lay_out
-from bot.serverless.question import read_question
-from bot.stacks.mirror import Mirror
-from perf.errors import InputError
+from drperf.bot.cli.connection import PULL_NUMBER, connected, repository_options
+from drperf.bot.serverless.fetch import BOTTOM, POLICY, TOP, lay_out
+from drperf.bot.serverless.question import read_question
+from drperf.bot.stacks.mirror import Mirror
+from drperf.perf.errors import InputError
 
 
 @click.command("fetch")

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from perf.errors import InputError
+from drperf.perf.errors import InputError
 
 
 def server_option(name: str, **attributes: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -10,20 +10,20 @@ from typing import NoReturn
 from rich.console import Console
 from rich.text import Text
 
-from bot.cli.options import Options
-from bot.cli.outputs import write_all
-from bot.report.escape import for_terminal
-from perf.case import Device
-from perf.comparison import Comparison
-from perf.errors import InputError
-from perf.evidence import Cause, Order, Round
-from perf.findings import EXIT_STATUS
-from perf.git import Git
-from perf.job import Job
-from perf.judge import judge
-from perf.measure.loop import run_job
-from perf.measure.setup import bench_for
-from perf.results import Results
+from drperf.bot.cli.options import Options
+from drperf.bot.cli.outputs import write_all
+from drperf.bot.report.escape import for_terminal
+from drperf.perf.case import Device
+from drperf.perf.comparison import Comparison
+from drperf.perf.errors import InputError
+from drperf.perf.evidence import Cause, Order, Round
+from drperf.perf.findings import EXIT_STATUS
+from drperf.perf.git import Git
+from drperf.perf.job import Job
+from drperf.perf.judge import judge
+from drperf.perf.measure.loop import run_job
+from drperf.perf.measure.setup import bench_for
+from drperf.perf.results import Results
 
 progress = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 

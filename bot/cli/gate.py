@@ -7,12 +7,12 @@ from pathlib import Path
 
 import click
 
-from bot.cli.connection import connected, repository_options
-from bot.cli.flags import write_json
-from bot.merging.gate import Gate, gate
-from bot.report.escape import for_terminal, one_line
-from bot.stacks.mirror import Mirror
-from perf.errors import InputError
+from drperf.bot.cli.connection import connected, repository_options
+from drperf.bot.cli.flags import write_json
+from drperf.bot.merging.gate import Gate, gate
+from drperf.bot.report.escape import for_terminal, one_line
+from drperf.bot.stacks.mirror import Mirror
+from drperf.perf.errors import InputError
 
 
 @click.command()

@@ -7,15 +7,15 @@ from typing import get_args
 
 import click
 
-from bot.github.values import ACTIONS_APP
-from bot.install import files
-from bot.install.manifest import manifest, registration_url
-from bot.install.source import detect_source, is_local, source_of
-from bot.report.templates import render
-from perf.case import Device
-from perf.config import CONFIG_PATH
-from perf.errors import InputError
-from perf.git import Git
+from drperf.bot.github.values import ACTIONS_APP
+from drperf.bot.install import files
+from drperf.bot.install.manifest import manifest, registration_url
+from drperf.bot.install.source import detect_source, is_local, source_of
+from drperf.bot.report.templates import render
+from drperf.perf.case import Device
+from drperf.perf.config import CONFIG_PATH
+from drperf.perf.errors import InputError
+from drperf.perf.git import Git
 
 _REMOTE = re.compile(
     r"(?:https?://(?:[^/]*@)?([^/]+)/|(?:ssh://)?[\w.-]+@([\w.-]+)(?::\d+)?[:/])([\w.-]+/[\w.-]+?)(?:\.git)?/?"

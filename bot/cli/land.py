@@ -6,10 +6,10 @@ import sys
 
 import click
 
-from bot.cli.connection import PULL_NUMBER, connected, repository_options
-from bot.merging.land import land
-from bot.report.escape import for_terminal
-from perf.errors import InputError
+from drperf.bot.cli.connection import PULL_NUMBER, connected, repository_options
+from drperf.bot.merging.land import land
+from drperf.bot.report.escape import for_terminal
+from drperf.perf.errors import InputError
 
 
 @click.command("land")

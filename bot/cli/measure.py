@@ -5,14 +5,14 @@ from pathlib import Path
 
 import click
 
-from bot.report.escape import for_terminal
-from perf.errors import InputError
-from perf.evidence import Round
-from perf.git import Git
-from perf.job import Job
-from perf.measure.loop import run_job
-from perf.measure.setup import bench_for
-from perf.value import Value
+from drperf.bot.report.escape import for_terminal
+from drperf.perf.errors import InputError
+from drperf.perf.evidence import Round
+from drperf.perf.git import Git
+from drperf.perf.job import Job
+from drperf.perf.measure.loop import run_job
+from drperf.perf.measure.setup import bench_for
+from drperf.perf.value import Value
 
 
 @click.command("measure")

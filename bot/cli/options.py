@@ -10,18 +10,18 @@ from typing import Any, get_args
 import click
 from pydantic import ValidationError
 
-from bot.cli.outputs import OUTPUTS, checked
-from bot.config import Config
-from perf.case import Autocast, Device, Dtype, Mode
-from perf.config import Selection, parse_config
-from perf.config.document import MAX_BYTES, read_document
-from perf.config.parse import explain
-from perf.config.scalars import AmbiguousValue, expected_of, expected_under
-from perf.config.schema import TORCH_CONFIGS, Settings
-from perf.errors import InputError
-from perf.git import Git
-from perf.spelling import nearest
-from perf.units import parse_duration
+from drperf.bot.cli.outputs import OUTPUTS, checked
+from drperf.bot.config import Config
+from drperf.perf.case import Autocast, Device, Dtype, Mode
+from drperf.perf.config import Selection, parse_config
+from drperf.perf.config.document import MAX_BYTES, read_document
+from drperf.perf.config.parse import explain
+from drperf.perf.config.scalars import AmbiguousValue, expected_of, expected_under
+from drperf.perf.config.schema import TORCH_CONFIGS, Settings
+from drperf.perf.errors import InputError
+from drperf.perf.git import Git
+from drperf.perf.spelling import nearest
+from drperf.perf.units import parse_duration
 
 _OPTIONS = [
     click.option("--config", type=click.Path(dir_okay=False, path_type=Path), help="In place of .github/drperf.yml."),

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import click
 
-from bot.report.standalone import html_report, markdown_report
-from perf.errors import InputError
-from perf.formats.export import export_csv, export_v3
-from perf.results import Results
+from drperf.bot.report.standalone import html_report, markdown_report
+from drperf.perf.errors import InputError
+from drperf.perf.formats.export import export_csv, export_v3
+from drperf.perf.results import Results
 
 OUTPUTS: dict[str, tuple[str, Callable[[Results, Path], object]]] = {
     "--json": ("the results", Results.write),

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import click
 
-from bot.cli.connection import PULL_NUMBER, connected, repository_options
-from bot.github.values import ACTIONS_APP
-from bot.serverless.question import read_question
-from bot.serverless.report import post
-from bot.stacks.mirror import Mirror
-from perf.config import CONFIG_PATH
-from perf.errors import InputError
-from perf.findings import EXIT_STATUS
+from drperf.bot.cli.connection import PULL_NUMBER, connected, repository_options
+from drperf.bot.github.values import ACTIONS_APP
+from drperf.bot.serverless.question import read_question
+from drperf.bot.serverless.report import post
+from drperf.bot.stacks.mirror import Mirror
+from drperf.perf.config import CONFIG_PATH
+from drperf.perf.errors import InputError
+from drperf.perf.findings import EXIT_STATUS
 
 
 @click.command("report")

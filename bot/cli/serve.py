@@ -9,12 +9,12 @@ from typing import Any
 
 import click
 
-from bot.cli.flags import check_api_url, server_option
-from bot.logs import log_as_json
-from bot.server import Server
-from bot.settings import Settings, parse_public_url, parse_token, read_private_key
-from perf.errors import InputError
-from perf.units import parse_duration
+from drperf.bot.cli.flags import check_api_url, server_option
+from drperf.bot.logs import log_as_json
+from drperf.bot.server import Server
+from drperf.bot.settings import Settings, parse_public_url, parse_token, read_private_key
+from drperf.perf.errors import InputError
+from drperf.perf.units import parse_duration
 
 # A webhook lets go of the interpreter dozens of times, and would wait Python's usual 5 ms for a busy judge each time.
 _SWITCH_SECONDS = 0.0005

@@ -14,13 +14,13 @@ from typing import Any, cast
 
 import click
 
-from bot.cli.flags import write_json
-from bot.cli.options import read_config
-from bot.report.escape import for_terminal
-from bot.report.templates import render
-from bot.triage.log import read_log
-from perf.config import CONFIG_PATH
-from perf.errors import InputError
+from drperf.bot.cli.flags import write_json
+from drperf.bot.cli.options import read_config
+from drperf.bot.report.escape import for_terminal
+from drperf.bot.report.templates import render
+from drperf.bot.triage.log import read_log
+from drperf.perf.config import CONFIG_PATH
+from drperf.perf.errors import InputError
 
 _CHUNK_BYTES = 2**18
 

@@ -1,16 +1,16 @@
 """`benchmark` and `cancel`. Both only record the wish; the reconciler starts and stops the jobs."""
 
-from bot.commands.call import Call
-from bot.commands.grammar import Benchmark, Mistake
-from bot.commands.parse import nearest
-from bot.config import Config
-from bot.planning.plan import cases_of
-from bot.reconcile.assess import runners_for
-from bot.reconcile.work import device_of
-from bot.stacks.survey import Position
-from bot.store.commands import Request
-from perf.config import select_cases
-from perf.errors import InputError
+from drperf.bot.commands.call import Call
+from drperf.bot.commands.grammar import Benchmark, Mistake
+from drperf.bot.commands.parse import nearest
+from drperf.bot.config import Config
+from drperf.bot.planning.plan import cases_of
+from drperf.bot.reconcile.assess import runners_for
+from drperf.bot.reconcile.work import device_of
+from drperf.bot.stacks.survey import Position
+from drperf.bot.store.commands import Request
+from drperf.perf.config import select_cases
+from drperf.perf.errors import InputError
 
 
 def benchmark(call: Call, command: Benchmark) -> None:

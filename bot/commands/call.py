@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bot.desk import Desk
-from bot.stacks.survey import Position
-from bot.stacks.trunk import Trunk
-from bot.store.commands import Message
+from drperf.bot.desk import Desk
+from drperf.bot.stacks.survey import Position
+from drperf.bot.stacks.trunk import Trunk
+from drperf.bot.store.commands import Message
 
 
 @dataclass(frozen=True)

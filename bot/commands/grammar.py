@@ -3,9 +3,9 @@
 import shlex
 from typing import Literal
 
-from perf.case import Metric, Mode
-from perf.config import Selection
-from perf.value import Value
+from drperf.perf.case import Metric, Mode
+from drperf.perf.config import Selection
+from drperf.perf.value import Value
 
 
 class Mistake(Exception):

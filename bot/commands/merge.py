@@ -1,18 +1,18 @@
 """`merge`: checks a stack, dispatches the workflow that lands it, and reports how that ended."""
 
-from bot.commands.call import Call
-from bot.commands.grammar import Mistake
-from bot.desk import Desk
-from bot.github.actions import Actions
-from bot.github.allowance import Urgency
-from bot.github.api import GitHubError
-from bot.merging.gate import gate_stack
-from bot.merging.obstacles import merge_obstacles, stranded
-from bot.publish import CHECK_NAME
-from bot.reconcile.post import send_checks_now
-from bot.reconcile.pulls import reconcile_stack
-from bot.reconcile.tell import reply
-from bot.store.commands import Merge
+from drperf.bot.commands.call import Call
+from drperf.bot.commands.grammar import Mistake
+from drperf.bot.desk import Desk
+from drperf.bot.github.actions import Actions
+from drperf.bot.github.allowance import Urgency
+from drperf.bot.github.api import GitHubError
+from drperf.bot.merging.gate import gate_stack
+from drperf.bot.merging.obstacles import merge_obstacles, stranded
+from drperf.bot.publish import CHECK_NAME
+from drperf.bot.reconcile.post import send_checks_now
+from drperf.bot.reconcile.pulls import reconcile_stack
+from drperf.bot.reconcile.tell import reply
+from drperf.bot.store.commands import Merge
 
 _POLL = 20
 # A dispatched run shows up within seconds. Only after this long is a dispatch with no reply taken to be lost.

@@ -3,24 +3,24 @@
 import logging
 from typing import Literal
 
-from bot import metrics
-from bot.commands.benchmark import benchmark, cancel
-from bot.commands.call import Call
-from bot.commands.grammar import Benchmark, Command, Mistake, Plain, Waive
-from bot.commands.merge import merge
-from bot.commands.parse import parse_comment
-from bot.commands.receive import is_meant_for, receive_missed
-from bot.commands.waive import unwaive, waive
-from bot.desk import Desk
-from bot.github.allowance import Deferred, Urgency
-from bot.github.api import GitHubError
-from bot.github.values import Pull
-from bot.reconcile.stacks import gather
-from bot.reconcile.tell import reply
-from bot.stacks.trunk import Trunk
-from bot.store import DatabaseError
-from bot.store.commands import Message, Reply
-from bot.store.repositories import LeaseLost
+from drperf.bot import metrics
+from drperf.bot.commands.benchmark import benchmark, cancel
+from drperf.bot.commands.call import Call
+from drperf.bot.commands.grammar import Benchmark, Command, Mistake, Plain, Waive
+from drperf.bot.commands.merge import merge
+from drperf.bot.commands.parse import parse_comment
+from drperf.bot.commands.receive import is_meant_for, receive_missed
+from drperf.bot.commands.waive import unwaive, waive
+from drperf.bot.desk import Desk
+from drperf.bot.github.allowance import Deferred, Urgency
+from drperf.bot.github.api import GitHubError
+from drperf.bot.github.values import Pull
+from drperf.bot.reconcile.stacks import gather
+from drperf.bot.reconcile.tell import reply
+from drperf.bot.stacks.trunk import Trunk
+from drperf.bot.store import DatabaseError
+from drperf.bot.store.commands import Message, Reply
+from drperf.bot.store.repositories import LeaseLost
 
 log = logging.getLogger(__name__)
 

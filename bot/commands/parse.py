@@ -7,10 +7,10 @@ from typing import Any, get_args
 from markdown_it import MarkdownIt
 from pydantic import ValidationError
 
-from bot.commands.grammar import Benchmark, Command, Mistake, Plain, Waive
-from perf import spelling
-from perf.case import Metric, Mode
-from perf.config.schema import Settings
+from drperf.bot.commands.grammar import Benchmark, Command, Mistake, Plain, Waive
+from drperf.perf import spelling
+from drperf.perf.case import Metric, Mode
+from drperf.perf.config.schema import Settings
 
 MAX_COMMANDS = 10
 MAX_LINE = 2000

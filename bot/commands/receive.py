@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from bot.commands.parse import may_address
-from bot.github.repository import Repository
-from bot.github.values import Comment, Pull
-from bot.store import Records
-from bot.store.commands import Message
-from bot.store.pulls import Head
+from drperf.bot.commands.parse import may_address
+from drperf.bot.github.repository import Repository
+from drperf.bot.github.values import Comment, Pull
+from drperf.bot.store import Records
+from drperf.bot.store.commands import Message
+from drperf.bot.store.pulls import Head
 
 
 def name_of(comment: Comment) -> str:

@@ -1,12 +1,12 @@
 """`waive` and `unwaive`."""
 
-from bot.commands.call import Call
-from bot.commands.grammar import Mistake, Waive
-from bot.commands.parse import nearest
-from bot.reconcile.assess import Assessment
-from perf.case import names_case
-from perf.comparison import Waiver
-from perf.findings import Finding
+from drperf.bot.commands.call import Call
+from drperf.bot.commands.grammar import Mistake, Waive
+from drperf.bot.commands.parse import nearest
+from drperf.bot.reconcile.assess import Assessment
+from drperf.perf.case import names_case
+from drperf.perf.comparison import Waiver
+from drperf.perf.findings import Finding
 
 
 def waive(call: Call, command: Waive) -> None:

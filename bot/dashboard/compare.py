@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from bot.dashboard.readings import paired_change
-from bot.report.evidence import rounds_by_name
-from bot.store import Records
-from perf.case import Case, Mode
-from perf.evidence import Round
-from perf.findings import Cell, Gap
-from perf.judge.cells import summarise
-from perf.judge.command_cases import concerns, split
-from perf.judge.compact import compact
-from perf.judge.estimate import Estimate
+from drperf.bot.dashboard.readings import paired_change
+from drperf.bot.report.evidence import rounds_by_name
+from drperf.bot.store import Records
+from drperf.perf.case import Case, Mode
+from drperf.perf.evidence import Round
+from drperf.perf.findings import Cell, Gap
+from drperf.perf.judge.cells import summarise
+from drperf.perf.judge.command_cases import concerns, split
+from drperf.perf.judge.compact import compact
+from drperf.perf.judge.estimate import Estimate
 
 # Of each case. A commit of trunk is in the rounds of every PR that starts from it.
 MOST_ROUNDS = 6

@@ -4,12 +4,12 @@ import csv
 import io
 from collections.abc import Iterator
 
-from bot.report.pull import Section
-from bot.store import Records
-from perf.evidence import Round, Sample
-from perf.findings import Judgement
-from perf.formats.export import csv_text
-from perf.results import Results
+from drperf.bot.report.pull import Section
+from drperf.bot.store import Records
+from drperf.perf.evidence import Round, Sample
+from drperf.perf.findings import Judgement
+from drperf.perf.formats.export import csv_text
+from drperf.perf.results import Results
 
 # More than the judge ever asks of one case.
 MOST_ROUNDS = 200

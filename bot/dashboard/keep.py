@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from bot.dashboard.readings import readings_of
-from bot.dashboard.verdicts import revise
-from bot.report.entries import entries_of, tally
-from bot.report.pull import PullReport
-from bot.report.templates import phrase
-from bot.store import Records
-from bot.store.points import Reading
-from perf.comparison import Comparison, Quarantine
-from perf.evidence import Round
-from perf.value import Value
+from drperf.bot.dashboard.readings import readings_of
+from drperf.bot.dashboard.verdicts import revise
+from drperf.bot.report.entries import entries_of, tally
+from drperf.bot.report.pull import PullReport
+from drperf.bot.report.templates import phrase
+from drperf.bot.store import Records
+from drperf.bot.store.points import Reading
+from drperf.perf.comparison import Comparison, Quarantine
+from drperf.perf.evidence import Round
+from drperf.perf.value import Value
 
 _NOTE = "standing"
 Readings = dict[str, dict[str, Reading]]

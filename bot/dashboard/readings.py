@@ -5,15 +5,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from statistics import median
 
-from bot.report.evidence import unit_of
-from bot.store.points import Point, Reading
-from perf.case import Case, Metric, Mode
-from perf.comparison import Comparison, Noise
-from perf.evidence import Round
-from perf.judge.command_cases import split
-from perf.judge.estimate import Estimate, estimate
-from perf.judge.noise import DEFAULT_DF, DEFAULT_SD
-from perf.judge.series import gap_in, gap_series, series
+from drperf.bot.report.evidence import unit_of
+from drperf.bot.store.points import Point, Reading
+from drperf.perf.case import Case, Metric, Mode
+from drperf.perf.comparison import Comparison, Noise
+from drperf.perf.evidence import Round
+from drperf.perf.judge.command_cases import split
+from drperf.perf.judge.estimate import Estimate, estimate
+from drperf.perf.judge.noise import DEFAULT_DF, DEFAULT_SD
+from drperf.perf.judge.series import gap_in, gap_series, series
 
 
 def readings_of(

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from bot.report.plots import Scale
-from bot.store import Records
-from bot.store.points import Point, Reading
-from perf.case import Case, Thresholds
-from perf.judge.trend import Step, find_trend
+from drperf.bot.report.plots import Scale
+from drperf.bot.store import Records
+from drperf.bot.store.points import Point, Reading
+from drperf.perf.case import Case, Thresholds
+from drperf.perf.judge.trend import Step, find_trend
 
 # However long the history, a page reads this many runs, evenly spread. A narrower range shows those between them.
 MOST_POINTS = 200

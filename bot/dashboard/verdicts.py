@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from bot.report.pull import PullReport
-from bot.store.reports import Fate, Verdict
-from perf.findings import Finding, outcome_of
+from drperf.bot.report.pull import PullReport
+from drperf.bot.store.reports import Fate, Verdict
+from drperf.perf.findings import Finding, outcome_of
 
 _KEPT_FINDINGS = 50
 

@@ -7,10 +7,10 @@ from difflib import unified_diff
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from bot.demo.project import CHANGES, FILES, MODEL_PATH
-from bot.demo.published import PublishedPull
-from bot.report.screen import Screen
-from bot.report.templates import render
+from drperf.bot.demo.project import CHANGES, FILES, MODEL_PATH
+from drperf.bot.demo.published import PublishedPull
+from drperf.bot.report.screen import Screen
+from drperf.bot.report.templates import render
 
 _DIFF_CLASSES = {"+": "added", "-": "removed", "@": "hunk"}
 _FOLDED = re.compile(r"^( *)(- )?<details><summary>([^\n]*)</summary>$.*?^\1(?(2)  )</details>$", re.S | re.M)

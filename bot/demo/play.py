@@ -8,16 +8,16 @@ from rich.console import Console
 from rich.status import Status
 from rich.text import Text
 
-from bot.demo import project
-from bot.demo.fake_github.clone import GhstackClone
-from bot.demo.fake_github.github import CoreGitHub
-from bot.demo.fake_github.state import FakePull, FakeRepository
-from bot.demo.published import PublishedPull
-from bot.report.screen import Screen
-from bot.runners.interface import Site
-from bot.runners.local import LocalRunner
-from bot.server import Server
-from bot.settings import Settings
+from drperf.bot.demo import project
+from drperf.bot.demo.fake_github.clone import GhstackClone
+from drperf.bot.demo.fake_github.github import CoreGitHub
+from drperf.bot.demo.fake_github.state import FakePull, FakeRepository
+from drperf.bot.demo.published import PublishedPull
+from drperf.bot.report.screen import Screen
+from drperf.bot.runners.interface import Site
+from drperf.bot.runners.local import LocalRunner
+from drperf.bot.server import Server
+from drperf.bot.settings import Settings
 
 # A little over the default budget of a job, after which the bot itself reports no result.
 _TIMEOUT_SECONDS = 4500

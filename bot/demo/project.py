@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from bot.demo.fake_github.clone import GhstackClone
-from perf.config.schema import CONFIG_PATH
+from drperf.bot.demo.fake_github.clone import GhstackClone
+from drperf.perf.config.schema import CONFIG_PATH
 
 MODEL_PATH = "transformer.py"
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bot.demo.fake_github.state import FakePull
-from bot.publish import CHECK_NAME
-from bot.report.check import read_record
-from bot.report.markdown import COMMENT_MARKER
-from bot.report.templates import phrase
-from perf.findings import Verdict
+from drperf.bot.demo.fake_github.state import FakePull
+from drperf.bot.publish import CHECK_NAME
+from drperf.bot.report.check import read_record
+from drperf.bot.report.markdown import COMMENT_MARKER
+from drperf.bot.report.templates import phrase
+from drperf.perf.findings import Verdict
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from bot.github.allowance import Urgency
-from bot.github.api import GitHubError
-from bot.github.downloads import download
-from bot.github.repository import Repository
-from bot.github.values import Reply, Text, WorkflowRun, timestamp
+from drperf.bot.github.allowance import Urgency
+from drperf.bot.github.api import GitHubError
+from drperf.bot.github.downloads import download
+from drperf.bot.github.repository import Repository
+from drperf.bot.github.values import Reply, Text, WorkflowRun, timestamp
 
 
 class DispatchedRun(WorkflowRun):

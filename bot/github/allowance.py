@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import Protocol
 
-from bot import metrics
-from bot.clock import Clock, retry_delay
+from drperf.bot import metrics
+from drperf.bot.clock import Clock, retry_delay
 
 HOUR = 3600
 

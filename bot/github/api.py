@@ -16,9 +16,9 @@ from github import Auth, Github
 from github.Requester import Requester
 from pydantic import TypeAdapter, ValidationError
 
-from bot import metrics
-from bot.clock import Clock
-from bot.github.allowance import Allowance, Deferred, Urgency
+from drperf.bot import metrics
+from drperf.bot.clock import Clock
+from drperf.bot.github.allowance import Allowance, Deferred, Urgency
 
 T = TypeVar("T")
 Query = Mapping[str, str | int]

@@ -8,10 +8,10 @@ from functools import cached_property, lru_cache
 
 from github import Auth
 
-from bot.clock import Clock
-from bot.github.allowance import Allowance, Urgency
-from bot.github.api import Api, Credential, GitHubError
-from bot.github.values import Reply, RepositoryInfo
+from drperf.bot.clock import Clock
+from drperf.bot.github.allowance import Allowance, Urgency
+from drperf.bot.github.api import Api, Credential, GitHubError
+from drperf.bot.github.values import Reply, RepositoryInfo
 
 # A git fetch that starts with a token must be able to finish with it.
 _RENEW_EARLY = 600

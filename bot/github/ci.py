@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 
-from bot.github.allowance import Urgency
-from bot.github.api import GitHubError, Query
-from bot.github.downloads import download
-from bot.github.repository import Repository
-from bot.github.values import Reply, Text, timestamp
+from drperf.bot.github.allowance import Urgency
+from drperf.bot.github.api import GitHubError, Query
+from drperf.bot.github.downloads import download
+from drperf.bot.github.repository import Repository
+from drperf.bot.github.values import Reply, Text, timestamp
 
 # GitHub ends a filtered list of runs here.
 MAX_LISTED = 1000

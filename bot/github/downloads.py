@@ -4,7 +4,7 @@ from collections.abc import Generator
 
 import requests
 
-from bot.github.api import Api, GitHubError
+from drperf.bot.github.api import Api, GitHubError
 
 _CHUNK_BYTES = 2**18
 

@@ -5,7 +5,7 @@ import hmac
 
 from pydantic import AliasPath, Field
 
-from bot.github.values import CheckRun, Comment, Issue, Pull, Reply, RepositoryInfo, User
+from drperf.bot.github.values import CheckRun, Comment, Issue, Pull, Reply, RepositoryInfo, User
 
 MAX_BODY_BYTES = 25 * 2**20
 

@@ -8,9 +8,9 @@ from urllib.parse import quote
 
 from pydantic import AliasPath, Field
 
-from bot.github.allowance import Urgency
-from bot.github.api import PAGE_SIZE, Api, Credential, GitHubError, Query
-from bot.github.values import (
+from drperf.bot.github.allowance import Urgency
+from drperf.bot.github.api import PAGE_SIZE, Api, Credential, GitHubError, Query
+from drperf.bot.github.values import (
     CheckRun,
     Comment,
     CommitStatus,

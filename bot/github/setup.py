@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
-from bot.github.api import Api
-from bot.github.repository import Repository
-from bot.github.values import Label, Reply, Text
+from drperf.bot.github.api import Api
+from drperf.bot.github.repository import Repository
+from drperf.bot.github.values import Label, Reply, Text
 
 
 class Installation(Reply):

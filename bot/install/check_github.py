@@ -5,18 +5,18 @@ from typing import Any
 
 import yaml
 
-from bot.config import Config
-from bot.github import setup
-from bot.github.api import Api, GitHubError
-from bot.github.repository import Repository
-from bot.github.values import ACTIONS_APP
-from bot.install import files
-from bot.install.diagnosis import Diagnosis, failed, ok, skipped, warning
-from bot.install.manifest import EVENTS, PERMISSIONS
-from bot.install.source import is_local
-from bot.stacks.mirror import Mirror
-from bot.stacks.trunk import Trunk
-from perf.config import CONFIG_PATH
+from drperf.bot.config import Config
+from drperf.bot.github import setup
+from drperf.bot.github.api import Api, GitHubError
+from drperf.bot.github.repository import Repository
+from drperf.bot.github.values import ACTIONS_APP
+from drperf.bot.install import files
+from drperf.bot.install.diagnosis import Diagnosis, failed, ok, skipped, warning
+from drperf.bot.install.manifest import EVENTS, PERMISSIONS
+from drperf.bot.install.source import is_local
+from drperf.bot.stacks.mirror import Mirror
+from drperf.bot.stacks.trunk import Trunk
+from drperf.perf.config import CONFIG_PATH
 
 _LEVELS = ("none", "read", "write", "admin")
 _GRANT = "Grant it under the App's Permissions & events, then accept the change on the installation's page."

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from perf.value import Value
+from drperf.perf.value import Value
 
 Topic = Literal[
     "credentials", "permissions", "config", "webhook", "workflow", "runners", "database", "compiler", "device"

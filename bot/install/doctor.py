@@ -6,23 +6,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import get_args
 
-from bot.clock import Clock
-from bot.config import Config, RunnerClass
-from bot.github import setup
-from bot.github.allowance import Deferred
-from bot.github.api import GitHubError
-from bot.github.app import App
-from bot.github.repository import Repository
-from bot.github.values import ACTIONS_APP, RepositoryInfo
-from bot.install import check_github as on_github
-from bot.install.check_machine import check_compiler, check_database, check_device
-from bot.install.diagnosis import Checkup, Diagnosis, Topic, failed, ok, skipped
-from bot.settings import read_private_key
-from bot.stacks.mirror import Mirror
-from bot.stacks.trunk import read_trunk
-from perf.case import Device
-from perf.errors import InputError
-from perf.git import GitError
+from drperf.bot.clock import Clock
+from drperf.bot.config import Config, RunnerClass
+from drperf.bot.github import setup
+from drperf.bot.github.allowance import Deferred
+from drperf.bot.github.api import GitHubError
+from drperf.bot.github.app import App
+from drperf.bot.github.repository import Repository
+from drperf.bot.github.values import ACTIONS_APP, RepositoryInfo
+from drperf.bot.install import check_github as on_github
+from drperf.bot.install.check_machine import check_compiler, check_database, check_device
+from drperf.bot.install.diagnosis import Checkup, Diagnosis, Topic, failed, ok, skipped
+from drperf.bot.settings import read_private_key
+from drperf.bot.stacks.mirror import Mirror
+from drperf.bot.stacks.trunk import read_trunk
+from drperf.perf.case import Device
+from drperf.perf.errors import InputError
+from drperf.perf.git import GitError
 
 _NEEDS_APP = "Give --app-id and --private-key."
 

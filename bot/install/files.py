@@ -2,22 +2,20 @@
 
 import json
 from collections.abc import Sequence
-from pathlib import Path
+from importlib import resources
 
-from bot.report.templates import render
-from perf.case import Device
+from drperf.bot.report.templates import render
+from drperf.perf.case import Device
 
 WORKFLOWS = ".github/workflows"
 MANIFEST_PATH = ".github/drperf-app.json"
 EXAMPLE_PATH = "benchmarks/drperf_example.py"
 WITH_SERVER = ("drperf-benchmark.yml", "drperf-land.yml")
 WITH_NO_SERVER = ("drperf-compare.yml", "drperf-report.yml", "drperf-land.yml")
-_PACKAGE = Path(__file__).resolve().parents[1]
 
 
 def shipped_workflow(name: str) -> str:
-    folder = _PACKAGE / "workflows" if (_PACKAGE / "workflows").is_dir() else _PACKAGE.parent / "workflows"
-    return (folder / name).read_text(encoding="utf-8")
+    return (resources.files("drperf") / "workflows" / name).read_text(encoding="utf-8")
 
 
 def workflow(name: str, source: str, labels: Sequence[str]) -> str:

@@ -7,8 +7,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from perf.errors import InputError
-from perf.git import Git
+from drperf.perf.errors import InputError
+from drperf.perf.git import Git
 
 _EXAMPLE = "--source git+https://github.com/OWNER/drperf@COMMIT"
 

@@ -6,17 +6,17 @@ from typing import Literal
 
 from pydantic import Field, computed_field
 
-from bot.github.repository import Repository
-from bot.github.values import CheckRun
-from bot.publish import CHECK_NAME, is_held
-from bot.report.check import read_record
-from bot.report.escape import for_terminal
-from bot.stacks.mirror import Mirror
-from bot.stacks.survey import Position, Survey
-from bot.stacks.trunk import Trunk, read_trunk
-from perf.config import CONFIG_PATH
-from perf.errors import InputError
-from perf.value import Value
+from drperf.bot.github.repository import Repository
+from drperf.bot.github.values import CheckRun
+from drperf.bot.publish import CHECK_NAME, is_held
+from drperf.bot.report.check import read_record
+from drperf.bot.report.escape import for_terminal
+from drperf.bot.stacks.mirror import Mirror
+from drperf.bot.stacks.survey import Position, Survey
+from drperf.bot.stacks.trunk import Trunk, read_trunk
+from drperf.perf.config import CONFIG_PATH
+from drperf.perf.errors import InputError
+from drperf.perf.value import Value
 
 log = logging.getLogger(__name__)
 

@@ -9,16 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from bot.github.api import Credential
-from bot.github.repository import Repository
-from bot.merging.gate import gate_stack, warn_if_invalid
-from bot.merging.obstacles import merge_obstacles, stranded
-from bot.stacks.ghstack_marks import folder_of
-from bot.stacks.mirror import Mirror
-from bot.stacks.survey import Position, Survey, has_landed
-from bot.stacks.trunk import Trunk, read_trunk
-from perf.config import CONFIG_PATH
-from perf.errors import InputError
+from drperf.bot.github.api import Credential
+from drperf.bot.github.repository import Repository
+from drperf.bot.merging.gate import gate_stack, warn_if_invalid
+from drperf.bot.merging.obstacles import merge_obstacles, stranded
+from drperf.bot.stacks.ghstack_marks import folder_of
+from drperf.bot.stacks.mirror import Mirror
+from drperf.bot.stacks.survey import Position, Survey, has_landed
+from drperf.bot.stacks.trunk import Trunk, read_trunk
+from drperf.perf.config import CONFIG_PATH
+from drperf.perf.errors import InputError
 
 _TRIES = 3
 # git runs this before each of ghstack's pushes. `gated` has a line of SHA and ref for each `head` and `orig`.

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from bot.config import Merge as MergeRules
-from bot.github.api import GitHubError
-from bot.github.ci import Ci, standing
-from bot.github.repository import Repository
-from bot.github.values import Pull
-from bot.publish import CHECK_NAME
+from drperf.bot.config import Merge as MergeRules
+from drperf.bot.github.api import GitHubError
+from drperf.bot.github.ci import Ci, standing
+from drperf.bot.github.repository import Repository
+from drperf.bot.github.values import Pull
+from drperf.bot.publish import CHECK_NAME
 
 T = TypeVar("T")
 _PASSING = ("success", "neutral", "skipped")

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
 
-from bot.config import Config
-from bot.desk import Desk
-from bot.planning.plan import Member
-from bot.stacks.mirror import Mirror
-from bot.stacks.survey import Position
-from bot.stacks.trunk import config_at
-from perf.config import CONFIG_PATH
-from perf.environments.changes import environment_changes
-from perf.errors import InputError
+from drperf.bot.config import Config
+from drperf.bot.desk import Desk
+from drperf.bot.planning.plan import Member
+from drperf.bot.stacks.mirror import Mirror
+from drperf.bot.stacks.survey import Position
+from drperf.bot.stacks.trunk import config_at
+from drperf.perf.config import CONFIG_PATH
+from drperf.perf.environments.changes import environment_changes
+from drperf.perf.errors import InputError
 
 
 def read_member(desk: Desk, config: Config, position: Position) -> Member:

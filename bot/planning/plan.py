@@ -6,13 +6,13 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Literal
 
-from bot.config import Auto, Config
-from bot.stacks.survey import Position
-from bot.store.commands import Request
-from perf.case import Case, Device
-from perf.comparison import Comparison, Pair, Tree, Waiver
-from perf.config import Selection, select_cases
-from perf.value import digest
+from drperf.bot.config import Auto, Config
+from drperf.bot.stacks.survey import Position
+from drperf.bot.store.commands import Request
+from drperf.perf.case import Case, Device
+from drperf.perf.comparison import Comparison, Pair, Tree, Waiver
+from drperf.perf.config import Selection, select_cases
+from drperf.perf.value import digest
 
 Hold = Literal["cancelled", "awaiting_approval", "draft", "missing_label"]
 

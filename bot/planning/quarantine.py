@@ -4,9 +4,9 @@ import re
 
 from pydantic import TypeAdapter
 
-from bot.config import Config
-from bot.desk import Desk
-from perf.comparison import Quarantine
+from drperf.bot.config import Config
+from drperf.bot.desk import Desk
+from drperf.perf.comparison import Quarantine
 
 _ENTRIES = TypeAdapter(tuple[Quarantine, ...])
 _TITLE = re.compile(r"\s*UNSTABLE:?\s+`?(.+?)`?\s*", re.IGNORECASE)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from bot.github.values import RepositoryInfo
-from bot.planning.plan import Hold, Member, Stack
-from bot.report.general import general_finding
-from bot.report.pull import Notice, PullReport, Section, StackRow
-from bot.stacks.trunk import Trunk
-from perf.findings import Finding, outcome_of
+from drperf.bot.github.values import RepositoryInfo
+from drperf.bot.planning.plan import Hold, Member, Stack
+from drperf.bot.report.general import general_finding
+from drperf.bot.report.pull import Notice, PullReport, Section, StackRow
+from drperf.bot.stacks.trunk import Trunk
+from drperf.perf.findings import Finding, outcome_of
 
 _WAITING: dict[Hold, str] = {
     "cancelled": "the run was cancelled",

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from bot.report.pull import Ran, Section
-from perf.comparison import Comparison, Pair
-from perf.evidence import Round
-from perf.findings import Judgement
+from drperf.bot.report.pull import Ran, Section
+from drperf.perf.comparison import Comparison, Pair
+from drperf.perf.evidence import Round
+from drperf.perf.findings import Judgement
 
 
 def section_of(

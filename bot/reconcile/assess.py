@@ -4,28 +4,28 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from bot.commands.grammar import Benchmark
-from bot.config import Config, RunnerClass, class_name
-from bot.desk import Desk
-from bot.planning.members import note_caught, read_member
-from bot.planning.plan import Member, Stack, content_of
-from bot.planning.quarantine import quarantine_of
-from bot.planning.reports import reports_of
-from bot.planning.sections import holding, ran_of, section_of
-from bot.reconcile.work import Work, device_of, given_up, job_for
-from bot.report.pull import PullReport, Section
-from bot.runners.results import on_device
-from bot.stacks.survey import Position
-from bot.stacks.trunk import Trunk
-from bot.store.commands import Request
-from bot.store.jobs import Priority
-from perf.case import Case
-from perf.comparison import Comparison, Pair, Tree
-from perf.config import select_cases
-from perf.errors import InputError
-from perf.findings import Judgement
-from perf.judge import judge
-from perf.value import digest
+from drperf.bot.commands.grammar import Benchmark
+from drperf.bot.config import Config, RunnerClass, class_name
+from drperf.bot.desk import Desk
+from drperf.bot.planning.members import note_caught, read_member
+from drperf.bot.planning.plan import Member, Stack, content_of
+from drperf.bot.planning.quarantine import quarantine_of
+from drperf.bot.planning.reports import reports_of
+from drperf.bot.planning.sections import holding, ran_of, section_of
+from drperf.bot.reconcile.work import Work, device_of, given_up, job_for
+from drperf.bot.report.pull import PullReport, Section
+from drperf.bot.runners.results import on_device
+from drperf.bot.stacks.survey import Position
+from drperf.bot.stacks.trunk import Trunk
+from drperf.bot.store.commands import Request
+from drperf.bot.store.jobs import Priority
+from drperf.perf.case import Case
+from drperf.perf.comparison import Comparison, Pair, Tree
+from drperf.perf.config import select_cases
+from drperf.perf.errors import InputError
+from drperf.perf.findings import Judgement
+from drperf.perf.judge import judge
+from drperf.perf.value import digest
 
 ROUNDS_ON_REQUEST = 2
 

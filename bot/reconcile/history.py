@@ -1,12 +1,12 @@
 """Brings each cell's history in line with trunk's latest rounds."""
 
-from bot.desk import Desk
-from bot.runners.results import on_device
-from perf.case import Device
-from perf.comparison import Comparison
-from perf.evidence import Round
-from perf.judge.compact import compact
-from perf.judge.history import WINDOW, history_of
+from drperf.bot.desk import Desk
+from drperf.bot.runners.results import on_device
+from drperf.perf.case import Device
+from drperf.perf.comparison import Comparison
+from drperf.perf.evidence import Round
+from drperf.perf.judge.compact import compact
+from drperf.perf.judge.history import WINDOW, history_of
 
 
 def update_history(desk: Desk, comparison: Comparison, device: Device | None) -> list[Round]:

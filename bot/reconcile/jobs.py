@@ -7,22 +7,22 @@ from collections import Counter
 from dataclasses import replace
 from typing import Literal
 
-from bot import metrics
-from bot.clock import retry_delay
-from bot.dashboard.keep import keep_names, keep_trunk_run, trunk_readings
-from bot.desk import Desk
-from bot.github.allowance import Deferred
-from bot.github.api import GitHubError
-from bot.reconcile.history import update_history
-from bot.runners.interface import Handle, Progress, RunnerError, Ticket
-from bot.runners.results import MAX_JOB_BYTES, check_round, on_device
-from bot.store import DatabaseError
-from bot.store.jobs import TRUNK, Attempt, Priority, State
-from bot.store.repositories import LeaseLost
-from perf.git import GitError
-from perf.job import Job
-from perf.judge import next_orders
-from perf.judge.compact import compact
+from drperf.bot import metrics
+from drperf.bot.clock import retry_delay
+from drperf.bot.dashboard.keep import keep_names, keep_trunk_run, trunk_readings
+from drperf.bot.desk import Desk
+from drperf.bot.github.allowance import Deferred
+from drperf.bot.github.api import GitHubError
+from drperf.bot.reconcile.history import update_history
+from drperf.bot.runners.interface import Handle, Progress, RunnerError, Ticket
+from drperf.bot.runners.results import MAX_JOB_BYTES, check_round, on_device
+from drperf.bot.store import DatabaseError
+from drperf.bot.store.jobs import TRUNK, Attempt, Priority, State
+from drperf.bot.store.repositories import LeaseLost
+from drperf.perf.git import GitError
+from drperf.perf.job import Job
+from drperf.perf.judge import next_orders
+from drperf.perf.judge.compact import compact
 
 log = logging.getLogger(__name__)
 

@@ -2,12 +2,12 @@
 
 import re
 
-from bot.desk import Desk
-from bot.merging.gate import Gate, gate_stack
-from bot.publish import publish_check
-from bot.report.check import CheckOutput
-from bot.report.templates import render
-from perf.findings import Outcome
+from drperf.bot.desk import Desk
+from drperf.bot.merging.gate import Gate, gate_stack
+from drperf.bot.publish import publish_check
+from drperf.bot.report.check import CheckOutput
+from drperf.bot.report.templates import render
+from drperf.perf.findings import Outcome
 
 QUEUE_BRANCHES = "gh-readonly-queue/"
 _NUMBER = re.compile(r"/pr-(\d+)-\w+$")

@@ -3,14 +3,14 @@
 import logging
 from collections.abc import Collection
 
-from bot import metrics
-from bot.desk import Desk
-from bot.github.allowance import Deferred, Urgency
-from bot.github.api import GitHubError
-from bot.publish import check_id, publish_comment, publish_pull_check, withdraw_check
-from bot.reconcile.merge_queue import wake_merge_groups
-from bot.reconcile.tell import Check, Comment
-from bot.store.outbox import Post
+from drperf.bot import metrics
+from drperf.bot.desk import Desk
+from drperf.bot.github.allowance import Deferred, Urgency
+from drperf.bot.github.api import GitHubError
+from drperf.bot.publish import check_id, publish_comment, publish_pull_check, withdraw_check
+from drperf.bot.reconcile.merge_queue import wake_merge_groups
+from drperf.bot.reconcile.tell import Check, Comment
+from drperf.bot.store.outbox import Post
 
 log = logging.getLogger(__name__)
 

@@ -2,18 +2,18 @@
 
 from collections.abc import Collection, Sequence
 
-from bot.dashboard.keep import keep_closing, keep_report
-from bot.desk import Desk
-from bot.reconcile.assess import Assessment
-from bot.reconcile.merge_queue import wake_merge_groups
-from bot.reconcile.post import wake_twins
-from bot.reconcile.stacks import fingerprint, gather
-from bot.reconcile.tell import reply, tell_check, tell_comment, withdraw_unfinished
-from bot.reconcile.work import ensure, given_up
-from bot.report.pull import PullReport
-from bot.stacks.survey import Position
-from bot.stacks.trunk import Trunk
-from bot.triage.follow import follow_ci, forget_ci, jobs_as_known
+from drperf.bot.dashboard.keep import keep_closing, keep_report
+from drperf.bot.desk import Desk
+from drperf.bot.reconcile.assess import Assessment
+from drperf.bot.reconcile.merge_queue import wake_merge_groups
+from drperf.bot.reconcile.post import wake_twins
+from drperf.bot.reconcile.stacks import fingerprint, gather
+from drperf.bot.reconcile.tell import reply, tell_check, tell_comment, withdraw_unfinished
+from drperf.bot.reconcile.work import ensure, given_up
+from drperf.bot.report.pull import PullReport
+from drperf.bot.stacks.survey import Position
+from drperf.bot.stacks.trunk import Trunk
+from drperf.bot.triage.follow import follow_ci, forget_ci, jobs_as_known
 
 
 def reconcile_pulls(desk: Desk, numbers: Collection[int], bulk: bool) -> dict[int, float]:

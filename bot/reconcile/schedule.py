@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from bot.desk import Desk
-from bot.github.allowance import Urgency
-from bot.reconcile.jobs import advance
-from bot.store.jobs import Attempt, Priority
+from drperf.bot.desk import Desk
+from drperf.bot.github.allowance import Urgency
+from drperf.bot.reconcile.jobs import advance
+from drperf.bot.store.jobs import Attempt, Priority
 
 # Each further job of a fleet makes all be polled this much less often, so that polls take 450 an hour at most.
 _SECONDS_A_JOB = 8

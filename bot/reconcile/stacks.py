@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable
 
-from bot.desk import Desk
-from bot.github.values import Pull
-from bot.stacks.ghstack_marks import orig_branch
-from bot.stacks.survey import Position
-from perf.value import digest
+from drperf.bot.desk import Desk
+from drperf.bot.github.values import Pull
+from drperf.bot.stacks.ghstack_marks import orig_branch
+from drperf.bot.stacks.survey import Position
+from drperf.perf.value import digest
 
 
 def fingerprint(pull: Pull, tip: Callable[[str], str | None], trunk: str) -> str:

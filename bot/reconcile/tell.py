@@ -1,14 +1,14 @@
 """Queues a PR's check, comment and replies, and decides how urgent each is."""
 
-from bot.desk import Desk
-from bot.github.allowance import Urgency
-from bot.report.check import CheckOutput, record_of, render_check
-from bot.report.markdown import render_comment
-from bot.report.pull import PullReport
-from bot.report.templates import render
-from bot.store.commands import Reply
-from bot.store.outbox import Kind, Told
-from perf.value import Value, digest
+from drperf.bot.desk import Desk
+from drperf.bot.github.allowance import Urgency
+from drperf.bot.report.check import CheckOutput, record_of, render_check
+from drperf.bot.report.markdown import render_comment
+from drperf.bot.report.pull import PullReport
+from drperf.bot.report.templates import render
+from drperf.bot.store.commands import Reply
+from drperf.bot.store.outbox import Kind, Told
+from drperf.perf.value import Value, digest
 
 
 class Check(Value):

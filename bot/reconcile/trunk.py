@@ -1,17 +1,17 @@
 """Follows trunk: wakes the PRs that a push or a quarantine bears on, and measures the tip for the history."""
 
-from bot.config import RunnerClass
-from bot.dashboard.keep import Standing, keep_standing
-from bot.desk import Desk
-from bot.planning.members import touches_measured_code
-from bot.planning.plan import cases_of, content_of
-from bot.planning.quarantine import quarantine_of, read_unstable_issues
-from bot.reconcile.work import Work, device_of, ensure, job_for
-from bot.stacks.trunk import Trunk
-from bot.store.inbox import FEW
-from bot.store.jobs import TRUNK, Priority
-from perf.comparison import Comparison, Pair, Tree
-from perf.value import digest
+from drperf.bot.config import RunnerClass
+from drperf.bot.dashboard.keep import Standing, keep_standing
+from drperf.bot.desk import Desk
+from drperf.bot.planning.members import touches_measured_code
+from drperf.bot.planning.plan import cases_of, content_of
+from drperf.bot.planning.quarantine import quarantine_of, read_unstable_issues
+from drperf.bot.reconcile.work import Work, device_of, ensure, job_for
+from drperf.bot.stacks.trunk import Trunk
+from drperf.bot.store.inbox import FEW
+from drperf.bot.store.jobs import TRUNK, Priority
+from drperf.perf.comparison import Comparison, Pair, Tree
+from drperf.perf.value import digest
 
 ROUNDS_ON_TRUNK = 4
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bot.config import Config, RunnerClass
-from bot.desk import Desk
-from bot.store.jobs import OPEN, Attempt, Priority
-from perf.case import Device
-from perf.comparison import Comparison
-from perf.job import Job
-from perf.measure.device import default_device
+from drperf.bot.config import Config, RunnerClass
+from drperf.bot.desk import Desk
+from drperf.bot.store.jobs import OPEN, Attempt, Priority
+from drperf.perf.case import Device
+from drperf.perf.comparison import Comparison
+from drperf.perf.job import Job
+from drperf.perf.measure.device import default_device
 
 MAX_FAILURES = 3
 # A job can end settled and still leave the bot wanting more, as when a shard judged without the others' cells.

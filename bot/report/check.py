@@ -5,11 +5,11 @@ from typing import Literal
 
 from pydantic import ConfigDict, ValidationError
 
-from bot.report.pull import PullReport
-from bot.report.templates import phrase, render
-from bot.report.view import view_of
-from perf.findings import Outcome
-from perf.value import Value
+from drperf.bot.report.pull import PullReport
+from drperf.bot.report.templates import phrase, render
+from drperf.bot.report.view import view_of
+from drperf.perf.findings import Outcome
+from drperf.perf.value import Value
 
 CHECK_BYTES = 65_535
 _RECORD = re.compile(r"(?:\A|\n)```json\r?\n(\{[^\n]*\})\r?\n```\s*\Z")

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from bot.report.figures import amount
-from bot.report.screen import Screen
-from perf.findings import Cell
+from drperf.bot.report.figures import amount
+from drperf.bot.report.screen import Screen
+from drperf.perf.findings import Cell
 
 
 def print_costs(screen: Screen, cells: Sequence[Cell]) -> None:

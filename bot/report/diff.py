@@ -4,11 +4,11 @@ from collections import Counter
 
 from rich.console import Console
 
-from bot.report.escape import one_line
-from bot.report.screen import Screen
-from bot.report.templates import render
-from perf.findings import Verdict
-from perf.formats.diff import Diff, Difference
+from drperf.bot.report.escape import one_line
+from drperf.bot.report.screen import Screen
+from drperf.bot.report.templates import render
+from drperf.perf.findings import Verdict
+from drperf.perf.formats.diff import Diff, Difference
 
 _ORDER: tuple[Verdict, ...] = (
     *("real", "no_result", "flaky", "broken_trunk", "unstable"),

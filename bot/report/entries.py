@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from perf.case import Metric
-from perf.evidence import Fault
-from perf.findings import BLOCKING, Explanation, Finding, Verdict
+from drperf.perf.case import Metric
+from drperf.perf.evidence import Fault
+from drperf.perf.findings import BLOCKING, Explanation, Finding, Verdict
 
 _VERDICTS: tuple[Verdict, ...] = (
     *("real", "inherited", "no_result", "flaky", "broken_trunk", "unstable", "waived"),

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from bot.report.plots import Scale
-from perf.case import Case, Metric, Mode
-from perf.evidence import Fault, Place, Round, Sample
-from perf.judge.changes import UNITS
-from perf.judge.command_cases import split
-from perf.judge.explain import explain
+from drperf.bot.report.plots import Scale
+from drperf.perf.case import Case, Metric, Mode
+from drperf.perf.evidence import Fault, Place, Round, Sample
+from drperf.perf.judge.changes import UNITS
+from drperf.perf.judge.command_cases import split
+from drperf.perf.judge.explain import explain
 
 DRAWN_ROUNDS = 12
 _DRAWN_TURNS = 40

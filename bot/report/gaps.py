@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from perf.findings import Cell, Gap
+from drperf.perf.findings import Cell, Gap
 
 
 @dataclass(frozen=True)

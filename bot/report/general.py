@@ -1,6 +1,6 @@
 """Findings about a whole comparison."""
 
-from perf.findings import BLOCKING, Finding, Verdict
+from drperf.perf.findings import BLOCKING, Finding, Verdict
 
 
 def general_finding(verdict: Verdict, reason: str, head_tree: str) -> Finding:

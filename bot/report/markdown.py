@@ -1,7 +1,7 @@
 """A PR's comment."""
 
-from bot.report.pull import PullReport
-from bot.report.view import view_of
+from drperf.bot.report.pull import PullReport
+from drperf.bot.report.view import view_of
 
 COMMENT_MARKER = "<!-- drperf-comment -->"
 COMMENT_BYTES = 65_000

@@ -7,8 +7,8 @@ from functools import cache
 
 from markupsafe import Markup
 
-from bot.report.escape import printable
-from bot.report.templates import render
+from drperf.bot.report.escape import printable
+from drperf.bot.report.templates import render
 
 
 def render_page(name: str, /, **values: object) -> str:

@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from bot.triage.values import OtherJobs
-from perf.comparison import Comparison, Pair, Tree
-from perf.findings import Cell, Finding, Gap, Outcome, outcome_of
-from perf.value import Value
+from drperf.bot.triage.values import OtherJobs
+from drperf.perf.comparison import Comparison, Pair, Tree
+from drperf.perf.findings import Cell, Finding, Gap, Outcome, outcome_of
+from drperf.perf.value import Value
 
 
 class Ran(Value):

@@ -4,10 +4,10 @@ import re
 import shlex
 from collections.abc import Iterable
 
-from bot.report.entries import Entry
-from bot.report.escape import for_terminal, one_line
-from perf.case import Case
-from perf.comparison import Comparison, Tree
+from drperf.bot.report.entries import Entry
+from drperf.bot.report.escape import for_terminal, one_line
+from drperf.perf.case import Case
+from drperf.perf.comparison import Comparison, Tree
 
 _LONGEST_NAME = 300
 

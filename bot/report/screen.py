@@ -7,7 +7,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from bot.report.escape import for_terminal, one_line, printable
+from drperf.bot.report.escape import for_terminal, one_line, printable
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 

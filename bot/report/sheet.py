@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from bot.report.entries import Entry, entries_of, tally, worth_listing
-from bot.report.gaps import gap_table
-from bot.report.plots import Scale
-from bot.report.reproduce import reproduce
-from perf.case import Case, Metric, Mode, Thresholds
-from perf.comparison import Comparison, Pair, Tree
-from perf.findings import Cell, Finding, Gap, Verdict, outcome_of
-from perf.value import digest
+from drperf.bot.report.entries import Entry, entries_of, tally, worth_listing
+from drperf.bot.report.gaps import gap_table
+from drperf.bot.report.plots import Scale
+from drperf.bot.report.reproduce import reproduce
+from drperf.perf.case import Case, Metric, Mode, Thresholds
+from drperf.perf.comparison import Comparison, Pair, Tree
+from drperf.perf.findings import Cell, Finding, Gap, Verdict, outcome_of
+from drperf.perf.value import digest
 
 # A PR's own commits under None, and those of each lower PR under its number.
 Commits = Mapping[int | None, Sequence[Tree]]

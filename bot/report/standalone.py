@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 
-from bot.report.entries import entries_of, tally_of_stack
-from bot.report.evidence import Evidence, rounds_by_name
-from bot.report.page import render_page
-from bot.report.sheet import Commits, Row, Sheet
-from bot.report.sweeps import shape_tables
-from bot.report.templates import render
-from perf.evidence import Round
-from perf.results import Results
+from drperf.bot.report.entries import entries_of, tally_of_stack
+from drperf.bot.report.evidence import Evidence, rounds_by_name
+from drperf.bot.report.page import render_page
+from drperf.bot.report.sheet import Commits, Row, Sheet
+from drperf.bot.report.sweeps import shape_tables
+from drperf.bot.report.templates import render
+from drperf.perf.evidence import Round
+from drperf.perf.results import Results
 
 
 def html_report(results: Results) -> str:

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from bot.report.figures import number
-from bot.report.screen import Screen
-from perf.evidence import ShapeTiming
-from perf.results import Results
+from drperf.bot.report.figures import number
+from drperf.bot.report.screen import Screen
+from drperf.perf.evidence import ShapeTiming
+from drperf.perf.results import Results
 
 STATISTICS: dict[str, Callable[[Sequence[float]], float]] = {
     "median": statistics.median,

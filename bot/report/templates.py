@@ -1,14 +1,11 @@
 """Finds and renders templates/, where the wording lives."""
 
 from functools import cache
-from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
-from bot.config import class_name
-from bot.report import escape, figures
-
-_PACKAGE = Path(__file__).resolve().parents[1]
+from drperf.bot.config import class_name
+from drperf.bot.report import escape, figures
 
 
 def render(name: str, /, **values: object) -> str:
@@ -28,9 +25,8 @@ def _phrases() -> object:
 
 @cache
 def _environment() -> Environment:
-    in_wheel = _PACKAGE / "templates"
     environment = Environment(
-        loader=FileSystemLoader(in_wheel if in_wheel.is_dir() else _PACKAGE.parent / "templates"),
+        loader=PackageLoader("drperf"),
         undefined=StrictUndefined,
         autoescape=select_autoescape(["html"]),
         trim_blocks=True,

@@ -5,19 +5,19 @@ from itertools import groupby
 
 from rich.console import Console
 
-from bot.report.costs import print_costs
-from bot.report.entries import Entry, entries_of, tally, tally_of_stack, worth_listing
-from bot.report.escape import one_line
-from bot.report.figures import amount
-from bot.report.gaps import gap_table, mean_gap
-from bot.report.reproduce import reproduce
-from bot.report.screen import Screen
-from bot.report.sweeps import print_sweeps
-from bot.report.templates import phrase
-from perf.comparison import Pair, Tree
-from perf.evidence import Fault
-from perf.findings import Cell, Explanation, Finding, Gap, Outcome, outcome_of
-from perf.results import Results
+from drperf.bot.report.costs import print_costs
+from drperf.bot.report.entries import Entry, entries_of, tally, tally_of_stack, worth_listing
+from drperf.bot.report.escape import one_line
+from drperf.bot.report.figures import amount
+from drperf.bot.report.gaps import gap_table, mean_gap
+from drperf.bot.report.reproduce import reproduce
+from drperf.bot.report.screen import Screen
+from drperf.bot.report.sweeps import print_sweeps
+from drperf.bot.report.templates import phrase
+from drperf.perf.comparison import Pair, Tree
+from drperf.perf.evidence import Fault
+from drperf.perf.findings import Cell, Explanation, Finding, Gap, Outcome, outcome_of
+from drperf.perf.results import Results
 
 _STYLES: dict[Outcome, str] = {"pass": "green", "blocked": "red", "no_result": "red", "pending": "yellow"}
 _LOG_LINES = 12

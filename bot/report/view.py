@@ -7,12 +7,12 @@ from itertools import groupby
 
 from jinja2.runtime import Macro
 
-from bot.report.entries import Entry, Tally, cleared, entries_of, severity, tally, worth_listing
-from bot.report.gaps import GapRow, GapTable, gap_table
-from bot.report.pull import PullReport, Section
-from bot.report.reproduce import reproduce
-from bot.report.templates import render
-from perf.findings import Outcome, Verdict
+from drperf.bot.report.entries import Entry, Tally, cleared, entries_of, severity, tally, worth_listing
+from drperf.bot.report.gaps import GapRow, GapTable, gap_table
+from drperf.bot.report.pull import PullReport, Section
+from drperf.bot.report.reproduce import reproduce
+from drperf.bot.report.templates import render
+from drperf.perf.findings import Outcome, Verdict
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ import secrets
 
 from pydantic import BaseModel
 
-from bot.github.actions import Actions, Artifact, RunJob
-from bot.github.allowance import Deferred, Urgency
-from bot.github.api import GitHubError
-from bot.runners.actions_artifact import MAX_PACKED_BYTES, read_artifact, require_small
-from bot.runners.actions_shards import Inputs, dispatches, minutes_for
-from bot.runners.interface import Handle, Progress, RunnerError, Site, Ticket
-from perf.evidence import Round
-from perf.job import Ending
+from drperf.bot.github.actions import Actions, Artifact, RunJob
+from drperf.bot.github.allowance import Deferred, Urgency
+from drperf.bot.github.api import GitHubError
+from drperf.bot.runners.actions_artifact import MAX_PACKED_BYTES, read_artifact, require_small
+from drperf.bot.runners.actions_shards import Inputs, dispatches, minutes_for
+from drperf.bot.runners.interface import Handle, Progress, RunnerError, Site, Ticket
+from drperf.perf.evidence import Round
+from drperf.perf.job import Ending
 
 # Seconds. A new run or artifact takes a while to be listed, and an accepted dispatch may wait in GitHub's queue.
 _LISTED_WITHIN = 90

@@ -5,11 +5,11 @@ import math
 import statistics
 from collections.abc import Collection, Mapping, Sequence
 
-from bot.runners.interface import RunnerError, Ticket
-from perf.job import Job
-from perf.judge import Outside, noise_outside
-from perf.judge.compact import compact
-from perf.value import digest
+from drperf.bot.runners.interface import RunnerError, Ticket
+from drperf.perf.job import Job
+from drperf.perf.judge import Outside, noise_outside
+from drperf.perf.judge.compact import compact
+from drperf.perf.value import digest
 
 # GitHub takes 65,535 characters for all inputs.
 INPUT_CHARACTERS = 65_000

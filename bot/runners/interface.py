@@ -7,12 +7,12 @@ from typing import Protocol
 
 from pydantic import JsonValue
 
-from bot.clock import Clock
-from bot.config import RunnerClass
-from bot.github.repository import Repository
-from bot.stacks.mirror import Mirror
-from perf.evidence import Round
-from perf.job import Ending, Job
+from drperf.bot.clock import Clock
+from drperf.bot.config import RunnerClass
+from drperf.bot.github.repository import Repository
+from drperf.bot.stacks.mirror import Mirror
+from drperf.perf.evidence import Round
+from drperf.perf.job import Ending, Job
 
 Handle = dict[str, JsonValue]
 """Whatever a runner must remember of a job, such as its shards. The bot stores it between calls."""

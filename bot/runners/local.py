@@ -12,13 +12,13 @@ from pathlib import Path
 
 import psutil
 
-from bot.runners.interface import Handle, Progress, RunnerError, Site, Ticket
-from bot.runners.results import MAX_FILE_BYTES, V, parse_result
-from perf.environments.cache import KEPT_DAYS
-from perf.environments.toolchain import BUILD_VARIABLES
-from perf.evidence import Round
-from perf.job import Ending
-from perf.processes.credentials import without_credentials
+from drperf.bot.runners.interface import Handle, Progress, RunnerError, Site, Ticket
+from drperf.bot.runners.results import MAX_FILE_BYTES, V, parse_result
+from drperf.perf.environments.cache import KEPT_DAYS
+from drperf.perf.environments.toolchain import BUILD_VARIABLES
+from drperf.perf.evidence import Round
+from drperf.perf.job import Ending
+from drperf.perf.processes.credentials import without_credentials
 
 _INHERITED = re.compile(
     r"PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TZ|TMPDIR|CC|CXX|CPATH|(LD_|DYLD_)?LIBRARY_PATH|PYTHONPATH|VIRTUAL_ENV"
@@ -58,7 +58,7 @@ class LocalRunner:
                 self._site.mirror.fetch_commit(commit)
         (folder / "out").mkdir(parents=True, exist_ok=True)
         (folder / "job").write_text(ticket.job.pack())
-        command = [sys.executable, "-P", "-m", "bot.cli", "measure", "job"]
+        command = [sys.executable, "-P", "-m", "drperf.bot.cli", "measure", "job"]
         with (folder / "log").open("wb") as log:
             child = subprocess.Popen(
                 [*command, "--repository", str(self._site.mirror.path), "--out", str(folder / "out")],

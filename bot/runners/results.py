@@ -6,13 +6,13 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from bot.runners.interface import RunnerError
-from perf.case import Device
-from perf.evidence import Round
-from perf.formats.timings import MAX_NAME
-from perf.job import Job
-from perf.judge.command_cases import MAX_BENCHMARKS
-from perf.value import Value, first_mistake
+from drperf.bot.runners.interface import RunnerError
+from drperf.perf.case import Device
+from drperf.perf.evidence import Round
+from drperf.perf.formats.timings import MAX_NAME
+from drperf.perf.job import Job
+from drperf.perf.judge.command_cases import MAX_BENCHMARKS
+from drperf.perf.value import Value, first_mistake
 
 V = TypeVar("V", bound=Value)
 

@@ -1,5 +1,5 @@
 """The running server: its threads, its leases, and the tasks of each repository's inbox."""
 
-from bot.server.loop import Server
+from drperf.bot.server.loop import Server
 
 __all__ = ["Server"]

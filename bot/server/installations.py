@@ -2,10 +2,10 @@
 
 import logging
 
-from bot.github.allowance import Deferred
-from bot.github.api import GitHubError
-from bot.github.app import App
-from bot.store import Repositories
+from drperf.bot.github.allowance import Deferred
+from drperf.bot.github.api import GitHubError
+from drperf.bot.github.app import App
+from drperf.bot.store import Repositories
 
 log = logging.getLogger(__name__)
 

@@ -9,25 +9,25 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Self
 
-from bot.clock import Clock
-from bot.github.allowance import Allowance, Deferred
-from bot.github.api import GitHubError
-from bot.github.app import App
-from bot.reconcile.schedule import stop_embedded_jobs
-from bot.runners.interface import RunnerFactory
-from bot.runners.kinds import RUNNERS
-from bot.server.installations import find_repositories
-from bot.server.office import Office
-from bot.settings import Settings
-from bot.store import Database, DatabaseError, Records, Repositories
-from bot.store.ledger import SharedLedger
-from bot.store.repositories import LEASE_SECONDS, Installed, LeaseLost
-from bot.web.app import Backend, create_app
-from bot.web.dashboard import add_dashboard
-from bot.web.listener import Listener
-from bot.web.rush import Rush
-from perf.errors import InputError
-from perf.git import GitError
+from drperf.bot.clock import Clock
+from drperf.bot.github.allowance import Allowance, Deferred
+from drperf.bot.github.api import GitHubError
+from drperf.bot.github.app import App
+from drperf.bot.reconcile.schedule import stop_embedded_jobs
+from drperf.bot.runners.interface import RunnerFactory
+from drperf.bot.runners.kinds import RUNNERS
+from drperf.bot.server.installations import find_repositories
+from drperf.bot.server.office import Office
+from drperf.bot.settings import Settings
+from drperf.bot.store import Database, DatabaseError, Records, Repositories
+from drperf.bot.store.ledger import SharedLedger
+from drperf.bot.store.repositories import LEASE_SECONDS, Installed, LeaseLost
+from drperf.bot.web.app import Backend, create_app
+from drperf.bot.web.dashboard import add_dashboard
+from drperf.bot.web.listener import Listener
+from drperf.bot.web.rush import Rush
+from drperf.perf.errors import InputError
+from drperf.perf.git import GitError
 
 log = logging.getLogger(__name__)
 

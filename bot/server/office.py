@@ -3,16 +3,16 @@
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
 
-from bot.clock import Clock
-from bot.desk import Desk
-from bot.github.app import App
-from bot.github.repository import Repository
-from bot.runners.interface import Runner, RunnerError, RunnerFactory, Site
-from bot.server.tasks import do_next_task
-from bot.settings import Settings
-from bot.stacks.mirror import Mirror
-from bot.store import Database, Records, Repositories
-from bot.store.repositories import Installed, LeaseLost
+from drperf.bot.clock import Clock
+from drperf.bot.desk import Desk
+from drperf.bot.github.app import App
+from drperf.bot.github.repository import Repository
+from drperf.bot.runners.interface import Runner, RunnerError, RunnerFactory, Site
+from drperf.bot.server.tasks import do_next_task
+from drperf.bot.settings import Settings
+from drperf.bot.stacks.mirror import Mirror
+from drperf.bot.store import Database, Records, Repositories
+from drperf.bot.store.repositories import Installed, LeaseLost
 
 _TRUST_SECONDS = 300
 

@@ -1,7 +1,7 @@
 """Keeps the database from growing without end."""
 
-from bot.clock import DAY
-from bot.desk import Desk
+from drperf.bot.clock import DAY
+from drperf.bot.desk import Desk
 
 _EVERY = 3600
 _JOBS_A_TASK = 20

@@ -1,14 +1,14 @@
 """Finds what webhooks did not tell. It writes nothing to GitHub, and its requests grow with pages, not with PRs."""
 
-from bot.clock import DAY
-from bot.commands.receive import receive_comment
-from bot.desk import Desk
-from bot.github.api import PAGE_SIZE
-from bot.github.ci import Ci
-from bot.reconcile.merge_queue import QUEUE_BRANCHES
-from bot.reconcile.stacks import fingerprint
-from bot.stacks.ghstack_marks import folder_of
-from bot.triage.watch import sweep_ci
+from drperf.bot.clock import DAY
+from drperf.bot.commands.receive import receive_comment
+from drperf.bot.desk import Desk
+from drperf.bot.github.api import PAGE_SIZE
+from drperf.bot.github.ci import Ci
+from drperf.bot.reconcile.merge_queue import QUEUE_BRANCHES
+from drperf.bot.reconcile.stacks import fingerprint
+from drperf.bot.stacks.ghstack_marks import folder_of
+from drperf.bot.triage.watch import sweep_ci
 
 # A comment can show up in the list a little after its time, and clocks differ.
 _OVERLAP = 60

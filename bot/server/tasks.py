@@ -3,22 +3,22 @@
 import logging
 from collections.abc import Callable, Sequence
 
-from bot import metrics
-from bot.commands.merge import follow_merges
-from bot.commands.obey import obey_commands
-from bot.desk import Desk
-from bot.github.allowance import Deferred, Urgency
-from bot.github.api import GitHubError
-from bot.reconcile.merge_queue import report_merge_groups
-from bot.reconcile.post import send_posts
-from bot.reconcile.pulls import reconcile_pulls
-from bot.reconcile.schedule import hear_of_run, tend_jobs
-from bot.reconcile.trunk import follow_trunk
-from bot.server.prune import prune
-from bot.server.sweep import follow_branch, sweep
-from bot.store.inbox import Entry
-from bot.store.repositories import LeaseLost
-from perf.git import GitError
+from drperf.bot import metrics
+from drperf.bot.commands.merge import follow_merges
+from drperf.bot.commands.obey import obey_commands
+from drperf.bot.desk import Desk
+from drperf.bot.github.allowance import Deferred, Urgency
+from drperf.bot.github.api import GitHubError
+from drperf.bot.reconcile.merge_queue import report_merge_groups
+from drperf.bot.reconcile.post import send_posts
+from drperf.bot.reconcile.pulls import reconcile_pulls
+from drperf.bot.reconcile.schedule import hear_of_run, tend_jobs
+from drperf.bot.reconcile.trunk import follow_trunk
+from drperf.bot.server.prune import prune
+from drperf.bot.server.sweep import follow_branch, sweep
+from drperf.bot.store.inbox import Entry
+from drperf.bot.store.repositories import LeaseLost
+from drperf.perf.git import GitError
 
 log = logging.getLogger(__name__)
 

@@ -1,8 +1,8 @@
 """Lays a stack out for `drperf compare --stack`, which then needs no token."""
 
-from bot.serverless.question import Question
-from bot.stacks.mirror import Mirror
-from perf.config.document import write_document
+from drperf.bot.serverless.question import Question
+from drperf.bot.stacks.mirror import Mirror
+from drperf.perf.config.document import write_document
 
 BOTTOM, TOP, POLICY, DEVICE = "drperf/bottom", "drperf/top", "drperf.yml", "drperf.device"
 _IDENTITY = {f"GIT_{role}_{field}": "drperf" for role in ("AUTHOR", "COMMITTER") for field in ("NAME", "EMAIL")}

@@ -3,17 +3,17 @@
 import datetime
 from dataclasses import dataclass, replace
 
-from bot.config import Auto, Config, RunnerClass
-from bot.github.repository import Repository
-from bot.planning.members import member_from_trees
-from bot.planning.plan import Member, Stack
-from bot.stacks.mirror import Mirror
-from bot.stacks.survey import Survey
-from bot.stacks.trunk import Trunk, read_trunk
-from perf.case import Device
-from perf.comparison import Comparison
-from perf.config import CONFIG_PATH
-from perf.errors import InputError
+from drperf.bot.config import Auto, Config, RunnerClass
+from drperf.bot.github.repository import Repository
+from drperf.bot.planning.members import member_from_trees
+from drperf.bot.planning.plan import Member, Stack
+from drperf.bot.stacks.mirror import Mirror
+from drperf.bot.stacks.survey import Survey
+from drperf.bot.stacks.trunk import Trunk, read_trunk
+from drperf.perf.case import Device
+from drperf.perf.comparison import Comparison
+from drperf.perf.config import CONFIG_PATH
+from drperf.perf.errors import InputError
 
 
 @dataclass(frozen=True)

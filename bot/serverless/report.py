@@ -4,26 +4,26 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.github.repository import Repository
-from bot.github.values import ACTIONS_APP
-from bot.merging.gate import gate_stack
-from bot.planning.reports import reports_of
-from bot.planning.sections import ran_of, section_of
-from bot.publish import CHECK_NAME, is_held, publish_comment, publish_pull_check
-from bot.report.check import CheckOutput, read_record, record_of, render_check
-from bot.report.markdown import render_comment
-from bot.report.pull import PullReport, Section
-from bot.runners.interface import RunnerError
-from bot.runners.results import check_round
-from bot.serverless.question import Question
-from perf.case import Device
-from perf.comparison import Comparison
-from perf.errors import InputError
-from perf.evidence import Round
-from perf.findings import Outcome
-from perf.formats.read import MAX_BYTES, read_results
-from perf.job import Job
-from perf.judge import judge
+from drperf.bot.github.repository import Repository
+from drperf.bot.github.values import ACTIONS_APP
+from drperf.bot.merging.gate import gate_stack
+from drperf.bot.planning.reports import reports_of
+from drperf.bot.planning.sections import ran_of, section_of
+from drperf.bot.publish import CHECK_NAME, is_held, publish_comment, publish_pull_check
+from drperf.bot.report.check import CheckOutput, read_record, record_of, render_check
+from drperf.bot.report.markdown import render_comment
+from drperf.bot.report.pull import PullReport, Section
+from drperf.bot.runners.interface import RunnerError
+from drperf.bot.runners.results import check_round
+from drperf.bot.serverless.question import Question
+from drperf.perf.case import Device
+from drperf.perf.comparison import Comparison
+from drperf.perf.errors import InputError
+from drperf.perf.evidence import Round
+from drperf.perf.findings import Outcome
+from drperf.perf.formats.read import MAX_BYTES, read_results
+from drperf.perf.job import Job
+from drperf.perf.judge import judge
 
 _DEVICES: dict[str, Device] = {"local-cpu": "cpu", "local-cuda": "cuda"}
 

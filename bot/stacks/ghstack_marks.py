@@ -4,7 +4,7 @@ import re
 
 from ghstack.diff import PullRequestResolved
 
-from bot.github.values import Pull
+from drperf.bot.github.values import Pull
 
 _BRANCH = re.compile(r"(gh/[^/]+/\d+/)(?:head|base|orig|next)")
 _HEADER = re.compile(r"^Stack(?: from \[ghstack\]\(\S+\))?(?: \(oldest at bottom\))?:\n((?:\* .*\n?)+)", re.MULTILINE)

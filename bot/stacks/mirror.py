@@ -9,8 +9,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from bot.github.api import Credential
-from perf.git import Git, GitError
+from drperf.bot.github.api import Credential
+from drperf.perf.git import Git, GitError
 
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--recurse-submodules=no", "--filter=blob:none")
 

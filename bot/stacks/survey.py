@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from bot.github.repository import Repository
-from bot.github.values import Pull
-from bot.stacks.ghstack_marks import folder_of, listed_under, orig_branch, pull_in_trailer
-from bot.stacks.mirror import Mirror
-from perf.comparison import Tree
-from perf.git import GitError
+from drperf.bot.github.repository import Repository
+from drperf.bot.github.values import Pull
+from drperf.bot.stacks.ghstack_marks import folder_of, listed_under, orig_branch, pull_in_trailer
+from drperf.bot.stacks.mirror import Mirror
+from drperf.perf.comparison import Tree
+from drperf.perf.git import GitError
 
 MAX_DEPTH = 64
 

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from bot.config import Config
-from bot.stacks.mirror import Mirror
-from perf.config import CONFIG_PATH, parse_config
-from perf.config.document import require_small
-from perf.errors import InputError
-from perf.git import GitError
+from drperf.bot.config import Config
+from drperf.bot.stacks.mirror import Mirror
+from drperf.perf.config import CONFIG_PATH, parse_config
+from drperf.perf.config.document import require_small
+from drperf.perf.errors import InputError
+from drperf.perf.git import GitError
 
 _VERSIONS_TRIED = 50
 Tip = Callable[[str], str | None]

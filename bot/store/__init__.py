@@ -2,19 +2,19 @@
 
 from dataclasses import dataclass
 
-from bot.store.commands import Commands, Merges, Replies, Requests, Waivers
-from bot.store.database import Database, DatabaseError
-from bot.store.inbox import Inbox
-from bot.store.jobs import Jobs
-from bot.store.measured import Cases, Commits
-from bot.store.notes import Notes
-from bot.store.outbox import Outbox
-from bot.store.points import Points
-from bot.store.pulls import Heads, Pulls
-from bot.store.reports import Reports, Verdicts
-from bot.store.repositories import Repositories
-from bot.store.retention import Retention
-from bot.store.rounds import Histories, Rounds
+from drperf.bot.store.commands import Commands, Merges, Replies, Requests, Waivers
+from drperf.bot.store.database import Database, DatabaseError
+from drperf.bot.store.inbox import Inbox
+from drperf.bot.store.jobs import Jobs
+from drperf.bot.store.measured import Cases, Commits
+from drperf.bot.store.notes import Notes
+from drperf.bot.store.outbox import Outbox
+from drperf.bot.store.points import Points
+from drperf.bot.store.pulls import Heads, Pulls
+from drperf.bot.store.reports import Reports, Verdicts
+from drperf.bot.store.repositories import Repositories
+from drperf.bot.store.retention import Retention
+from drperf.bot.store.rounds import Histories, Rounds
 
 __all__ = ["Database", "DatabaseError", "Records", "Repositories"]
 

@@ -1,8 +1,8 @@
 """The writes to GitHub that wait, for `/metrics` and the dashboard."""
 
-from bot.github.allowance import Urgency
-from bot.store import Records
-from bot.store.jobs import Priority
+from drperf.bot.github.allowance import Urgency
+from drperf.bot.store import Records
+from drperf.bot.store.jobs import Priority
 
 
 def writes_waiting(records: Records, now: float) -> dict[str, int]:

@@ -4,9 +4,9 @@ from typing import Literal, TypeVar
 
 from pydantic import ValidationError
 
-from bot.store.database import Scoped
-from bot.store.schema import notes
-from perf.value import Value
+from drperf.bot.store.database import Scoped
+from drperf.bot.store.schema import notes
+from drperf.perf.value import Value
 
 V = TypeVar("V", bound=Value)
 Shelf = Literal["pull", "news", "awaited", "run", "log", "retry", "watch", "spent"]

@@ -5,11 +5,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from bot.commands.grammar import Benchmark
-from bot.store.database import Scoped, Window
-from bot.store.schema import commands, merges, replies, requests, waivers
-from perf.comparison import Waiver
-from perf.value import Value
+from drperf.bot.commands.grammar import Benchmark
+from drperf.bot.store.database import Scoped, Window
+from drperf.bot.store.schema import commands, merges, replies, requests, waivers
+from drperf.perf.comparison import Waiver
+from drperf.perf.value import Value
 
 
 class Message(Value):

@@ -14,7 +14,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
-from perf.errors import InputError
+from drperf.perf.errors import InputError
 
 Condition = ColumnElement[bool]
 Insert = sqlite.Insert | postgresql.Insert
@@ -58,7 +58,7 @@ class Database:
 
     def migrate(self) -> None:
         config = Config()
-        config.set_main_option("script_location", "bot.store:migrations")
+        config.set_main_option("script_location", "drperf.bot.store:migrations")
         try:
             if self.is_sqlite:
                 Path(str(self.engine.url.database)).parent.mkdir(parents=True, exist_ok=True)

@@ -6,9 +6,9 @@ from typing import Any, Literal, get_args
 
 from sqlalchemy import Executable, Row, case, func
 
-from bot.clock import retry_delay
-from bot.store.database import Database, Scoped
-from bot.store.schema import inbox
+from drperf.bot.clock import retry_delay
+from drperf.bot.store.database import Database, Scoped
+from drperf.bot.store.schema import inbox
 
 Kind = Literal[
     "commands", "merges", "branch", "trunk", "run", "sweep", "pull", "verdicts", "queue", "jobs", "comments", "prune"

@@ -10,11 +10,11 @@ from typing import Any, Literal
 
 from sqlalchemy import Row, Select, func
 
-from bot.config import RunnerClass
-from bot.runners.interface import Handle
-from bot.store.database import Condition, Scoped, Window
-from bot.store.schema import jobs, needs
-from perf.job import Job
+from drperf.bot.config import RunnerClass
+from drperf.bot.runners.interface import Handle
+from drperf.bot.store.database import Condition, Scoped, Window
+from drperf.bot.store.schema import jobs, needs
+from drperf.perf.job import Job
 
 State = Literal["queued", "starting", "running", "done", "failed", "cancelled"]
 OPEN: tuple[State, ...] = ("queued", "starting", "running")

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from sqlalchemy import select
 
-from bot.github.allowance import HOUR
-from bot.store.database import Database
-from bot.store.schema import writes
+from drperf.bot.github.allowance import HOUR
+from drperf.bot.store.database import Database
+from drperf.bot.store.schema import writes
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterable
 
-from bot.store.database import Scoped, Window
-from bot.store.schema import cases, commits
-from perf.case import Case
-from perf.comparison import Tree
+from drperf.bot.store.database import Scoped, Window
+from drperf.bot.store.schema import cases, commits
+from drperf.perf.case import Case
+from drperf.perf.comparison import Tree
 
 
 class Commits(Scoped):

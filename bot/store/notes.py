@@ -1,7 +1,7 @@
 """Single facts about a repository, such as how far its comments have been read."""
 
-from bot.store.database import Scoped
-from bot.store.schema import notes
+from drperf.bot.store.database import Scoped
+from drperf.bot.store.schema import notes
 
 
 class Notes(Scoped):

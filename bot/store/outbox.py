@@ -7,13 +7,13 @@ from typing import Any, Literal
 
 from sqlalchemy import Row, Select, case, func
 
-from bot.clock import retry_delay
-from bot.github.allowance import Urgency
-from bot.store.database import Condition, Scoped
-from bot.store.inbox import Inbox
-from bot.store.schema import outbox
-from perf.findings import Outcome
-from perf.value import Value
+from drperf.bot.clock import retry_delay
+from drperf.bot.github.allowance import Urgency
+from drperf.bot.store.database import Condition, Scoped
+from drperf.bot.store.inbox import Inbox
+from drperf.bot.store.schema import outbox
+from drperf.perf.findings import Outcome
+from drperf.perf.value import Value
 
 Kind = Literal["check", "comment", "withdrawal"]
 _LONGEST_RETRY = 3600

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement
 
-from bot.store.database import Condition, Scoped, Window
-from bot.store.schema import points
-from perf.comparison import Tree
+from drperf.bot.store.database import Condition, Scoped, Window
+from drperf.bot.store.schema import points
+from drperf.perf.comparison import Tree
 
 # Every run has a point of this metric, even one in which no cell was timed.
 _ALWAYS = "latency"

@@ -7,10 +7,10 @@ from itertools import islice
 from pydantic import Field
 from sqlalchemy import bindparam, or_, select
 
-from bot.github.values import Pull
-from bot.store.database import Scoped
-from bot.store.schema import heads, links, pulls
-from perf.value import Value
+from drperf.bot.github.values import Pull
+from drperf.bot.store.database import Scoped
+from drperf.bot.store.schema import heads, links, pulls
+from drperf.perf.value import Value
 
 # Built once, as most webhooks need them.
 _HEADS = select(heads).where(heads.c.repository == bindparam("repository"), heads.c.number == bindparam("number"))

@@ -7,12 +7,12 @@ from typing import Any, Literal, get_args
 
 from sqlalchemy import func
 
-from bot.clock import DAY
-from bot.report.pull import PullReport
-from bot.store.database import Scoped, Window
-from bot.store.schema import reports, tallies, verdicts
-from perf.findings import Outcome
-from perf.value import Value
+from drperf.bot.clock import DAY
+from drperf.bot.report.pull import PullReport
+from drperf.bot.store.database import Scoped, Window
+from drperf.bot.store.schema import reports, tallies, verdicts
+from drperf.perf.findings import Outcome
+from drperf.perf.value import Value
 
 # No index serves a search for words, so it covers only the PRs that changed last.
 SEARCHED = 5000

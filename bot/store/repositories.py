@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from sqlalchemy import bindparam, func, or_, select
 
-from bot.github.values import RepositoryInfo
-from bot.store.database import Condition, Database
-from bot.store.inbox import Inbox
-from bot.store.jobs import OPEN
-from bot.store.schema import inbox, jobs, repositories
+from drperf.bot.github.values import RepositoryInfo
+from drperf.bot.store.database import Condition, Database
+from drperf.bot.store.inbox import Inbox
+from drperf.bot.store.jobs import OPEN
+from drperf.bot.store.schema import inbox, jobs, repositories
 
 LEASE_SECONDS = 60
 _KNOWN = select(repositories).where(repositories.c.repository == bindparam("repository"))

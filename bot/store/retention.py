@@ -5,10 +5,10 @@ from collections.abc import Collection
 
 from sqlalchemy import func
 
-from bot.store.database import Scoped, Window
-from bot.store.jobs import Priority
-from bot.store.schema import heads, histories, jobs, needs, pulls, round_trees, rounds
-from perf.judge.history import WINDOW
+from drperf.bot.store.database import Scoped, Window
+from drperf.bot.store.jobs import Priority
+from drperf.bot.store.schema import heads, histories, jobs, needs, pulls, round_trees, rounds
+from drperf.perf.judge.history import WINDOW
 
 
 class Retention(Scoped):

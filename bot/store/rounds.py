@@ -8,12 +8,12 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy import Select, bindparam, func, select, true, tuple_
 
-from bot.store.database import Scoped, Window
-from bot.store.jobs import Attempt, Priority
-from bot.store.schema import histories, jobs, round_trees, rounds
-from perf.comparison import Comparison, History
-from perf.evidence import Round
-from perf.value import digest
+from drperf.bot.store.database import Scoped, Window
+from drperf.bot.store.jobs import Attempt, Priority
+from drperf.bot.store.schema import histories, jobs, round_trees, rounds
+from drperf.perf.comparison import Comparison, History
+from drperf.perf.evidence import Round
+from drperf.perf.value import digest
 
 _CELLS = TypeAdapter(dict[str, History])
 

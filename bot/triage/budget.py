@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from bot.store import Records
-from bot.store.ci import CiNotes
-from bot.triage.settings import Triage
-from perf.value import Value
+from drperf.bot.store import Records
+from drperf.bot.store.ci import CiNotes
+from drperf.bot.triage.settings import Triage
+from drperf.perf.value import Value
 
 # What was not spent can be saved up for this long.
 _SAVED_SECONDS = 600

@@ -2,20 +2,20 @@
 
 import logging
 
-from bot.desk import Desk
-from bot.github.allowance import Deferred
-from bot.github.api import GitHubError
-from bot.planning.plan import Stack
-from bot.planning.quarantine import marked_unstable
-from bot.report.pull import PullReport
-from bot.stacks.trunk import Trunk
-from bot.triage.budget import Budget
-from bot.triage.gather import Gatherer
-from bot.triage.look import Look
-from bot.triage.values import JobFinding, OtherJobs
-from bot.triage.watch import News, notes_of, turn_on, wake_at_next_sweep, watch
-from perf.git import GitError
-from perf.value import Value, digest
+from drperf.bot.desk import Desk
+from drperf.bot.github.allowance import Deferred
+from drperf.bot.github.api import GitHubError
+from drperf.bot.planning.plan import Stack
+from drperf.bot.planning.quarantine import marked_unstable
+from drperf.bot.report.pull import PullReport
+from drperf.bot.stacks.trunk import Trunk
+from drperf.bot.triage.budget import Budget
+from drperf.bot.triage.gather import Gatherer
+from drperf.bot.triage.look import Look
+from drperf.bot.triage.values import JobFinding, OtherJobs
+from drperf.bot.triage.watch import News, notes_of, turn_on, wake_at_next_sweep, watch
+from drperf.perf.git import GitError
+from drperf.perf.value import Value, digest
 
 log = logging.getLogger(__name__)
 

@@ -5,18 +5,18 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from bot.desk import Desk
-from bot.github.allowance import Deferred
-from bot.github.api import PAGE_SIZE, GitHubError
-from bot.github.ci import Ci, CiJob, CiRun, standing
-from bot.triage.budget import Budget
-from bot.triage.landings import Commit
-from bot.triage.log import read_log
-from bot.triage.settings import Triage
-from bot.triage.sorting import FAILED, Attempt
-from bot.triage.values import Reading
-from bot.triage.watch import notes_of
-from perf.value import Value, digest
+from drperf.bot.desk import Desk
+from drperf.bot.github.allowance import Deferred
+from drperf.bot.github.api import PAGE_SIZE, GitHubError
+from drperf.bot.github.ci import Ci, CiJob, CiRun, standing
+from drperf.bot.triage.budget import Budget
+from drperf.bot.triage.landings import Commit
+from drperf.bot.triage.log import read_log
+from drperf.bot.triage.settings import Triage
+from drperf.bot.triage.sorting import FAILED, Attempt
+from drperf.bot.triage.values import Reading
+from drperf.bot.triage.watch import notes_of
+from drperf.perf.value import Value, digest
 
 HISTORY_RUNS = 20
 HISTORY_COMMITS = 500

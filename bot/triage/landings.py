@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from bot.stacks.ghstack_marks import pull_in_trailer
+from drperf.bot.stacks.ghstack_marks import pull_in_trailer
 
 # As git, and as GitHub's Revert button, word it.
 _REVERTS = re.compile(

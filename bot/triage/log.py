@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from bot.triage.lines import EVERY_LINE, blocks, clean, last_paragraph, lines_with, opens_step
-from bot.triage.rules import ANNOTATION, LAST_WORDS, RULES, Rank, Rule
-from bot.triage.settings import OwnRule
-from bot.triage.steps import ERROR_MARK, MAX_FAILURES, Hit, Hits, Steps
-from bot.triage.values import Failure, Reading
-from perf.judge.signature import normalise
-from perf.patterns import Expression, TooSlow
+from drperf.bot.triage.lines import EVERY_LINE, blocks, clean, last_paragraph, lines_with, opens_step
+from drperf.bot.triage.rules import ANNOTATION, LAST_WORDS, RULES, Rank, Rule
+from drperf.bot.triage.settings import OwnRule
+from drperf.bot.triage.steps import ERROR_MARK, MAX_FAILURES, Hit, Hits, Steps
+from drperf.bot.triage.values import Failure, Reading
+from drperf.perf.judge.signature import normalise
+from drperf.perf.patterns import Expression, TooSlow
 
 MAX_LOG_BYTES = 2**30
 MAX_GENERIC = 20

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
-from bot.github.ci import CiJob, CiRun
-from bot.stacks.survey import Position
-from bot.stacks.trunk import Trunk
-from bot.triage.gather import Gatherer, Unread
-from bot.triage.landings import Line, line_of
-from bot.triage.names import names_job, without_shard
-from bot.triage.sorting import Attempt, Precedents, TrunkJob, deserves_retry, needs_precedents, sort_job
-from bot.triage.values import VERDICTS, JobFinding, OtherJobs
+from drperf.bot.github.ci import CiJob, CiRun
+from drperf.bot.stacks.survey import Position
+from drperf.bot.stacks.trunk import Trunk
+from drperf.bot.triage.gather import Gatherer, Unread
+from drperf.bot.triage.landings import Line, line_of
+from drperf.bot.triage.names import names_job, without_shard
+from drperf.bot.triage.sorting import Attempt, Precedents, TrunkJob, deserves_retry, needs_precedents, sort_job
+from drperf.bot.triage.values import VERDICTS, JobFinding, OtherJobs
 
 # Jobs that are retried one at a time each take an attempt of their run.
 MAX_ATTEMPTS = 4

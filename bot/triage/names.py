@@ -2,7 +2,7 @@
 
 import re
 
-from perf.patterns import matches_wildcards
+from drperf.perf.patterns import matches_wildcards
 
 _SHARD = re.compile(r"\b(?:shard|split|chunk|part|group|partition)[ _=:#-]*\d+(?:(?:\s*/\s*|[ _-]of[ _-])\d+)?\b", re.I)
 _FRACTION = re.compile(r"(?<![\w.])(\d{1,3})(?:/| of )(\d{1,3})(?![\w.])")

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from enum import IntEnum
 
-from perf.patterns import Expression
+from drperf.perf.patterns import Expression
 
 
 class Rank(IntEnum):

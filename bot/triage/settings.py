@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from perf.patterns import Expression
-from perf.value import Value
+from drperf.perf.patterns import Expression
+from drperf.perf.value import Value
 
 
 class OwnRule(Value):

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from bot.triage.values import Cause, Failure, JobFinding, JobVerdict, Reading
+from drperf.bot.triage.values import Cause, Failure, JobFinding, JobVerdict, Reading
 
 FAILED = ("failure", "timed_out")
 

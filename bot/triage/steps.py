@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from bot.triage.rules import Rank, Rule
+from drperf.bot.triage.rules import Rank, Rule
 
 MAX_FAILURES = 1000
 ERROR_MARK = "##[error]"

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from perf.value import Value
+from drperf.perf.value import Value
 
 JobVerdict = Literal["real", "inherited", "no_result", "flaky", "broken_trunk", "unstable", "pending"]
 Cause = Literal[

@@ -3,15 +3,15 @@
 import logging
 import secrets
 
-from bot.github.api import PAGE_SIZE, GitHubError
-from bot.github.ci import EVENTS, MAX_LISTED, Ci, CiRun
-from bot.github.events import Event
-from bot.github.values import ACTIONS_APP
-from bot.store import Records
-from bot.store.ci import CiNotes, Shelf
-from bot.triage.budget import Budget
-from bot.triage.settings import Triage
-from perf.value import Value
+from drperf.bot.github.api import PAGE_SIZE, GitHubError
+from drperf.bot.github.ci import EVENTS, MAX_LISTED, Ci, CiRun
+from drperf.bot.github.events import Event
+from drperf.bot.github.values import ACTIONS_APP
+from drperf.bot.store import Records
+from drperf.bot.store.ci import CiNotes, Shelf
+from drperf.bot.triage.budget import Budget
+from drperf.bot.triage.settings import Triage
+from drperf.perf.value import Value
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from datetime import timedelta
 from flask import Flask, redirect, request, session
 from werkzeug import Response
 
-from bot.github.values import RepositoryInfo
-from bot.report.page import render_page
-from bot.settings import Settings
+from drperf.bot.github.values import RepositoryInfo
+from drperf.bot.report.page import render_page
+from drperf.bot.settings import Settings
 
 SESSION_DAYS = 30
 

@@ -10,13 +10,13 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 from pydantic import ValidationError
 
-from bot import metrics
-from bot.clock import Clock
-from bot.github.events import MAX_BODY_BYTES, Event, is_signed
-from bot.store import Database, DatabaseError, Records, Repositories
-from bot.store.backlog import writes_waiting
-from bot.web.intake import take_in
-from perf.value import digest
+from drperf.bot import metrics
+from drperf.bot.clock import Clock
+from drperf.bot.github.events import MAX_BODY_BYTES, Event, is_signed
+from drperf.bot.store import Database, DatabaseError, Records, Repositories
+from drperf.bot.store.backlog import writes_waiting
+from drperf.bot.web.intake import take_in
+from drperf.perf.value import digest
 
 Answer = tuple[dict[str, str], int]
 

@@ -8,13 +8,13 @@ from flask import Flask, abort, request, session
 from werkzeug import Response
 from werkzeug.exceptions import HTTPException, ServiceUnavailable
 
-from bot.clock import Clock
-from bot.report.page import content_policy, render_page
-from bot.settings import Settings
-from bot.store import Database, Records, Repositories
-from bot.web.access import Access
-from bot.web.pages import compare, pulls, status, trunk
-from bot.web.visit import LARGEST_NUMBER, Visit
+from drperf.bot.clock import Clock
+from drperf.bot.report.page import content_policy, render_page
+from drperf.bot.settings import Settings
+from drperf.bot.store import Database, Records, Repositories
+from drperf.bot.web.access import Access
+from drperf.bot.web.pages import compare, pulls, status, trunk
+from drperf.bot.web.visit import LARGEST_NUMBER, Visit
 
 # Half of the listener's threads, so that readers can never keep a webhook waiting.
 PAGES_AT_ONCE = 4

@@ -2,15 +2,15 @@
 
 import re
 
-from bot.commands.parse import may_address
-from bot.commands.receive import name_of, receive_comment
-from bot.github.allowance import Urgency
-from bot.github.events import Event
-from bot.publish import CHECK_NAME
-from bot.report.markdown import COMMENT_MARKER
-from bot.store import Records
-from bot.store.commands import Message
-from bot.triage.watch import hear_of_ci
+from drperf.bot.commands.parse import may_address
+from drperf.bot.commands.receive import name_of, receive_comment
+from drperf.bot.github.allowance import Urgency
+from drperf.bot.github.events import Event
+from drperf.bot.publish import CHECK_NAME
+from drperf.bot.report.markdown import COMMENT_MARKER
+from drperf.bot.store import Records
+from drperf.bot.store.commands import Message
+from drperf.bot.triage.watch import hear_of_ci
 
 _TICKET = re.compile(r"\b[0-9a-f]{16}\b")
 

@@ -11,9 +11,9 @@ from flask import Flask
 from waitress import wasyncore
 from waitress.server import create_server
 
-from bot.github.events import MAX_BODY_BYTES
-from bot.web.rush import Rush
-from perf.errors import InputError
+from drperf.bot.github.events import MAX_BODY_BYTES
+from drperf.bot.web.rush import Rush
+from drperf.perf.errors import InputError
 
 log = logging.getLogger(__name__)
 

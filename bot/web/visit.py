@@ -8,11 +8,11 @@ from urllib.parse import urlencode
 from flask import request, session
 from werkzeug.exceptions import BadRequest
 
-from bot.github.values import RepositoryInfo
-from bot.report.escape import one_line
-from bot.report.page import render_page
-from bot.store import Records
-from bot.store.database import Window
+from drperf.bot.github.values import RepositoryInfo
+from drperf.bot.report.escape import one_line
+from drperf.bot.report.page import render_page
+from drperf.bot.store import Records
+from drperf.bot.store.database import Window
 
 PAGE_ROWS = 50
 LAST_PAGE = 200

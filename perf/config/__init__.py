@@ -1,8 +1,8 @@
 """The policy file: its keys, how it is read, and the cases that it gives."""
 
-from perf.config.parse import parse_config
-from perf.config.schema import CONFIG_PATH, Policy
-from perf.config.select import NoMatch, NothingSelected, Selection, select_cases, suites_of
+from drperf.perf.config.parse import parse_config
+from drperf.perf.config.schema import CONFIG_PATH, Policy
+from drperf.perf.config.select import NoMatch, NothingSelected, Selection, select_cases, suites_of
 
 __all__ = [
     "CONFIG_PATH",

@@ -7,8 +7,15 @@ from typing import ClassVar, NamedTuple
 
 import yaml
 
-from perf.config.scalars import AmbiguousValue, Expected, expected_of_items, expected_under, number_or_text, read_plain
-from perf.errors import InputError
+from drperf.perf.config.scalars import (
+    AmbiguousValue,
+    Expected,
+    expected_of_items,
+    expected_under,
+    number_or_text,
+    read_plain,
+)
+from drperf.perf.errors import InputError
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 32

@@ -8,11 +8,11 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from perf.config.document import Key, path_of, read_document
-from perf.config.schema import Policy
-from perf.config.select import check_cases
-from perf.errors import InputError
-from perf.spelling import nearest, suggestion
+from drperf.perf.config.document import Key, path_of, read_document
+from drperf.perf.config.schema import Policy
+from drperf.perf.config.select import check_cases
+from drperf.perf.errors import InputError
+from drperf.perf.spelling import nearest, suggestion
 
 P = TypeVar("P", bound=Policy)
 

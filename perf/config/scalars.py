@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, JsonValue
 
-from perf.errors import InputError
+from drperf.perf.errors import InputError
 
 # The types that a value may have, with unions spread out.
 Expected = tuple[object, ...]

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
 
-from perf.case import (
+from drperf.perf.case import (
     DEFAULT_COSTS,
     Accuracy,
     Autocast,
@@ -24,11 +24,11 @@ from perf.case import (
     Size,
     Thresholds,
 )
-from perf.comparison import Quarantine
-from perf.environments.settings import Environment
-from perf.spelling import nearest
-from perf.units import Duration, Fraction
-from perf.value import Value
+from drperf.perf.comparison import Quarantine
+from drperf.perf.environments.settings import Environment
+from drperf.perf.spelling import nearest
+from drperf.perf.units import Duration, Fraction
+from drperf.perf.value import Value
 
 CONFIG_PATH = ".github/drperf.yml"
 TORCH_CONFIGS = ("dynamo", "inductor", "functorch", "fx", "compiler")

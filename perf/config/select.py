@@ -8,13 +8,13 @@ from typing import Any
 
 from pydantic import Field
 
-from perf.case import Autocast, Case, Device, Dimension, Dtype, Mode, Phase, names_case
-from perf.config.schema import CONFIG_PATH, Entry, Policy, Settings
-from perf.errors import InputError
-from perf.patterns import SECONDS, Expression, TooSlow
-from perf.spelling import nearest, suggestion
-from perf.suites.catalog import SUITES, Definition, Wanted, definitions_of, is_outside
-from perf.value import Value
+from drperf.perf.case import Autocast, Case, Device, Dimension, Dtype, Mode, Phase, names_case
+from drperf.perf.config.schema import CONFIG_PATH, Entry, Policy, Settings
+from drperf.perf.errors import InputError
+from drperf.perf.patterns import SECONDS, Expression, TooSlow
+from drperf.perf.spelling import nearest, suggestion
+from drperf.perf.suites.catalog import SUITES, Definition, Wanted, definitions_of, is_outside
+from drperf.perf.value import Value
 
 MAX_CELLS = 5000
 MAX_NAME = 400

@@ -5,15 +5,15 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-from perf.environments.bytecode import own_packages, precompile
-from perf.environments.cache import Cache
-from perf.environments.interpreters import Layer, Python
-from perf.environments.settings import Environment
-from perf.environments.shadowing import shadowed
-from perf.environments.site import cannot
-from perf.environments.steps import StepFailed, run_step
-from perf.environments.toolchain import toolchain
-from perf.environments.wheels import unpack
+from drperf.perf.environments.bytecode import own_packages, precompile
+from drperf.perf.environments.cache import Cache
+from drperf.perf.environments.interpreters import Layer, Python
+from drperf.perf.environments.settings import Environment
+from drperf.perf.environments.shadowing import shadowed
+from drperf.perf.environments.site import cannot
+from drperf.perf.environments.steps import StepFailed, run_step
+from drperf.perf.environments.toolchain import toolchain
+from drperf.perf.environments.wheels import unpack
 
 
 def build(

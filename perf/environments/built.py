@@ -5,9 +5,9 @@ import re
 from functools import cached_property
 from pathlib import Path
 
-from perf.environments.history import History
-from perf.environments.site import cannot
-from perf.git import Entry, Git
+from drperf.perf.environments.history import History
+from drperf.perf.environments.site import cannot
+from drperf.perf.git import Entry, Git
 
 _SEARCHED_COMMITS = 200
 

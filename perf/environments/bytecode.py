@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from perf.environments.steps import StepFailed, run_step
+from drperf.perf.environments.steps import StepFailed, run_step
 
 _SECONDS = 3600
 

@@ -10,9 +10,9 @@ from typing import Self
 
 from filelock import FileLock
 
-from perf.errors import InputError
-from perf.value import digest
-from perf.worker.entries import evict, hold, mark_ready, remove
+from drperf.perf.errors import InputError
+from drperf.perf.value import digest
+from drperf.perf.worker.entries import evict, hold, mark_ready, remove
 
 KEPT_DAYS = 14
 DEFAULT_GB = 50

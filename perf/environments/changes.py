@@ -5,10 +5,10 @@ import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from perf.environments.paths import matcher
-from perf.environments.projects import Elsewhere, Malformed, is_project_file, normalized, read_project
-from perf.environments.settings import Environment
-from perf.git import Change, Entry, Git
+from drperf.perf.environments.paths import matcher
+from drperf.perf.environments.projects import Elsewhere, Malformed, is_project_file, normalized, read_project
+from drperf.perf.environments.settings import Environment
+from drperf.perf.git import Change, Entry, Git
 
 MOST_NAMED = 20
 _MAX_BYTES = 4 * 2**20

@@ -6,8 +6,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from perf.git import Git
-from perf.processes.scratch import scratch_folder
+from drperf.perf.git import Git
+from drperf.perf.processes.scratch import scratch_folder
 
 
 @contextlib.contextmanager

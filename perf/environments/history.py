@@ -2,8 +2,8 @@
 
 from functools import cached_property
 
-from perf.comparison import Comparison
-from perf.git import Git
+from drperf.perf.comparison import Comparison
+from drperf.perf.git import Git
 
 _RECENT = 5000
 _MOST_COMMITS_OF_A_TREE = 8

@@ -5,8 +5,8 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 
-from perf.environments.interpreters import ask_python
-from perf.environments.site import Site
+from drperf.perf.environments.interpreters import ask_python
+from drperf.perf.environments.site import Site
 
 # setuptools lists an editable install's packages in a finder; other tools put their folder on the path.
 _PROBE = """

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from perf.environments.site import Site, Unusable, cannot
-from perf.environments.steps import StepFailed, run_step, step_variables
-from perf.errors import InputError
-from perf.value import Value
+from drperf.perf.environments.site import Site, Unusable, cannot
+from drperf.perf.environments.steps import StepFailed, run_step, step_variables
+from drperf.perf.errors import InputError
+from drperf.perf.value import Value
 
 _PROBE = """
 import sys

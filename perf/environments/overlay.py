@@ -5,12 +5,12 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from perf.environments.built import BuiltTorch
-from perf.environments.history import History
-from perf.environments.paths import matcher
-from perf.environments.settings import Environment
-from perf.environments.site import cannot
-from perf.git import Change, Git
+from drperf.perf.environments.built import BuiltTorch
+from drperf.perf.environments.history import History
+from drperf.perf.environments.paths import matcher
+from drperf.perf.environments.settings import Environment
+from drperf.perf.environments.site import cannot
+from drperf.perf.git import Change, Git
 
 PACKAGES = ("torch", "functorch", "torchgen")
 # What a wheel holds just as the repository has it.

@@ -7,17 +7,17 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from perf.comparison import Comparison
-from perf.environments.cache import Cache, cache_root
-from perf.environments.checkouts import working_tree
-from perf.environments.history import History
-from perf.environments.interpreters import interpreter
-from perf.environments.settings import Environment
-from perf.environments.site import Site, Sites, Unusable, cannot
-from perf.environments.steps import StepFailed
-from perf.environments.strategies import Strategies
-from perf.git import Git, GitError
-from perf.processes.scratch import scratch_folder
+from drperf.perf.comparison import Comparison
+from drperf.perf.environments.cache import Cache, cache_root
+from drperf.perf.environments.checkouts import working_tree
+from drperf.perf.environments.history import History
+from drperf.perf.environments.interpreters import interpreter
+from drperf.perf.environments.settings import Environment
+from drperf.perf.environments.site import Site, Sites, Unusable, cannot
+from drperf.perf.environments.steps import StepFailed
+from drperf.perf.environments.strategies import Strategies
+from drperf.perf.git import Git, GitError
+from drperf.perf.processes.scratch import scratch_folder
 
 
 @contextlib.contextmanager

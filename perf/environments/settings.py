@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from perf.units import Duration
-from perf.value import Value
+from drperf.perf.units import Duration
+from drperf.perf.value import Value
 
 Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
 Patterns = Annotated[tuple[Text, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]

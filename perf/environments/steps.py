@@ -6,11 +6,11 @@ import signal
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from perf.environments.site import Unusable, cannot
-from perf.processes.credentials import without_credentials
-from perf.processes.execute import execute
-from perf.processes.scratch import scratch_folder
-from perf.processes.space import Space
+from drperf.perf.environments.site import Unusable, cannot
+from drperf.perf.processes.credentials import without_credentials
+from drperf.perf.processes.execute import execute
+from drperf.perf.processes.scratch import scratch_folder
+from drperf.perf.processes.space import Space
 
 _MACHINE_LACKS = re.compile(
     r"No space left on device|Disk quota exceeded|Cannot allocate memory|Killed signal terminated|^Killed$"

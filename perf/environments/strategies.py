@@ -7,21 +7,21 @@ from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 
-from perf.environments.builds import build
-from perf.environments.built import BuiltTorch
-from perf.environments.bytecode import borrow_bytecode, own_packages, precompile
-from perf.environments.cache import Cache
-from perf.environments.history import History
-from perf.environments.ignored.provide import IgnoredFiles
-from perf.environments.installed import imported_folders, with_copies_first, with_own_copies
-from perf.environments.interpreters import describe, require_own_torch
-from perf.environments.overlay import admit, hard_link, lay_over
-from perf.environments.pins import pinned, with_pins
-from perf.environments.settings import Environment
-from perf.environments.shadowing import defer_to
-from perf.environments.site import Site, cannot
-from perf.environments.submodules import Submodules
-from perf.environments.wheels import wheel_of
+from drperf.perf.environments.builds import build
+from drperf.perf.environments.built import BuiltTorch
+from drperf.perf.environments.bytecode import borrow_bytecode, own_packages, precompile
+from drperf.perf.environments.cache import Cache
+from drperf.perf.environments.history import History
+from drperf.perf.environments.ignored.provide import IgnoredFiles
+from drperf.perf.environments.installed import imported_folders, with_copies_first, with_own_copies
+from drperf.perf.environments.interpreters import describe, require_own_torch
+from drperf.perf.environments.overlay import admit, hard_link, lay_over
+from drperf.perf.environments.pins import pinned, with_pins
+from drperf.perf.environments.settings import Environment
+from drperf.perf.environments.shadowing import defer_to
+from drperf.perf.environments.site import Site, cannot
+from drperf.perf.environments.submodules import Submodules
+from drperf.perf.environments.wheels import wheel_of
 
 
 class Strategies:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urljoin
 
-from perf.environments.cache import Cache
-from perf.environments.site import Unusable, cannot
-from perf.environments.steps import StepFailed, run_step
-from perf.git import Git
+from drperf.perf.environments.cache import Cache
+from drperf.perf.environments.site import Unusable, cannot
+from drperf.perf.environments.steps import StepFailed, run_step
+from drperf.perf.git import Git
 
 
 @dataclass(frozen=True)

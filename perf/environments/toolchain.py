@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from perf.environments.steps import step_variables
+from drperf.perf.environments.steps import step_variables
 
 BUILD_VARIABLES = re.compile(
     r"CC|CXX|(C|CXX|CPP|LD|NVCC_?)FLAGS|CPATH|(LD_)?LIBRARY_PATH|DEBUG|REL_WITH_DEB_INFO|BLAS|CUDA_(HOME|PATH)|CUDACXX"

@@ -15,12 +15,12 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from perf.environments.bytecode import precompile
-from perf.environments.cache import Cache
-from perf.environments.history import History
-from perf.environments.interpreters import Python
-from perf.environments.settings import Environment
-from perf.environments.site import cannot
+from drperf.perf.environments.bytecode import precompile
+from drperf.perf.environments.cache import Cache
+from drperf.perf.environments.history import History
+from drperf.perf.environments.interpreters import Python
+from drperf.perf.environments.settings import Environment
+from drperf.perf.environments.site import cannot
 
 MAX_BYTES = 30 * 10**9
 _SILENT_SECONDS = 120

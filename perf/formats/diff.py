@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from perf.findings import Outcome, Verdict
-from perf.formats.saved import Kind
-from perf.value import Value
+from drperf.perf.findings import Outcome, Verdict
+from drperf.perf.formats.saved import Kind
+from drperf.perf.value import Value
 
 Side = Literal["old", "new"]
 # What an interval rests on, or why there is none.

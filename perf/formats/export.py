@@ -9,11 +9,11 @@ import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
-from perf.errors import InputError
-from perf.formats.ours import saved_of
-from perf.formats.pytorch_csv import FORMULA_STARTS
-from perf.formats.quantities import BYTES_IN_MB
-from perf.formats.saved import (
+from drperf.perf.errors import InputError
+from drperf.perf.formats.ours import saved_of
+from drperf.perf.formats.pytorch_csv import FORMULA_STARTS
+from drperf.perf.formats.quantities import BYTES_IN_MB
+from drperf.perf.formats.saved import (
     CALL_OVERHEAD,
     COMPILE_TIME,
     GRAPH_BREAKS,
@@ -24,7 +24,7 @@ from perf.formats.saved import (
     Benchmark,
     Quantity,
 )
-from perf.results import Results
+from drperf.perf.results import Results
 
 _NAMES: dict[Quantity, tuple[str, float]] = {
     SPEEDUP: ("speedup", 1),

@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass, field, replace
 from statistics import geometric_mean
 from typing import get_args
 
-from perf.case import Mode, Thresholds
-from perf.findings import BLOCKING, Verdict
-from perf.formats.diff import Diff, Difference, File, FileCell, Side
-from perf.formats.hardware import differences
-from perf.formats.saved import (
+from drperf.perf.case import Mode, Thresholds
+from drperf.perf.findings import BLOCKING, Verdict
+from drperf.perf.formats.diff import Diff, Difference, File, FileCell, Side
+from drperf.perf.formats.hardware import differences
+from drperf.perf.formats.saved import (
     LATENCY,
     SKIPPED,
     SPEEDUP,
@@ -22,8 +22,8 @@ from perf.formats.saved import (
     varying,
     with_failures_placed,
 )
-from perf.formats.unpaired import Change, change_between
-from perf.judge.repeats import FISHER_P, fisher
+from drperf.perf.formats.unpaired import Change, change_between
+from drperf.perf.judge.repeats import FISHER_P, fisher
 
 # Where one of these differs, the two files timed different work.
 _MUST_AGREE = ("device", "batch_size", "dtype", "phase", "inputs")

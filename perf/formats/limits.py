@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from perf.errors import InputError
+from drperf.perf.errors import InputError
 
 MAX_CSV_CHARACTERS = 16 * 2**20
 MAX_CSV_ROWS = 100_000

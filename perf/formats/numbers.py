@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 
-from perf.errors import InputError
+from drperf.perf.errors import InputError
 
 _BLANK = {"", "-", "–", "—", "n/a", "#n/a", "na", "none", "null"}
 _SPACING = re.compile(r"(?<=\d)[ \u00a0\u202f\u2009'’](?=\d{3}(?!\d))")

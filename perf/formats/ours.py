@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from perf.case import Case, Mode
-from perf.evidence import Round
-from perf.formats.hardware import Hardware, hardware_of
-from perf.formats.saved import (
+from drperf.perf.case import Case, Mode
+from drperf.perf.evidence import Round
+from drperf.perf.formats.hardware import Hardware, hardware_of
+from drperf.perf.formats.saved import (
     CALL_OVERHEAD,
     COMPILE_TIME,
     GRAPH_BREAKS,
@@ -20,9 +20,9 @@ from perf.formats.saved import (
     Quantity,
     Saved,
 )
-from perf.judge import signature
-from perf.judge.command_cases import concerns, split
-from perf.results import Results
+from drperf.perf.judge import signature
+from drperf.perf.judge.command_cases import concerns, split
+from drperf.perf.results import Results
 
 
 def saved_of(results: Results, base: bool = False) -> Saved:

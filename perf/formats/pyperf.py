@@ -8,12 +8,12 @@ from typing import Literal
 import numpy as np
 from pydantic import AliasChoices, Field, field_validator
 
-from perf.errors import InputError
-from perf.formats.foreign import Foreign, Items, Number
-from perf.formats.hardware import Hardware, architecture_in, hardware_of
-from perf.formats.pytest_benchmark import LEAST_CALLS
-from perf.formats.quantities import BYTES_IN_MB
-from perf.formats.saved import LATENCY, MEMORY, Benchmark, Measure, Quantity, Saved, pooled
+from drperf.perf.errors import InputError
+from drperf.perf.formats.foreign import Foreign, Items, Number
+from drperf.perf.formats.hardware import Hardware, architecture_in, hardware_of
+from drperf.perf.formats.pytest_benchmark import LEAST_CALLS
+from drperf.perf.formats.quantities import BYTES_IN_MB
+from drperf.perf.formats.saved import LATENCY, MEMORY, Benchmark, Measure, Quantity, Saved, pooled
 
 _UNITS = {
     "second": (LATENCY, 1000),

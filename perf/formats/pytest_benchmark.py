@@ -6,9 +6,9 @@ from functools import cached_property
 
 from pydantic import AliasChoices, Field, JsonValue
 
-from perf.formats.foreign import Foreign, Items, Name, Number
-from perf.formats.hardware import Hardware, hardware_of
-from perf.formats.saved import LATENCY, Benchmark, Measure, Saved, pooled
+from drperf.perf.formats.foreign import Foreign, Items, Name, Number
+from drperf.perf.formats.hardware import Hardware, hardware_of
+from drperf.perf.formats.saved import LATENCY, Benchmark, Measure, Saved, pooled
 
 LEAST_CALLS = 5
 # The standard error of the median of n normal values is this many interquartile ranges over the root of n.

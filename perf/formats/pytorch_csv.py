@@ -9,11 +9,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from perf.errors import InputError
-from perf.formats.limits import MAX_CSV_CELLS, MAX_CSV_ROWS
-from perf.formats.numbers import Numbers
-from perf.formats.quantities import harness_benchmark, is_known, plain, quantity_of
-from perf.formats.saved import LATENCY, Benchmark, Saved, pooled
+from drperf.perf.errors import InputError
+from drperf.perf.formats.limits import MAX_CSV_CELLS, MAX_CSV_ROWS
+from drperf.perf.formats.numbers import Numbers
+from drperf.perf.formats.quantities import harness_benchmark, is_known, plain, quantity_of
+from drperf.perf.formats.saved import LATENCY, Benchmark, Saved, pooled
 
 Row = tuple[int, list[str]]
 Record = tuple[int, dict[str, str]]

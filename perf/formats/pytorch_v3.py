@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from pydantic import JsonValue, TypeAdapter
 
-from perf.errors import InputError
-from perf.formats.foreign import Foreign, Items, Name, Number
-from perf.formats.hardware import Hardware, architecture_in, hardware_of
-from perf.formats.quantities import harness_benchmark, plain
-from perf.formats.saved import Saved, pooled
+from drperf.perf.errors import InputError
+from drperf.perf.formats.foreign import Foreign, Items, Name, Number
+from drperf.perf.formats.hardware import Hardware, architecture_in, hardware_of
+from drperf.perf.formats.quantities import harness_benchmark, plain
+from drperf.perf.formats.saved import Saved, pooled
 
 # They differ between repeats of one benchmark.
 _INCIDENTAL = {"output", "output_directory", "partition_id", "total_partitions", "description", "benchmark_values"}

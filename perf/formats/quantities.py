@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from perf.formats.saved import (
+from drperf.perf.formats.saved import (
     CALL_OVERHEAD,
     COMPILE_TIME,
     COMPRESSION,

@@ -13,16 +13,16 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from perf.errors import InputError
-from perf.formats.limits import MAX_CSV_CHARACTERS, MAX_JSON_OBJECTS, MAX_RESULTS, require_small_json
-from perf.formats.ours import saved_of
-from perf.formats.pyperf import read_pyperf
-from perf.formats.pytest_benchmark import read_pytest_benchmark
-from perf.formats.pytorch_csv import read_csv
-from perf.formats.pytorch_v3 import read_v3
-from perf.formats.saved import Saved
-from perf.results import Results
-from perf.value import first_mistake
+from drperf.perf.errors import InputError
+from drperf.perf.formats.limits import MAX_CSV_CHARACTERS, MAX_JSON_OBJECTS, MAX_RESULTS, require_small_json
+from drperf.perf.formats.ours import saved_of
+from drperf.perf.formats.pyperf import read_pyperf
+from drperf.perf.formats.pytest_benchmark import read_pytest_benchmark
+from drperf.perf.formats.pytorch_csv import read_csv
+from drperf.perf.formats.pytorch_v3 import read_v3
+from drperf.perf.formats.saved import Saved
+from drperf.perf.results import Results
+from drperf.perf.value import first_mistake
 
 MAX_BYTES = 256 * 2**20
 _FORMATS = "Dr. Perf's JSON, PyTorch's performance or accuracy CSV or v3 JSON, pytest-benchmark JSON or pyperf JSON"

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from perf.case import Cost
-from perf.formats.hardware import Hardware
+from drperf.perf.case import Cost
+from drperf.perf.formats.hardware import Hardware
 
 Kind = Literal["drperf", "pytorch-csv", "pytorch-v3", "pytest-benchmark", "pyperf"]
 Check = Literal["status", "accuracy", "shapes"]

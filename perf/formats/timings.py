@@ -2,9 +2,9 @@
 
 import math
 
-from perf.errors import InputError
-from perf.formats.saved import LATENCY, SKIPPED, Benchmark, Quantity, Saved, by_name, label, varying
-from perf.judge.command_cases import FAILED, MAX_BENCHMARKS
+from drperf.perf.errors import InputError
+from drperf.perf.formats.saved import LATENCY, SKIPPED, Benchmark, Quantity, Saved, by_name, label, varying
+from drperf.perf.judge.command_cases import FAILED, MAX_BENCHMARKS
 
 MAX_NAME = 400
 MAX_VALUES = 200

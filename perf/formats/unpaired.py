@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass
 from statistics import fmean, median
 
-from perf.findings import Verdict
-from perf.formats.diff import Basis
-from perf.formats.saved import Measure, Quantity
-from perf.judge.changes import LEAST_CHANGE
-from perf.judge.estimate import Estimate, variance
-from perf.judge.noise import DEFAULT_DF, DEFAULT_SD
-from perf.judge.sequential import ALPHA, DESIGN, GROSS
+from drperf.perf.findings import Verdict
+from drperf.perf.formats.diff import Basis
+from drperf.perf.formats.saved import Measure, Quantity
+from drperf.perf.judge.changes import LEAST_CHANGE
+from drperf.perf.judge.estimate import Estimate, variance
+from drperf.perf.judge.noise import DEFAULT_DF, DEFAULT_SD
+from drperf.perf.judge.sequential import ALPHA, DESIGN, GROSS
 
 # A lone process's calls cannot show how far it sits from other processes, so the usual spread is taken as nearly sure.
 LONE_PROCESS_DF = 30

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from perf.case import Case, Mode
-from perf.evidence import Round
-from perf.judge.cells import gap_estimate
-from perf.judge.faults import describe_accuracy, describe_shapes, describe_status, machine_fault
-from perf.judge.plain_loop import describe_recompiles, recompile_fault
-from perf.judge.ruling import Ruling
+from drperf.perf.case import Case, Mode
+from drperf.perf.evidence import Round
+from drperf.perf.judge.cells import gap_estimate
+from drperf.perf.judge.faults import describe_accuracy, describe_shapes, describe_status, machine_fault
+from drperf.perf.judge.plain_loop import describe_recompiles, recompile_fault
+from drperf.perf.judge.ruling import Ruling
 
 # Rounds are added to a gap until its interval is this narrow on each side.
 GAP_PRECISION = 0.015

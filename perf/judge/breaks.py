@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from perf.case import Mode
-from perf.evidence import Sample
-from perf.findings import Verdict
-from perf.judge.question import Question
-from perf.judge.repeats import Signatures, weigh, worst
-from perf.judge.ruling import Ruling, in_rounds
-from perf.judge.signature import GRAPH_BREAK
+from drperf.perf.case import Mode
+from drperf.perf.evidence import Sample
+from drperf.perf.findings import Verdict
+from drperf.perf.judge.question import Question
+from drperf.perf.judge.repeats import Signatures, weigh, worst
+from drperf.perf.judge.ruling import Ruling, in_rounds
+from drperf.perf.judge.signature import GRAPH_BREAK
 
 
 def breaks_ruling(question: Question, mode: Mode, ran: Sequence[tuple[Sample, Sample]]) -> Ruling | None:

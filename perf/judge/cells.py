@@ -5,15 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean, median
 
-from perf.case import Case
-from perf.comparison import Noise
-from perf.evidence import Place, Round, Sample
-from perf.findings import Cell, Gap
-from perf.judge.estimate import Estimate, estimate
-from perf.judge.explain import explain
-from perf.judge.noise import DEFAULT_DF, DEFAULT_SD
-from perf.judge.plain_loop import describe_growth, describe_recompiles, grows
-from perf.judge.series import gap_in
+from drperf.perf.case import Case
+from drperf.perf.comparison import Noise
+from drperf.perf.evidence import Place, Round, Sample
+from drperf.perf.findings import Cell, Gap
+from drperf.perf.judge.estimate import Estimate, estimate
+from drperf.perf.judge.explain import explain
+from drperf.perf.judge.noise import DEFAULT_DF, DEFAULT_SD
+from drperf.perf.judge.plain_loop import describe_growth, describe_recompiles, grows
+from drperf.perf.judge.series import gap_in
 
 # A smaller gap is not worth the lines that explain it.
 EXPLAINED_GAP = 0.01

@@ -4,17 +4,17 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from perf.case import COSTS, Metric, Mode
-from perf.comparison import Noise
-from perf.findings import Verdict
-from perf.judge.erratic import noisy_ruling, with_twin
-from perf.judge.estimate import Estimate, estimate
-from perf.judge.explain import compile_phases
-from perf.judge.noise import COUNTED
-from perf.judge.question import Question
-from perf.judge.ruling import Ruling, in_rounds
-from perf.judge.sequential import GROSS, MAX_ROUNDS, Answer, Rule
-from perf.judge.series import Series, alike, gap_series, series, sides
+from drperf.perf.case import COSTS, Metric, Mode
+from drperf.perf.comparison import Noise
+from drperf.perf.findings import Verdict
+from drperf.perf.judge.erratic import noisy_ruling, with_twin
+from drperf.perf.judge.estimate import Estimate, estimate
+from drperf.perf.judge.explain import compile_phases
+from drperf.perf.judge.noise import COUNTED
+from drperf.perf.judge.question import Question
+from drperf.perf.judge.ruling import Ruling, in_rounds
+from drperf.perf.judge.sequential import GROSS, MAX_ROUNDS, Answer, Rule
+from drperf.perf.judge.series import Series, alike, gap_series, series, sides
 
 SIZED: tuple[Metric, ...] = COSTS
 UNITS = {"latency": "ms", "compile_time": "s", "memory": "MB", "call_overhead": "µs", "gap": "x"}

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from statistics import median
 
-from perf.case import Case, Mode
-from perf.evidence import Fault, Round, Sample
-from perf.findings import Cell, Gap
-from perf.judge.ruling import Ruling
+from drperf.perf.case import Case, Mode
+from drperf.perf.evidence import Fault, Round, Sample
+from drperf.perf.findings import Cell, Gap
+from drperf.perf.judge.ruling import Ruling
 
 # In `Sample.benchmarks_ms`, as in PyTorch's files, a zero marks a failure. No values at all is a pass with no timing.
 FAILED = (0.0,)

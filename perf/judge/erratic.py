@@ -6,13 +6,13 @@ in the same round.
 
 from dataclasses import replace
 
-from perf.case import Metric, Mode
-from perf.evidence import twin_of
-from perf.judge.estimate import variance
-from perf.judge.question import Question
-from perf.judge.ruling import Ruling
-from perf.judge.sequential import MAX_ROUNDS, Rule
-from perf.judge.series import Series, series
+from drperf.perf.case import Metric, Mode
+from drperf.perf.evidence import twin_of
+from drperf.perf.judge.estimate import variance
+from drperf.perf.judge.question import Question
+from drperf.perf.judge.ruling import Ruling
+from drperf.perf.judge.sequential import MAX_ROUNDS, Rule
+from drperf.perf.judge.series import Series, series
 
 # The variance of base against twin, as a share of that of head against base, is 1 where both trees are as noisy.
 # This share, over this many rounds with a twin, excuses the noise early.

@@ -6,9 +6,9 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 
-from perf.evidence import Place, Round, Sample
-from perf.findings import Explanation
-from perf.judge.series import alike, sides
+from drperf.perf.evidence import Place, Round, Sample
+from drperf.perf.findings import Explanation
+from drperf.perf.judge.series import alike, sides
 
 MAX_DIFF_LINES = 40
 MAX_LINE = 160

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from perf.case import Mode
-from perf.evidence import Round, Seat
-from perf.judge.ruling import Ruling
+from drperf.perf.case import Mode
+from drperf.perf.evidence import Round, Seat
+from drperf.perf.judge.ruling import Ruling
 
 
 def with_extras(seats: Sequence[Seat], rounds: Sequence[Round], wanting: Sequence[Ruling]) -> tuple[Seat, ...]:

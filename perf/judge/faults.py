@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from perf.case import Metric, Mode
-from perf.evidence import Fault, Sample
-from perf.judge import obstacles, signature
-from perf.judge.breaks import breaks_ruling
-from perf.judge.guards import guard_ruling
-from perf.judge.outputs import FAR_WORSE, far_worse, moved, percent
-from perf.judge.plain_loop import loop_error_ruling, recompiles_ruling
-from perf.judge.question import Question
-from perf.judge.repeats import weigh
-from perf.judge.ruling import Ruling
-from perf.judge.series import sides
-from perf.judge.workload import same_inputs
+from drperf.perf.case import Metric, Mode
+from drperf.perf.evidence import Fault, Sample
+from drperf.perf.judge import obstacles, signature
+from drperf.perf.judge.breaks import breaks_ruling
+from drperf.perf.judge.guards import guard_ruling
+from drperf.perf.judge.outputs import FAR_WORSE, far_worse, moved, percent
+from drperf.perf.judge.plain_loop import loop_error_ruling, recompiles_ruling
+from drperf.perf.judge.question import Question
+from drperf.perf.judge.repeats import weigh
+from drperf.perf.judge.ruling import Ruling
+from drperf.perf.judge.series import sides
+from drperf.perf.judge.workload import same_inputs
 
 Runs = Sequence[tuple[Sample, Sample]]
 # A base that crashes now and then must not pass for one that always does, or the head would never be timed.

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from perf.evidence import Limit, Sample, Trial
-from perf.judge import signature
-from perf.judge.question import Question
-from perf.judge.repeats import weigh
-from perf.judge.ruling import Ruling, in_rounds
+from drperf.perf.evidence import Limit, Sample, Trial
+from drperf.perf.judge import signature
+from drperf.perf.judge.question import Question
+from drperf.perf.judge.repeats import weigh
+from drperf.perf.judge.ruling import Ruling, in_rounds
 
 # Each size that is tried costs an eager call and a compiled one.
 MOST_TRIED = 4

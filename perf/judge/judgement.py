@@ -6,23 +6,23 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, repeat
 
-from perf.case import Case, Metric
-from perf.comparison import Comparison, Pair, Pooled
-from perf.evidence import Order, Round
-from perf.findings import Cell, Explanation, Finding, Gap, Judgement
-from perf.judge.alone import added_rulings, alone_rulings
-from perf.judge.cells import summarise
-from perf.judge.changes import SIZED
-from perf.judge.command_cases import Parts, shown, split, told
-from perf.judge.explain import explain
-from perf.judge.noise import Pool
-from perf.judge.own import own_rulings
-from perf.judge.plan import next_order
-from perf.judge.question import Question
-from perf.judge.ruling import Ruling, nothing_compared
-from perf.judge.series import series
-from perf.judge.stack import inherited, with_stack
-from perf.judge.waivers import waive
+from drperf.perf.case import Case, Metric
+from drperf.perf.comparison import Comparison, Pair, Pooled
+from drperf.perf.evidence import Order, Round
+from drperf.perf.findings import Cell, Explanation, Finding, Gap, Judgement
+from drperf.perf.judge.alone import added_rulings, alone_rulings
+from drperf.perf.judge.cells import summarise
+from drperf.perf.judge.changes import SIZED
+from drperf.perf.judge.command_cases import Parts, shown, split, told
+from drperf.perf.judge.explain import explain
+from drperf.perf.judge.noise import Pool
+from drperf.perf.judge.own import own_rulings
+from drperf.perf.judge.plan import next_order
+from drperf.perf.judge.question import Question
+from drperf.perf.judge.ruling import Ruling, nothing_compared
+from drperf.perf.judge.series import series
+from drperf.perf.judge.stack import inherited, with_stack
+from drperf.perf.judge.waivers import waive
 
 Outside = tuple[dict[Metric, Pooled], ...]
 # The compiled programs say nothing about these.

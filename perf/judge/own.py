@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import median
 
-from perf.case import Mode
-from perf.evidence import Round, original_of
-from perf.judge.changes import UNITS, change_ruling
-from perf.judge.faults import fault_rulings, machine_fault
-from perf.judge.plain_loop import loop_cost_rulings
-from perf.judge.question import Question
-from perf.judge.ruling import Ruling
-from perf.judge.series import sides
-from perf.judge.workload import input_changes, inputs_signature, same_inputs, setup_changes
+from drperf.perf.case import Mode
+from drperf.perf.evidence import Round, original_of
+from drperf.perf.judge.changes import UNITS, change_ruling
+from drperf.perf.judge.faults import fault_rulings, machine_fault
+from drperf.perf.judge.plain_loop import loop_cost_rulings
+from drperf.perf.judge.question import Question
+from drperf.perf.judge.ruling import Ruling
+from drperf.perf.judge.series import sides
+from drperf.perf.judge.workload import input_changes, inputs_signature, same_inputs, setup_changes
 
 # Crashes and timings together never need more. It also ends a cell whose two sides are seldom both alive.
 MAX_ROUNDS_OF_A_CELL = 120

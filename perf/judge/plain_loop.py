@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import median
 
-from perf.case import Mode
-from perf.comparison import Noise
-from perf.evidence import Fault, Loop, Sample
-from perf.judge import signature
-from perf.judge.estimate import estimate
-from perf.judge.question import Question
-from perf.judge.repeats import Signatures, weigh
-from perf.judge.ruling import Ruling, in_rounds
-from perf.judge.sequential import GROSS, Rule
-from perf.judge.series import alike, sides
+from drperf.perf.case import Mode
+from drperf.perf.comparison import Noise
+from drperf.perf.evidence import Fault, Loop, Sample
+from drperf.perf.judge import signature
+from drperf.perf.judge.estimate import estimate
+from drperf.perf.judge.question import Question
+from drperf.perf.judge.repeats import Signatures, weigh
+from drperf.perf.judge.ruling import Ruling, in_rounds
+from drperf.perf.judge.sequential import GROSS, Rule
+from drperf.perf.judge.series import alike, sides
 
 Loops = Sequence[tuple[Loop, Loop]]
 

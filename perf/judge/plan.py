@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from perf.case import Case
-from perf.evidence import Order, Place, Round, Seat, original_of
-from perf.judge.extras import with_extras
-from perf.judge.repeats import MAX_RERUNS
-from perf.judge.ruling import Ruling
-from perf.judge.sequential import GROSS
+from drperf.perf.case import Case
+from drperf.perf.evidence import Order, Place, Round, Seat, original_of
+from drperf.perf.judge.extras import with_extras
+from drperf.perf.judge.repeats import MAX_RERUNS
+from drperf.perf.judge.ruling import Ruling
+from drperf.perf.judge.sequential import GROSS
 
 # A timing blocks after six rounds at the least, so two of them are always fresh.
 _ROUNDS_TO_CLEAR = 4

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from perf.case import Case, Metric, Mode, names_case
-from perf.comparison import Comparison, History, Noise
-from perf.evidence import Place, Round
-from perf.judge.noise import Pool
+from drperf.perf.case import Case, Metric, Mode, names_case
+from drperf.perf.comparison import Comparison, History, Noise
+from drperf.perf.evidence import Place, Round
+from drperf.perf.judge.noise import Pool
 
 
 @dataclass(frozen=True, slots=True)

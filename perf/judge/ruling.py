@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from perf.case import Case, Metric, Mode
-from perf.comparison import Pair
-from perf.evidence import Fault, Place
-from perf.findings import BLOCKING, Explanation, Finding, Verdict
-from perf.judge.estimate import Estimate
+from drperf.perf.case import Case, Metric, Mode
+from drperf.perf.comparison import Pair
+from drperf.perf.evidence import Fault, Place
+from drperf.perf.findings import BLOCKING, Explanation, Finding, Verdict
+from drperf.perf.judge.estimate import Estimate
 
 
 @dataclass(frozen=True, slots=True)

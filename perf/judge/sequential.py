@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from perf.judge.estimate import Estimate, critical
+from drperf.perf.judge.estimate import Estimate, critical
 
 # The chance that noise alone passes the test anywhere in one PR: all cells, metrics, baselines and looks.
 ALPHA = 0.002

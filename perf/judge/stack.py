@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from perf.case import Metric, Mode
-from perf.comparison import Pair
-from perf.judge.changes import Accounted, change_ruling
-from perf.judge.estimate import Estimate
-from perf.judge.faults import fault_rulings
-from perf.judge.own import unless_stuck
-from perf.judge.question import Question
-from perf.judge.ruling import Ruling
-from perf.judge.sequential import PATIENCE
-from perf.judge.series import alike, sides
+from drperf.perf.case import Metric, Mode
+from drperf.perf.comparison import Pair
+from drperf.perf.judge.changes import Accounted, change_ruling
+from drperf.perf.judge.estimate import Estimate
+from drperf.perf.judge.faults import fault_rulings
+from drperf.perf.judge.own import unless_stuck
+from drperf.perf.judge.question import Question
+from drperf.perf.judge.ruling import Ruling
+from drperf.perf.judge.sequential import PATIENCE
+from drperf.perf.judge.series import alike, sides
 
 Below = Sequence[tuple[Pair, Sequence[Ruling]]]
 _ACCOUNTED = ("real", "waived")

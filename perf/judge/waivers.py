@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from perf.case import Case, names_case
-from perf.comparison import Pair, Waiver
-from perf.findings import BLOCKING
-from perf.judge.ruling import Ruling
+from drperf.perf.case import Case, names_case
+from drperf.perf.comparison import Pair, Waiver
+from drperf.perf.findings import BLOCKING
+from drperf.perf.judge.ruling import Ruling
 
 
 def waive(ruling: Ruling, case: Case | None, pair: Pair) -> Ruling:

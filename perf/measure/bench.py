@@ -15,25 +15,25 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from perf.case import Device
-from perf.environments.cache import Cache, cache_root, user_cache
-from perf.environments.site import Site, Sites, Unusable
-from perf.errors import InputError
-from perf.evidence import Order, Round, Sample, Seat
-from perf.measure.annotate import annotated
-from perf.measure.caches import Caches
-from perf.measure.command import command_samples
-from perf.measure.device import Slot, cpu_model, usable_cores
-from perf.measure.environment import space_of, thread_variables, worker_environment
-from perf.measure.gpu import GpuWatch
-from perf.measure.launch import interpreter_for
-from perf.measure.lock import DeviceLock
-from perf.measure.parents import Imports, Parent, Parents
-from perf.measure.process import Spawn, WorkerProcess
-from perf.measure.seat import SeatedWorker, compiler_of, working_seconds
-from perf.measure.sitting import Sitting
-from perf.processes.scratch import scratch_folder
-from perf.suites.catalog import modules_of
+from drperf.perf.case import Device
+from drperf.perf.environments.cache import Cache, cache_root, user_cache
+from drperf.perf.environments.site import Site, Sites, Unusable
+from drperf.perf.errors import InputError
+from drperf.perf.evidence import Order, Round, Sample, Seat
+from drperf.perf.measure.annotate import annotated
+from drperf.perf.measure.caches import Caches
+from drperf.perf.measure.command import command_samples
+from drperf.perf.measure.device import Slot, cpu_model, usable_cores
+from drperf.perf.measure.environment import space_of, thread_variables, worker_environment
+from drperf.perf.measure.gpu import GpuWatch
+from drperf.perf.measure.launch import interpreter_for
+from drperf.perf.measure.lock import DeviceLock
+from drperf.perf.measure.parents import Imports, Parent, Parents
+from drperf.perf.measure.process import Spawn, WorkerProcess
+from drperf.perf.measure.seat import SeatedWorker, compiler_of, working_seconds
+from drperf.perf.measure.sitting import Sitting
+from drperf.perf.processes.scratch import scratch_folder
+from drperf.perf.suites.catalog import modules_of
 
 RETAKES = 2
 _MAX_THREADS = 8

@@ -4,10 +4,10 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
-from perf.case import Device
-from perf.environments.cache import Cache
-from perf.evidence import Order
-from perf.value import digest
+from drperf.perf.case import Device
+from drperf.perf.environments.cache import Cache
+from drperf.perf.evidence import Order
+from drperf.perf.value import digest
 
 
 class Caches:

@@ -10,15 +10,15 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from perf.case import Case
-from perf.environments.site import Site
-from perf.errors import InputError
-from perf.evidence import Fault, Order, Sample, Seat, Status
-from perf.formats.read import read_saved
-from perf.formats.timings import timings_ms
-from perf.measure.environment import space_of
-from perf.processes.execute import Ended, execute
-from perf.processes.leash import signal_name
+from drperf.perf.case import Case
+from drperf.perf.environments.site import Site
+from drperf.perf.errors import InputError
+from drperf.perf.evidence import Fault, Order, Sample, Seat, Status
+from drperf.perf.formats.read import read_saved
+from drperf.perf.formats.timings import timings_ms
+from drperf.perf.measure.environment import space_of
+from drperf.perf.processes.execute import Ended, execute
+from drperf.perf.processes.leash import signal_name
 
 OUTPUT = "DRPERF_OUTPUT"
 # The content tells the format. Only PyTorch's harness minds the name, from which it derives its other files'.

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import psutil
 
-from perf.case import Device
-from perf.environments.interpreters import ask_python, interpreter
-from perf.errors import InputError
-from perf.measure.gpu import GpuWatch
+from drperf.perf.case import Device
+from drperf.perf.environments.interpreters import ask_python, interpreter
+from drperf.perf.errors import InputError
+from drperf.perf.measure.gpu import GpuWatch
 
 _DRIVER_FILES = ("/dev/nvidiactl", "/proc/driver/nvidia/version", "/usr/lib/wsl/lib/libcuda.so.1")
 _HAS_TORCH = "import importlib.util; print(importlib.util.find_spec('torch') is not None)"

@@ -4,9 +4,9 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from perf.environments.site import Site
-from perf.processes.credentials import without_credentials
-from perf.processes.space import Space
+from drperf.perf.environments.site import Site
+from drperf.perf.processes.credentials import without_credentials
+from drperf.perf.processes.space import Space
 
 
 def private_folders(cache: Path, scratch: Path) -> dict[str, str]:

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
-from perf.environments.site import Site
-from perf.processes.leash import Leash, start
+from drperf.perf.environments.site import Site
+from drperf.perf.processes.leash import Leash, start
 
 _START = Path(__file__).resolve().parents[1] / "worker" / "start.py"
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from perf.environments.cache import user_cache
-from perf.errors import InputError
+from drperf.perf.environments.cache import user_cache
+from drperf.perf.errors import InputError
 
 
 class DeviceLock:

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
-from perf.evidence import Order, Round
-from perf.job import Ending, Job
-from perf.judge import next_orders
-from perf.judge.plan import order_for
+from drperf.perf.evidence import Order, Round
+from drperf.perf.job import Ending, Job
+from drperf.perf.judge import next_orders
+from drperf.perf.judge.plan import order_for
 
 
 def run_job(

@@ -11,11 +11,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from perf.environments.cache import cache_root
-from perf.environments.site import Site
-from perf.measure.environment import SEATS_OWN, private_folders
-from perf.measure.launch import interpreter_for
-from perf.processes.leash import Leash
+from drperf.perf.environments.cache import cache_root
+from drperf.perf.environments.site import Site
+from drperf.perf.measure.environment import SEATS_OWN, private_folders
+from drperf.perf.measure.launch import interpreter_for
+from drperf.perf.processes.leash import Leash
 
 _IMPORT_S = 900
 _MOST_KEPT = 8

@@ -11,10 +11,10 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from perf.evidence import Cause, Fault, Status
-from perf.processes.leash import Leash, signal_name
-from perf.processes.output import Output
-from perf.processes.space import Space
+from drperf.perf.evidence import Cause, Fault, Status
+from drperf.perf.processes.leash import Leash, signal_name
+from drperf.perf.processes.output import Output
+from drperf.perf.processes.space import Space
 
 _MAX_REPLY = 4 * 2**20
 

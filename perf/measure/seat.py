@@ -8,13 +8,13 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
-from perf.case import Case, Device
-from perf.environments.cache import cache_root
-from perf.evidence import Fault, Loop, Sample, Seat, ShapeTiming, Trial
-from perf.measure.device import free_memory_mb
-from perf.measure.process import Lost, WorkerProcess
-from perf.measure.turns import LoopPlan, Plan
-from perf.value import Value
+from drperf.perf.case import Case, Device
+from drperf.perf.environments.cache import cache_root
+from drperf.perf.evidence import Fault, Loop, Sample, Seat, ShapeTiming, Trial
+from drperf.perf.measure.device import free_memory_mb
+from drperf.perf.measure.process import Lost, WorkerProcess
+from drperf.perf.measure.turns import LoopPlan, Plan
+from drperf.perf.value import Value
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$")]

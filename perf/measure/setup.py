@@ -4,11 +4,11 @@ import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from perf.environments.prepare import prepared
-from perf.git import Git
-from perf.job import Job
-from perf.measure.bench import Bench
-from perf.measure.device import find_device, slots_of
+from drperf.perf.environments.prepare import prepared
+from drperf.perf.git import Git
+from drperf.perf.job import Job
+from drperf.perf.measure.bench import Bench
+from drperf.perf.measure.device import find_device, slots_of
 
 
 @contextlib.contextmanager

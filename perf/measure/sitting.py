@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 
-from perf.case import Case, Device
-from perf.measure.gpu import GpuWatch
-from perf.measure.lock import DeviceLock
-from perf.measure.seat import SeatedWorker
-from perf.measure.turns import Plan, balanced_orders, plan_loop, plan_turns
+from drperf.perf.case import Case, Device
+from drperf.perf.measure.gpu import GpuWatch
+from drperf.perf.measure.lock import DeviceLock
+from drperf.perf.measure.seat import SeatedWorker
+from drperf.perf.measure.turns import Plan, balanced_orders, plan_loop, plan_turns
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from perf.processes.leash import start
-from perf.processes.output import Output
-from perf.processes.space import Space
+from drperf.perf.processes.leash import start
+from drperf.perf.processes.output import Output
+from drperf.perf.processes.space import Space
 
 
 class Ended(NamedTuple):

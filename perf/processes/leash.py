@@ -14,8 +14,8 @@ from pathlib import Path
 
 import psutil
 
-from perf.processes import mounts as mounting
-from perf.worker import keeper
+from drperf.perf.processes import mounts as mounting
+from drperf.perf.worker import keeper
 
 _KEEPER_S = 60
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from perf.errors import InputError
-from perf.worker.entries import evict, hold
+from drperf.perf.errors import InputError
+from drperf.perf.worker.entries import evict, hold
 
 
 @contextmanager

@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from perf.case import Case, Device
-from perf.errors import InputError
-from perf.suites.huggingface_models import MODELS
+from drperf.perf.case import Case, Device
+from drperf.perf.errors import InputError
+from drperf.perf.suites.huggingface_models import MODELS
 
 Definition = dict[str, Any]
 

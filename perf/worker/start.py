@@ -7,7 +7,7 @@ import json
 import sys
 from pathlib import Path
 
-# The tree may have a `perf` of its own, so this package goes by a name that nobody else uses.
+# The measured Python need not have drperf installed, so this package is loaded by its path, under a name of its own.
 PACKAGE = "_drperf_worker"
 
 

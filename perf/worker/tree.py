@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-_OUR_PACKAGES = ("perf", "bot")
 root = Path.cwd().resolve()
 import_path: list[Path] = []
 
@@ -18,12 +17,6 @@ def enter(folders: list[str]) -> None:
     root = Path.cwd().resolve()
     import_path[:] = map(Path, folders)
     sys.path[:] = [*folders, *(entry for entry in sys.path if entry not in folders)]
-    for name in _OUR_PACKAGES:
-        # Without an __init__.py, the tree's folder would lose to our installed package of that name.
-        spec = importlib.machinery.PathFinder.find_spec(name, folders)
-        if spec and spec.origin is None:
-            spec.submodule_search_locations = [str(Path(folder, name)) for folder in folders]
-            sys.modules[name] = importlib.util.module_from_spec(spec)
 
     # An environment that was installed without bytecode would otherwise compile all of torch in every worker.
     write = importlib.machinery.SourceFileLoader.set_data

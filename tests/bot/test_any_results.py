@@ -9,18 +9,18 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from bot.cli import main
-from bot.report.markdown import render_comment
-from bot.report.standalone import html_report
-from bot.runners.interface import RunnerError
-from bot.runners.results import check_round, parse_result
-from perf.evidence import CompileCost, Output, Program, Round, ShapeTiming
-from perf.formats.export import export_csv, export_v3
-from perf.formats.read import read_results, read_saved
-from perf.formats.saved import LATENCY
-from perf.job import Ending, Job
-from perf.judge import judge
-from perf.results import Results
+from drperf.bot.cli import main
+from drperf.bot.report.markdown import render_comment
+from drperf.bot.report.standalone import html_report
+from drperf.bot.runners.interface import RunnerError
+from drperf.bot.runners.results import check_round, parse_result
+from drperf.perf.evidence import CompileCost, Output, Program, Round, ShapeTiming
+from drperf.perf.formats.export import export_csv, export_v3
+from drperf.perf.formats.read import read_results, read_saved
+from drperf.perf.formats.saved import LATENCY
+from drperf.perf.job import Ending, Job
+from drperf.perf.judge import judge
+from drperf.perf.results import Results
 from tests.bot.report.reports import report, section
 from tests.perf.judge.lab import Lab, case
 

@@ -1,9 +1,9 @@
 import pytest
 
-from bot.config import Config
-from bot.planning.plan import cases_of
-from perf.config import parse_config
-from perf.errors import InputError
+from drperf.bot.config import Config
+from drperf.bot.planning.plan import cases_of
+from drperf.perf.config import parse_config
+from drperf.perf.errors import InputError
 
 CASES = "cases: [{name: a, model: a.py:model, inputs: a.py:inputs}]\n"
 

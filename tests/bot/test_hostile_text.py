@@ -12,21 +12,21 @@ import pytest
 from click.testing import CliRunner
 from rich.console import Console
 
-from bot.cli import main
-from bot.config import Config
-from bot.report.check import CHECK_BYTES, read_record, render_check
-from bot.report.general import general_finding
-from bot.report.markdown import COMMENT_BYTES, render_comment
-from bot.report.pull import Notice, Ran, StackRow
-from bot.report.standalone import html_report, markdown_report
-from bot.report.templates import render
-from bot.report.terminal import print_compare, print_run
-from bot.triage.values import VERDICTS, Failure, JobFinding, OtherJobs
-from perf.case import Case
-from perf.comparison import Quarantine, Waiver
-from perf.evidence import Fault, Program, ShapeTiming
-from perf.formats.export import export_csv
-from perf.results import Results
+from drperf.bot.cli import main
+from drperf.bot.config import Config
+from drperf.bot.report.check import CHECK_BYTES, read_record, render_check
+from drperf.bot.report.general import general_finding
+from drperf.bot.report.markdown import COMMENT_BYTES, render_comment
+from drperf.bot.report.pull import Notice, Ran, StackRow
+from drperf.bot.report.standalone import html_report, markdown_report
+from drperf.bot.report.templates import render
+from drperf.bot.report.terminal import print_compare, print_run
+from drperf.bot.triage.values import VERDICTS, Failure, JobFinding, OtherJobs
+from drperf.perf.case import Case
+from drperf.perf.comparison import Quarantine, Waiver
+from drperf.perf.evidence import Fault, Program, ShapeTiming
+from drperf.perf.formats.export import export_csv
+from drperf.perf.results import Results
 from tests.bot.report.reports import WHY, Page, finding, report, section
 from tests.perf.judge.lab import Lab, case
 

@@ -1,8 +1,8 @@
 import pytest
 from click.testing import CliRunner
 
-from bot.cli.serve import command
-from bot.settings import parse_public_url
+from drperf.bot.cli.serve import command
+from drperf.bot.settings import parse_public_url
 
 
 def test_a_public_url_loses_its_last_slash():

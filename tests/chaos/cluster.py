@@ -2,10 +2,10 @@
 
 import contextlib
 
-from bot.server import Server
-from bot.settings import Settings
-from bot.store import DatabaseError
-from perf.errors import InputError
+from drperf.bot.server import Server
+from drperf.bot.settings import Settings
+from drperf.bot.store import DatabaseError
+from drperf.perf.errors import InputError
 from tests.chaos.seams import Killed
 
 _MOST_STEPS = 200

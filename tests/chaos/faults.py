@@ -2,8 +2,8 @@
 
 from unittest import mock
 
-from bot.github import api, repository
-from bot.store.repositories import LEASE_SECONDS
+from drperf.bot.github import api, repository
+from drperf.bot.store.repositories import LEASE_SECONDS
 from tests.chaos.seams import Killed, Trap
 from tests.e2e.world import BOT
 from tests.fake_github.limits import Limits

@@ -5,7 +5,7 @@ from collections import Counter
 
 import yaml
 
-from perf.config import CONFIG_PATH
+from drperf.perf.config import CONFIG_PATH
 
 
 class Oracle:

@@ -11,7 +11,7 @@ import requests
 from sqlalchemy import event
 from sqlalchemy.exc import OperationalError
 
-from perf.git import Git
+from drperf.perf.git import Git
 
 
 class Killed(BaseException):

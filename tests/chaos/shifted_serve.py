@@ -4,8 +4,8 @@ import sys
 import time
 from pathlib import Path
 
-from bot.cli import main
-from bot.clock import Clock
+from drperf.bot.cli import main
+from drperf.bot.clock import Clock
 
 if __name__ == "__main__":
     shift = Path(sys.argv.pop(1))

@@ -12,10 +12,10 @@ import time
 import pytest
 from sqlalchemy import select
 
-from bot.clock import Clock
-from bot.store import Database
-from bot.store.repositories import LEASE_SECONDS
-from bot.store.schema import inbox
+from drperf.bot.clock import Clock
+from drperf.bot.store import Database
+from drperf.bot.store.repositories import LEASE_SECONDS
+from drperf.bot.store.schema import inbox
 from tests.chaos import shifted_serve
 from tests.chaos.databases import POSTGRES, new_postgres
 from tests.chaos.invariants import violations

@@ -12,11 +12,11 @@ import zlib
 from collections import Counter
 from dataclasses import dataclass, field
 
-from bot.clock import Clock
-from bot.runners.interface import Progress
-from perf.evidence import Fault, Round, Sample
-from perf.git import Git
-from perf.measure.loop import run_job
+from drperf.bot.clock import Clock
+from drperf.bot.runners.interface import Progress
+from drperf.perf.evidence import Fault, Round, Sample
+from drperf.perf.git import Git
+from drperf.perf.measure.loop import run_job
 
 
 class FastClock(Clock):

@@ -4,10 +4,10 @@ from urllib.parse import urlsplit
 
 from sqlalchemy import MetaData
 
-from bot.demo.fake_github.webhooks import sign
-from bot.github.events import MAX_BODY_BYTES
-from perf.config import CONFIG_PATH
-from perf.git import Git
+from drperf.bot.demo.fake_github.webhooks import sign
+from drperf.bot.github.events import MAX_BODY_BYTES
+from drperf.perf.config import CONFIG_PATH
+from drperf.perf.git import Git
 from tests.e2e.world import Project, config, harmless, slow_down
 
 

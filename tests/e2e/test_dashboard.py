@@ -3,8 +3,8 @@
 import pytest
 import requests
 
-from perf.formats.ours import saved_of
-from perf.results import Results
+from drperf.perf.formats.ours import saved_of
+from drperf.perf.results import Results
 from tests.e2e.world import Project, config, effect, harmless, slow_down
 
 TOKEN = "a-token-of-this-test"

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from bot.runners.kinds import RUNNERS
-from perf.config import CONFIG_PATH
+from drperf.bot.runners.kinds import RUNNERS
+from drperf.perf.config import CONFIG_PATH
 from tests.bot.cli.project import Project as Checkout
 from tests.e2e.world import Project
 

@@ -5,12 +5,12 @@ import json
 
 import pytest
 
-from bot.config import class_name
-from bot.github.actions import Actions
-from bot.runners import actions_artifact
-from bot.runners.kinds import RUNNERS
-from bot.store.jobs import Jobs
-from perf.evidence import Round
+from drperf.bot.config import class_name
+from drperf.bot.github.actions import Actions
+from drperf.bot.runners import actions_artifact
+from drperf.bot.runners.kinds import RUNNERS
+from drperf.bot.store.jobs import Jobs
+from drperf.perf.evidence import Round
 from tests.e2e.deployment import (
     LAX,
     TINY,
@@ -205,7 +205,7 @@ def spoil(kind, run, files):
 def test_only_the_failed_shard_is_retried(under_way, bot, fleet, monkeypatch, caplog, kind, reason):
     monkeypatch.setattr(actions_artifact, "MAX_PACKED_BYTES", 2**16)
     monkeypatch.setattr(actions_artifact, "MAX_UNPACKED_BYTES", 2**20)
-    caplog.set_level("INFO", "bot.reconcile.jobs")
+    caplog.set_level("INFO", "drperf.bot.reconcile.jobs")
     pull, run = under_way
     finish_shard(fleet, run, "shard-1")
     spoil(kind, run, measured(fleet, run, "shard-2"))

@@ -4,9 +4,9 @@ import json
 import shlex
 from pathlib import Path
 
-from bot.install.files import MANIFEST_PATH
-from bot.runners.kinds import RUNNERS
-from perf.config import CONFIG_PATH
+from drperf.bot.install.files import MANIFEST_PATH
+from drperf.bot.runners.kinds import RUNNERS
+from drperf.perf.config import CONFIG_PATH
 from tests.e2e.deployment import SOURCE, drperf, finish_run, needs_act
 from tests.e2e.world import Project, harmless, slow_down
 

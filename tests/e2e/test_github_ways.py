@@ -2,9 +2,9 @@
 
 import pytest
 
-from bot.github.api import GitHubError
-from bot.github.repository import Repository
-from bot.merging.obstacles import merge_obstacles
+from drperf.bot.github.api import GitHubError
+from drperf.bot.github.repository import Repository
+from drperf.bot.merging.obstacles import merge_obstacles
 from tests.e2e.world import Project, config, harmless
 from tests.fake_github.repository import rename
 

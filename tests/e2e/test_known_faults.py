@@ -10,11 +10,11 @@ import pytest
 import requests
 import yaml
 
-from bot.clock import DAY, Clock
-from bot.runners.kinds import RUNNERS
-from bot.sandbox import Sandbox
-from perf.config import CONFIG_PATH
+from drperf.bot.clock import DAY, Clock
+from drperf.bot.runners.kinds import RUNNERS
+from drperf.perf.config import CONFIG_PATH
 from tests.e2e.world import Bot, Project, config, effect, harmless, slow_down
+from tests.fake_github import FakeGitHub
 
 TOKEN = "a-token-of-this-test"
 
@@ -290,7 +290,7 @@ BENCHMARK = """printf 'name,abs_latency\\nstep,1\\n' > "$DRPERF_OUTPUT"\n"""
 @known_fault("the local runner gives a PR's code the server's own access to files")
 def test_a_prs_code_cannot_read_the_servers_files(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    with Sandbox(tmp_path / "github") as github, contextlib.ExitStack() as cleanup:
+    with FakeGitHub(tmp_path / "github") as github, contextlib.ExitStack() as cleanup:
         bot = Bot(github, None, Clock(), tmp_path)
         bot.start(RUNNERS)
         cleanup.callback(bot.stop)

@@ -5,12 +5,12 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from bot.cli import main
-from bot.demo.fake_github.access import ACTIONS_APP
-from bot.github.allowance import Urgency
-from bot.github.repository import Repository
-from bot.publish import check_id, publish_check
-from bot.report.check import CheckOutput
+from drperf.bot.cli import main
+from drperf.bot.demo.fake_github.access import ACTIONS_APP
+from drperf.bot.github.allowance import Urgency
+from drperf.bot.github.repository import Repository
+from drperf.bot.publish import check_id, publish_check
+from drperf.bot.report.check import CheckOutput
 from tests.e2e.world import Project, config, harmless, slow_down
 
 LAND = {

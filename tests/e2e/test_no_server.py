@@ -7,15 +7,15 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from bot.config import Config
-from bot.demo.fake_github.access import ACTIONS_APP, Caller
-from bot.report.check import read_record
-from perf.comparison import Comparison, Pair, Tree
-from perf.config import CONFIG_PATH, Selection, parse_config, select_cases
-from perf.git import Git
-from perf.job import Job
-from perf.judge import judge
-from perf.results import Results
+from drperf.bot.config import Config
+from drperf.bot.demo.fake_github.access import ACTIONS_APP, Caller
+from drperf.bot.report.check import read_record
+from drperf.perf.comparison import Comparison, Pair, Tree
+from drperf.perf.config import CONFIG_PATH, Selection, parse_config, select_cases
+from drperf.perf.git import Git
+from drperf.perf.job import Job
+from drperf.perf.judge import judge
+from drperf.perf.results import Results
 from tests.e2e.deployment import LAX, SOURCE, drperf, needs_act
 from tests.e2e.world import Project, config, edit_docs, harmless, slow_down
 

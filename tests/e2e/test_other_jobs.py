@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from bot.demo.fake_github.access import ACTIONS_APP
-from bot.github import ci
-from bot.triage import watch
+from drperf.bot.demo.fake_github.access import ACTIONS_APP
+from drperf.bot.github import ci
+from drperf.bot.triage import watch
 from tests.bot.report.reports import Page
 from tests.e2e.world import Project, config, edit_docs, harmless
 from tests.fake_github.api import actions

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from perf.config import CONFIG_PATH
+from drperf.perf.config import CONFIG_PATH
 from tests.e2e.world import Project, config, edit_docs, harmless, slow_down
 
 REAL = ("encoder", "latency", "real")

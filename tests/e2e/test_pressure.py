@@ -4,10 +4,10 @@ import re
 
 import requests
 
-from bot.clock import DAY
-from bot.github.allowance import HOUR, Urgency
-from bot.runners.kinds import RUNNERS
-from bot.store.jobs import Priority
+from drperf.bot.clock import DAY
+from drperf.bot.github.allowance import HOUR, Urgency
+from drperf.bot.runners.kinds import RUNNERS
+from drperf.bot.store.jobs import Priority
 from tests.e2e.deployment import finish_run, workflows
 from tests.e2e.world import BOT, Project, config, harmless, slow_down
 

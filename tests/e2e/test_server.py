@@ -10,12 +10,12 @@ import pytest
 import requests
 from click.testing import CliRunner
 
-from bot.cli import main
-from bot.clock import Clock
-from bot.demo.fake_github.webhooks import sign
-from bot.runners.kinds import RUNNERS
-from bot.store.repositories import LEASE_SECONDS
-from perf.config import CONFIG_PATH
+from drperf.bot.cli import main
+from drperf.bot.clock import Clock
+from drperf.bot.demo.fake_github.webhooks import sign
+from drperf.bot.runners.kinds import RUNNERS
+from drperf.bot.store.repositories import LEASE_SECONDS
+from drperf.perf.config import CONFIG_PATH
 from tests.e2e.world import BOT, Bot, Project, config, harmless, slow_down
 from tests.fake_github import FakeGitHub
 
@@ -213,7 +213,7 @@ def test_serve_works_in_the_background_and_stops_on_a_signal(tmp_path):
             "--port",
             "0",
         ]
-        command = [sys.executable, "-X", "importtime", "-m", "bot.cli", "serve", *options]
+        command = [sys.executable, "-X", "importtime", "-m", "drperf.bot.cli", "serve", *options]
         log = tmp_path / "log"
         with log.open("w") as output, subprocess.Popen(command, cwd=tmp_path, stderr=output) as server:
             try:
@@ -239,7 +239,7 @@ def test_serve_works_in_the_background_and_stops_on_a_signal(tmp_path):
 )
 def test_serve_explains_bad_settings(github, tmp_path, monkeypatch, option, value, message):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("bot.cli.serve.log_as_json", lambda level: None)
+    monkeypatch.setattr("drperf.bot.cli.serve.log_as_json", lambda level: None)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     (tmp_path / ".github").mkdir()
     (tmp_path / CONFIG_PATH).write_text("cases: []")

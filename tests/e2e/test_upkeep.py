@@ -3,9 +3,9 @@
 import requests
 from sqlalchemy import func, select
 
-from bot.clock import DAY
-from bot.report.sheet import Sheet
-from bot.store import schema
+from drperf.bot.clock import DAY
+from drperf.bot.report.sheet import Sheet
+from drperf.bot.store import schema
 from tests.e2e.world import Project, config, harmless, slow_down
 
 

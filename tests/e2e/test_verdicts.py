@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from bot.demo.fake_github.access import FakeApp
-from perf.config import CONFIG_PATH
+from drperf.bot.demo.fake_github.access import FakeApp
+from drperf.perf.config import CONFIG_PATH
 from tests.e2e.world import Project, config, edit_docs, effect, harmless, slow_down
 
 REAL = {("encoder", "latency", "real")}

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 import pytest
 import yaml
 
-from bot.github.repository import Repository
-from bot.merging.gate import gate
-from bot.report.check import read_record
-from bot.report.markdown import COMMENT_MARKER
-from bot.server import Server
-from bot.settings import Settings
-from bot.stacks.mirror import Mirror
-from bot.store import Records
-from perf.config import CONFIG_PATH
+from drperf.bot.github.repository import Repository
+from drperf.bot.merging.gate import gate
+from drperf.bot.report.check import read_record
+from drperf.bot.report.markdown import COMMENT_MARKER
+from drperf.bot.server import Server
+from drperf.bot.settings import Settings
+from drperf.bot.stacks.mirror import Mirror
+from drperf.bot.store import Records
+from drperf.perf.config import CONFIG_PATH
 
 _serial = itertools.count()
 BOT = "drperf[bot]"

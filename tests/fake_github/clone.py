@@ -1,8 +1,8 @@
 """A working copy with the git and ghstack commands that only tests need."""
 
-from bot.demo.fake_github.clone import GhstackClone
-from bot.demo.fake_github.git import Files
-from bot.demo.fake_github.operations.pulls import open_pull
+from drperf.bot.demo.fake_github.clone import GhstackClone
+from drperf.bot.demo.fake_github.git import Files
+from drperf.bot.demo.fake_github.operations.pulls import open_pull
 
 
 class Clone(GhstackClone):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from bot.demo.fake_github.webhooks import FakeEvent, Webhooks
+from drperf.bot.demo.fake_github.webhooks import FakeEvent, Webhooks
 
 WebhookFaultKind = Literal["drop", "hold", "double"]
 

@@ -1,9 +1,9 @@
 """The fake GitHub that tests and benchmarks use."""
 
-from bot.demo.fake_github.git import Files
-from bot.demo.fake_github.payloads import accounts
-from bot.demo.fake_github.state import FakeRepository
-from bot.demo.fake_github.webhooks import FakeEvent
+from drperf.bot.demo.fake_github.git import Files
+from drperf.bot.demo.fake_github.payloads import accounts
+from drperf.bot.demo.fake_github.state import FakeRepository
+from drperf.bot.demo.fake_github.webhooks import FakeEvent
 from tests.fake_github.api import actions, apps, checks, code, conversations, middleware, storage
 from tests.fake_github.instrumented import InstrumentedGitHub
 from tests.fake_github.repository import ScriptedRepository

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, cast
 
-from bot.demo.fake_github.access import DEFAULT_PERMISSIONS
-from bot.demo.fake_github.api import call
-from bot.demo.fake_github.github import CoreGitHub
-from bot.demo.fake_github.keys import LOOPBACK, tls
-from bot.demo.fake_github.server import LoopbackServer
+from drperf.bot.demo.fake_github.access import DEFAULT_PERMISSIONS
+from drperf.bot.demo.fake_github.api import call
+from drperf.bot.demo.fake_github.github import CoreGitHub
+from drperf.bot.demo.fake_github.keys import LOOPBACK, tls
+from drperf.bot.demo.fake_github.server import LoopbackServer
 from tests.fake_github.faults import Faults, FaultyWebhooks
 from tests.fake_github.limits import Limits, RateMeter
 

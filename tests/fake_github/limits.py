@@ -5,8 +5,8 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bot.demo.fake_github.errors import Refusal
-from bot.demo.fake_github.values import SizeLimits
+from drperf.bot.demo.fake_github.errors import Refusal
+from drperf.bot.demo.fake_github.values import SizeLimits
 
 
 @dataclass

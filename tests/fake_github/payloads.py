@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from bot.demo.fake_github.git import GitChange, GitCommit, GitEntry, GitSignature
-from bot.demo.fake_github.payloads import commits
-from bot.demo.fake_github.payloads.accounts import association, user
-from bot.demo.fake_github.payloads.checks import latest_in_suite, suite_summary
-from bot.demo.fake_github.payloads.conversations import pull_links, web_url
-from bot.demo.fake_github.state import FakeCheck, FakePull, FakeRepository
-from bot.demo.fake_github.values import FakeReaction, FakeReview, Json, timestamp
+from drperf.bot.demo.fake_github.git import GitChange, GitCommit, GitEntry, GitSignature
+from drperf.bot.demo.fake_github.payloads import commits
+from drperf.bot.demo.fake_github.payloads.accounts import association, user
+from drperf.bot.demo.fake_github.payloads.checks import latest_in_suite, suite_summary
+from drperf.bot.demo.fake_github.payloads.conversations import pull_links, web_url
+from drperf.bot.demo.fake_github.state import FakeCheck, FakePull, FakeRepository
+from drperf.bot.demo.fake_github.values import FakeReaction, FakeReview, Json, timestamp
 
 
 @dataclass(frozen=True)

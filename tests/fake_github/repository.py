@@ -4,15 +4,15 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import cast
 
-from bot.demo.fake_github.access import ROLES, FakeApp
-from bot.demo.fake_github.api import call
-from bot.demo.fake_github.errors import invalid, not_found
-from bot.demo.fake_github.git import Files
-from bot.demo.fake_github.operations import checks, issues, pulls, refs
-from bot.demo.fake_github.operations.events import emit, locked
-from bot.demo.fake_github.payloads import commits, conversations
-from bot.demo.fake_github.state import FakeCheck, FakeComment, FakeIssue, FakePull
-from bot.demo.fake_github.values import FakeReview
+from drperf.bot.demo.fake_github.access import ROLES, FakeApp
+from drperf.bot.demo.fake_github.api import call
+from drperf.bot.demo.fake_github.errors import invalid, not_found
+from drperf.bot.demo.fake_github.git import Files
+from drperf.bot.demo.fake_github.operations import checks, issues, pulls, refs
+from drperf.bot.demo.fake_github.operations.events import emit, locked
+from drperf.bot.demo.fake_github.payloads import commits, conversations
+from drperf.bot.demo.fake_github.state import FakeCheck, FakeComment, FakeIssue, FakePull
+from drperf.bot.demo.fake_github.values import FakeReview
 from tests.fake_github import payloads
 from tests.fake_github.actions.repository import ActionsRepository
 from tests.fake_github.clone import Clone

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perf.patterns import Expression, TooSlow, matches_wildcards
+from drperf.perf.patterns import Expression, TooSlow, matches_wildcards
 
 
 @given(st.text("ab*[?", max_size=6), st.text("ab[?\n", max_size=6))

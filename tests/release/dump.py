@@ -61,7 +61,7 @@ def read_rows(path):
 
 def migrate_to(database, revision):
     config = Config()
-    config.set_main_option("script_location", "bot.store:migrations")
+    config.set_main_option("script_location", "drperf.bot.store:migrations")
     with database.transaction() as connection:
         config.attributes["connection"] = connection
         command.upgrade(config, revision)

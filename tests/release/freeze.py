@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from perf.git import Git
+from drperf.perf.git import Git
 from tests.release.dump import write_rows
 from tests.release.history import play
 from tests.release.manual import ROOT

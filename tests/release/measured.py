@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bot.install.files import EXAMPLE_PATH
+from drperf.bot.install.files import EXAMPLE_PATH
 from tests.release.manual import ROOT
 
 FORWARD = "        return self.layers(x)\n"
@@ -29,7 +29,7 @@ def result_files(folder):
         call("git", "add", "--all")
         call("git", "-c", "user.name=A", "-c", "user.email=a@example.com", "commit", "--no-gpg-sign", "-m", title)
 
-    drperf = sys.executable, "-m", "bot.cli"
+    drperf = sys.executable, "-m", "drperf.bot.cli"
     call("git", "init", "--initial-branch=main")
     call(*drperf, "init", "--source", "git+https://github.example.com/acme/drperf@v1")
     commit("Add Dr. Perf")

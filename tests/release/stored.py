@@ -2,22 +2,22 @@
 
 from pydantic import JsonValue, TypeAdapter
 
-from bot.commands.grammar import Benchmark
-from bot.config import RunnerClass
-from bot.dashboard.keep import Standing
-from bot.github.values import RepositoryInfo
-from bot.reconcile.tell import Check, Comment
-from bot.report.pull import PullReport
-from bot.runners.interface import Handle
-from bot.store.commands import Merge, Message, Reply
-from bot.store.outbox import Told
-from bot.store.points import Reading
-from bot.store.pulls import Memory
-from bot.store.reports import Verdict
-from perf.case import Case
-from perf.comparison import History, Quarantine, Tree, Waiver
-from perf.evidence import Round
-from perf.job import Job
+from drperf.bot.commands.grammar import Benchmark
+from drperf.bot.config import RunnerClass
+from drperf.bot.dashboard.keep import Standing
+from drperf.bot.github.values import RepositoryInfo
+from drperf.bot.reconcile.tell import Check, Comment
+from drperf.bot.report.pull import PullReport
+from drperf.bot.runners.interface import Handle
+from drperf.bot.store.commands import Merge, Message, Reply
+from drperf.bot.store.outbox import Told
+from drperf.bot.store.points import Reading
+from drperf.bot.store.pulls import Memory
+from drperf.bot.store.reports import Verdict
+from drperf.perf.case import Case
+from drperf.perf.comparison import History, Quarantine, Tree, Waiver
+from drperf.perf.evidence import Round
+from drperf.perf.job import Job
 
 TYPES = {
     "cases.content": Case,

@@ -8,18 +8,18 @@ import click
 import yaml
 from prometheus_client.metrics import MetricWrapperBase
 
-from bot import metrics
-from bot.cli import main
-from bot.commands import parse
-from bot.config import Config
-from bot.install import files
-from bot.install.diagnosis import Checkup
-from bot.merging.gate import Gate
-from bot.report.check import CheckRecord
-from bot.server import loop
-from bot.triage.values import Reading
-from perf.formats.diff import Diff
-from perf.results import Results
+from drperf.bot import metrics
+from drperf.bot.cli import main
+from drperf.bot.commands import parse
+from drperf.bot.config import Config
+from drperf.bot.install import files
+from drperf.bot.install.diagnosis import Checkup
+from drperf.bot.merging.gate import Gate
+from drperf.bot.report.check import CheckRecord
+from drperf.bot.server import loop
+from drperf.bot.triage.values import Reading
+from drperf.perf.formats.diff import Diff
+from drperf.perf.results import Results
 from tests.e2e.simulation import FastClock
 from tests.release.history import serving
 from tests.release.manual import ROOT

@@ -15,14 +15,14 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
-from bot.config import Config
-from bot.report.check import read_record
-from bot.store import Database, Records, Repositories
-from bot.store.schema import metadata
-from perf.config import CONFIG_PATH, parse_config
-from perf.findings import outcome_of
-from perf.judge import judge
-from perf.results import Results
+from drperf.bot.config import Config
+from drperf.bot.report.check import read_record
+from drperf.bot.store import Database, Records, Repositories
+from drperf.bot.store.schema import metadata
+from drperf.perf.config import CONFIG_PATH, parse_config
+from drperf.perf.findings import outcome_of
+from drperf.perf.judge import judge
+from drperf.perf.results import Results
 from tests.e2e.simulation import FastClock
 from tests.release.dump import load, migrate_to, read_rows, rows_of, schema_of
 from tests.release.history import TOKEN, serving

@@ -8,10 +8,10 @@ import re
 import pytest
 from click.testing import CliRunner
 
-from bot.cli import main
-from bot.report.standalone import html_report, markdown_report
-from perf.formats.read import read_results
-from perf.judge import judge
+from drperf.bot.cli import main
+from drperf.bot.report.standalone import html_report, markdown_report
+from drperf.perf.formats.read import read_results
+from drperf.perf.judge import judge
 from tests.release.manual import ROOT
 from tests.release.releases import RELEASES
 

@@ -17,22 +17,20 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from bot.install.files import EXAMPLE_PATH
-from bot.report.markdown import COMMENT_MARKER
-from perf.config import CONFIG_PATH
+from drperf.bot.install.files import EXAMPLE_PATH
+from drperf.bot.report.markdown import COMMENT_MARKER
+from drperf.perf.config import CONFIG_PATH
 from tests.fake_github import FakeGitHub
 from tests.release.manual import ROOT, blocks
 
 PAGE = "getting-started.md"
 HELP = """
 import sys
-from bot.cli import COMMANDS, main
-
-pytestmark = pytest.mark.slow
+from drperf.bot.cli import COMMANDS, main
 
 for command in ([], *([name] for name in COMMANDS)):
     assert main([*command, "--help"], "drperf", standalone_mode=False) == 0
-print(sys.modules["bot"].__file__, "torch" in sys.modules)
+print(sys.modules["drperf"].__file__, "torch" in sys.modules)
 """
 
 
@@ -60,9 +58,25 @@ def imports_of(path):
 def test_it_holds_every_template_and_workflow(installed):
     for name in ("templates", "workflows"):
         source, packed = (
-            {p.relative_to(top) for p in (top / name).rglob("*")} for top in (ROOT, installed.site / "bot")
+            {p.relative_to(top) for p in (top / name).rglob("*")} for top in (ROOT, installed.site / "drperf")
         )
         assert source == packed
+
+
+def test_it_installs_one_name(installed):
+    assert {path.name.partition("-")[0] for path in installed.site.iterdir() if path.is_dir()} == {"drperf"}
+
+
+@pytest.mark.parametrize("package_files", [(), ("__init__.py",)])
+@pytest.mark.parametrize("name", ["perf", "bot"])
+@pytest.mark.parametrize("editable", [False, True])
+def test_a_users_own_package_works_beside_it(installed, tmp_path, editable, name, package_files):
+    (tmp_path / name).mkdir()
+    for file in ("mine.py", *package_files):
+        (tmp_path / name / file).touch()
+    script = f"import {name}.mine; from drperf.bot.cli import main; main(['gate', '--help'])"
+    python = sys.executable if editable else installed.programs / "python"
+    assert subprocess.run([python, "-c", script], cwd=tmp_path, capture_output=True).returncode == 0
 
 
 def test_it_requires_just_what_it_imports(installed):
@@ -71,14 +85,14 @@ def test_it_requires_just_what_it_imports(installed):
     always = {canonicalize_name(each.name) for each in required if not each.marker}
     modules = {name for path in installed.site.rglob("*.py") for name in imports_of(path)}
     owners = metadata.packages_distributions()
-    imported = {canonicalize_name(owners[name][0]) for name in modules - sys.stdlib_module_names - {"bot", "perf"}}
+    imported = {canonicalize_name(owners[name][0]) for name in modules - sys.stdlib_module_names - {"drperf"}}
     assert imported - {"torch", "transformers"} == always
     assert "drperf" not in {each.name for each in required}, "An extra would install that name from an index."
 
 
 def test_no_help_imports_torch(installed, tmp_path):
     said = subprocess.check_output([installed.programs / "python", "-I", "-c", HELP], cwd=tmp_path, text=True)
-    assert said.splitlines()[-1] == f"{installed.site}/bot/__init__.py False"
+    assert said.splitlines()[-1] == f"{installed.site}/drperf/__init__.py False"
 
 
 def test_a_new_user_gets_from_init_to_a_comment(installed, tmp_path):

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import jwt
 
-from bot.demo.fake_github.errors import Refusal
-from bot.demo.fake_github.keys import app_key
+from drperf.bot.demo.fake_github.errors import Refusal
+from drperf.bot.demo.fake_github.keys import app_key
 
 ROLES = ("none", "read", "triage", "write", "maintain", "admin")
 DEFAULT_PERMISSIONS = {

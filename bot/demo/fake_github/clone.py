@@ -4,8 +4,8 @@ import base64
 import re
 import sys
 
-from bot.demo.fake_github.git import Files, email_of, isolated_environment, run
-from bot.demo.fake_github.state import FakeRepository
+from drperf.bot.demo.fake_github.git import Files, email_of, isolated_environment, run
+from drperf.bot.demo.fake_github.state import FakeRepository
 
 _GITCONFIG = """\
 [user]

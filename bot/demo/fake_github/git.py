@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from bot.demo.fake_github.errors import CommandFailed
+from drperf.bot.demo.fake_github.errors import CommandFailed
 
 NO_COMMIT = "0" * 40
 Files = Mapping[str, str | bytes | None]

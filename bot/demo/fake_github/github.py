@@ -8,16 +8,16 @@ from urllib.parse import urlsplit
 
 from flask import Blueprint
 
-from bot.demo.fake_github import keys
-from bot.demo.fake_github.access import DEFAULT_PERMISSIONS, FakeInstallation
-from bot.demo.fake_github.api.gateway import create_app
-from bot.demo.fake_github.errors import invalid
-from bot.demo.fake_github.git import Files
-from bot.demo.fake_github.operations.refs import push
-from bot.demo.fake_github.payloads import accounts
-from bot.demo.fake_github.server import LoopbackServer
-from bot.demo.fake_github.state import FakeGitHubState, FakeRepository
-from bot.demo.fake_github.webhooks import FakeEvent
+from drperf.bot.demo.fake_github import keys
+from drperf.bot.demo.fake_github.access import DEFAULT_PERMISSIONS, FakeInstallation
+from drperf.bot.demo.fake_github.api.gateway import create_app
+from drperf.bot.demo.fake_github.errors import invalid
+from drperf.bot.demo.fake_github.git import Files
+from drperf.bot.demo.fake_github.operations.refs import push
+from drperf.bot.demo.fake_github.payloads import accounts
+from drperf.bot.demo.fake_github.server import LoopbackServer
+from drperf.bot.demo.fake_github.state import FakeGitHubState, FakeRepository
+from drperf.bot.demo.fake_github.webhooks import FakeEvent
 
 
 class CoreGitHub(FakeGitHubState):

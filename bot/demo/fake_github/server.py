@@ -9,7 +9,7 @@ from typing import Any
 from flask import Flask
 from werkzeug.serving import ThreadedWSGIServer, WSGIRequestHandler
 
-from bot.demo.fake_github.keys import LOOPBACK
+from drperf.bot.demo.fake_github.keys import LOOPBACK
 
 _TLS_HANDSHAKE = b"\x16"
 

@@ -12,11 +12,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from bot.demo.fake_github.access import EVENT_PERMISSIONS, Caller, FakeApp, FakeInstallation, Tokens
-from bot.demo.fake_github.errors import invalid, not_found
-from bot.demo.fake_github.git import BareRepository, GitChange, GitCommit
-from bot.demo.fake_github.values import FakeActivity, FakeReaction, FakeReview, Json, SizeLimits, stable_id
-from bot.demo.fake_github.webhooks import Webhooks
+from drperf.bot.demo.fake_github.access import EVENT_PERMISSIONS, Caller, FakeApp, FakeInstallation, Tokens
+from drperf.bot.demo.fake_github.errors import invalid, not_found
+from drperf.bot.demo.fake_github.git import BareRepository, GitChange, GitCommit
+from drperf.bot.demo.fake_github.values import FakeActivity, FakeReaction, FakeReview, Json, SizeLimits, stable_id
+from drperf.bot.demo.fake_github.webhooks import Webhooks
 
 
 @dataclass(eq=False)

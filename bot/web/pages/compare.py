@@ -2,13 +2,13 @@
 
 import re
 
-from bot.config import class_name
-from bot.dashboard import compare as compared
-from bot.dashboard.keep import read_standing
-from bot.report.plots import Scale
-from bot.web.visit import Visit
-from perf.case import Thresholds
-from perf.comparison import Tree
+from drperf.bot.config import class_name
+from drperf.bot.dashboard import compare as compared
+from drperf.bot.dashboard.keep import read_standing
+from drperf.bot.report.plots import Scale
+from drperf.bot.web.visit import Visit
+from drperf.perf.case import Thresholds
+from drperf.perf.comparison import Tree
 
 _OFFERED = 40
 

@@ -10,15 +10,15 @@ from markupsafe import Markup
 from werkzeug import Response
 from werkzeug.exceptions import NotFound
 
-from bot.dashboard.downloads import calls_csv, results_json, results_of, rounds_of
-from bot.report.evidence import Evidence, rounds_by_name
-from bot.report.pull import PullReport, Section
-from bot.report.sheet import Commits, Sheet
-from bot.report.standalone import markdown_report
-from bot.report.templates import render
-from bot.store.reports import Listed, Order
-from bot.web.visit import Visit
-from perf.findings import Outcome
+from drperf.bot.dashboard.downloads import calls_csv, results_json, results_of, rounds_of
+from drperf.bot.report.evidence import Evidence, rounds_by_name
+from drperf.bot.report.pull import PullReport, Section
+from drperf.bot.report.sheet import Commits, Sheet
+from drperf.bot.report.standalone import markdown_report
+from drperf.bot.report.templates import render
+from drperf.bot.store.reports import Listed, Order
+from drperf.bot.web.visit import Visit
+from drperf.perf.findings import Outcome
 
 SHOWN_ROUNDS = 60
 _TYPES = {"results.json": "application/json", "calls.csv": "text/csv", "report.md": "text/markdown"}

@@ -2,12 +2,12 @@
 
 from typing import get_args
 
-from bot.clock import DAY
-from bot.dashboard.keep import read_standing
-from bot.store.backlog import writes_waiting
-from bot.store.jobs import OPEN, State
-from bot.store.reports import Fate
-from bot.web.visit import Visit
+from drperf.bot.clock import DAY
+from drperf.bot.dashboard.keep import read_standing
+from drperf.bot.store.backlog import writes_waiting
+from drperf.bot.store.jobs import OPEN, State
+from drperf.bot.store.reports import Fate
+from drperf.bot.web.visit import Visit
 
 _STATES: tuple[State, ...] = ("running", "starting", "queued", "failed", "done", "cancelled")
 

@@ -2,12 +2,12 @@
 
 from flask import abort, request
 
-from bot.clock import DAY
-from bot.config import class_name
-from bot.dashboard.keep import read_standing
-from bot.dashboard.trunk import Span
-from bot.web.visit import Visit
-from perf.case import COSTS
+from drperf.bot.clock import DAY
+from drperf.bot.config import class_name
+from drperf.bot.dashboard.keep import read_standing
+from drperf.bot.dashboard.trunk import Span
+from drperf.bot.web.visit import Visit
+from drperf.perf.case import COSTS
 
 METRICS = ("latency", "gap", *(metric for metric in COSTS if metric != "latency"))
 DAYS = 90

@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from perf.environments.ignored.listing import folders_of
-from perf.environments.ignored.withheld import Reason, Withheld
-from perf.processes.credentials import holds_credential
+from drperf.perf.environments.ignored.listing import folders_of
+from drperf.perf.environments.ignored.withheld import Reason, Withheld
+from drperf.perf.processes.credentials import holds_credential
 
 SMALL_BYTES = 2**20
 _ALL_SMALL_BYTES = 16 * 2**20

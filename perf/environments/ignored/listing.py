@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from perf.git import Entry, Git, GitError
-from perf.processes.scratch import scratch_folder
+from drperf.perf.git import Entry, Git, GitError
+from drperf.perf.processes.scratch import scratch_folder
 
 Entries = Mapping[str, Entry]
 

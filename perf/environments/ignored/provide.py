@@ -14,14 +14,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from perf.environments.ignored.inventory import File, Inventory
-from perf.environments.ignored.listing import folders_of, ignored_paths
-from perf.environments.ignored.withheld import Reason, Withheld, is_built
-from perf.environments.site import Site
-from perf.git import Git
-from perf.processes.execute import execute
-from perf.processes.mounts import write_plan
-from perf.processes.space import Space
+from drperf.perf.environments.ignored.inventory import File, Inventory
+from drperf.perf.environments.ignored.listing import folders_of, ignored_paths
+from drperf.perf.environments.ignored.withheld import Reason, Withheld, is_built
+from drperf.perf.environments.site import Site
+from drperf.perf.git import Git
+from drperf.perf.processes.execute import execute
+from drperf.perf.processes.mounts import write_plan
+from drperf.perf.processes.space import Space
 
 MOST_LISTED = 1000
 _MOST_COPIED = 20_000

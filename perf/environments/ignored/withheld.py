@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from enum import Enum
 from pathlib import Path, PurePosixPath
 
-from perf.environments.cache import user_cache
-from perf.environments.ignored.listing import Entries
-from perf.git import Entry
-from perf.processes.credentials import is_credential_file
+from drperf.perf.environments.cache import user_cache
+from drperf.perf.environments.ignored.listing import Entries
+from drperf.perf.git import Entry
+from drperf.perf.processes.credentials import is_credential_file
 
 _TOOLING = re.compile(r"\.git|__pycache__|.*\.py[co]|node_modules|\.[tn]ox|\.eggs|\.(mypy|ruff|pytest)_cache")
 _OUR_SCRATCH = re.compile(r"drperf-[0-9a-f]{10}(\.use)?")

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import textwrap
 
-DRPERF = [sys.executable, "-P", "-m", "bot.cli"]
+DRPERF = [sys.executable, "-P", "-m", "drperf.bot.cli"]
 
 
 class Project:

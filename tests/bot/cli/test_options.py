@@ -1,8 +1,8 @@
 import click
 import pytest
 
-from bot.cli.options import measuring_options
-from perf.errors import InputError
+from drperf.bot.cli.options import measuring_options
+from drperf.perf.errors import InputError
 
 
 def options(*args):

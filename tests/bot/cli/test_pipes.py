@@ -16,7 +16,7 @@ def unread(folder, *args):
     os.close(reader)
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     with os.fdopen(writer, "wb") as pipe:
-        command = [sys.executable, "-m", "bot.cli", *args]
+        command = [sys.executable, "-m", "drperf.bot.cli", *args]
         return subprocess.run(command, cwd=folder, env=environment, stdout=pipe, stderr=pipe).returncode
 
 

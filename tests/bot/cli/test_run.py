@@ -103,7 +103,7 @@ def test_a_lock_folder_that_cannot_be_used_is_exit_2(project, monkeypatch):
 
 
 def test_a_fault_of_our_own_is_no_result_and_not_a_finding():
-    script = "import bot.cli, bot.cli.run as run; run._root = None; bot.cli.main(['run'])"
+    script = "import drperf.bot.cli, drperf.bot.cli.run as run; run._root = None; drperf.bot.cli.main(['run'])"
 
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
 
@@ -112,7 +112,9 @@ def test_a_fault_of_our_own_is_no_result_and_not_a_finding():
 
 
 def test_help_imports_nothing_heavy():
-    script = "import sys, bot.cli; bot.cli.main(['--help'], standalone_mode=False); print(sorted(sys.modules))"
+    script = (
+        "import sys, drperf.bot.cli; drperf.bot.cli.main(['--help'], standalone_mode=False); print(sorted(sys.modules))"
+    )
 
     out = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
 

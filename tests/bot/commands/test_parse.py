@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.commands.grammar import Benchmark, Mistake, Plain, Waive
-from bot.commands.parse import may_address, parse_comment
-from bot.report.templates import render
+from drperf.bot.commands.grammar import Benchmark, Mistake, Plain, Waive
+from drperf.bot.commands.parse import may_address, parse_comment
+from drperf.bot.report.templates import render
 
 
 def parse(body):

@@ -1,13 +1,13 @@
 import pytest
 
-from bot.dashboard.compare import compare
-from bot.dashboard.keep import keep_names, keep_trunk_run, trunk_readings
-from bot.dashboard.trunk import MOST_POINTS, Span
-from bot.store import Records
-from bot.store.points import Reading
-from perf.case import Case
-from perf.comparison import Comparison, Tree
-from perf.evidence import Round, Sample
+from drperf.bot.dashboard.compare import compare
+from drperf.bot.dashboard.keep import keep_names, keep_trunk_run, trunk_readings
+from drperf.bot.dashboard.trunk import MOST_POINTS, Span
+from drperf.bot.store import Records
+from drperf.bot.store.points import Reading
+from drperf.perf.case import Case
+from drperf.perf.comparison import Comparison, Tree
+from drperf.perf.evidence import Round, Sample
 from tests.bot.store.test_store import attempt, database, records  # noqa: F401
 
 MODEL = Case(name="a/model", model="m.py:model", inputs="m.py:inputs", modes=("backed",))

@@ -1,8 +1,8 @@
 import pytest
 
-from bot.dashboard.verdicts import revise
-from bot.report.pull import PullReport, Ran, Section
-from perf.comparison import Quarantine
+from drperf.bot.dashboard.verdicts import revise
+from drperf.bot.report.pull import PullReport, Ran, Section
+from drperf.perf.comparison import Quarantine
 from tests.perf.judge.lab import healthy, one_cell
 
 MARKED = [Quarantine(case="encoder", reason="issue 3 marks it unstable")]

@@ -6,12 +6,12 @@ import pytest
 from click.testing import CliRunner
 from rich.console import Console
 
-from bot.cli import main
-from bot.demo.page import print_published, render_page
-from bot.demo.published import PublishedPull, expectations
-from bot.report.check import render_check
-from bot.report.markdown import render_comment
-from bot.report.screen import Screen
+from drperf.bot.cli import main
+from drperf.bot.demo.page import print_published, render_page
+from drperf.bot.demo.published import PublishedPull, expectations
+from drperf.bot.report.check import render_check
+from drperf.bot.report.markdown import render_comment
+from drperf.bot.report.screen import Screen
 from tests.bot.report.reports import BRANCH, WHY, finding, report, unchanged
 
 CHUNKS = BRANCH.model_copy(update={"expression": "u0 > 1024", "file": "transformer.py"})

@@ -1,7 +1,7 @@
 import pytest
 
-from bot.github.allowance import Allowance, Deferred, Urgency
-from bot.github.events import is_signed
+from drperf.bot.github.allowance import Allowance, Deferred, Urgency
+from drperf.bot.github.events import is_signed
 from tests.e2e.simulation import FastClock
 
 

@@ -5,8 +5,8 @@ import socket
 
 import pytest
 
-from bot.install.check_machine import check_compiler, check_database, check_device
-from bot.install.manifest import PERMISSIONS
+from drperf.bot.install.check_machine import check_compiler, check_database, check_device
+from drperf.bot.install.manifest import PERMISSIONS
 from tests.e2e.deployment import drperf, workflows
 from tests.e2e.world import config
 from tests.fake_github import FakeGitHub

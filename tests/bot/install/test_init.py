@@ -8,10 +8,10 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from bot.cli import main
-from bot.config import Config
-from bot.install import files, source
-from perf.config import CONFIG_PATH, parse_config
+from drperf.bot.cli import main
+from drperf.bot.config import Config
+from drperf.bot.install import files, source
+from drperf.perf.config import CONFIG_PATH, parse_config
 
 SOURCE = "git+https://github.example.com/acme/drperf@v1"
 

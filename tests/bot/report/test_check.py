@@ -1,8 +1,8 @@
 import pytest
 
-from bot.report.check import CheckRecord, read_record, render_check
-from bot.report.general import general_finding
-from perf.findings import Explanation
+from drperf.bot.report.check import CheckRecord, read_record, render_check
+from drperf.bot.report.general import general_finding
+from drperf.perf.findings import Explanation
 from tests.bot.report.reports import LOWER, TRUNK, UPPER, WHY, Page, finding, report, unchanged
 
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jinja2 import UndefinedError
 
-from bot.report.escape import code, fenced, md, one_line
-from bot.report.templates import render
+from drperf.bot.report.escape import code, fenced, md, one_line
+from drperf.bot.report.templates import render
 from tests.bot.report.reports import Page
 
 PIECES = [

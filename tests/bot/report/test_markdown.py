@@ -3,13 +3,13 @@ import shlex
 
 import pytest
 
-from bot.report.general import general_finding
-from bot.report.markdown import COMMENT_MARKER, render_comment
-from bot.report.pull import Notice, StackRow
-from perf.case import Case
-from perf.comparison import Waiver
-from perf.evidence import Fault
-from perf.findings import Explanation
+from drperf.bot.report.general import general_finding
+from drperf.bot.report.markdown import COMMENT_MARKER, render_comment
+from drperf.bot.report.pull import Notice, StackRow
+from drperf.perf.case import Case
+from drperf.perf.comparison import Waiver
+from drperf.perf.evidence import Fault
+from drperf.perf.findings import Explanation
 from tests.bot.report.judged import judged_report
 from tests.bot.report.reports import (
     COMPARISON,

@@ -3,12 +3,12 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
-from bot.report.standalone import html_report, markdown_report
-from perf.case import Case
-from perf.comparison import Comparison, Tree
-from perf.evidence import CompileCost, Fault, Program, ShapeTiming
-from perf.judge import judge
-from perf.results import Results
+from drperf.bot.report.standalone import html_report, markdown_report
+from drperf.perf.case import Case
+from drperf.perf.comparison import Comparison, Tree
+from drperf.perf.evidence import CompileCost, Fault, Program, ShapeTiming
+from drperf.perf.judge import judge
+from drperf.perf.results import Results
 from tests.perf.judge.lab import Lab, case, healthy, only
 
 HOSTILE = "<script>alert(1)</script>|`@octocat\u202e"

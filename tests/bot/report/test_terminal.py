@@ -2,9 +2,9 @@ import io
 
 from rich.console import Console
 
-from bot.report.terminal import print_compare, print_run
-from perf.comparison import Tree
-from perf.evidence import Fault
+from drperf.bot.report.terminal import print_compare, print_run
+from drperf.perf.comparison import Tree
+from drperf.perf.evidence import Fault
 from tests.bot.report.reports import (
     BRANCH,
     COMPARISON,

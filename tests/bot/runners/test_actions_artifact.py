@@ -3,11 +3,11 @@ import zipfile
 
 import pytest
 
-from bot.runners import actions_artifact
-from bot.runners.actions_artifact import read_artifact
-from bot.runners.interface import RunnerError
-from perf.evidence import Round
-from perf.job import Ending
+from drperf.bot.runners import actions_artifact
+from drperf.bot.runners.actions_artifact import read_artifact
+from drperf.bot.runners.interface import RunnerError
+from drperf.perf.evidence import Round
+from drperf.perf.job import Ending
 from tests.bot.runners.test_actions_shards import case, ticket
 
 JOB = ticket((case("a"),), 1, rounds_each=1).job

@@ -3,14 +3,14 @@ import random
 
 import pytest
 
-from bot.config import RunnerClass
-from bot.runners.actions_shards import balance, dispatches, narrow
-from bot.runners.interface import RunnerError, Ticket
-from perf.case import Case
-from perf.comparison import Comparison, History, Noise, Pair, Tree
-from perf.evidence import Round, Sample
-from perf.job import Job
-from perf.judge import next_orders, noise_outside
+from drperf.bot.config import RunnerClass
+from drperf.bot.runners.actions_shards import balance, dispatches, narrow
+from drperf.bot.runners.interface import RunnerError, Ticket
+from drperf.perf.case import Case
+from drperf.perf.comparison import Comparison, History, Noise, Pair, Tree
+from drperf.perf.evidence import Round, Sample
+from drperf.perf.job import Job
+from drperf.perf.judge import next_orders, noise_outside
 
 TREES = tuple(Tree(tree=name * 40, commit=name.upper() * 40) for name in "abc")
 

@@ -7,13 +7,13 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from bot.runners.interface import Site, Ticket
-from bot.runners.local import LocalRunner
-from bot.stacks.mirror import Mirror
-from perf.case import Case
-from perf.comparison import Comparison, Tree
-from perf.environments.cache import KEPT_DAYS
-from perf.job import Job
+from drperf.bot.runners.interface import Site, Ticket
+from drperf.bot.runners.local import LocalRunner
+from drperf.bot.stacks.mirror import Mirror
+from drperf.perf.case import Case
+from drperf.perf.comparison import Comparison, Tree
+from drperf.perf.environments.cache import KEPT_DAYS
+from drperf.perf.job import Job
 from tests.perf.environments.project import Project
 from tests.perf.measure.test_bench import are_gone, wait_until
 from tests.perf.measure.test_misbehaving import SHELL_ESCAPES
@@ -72,13 +72,13 @@ def test_pr_code_inherits_no_credential(site, tmp_path, monkeypatch):
     wait_until(lambda: (progress := runner.poll(ticket, {})).ending or progress.failure)
     runner.cancel(ticket, {})
 
-    assert all(words in told.read_text() for words in ("'inherited'", "bot.cli", "promisor", "tells.py"))
+    assert all(words in told.read_text() for words in ("'inherited'", "drperf.bot.cli", "promisor", "tells.py"))
     assert SECRET not in told.read_text() and ".git\n" not in told.read_text()
 
 
 @pytest.mark.parametrize("how", [None, signal.SIGSTOP, signal.SIGKILL])
 def test_a_job_is_found_again_and_leaves_nothing_however_it_ends(site, tmp_path, how, monkeypatch):
-    monkeypatch.setattr("bot.runners.local._GRACE_S", 0.1 if how else 600)
+    monkeypatch.setattr("drperf.bot.runners.local._GRACE_S", 0.1 if how else 600)
     pids, record = tmp_path / "pids", site.folder / "job/process"
     ticket = ticket_for(site, f"{SHELL_ESCAPES}; sleep 600", PIDS=str(pids))
     runner = LocalRunner(site)

@@ -8,24 +8,24 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
-from bot.clock import DAY
-from bot.config import RunnerClass
-from bot.github.allowance import Urgency
-from bot.github.values import RepositoryInfo
-from bot.report.pull import PullReport
-from bot.store import Database, Records, Repositories
-from bot.store.commands import Message
-from bot.store.database import Window
-from bot.store.jobs import Priority
-from bot.store.outbox import Told
-from bot.store.reports import Verdict
-from bot.store.repositories import LEASE_SECONDS, LeaseLost
-from bot.store.schema import metadata
-from perf.case import Case
-from perf.comparison import Comparison, Pair, Tree
-from perf.errors import InputError
-from perf.evidence import Round, Sample
-from perf.job import Job
+from drperf.bot.clock import DAY
+from drperf.bot.config import RunnerClass
+from drperf.bot.github.allowance import Urgency
+from drperf.bot.github.values import RepositoryInfo
+from drperf.bot.report.pull import PullReport
+from drperf.bot.store import Database, Records, Repositories
+from drperf.bot.store.commands import Message
+from drperf.bot.store.database import Window
+from drperf.bot.store.jobs import Priority
+from drperf.bot.store.outbox import Told
+from drperf.bot.store.reports import Verdict
+from drperf.bot.store.repositories import LEASE_SECONDS, LeaseLost
+from drperf.bot.store.schema import metadata
+from drperf.perf.case import Case
+from drperf.perf.comparison import Comparison, Pair, Tree
+from drperf.perf.errors import InputError
+from drperf.perf.evidence import Round, Sample
+from drperf.perf.job import Job
 
 CASE = Case(name="encoder", model="a.py:model", inputs="a.py:inputs")
 BIG_ID = 2**40

@@ -5,8 +5,8 @@ import pytest
 from click.testing import CliRunner
 
 from benchmarks.triage_logs import TARGET, examples
-from bot.cli.triage import command
-from perf.errors import InputError
+from drperf.bot.cli.triage import command
+from drperf.perf.errors import InputError
 
 LOG = "ValueError: naïve \x1b]0;title\x07\nOOPS\n##[error]Process completed with exit code 1.\n"
 

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.triage import log
-from bot.triage.log import read_log
-from bot.triage.settings import OwnRule
-from bot.triage.steps import MAX_FAILURES
+from drperf.bot.triage import log
+from drperf.bot.triage.log import read_log
+from drperf.bot.triage.settings import OwnRule
+from drperf.bot.triage.steps import MAX_FAILURES
 
 EXIT = "##[error]Process completed with exit code 1."
 

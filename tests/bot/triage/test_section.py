@@ -1,6 +1,6 @@
-from bot.report.check import render_check
-from bot.report.markdown import COMMENT_BYTES, render_comment
-from bot.triage.values import VERDICTS, Failure, JobFinding, OtherJobs
+from drperf.bot.report.check import render_check
+from drperf.bot.report.markdown import COMMENT_BYTES, render_comment
+from drperf.bot.triage.values import VERDICTS, Failure, JobFinding, OtherJobs
 from tests.bot.report.reports import Page, finding, report
 
 

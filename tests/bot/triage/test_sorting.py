@@ -1,9 +1,9 @@
 import pytest
 
-from bot.triage.landings import Commit, line_of
-from bot.triage.names import names_job, without_shard
-from bot.triage.sorting import Attempt, Precedents, TrunkJob, deserves_retry, sort_job
-from bot.triage.values import Failure, Reading
+from drperf.bot.triage.landings import Commit, line_of
+from drperf.bot.triage.names import names_job, without_shard
+from drperf.bot.triage.sorting import Attempt, Precedents, TrunkJob, deserves_retry, sort_job
+from drperf.bot.triage.values import Failure, Reading
 
 PASSED = Attempt("passed", "success")
 

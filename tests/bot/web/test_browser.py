@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from bot.report.standalone import html_report
-from perf.results import Results
+from drperf.bot.report.standalone import html_report
+from drperf.perf.results import Results
 from tests.bot.web.conftest import TOKEN
 
 FLAGS = (

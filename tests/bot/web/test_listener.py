@@ -6,8 +6,8 @@ import pytest
 import requests
 from flask import Flask
 
-from bot.web import rush
-from bot.web.listener import Listener
+from drperf.bot.web import rush
+from drperf.bot.web.listener import Listener
 
 WEBHOOK = b"POST /webhook HTTP/1.1\r\nHost: drperf\r\nContent-Length: 0\r\n\r\n"
 

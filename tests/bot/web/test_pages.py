@@ -7,8 +7,8 @@ from urllib.parse import urljoin
 import pytest
 import requests
 
-from perf.judge import judge
-from perf.results import Results
+from drperf.perf.judge import judge
+from drperf.perf.results import Results
 from tests.bot.web.conftest import HOSTILE, TOKEN
 
 

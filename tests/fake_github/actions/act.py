@@ -19,9 +19,9 @@ from typing import Any
 import psutil
 import yaml
 
-from bot.demo.fake_github.errors import CommandFailed
-from bot.demo.fake_github.git import isolated_environment
-from bot.demo.fake_github.keys import LOOPBACK
+from drperf.bot.demo.fake_github.errors import CommandFailed
+from drperf.bot.demo.fake_github.git import isolated_environment
+from drperf.bot.demo.fake_github.keys import LOOPBACK
 from tests.fake_github.actions import rewrite
 from tests.fake_github.actions.expressions import as_text, evaluate
 from tests.fake_github.actions.runs import FakeJob, FakeRunState

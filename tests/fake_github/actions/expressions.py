@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from bot.demo.fake_github.errors import Refusal, invalid
+from drperf.bot.demo.fake_github.errors import Refusal, invalid
 
 EXPRESSION = re.compile(r"\$\{\{((?:'[^']*'|[^'])*?)\}\}")
 _TOKEN = re.compile(r"'(?:[^']|'')*'|-?\d+(?:\.\d+)?|[\w-]+|&&|\|\||[=!<>]=|\S")

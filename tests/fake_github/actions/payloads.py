@@ -2,9 +2,9 @@
 
 import hashlib
 
-from bot.demo.fake_github.payloads import accounts, commits, conversations
-from bot.demo.fake_github.state import FakeRepository
-from bot.demo.fake_github.values import Json, stable_id, timestamp
+from drperf.bot.demo.fake_github.payloads import accounts, commits, conversations
+from drperf.bot.demo.fake_github.state import FakeRepository
+from drperf.bot.demo.fake_github.values import Json, stable_id, timestamp
 from tests.fake_github.actions.runs import FakeArtifact, FakeJob, FakeRunner, FakeRunState
 from tests.fake_github.actions.workflows import WorkflowFile
 

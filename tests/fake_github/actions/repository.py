@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from bot.demo.fake_github.errors import not_found
-from bot.demo.fake_github.operations.events import emit, locked
-from bot.demo.fake_github.state import FakeRepository
-from bot.demo.fake_github.values import Json
+from drperf.bot.demo.fake_github.errors import not_found
+from drperf.bot.demo.fake_github.operations.events import emit, locked
+from drperf.bot.demo.fake_github.state import FakeRepository
+from drperf.bot.demo.fake_github.values import Json
 from tests.fake_github.actions import act, payloads, triggers
 from tests.fake_github.actions.runs import FakeJob, FakeRunner, FakeRunState, RunCause
 from tests.fake_github.actions.workflows import WorkflowFile

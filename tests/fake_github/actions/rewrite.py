@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from bot.demo.fake_github.errors import CommandFailed
+from drperf.bot.demo.fake_github.errors import CommandFailed
 from tests.fake_github.actions.expressions import EXPRESSION
 from tests.fake_github.actions.stand_ins import STAND_INS
 from tests.fake_github.actions.workflows import WorkflowFile

@@ -9,11 +9,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from bot.demo.fake_github.access import ACTIONS_APP, Caller
-from bot.demo.fake_github.errors import Refusal
-from bot.demo.fake_github.operations import checks
-from bot.demo.fake_github.state import FakeCheck, FakeRepository
-from bot.demo.fake_github.values import Json
+from drperf.bot.demo.fake_github.access import ACTIONS_APP, Caller
+from drperf.bot.demo.fake_github.errors import Refusal
+from drperf.bot.demo.fake_github.operations import checks
+from drperf.bot.demo.fake_github.state import FakeCheck, FakeRepository
+from drperf.bot.demo.fake_github.values import Json
 from tests.fake_github.actions.expressions import as_text, evaluate
 from tests.fake_github.actions.workflows import WorkflowFile
 

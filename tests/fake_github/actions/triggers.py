@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from bot.demo.fake_github.access import ACTIONS_APP
-from bot.demo.fake_github.errors import Refusal, not_found
-from bot.demo.fake_github.payloads import accounts
-from bot.demo.fake_github.state import FakeRepository
-from bot.demo.fake_github.values import Json
+from drperf.bot.demo.fake_github.access import ACTIONS_APP
+from drperf.bot.demo.fake_github.errors import Refusal, not_found
+from drperf.bot.demo.fake_github.payloads import accounts
+from drperf.bot.demo.fake_github.state import FakeRepository
+from drperf.bot.demo.fake_github.values import Json
 from tests.fake_github.actions import payloads
 from tests.fake_github.actions.runs import FakeRunState, RunCause
 from tests.fake_github.actions.workflows import WorkflowFile, as_list, passes, workflows_at

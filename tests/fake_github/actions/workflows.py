@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
-from bot.demo.fake_github.errors import Refusal
-from bot.demo.fake_github.git import BareRepository
+from drperf.bot.demo.fake_github.errors import Refusal
+from drperf.bot.demo.fake_github.git import BareRepository
 from tests.fake_github.actions.expressions import as_text
 from tests.fake_github.limits import Limits
 

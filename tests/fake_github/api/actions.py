@@ -10,10 +10,10 @@ from typing import TypeVar
 from flask import Blueprint, request
 from flask.typing import ResponseReturnValue
 
-from bot.demo.fake_github.access import ACTIONS_APP
-from bot.demo.fake_github.api import call
-from bot.demo.fake_github.errors import Refusal, invalid, not_found
-from bot.demo.fake_github.values import Json
+from drperf.bot.demo.fake_github.access import ACTIONS_APP
+from drperf.bot.demo.fake_github.api import call
+from drperf.bot.demo.fake_github.errors import Refusal, invalid, not_found
+from drperf.bot.demo.fake_github.values import Json
 from tests.fake_github.actions import payloads
 from tests.fake_github.actions.repository import FakeRun
 from tests.fake_github.actions.runs import FakeArtifact, FakeJob, FakeRunState

@@ -3,11 +3,11 @@
 from flask import Blueprint, g, request
 from flask.typing import ResponseReturnValue
 
-from bot.demo.fake_github.api import call
-from bot.demo.fake_github.errors import not_found
-from bot.demo.fake_github.payloads import accounts
-from bot.demo.fake_github.values import Json, timestamp
-from bot.demo.fake_github.webhooks import FakeDelivery
+from drperf.bot.demo.fake_github.api import call
+from drperf.bot.demo.fake_github.errors import not_found
+from drperf.bot.demo.fake_github.payloads import accounts
+from drperf.bot.demo.fake_github.values import Json, timestamp
+from drperf.bot.demo.fake_github.webhooks import FakeDelivery
 from tests.fake_github.instrumented import current_github
 
 routes = Blueprint("extra_apps", __name__, url_prefix=call.REST)

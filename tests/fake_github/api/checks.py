@@ -5,11 +5,11 @@ from functools import partial
 from flask import Blueprint
 from flask.typing import ResponseReturnValue
 
-from bot.demo.fake_github.api import call
-from bot.demo.fake_github.api.checks import find_check, find_own_check
-from bot.demo.fake_github.errors import invalid
-from bot.demo.fake_github.payloads import accounts
-from bot.demo.fake_github.values import Json
+from drperf.bot.demo.fake_github.api import call
+from drperf.bot.demo.fake_github.api.checks import find_check, find_own_check
+from drperf.bot.demo.fake_github.errors import invalid
+from drperf.bot.demo.fake_github.payloads import accounts
+from drperf.bot.demo.fake_github.values import Json
 from tests.fake_github import payloads
 from tests.fake_github.repository import current_repository
 

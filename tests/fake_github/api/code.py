@@ -7,10 +7,10 @@ from urllib.parse import quote
 from flask import Blueprint, Response, request
 from flask.typing import ResponseReturnValue
 
-from bot.demo.fake_github.api import call
-from bot.demo.fake_github.errors import CommandFailed, Refusal, not_found
-from bot.demo.fake_github.payloads import commits
-from bot.demo.fake_github.values import Json
+from drperf.bot.demo.fake_github.api import call
+from drperf.bot.demo.fake_github.errors import CommandFailed, Refusal, not_found
+from drperf.bot.demo.fake_github.payloads import commits
+from drperf.bot.demo.fake_github.values import Json
 from tests.fake_github import payloads
 from tests.fake_github.instrumented import current_github
 from tests.fake_github.repository import current_repository

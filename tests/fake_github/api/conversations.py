@@ -5,12 +5,12 @@ from functools import partial
 from flask import Blueprint, request
 from flask.typing import ResponseReturnValue
 
-from bot.demo.fake_github.api import call
-from bot.demo.fake_github.api.issues import apply_edit, find_comment, find_issue, role_to_change
-from bot.demo.fake_github.api.pulls import find_pull
-from bot.demo.fake_github.errors import invalid, not_found
-from bot.demo.fake_github.payloads import conversations
-from bot.demo.fake_github.values import FakeReaction, Json
+from drperf.bot.demo.fake_github.api import call
+from drperf.bot.demo.fake_github.api.issues import apply_edit, find_comment, find_issue, role_to_change
+from drperf.bot.demo.fake_github.api.pulls import find_pull
+from drperf.bot.demo.fake_github.errors import invalid, not_found
+from drperf.bot.demo.fake_github.payloads import conversations
+from drperf.bot.demo.fake_github.values import FakeReaction, Json
 from tests.fake_github import payloads
 from tests.fake_github.instrumented import current_github
 from tests.fake_github.repository import current_repository

@@ -2,9 +2,9 @@
 
 from flask import Blueprint, Response, g, jsonify, request
 
-from bot.demo.fake_github.api import call
-from bot.demo.fake_github.api.gateway import error_reply
-from bot.demo.fake_github.errors import Refusal
+from drperf.bot.demo.fake_github.api import call
+from drperf.bot.demo.fake_github.api.gateway import error_reply
+from drperf.bot.demo.fake_github.errors import Refusal
 from tests.fake_github.instrumented import Exchange, current_github
 
 routes = Blueprint("middleware", __name__)

@@ -5,7 +5,7 @@ import secrets
 from flask import Blueprint, Response, request
 from flask.typing import ResponseReturnValue
 
-from bot.demo.fake_github.errors import Refusal
+from drperf.bot.demo.fake_github.errors import Refusal
 from tests.fake_github.actions import payloads
 from tests.fake_github.instrumented import Download, current_github
 from tests.fake_github.repository import current_repository

@@ -6,10 +6,10 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perf.config import Policy, parse_config
-from perf.config.schema import Entry
-from perf.errors import InputError
-from perf.units import parse_duration, parse_fraction
+from drperf.perf.config import Policy, parse_config
+from drperf.perf.config.schema import Entry
+from drperf.perf.errors import InputError
+from drperf.perf.units import parse_duration, parse_fraction
 
 ENCODER = "cases:\n  - name: encoder\n    model: b/e.py:model\n    inputs: b/e.py:inputs\n    sizes: {batch: 8}\n"
 

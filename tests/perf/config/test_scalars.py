@@ -1,10 +1,10 @@
 import pytest
 
-from bot.cli.options import _overrides
-from bot.config import Config
-from perf.config import parse_config
-from perf.config.document import write_document
-from perf.errors import InputError
+from drperf.bot.cli.options import _overrides
+from drperf.bot.config import Config
+from drperf.perf.config import parse_config
+from drperf.perf.config.document import write_document
+from drperf.perf.errors import InputError
 
 SPELLINGS = ["3.10", "022", "1:30", "1_000", "1e-5", "0x1F", "on", "No", "2027-01-31", ".5", "+1", "=", "0o7"]
 

@@ -1,7 +1,7 @@
 import pytest
 
-from perf.config import NoMatch, NothingSelected, Policy, Selection, parse_config, select_cases
-from perf.errors import InputError
+from drperf.perf.config import NoMatch, NothingSelected, Policy, Selection, parse_config, select_cases
+from drperf.perf.errors import InputError
 
 CONFIG = """
 thresholds: {latency: 5%, memory: 20%}

@@ -3,7 +3,7 @@ import importlib.util
 import psutil
 import pytest
 
-from perf.processes.output import OUTPUT_TAIL
+from drperf.perf.processes.output import OUTPUT_TAIL
 from tests.perf.environments.project import TORCH, ask, fault_of, wheel
 
 BUILD = {"strategy": "build", "build": "sh build.sh"}

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from perf.environments.cache import KEPT_DAYS, Cache
-from perf.errors import InputError
+from drperf.perf.environments.cache import KEPT_DAYS, Cache
+from drperf.perf.errors import InputError
 
 
 def kilobyte(folder):
@@ -37,7 +37,7 @@ def test_concurrent_runs_make_an_entry_once_and_use_it_together(cache):
 def test_what_a_killed_run_left_is_never_used(cache):
     code = f"""
 import os, pathlib
-from perf.environments.cache import Cache
+from drperf.perf.environments.cache import Cache
 kept = Cache(pathlib.Path({str(cache)!r}))
 kept.scratch()
 kept.entry("build", "key", lambda folder: ((folder / "half").touch(), os._exit(9)))

@@ -1,9 +1,9 @@
 import pytest
 from pydantic import ValidationError
 
-from perf.environments.changes import environment_changes
-from perf.environments.settings import Environment
-from perf.git import Git
+from drperf.perf.environments.changes import environment_changes
+from drperf.perf.environments.settings import Environment
+from drperf.perf.git import Git
 
 TRITON = ".ci/docker/ci_commit_pins/triton.txt"
 

@@ -5,10 +5,10 @@ import threading
 
 import pytest
 
-from perf.evidence import Order, Seat
-from perf.git import Git
-from perf.measure.bench import Bench
-from perf.measure.device import slots_of
+from drperf.perf.evidence import Order, Seat
+from drperf.perf.git import Git
+from drperf.perf.measure.bench import Bench
+from drperf.perf.measure.device import slots_of
 from tests.perf.environments.project import Project, ask, fault_of
 from tests.perf.measure.trees import PRELUDE, make_case
 

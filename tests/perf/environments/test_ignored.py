@@ -6,18 +6,18 @@ from types import SimpleNamespace
 
 import pytest
 
-from perf.case import Case
-from perf.environments.ignored import provide
-from perf.environments.ignored.inventory import SMALL_BYTES
-from perf.environments.prepare import prepared
-from perf.environments.settings import Environment
-from perf.evidence import Order, Seat
-from perf.git import Git
-from perf.measure.bench import Bench
-from perf.measure.device import slots_of
-from perf.processes.execute import execute
-from perf.processes.space import Space
-from perf.worker import tree
+from drperf.perf.case import Case
+from drperf.perf.environments.ignored import provide
+from drperf.perf.environments.ignored.inventory import SMALL_BYTES
+from drperf.perf.environments.prepare import prepared
+from drperf.perf.environments.settings import Environment
+from drperf.perf.evidence import Order, Seat
+from drperf.perf.git import Git
+from drperf.perf.measure.bench import Bench
+from drperf.perf.measure.device import slots_of
+from drperf.perf.processes.execute import execute
+from drperf.perf.processes.space import Space
+from drperf.perf.worker import tree
 from tests.perf.environments.project import Project, wheel, write
 from tests.perf.measure.trees import PRELUDE, make_case
 

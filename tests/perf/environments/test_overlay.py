@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from perf.comparison import Comparison, Tree
-from perf.environments.overlay import needing_a_build
-from perf.environments.prepare import prepared
-from perf.environments.settings import Environment
-from perf.git import Change, Entry
+from drperf.perf.comparison import Comparison, Tree
+from drperf.perf.environments.overlay import needing_a_build
+from drperf.perf.environments.prepare import prepared
+from drperf.perf.environments.settings import Environment
+from drperf.perf.git import Change, Entry
 from tests.perf.environments.project import TORCH, ask, fault_of, wheel, write
 
 LOWERING = "torch/_inductor/lowering.py"

@@ -1,9 +1,9 @@
 import pytest
 
-from perf.environments.changes import environment_changes
-from perf.environments.pins import pinned
-from perf.environments.settings import Environment
-from perf.environments.site import Unusable
+from drperf.perf.environments.changes import environment_changes
+from drperf.perf.environments.pins import pinned
+from drperf.perf.environments.settings import Environment
+from drperf.perf.environments.site import Unusable
 from tests.perf.environments.project import ask, fault_of, wheel
 
 VERSION = "import pinned, pytest; print(pinned.VERSION)"

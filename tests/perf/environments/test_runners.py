@@ -6,12 +6,12 @@ import subprocess
 import pytest
 import yaml
 
-from bot.install.files import workflow
-from bot.stacks.mirror import Mirror
-from perf.case import Case
-from perf.environments.settings import Environment
-from perf.git import Git
-from perf.job import Job
+from drperf.bot.install.files import workflow
+from drperf.bot.stacks.mirror import Mirror
+from drperf.perf.case import Case
+from drperf.perf.environments.settings import Environment
+from drperf.perf.git import Git
+from drperf.perf.job import Job
 from tests.perf.environments.project import ask
 
 

@@ -4,10 +4,10 @@ import json
 import pyperf
 import pytest
 
-from perf.errors import InputError
-from perf.formats import read
-from perf.formats.read import read_saved
-from perf.formats.saved import LATENCY
+from drperf.perf.errors import InputError
+from drperf.perf.formats import read
+from drperf.perf.formats.read import read_saved
+from drperf.perf.formats.saved import LATENCY
 
 CLEAN = (
     "dev,name,batch_size,speedup,abs_latency,compilation_latency,dynamo_peak_mem,graph_breaks\n"
@@ -158,14 +158,14 @@ def test_every_public_file_is_detected_but_the_incomplete_one(shared_data):
     ],
 )
 def test_a_file_that_would_fill_the_memory_once_parsed_is_refused(saved, monkeypatch, limit, content, message):
-    monkeypatch.setattr(f"perf.formats.{limit}", 3)
+    monkeypatch.setattr(f"drperf.perf.formats.{limit}", 3)
 
     with pytest.raises(InputError, match=message):
         saved(content)
 
 
 def test_commas_and_brackets_in_text_do_not_count_as_values(saved, monkeypatch):
-    monkeypatch.setattr("perf.formats.limits.MAX_JSON_VALUES", 10)
+    monkeypatch.setattr("drperf.perf.formats.limits.MAX_JSON_VALUES", 10)
     name = 'f("{[,' * 10
 
     assert saved(json.dumps({"benchmarks": [{"name": name, "stats": {"median": 1}}]})).benchmarks[0].name == name

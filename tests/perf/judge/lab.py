@@ -5,12 +5,12 @@ import math
 import random
 from collections import Counter
 
-from perf.case import Case
-from perf.comparison import Comparison, Pair, Tree
-from perf.evidence import Fault, Round, Sample
-from perf.job import Job
-from perf.judge import judge
-from perf.measure.loop import run_job
+from drperf.perf.case import Case
+from drperf.perf.comparison import Comparison, Pair, Tree
+from drperf.perf.evidence import Fault, Round, Sample
+from drperf.perf.job import Job
+from drperf.perf.judge import judge
+from drperf.perf.measure.loop import run_job
 
 _ids = itertools.count()
 

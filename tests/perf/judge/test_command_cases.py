@@ -2,13 +2,13 @@ import math
 
 import pytest
 
-from perf.case import Case
-from perf.comparison import Quarantine, Waiver
-from perf.evidence import Sample
-from perf.judge import judge, judgement
-from perf.judge.command_cases import FAILED
-from perf.judge.compact import compact
-from perf.judge.history import history_of
+from drperf.perf.case import Case
+from drperf.perf.comparison import Quarantine, Waiver
+from drperf.perf.evidence import Sample
+from drperf.perf.judge import judge, judgement
+from drperf.perf.judge.command_cases import FAILED
+from drperf.perf.judge.compact import compact
+from drperf.perf.judge.history import history_of
 from tests.perf.judge.lab import CRASH, Lab, case, fails
 
 SUITE = Case(name="suite", command="bench", modes=["eager"], metrics=["latency"])

@@ -1,7 +1,7 @@
 import pytest
 
-from perf.comparison import History, Quarantine
-from perf.evidence import Fault, Output
+from drperf.perf.comparison import History, Quarantine
+from drperf.perf.evidence import Fault, Output
 from tests.perf.judge.lab import CRASH, WRONG, Lab, case, fails, healthy, one_cell, only
 
 STATUS = "encoder backed status"

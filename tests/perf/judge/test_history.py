@@ -1,6 +1,6 @@
 import pytest
 
-from perf.judge.history import history_of
+from drperf.perf.judge.history import history_of
 from tests.perf.judge.lab import CRASH, case, fails, healthy, one_cell
 
 CASE = case(modes=["backed"])

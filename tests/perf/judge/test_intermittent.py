@@ -2,12 +2,12 @@
 
 import pytest
 
-from perf.comparison import History, Quarantine
-from perf.judge.faults import fault_rulings
-from perf.judge.question import Question
-from perf.judge.repeats import LOOK_P, fisher, weigh
-from perf.judge.ruling import nothing_compared
-from perf.judge.signature import GRAPH_BREAK
+from drperf.perf.comparison import History, Quarantine
+from drperf.perf.judge.faults import fault_rulings
+from drperf.perf.judge.question import Question
+from drperf.perf.judge.repeats import LOOK_P, fisher, weigh
+from drperf.perf.judge.ruling import nothing_compared
+from drperf.perf.judge.signature import GRAPH_BREAK
 from tests.perf.judge.lab import CRASH, WRONG, Lab, case, fails, healthy, one_cell
 
 STATUS = "encoder backed status"

@@ -1,6 +1,6 @@
 import pytest
 
-from perf.judge.signature import normalise
+from drperf.perf.judge.signature import normalise
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 import pytest
 
-from perf.comparison import Waiver
-from perf.findings import outcome_of
-from perf.judge import judge
+from drperf.perf.comparison import Waiver
+from drperf.perf.findings import outcome_of
+from drperf.perf.judge import judge
 from tests.perf.judge.lab import Lab, fails, healthy, one_cell
 
 LATENCY = "encoder backed latency"

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from perf.judge.trend import Trend, find_trend
+from drperf.perf.judge.trend import Trend, find_trend
 
 
 def talos(shared_data, name):

@@ -8,10 +8,10 @@ import venv
 import psutil
 import pytest
 
-from perf.environments.cache import cache_root
-from perf.errors import InputError
-from perf.evidence import Order, Seat
-from perf.measure.device import find_device
+from drperf.perf.environments.cache import cache_root
+from drperf.perf.errors import InputError
+from drperf.perf.evidence import Order, Seat
+from drperf.perf.measure.device import find_device
 from tests.perf.measure.trees import assert_proved, bench_in, make_case, measure, measure_trees, write_tree
 
 pytestmark = pytest.mark.slow
@@ -154,7 +154,7 @@ def test_no_process_outlives_the_coordinator(tmp_path, how):
 
 
 def test_workers_that_do_not_fit_together_take_the_device_one_after_another(tmp_path, monkeypatch):
-    monkeypatch.setattr("perf.measure.seat.free_memory_mb", lambda: 0)
+    monkeypatch.setattr("drperf.perf.measure.seat.free_memory_mb", lambda: 0)
     samples = measure_trees(tmp_path, {"base": HEALTHY, "head": HEALTHY}, "eager")
 
     for sample in samples.values():
@@ -186,7 +186,7 @@ def test_a_python_without_torch_is_refused_and_is_the_machines_fault(tmp_path, m
 
 
 def test_the_device_falls_back_to_the_cpu_unless_cuda_is_asked_for(tmp_path, monkeypatch):
-    monkeypatch.setattr("perf.measure.device._DRIVER_FILES", ())
+    monkeypatch.setattr("drperf.perf.measure.device._DRIVER_FILES", ())
     monkeypatch.setenv("PATH", str(tmp_path))
 
     assert find_device(None, sys.executable) == "cpu"

@@ -4,10 +4,10 @@ from collections import Counter
 
 import pytest
 
-from perf.measure.environment import worker_environment
-from perf.measure.lock import DeviceLock
-from perf.measure.turns import Plan, balanced_orders, plan_turns
-from perf.processes.credentials import without_credentials
+from drperf.perf.measure.environment import worker_environment
+from drperf.perf.measure.lock import DeviceLock
+from drperf.perf.measure.turns import Plan, balanced_orders, plan_turns
+from drperf.perf.processes.credentials import without_credentials
 
 
 @pytest.mark.parametrize(

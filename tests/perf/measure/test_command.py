@@ -5,11 +5,11 @@ import sys
 import psutil
 import pytest
 
-from perf.case import Case
-from perf.environments.site import Site
-from perf.evidence import Order, Seat
-from perf.judge.command_cases import FAILED
-from perf.measure.command import command_samples
+from drperf.perf.case import Case
+from drperf.perf.environments.site import Site
+from drperf.perf.evidence import Order, Seat
+from drperf.perf.judge.command_cases import FAILED
+from drperf.perf.measure.command import command_samples
 
 pytestmark = pytest.mark.slow
 

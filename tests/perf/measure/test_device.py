@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-from perf.errors import InputError
-from perf.measure import device
+from drperf.perf.errors import InputError
+from drperf.perf.measure import device
 
 OLD_DRIVER = """
 import types, warnings

@@ -5,13 +5,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from perf.comparison import Comparison, Tree
-from perf.evidence import Order, Round, Sample, Seat
-from perf.job import Job
-from perf.measure.bench import RETAKES
-from perf.measure.device import Slot, find_device
-from perf.measure.gpu import GpuWatch
-from perf.measure.loop import run_job
+from drperf.perf.comparison import Comparison, Tree
+from drperf.perf.evidence import Order, Round, Sample, Seat
+from drperf.perf.job import Job
+from drperf.perf.measure.bench import RETAKES
+from drperf.perf.measure.device import Slot, find_device
+from drperf.perf.measure.gpu import GpuWatch
+from drperf.perf.measure.loop import run_job
 from tests.perf.measure.trees import assert_proved, bench_in, make_case, measure, measure_trees, write_tree
 
 pytestmark = pytest.mark.slow

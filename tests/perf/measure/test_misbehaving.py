@@ -12,17 +12,17 @@ from textwrap import indent
 import psutil
 import pytest
 
-from perf.case import Case
-from perf.environments.site import Site, Unusable
-from perf.environments.steps import run_step
-from perf.evidence import Order, Seat
-from perf.measure.bench import Bench
-from perf.measure.device import slots_of
-from perf.measure.process import Lost, WorkerProcess
-from perf.processes.leash import start
-from perf.processes.output import OUTPUT_TAIL
-from perf.processes.scratch import scratch_folder
-from perf.processes.space import Space
+from drperf.perf.case import Case
+from drperf.perf.environments.site import Site, Unusable
+from drperf.perf.environments.steps import run_step
+from drperf.perf.evidence import Order, Seat
+from drperf.perf.measure.bench import Bench
+from drperf.perf.measure.device import slots_of
+from drperf.perf.measure.process import Lost, WorkerProcess
+from drperf.perf.processes.leash import start
+from drperf.perf.processes.output import OUTPUT_TAIL
+from drperf.perf.processes.scratch import scratch_folder
+from drperf.perf.processes.space import Space
 from tests.perf.measure.test_bench import are_gone, wait_until
 from tests.perf.measure.trees import make_case, measure_trees, write_tree
 
@@ -116,7 +116,7 @@ def test_a_build_that_works_leaves_no_daemon_and_no_temporary_file(tmp_path):
 def test_a_killed_coordinator_leaves_no_process_and_the_next_run_takes_its_files(tmp_path, monkeypatch):
     pids, temporary = tmp_path / "pids", tmp_path / "tmp"
     temporary.mkdir()
-    script = "import sys, perf.environments.steps as s; s.run_step('', ['sh', '-c', sys.argv[1]], None, {}, 600)"
+    script = "import sys, drperf.perf.environments.steps as s; s.run_step('', ['sh', '-c', sys.argv[1]], None, {}, 600)"
     environment = {**os.environ, "TMPDIR": str(temporary), "PIDS": str(pids)}
     monkeypatch.setattr(tempfile, "tempdir", str(temporary))
     with subprocess.Popen([sys.executable, "-c", script, f"mktemp; {SHELL_ESCAPES}; yes"], env=environment) as run:

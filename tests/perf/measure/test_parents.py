@@ -1,7 +1,7 @@
 import pytest
 
-from perf.evidence import Order, Seat
-from perf.measure.seat import Step, working_seconds
+from drperf.perf.evidence import Order, Seat
+from drperf.perf.measure.seat import Step, working_seconds
 from tests.perf.measure.trees import bench_in, make_case, write_tree
 
 pytestmark = pytest.mark.slow
@@ -64,7 +64,7 @@ def test_kept_caches_make_a_later_run_warm(tmp_path, monkeypatch):
 
     assert colds == [True, False, True]
     assert list(tmp_path.glob("cache/drperf/kept/compiled-*"))
-    monkeypatch.setattr("perf.environments.cache.KEPT_DAYS", 0)
+    monkeypatch.setattr("drperf.perf.environments.cache.KEPT_DAYS", 0)
     with bench_in(tmp_path):
         pass
     assert not list(tmp_path.glob("cache/drperf/kept/*"))

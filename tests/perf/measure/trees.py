@@ -4,11 +4,11 @@ import os
 import sys
 from textwrap import dedent
 
-from perf.case import Case
-from perf.environments.site import Site
-from perf.evidence import Order, Seat
-from perf.measure.bench import Bench
-from perf.measure.device import slots_of
+from drperf.perf.case import Case
+from drperf.perf.environments.site import Site
+from drperf.perf.evidence import Order, Seat
+from drperf.perf.measure.bench import Bench
+from drperf.perf.measure.device import slots_of
 
 # Another interpreter runs these tests on another torch or Python.
 PYTHON = os.environ.get("DRPERF_TEST_PYTHON") or sys.executable

@@ -1,8 +1,8 @@
 import pytest
 
-from perf.config import Policy, Selection, parse_config, select_cases
-from perf.errors import InputError
-from perf.evidence import Order, Seat
+from drperf.perf.config import Policy, Selection, parse_config, select_cases
+from drperf.perf.errors import InputError
+from drperf.perf.evidence import Order, Seat
 from tests.perf.measure.trees import assert_proved, bench_in
 
 
@@ -86,7 +86,7 @@ def test_a_model_in_a_folder_runs_with_its_own_weights(tmp_path):
 
 def test_a_pretrained_decoder_with_a_config_of_its_own_keeps_no_cache(tmp_path):
     transformers = pytest.importorskip("transformers")
-    from perf.suites import pretrained
+    from drperf.perf.suites import pretrained
 
     small = transformers.T5Config(vocab_size=9, d_model=8, d_kv=8, d_ff=8, num_layers=1, num_heads=1)
     transformers.T5Model(small).save_pretrained(tmp_path)
@@ -99,7 +99,7 @@ def test_a_pretrained_decoder_with_a_config_of_its_own_keeps_no_cache(tmp_path):
 def test_the_vision_models_build_without_torchvision():
     torch = pytest.importorskip("torch")
     pytest.importorskip("transformers")
-    from perf.suites import vision
+    from drperf.perf.suites import vision
 
     for case in select(suites=["vision"]).values():
         with torch.device("meta"):

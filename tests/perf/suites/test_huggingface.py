@@ -4,7 +4,7 @@ import sys
 import pytest
 import yaml
 
-from perf.config import Policy, Selection, select_cases
+from drperf.perf.config import Policy, Selection, select_cases
 
 
 def cases(device):
@@ -12,7 +12,7 @@ def cases(device):
 
 
 def test_the_catalog_imports_no_torch():
-    script = "import sys, perf.suites.catalog, perf.measure.bench; assert 'torch' not in sys.modules"
+    script = "import sys, drperf.perf.suites.catalog, drperf.perf.measure.bench; assert 'torch' not in sys.modules"
 
     subprocess.run([sys.executable, "-c", script], check=True)
 
@@ -31,7 +31,7 @@ def test_it_has_every_non_generative_model_of_pytorchs_benchmark_at_its_batch_si
 def test_each_model_builds_offline_and_layers_sets_its_depth(case):
     torch = pytest.importorskip("torch")
     pytest.importorskip("transformers")
-    from perf.suites import huggingface
+    from drperf.perf.suites import huggingface
 
     with torch.device("meta"):
         shallow, deep = (huggingface.model(**case.args, layers=layers) for layers in (1, 3))

@@ -2,8 +2,8 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from perf.worker.accuracy import Checker  # noqa: E402
-from perf.worker.subject import Outcome  # noqa: E402
+from drperf.perf.worker.accuracy import Checker  # noqa: E402
+from drperf.perf.worker.subject import Outcome  # noqa: E402
 
 VALUES = torch.linspace(-1, 1, 100)
 

@@ -2,9 +2,9 @@ import pytest
 
 pytest.importorskip("torch")
 
-from perf.case import Dimension
-from perf.worker.dimensions import Slot, find_marks, ranges_of, sizes_to_trace
-from perf.worker.faults import Failure, bad_case
+from drperf.perf.case import Dimension
+from drperf.perf.worker.dimensions import Slot, find_marks, ranges_of, sizes_to_trace
+from drperf.perf.worker.faults import Failure, bad_case
 
 
 def ranges(sizes, **dynamic):

@@ -1,6 +1,6 @@
 import pytest
 
-from perf.worker.faults import failure_of
+from drperf.perf.worker.faults import failure_of
 
 
 def test_a_compilers_error_stays_in_the_log_behind_a_flood_of_warnings():

@@ -166,9 +166,9 @@ def test_on_cuda_a_call_that_draws_random_numbers_gets_no_float64_twin(monkeypat
 
     import torch
 
-    from perf.worker import audit
-    from perf.worker.found import Found
-    from perf.worker.subject import Outcome
+    from drperf.perf.worker import audit
+    from drperf.perf.worker.found import Found
+    from drperf.perf.worker.subject import Outcome
 
     def outcome(values):
         return Outcome({"output": values}, {}, is_random=True)

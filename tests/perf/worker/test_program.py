@@ -3,7 +3,7 @@
 from torch.autograd import DeviceType
 from torch.autograd.profiler_util import EventList, FunctionEvent
 
-from perf.worker.program import describe, summarise
+from drperf.perf.worker.program import describe, summarise
 
 
 def event(name, start, end, device=DeviceType.CUDA, **more):

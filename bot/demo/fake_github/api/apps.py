@@ -3,11 +3,11 @@
 from flask import Blueprint
 from flask.typing import ResponseReturnValue
 
-from bot.demo.fake_github.access import ROLES, Caller, FakeInstallation, at_least
-from bot.demo.fake_github.api import call
-from bot.demo.fake_github.errors import Refusal, not_found
-from bot.demo.fake_github.payloads import accounts
-from bot.demo.fake_github.values import Json, timestamp
+from drperf.bot.demo.fake_github.access import ROLES, Caller, FakeInstallation, at_least
+from drperf.bot.demo.fake_github.api import call
+from drperf.bot.demo.fake_github.errors import Refusal, not_found
+from drperf.bot.demo.fake_github.payloads import accounts
+from drperf.bot.demo.fake_github.values import Json, timestamp
 
 routes = Blueprint("apps", __name__, url_prefix=call.REST)
 

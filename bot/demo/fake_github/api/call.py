@@ -7,10 +7,10 @@ from urllib.parse import quote, urlencode
 
 from flask import g, request
 
-from bot.demo.fake_github.access import Caller, at_least
-from bot.demo.fake_github.errors import Refusal, invalid, not_found
-from bot.demo.fake_github.state import FakeGitHubState, FakeRepository
-from bot.demo.fake_github.values import Json, timestamp
+from drperf.bot.demo.fake_github.access import Caller, at_least
+from drperf.bot.demo.fake_github.errors import Refusal, invalid, not_found
+from drperf.bot.demo.fake_github.state import FakeGitHubState, FakeRepository
+from drperf.bot.demo.fake_github.values import Json, timestamp
 
 REST = "/api/v3"
 REPOSITORY = f"{REST}/repos/<owner>/<repository>"

@@ -3,13 +3,13 @@
 from flask import Blueprint, request
 from flask.typing import ResponseReturnValue
 
-from bot.demo.fake_github.access import FakeApp
-from bot.demo.fake_github.api import call
-from bot.demo.fake_github.errors import Refusal, not_found
-from bot.demo.fake_github.operations import checks
-from bot.demo.fake_github.payloads import checks as payloads
-from bot.demo.fake_github.state import FakeCheck
-from bot.demo.fake_github.values import Json
+from drperf.bot.demo.fake_github.access import FakeApp
+from drperf.bot.demo.fake_github.api import call
+from drperf.bot.demo.fake_github.errors import Refusal, not_found
+from drperf.bot.demo.fake_github.operations import checks
+from drperf.bot.demo.fake_github.payloads import checks as payloads
+from drperf.bot.demo.fake_github.state import FakeCheck
+from drperf.bot.demo.fake_github.values import Json
 
 routes = Blueprint("checks", __name__, url_prefix=call.REPOSITORY)
 

@@ -4,12 +4,12 @@ from functools import partial
 
 from flask import Blueprint, request
 
-from bot.demo.fake_github.api import call
-from bot.demo.fake_github.errors import not_found
-from bot.demo.fake_github.git import NO_COMMIT
-from bot.demo.fake_github.payloads import accounts, commits
-from bot.demo.fake_github.state import FakeRepository
-from bot.demo.fake_github.values import FakeActivity, Json, timestamp
+from drperf.bot.demo.fake_github.api import call
+from drperf.bot.demo.fake_github.errors import not_found
+from drperf.bot.demo.fake_github.git import NO_COMMIT
+from drperf.bot.demo.fake_github.payloads import accounts, commits
+from drperf.bot.demo.fake_github.state import FakeRepository
+from drperf.bot.demo.fake_github.values import FakeActivity, Json, timestamp
 
 routes = Blueprint("code", __name__, url_prefix=call.REPOSITORY)
 

@@ -8,10 +8,10 @@ from typing import Any
 from flask import Blueprint, Flask, Response, g, jsonify, request
 from werkzeug.exceptions import HTTPException
 
-from bot.demo.fake_github.access import ANONYMOUS
-from bot.demo.fake_github.api import apps, call, checks, code, graphql, issues, pulls, transport
-from bot.demo.fake_github.errors import Refusal
-from bot.demo.fake_github.state import FakeGitHubState
+from drperf.bot.demo.fake_github.access import ANONYMOUS
+from drperf.bot.demo.fake_github.api import apps, call, checks, code, graphql, issues, pulls, transport
+from drperf.bot.demo.fake_github.errors import Refusal
+from drperf.bot.demo.fake_github.state import FakeGitHubState
 
 
 def create_app(github: FakeGitHubState, extra_routes: Iterable[Blueprint]) -> Flask:

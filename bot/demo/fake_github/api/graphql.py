@@ -2,10 +2,10 @@
 
 from flask import Blueprint
 
-from bot.demo.fake_github.api import call
-from bot.demo.fake_github.errors import Refusal
-from bot.demo.fake_github.state import FakePull
-from bot.demo.fake_github.values import Json
+from drperf.bot.demo.fake_github.api import call
+from drperf.bot.demo.fake_github.errors import Refusal
+from drperf.bot.demo.fake_github.state import FakePull
+from drperf.bot.demo.fake_github.values import Json
 
 routes = Blueprint("graphql", __name__)
 

@@ -6,12 +6,12 @@ from typing import TypeVar
 from flask import Blueprint, request
 from flask.typing import ResponseReturnValue
 
-from bot.demo.fake_github.api import call
-from bot.demo.fake_github.errors import invalid, not_found
-from bot.demo.fake_github.operations import issues, pulls
-from bot.demo.fake_github.payloads import conversations
-from bot.demo.fake_github.state import FakeComment, FakeIssue
-from bot.demo.fake_github.values import Json
+from drperf.bot.demo.fake_github.api import call
+from drperf.bot.demo.fake_github.errors import invalid, not_found
+from drperf.bot.demo.fake_github.operations import issues, pulls
+from drperf.bot.demo.fake_github.payloads import conversations
+from drperf.bot.demo.fake_github.state import FakeComment, FakeIssue
+from drperf.bot.demo.fake_github.values import Json
 
 routes = Blueprint("issues", __name__, url_prefix=call.REPOSITORY)
 _I = TypeVar("_I", bound=FakeIssue)

@@ -3,12 +3,12 @@
 from flask import Blueprint, request
 from flask.typing import ResponseReturnValue
 
-from bot.demo.fake_github.api import call
-from bot.demo.fake_github.api.issues import apply_edit, listed, role_to_change
-from bot.demo.fake_github.operations.pulls import open_pull, retarget
-from bot.demo.fake_github.payloads import conversations
-from bot.demo.fake_github.state import FakePull
-from bot.demo.fake_github.values import Json
+from drperf.bot.demo.fake_github.api import call
+from drperf.bot.demo.fake_github.api.issues import apply_edit, listed, role_to_change
+from drperf.bot.demo.fake_github.operations.pulls import open_pull, retarget
+from drperf.bot.demo.fake_github.payloads import conversations
+from drperf.bot.demo.fake_github.state import FakePull
+from drperf.bot.demo.fake_github.values import Json
 
 routes = Blueprint("pulls", __name__, url_prefix=call.REPOSITORY)
 

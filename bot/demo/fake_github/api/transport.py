@@ -4,10 +4,10 @@ import subprocess
 
 from flask import Blueprint, Response, g, request
 
-from bot.demo.fake_github.api import call
-from bot.demo.fake_github.errors import Refusal
-from bot.demo.fake_github.git import isolated_environment
-from bot.demo.fake_github.operations.refs import notice_push
+from drperf.bot.demo.fake_github.api import call
+from drperf.bot.demo.fake_github.errors import Refusal
+from drperf.bot.demo.fake_github.git import isolated_environment
+from drperf.bot.demo.fake_github.operations.refs import notice_push
 
 routes = Blueprint("transport", __name__, url_prefix="/<owner>/<repository>")
 

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bot.demo.fake_github.access import FakeApp
-from bot.demo.fake_github.errors import invalid
-from bot.demo.fake_github.operations.events import emit, locked
-from bot.demo.fake_github.payloads import checks as payloads
-from bot.demo.fake_github.state import FakeCheck, FakeRepository
-from bot.demo.fake_github.values import SizeLimits, timestamp
+from drperf.bot.demo.fake_github.access import FakeApp
+from drperf.bot.demo.fake_github.errors import invalid
+from drperf.bot.demo.fake_github.operations.events import emit, locked
+from drperf.bot.demo.fake_github.payloads import checks as payloads
+from drperf.bot.demo.fake_github.state import FakeCheck, FakeRepository
+from drperf.bot.demo.fake_github.values import SizeLimits, timestamp
 
 _STATUSES = ("queued", "in_progress", "completed")
 _CONCLUSIONS = ("action_required", "cancelled", "failure", "neutral", "success", "skipped", "timed_out")

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from bot.demo.fake_github.access import EVENT_PERMISSIONS
-from bot.demo.fake_github.payloads import accounts
-from bot.demo.fake_github.state import FakeRepository
-from bot.demo.fake_github.webhooks import FakeEvent
+from drperf.bot.demo.fake_github.access import EVENT_PERMISSIONS
+from drperf.bot.demo.fake_github.payloads import accounts
+from drperf.bot.demo.fake_github.state import FakeRepository
+from drperf.bot.demo.fake_github.webhooks import FakeEvent
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R", bound=FakeRepository)

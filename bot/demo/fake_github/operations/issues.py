@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from bot.demo.fake_github.errors import invalid
-from bot.demo.fake_github.operations.events import emit
-from bot.demo.fake_github.payloads import conversations
-from bot.demo.fake_github.state import FakeComment, FakeIssue, FakePull
+from drperf.bot.demo.fake_github.errors import invalid
+from drperf.bot.demo.fake_github.operations.events import emit
+from drperf.bot.demo.fake_github.payloads import conversations
+from drperf.bot.demo.fake_github.state import FakeComment, FakeIssue, FakePull
 
 
 def announce(issue: FakeIssue, action: str, sender: str, **details: Any) -> None:

@@ -1,9 +1,9 @@
 """Opens pull requests, and keeps them in step with their branches."""
 
-from bot.demo.fake_github.errors import invalid
-from bot.demo.fake_github.operations.events import locked
-from bot.demo.fake_github.operations.issues import announce, close
-from bot.demo.fake_github.state import FakeIssue, FakePull, FakeRepository
+from drperf.bot.demo.fake_github.errors import invalid
+from drperf.bot.demo.fake_github.operations.events import locked
+from drperf.bot.demo.fake_github.operations.issues import announce, close
+from drperf.bot.demo.fake_github.state import FakeIssue, FakePull, FakeRepository
 
 
 @locked

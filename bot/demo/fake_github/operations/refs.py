@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from bot.demo.fake_github.errors import invalid
-from bot.demo.fake_github.git import NO_COMMIT, Files
-from bot.demo.fake_github.operations.events import emit, locked
-from bot.demo.fake_github.operations.pulls import follow_branches
-from bot.demo.fake_github.payloads import commits
-from bot.demo.fake_github.state import FakeRepository
-from bot.demo.fake_github.values import FakeActivity
+from drperf.bot.demo.fake_github.errors import invalid
+from drperf.bot.demo.fake_github.git import NO_COMMIT, Files
+from drperf.bot.demo.fake_github.operations.events import emit, locked
+from drperf.bot.demo.fake_github.operations.pulls import follow_branches
+from drperf.bot.demo.fake_github.payloads import commits
+from drperf.bot.demo.fake_github.state import FakeRepository
+from drperf.bot.demo.fake_github.values import FakeActivity
 
 
 @locked

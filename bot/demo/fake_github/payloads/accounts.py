@@ -2,9 +2,9 @@
 
 from urllib.parse import quote
 
-from bot.demo.fake_github.access import FakeApp, FakeInstallation
-from bot.demo.fake_github.state import FakeGitHubState, FakeRepository
-from bot.demo.fake_github.values import Json, stable_id, timestamp
+from drperf.bot.demo.fake_github.access import FakeApp, FakeInstallation
+from drperf.bot.demo.fake_github.state import FakeGitHubState, FakeRepository
+from drperf.bot.demo.fake_github.values import Json, stable_id, timestamp
 
 _EPOCH = "2024-01-01T00:00:00Z"
 _USER_LINKS = "followers following gists starred subscriptions organizations repos events received_events"

@@ -1,8 +1,8 @@
 """JSON for check runs and their suites."""
 
-from bot.demo.fake_github.payloads import accounts, conversations
-from bot.demo.fake_github.state import FakeCheck
-from bot.demo.fake_github.values import Json
+from drperf.bot.demo.fake_github.payloads import accounts, conversations
+from drperf.bot.demo.fake_github.state import FakeCheck
+from drperf.bot.demo.fake_github.values import Json
 
 _WORST_FIRST = ("action_required", "cancelled", "timed_out", "failure", "success", "neutral", "skipped")
 

@@ -2,9 +2,9 @@
 
 from urllib.parse import quote
 
-from bot.demo.fake_github.git import NO_COMMIT, GitCommit, email_of
-from bot.demo.fake_github.state import FakeRepository
-from bot.demo.fake_github.values import Json, timestamp
+from drperf.bot.demo.fake_github.git import NO_COMMIT, GitCommit, email_of
+from drperf.bot.demo.fake_github.state import FakeRepository
+from drperf.bot.demo.fake_github.values import Json, timestamp
 
 _COMMITS_PER_PUSH = 2048
 

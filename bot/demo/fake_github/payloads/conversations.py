@@ -2,11 +2,11 @@
 
 from urllib.parse import quote
 
-from bot.demo.fake_github.access import ACTIONS_APP
-from bot.demo.fake_github.payloads import accounts
-from bot.demo.fake_github.payloads.accounts import association, user
-from bot.demo.fake_github.state import FakeComment, FakeIssue, FakePull, FakeRepository
-from bot.demo.fake_github.values import Json, stable_id, timestamp
+from drperf.bot.demo.fake_github.access import ACTIONS_APP
+from drperf.bot.demo.fake_github.payloads import accounts
+from drperf.bot.demo.fake_github.payloads.accounts import association, user
+from drperf.bot.demo.fake_github.state import FakeComment, FakeIssue, FakePull, FakeRepository
+from drperf.bot.demo.fake_github.values import Json, stable_id, timestamp
 
 REACTIONS = ("+1", "-1", "laugh", "confused", "heart", "hooray", "rocket", "eyes")
 

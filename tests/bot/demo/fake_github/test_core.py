@@ -5,8 +5,8 @@ import grimp
 from flask import Blueprint, request
 from rich.console import Console
 
-from bot.demo import play
-from bot.demo.fake_github.github import CoreGitHub
+from drperf.bot.demo import play
+from drperf.bot.demo.fake_github.github import CoreGitHub
 from tests.e2e.simulation import Fleet
 
 

@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from github import Auth
 
-from bot.demo.fake_github.webhooks import sign
+from drperf.bot.demo.fake_github.webhooks import sign
 from tests.bot.demo.fake_github.conftest import send
 from tests.fake_github import Refusal
 
