@@ -14,7 +14,7 @@ import click
 
 from drperf.perf.formats.read import read_results
 from drperf.perf.git import Git
-from drperf.perf.results import Results
+from drperf.perf.model.results import Results
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from statistics import median
 import click
 
 from benchmarks.project import Project, print_table
-from drperf.perf.findings import Finding
-from drperf.perf.results import Results
+from drperf.perf.model.findings import Finding
+from drperf.perf.model.results import Results
 
 MODEL = """\
 import torch

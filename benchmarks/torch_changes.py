@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from benchmarks.project import Project, print_table
-from drperf.perf.case import Mode
+from drperf.perf.model.case import Mode
 
 CASE = """\
 import torch

@@ -3,16 +3,15 @@
 import re
 from collections.abc import Iterable
 
-from drperf.bot.github.allowance import Urgency
 from drperf.bot.github.api import GitHubError
 from drperf.bot.github.repository import Repository
-from drperf.bot.github.values import CheckRun
-from drperf.bot.report.check import CheckOutput, read_record
+from drperf.bot.model.check import CHECK_NAME, CheckOutput, read_record
+from drperf.bot.model.github import CheckRun
+from drperf.bot.model.writes import WritePriority
 from drperf.bot.report.markdown import COMMENT_MARKER
 from drperf.bot.report.templates import render
-from drperf.perf.findings import Outcome
+from drperf.perf.model.findings import Outcome
 
-CHECK_NAME = "Dr. Perf"
 _HELD = "Passes, but has the same head commit as "
 
 
@@ -22,7 +21,13 @@ def check_id(number: int) -> str:
 
 
 def publish_comment(
-    repository: Repository, app: str, number: int, body: str, urgency: Urgency = Urgency.COMMENT, *, create: bool = True
+    repository: Repository,
+    app: str,
+    number: int,
+    body: str,
+    urgency: WritePriority = WritePriority.COMMENT,
+    *,
+    create: bool = True,
 ) -> None:
     """`app` is the slug of the App whose token is used. Anyone can paste the marker, so the author must match too."""
     ours = [
@@ -52,7 +57,7 @@ def publish_pull_check(
     outcome: Outcome,
     output: CheckOutput,
     details_url: str,
-    urgency: Urgency = Urgency.VERDICT,
+    urgency: WritePriority = WritePriority.VERDICT,
 ) -> None:
     """`twins` are the other PRs that may have this head. GitHub shows a commit's newest check on them all.
 
@@ -91,7 +96,7 @@ def publish_check(
     outcome: Outcome,
     output: CheckOutput,
     details_url: str,
-    urgency: Urgency = Urgency.VERDICT,
+    urgency: WritePriority = WritePriority.VERDICT,
 ) -> None:
     """Updates the newest check, unless it is about other trees or policy, or is completed with another outcome."""
     runs = [run for run in repository.check_runs(commit, CHECK_NAME) if run.app == app]
@@ -116,7 +121,7 @@ def withdraw_check(repository: Repository, app: str, commit: str, external_id: s
     """Ends the unfinished check of a commit that is no open PR's head any more."""
     for run in _ours(repository, app, commit, external_id):
         if not run.completed:
-            _supersede(repository, run, Urgency.PROGRESS)
+            _supersede(repository, run, WritePriority.PROGRESS)
 
 
 def _ours(repository: Repository, app: str, commit: str, external_id: str) -> list[CheckRun]:
@@ -140,7 +145,7 @@ def _differs(run: CheckRun, output: CheckOutput) -> bool:
     return [part.strip() for part in shown] != [part.strip() for part in wanted]
 
 
-def _supersede(repository: Repository, run: CheckRun, urgency: Urgency) -> None:
+def _supersede(repository: Repository, run: CheckRun, urgency: WritePriority) -> None:
     # Not `neutral` or `skipped`: those satisfy a required check.
     output = {"title": "Superseded", "summary": render("replies/superseded.md")}
     repository.update_check(run.id, {"conclusion": "cancelled", "output": output}, urgency)

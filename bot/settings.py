@@ -15,7 +15,7 @@ LEAST_TOKEN = 16
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class ServerSettings:
     app_id: int | str
     private_key: str = field(repr=False)
     api_url: str

@@ -15,7 +15,7 @@ class GitError(InputError):
     """git refused, and this is what it said."""
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     """A file, link or submodule in a tree. `id` is its blob, or the submodule's commit."""
 
     mode: str
@@ -30,10 +30,10 @@ class Entry(NamedTuple):
         return self.mode == "160000"
 
 
-class Change(NamedTuple):
+class PathChange(NamedTuple):
     path: str
-    old: Entry | None
-    new: Entry | None
+    old: TreeEntry | None
+    new: TreeEntry | None
 
 
 @dataclass(frozen=True)
@@ -83,21 +83,21 @@ class Git:
             check_size(int(self.run("cat-file", "-s", entry[2])))
         return self.raw("cat-file", "blob", entry[2])
 
-    def entries(self, tree: str, *folders: str) -> dict[str, Entry]:
+    def entries(self, tree: str, *folders: str) -> dict[str, TreeEntry]:
         """By path. Like `changes`, it reads no blob."""
         lines = os.fsdecode(self.raw("ls-tree", "-r", "-z", "--full-tree", tree, "--", *folders)).split("\0")[:-1]
         rows = (line.split("\t", 1) for line in lines)
-        return {path: Entry(*about.split()[::2]) for about, path in rows}
+        return {path: TreeEntry(*about.split()[::2]) for about, path in rows}
 
-    def changes(self, old: str, new: str) -> list[Change]:
+    def changes(self, old: str, new: str) -> list[PathChange]:
         """A rename is a deletion and an addition."""
         listed = self.raw("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new)
         fields = os.fsdecode(listed).split("\0")[:-1]
         found = []
         for about, path in zip(fields[::2], fields[1::2], strict=True):
             old_mode, new_mode, old_id, new_id, _ = about.removeprefix(":").split()
-            sides = (Entry(old_mode, old_id), Entry(new_mode, new_id))
-            found.append(Change(path, *(side if int(side.mode) else None for side in sides)))
+            sides = (TreeEntry(old_mode, old_id), TreeEntry(new_mode, new_id))
+            found.append(PathChange(path, *(side if int(side.mode) else None for side in sides)))
         return found
 
     def export(self, tree: str, destination: Path) -> None:

@@ -6,11 +6,11 @@ import uuid
 from pathlib import Path
 
 from drperf.bot.cli import main
-from drperf.perf.evidence import Order, Round
-from drperf.perf.measure.bench import Bench
+from drperf.perf.measure.round_runner import RoundRunner
+from drperf.perf.model.evidence import Round, RoundSpec
 
 
-def _take(_: Bench, order: Order) -> Round:
+def _take(_: RoundRunner, order: RoundSpec) -> Round:
     """Parsed anew each time, as a worker's replies are."""
     taken = json.loads(Path(os.environ["ROUNDS"]).read_text())
     thorough = order.seats[0].thorough
@@ -24,5 +24,5 @@ def _take(_: Bench, order: Order) -> Round:
 
 
 if __name__ == "__main__":
-    Bench.take = _take  # type: ignore[method-assign,assignment]
+    RoundRunner.take = _take  # type: ignore[method-assign,assignment]
     main()

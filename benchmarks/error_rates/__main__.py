@@ -14,7 +14,7 @@ from benchmarks.error_rates.peers import PEERS
 from benchmarks.error_rates.plot import draw
 from benchmarks.error_rates.pulls import failure_trial
 from benchmarks.error_rates.tally import OURS, SLOWDOWNS, Sizes, Tally, kinds_of, tallies_of
-from drperf.perf.evidence import Status
+from drperf.perf.model.evidence import Status
 
 FAILURE_RATES = (0.1, 0.3, 0.5, 0.7, 0.9)
 FAILURES: tuple[Status, ...] = ("error", "crash")

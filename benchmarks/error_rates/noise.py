@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from drperf.perf.case import Mode
+from drperf.perf.model.case import Mode
 
 Timings = NDArray[np.float64]
 NextRound = Callable[[], Timings]

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.random import Generator
 
 from benchmarks.error_rates.noise import FAMILIES, Kind, NextRound, Timings
-from drperf.perf.case import Case, Mode
-from drperf.perf.comparison import Comparison, Pair, Tree
-from drperf.perf.evidence import Fault, Order, Place, Round, Sample, Status, original_of, twin_of
-from drperf.perf.findings import Finding, Judgement
-from drperf.perf.job import Job
 from drperf.perf.judge import Outside, judge, noise_outside
 from drperf.perf.measure.loop import run_job
+from drperf.perf.model.case import Case, Mode
+from drperf.perf.model.comparison import Comparison, Pair, Tree
+from drperf.perf.model.evidence import Fault, Place, Round, RoundSpec, Sample, Status, original_of, twin_of
+from drperf.perf.model.findings import Finding, Judgement
+from drperf.perf.model.job import Job
 
 CELLS = 40
 MODES: tuple[Mode, ...] = ("backed", "unbacked")
@@ -155,7 +155,7 @@ def _measure(comparison: Comparison, sample: Sampler) -> tuple[Judgement, list[R
     taken: Counter[str] = Counter()
     rounds: list[Round] = []
 
-    def take(order: Order) -> Round:
+    def take(order: RoundSpec) -> Round:
         key = order.case.key
         cold = order.cold or not taken[key]
         places: list[Place] = []

@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.error_rates.noise import FAMILIES, Kind, recorded
 from benchmarks.error_rates.peers import PEERS, timings_for_peers
 from benchmarks.error_rates.pulls import CaseTimings, slowed_trial, unchanged_trial
-from drperf.perf.findings import Finding
+from drperf.perf.model.findings import Finding
 
 OURS = "Dr. Perf"
 SLOWDOWNS = (0.0, 0.05, 0.10)

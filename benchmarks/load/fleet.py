@@ -5,9 +5,9 @@ from itertools import count
 
 import numpy as np
 
-from drperf.perf.evidence import Order, Round, Sample
-from drperf.perf.job import Job
 from drperf.perf.measure.loop import run_job
+from drperf.perf.model.evidence import Round, RoundSpec, Sample
+from drperf.perf.model.job import Job
 from tests.fake_github import FakeRun
 
 TURNS, CALLS = 30, 3
@@ -17,7 +17,7 @@ def finish_shard(run: FakeRun, name: str, job: Job) -> None:
     """One tree in sixteen has a model that is 10% slower."""
     dice, rounds, names = np.random.default_rng([job.seed, int(name.rpartition("-")[2])]), list[Round](), count()
 
-    def samples(order: Order) -> Iterator[Sample]:
+    def samples(order: RoundSpec) -> Iterator[Sample]:
         for seat in order.seats:
             slower = order.case.name == "model7" and seat.tree.startswith("0")
             turns = 10 * (1.1 if slower else 1) * np.exp(dice.normal(0, 0.004) + dice.normal(0, 0.01, (TURNS, CALLS)))
@@ -33,7 +33,7 @@ def finish_shard(run: FakeRun, name: str, job: Job) -> None:
                 graph_breaks=0,
             )
 
-    def take(order: Order) -> Round:
+    def take(order: RoundSpec) -> Round:
         about = {"id": f"{name}-{next(names)}", "case": order.case.key, "runner": job.comparison.runner}
         return Round.model_validate({**about, "cold": True, "seconds": 10, "samples": samples(order)})
 

@@ -10,15 +10,15 @@ from sqlalchemy import Table
 from benchmarks.load.repository import LargeRepository, Size
 from drperf.bot.clock import DAY
 from drperf.bot.demo.fake_github.payloads.conversations import pull_summary
-from drperf.bot.github.values import Pull
-from drperf.bot.reconcile.stacks import fingerprint
-from drperf.bot.report.pull import PullReport
-from drperf.bot.store import Records, schema
-from drperf.bot.store.jobs import Attempt, Priority
+from drperf.bot.model.github import Pull
+from drperf.bot.model.jobs import Attempt, JobPriority
+from drperf.bot.model.report import PullReport
+from drperf.bot.store import Store, schema
 from drperf.bot.store.points import Reading
-from drperf.bot.store.reports import Verdict
-from drperf.perf.case import Case
-from drperf.perf.comparison import Tree, Waiver
+from drperf.bot.store.reports import PullVerdict
+from drperf.bot.tasks.find_stacks import fingerprint
+from drperf.perf.model.case import Case
+from drperf.perf.model.comparison import Tree, Waiver
 
 CLOSED_A_DAY = 140
 KEPT_DAYS = 30
@@ -26,7 +26,7 @@ KEPT_DAYS = 30
 ROUNDS_A_TENTH = 40_000
 
 
-def add_open_pulls(records: Records, large: LargeRepository, now: float) -> None:
+def add_open_pulls(records: Store, large: LargeRepository, now: float) -> None:
     for stack in large.stacks:
         for index, live in enumerate(stack):
             pull = Pull.model_validate(pull_summary(live))
@@ -36,7 +36,7 @@ def add_open_pulls(records: Records, large: LargeRepository, now: float) -> None
             records.reports.put(_report(pull.number), pull.title, "", now)
 
 
-def add_history(records: Records, size: Size, runner: str, cases: Sequence[Case], job: Attempt, now: float) -> None:
+def add_history(records: Store, size: Size, runner: str, cases: Sequence[Case], job: Attempt, now: float) -> None:
     """`job` is one that has ended, and serves as a pattern."""
     dice = random.Random(0)
     for number in range(100_000, 100_000 + int(CLOSED_A_DAY * size.days)):
@@ -44,7 +44,7 @@ def add_history(records: Records, size: Size, runner: str, cases: Sequence[Case]
         records.reports.put(_report(number), f"Change {number}", "", at)
         records.reports.close(number, at)
         if number % 10 == 0:
-            records.verdicts.add(Verdict(number=number, trees="", outcome="blocked", at=at, policy=""))
+            records.verdicts.add(PullVerdict(number=number, trees="", outcome="blocked", at=at, policy=""))
             records.waivers.add(number, "w", Waiver(by="maintainer", reason="worth it"), at)
     cells, runs = [case.cell(mode, runner) for case in cases for mode in case.modes], int(24 * size.days)
     for run in range(1, runs + 1):
@@ -55,7 +55,7 @@ def add_history(records: Records, size: Size, runner: str, cases: Sequence[Case]
     jobs, first = 30 * size.tenths * 24 * KEPT_DAYS, 10**6
     ended = {"runner": job.runner.name, "runner_class": job.runner.model_dump_json(), "state": "done", "counts": True}
     ended |= {
-        "priority": Priority.AUTOMATIC,
+        "priority": JobPriority.AUTOMATIC,
         "pulls": "[]",
         "job": "",
         "handle": "{}",
@@ -103,7 +103,7 @@ def _hash(dice: random.Random) -> str:
     return f"{dice.getrandbits(160):040x}"
 
 
-def _insert(records: Records, table: Table, rows: Iterator[dict[str, object]]) -> None:
+def _insert(records: Store, table: Table, rows: Iterator[dict[str, object]]) -> None:
     with records.database.transaction() as connection:
         while batch := [{"repository": records.repository, **row} for row in islice(rows, 10_000)]:
             connection.execute(table.insert(), batch)

@@ -9,7 +9,7 @@ from pathlib import Path
 import requests
 
 from benchmarks.load.site import Site
-from drperf.bot.report.sheet import Sheet
+from drperf.bot.report.results_table import ResultsTable
 from drperf.bot.web.dashboard import PAGES_AT_ONCE
 from tests.fake_github import FakePull
 
@@ -33,7 +33,7 @@ def report(sites: Sequence[Site]) -> None:
     for site in sites:
         site.run_for(600)
         site.take_requests()
-        site.records.inbox.add("sweep", site.clock.now())
+        site.store.tasks.add("sweep", site.clock.now())
         site.step()
         made = [request.method for request in site.take_requests()]
         print(f"| {site.size.name} | {site.size.pulls} | {len(made)} | {len(made) - made.count('GET')} |")
@@ -45,7 +45,7 @@ def peak_memory(pid: int) -> int:
 
 
 def _reconcile(site: Site, pull: FakePull) -> tuple[float, float]:
-    site.records.inbox.add("sweep", 0)
+    site.store.tasks.add("sweep", 0)
     site.run_for(1)
     site.large.push([pull])
     pushed = _cost(site, lambda: site.run_for(20))
@@ -62,7 +62,7 @@ def _pages(site: Site, pull: FakePull) -> Iterator[tuple[str, str]]:
     yield "Closed PRs", "?state=closed&outcome=blocked&sort=newest"
     yield "A search that finds nothing", "?state=closed&q=absent"
     yield "A PR", f"/pulls/{pull.number}"
-    yield "A cell of it", f"/pulls/{pull.number}/cells/{Sheet.anchor(cell)}"
+    yield "A cell of it", f"/pulls/{pull.number}/cells/{ResultsTable.anchor(cell)}"
     yield "Two commits compared", f"/compare?left={pull.base_sha}&right={pull.head_sha}"
     yield "A year of trunk", "/trunk?days=365"
     yield "A year of one cell", f"/trunk/cell?days=365&cell={cell}"

@@ -17,9 +17,9 @@ from benchmarks.load.repository import LargeRepository, Size
 from benchmarks.load.stepped import SkippingClock
 from drperf.bot.github.api import Credential
 from drperf.bot.stacks.mirror import Mirror
-from drperf.bot.store import Database, Records
+from drperf.bot.store import Database, Store
 from drperf.bot.store.database import Window
-from drperf.perf.job import Job
+from drperf.perf.model.job import Job
 from tests.fake_github import Exchange, FakeGitHub, FakeRun
 
 
@@ -29,7 +29,7 @@ class Site:
         self.dice = random.Random(size.tenths)
         self.large = LargeRepository(github, size, self.dice)
         self.repo = self.large.repo
-        self.records = Records(Database(f"sqlite:///{self.data}/drperf.db"), self.repo.id)
+        self.store = Store(Database(f"sqlite:///{self.data}/drperf.db"), self.repo.id)
         self._server = subprocess.Popen(
             [sys.executable, "-m", "benchmarks.load.stepped"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
@@ -41,14 +41,14 @@ class Site:
     def age(self) -> None:
         """Lets the server measure trunk once, and then gives it the open PRs and the years."""
         self.step()
-        (job,) = self.records.jobs.listing(["running"], Window(0, 1))
-        comparison = self.records.jobs.content(job).comparison
+        (job,) = self.store.jobs.listing(["running"], Window(0, 1))
+        comparison = self.store.jobs.content(job).comparison
         self.runner, self.cases = comparison.runner, comparison.cases
         self.finish_runs()
         self.large.add_pulls()
-        with self.records.database.transaction():
-            add_open_pulls(self.records, self.large, self.clock.now())
-            add_history(self.records, self.size, self.runner, self.cases, job, self.clock.now())
+        with self.store.database.transaction():
+            add_open_pulls(self.store, self.large, self.clock.now())
+            add_history(self.store, self.size, self.runner, self.cases, job, self.clock.now())
         folder = self.data / "repositories" / str(self.repo.id) / "mirror.git"
         mirror = Mirror(folder, self.repo.clone_url, Credential(self.github.token_for("author")))
         mirror.fetch(["refs/heads/gh/"])

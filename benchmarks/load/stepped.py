@@ -10,7 +10,7 @@ from pathlib import Path
 
 from drperf.bot.clock import Clock
 from drperf.bot.server import Server
-from drperf.bot.settings import Settings
+from drperf.bot.settings import ServerSettings
 from drperf.bot.store import Repositories
 
 
@@ -25,7 +25,7 @@ class SkippingClock(Clock):
 
 def main() -> None:
     given, clock = json.loads(input()), SkippingClock()
-    with Server(Settings(**given | {"data": Path(given["data"]), "threads": 0}), clock=clock) as server:
+    with Server(ServerSettings(**given | {"data": Path(given["data"]), "threads": 0}), clock=clock) as server:
         print(server.url, flush=True)
         for line in sys.stdin:
             clock.lead = float(line)

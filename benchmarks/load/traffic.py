@@ -16,7 +16,7 @@ from benchmarks.load.repository import DEPTHS
 from benchmarks.load.scale import peak_memory
 from benchmarks.load.site import Site, start_run
 from drperf.bot.report.markdown import COMMENT_MARKER
-from drperf.perf.job import Job
+from drperf.perf.model.job import Job
 from tests.fake_github import Exchange, FakePull, FakeRun
 
 KINDS = ("commands", "checks", "dispatches", "comments", "progress")

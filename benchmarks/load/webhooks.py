@@ -59,7 +59,7 @@ def report(site: Site) -> None:
             server.kill()
     heads = select(func.count()).where(schema.heads.c.commit.startswith("f" * 20))
     commands = select(func.count()).where(schema.commands.c.name.like("comment-1______"))
-    rows = sum(site.records.database.read(query)[0][0] for query in (heads, commands))
+    rows = sum(site.store.database.read(query)[0][0] for query in (heads, commands))
     expected = sum(name in ("issue_comment", "pull_request") for name, _ in hooks)
     print(f"### {site.size.name}\n\nAccepted: {sum(status == 202 for status, _ in answers)} of {len(hooks)}")
     print(f"Rows found after a SIGKILL: {rows} of {expected}")

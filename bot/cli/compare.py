@@ -10,17 +10,17 @@ import click
 from drperf.bot.cli.foreground import bad_cases, finish, local_runner, measure, nothing_selected, progress
 from drperf.bot.cli.options import Options, measuring_options, read_config
 from drperf.bot.cli.revisions import revisions
-from drperf.bot.config import Config
+from drperf.bot.model.config import Config
 from drperf.bot.report.terminal import print_compare
-from drperf.perf.case import Case, Device
-from drperf.perf.comparison import Comparison, Pair, Tree
 from drperf.perf.config import CONFIG_PATH, NoMatch, NothingSelected, parse_config, select_cases, suites_of
 from drperf.perf.environments.changes import environment_changes
 from drperf.perf.errors import InputError
 from drperf.perf.git import Git
-from drperf.perf.job import Job
 from drperf.perf.measure.device import find_device
-from drperf.perf.results import Results
+from drperf.perf.model.case import Case, Device
+from drperf.perf.model.comparison import Comparison, Pair, Tree
+from drperf.perf.model.job import Job
+from drperf.perf.model.results import Results
 
 
 @click.command("compare")

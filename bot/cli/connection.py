@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from drperf.bot.cli.flags import check_api_url
-from drperf.bot.github.allowance import Deferred
 from drperf.bot.github.api import GitHubError
+from drperf.bot.github.rate_limiter import RateLimited
 from drperf.bot.github.repository import Repository
 from drperf.bot.report.escape import for_terminal
 from drperf.perf.errors import InputError
@@ -54,7 +54,7 @@ def connected(repo: str | None, api_url: str) -> Iterator[Repository]:
         raise InputError("Set GITHUB_TOKEN to a token for the repository.")
     try:
         yield Repository.connect(api_url, token, repo)
-    except (GitHubError, Deferred, GitError) as error:
+    except (GitHubError, RateLimited, GitError) as error:
         if isinstance(error, GitHubError) and error.status in (401, 403, 404):
             raise InputError(f"{error}\nCheck --repo, --api-url, and the token's permissions on {repo}.") from None
         click.echo(for_terminal(f"drperf: {error}"), err=True)

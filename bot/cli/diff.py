@@ -10,13 +10,13 @@ from rich.console import Console
 
 from drperf.bot.cli.flags import write_json
 from drperf.bot.report.diff import print_diff
-from drperf.perf.case import Cost
 from drperf.perf.errors import InputError
-from drperf.perf.findings import EXIT_STATUS
 from drperf.perf.formats.judge import Terms, judge_files
 from drperf.perf.formats.quantities import quantity_of
 from drperf.perf.formats.read import read_saved
 from drperf.perf.formats.saved import Saved
+from drperf.perf.model.case import Cost
+from drperf.perf.model.findings import EXIT_STATUS
 from drperf.perf.spelling import suggestion
 from drperf.perf.units import parse_fraction
 

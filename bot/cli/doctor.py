@@ -11,8 +11,8 @@ from drperf.bot.cli.flags import server_option, write_json
 from drperf.bot.cli.outputs import json_option
 from drperf.bot.install.doctor import Doctor, Given
 from drperf.bot.report.escape import for_terminal, one_line
-from drperf.perf.case import Device
 from drperf.perf.errors import InputError
+from drperf.perf.model.case import Device
 
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None}
 

@@ -6,7 +6,7 @@ import click
 
 from drperf.bot.cli.connection import PULL_NUMBER, connected, repository_options
 from drperf.bot.serverless.fetch import BOTTOM, POLICY, TOP, lay_out
-from drperf.bot.serverless.question import read_question
+from drperf.bot.serverless.stack import read_stack
 from drperf.bot.stacks.mirror import Mirror
 from drperf.perf.errors import InputError
 
@@ -27,7 +27,7 @@ def command(pr: int, folder: Path, head: str | None, repo: str | None, api_url: 
         except OSError as error:
             raise InputError(f"{folder} cannot be made: {error.strerror}. Name a new folder.") from None
         mirror = Mirror(folder / ".git", repository.info.clone_url, repository.api.credential)
-        question = read_question(repository, mirror, pr)
+        question = read_stack(repository, mirror, pr)
         if head not in (None, question.top.position.pull.head.sha):
             click.echo(f"#{pr} has another head by now, so nothing is to be measured.")
         elif not question.needs_rounds:

@@ -13,17 +13,17 @@ from rich.text import Text
 from drperf.bot.cli.options import Options
 from drperf.bot.cli.outputs import write_all
 from drperf.bot.report.escape import for_terminal
-from drperf.perf.case import Device
-from drperf.perf.comparison import Comparison
 from drperf.perf.errors import InputError
-from drperf.perf.evidence import Cause, Order, Round
-from drperf.perf.findings import EXIT_STATUS
 from drperf.perf.git import Git
-from drperf.perf.job import Job
 from drperf.perf.judge import judge
 from drperf.perf.measure.loop import run_job
 from drperf.perf.measure.setup import bench_for
-from drperf.perf.results import Results
+from drperf.perf.model.case import Device
+from drperf.perf.model.comparison import Comparison
+from drperf.perf.model.evidence import Cause, Round, RoundSpec
+from drperf.perf.model.findings import EXIT_STATUS
+from drperf.perf.model.job import Job
+from drperf.perf.model.results import Results
 
 progress = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 
@@ -46,7 +46,7 @@ def measure(job: Job, source: Git | Path, warm: bool = False) -> Results:
 
             with bench_for(job, source, show, warm) as bench:
 
-                def take(order: Order) -> Round:
+                def take(order: RoundSpec) -> Round:
                     number = sum(taken.case == order.case.key for taken in rounds) + 1
                     minutes, seconds = divmod(int(time.monotonic() - started), 60)
                     case = f"{for_terminal(order.case.name)} (case {keys.index(order.case.key) + 1} of {len(keys)})"

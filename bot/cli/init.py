@@ -7,15 +7,15 @@ from typing import get_args
 
 import click
 
-from drperf.bot.github.values import ACTIONS_APP
 from drperf.bot.install import files
 from drperf.bot.install.manifest import manifest, registration_url
 from drperf.bot.install.source import detect_source, is_local, source_of
+from drperf.bot.model.github import ACTIONS_APP
 from drperf.bot.report.templates import render
-from drperf.perf.case import Device
 from drperf.perf.config import CONFIG_PATH
 from drperf.perf.errors import InputError
 from drperf.perf.git import Git
+from drperf.perf.model.case import Device
 
 _REMOTE = re.compile(
     r"(?:https?://(?:[^/]*@)?([^/]+)/|(?:ssh://)?[\w.-]+@([\w.-]+)(?::\d+)?[:/])([\w.-]+/[\w.-]+?)(?:\.git)?/?"

@@ -7,11 +7,11 @@ import click
 
 from drperf.bot.report.escape import for_terminal
 from drperf.perf.errors import InputError
-from drperf.perf.evidence import Round
 from drperf.perf.git import Git
-from drperf.perf.job import Job
 from drperf.perf.measure.loop import run_job
 from drperf.perf.measure.setup import bench_for
+from drperf.perf.model.evidence import Round
+from drperf.perf.model.job import Job
 from drperf.perf.value import Value
 
 

@@ -11,15 +11,15 @@ import click
 from pydantic import ValidationError
 
 from drperf.bot.cli.outputs import OUTPUTS, checked
-from drperf.bot.config import Config
-from drperf.perf.case import Autocast, Device, Dtype, Mode
+from drperf.bot.model.config import Config
 from drperf.perf.config import Selection, parse_config
 from drperf.perf.config.document import MAX_BYTES, read_document
 from drperf.perf.config.parse import explain
 from drperf.perf.config.scalars import AmbiguousValue, expected_of, expected_under
-from drperf.perf.config.schema import TORCH_CONFIGS, Settings
+from drperf.perf.config.schema import TORCH_CONFIGS, CaseSettings
 from drperf.perf.errors import InputError
 from drperf.perf.git import Git
+from drperf.perf.model.case import Autocast, Device, Dtype, Mode
 from drperf.perf.spelling import nearest
 from drperf.perf.units import parse_duration
 
@@ -147,15 +147,15 @@ def _budget(text: str | None) -> float | None:
         raise InputError(f"--budget: {error}.") from None
 
 
-def _overrides(assignments: tuple[str, ...]) -> Settings:
+def _overrides(assignments: tuple[str, ...]) -> CaseSettings:
     nested: dict[str, Any] = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
         if not equals or not key:
             raise InputError(f"-c: {assignment!r} is not KEY=VALUE. Write it like -c inductor.freezing=true.")
         top, _, rest = key.partition(".")
-        if top not in Settings.model_fields:
-            if top not in TORCH_CONFIGS and (meant := nearest(top, [*Settings.model_fields, *TORCH_CONFIGS], 0.8)):
+        if top not in CaseSettings.model_fields:
+            if top not in TORCH_CONFIGS and (meant := nearest(top, [*CaseSettings.model_fields, *TORCH_CONFIGS], 0.8)):
                 raise InputError(f"-c: {top}: unknown key. Did you mean `{meant}`? Else write inductor.{key}.")
             # A bare name is Inductor's, as in PyTorch's own harness.
             top, rest = "torch_config", key if top in TORCH_CONFIGS else f"inductor.{key}"
@@ -171,7 +171,7 @@ def _overrides(assignments: tuple[str, ...]) -> Settings:
 
 def _value(text: str, key: tuple[str, ...]) -> object:
     """Reads a value as the config file would under that key. Text needs no quotes, whatever it holds."""
-    expected = functools.reduce(expected_under, key, expected_of(Settings))
+    expected = functools.reduce(expected_under, key, expected_of(CaseSettings))
     if expected == (str,) and not text.startswith(("'", '"')):
         return text
     try:
@@ -182,8 +182,8 @@ def _value(text: str, key: tuple[str, ...]) -> object:
         return text
 
 
-def _settings(given: dict[str, Any], option: str) -> Settings:
+def _settings(given: dict[str, Any], option: str) -> CaseSettings:
     try:
-        return Settings.model_validate(given)
+        return CaseSettings.model_validate(given)
     except ValidationError as error:
-        raise InputError(explain(error, Settings, option, {})) from None
+        raise InputError(explain(error, CaseSettings, option, {})) from None

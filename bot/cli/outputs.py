@@ -9,7 +9,7 @@ import click
 from drperf.bot.report.standalone import html_report, markdown_report
 from drperf.perf.errors import InputError
 from drperf.perf.formats.export import export_csv, export_v3
-from drperf.perf.results import Results
+from drperf.perf.model.results import Results
 
 OUTPUTS: dict[str, tuple[str, Callable[[Results, Path], object]]] = {
     "--json": ("the results", Results.write),

@@ -7,13 +7,13 @@ from pathlib import Path
 import click
 
 from drperf.bot.cli.connection import PULL_NUMBER, connected, repository_options
-from drperf.bot.github.values import ACTIONS_APP
-from drperf.bot.serverless.question import read_question
+from drperf.bot.model.github import ACTIONS_APP
 from drperf.bot.serverless.report import post
+from drperf.bot.serverless.stack import read_stack
 from drperf.bot.stacks.mirror import Mirror
 from drperf.perf.config import CONFIG_PATH
 from drperf.perf.errors import InputError
-from drperf.perf.findings import EXIT_STATUS
+from drperf.perf.model.findings import EXIT_STATUS
 
 
 @click.command("report")
@@ -51,7 +51,7 @@ def command(
         if not numbers:
             click.echo(f"No open PR has the head {head} any more, so there is nothing to report.")
         for number in numbers:
-            question = read_question(repository, mirror, number, started_by)
+            question = read_stack(repository, mirror, number, started_by)
             present = question.top.position.pull.head.sha
             if head not in (None, present):
                 continue

@@ -5,12 +5,12 @@ import difflib
 from collections.abc import Iterator
 from pathlib import Path
 
-from drperf.bot.config import Config
-from drperf.perf.comparison import Tree
+from drperf.bot.model.config import Config
 from drperf.perf.config import CONFIG_PATH, parse_config
 from drperf.perf.environments.checkouts import working_tree
 from drperf.perf.errors import InputError
 from drperf.perf.git import Git, GitError
+from drperf.perf.model.comparison import Tree
 
 MAX_STACK = 100
 _TRUNKS = ("upstream/HEAD", "origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk")

@@ -7,16 +7,16 @@ import click
 
 from drperf.bot.cli.foreground import bad_cases, finish, local_runner, measure, nothing_selected
 from drperf.bot.cli.options import Options, measuring_options, read_config
-from drperf.bot.config import Config
+from drperf.bot.model.config import Config
 from drperf.bot.report.terminal import print_run
-from drperf.perf.case import Mode
-from drperf.perf.comparison import Comparison, Tree
 from drperf.perf.config import CONFIG_PATH, NoMatch, select_cases, suites_of
 from drperf.perf.environments.checkouts import working_tree
 from drperf.perf.errors import InputError
 from drperf.perf.git import Git
-from drperf.perf.job import Job
 from drperf.perf.measure.device import find_device
+from drperf.perf.model.case import Mode
+from drperf.perf.model.comparison import Comparison, Tree
+from drperf.perf.model.job import Job
 
 
 @click.command("run")

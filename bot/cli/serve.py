@@ -12,7 +12,7 @@ import click
 from drperf.bot.cli.flags import check_api_url, server_option
 from drperf.bot.logs import log_as_json
 from drperf.bot.server import Server
-from drperf.bot.settings import Settings, parse_public_url, parse_token, read_private_key
+from drperf.bot.settings import ServerSettings, parse_public_url, parse_token, read_private_key
 from drperf.perf.errors import InputError
 from drperf.perf.units import parse_duration
 
@@ -59,7 +59,7 @@ def command(private_key: Path, log_level: str, **given: Any) -> None:
     check_api_url(given["api_url"])
     if given["dashboard"] == "token" and not given["dashboard_token"]:
         raise InputError("--dashboard token needs --dashboard-token. Make one with `openssl rand -hex 20`.")
-    settings = Settings(private_key=read_private_key(private_key), **given)
+    settings = ServerSettings(private_key=read_private_key(private_key), **given)
     log_as_json(log_level)
     sys.setswitchinterval(_SWITCH_SECONDS)
     gc.freeze()  # or every full collection would stop all threads to walk the imported modules

@@ -14,10 +14,10 @@ from drperf.bot.demo.fake_github.github import CoreGitHub
 from drperf.bot.demo.fake_github.state import FakePull, FakeRepository
 from drperf.bot.demo.published import PublishedPull
 from drperf.bot.report.screen import Screen
-from drperf.bot.runners.interface import Site
+from drperf.bot.runners.interface import RunnerContext
 from drperf.bot.runners.local import LocalRunner
 from drperf.bot.server import Server
-from drperf.bot.settings import Settings
+from drperf.bot.settings import ServerSettings
 
 # A little over the default budget of a job, after which the bot itself reports no result.
 _TIMEOUT_SECONDS = 4500
@@ -30,7 +30,7 @@ def play(folder: Path, console: Console) -> list[PublishedPull]:
         repository = FakeRepository(github, "demo/transformer")
         github.add_repository(repository, project.FILES)
         repository.roles["author"] = "write"
-        settings = Settings(
+        settings = ServerSettings(
             app_id=github.app_id,
             private_key=github.private_key,
             api_url=github.api_url,
@@ -67,7 +67,7 @@ class _ProgressPrinter:
         self._titles: dict[int, str] = {}
         self._step = ""
 
-    def runner(self, site: Site) -> LocalRunner:
+    def runner(self, site: RunnerContext) -> LocalRunner:
         self._folders.append(site.folder)
         return LocalRunner(site)
 

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from drperf.bot.demo.fake_github.state import FakePull
-from drperf.bot.publish import CHECK_NAME
-from drperf.bot.report.check import read_record
+from drperf.bot.model.check import CHECK_NAME, read_record
 from drperf.bot.report.markdown import COMMENT_MARKER
 from drperf.bot.report.templates import phrase
-from drperf.perf.findings import Verdict
+from drperf.perf.model.findings import Verdict
 
 
 @dataclass(frozen=True)

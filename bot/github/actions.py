@@ -2,24 +2,24 @@
 
 from dataclasses import dataclass
 
-from drperf.bot.github.allowance import Urgency
 from drperf.bot.github.api import GitHubError
 from drperf.bot.github.downloads import download
 from drperf.bot.github.repository import Repository
-from drperf.bot.github.values import Reply, Text, WorkflowRun, timestamp
+from drperf.bot.model.github import Payload, Text, WorkflowRun, timestamp
+from drperf.bot.model.writes import WritePriority
 
 
 class DispatchedRun(WorkflowRun):
     head_branch: Text = ""
 
 
-class RunJob(Reply):
+class RunJob(Payload):
     name: str
     status: str
     conclusion: str | None = None
 
 
-class Artifact(Reply):
+class Artifact(Payload):
     id: int
     name: str
     size_in_bytes: int
@@ -63,7 +63,7 @@ class Actions:
     def cancel(self, run: int, *, force: bool = False) -> None:
         """A run that has ended or is gone needs no cancelling."""
         try:
-            self.repository.send("POST", f"/actions/runs/{run}/{'force-' * force}cancel", None, Urgency.DISPATCH)
+            self.repository.send("POST", f"/actions/runs/{run}/{'force-' * force}cancel", None, WritePriority.DISPATCH)
         except GitHubError as error:
             if error.status not in (404, 409):
                 raise

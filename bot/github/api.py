@@ -16,9 +16,10 @@ from github import Auth, Github
 from github.Requester import Requester
 from pydantic import TypeAdapter, ValidationError
 
-from drperf.bot import metrics
+from drperf.bot import telemetry
 from drperf.bot.clock import Clock
-from drperf.bot.github.allowance import Allowance, Deferred, Urgency
+from drperf.bot.github.rate_limiter import RateLimited, RateLimiter
+from drperf.bot.model.writes import WritePriority
 
 T = TypeVar("T")
 Query = Mapping[str, str | int]
@@ -70,10 +71,10 @@ class _Bearer(Auth.Auth):
 class Api:
     """May be shared by threads: each gets a client of its own."""
 
-    def __init__(self, url: str, credential: Credential, allowance: Allowance | None = None) -> None:
+    def __init__(self, url: str, credential: Credential, rate_limiter: RateLimiter | None = None) -> None:
         self.url = url.rstrip("/")
         self.credential = credential
-        self.allowance = allowance or Allowance(Clock())
+        self.rate_limiter = rate_limiter or RateLimiter(Clock())
         self._local = threading.local()
         self._replies = _Replies()
 
@@ -111,7 +112,7 @@ class Api:
             yield from items
             page += 1
 
-    def send(self, method: str, path: str, body: object, urgency: Urgency) -> Any:
+    def send(self, method: str, path: str, body: object, urgency: WritePriority) -> Any:
         """One write. Gives the reply's JSON, or None where it has none."""
         _, _, text = self.request(method, path, body=body, urgency=urgency)
         return _decode(text, path) if text else None
@@ -123,19 +124,19 @@ class Api:
         query: Query | None = None,
         headers: Mapping[str, str] | None = None,
         body: object = None,
-        urgency: Urgency | None = None,
+        urgency: WritePriority | None = None,
     ) -> tuple[int, dict[str, str], str]:
         """The status, headers and text of a reply that is no error. Redirects to downloads are not followed."""
         for may_renew in (True, False):
-            self.allowance.spend(urgency)
+            self.rate_limiter.spend(urgency)
             try:
                 status, replied, text = self.requester.requestJson(
                     method, path, dict(query or {}), dict(headers or {}), body
                 )
             except (requests.RequestException, RuntimeError) as error:  # PyGithub's, for a redirect to another host
-                metrics.REQUESTS.labels(method, "none").inc()
+                telemetry.REQUESTS.labels(method, "none").inc()
                 raise GitHubError(f"{method} {self.url}{path} got no reply: {error}") from None
-            metrics.REQUESTS.labels(method, status).inc()
+            telemetry.REQUESTS.labels(method, status).inc()
             if not (status == 401 and may_renew and self.credential.forget()):
                 break
         self._mind_limits(status, replied, text)
@@ -149,11 +150,11 @@ class Api:
     def _mind_limits(self, status: int, headers: Mapping[str, str], text: str) -> None:
         standing = [headers.get(f"x-ratelimit-{name}", "") for name in ("remaining", "limit", "reset")]
         if all(map(str.isdigit, standing)):
-            self.allowance.note_standing(*map(int, standing))
+            self.rate_limiter.note_standing(*map(int, standing))
         spent, retry_after = standing[0] == "0", headers.get("retry-after", "")
         if status == 429 or (status == 403 and (spent or retry_after or "rate limit" in text.lower())):
-            seconds = float(retry_after) if retry_after.isdigit() else self.allowance.wait(None)
-            raise Deferred(self.allowance.pause(seconds or None))
+            seconds = float(retry_after) if retry_after.isdigit() else self.rate_limiter.wait(None)
+            raise RateLimited(self.rate_limiter.pause(seconds or None))
 
     def _read(self, path: str, kind: type[T], query: Query, under: str | None) -> tuple[T, bool]:
         """A conditional request, since GitHub does not count a 304. Also says whether another page may follow."""

@@ -9,24 +9,25 @@ from functools import cached_property, lru_cache
 from github import Auth
 
 from drperf.bot.clock import Clock
-from drperf.bot.github.allowance import Allowance, Urgency
 from drperf.bot.github.api import Api, Credential, GitHubError
-from drperf.bot.github.values import Reply, RepositoryInfo
+from drperf.bot.github.rate_limiter import RateLimiter
+from drperf.bot.model.github import Payload, RepositoryInfo
+from drperf.bot.model.writes import WritePriority
 
 # A git fetch that starts with a token must be able to finish with it.
 _RENEW_EARLY = 600
 
 
-class _Identity(Reply):
+class _Identity(Payload):
     slug: str
 
 
-class _Installation(Reply):
+class _Installation(Payload):
     id: int
     suspended_at: datetime | None = None
 
 
-class _Grant(Reply):
+class _Grant(Payload):
     token: str
     expires_at: datetime
 
@@ -56,7 +57,7 @@ class _InstallationToken(Credential):
 
     def _mint(self) -> _Grant:
         try:
-            return _Grant.model_validate(self._app.send("POST", self._path, {}, Urgency.COMMAND))
+            return _Grant.model_validate(self._app.send("POST", self._path, {}, WritePriority.COMMAND))
         except GitHubError as error:
             # With its status, this would pass for GitHub's answer to the request that needed the token.
             raise GitHubError(f"The App got no token; is it still installed? {error}") from None
@@ -74,12 +75,12 @@ class App:
         app_id: str,
         private_key: str,
         clock: Clock,
-        allowance: Callable[[int], Allowance] | None = None,
+        rate_limiter: Callable[[int], RateLimiter] | None = None,
     ) -> None:
         """`allowance` makes an installation's."""
-        self.api = Api(api_url, _Jwt(Auth.AppAuth(app_id, private_key)), Allowance(clock))
+        self.api = Api(api_url, _Jwt(Auth.AppAuth(app_id, private_key)), RateLimiter(clock))
         self._clock = clock
-        self._allowance = allowance or (lambda _: Allowance(clock))
+        self._rate_limiter = rate_limiter or (lambda _: RateLimiter(clock))
         self._installations: dict[int, Api] = {}
 
     @cached_property
@@ -89,7 +90,7 @@ class App:
     def installation(self, installation: int) -> Api:
         if installation not in self._installations:
             token = _InstallationToken(self.api, installation, self._clock)
-            api = Api(self.api.url, token, self._allowance(installation))
+            api = Api(self.api.url, token, self._rate_limiter(installation))
             self._installations.setdefault(installation, api)
         return self._installations[installation]
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 
-from drperf.bot.github.allowance import Urgency
 from drperf.bot.github.api import GitHubError, Query
 from drperf.bot.github.downloads import download
 from drperf.bot.github.repository import Repository
-from drperf.bot.github.values import Reply, Text, timestamp
+from drperf.bot.model.github import Payload, Text, timestamp
+from drperf.bot.model.writes import WritePriority
 
 # GitHub ends a filtered list of runs here.
 MAX_LISTED = 1000
@@ -17,7 +17,7 @@ MAX_LISTED = 1000
 EVENTS = ("pull_request", "pull_request_target", "push")
 
 
-class CiRun(Reply):
+class CiRun(Payload):
     id: int
     workflow_id: int
     check_suite_id: int | None = None
@@ -33,7 +33,7 @@ class CiRun(Reply):
     html_url: str
 
 
-class CiJob(Reply):
+class CiJob(Payload):
     id: int
     name: Text
     workflow_name: Text = ""
@@ -46,7 +46,7 @@ class CiJob(Reply):
     runner_name: Text = ""
 
 
-class _Runs(Reply):
+class _Runs(Payload):
     workflow_runs: tuple[CiRun, ...]
 
 
@@ -89,10 +89,10 @@ class Ci:
 
     def rerun_job(self, job: int) -> None:
         """With the jobs that need it. GitHub refuses while the run is under way."""
-        self.repository.send("POST", f"/actions/jobs/{job}/rerun", None, Urgency.PROGRESS)
+        self.repository.send("POST", f"/actions/jobs/{job}/rerun", None, WritePriority.PROGRESS)
 
     def rerun_failed_jobs(self, run: int) -> None:
-        self.repository.send("POST", f"/actions/runs/{run}/rerun-failed-jobs", None, Urgency.PROGRESS)
+        self.repository.send("POST", f"/actions/runs/{run}/rerun-failed-jobs", None, WritePriority.PROGRESS)
 
     def _runs(self, query: Query) -> list[CiRun]:
         return list(islice(self.repository.api.pages(self._path("runs"), CiRun, query, "workflow_runs"), MAX_LISTED))

@@ -5,12 +5,12 @@ import hmac
 
 from pydantic import AliasPath, Field
 
-from drperf.bot.github.values import CheckRun, Comment, Issue, Pull, Reply, RepositoryInfo, User
+from drperf.bot.model.github import CheckRun, Comment, Issue, Payload, Pull, RepositoryInfo, User
 
 MAX_BODY_BYTES = 25 * 2**20
 
 
-class Event(Reply):
+class Event(Payload):
     """One shape for every kind of event; each fills the fields that it has."""
 
     action: str = ""

@@ -8,27 +8,27 @@ from urllib.parse import quote
 
 from pydantic import AliasPath, Field
 
-from drperf.bot.github.allowance import Urgency
 from drperf.bot.github.api import PAGE_SIZE, Api, Credential, GitHubError, Query
-from drperf.bot.github.values import (
+from drperf.bot.model.github import (
     CheckRun,
     Comment,
     CommitStatus,
     Issue,
+    Payload,
     Pull,
     Push,
-    Reply,
     RepositoryInfo,
     Review,
     timestamp,
 )
+from drperf.bot.model.writes import WritePriority
 
 
-class _Ref(Reply):
+class _Ref(Payload):
     commit: str = Field(validation_alias=AliasPath("object", "sha"))
 
 
-class _Permission(Reply):
+class _Permission(Payload):
     permission: str
 
 
@@ -50,7 +50,7 @@ class Repository:
     def path(self) -> str:
         return f"/repos/{self.info.full_name}"
 
-    def send(self, method: str, path: str, body: object, urgency: Urgency) -> Any:
+    def send(self, method: str, path: str, body: object, urgency: WritePriority) -> Any:
         """One write, to a path under the repository's own."""
         self.before_write()
         return self.api.send(method, self.path + path, body, urgency)
@@ -134,17 +134,17 @@ class Repository:
             else:
                 return
 
-    def add_comment(self, number: int, body: str, urgency: Urgency) -> None:
+    def add_comment(self, number: int, body: str, urgency: WritePriority) -> None:
         self.send("POST", f"/issues/{number}/comments", {"body": body}, urgency)
 
-    def edit_comment(self, comment: int, body: str, urgency: Urgency) -> None:
+    def edit_comment(self, comment: int, body: str, urgency: WritePriority) -> None:
         self.send("PATCH", f"/issues/comments/{comment}", {"body": body}, urgency)
 
     def delete_comment(self, comment: int) -> None:
-        self.send("DELETE", f"/issues/comments/{comment}", None, Urgency.COMMENT)
+        self.send("DELETE", f"/issues/comments/{comment}", None, WritePriority.COMMENT)
 
     def react(self, comment: int, reaction: str) -> None:
-        self.send("POST", f"/issues/comments/{comment}/reactions", {"content": reaction}, Urgency.COMMAND)
+        self.send("POST", f"/issues/comments/{comment}/reactions", {"content": reaction}, WritePriority.COMMAND)
 
     def check_runs(self, commit: str, name: str | None = None) -> list[CheckRun]:
         """Superseded ones too, newest first."""
@@ -156,17 +156,17 @@ class Repository:
         """The latest of each context."""
         return list(self.api.pages(f"{self.path}/commits/{commit}/status", CommitStatus, under="statuses"))
 
-    def create_check(self, fields: Mapping[str, object], urgency: Urgency) -> None:
+    def create_check(self, fields: Mapping[str, object], urgency: WritePriority) -> None:
         self.send("POST", "/check-runs", fields, urgency)
 
-    def update_check(self, check: int, fields: Mapping[str, object], urgency: Urgency) -> None:
+    def update_check(self, check: int, fields: Mapping[str, object], urgency: WritePriority) -> None:
         self.send("PATCH", f"/check-runs/{check}", fields, urgency)
 
     def set_status(self, commit: str, context: str, state: str, description: str, url: str) -> None:
         # GitHub refuses a longer description, and one with a character of four bytes.
         fitting = "".join(character for character in description if character <= "\uffff")[:140]
         status = {"context": context, "state": state, "description": fitting, "target_url": url}
-        self.send("POST", f"/statuses/{commit}", status, Urgency.VERDICT)
+        self.send("POST", f"/statuses/{commit}", status, WritePriority.VERDICT)
 
-    def dispatch(self, workflow: str, ref: str, inputs: Mapping[str, str], urgency: Urgency) -> None:
+    def dispatch(self, workflow: str, ref: str, inputs: Mapping[str, str], urgency: WritePriority) -> None:
         self.send("POST", f"/actions/workflows/{workflow}/dispatches", {"ref": ref, "inputs": dict(inputs)}, urgency)

@@ -4,32 +4,32 @@ from datetime import datetime
 
 from drperf.bot.github.api import Api
 from drperf.bot.github.repository import Repository
-from drperf.bot.github.values import Label, Reply, Text
+from drperf.bot.model.github import Label, Payload, Text
 
 
-class Installation(Reply):
+class Installation(Payload):
     id: int
     permissions: dict[str, str]
     events: tuple[str, ...] = ()
     suspended_at: datetime | None = None
 
 
-class Hook(Reply):
+class Hook(Payload):
     url: Text = ""
     content_type: Text = ""
     secret: Text = ""
 
 
-class Delivery(Reply):
+class Delivery(Payload):
     status: str
     status_code: int
 
 
-class Workflow(Reply):
+class Workflow(Payload):
     state: str
 
 
-class SelfHostedRunner(Reply):
+class SelfHostedRunner(Payload):
     status: str
     labels: tuple[Label, ...]
 

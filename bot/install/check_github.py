@@ -5,17 +5,17 @@ from typing import Any
 
 import yaml
 
-from drperf.bot.config import Config
 from drperf.bot.github import setup
 from drperf.bot.github.api import Api, GitHubError
 from drperf.bot.github.repository import Repository
-from drperf.bot.github.values import ACTIONS_APP
 from drperf.bot.install import files
 from drperf.bot.install.diagnosis import Diagnosis, failed, ok, skipped, warning
 from drperf.bot.install.manifest import EVENTS, PERMISSIONS
 from drperf.bot.install.source import is_local
+from drperf.bot.model.config import Config
+from drperf.bot.model.github import ACTIONS_APP
+from drperf.bot.model.stack import Trunk
 from drperf.bot.stacks.mirror import Mirror
-from drperf.bot.stacks.trunk import Trunk
 from drperf.perf.config import CONFIG_PATH
 
 _LEVELS = ("none", "read", "write", "admin")

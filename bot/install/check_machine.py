@@ -10,10 +10,10 @@ from pathlib import Path
 from drperf.bot.install.diagnosis import Diagnosis, failed, ok, warning
 from drperf.bot.settings import sqlite_in
 from drperf.bot.store import Database
-from drperf.perf.case import Device
 from drperf.perf.environments.interpreters import interpreter
 from drperf.perf.errors import InputError
 from drperf.perf.measure.device import find_device
+from drperf.perf.model.case import Device
 
 _PROGRAM = "#include <Python.h>\n#include <concepts>\nstd::integral auto answer() { return 42; }\n"
 _INCLUDE = "import sysconfig; print(sysconfig.get_path('include'))"

@@ -7,22 +7,22 @@ from pathlib import Path
 from typing import get_args
 
 from drperf.bot.clock import Clock
-from drperf.bot.config import Config, RunnerClass
 from drperf.bot.github import setup
-from drperf.bot.github.allowance import Deferred
 from drperf.bot.github.api import GitHubError
 from drperf.bot.github.app import App
+from drperf.bot.github.rate_limiter import RateLimited
 from drperf.bot.github.repository import Repository
-from drperf.bot.github.values import ACTIONS_APP, RepositoryInfo
 from drperf.bot.install import check_github as on_github
 from drperf.bot.install.check_machine import check_compiler, check_database, check_device
 from drperf.bot.install.diagnosis import Checkup, Diagnosis, Topic, failed, ok, skipped
+from drperf.bot.model.config import Config, RunnerClass
+from drperf.bot.model.github import ACTIONS_APP, RepositoryInfo
 from drperf.bot.settings import read_private_key
 from drperf.bot.stacks.mirror import Mirror
 from drperf.bot.stacks.trunk import read_trunk
-from drperf.perf.case import Device
 from drperf.perf.errors import InputError
 from drperf.perf.git import GitError
+from drperf.perf.model.case import Device
 
 _NEEDS_APP = "Give --app-id and --private-key."
 
@@ -50,7 +50,7 @@ class Doctor:
         try:
             for diagnosis in self._github():
                 found.append(diagnosis)
-        except (GitHubError, Deferred, GitError) as error:
+        except (GitHubError, RateLimited, GitError) as error:
             fix = "Check --api-url and --repo, the App's id and key or the token, and this machine's clock."
             found.append(failed("credentials", str(error), fix))
         except InputError as error:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from importlib import resources
 
 from drperf.bot.report.templates import render
-from drperf.perf.case import Device
+from drperf.perf.model.case import Device
 
 WORKFLOWS = ".github/workflows"
 MANIFEST_PATH = ".github/drperf-app.json"

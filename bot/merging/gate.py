@@ -7,13 +7,14 @@ from typing import Literal
 from pydantic import Field, computed_field
 
 from drperf.bot.github.repository import Repository
-from drperf.bot.github.values import CheckRun
-from drperf.bot.publish import CHECK_NAME, is_held
-from drperf.bot.report.check import read_record
+from drperf.bot.model.check import CHECK_NAME, read_record
+from drperf.bot.model.github import CheckRun
+from drperf.bot.model.stack import StackEntry, Trunk
+from drperf.bot.publish import is_held
 from drperf.bot.report.escape import for_terminal
 from drperf.bot.stacks.mirror import Mirror
-from drperf.bot.stacks.survey import Position, Survey
-from drperf.bot.stacks.trunk import Trunk, read_trunk
+from drperf.bot.stacks.resolver import StackResolver
+from drperf.bot.stacks.trunk import read_trunk
 from drperf.perf.config import CONFIG_PATH
 from drperf.perf.errors import InputError
 from drperf.perf.value import Value
@@ -61,11 +62,11 @@ def gate(repository: Repository, mirror: Mirror, number: int) -> Gate:
     if trunk is None:
         raise InputError(f"{name} has no {CONFIG_PATH} on {repository.info.default_branch}, so no PR is judged.")
     warn_if_invalid(trunk)
-    survey = Survey(repository, mirror, trunk.branch)
-    pull = survey.pull(number)
+    resolver = StackResolver(repository, mirror, trunk.branch)
+    pull = resolver.pull(number)
     if pull is None or not pull.open:
         raise InputError(f"#{number} is closed." if pull else f"{name} has no PR #{number}.")
-    return gate_stack(repository, trunk.config.app, trunk.policy, survey.up_to(pull))
+    return gate_stack(repository, trunk.config.app, trunk.policy, resolver.up_to(pull))
 
 
 def warn_if_invalid(trunk: Trunk) -> None:
@@ -77,7 +78,7 @@ def warn_if_invalid(trunk: Trunk) -> None:
         )
 
 
-def gate_stack(repository: Repository, app: str, policy: str, stack: Sequence[Position]) -> Gate:
+def gate_stack(repository: Repository, app: str, policy: str, stack: Sequence[StackEntry]) -> Gate:
     rows = []
     for index, position in enumerate(stack):
         checks = repository.check_runs(position.pull.head.sha, CHECK_NAME)
@@ -89,11 +90,11 @@ def gate_stack(repository: Repository, app: str, policy: str, stack: Sequence[Po
 
 
 def _standing(
-    position: Position, lower: Position | None, checks: list[CheckRun], app: str, policy: str
+    position: StackEntry, lower: StackEntry | None, checks: list[CheckRun], app: str, policy: str
 ) -> tuple[State, str]:
-    records = ((run, read_record(run.text)) for run in checks if run.app == app)
+    store = ((run, read_record(run.text)) for run in checks if run.app == app)
     # A check of the App's with no record may be this PR's too, and must not let an older one speak for it.
-    run, record = next(((r, rec) for r, rec in records if rec is None or rec.pr == position.number), (None, None))
+    run, record = next(((r, rec) for r, rec in store if rec is None or rec.pr == position.number), (None, None))
     if run is None:
         other = next((run.app for run in checks if run.app != app), None)
         hint = f"; there is one from `{other}`, which `app` in {CONFIG_PATH} does not name"

@@ -13,10 +13,11 @@ from drperf.bot.github.api import Credential
 from drperf.bot.github.repository import Repository
 from drperf.bot.merging.gate import gate_stack, warn_if_invalid
 from drperf.bot.merging.obstacles import merge_obstacles, stranded
-from drperf.bot.stacks.ghstack_marks import folder_of
+from drperf.bot.model.ghstack_marks import folder_of
+from drperf.bot.model.stack import StackEntry, Trunk
 from drperf.bot.stacks.mirror import Mirror
-from drperf.bot.stacks.survey import Position, Survey, has_landed
-from drperf.bot.stacks.trunk import Trunk, read_trunk
+from drperf.bot.stacks.resolver import StackResolver, has_landed
+from drperf.bot.stacks.trunk import read_trunk
 from drperf.perf.config import CONFIG_PATH
 from drperf.perf.errors import InputError
 
@@ -67,14 +68,14 @@ def _try(repository: Repository, token: str, number: int, pinned: list[str], scr
     info = repository.info
     mirror = Mirror(scratch / "work" / ".git", info.clone_url, Credential(token))
     trunk = _landable_trunk(repository, mirror)
-    survey = Survey(repository, mirror, trunk.branch)
-    if (pull := survey.pull(number)) is None:
+    resolver = StackResolver(repository, mirror, trunk.branch)
+    if (pull := resolver.pull(number)) is None:
         raise InputError(f"{info.full_name} has no PR #{number}.")
     if not pull.open:
         if has_landed(mirror, number, trunk.commit):
             return Landing(0, f"#{number} has landed already.")
         return Landing(3, f"#{number} is closed, so nothing was landed.")
-    stack = survey.up_to(pull)
+    stack = resolver.up_to(pull)
     if not all(position.is_ghstack for position in stack):
         raise InputError(f"#{number} is not a ghstack PR. Land it with the merge button, which the check guards.")
     present = [position.orig or "" for position in stack]
@@ -104,7 +105,7 @@ def _landable_trunk(repository: Repository, mirror: Mirror) -> Trunk:
     return trunk
 
 
-def _refusal(repository: Repository, trunk: Trunk, stack: Sequence[Position]) -> Landing | None:
+def _refusal(repository: Repository, trunk: Trunk, stack: Sequence[StackEntry]) -> Landing | None:
     """Anyone with write access can start the workflow, so it asks all that `merge` asks."""
     gate = gate_stack(repository, trunk.config.app, trunk.policy, stack)
     if obstacle := gate.in_the_way:
@@ -117,7 +118,7 @@ def _refusal(repository: Repository, trunk: Trunk, stack: Sequence[Position]) ->
     return None
 
 
-def _ghstack_land(mirror: Mirror, url: str, token: str, trunk: Trunk, stack: Sequence[Position]) -> str:
+def _ghstack_land(mirror: Mirror, url: str, token: str, trunk: Trunk, stack: Sequence[StackEntry]) -> str:
     """Makes the mirror a working copy that fetches only this stack. Gives ghstack's output if it failed."""
     git, work, host = mirror.git, mirror.path.parent, urlsplit(url).netloc
     folders = {str(folder_of(position.pull.head.ref)): position for position in stack}

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from drperf.bot.config import Merge as MergeRules
 from drperf.bot.github.api import GitHubError
 from drperf.bot.github.ci import Ci, standing
 from drperf.bot.github.repository import Repository
-from drperf.bot.github.values import Pull
-from drperf.bot.publish import CHECK_NAME
+from drperf.bot.model.check import CHECK_NAME
+from drperf.bot.model.config import MergeConfig as MergeRules
+from drperf.bot.model.github import Pull
 
 T = TypeVar("T")
 _PASSING = ("success", "neutral", "skipped")

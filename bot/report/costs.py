@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from drperf.bot.report.figures import amount
 from drperf.bot.report.screen import Screen
-from drperf.perf.findings import Cell
+from drperf.perf.model.findings import Cell
 
 
 def print_costs(screen: Screen, cells: Sequence[Cell]) -> None:

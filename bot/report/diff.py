@@ -7,8 +7,8 @@ from rich.console import Console
 from drperf.bot.report.escape import one_line
 from drperf.bot.report.screen import Screen
 from drperf.bot.report.templates import render
-from drperf.perf.findings import Verdict
 from drperf.perf.formats.diff import Diff, Difference
+from drperf.perf.model.findings import Verdict
 
 _ORDER: tuple[Verdict, ...] = (
     *("real", "no_result", "flaky", "broken_trunk", "unstable"),

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from drperf.perf.case import Metric
-from drperf.perf.evidence import Fault
-from drperf.perf.findings import BLOCKING, Explanation, Finding, Verdict
+from drperf.perf.model.case import Metric
+from drperf.perf.model.evidence import Fault
+from drperf.perf.model.findings import BLOCKING, Explanation, Finding, Verdict
 
 _VERDICTS: tuple[Verdict, ...] = (
     *("real", "inherited", "no_result", "flaky", "broken_trunk", "unstable", "waived"),
@@ -21,7 +21,7 @@ _MOST_TELLING: tuple[Metric, ...] = (
 
 
 @dataclass(frozen=True)
-class Entry:
+class ReportEntry:
     """One cell's findings of one verdict, the most telling first."""
 
     findings: tuple[Finding, ...]
@@ -73,23 +73,23 @@ class Tally:
     waived: int
 
 
-def entries_of(findings: Iterable[Finding]) -> list[Entry]:
+def entries_of(findings: Iterable[Finding]) -> list[ReportEntry]:
     """Worst first: by verdict, then by the kind of fault, then by size."""
     groups: dict[object, list[Finding]] = {}
     for finding in findings:
         source = (finding.from_pr, finding.from_tree) if finding.verdict != "pending" else None
         subject = finding.cell or (finding.case, finding.mode, finding.reason)
         groups.setdefault((subject, finding.verdict, finding.pair, source), []).append(finding)
-    return sorted((Entry(tuple(sorted(group, key=_telling))) for group in groups.values()), key=severity)
+    return sorted((ReportEntry(tuple(sorted(group, key=_telling))) for group in groups.values()), key=severity)
 
 
-def severity(entry: Entry) -> tuple[object, ...]:
+def severity(entry: ReportEntry) -> tuple[object, ...]:
     lead = entry.lead
     size = abs(lead.change) if lead.change and math.isfinite(lead.change) else 0
     return _VERDICTS.index(lead.verdict), _MOST_TELLING.index(lead.metric), -size, lead.case, lead.mode or "", lead.cell
 
 
-def tally(entries: Iterable[Entry]) -> Tally:
+def tally(entries: Iterable[ReportEntry]) -> Tally:
     counts = Counter(entry.lead.verdict for entry in entries if entry.lead.verdict != "pending" or entry.lead.case)
     return Tally(
         real=counts["real"],
@@ -101,18 +101,18 @@ def tally(entries: Iterable[Entry]) -> Tally:
     )
 
 
-def tally_of_stack(entries: Iterable[Entry], pairs: int) -> Tally:
+def tally_of_stack(entries: Iterable[ReportEntry], pairs: int) -> Tally:
     """A fault is counted where it came in, and not again on each commit above."""
     return tally(entry for entry in entries if pairs < 2 or not entry.from_below)
 
 
-def cleared(entries: Sequence[Entry]) -> set[str]:
+def cleared(entries: Sequence[ReportEntry]) -> set[str]:
     """The cells of which nothing is to be said but `unchanged`."""
     leads = [entry.lead for entry in entries if entry.lead.cell]
     return {lead.cell for lead in leads} - {lead.cell for lead in leads if lead.verdict != "unchanged"}
 
 
-def worth_listing(entries: Sequence[Entry]) -> list[Entry]:
+def worth_listing(entries: Sequence[ReportEntry]) -> list[ReportEntry]:
     """Drops what is unchanged in a cell that has other news, unless it carries a note, as on outputs that moved."""
     quiet = cleared(entries)
     return [entry for entry in entries if entry.lead.verdict != "unchanged" or entry.lead.cell in quiet or entry.faults]

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from statistics import median
 
 from drperf.bot.report.plots import Scale
-from drperf.perf.case import Case, Metric, Mode
-from drperf.perf.evidence import Fault, Place, Round, Sample
 from drperf.perf.judge.changes import UNITS
 from drperf.perf.judge.command_cases import split
 from drperf.perf.judge.explain import explain
+from drperf.perf.model.case import Case, Metric, Mode
+from drperf.perf.model.evidence import Fault, Place, Round, Sample
 
 DRAWN_ROUNDS = 12
 _DRAWN_TURNS = 40
@@ -21,7 +21,7 @@ _COMPARED_LINES = 2000
 
 
 @dataclass(frozen=True)
-class Side:
+class SideEvidence:
     """One worker in one round."""
 
     sample: Sample
@@ -35,8 +35,8 @@ class Side:
 @dataclass(frozen=True)
 class Taken:
     round: Round
-    old: Side | None
-    new: Side | None
+    old: SideEvidence | None
+    new: SideEvidence | None
 
     @property
     def change(self) -> float | None:
@@ -44,7 +44,7 @@ class Taken:
         return after / before - 1 if before and after else None
 
 
-class Evidence:
+class CellEvidence:
     """With no base, the code of an unbacked cell is shown against that of its backed one."""
 
     def __init__(self, rounds: Sequence[Round], base: str | None, head: str, mode: Mode) -> None:
@@ -84,12 +84,12 @@ def unit_of(metric: Metric, sample: Sample) -> str:
     return sample.compile_unit if metric == "compile_time" else UNITS[metric]
 
 
-def _side(taken: Round, place: Place) -> Side | None:
+def _side(taken: Round, place: Place) -> SideEvidence | None:
     if (sample := taken.by_place.get(place)) is None:
         return None
     readings = {metric: math.exp(found[place][0]) for metric, found in taken.readings.items() if place in found}
     turns = [median(turn) for turn in sample.turns_ms[:_DRAWN_TURNS] if turn] if "latency" in readings else []
-    return Side(sample, readings, [ms for ms in turns if 0 < ms < 1e12])
+    return SideEvidence(sample, readings, [ms for ms in turns if 0 < ms < 1e12])
 
 
 def _sweep(rounds: Sequence[Round], *places: Place) -> dict[str, list[float | str | None]]:

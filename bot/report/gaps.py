@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from drperf.perf.findings import Cell, Gap
+from drperf.perf.model.findings import Cell, Gap
 
 
 @dataclass(frozen=True)
-class Side:
+class TreeGap:
     """One case on one tree."""
 
     backed: Cell | None
@@ -20,8 +20,8 @@ class Side:
 @dataclass(frozen=True)
 class GapRow:
     case: str
-    before: Side
-    after: Side
+    before: TreeGap
+    after: TreeGap
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ def gap_table(cells: Iterable[Cell], gaps: Iterable[Gap], base: str, head: str) 
     cell_at = {(cell.tree, cell.case, cell.mode): cell for cell in cells}
     gap_at = {(gap.tree, gap.case): gap for gap in gaps}
 
-    def side(tree: str, case: str) -> Side:
-        return Side(
+    def side(tree: str, case: str) -> TreeGap:
+        return TreeGap(
             cell_at.get((tree, case, "backed")), cell_at.get((tree, case, "unbacked")), gap_at.get((tree, case))
         )
 

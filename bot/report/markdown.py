@@ -1,6 +1,6 @@
 """A PR's comment."""
 
-from drperf.bot.report.pull import PullReport
+from drperf.bot.model.report import PullReport
 from drperf.bot.report.view import view_of
 
 COMMENT_MARKER = "<!-- drperf-comment -->"

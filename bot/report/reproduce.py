@@ -4,15 +4,15 @@ import re
 import shlex
 from collections.abc import Iterable
 
-from drperf.bot.report.entries import Entry
+from drperf.bot.report.entries import ReportEntry
 from drperf.bot.report.escape import for_terminal, one_line
-from drperf.perf.case import Case
-from drperf.perf.comparison import Comparison, Tree
+from drperf.perf.model.case import Case
+from drperf.perf.model.comparison import Comparison, Tree
 
 _LONGEST_NAME = 300
 
 
-def reproduce(entry: Entry, comparison: Comparison, own: Iterable[Tree] = (), extra: bool = False) -> str | None:
+def reproduce(entry: ReportEntry, comparison: Comparison, own: Iterable[Tree] = (), extra: bool = False) -> str | None:
     """`own` are the PR's commits, preferred to others with the same tree. An `extra` run is outside the policy."""
     lead = entry.lead
     if not lead.case:
@@ -34,7 +34,7 @@ def reproduce(entry: Entry, comparison: Comparison, own: Iterable[Tree] = (), ex
     return shlex.join(words)
 
 
-def _trees(entry: Entry, comparison: Comparison) -> tuple[str | None, str]:
+def _trees(entry: ReportEntry, comparison: Comparison) -> tuple[str | None, str]:
     lead = entry.lead
     if entry.from_below:
         by_number = [pair for pair in comparison.pairs if lead.from_pr is not None and pair.pr == lead.from_pr]

@@ -3,13 +3,13 @@
 from collections import defaultdict
 
 from drperf.bot.report.entries import entries_of, tally_of_stack
-from drperf.bot.report.evidence import Evidence, rounds_by_name
+from drperf.bot.report.evidence import CellEvidence, rounds_by_name
 from drperf.bot.report.page import render_page
-from drperf.bot.report.sheet import Commits, Row, Sheet
+from drperf.bot.report.results_table import Commits, ResultsTable, Row
 from drperf.bot.report.sweeps import shape_tables
 from drperf.bot.report.templates import render
-from drperf.perf.evidence import Round
-from drperf.perf.results import Results
+from drperf.perf.model.evidence import Round
+from drperf.perf.model.results import Results
 
 
 def html_report(results: Results) -> str:
@@ -18,9 +18,9 @@ def html_report(results: Results) -> str:
         rounds[taken.case].append(taken)
     named = {key: rounds_by_name(case, rounds[key]) for key, case in results.comparison.every_case.items()}
 
-    def evidence(sheet: Sheet, row: Row) -> Evidence:
+    def evidence(sheet: ResultsTable, row: Row) -> CellEvidence:
         own = named.get(row.case.key, {}).get(row.name, ())
-        return Evidence(own, sheet.base.tree if sheet.base else None, sheet.head.tree, row.mode)
+        return CellEvidence(own, sheet.base.tree if sheet.base else None, sheet.head.tree, row.mode)
 
     return render_page("report", evidence=evidence, **_contents(results)) + "\n"
 
@@ -33,7 +33,7 @@ def markdown_report(results: Results, commits: Commits | None = None) -> str:
 def _contents(results: Results, commits: Commits | None = None) -> dict[str, object]:
     comparison = results.comparison
     sheets = [
-        Sheet(comparison, pair, own, results.cells, results.gaps, commits)
+        ResultsTable(comparison, pair, own, results.cells, results.gaps, commits)
         for index, pair in enumerate(comparison.pairs or [None])
         if (own := [finding for finding in results.findings if finding.pair in (index, None)])
     ]

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from drperf.bot.report.figures import number
 from drperf.bot.report.screen import Screen
-from drperf.perf.evidence import ShapeTiming
-from drperf.perf.results import Results
+from drperf.perf.model.evidence import ShapeTiming
+from drperf.perf.model.results import Results
 
 STATISTICS: dict[str, Callable[[Sequence[float]], float]] = {
     "median": statistics.median,

@@ -4,7 +4,7 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
-from drperf.bot.config import class_name
+from drperf.bot.model.config import class_name
 from drperf.bot.report import escape, figures
 
 

@@ -6,7 +6,7 @@ from itertools import groupby
 from rich.console import Console
 
 from drperf.bot.report.costs import print_costs
-from drperf.bot.report.entries import Entry, entries_of, tally, tally_of_stack, worth_listing
+from drperf.bot.report.entries import ReportEntry, entries_of, tally, tally_of_stack, worth_listing
 from drperf.bot.report.escape import one_line
 from drperf.bot.report.figures import amount
 from drperf.bot.report.gaps import gap_table, mean_gap
@@ -14,10 +14,10 @@ from drperf.bot.report.reproduce import reproduce
 from drperf.bot.report.screen import Screen
 from drperf.bot.report.sweeps import print_sweeps
 from drperf.bot.report.templates import phrase
-from drperf.perf.comparison import Pair, Tree
-from drperf.perf.evidence import Fault
-from drperf.perf.findings import Cell, Explanation, Finding, Gap, Outcome, outcome_of
-from drperf.perf.results import Results
+from drperf.perf.model.comparison import Pair, Tree
+from drperf.perf.model.evidence import Fault
+from drperf.perf.model.findings import Cell, Explanation, Finding, Gap, Outcome, outcome_of
+from drperf.perf.model.results import Results
 
 _STYLES: dict[Outcome, str] = {"pass": "green", "blocked": "red", "no_result": "red", "pending": "yellow"}
 _LOG_LINES = 12
@@ -146,7 +146,7 @@ def _print_failures(screen: Screen, cells: Sequence[Cell]) -> None:
             screen.verbatim("\n".join(fault.log.splitlines()[-_LOG_LINES:]), 6, "dim")
 
 
-def _print_entries(screen: Screen, entries: Sequence[Entry], results: Results) -> None:
+def _print_entries(screen: Screen, entries: Sequence[ReportEntry], results: Results) -> None:
     for verdict, found in groupby(worth_listing(entries), key=lambda entry: entry.lead.verdict):
         group = list(found)
         screen.blank()
@@ -163,7 +163,7 @@ def _print_entries(screen: Screen, entries: Sequence[Entry], results: Results) -
                 _print_entry(screen, entry, results)
 
 
-def _print_entry(screen: Screen, entry: Entry, results: Results) -> None:
+def _print_entry(screen: Screen, entry: ReportEntry, results: Results) -> None:
     lead = entry.lead
     origin = phrase("origin", lead.from_pr, _tree(results, lead.from_tree)) if lead.from_tree else ""
     screen.prose(_subject(lead) + (f", {origin}" if origin else ""), 2, "bold")

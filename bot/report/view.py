@@ -7,19 +7,19 @@ from itertools import groupby
 
 from jinja2.runtime import Macro
 
-from drperf.bot.report.entries import Entry, Tally, cleared, entries_of, severity, tally, worth_listing
+from drperf.bot.model.report import PullReport, Section
+from drperf.bot.report.entries import ReportEntry, Tally, cleared, entries_of, severity, tally, worth_listing
 from drperf.bot.report.gaps import GapRow, GapTable, gap_table
-from drperf.bot.report.pull import PullReport, Section
 from drperf.bot.report.reproduce import reproduce
 from drperf.bot.report.templates import render
-from drperf.perf.findings import Outcome, Verdict
+from drperf.perf.model.findings import Outcome, Verdict
 
 
 @dataclass(frozen=True)
 class Item:
     """An entry, with what only its section knows. `runner` is given where there is more than one."""
 
-    entry: Entry
+    entry: ReportEntry
     runner: str | None = None
     reproduce: Callable[[], str | None] | None = None
 
@@ -37,7 +37,7 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Room:
+class TruncationLevel:
     """How many blocking entries, how many rows of any other list, and how many explanations are shown."""
 
     blocking: int
@@ -47,9 +47,14 @@ class Room:
 
 # From everything down to the verdict alone. What blocks is the last to go.
 _ROOMS = (
-    *(Room(400, 400, 400), Room(400, 100, 10), Room(400, 30, 5), Room(400, 10, 2)),
-    *(Room(blocking, 10, 2) for blocking in (200, 150, 110, 80, 60, 45, 30, 20)),
-    *(Room(12, 5, 1), Room(6, 3, 1), Room(3, 1, 0), Room(1, 0, 0)),
+    *(
+        TruncationLevel(400, 400, 400),
+        TruncationLevel(400, 100, 10),
+        TruncationLevel(400, 30, 5),
+        TruncationLevel(400, 10, 2),
+    ),
+    *(TruncationLevel(blocking, 10, 2) for blocking in (200, 150, 110, 80, 60, 45, 30, 20)),
+    *(TruncationLevel(12, 5, 1), TruncationLevel(6, 3, 1), TruncationLevel(3, 1, 0), TruncationLevel(1, 0, 0)),
 )
 
 
@@ -91,7 +96,7 @@ class PullView:
             self._rendered[key] = macro(row, *flags)
         return self._rendered[key]
 
-    def groups(self, room: Room, items: list[Item] | None = None) -> list[Group]:
+    def groups(self, room: TruncationLevel, items: list[Item] | None = None) -> list[Group]:
         """By verdict, worst first. Blocking verdicts share their room, and each keeps at least one entry."""
         groups, left = [], room.blocking if items is None else room.rows
         listed = [item for item in (self._deciding if items is None else items) if not _is_wait(item)]
@@ -124,7 +129,7 @@ def _is_wait(item: Item) -> bool:
     return item.entry.lead.verdict == "pending" and not item.entry.lead.case
 
 
-def _command(report: PullReport, section: Section, entry: Entry) -> str | None:
+def _command(report: PullReport, section: Section, entry: ReportEntry) -> str | None:
     """With the commits of the PR at fault. Under ghstack, a neighbour's commit has the same tree but is no ancestor."""
     lower = (tree for row in report.stack if row.number == entry.lead.from_pr for tree in row.commits)
     commits = [tree for tree in (report.merge_base, report.base, report.head, *lower) if tree and tree.commit]

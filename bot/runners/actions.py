@@ -9,13 +9,15 @@ import secrets
 from pydantic import BaseModel
 
 from drperf.bot.github.actions import Actions, Artifact, RunJob
-from drperf.bot.github.allowance import Deferred, Urgency
 from drperf.bot.github.api import GitHubError
+from drperf.bot.github.rate_limiter import RateLimited
+from drperf.bot.model.jobs import Handle
+from drperf.bot.model.writes import WritePriority
 from drperf.bot.runners.actions_artifact import MAX_PACKED_BYTES, read_artifact, require_small
 from drperf.bot.runners.actions_shards import Inputs, dispatches, minutes_for
-from drperf.bot.runners.interface import Handle, Progress, RunnerError, Site, Ticket
-from drperf.perf.evidence import Round
-from drperf.perf.job import Ending
+from drperf.bot.runners.interface import Progress, RunnerContext, RunnerError, Submission
+from drperf.perf.model.evidence import Round
+from drperf.perf.model.job import Ending
 
 # Seconds. A new run or artifact takes a while to be listed, and an accepted dispatch may wait in GitHub's queue.
 _LISTED_WITHIN = 90
@@ -77,12 +79,12 @@ class ActionsRunner:
     poll_interval = 15.0
     embedded = False
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: RunnerContext) -> None:
         self._site = site
         self._actions = Actions(site.repository)
         self._permits: dict[str, str] = {}
 
-    def start(self, ticket: Ticket, again: bool) -> Handle:
+    def start(self, ticket: Submission, again: bool) -> Handle:
         now = self._site.clock.now()
         state = _State(active_at=now)
         for inputs in dispatches(ticket):
@@ -94,7 +96,7 @@ class ActionsRunner:
                 self._send(ticket, dispatch)
         return state.model_dump(mode="json")
 
-    def poll(self, ticket: Ticket, handle: Handle) -> Progress:
+    def poll(self, ticket: Submission, handle: Handle) -> Progress:
         state = _State.model_validate(handle)
         rounds: list[Round] = []
         for dispatch in state.dispatches:
@@ -106,7 +108,7 @@ class ActionsRunner:
         url = next((dispatch.url for dispatch in state.dispatches if dispatch.url), None)
         return Progress(state.model_dump(mode="json"), tuple(rounds), url, *_end_of(state.shards))
 
-    def cancel(self, ticket: Ticket, handle: Handle) -> None:
+    def cancel(self, ticket: Submission, handle: Handle) -> None:
         state = _State.model_validate(handle)
         for dispatch in state.dispatches:
             self._permits.pop(dispatch.id, None)
@@ -135,17 +137,17 @@ class ActionsRunner:
         if not state.dispatches and now - ticket.issued_at <= _LISTED_WITHIN:
             awaited.append(ticket.key)  # `start` was cut short
         if any(all(name not in run.display_title for run in runs) for name in awaited):
-            raise Deferred(self.poll_interval)
+            raise RateLimited(self.poll_interval)
 
     def _permit(self, dispatch: _Dispatch) -> None:
         dispatch.permit = self._permits[dispatch.id] = dispatch.permit or secrets.token_hex(8)
 
-    def _send(self, ticket: Ticket, dispatch: _Dispatch) -> None:
+    def _send(self, ticket: Submission, dispatch: _Dispatch) -> None:
         repository, workflow = self._site.repository, ticket.runner.workflow
         try:
-            repository.dispatch(workflow, repository.info.default_branch, dispatch.inputs, Urgency.DISPATCH)
+            repository.dispatch(workflow, repository.info.default_branch, dispatch.inputs, WritePriority.DISPATCH)
             dispatch.accepted = True
-        except Deferred:
+        except RateLimited:
             self._permit(dispatch)
             return
         except GitHubError as error:
@@ -154,7 +156,7 @@ class ActionsRunner:
                 raise RunnerError(f"GitHub refused to start {workflow}; run `drperf doctor`. {error}") from None
         dispatch.sends, dispatch.sent_at, dispatch.permit = dispatch.sends + 1, self._site.clock.now(), None
 
-    def _find(self, ticket: Ticket, dispatch: _Dispatch) -> None:
+    def _find(self, ticket: Submission, dispatch: _Dispatch) -> None:
         now = self._site.clock.now()
         try:
             runs = self._actions.runs(ticket.runner.workflow, dispatch.id, ticket.issued_at - _CLOCK_SKEW)
@@ -176,7 +178,7 @@ class ActionsRunner:
         else:
             self._permit(dispatch)
 
-    def _follow(self, ticket: Ticket, state: _State, dispatch: _Dispatch, number: int) -> list[Round]:
+    def _follow(self, ticket: Submission, state: _State, dispatch: _Dispatch, number: int) -> list[Round]:
         now, run = self._site.clock.now(), self._actions.run(number)
         if run is None:
             dispatch.fail("its run was deleted")
@@ -198,7 +200,7 @@ class ActionsRunner:
         return rounds
 
     def _collect(
-        self, ticket: Ticket, shard: _Shard, job: RunJob, artifact: Artifact | None, waited: float
+        self, ticket: Submission, shard: _Shard, job: RunJob, artifact: Artifact | None, waited: float
     ) -> list[Round]:
         ended = f"its job ended with `{job.conclusion}`"
         if artifact is None:
@@ -223,7 +225,7 @@ class ActionsRunner:
             shard.failure = f"{ended} before the measuring did"
         return rounds
 
-    def _give_up_on_queue(self, ticket: Ticket, state: _State) -> None:
+    def _give_up_on_queue(self, ticket: Submission, state: _State) -> None:
         if self._site.clock.now() - state.active_at > ticket.runner.queue_timeout:
             labels = ", ".join(ticket.runner.labels)
             for dispatch in state.dispatches:

@@ -7,8 +7,8 @@ import zlib
 
 from drperf.bot.runners.interface import RunnerError
 from drperf.bot.runners.results import MAX_FILE_BYTES, check_round, parse_result
-from drperf.perf.evidence import Round
-from drperf.perf.job import Ending, Job
+from drperf.perf.model.evidence import Round
+from drperf.perf.model.job import Ending, Job
 
 MAX_PACKED_BYTES = 32 * 2**20
 MAX_UNPACKED_BYTES = 128 * 2**20

@@ -5,10 +5,10 @@ import math
 import statistics
 from collections.abc import Collection, Mapping, Sequence
 
-from drperf.bot.runners.interface import RunnerError, Ticket
-from drperf.perf.job import Job
+from drperf.bot.runners.interface import RunnerError, Submission
 from drperf.perf.judge import Outside, noise_outside
 from drperf.perf.judge.compact import compact
+from drperf.perf.model.job import Job
 from drperf.perf.value import digest
 
 # GitHub takes 65,535 characters for all inputs.
@@ -61,7 +61,7 @@ def minutes_for(job: Job) -> int:
     return min(math.ceil(seconds / 60) + _SET_UP_MINUTES, _LONGEST_MINUTES)
 
 
-def dispatches(ticket: Ticket) -> list[Inputs]:
+def dispatches(ticket: Submission) -> list[Inputs]:
     """The workflow's inputs for each run. An `id` names the ticket and the content."""
     comparison = ticket.job.comparison
     if any(tree.commit is None for tree in comparison.trees):

@@ -5,17 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from pydantic import JsonValue
-
 from drperf.bot.clock import Clock
-from drperf.bot.config import RunnerClass
 from drperf.bot.github.repository import Repository
+from drperf.bot.model.config import RunnerClass
+from drperf.bot.model.jobs import Handle
 from drperf.bot.stacks.mirror import Mirror
-from drperf.perf.evidence import Round
-from drperf.perf.job import Ending, Job
-
-Handle = dict[str, JsonValue]
-"""Whatever a runner must remember of a job, such as its shards. The bot stores it between calls."""
+from drperf.perf.model.evidence import Round
+from drperf.perf.model.job import Ending, Job
 
 
 class RunnerError(Exception):
@@ -23,7 +19,7 @@ class RunnerError(Exception):
 
 
 @dataclass(frozen=True)
-class Site:
+class RunnerContext:
     """The repository that a runner works for. `folder` is the runner's own."""
 
     repository: Repository
@@ -33,7 +29,7 @@ class Site:
 
 
 @dataclass(frozen=True)
-class Ticket:
+class Submission:
     """One attempt at a job. A retry is a new ticket whose job holds the rounds taken so far."""
 
     key: str
@@ -68,13 +64,13 @@ class Runner(Protocol):
     embedded: bool
     """Its jobs are processes of the server, and are stopped with it."""
 
-    def start(self, ticket: Ticket, again: bool) -> Handle:
+    def start(self, ticket: Submission, again: bool) -> Handle:
         """`again` says that an earlier call was cut short and may have taken effect: look for that first."""
 
-    def poll(self, ticket: Ticket, handle: Handle) -> Progress: ...
+    def poll(self, ticket: Submission, handle: Handle) -> Progress: ...
 
-    def cancel(self, ticket: Ticket, handle: Handle) -> None:
+    def cancel(self, ticket: Submission, handle: Handle) -> None:
         """Stops the job and frees what it holds. It is called after every job, and may get an empty handle."""
 
 
-RunnerFactory = Callable[[Site], Runner]
+RunnerFactory = Callable[[RunnerContext], Runner]

@@ -12,12 +12,13 @@ from pathlib import Path
 
 import psutil
 
-from drperf.bot.runners.interface import Handle, Progress, RunnerError, Site, Ticket
+from drperf.bot.model.jobs import Handle
+from drperf.bot.runners.interface import Progress, RunnerContext, RunnerError, Submission
 from drperf.bot.runners.results import MAX_FILE_BYTES, V, parse_result
 from drperf.perf.environments.cache import KEPT_DAYS
 from drperf.perf.environments.toolchain import BUILD_VARIABLES
-from drperf.perf.evidence import Round
-from drperf.perf.job import Ending
+from drperf.perf.model.evidence import Round
+from drperf.perf.model.job import Ending
 from drperf.perf.processes.credentials import without_credentials
 
 _INHERITED = re.compile(
@@ -40,11 +41,11 @@ class LocalRunner:
     poll_interval = 1.0
     embedded = True
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: RunnerContext) -> None:
         self._site = site
         self._children: dict[str, subprocess.Popen[bytes]] = {}
 
-    def start(self, ticket: Ticket, again: bool) -> Handle:
+    def start(self, ticket: Submission, again: bool) -> Handle:
         folder = self._folder(ticket)
         if (folder / "process").exists() or (folder / "out" / "ending.json").exists():
             return {}
@@ -73,7 +74,7 @@ class LocalRunner:
         (folder / "process").write_text(str(child.pid))
         return {}
 
-    def poll(self, ticket: Ticket, handle: Handle) -> Progress:
+    def poll(self, ticket: Submission, handle: Handle) -> Progress:
         out = self._folder(ticket) / "out"
         # Asked before the files are listed, so that whatever it wrote before it ended is seen.
         alive = self._process(ticket) is not None
@@ -86,7 +87,7 @@ class LocalRunner:
             return Progress(handle, rounds, ending=_read(out / "ending.json", Ending))
         return Progress(handle, rounds, failure=None if alive else f"the runner died{self._last_words(ticket)}")
 
-    def cancel(self, ticket: Ticket, handle: Handle) -> None:
+    def cancel(self, ticket: Submission, handle: Handle) -> None:
         if process := self._process(ticket):
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.terminate()
@@ -104,10 +105,10 @@ class LocalRunner:
                 if time.time() - out.stat().st_mtime > KEPT_DAYS * 86400:
                     shutil.rmtree(out.parent)
 
-    def _folder(self, ticket: Ticket) -> Path:
+    def _folder(self, ticket: Submission) -> Path:
         return self._site.folder / ticket.key
 
-    def _process(self, ticket: Ticket) -> psutil.Process | None:
+    def _process(self, ticket: Submission) -> psutil.Process | None:
         """The job's process while it lives."""
         folder = self._folder(ticket)
         try:
@@ -118,7 +119,7 @@ class LocalRunner:
         except (OSError, ValueError, psutil.Error):
             return None
 
-    def _last_words(self, ticket: Ticket) -> str:
+    def _last_words(self, ticket: Submission) -> str:
         with contextlib.suppress(OSError, IndexError), (self._folder(ticket) / "log").open("rb") as log:
             log.seek(max(0, log.seek(0, os.SEEK_END) - 1000))
             return ": " + log.read(1000).decode(errors="replace").strip().splitlines()[-1]

@@ -7,11 +7,11 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from drperf.bot.runners.interface import RunnerError
-from drperf.perf.case import Device
-from drperf.perf.evidence import Round
 from drperf.perf.formats.timings import MAX_NAME
-from drperf.perf.job import Job
 from drperf.perf.judge.command_cases import MAX_BENCHMARKS
+from drperf.perf.model.case import Device
+from drperf.perf.model.evidence import Round
+from drperf.perf.model.job import Job
 from drperf.perf.value import Value, first_mistake
 
 V = TypeVar("V", bound=Value)

@@ -2,9 +2,9 @@
 
 import logging
 
-from drperf.bot.github.allowance import Deferred
 from drperf.bot.github.api import GitHubError
 from drperf.bot.github.app import App
+from drperf.bot.github.rate_limiter import RateLimited
 from drperf.bot.store import Repositories
 
 log = logging.getLogger(__name__)
@@ -16,7 +16,7 @@ def find_repositories(app: App, repositories: Repositories, now: float) -> None:
     for installation in app.installations():
         try:
             found = list(app.repositories(installation))
-        except (GitHubError, Deferred) as error:
+        except (GitHubError, RateLimited) as error:
             log.warning("cannot list repositories", extra={"installation": installation, "error": str(error)})
             gone = {repository: owner for repository, owner in gone.items() if owner != installation}
             continue

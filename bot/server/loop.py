@@ -10,18 +10,18 @@ from collections.abc import Callable, Mapping
 from typing import Self
 
 from drperf.bot.clock import Clock
-from drperf.bot.github.allowance import Allowance, Deferred
 from drperf.bot.github.api import GitHubError
 from drperf.bot.github.app import App
-from drperf.bot.reconcile.schedule import stop_embedded_jobs
+from drperf.bot.github.rate_limiter import RateLimited, RateLimiter
 from drperf.bot.runners.interface import RunnerFactory
 from drperf.bot.runners.kinds import RUNNERS
 from drperf.bot.server.installations import find_repositories
-from drperf.bot.server.office import Office
-from drperf.bot.settings import Settings
-from drperf.bot.store import Database, DatabaseError, Records, Repositories
-from drperf.bot.store.ledger import SharedLedger
+from drperf.bot.server.repository_worker import RepositoryWorker
+from drperf.bot.settings import ServerSettings
+from drperf.bot.store import Database, DatabaseError, Repositories, Store
 from drperf.bot.store.repositories import LEASE_SECONDS, Installed, LeaseLost
+from drperf.bot.store.write_log import SharedWriteLog
+from drperf.bot.tasks.schedule_jobs import stop_embedded_jobs
 from drperf.bot.web.app import Backend, create_app
 from drperf.bot.web.dashboard import add_dashboard
 from drperf.bot.web.listener import Listener
@@ -36,14 +36,14 @@ _IDLE_SECONDS = 0.5
 _GATHER_SECONDS = 0.2
 # A thread then looks at the other repositories, so that a busy one cannot keep them waiting.
 _TASKS_A_TURN = 20
-_PASSING_TROUBLE = (GitHubError, GitError, Deferred, DatabaseError)
+_PASSING_TROUBLE = (GitHubError, GitError, RateLimited, DatabaseError)
 
 
 class Server:
     """With `threads=0` in the settings, work is done only inside `step` and `settle`."""
 
     def __init__(
-        self, settings: Settings, runners: Mapping[str, RunnerFactory] = RUNNERS, clock: Clock | None = None
+        self, settings: ServerSettings, runners: Mapping[str, RunnerFactory] = RUNNERS, clock: Clock | None = None
     ) -> None:
         self.settings = settings
         self.clock = clock or Clock()
@@ -51,8 +51,8 @@ class Server:
         self._factories = runners
         self._id = secrets.token_hex(8)
         self._repositories = Repositories(self.database)
-        self._app = App(settings.api_url, str(settings.app_id), settings.private_key, self.clock, self._allowance)
-        self._offices: dict[int, Office] = {}
+        self._app = App(settings.api_url, str(settings.app_id), settings.private_key, self.clock, self._rate_limiter)
+        self._workers: dict[int, RepositoryWorker] = {}
         self._turns: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
         self._finding = threading.Lock()
         self._find_at = 0.0
@@ -85,7 +85,7 @@ class Server:
             slug = self._app.slug
         except OSError as error:
             raise InputError(f"{settings.data}: cannot be made: {error.strerror}. Give another --data.") from None
-        except (GitHubError, Deferred) as error:
+        except (GitHubError, RateLimited) as error:
             raise InputError(
                 f"{error}\nCheck --api-url, --app-id and --private-key, and this machine's clock."
             ) from None
@@ -115,9 +115,9 @@ class Server:
         self._awake.set()
         for thread in self._threads:
             thread.join()
-        for office in self._offices.values():
-            with contextlib.suppress(LeaseLost, *_PASSING_TROUBLE), office.leased():
-                stop_embedded_jobs(office.desk())
+        for worker in self._workers.values():
+            with contextlib.suppress(LeaseLost, *_PASSING_TROUBLE), worker.leased():
+                stop_embedded_jobs(worker.context())
         with contextlib.suppress(DatabaseError):
             self._repositories.release(self._id)
         self.database.close()
@@ -125,7 +125,7 @@ class Server:
     def sweep(self) -> None:
         """Has every repository swept now, and not at its next interval."""
         for installed in self._repositories.active():
-            Records(self.database, installed.info.id).inbox.add("sweep", self.clock.now())
+            Store(self.database, installed.info.id).tasks.add("sweep", self.clock.now())
         self._find_soon()
 
     def step(self) -> bool:
@@ -167,13 +167,15 @@ class Server:
                 self.clock.sleep(min(max(due - now, 0.05), 10))
 
     def _take_turn(self, installed: Installed) -> bool:
-        office = self._offices.get(installed.info.id)
-        if office is None or office.installed != installed:
-            office = Office(installed, self._id, self._app, self.database, self.settings, self._factories, self.clock)
-            self._offices[installed.info.id] = office
+        worker = self._workers.get(installed.info.id)
+        if worker is None or worker.installed != installed:
+            worker = RepositoryWorker(
+                installed, self._id, self._app, self.database, self.settings, self._factories, self.clock
+            )
+            self._workers[installed.info.id] = worker
         done = 0
-        with contextlib.suppress(LeaseLost), office.leased(), self.database.pausing(self._rush.give_way):
-            while done < _TASKS_A_TURN and not self._stopping.is_set() and office.work(self._note_error):
+        with contextlib.suppress(LeaseLost), worker.leased(), self.database.pausing(self._rush.give_way):
+            while done < _TASKS_A_TURN and not self._stopping.is_set() and worker.work(self._note_error):
                 done += 1
         return done > 0
 
@@ -219,6 +221,6 @@ class Server:
     def _is_working(self) -> bool:
         return all(thread.is_alive() for thread in self._threads)
 
-    def _allowance(self, installation: int) -> Allowance:
-        ledger = SharedLedger(self.database, installation)
-        return Allowance(self.clock, self.settings.writes_per_hour, self.settings.writes_per_minute, ledger)
+    def _rate_limiter(self, installation: int) -> RateLimiter:
+        write_log = SharedWriteLog(self.database, installation)
+        return RateLimiter(self.clock, self.settings.writes_per_hour, self.settings.writes_per_minute, write_log)

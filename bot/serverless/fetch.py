@@ -1,6 +1,6 @@
 """Lays a stack out for `drperf compare --stack`, which then needs no token."""
 
-from drperf.bot.serverless.question import Question
+from drperf.bot.serverless.stack import ServerlessStack
 from drperf.bot.stacks.mirror import Mirror
 from drperf.perf.config.document import write_document
 
@@ -8,7 +8,7 @@ BOTTOM, TOP, POLICY, DEVICE = "drperf/bottom", "drperf/top", "drperf.yml", "drpe
 _IDENTITY = {f"GIT_{role}_{field}": "drperf" for role in ("AUTHOR", "COMMITTER") for field in ("NAME", "EMAIL")}
 
 
-def lay_out(question: Question, mirror: Mirror) -> None:
+def lay_out(question: ServerlessStack, mirror: Mirror) -> None:
     """The mirror is the `.git` of a folder. It gets a line of commits, one for each tree.
 
     Beside it go the policy, and the device where trunk's runner class has one.

@@ -5,31 +5,32 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from drperf.bot.github.repository import Repository
-from drperf.bot.github.values import ACTIONS_APP
 from drperf.bot.merging.gate import gate_stack
-from drperf.bot.planning.reports import reports_of
-from drperf.bot.planning.sections import ran_of, section_of
-from drperf.bot.publish import CHECK_NAME, is_held, publish_comment, publish_pull_check
-from drperf.bot.report.check import CheckOutput, read_record, record_of, render_check
+from drperf.bot.model.check import CHECK_NAME, CheckOutput, read_record, record_of
+from drperf.bot.model.github import ACTIONS_APP
+from drperf.bot.model.report import PullReport, Section
+from drperf.bot.plan.reports import reports_of
+from drperf.bot.plan.sections import ran_of, section_of
+from drperf.bot.publish import is_held, publish_comment, publish_pull_check
+from drperf.bot.report.check import render_check
 from drperf.bot.report.markdown import render_comment
-from drperf.bot.report.pull import PullReport, Section
 from drperf.bot.runners.interface import RunnerError
 from drperf.bot.runners.results import check_round
-from drperf.bot.serverless.question import Question
-from drperf.perf.case import Device
-from drperf.perf.comparison import Comparison
+from drperf.bot.serverless.stack import ServerlessStack
 from drperf.perf.errors import InputError
-from drperf.perf.evidence import Round
-from drperf.perf.findings import Outcome
 from drperf.perf.formats.read import MAX_BYTES, read_results
-from drperf.perf.job import Job
 from drperf.perf.judge import judge
+from drperf.perf.model.case import Device
+from drperf.perf.model.comparison import Comparison
+from drperf.perf.model.evidence import Round
+from drperf.perf.model.findings import Outcome
+from drperf.perf.model.job import Job
 
 _DEVICES: dict[str, Device] = {"local-cpu": "cpu", "local-cuda": "cuda"}
 
 
 @dataclass(frozen=True)
-class Evidence:
+class UploadedRounds:
     """`ended` is the reason that is shown for whatever the rounds do not settle. None leaves it pending."""
 
     comparison: Comparison
@@ -38,7 +39,12 @@ class Evidence:
 
 
 def post(
-    repository: Repository, question: Question, sharing: Collection[int], file: Path, app: str, run_url: str | None
+    repository: Repository,
+    question: ServerlessStack,
+    sharing: Collection[int],
+    file: Path,
+    app: str,
+    run_url: str | None,
 ) -> Outcome:
     """`sharing` are the open PRs that have this one's head."""
     position = question.top.position
@@ -93,9 +99,9 @@ def _earlier_block(repository: Repository, app: str, commit: str, report: PullRe
     return None
 
 
-def read_evidence(question: Question, file: Path) -> Evidence:
-    def nothing(why: str | None) -> Evidence:
-        return Evidence(question.comparison(question.runner.name, question.runner.known_device or "cpu"), (), why)
+def read_evidence(question: ServerlessStack, file: Path) -> UploadedRounds:
+    def nothing(why: str | None) -> UploadedRounds:
+        return UploadedRounds(question.comparison(question.runner.name, question.runner.known_device or "cpu"), (), why)
 
     if not question.top.trusted:
         return nothing(None)
@@ -123,11 +129,13 @@ def read_evidence(question: Question, file: Path) -> Evidence:
     except RunnerError as error:
         return nothing(f"the results are stale or malformed: {error}")
     if {case.key for case in comparison.cases} - {case.key for case in results.comparison.cases}:
-        return Evidence(comparison, rounds, "the results are stale: trunk's cases have changed since")
-    return Evidence(comparison, rounds, "the run ended before it was settled")
+        return UploadedRounds(comparison, rounds, "the results are stale: trunk's cases have changed since")
+    return UploadedRounds(comparison, rounds, "the run ended before it was settled")
 
 
-def _report(repository: Repository, question: Question, evidence: Evidence, run_url: str | None) -> PullReport:
+def _report(
+    repository: Repository, question: ServerlessStack, evidence: UploadedRounds, run_url: str | None
+) -> PullReport:
     comparison = evidence.comparison
     sections: dict[int, list[Section]] = {}
     if comparison.pairs:

@@ -1,10 +1,10 @@
 """Trunk, and the version of the config that counts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
-from drperf.bot.config import Config
+from drperf.bot.model.config import Config
+from drperf.bot.model.stack import Trunk
 from drperf.bot.stacks.mirror import Mirror
 from drperf.perf.config import CONFIG_PATH, parse_config
 from drperf.perf.config.document import require_small
@@ -13,20 +13,6 @@ from drperf.perf.git import GitError
 
 _VERSIONS_TRIED = 50
 Tip = Callable[[str], str | None]
-
-
-@dataclass(frozen=True)
-class Trunk:
-    """`error` says what is wrong with its config; `config` is then the last valid version, or has no cases."""
-
-    branch: str
-    commit: str
-    config: Config
-    error: str | None = None
-
-    @cached_property
-    def policy(self) -> str:
-        return self.config.policy_hash
 
 
 def read_trunk(mirror: Mirror, default_branch: str, tip: Tip | None = None) -> Trunk | None:

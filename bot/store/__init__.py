@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from drperf.bot.store.commands import Commands, Merges, Replies, Requests, Waivers
+from drperf.bot.store.commands import Merges, Messages, Replies, Requests, Waivers
 from drperf.bot.store.database import Database, DatabaseError
-from drperf.bot.store.inbox import Inbox
 from drperf.bot.store.jobs import Jobs
 from drperf.bot.store.measured import Cases, Commits
 from drperf.bot.store.notes import Notes
@@ -15,12 +14,13 @@ from drperf.bot.store.reports import Reports, Verdicts
 from drperf.bot.store.repositories import Repositories
 from drperf.bot.store.retention import Retention
 from drperf.bot.store.rounds import Histories, Rounds
+from drperf.bot.store.task_queue import TaskQueue
 
-__all__ = ["Database", "DatabaseError", "Records", "Repositories"]
+__all__ = ["Database", "DatabaseError", "Store", "Repositories"]
 
 
 @dataclass
-class Records:
+class Store:
     """One repository's rows."""
 
     database: Database
@@ -28,7 +28,7 @@ class Records:
 
     def __post_init__(self) -> None:
         scope = self.database, self.repository
-        self.inbox = Inbox(*scope)
+        self.tasks = TaskQueue(*scope)
         self.outbox = Outbox(*scope)
         self.notes = Notes(*scope)
         self.pulls = Pulls(*scope)
@@ -36,7 +36,7 @@ class Records:
         self.jobs = Jobs(*scope)
         self.rounds = Rounds(*scope)
         self.histories = Histories(*scope)
-        self.commands = Commands(*scope)
+        self.commands = Messages(*scope)
         self.requests = Requests(*scope)
         self.waivers = Waivers(*scope)
         self.merges = Merges(*scope)

@@ -5,34 +5,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from drperf.bot.commands.grammar import Benchmark
+from drperf.bot.model.commands import Benchmark, Message, RunRequest
 from drperf.bot.store.database import Scoped, Window
 from drperf.bot.store.schema import commands, merges, replies, requests, waivers
-from drperf.perf.comparison import Waiver
+from drperf.perf.model.comparison import Waiver
 from drperf.perf.value import Value
-
-
-class Message(Value):
-    """A comment that may hold commands, or a press of the re-run button."""
-
-    name: str
-    number: int
-    login: str
-    body: str
-    comment: int | None = None
-    written_at: float = Field(default=0, description="By GitHub's clock")
-    commit: str | None = Field(default=None, description="Where the event itself names the commit")
-    last_head: int | None = Field(default=None, description="The last of the PR's heads known when its webhook came")
-    done: int = Field(default=0, description="How many of its commands have been carried out")
-
-
-@dataclass(frozen=True)
-class Request:
-    """A `benchmark` on one commit of a PR, or with None a `cancel`."""
-
-    command: str
-    login: str
-    benchmark: Benchmark | None
 
 
 @dataclass(frozen=True)
@@ -43,7 +20,7 @@ class Granted:
     withdrawn: bool
 
 
-class Merge(Value):
+class MergeRequest(Value):
     name: str
     number: int
     login: str
@@ -65,7 +42,7 @@ class Reply(Value):
     reaction: str | None = None
 
 
-class Commands(Scoped):
+class Messages(Scoped):
     def receive(self, message: Message, now: float, *, as_written: bool) -> bool:
         """Only a comment's first text counts, so one that is known to be edited is taken only `as_written`."""
         row = {"state": "new", "login": message.login.lower(), "received_at": now, "content": message.model_dump_json()}
@@ -96,14 +73,14 @@ class Commands(Scoped):
 
 
 class Requests(Scoped):
-    def add(self, number: int, commit: str, request: Request, now: float) -> None:
+    def add(self, number: int, commit: str, request: RunRequest, now: float) -> None:
         benchmark = request.benchmark.model_dump_json() if request.benchmark else None
         row = {"command": request.command, "login": request.login, "made_at": now, "benchmark": benchmark}
         self._add(requests, number=number, commit=commit, **row)
 
-    def on(self, number: int, commit: str) -> list[Request]:
+    def on(self, number: int, commit: str) -> list[RunRequest]:
         return [
-            Request(row.command, row.login, Benchmark.model_validate_json(row.benchmark) if row.benchmark else None)
+            RunRequest(row.command, row.login, Benchmark.model_validate_json(row.benchmark) if row.benchmark else None)
             for row in self._rows(requests, requests.c.number == number, requests.c.commit == commit)
         ]
 
@@ -134,18 +111,18 @@ class Waivers(Scoped):
 
 
 class Merges(Scoped):
-    def add(self, merge: Merge) -> None:
+    def add(self, merge: MergeRequest) -> None:
         self._add(merges, name=merge.name, state="open", content=merge.model_dump_json())
 
-    def open(self) -> list[tuple[Merge, float | None]]:
+    def open(self) -> list[tuple[MergeRequest, float | None]]:
         """Each with the time of its last dispatch, which may or may not have taken effect."""
         rows = self._rows(merges, merges.c.state == "open")
-        return [(Merge.model_validate_json(row.content), row.dispatched_at) for row in rows]
+        return [(MergeRequest.model_validate_json(row.content), row.dispatched_at) for row in rows]
 
-    def intend(self, merge: Merge, at: float) -> None:
+    def intend(self, merge: MergeRequest, at: float) -> None:
         self._update(merges, merges.c.name == merge.name, content=merge.model_dump_json(), dispatched_at=at)
 
-    def finish(self, merge: Merge, state: Literal["landed", "failed"]) -> None:
+    def finish(self, merge: MergeRequest, state: Literal["landed", "failed"]) -> None:
         self._update(merges, merges.c.name == merge.name, state=state)
 
 

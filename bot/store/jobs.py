@@ -3,60 +3,20 @@
 import json
 import secrets
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from enum import IntEnum
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any
 
 from sqlalchemy import Row, Select, func
 
-from drperf.bot.config import RunnerClass
-from drperf.bot.runners.interface import Handle
+from drperf.bot.model.config import RunnerClass
+from drperf.bot.model.jobs import OPEN, Attempt, Handle, JobPriority, JobState
 from drperf.bot.store.database import Condition, Scoped, Window
 from drperf.bot.store.schema import jobs, needs
-from drperf.perf.job import Job
-
-State = Literal["queued", "starting", "running", "done", "failed", "cancelled"]
-OPEN: tuple[State, ...] = ("queued", "starting", "running")
-TRUNK = 0
-"""Stands for trunk among the numbers of the PRs that need some work."""
-
-
-class Priority(IntEnum):
-    COMMAND = 0
-    AUTOMATIC = 1
-    TRUNK = 2
-    CATCH_UP = 3
-    """For a PR that was woken with many others, as by a new policy, and not by anything that its author did."""
-
-
-@dataclass(frozen=True)
-class Attempt:
-    id: int
-    work: str
-    ticket: str
-    runner: RunnerClass
-    priority: Priority
-    state: State
-    handle: Handle
-    received: int
-    url: str | None
-    reason: str
-    due: float
-    """When it may start, or is polled next."""
-    held_until: float
-    """After an error, or at GitHub's limit, it is not even cancelled before this."""
-    errors: int
-    """Since its last good poll."""
-    started_at: float | None
-    heard_at: float | None
-    """When a webhook last said that a run of it had ended."""
-    pulls: tuple[int, ...] = ()
-    """Those that it was last planned for."""
+from drperf.perf.model.job import Job
 
 
 class Jobs(Scoped):
-    def queue(self, work: str, job: Job, runner: RunnerClass, priority: Priority, due: float) -> None:
+    def queue(self, work: str, job: Job, runner: RunnerClass, priority: JobPriority, due: float) -> None:
         self._add(
             jobs,
             runner=runner.name,
@@ -82,13 +42,13 @@ class Jobs(Scoped):
     def open(self) -> list[Attempt]:
         return sorted(self._attempts(jobs.c.state.in_(OPEN)), key=lambda attempt: attempt.priority)
 
-    def counts(self) -> dict[State, int]:
+    def counts(self) -> dict[JobState, int]:
         """Of the open attempts."""
         query = self._select(jobs, jobs.c.state.in_(OPEN)).group_by(jobs.c.state)
         rows = self._database.read(query.with_only_columns(jobs.c.state, func.count().label("jobs")))
         return {row.state: row.jobs for row in rows}
 
-    def listing(self, states: Sequence[State], window: Window) -> list[Attempt]:
+    def listing(self, states: Sequence[JobState], window: Window) -> list[Attempt]:
         """State by state: queued ones in the order that they start in, and others newest first."""
         end = window.start + window.size
         rows: list[Row[Any]] = []
@@ -100,7 +60,7 @@ class Jobs(Scoped):
     def content(self, attempt: Attempt) -> Job:
         return Job.unpack(self._values(jobs.c.job, jobs.c.id == attempt.id)[0])
 
-    def revise(self, attempt: Attempt, job: Job, runner: RunnerClass, priority: Priority, due: float) -> None:
+    def revise(self, attempt: Attempt, job: Job, runner: RunnerClass, priority: JobPriority, due: float) -> None:
         """Keeps a queued attempt in step with the config and the waivers."""
         values = {"runner_class": runner.model_dump_json(), "priority": int(priority), "due": due}
         self._update(jobs, jobs.c.id == attempt.id, jobs.c.state == "queued", **_planned(job), **values)
@@ -123,11 +83,11 @@ class Jobs(Scoped):
     def hurry(self, ticket: str, now: float) -> None:
         self._update(jobs, jobs.c.ticket == ticket, jobs.c.state == "running", due=now, heard_at=now)
 
-    def end(self, attempt: Attempt, state: State, reason: str, now: float) -> None:
+    def end(self, attempt: Attempt, state: JobState, reason: str, now: float) -> None:
         clean = "".join(character if character.isprintable() else " " for character in reason[:500])
         self._update(jobs, jobs.c.id == attempt.id, state=state, reason=clean, job="", ended_at=now)
 
-    def forgive(self, number: int) -> None:
+    def reset_retries(self, number: int) -> None:
         """Gives all that a PR needs its full number of retries again."""
         work = self._values(needs.c.work, needs.c.number == number)
         self._update(
@@ -175,7 +135,7 @@ def _attempt(row: Row[Any]) -> Attempt:
         work=row.work,
         ticket=row.ticket,
         runner=_runner_class(row.runner_class),
-        priority=Priority(row.priority),
+        priority=JobPriority(row.priority),
         state=row.state,
         handle=json.loads(row.handle),
         received=row.received,

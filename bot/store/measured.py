@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable
 
 from drperf.bot.store.database import Scoped, Window
 from drperf.bot.store.schema import cases, commits
-from drperf.perf.case import Case
-from drperf.perf.comparison import Tree
+from drperf.perf.model.case import Case
+from drperf.perf.model.comparison import Tree
 
 
 class Commits(Scoped):

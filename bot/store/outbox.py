@@ -8,18 +8,18 @@ from typing import Any, Literal
 from sqlalchemy import Row, Select, case, func
 
 from drperf.bot.clock import retry_delay
-from drperf.bot.github.allowance import Urgency
+from drperf.bot.model.writes import WritePriority
 from drperf.bot.store.database import Condition, Scoped
-from drperf.bot.store.inbox import Inbox
 from drperf.bot.store.schema import outbox
-from drperf.perf.findings import Outcome
+from drperf.bot.store.task_queue import TaskQueue
+from drperf.perf.model.findings import Outcome
 from drperf.perf.value import Value
 
-Kind = Literal["check", "comment", "withdrawal"]
+OutboxKind = Literal["check", "comment", "withdrawal"]
 _LONGEST_RETRY = 3600
 
 
-class Told(Value):
+class PublishedState(Value):
     """What a check or comment says. `record` is a hash of its trees, policy and outcome, and `words` of all of it."""
 
     commit: str = ""
@@ -29,14 +29,14 @@ class Told(Value):
 
 
 @dataclass(frozen=True)
-class Post:
+class OutboxItem:
     id: int
     number: int
-    kind: Kind
-    wanted: Told
-    shown: Told
+    kind: OutboxKind
+    wanted: PublishedState
+    shown: PublishedState
     """Only its commit is known while a write of another record may have taken effect."""
-    urgency: Urgency | None
+    urgency: WritePriority | None
     """None once it has been sent."""
     sent_at: float
     version: int
@@ -44,10 +44,12 @@ class Post:
 
 
 class Outbox(Scoped):
-    def get(self, number: int, kind: Kind) -> Post | None:
+    def get(self, number: int, kind: OutboxKind) -> OutboxItem | None:
         return next(iter(self._posts(self._light(outbox.c.number == number, outbox.c.kind == kind))), None)
 
-    def put(self, number: int, kind: Kind, wanted: Told, content: str, urgency: Urgency, due: float) -> None:
+    def put(
+        self, number: int, kind: OutboxKind, wanted: PublishedState, content: str, urgency: WritePriority, due: float
+    ) -> None:
         """A PR has one check and one comment, and a withdrawal for each commit."""
         key = {"number": number, "kind": kind, "subject": wanted.commit if kind == "withdrawal" else ""}
         row = {"wanted": wanted.model_dump_json(), "content": zlib.compress(content.encode())}
@@ -55,7 +57,7 @@ class Outbox(Scoped):
             self._add(outbox, shown="{}", due=due, sent_at=0, version=0, failures=0, **key, **row)
             self._queue([outbox.c[name] == value for name, value in key.items()], urgency, due, **row)
 
-    def resend(self, numbers: Collection[int], kind: Kind, urgency: Urgency, due: float) -> None:
+    def resend(self, numbers: Collection[int], kind: OutboxKind, urgency: WritePriority, due: float) -> None:
         """For what GitHub may no longer show as it should."""
         later = outbox.c.urgency.is_(None) | (outbox.c.urgency >= urgency)
         self._queue([outbox.c.number.in_(numbers), outbox.c.kind == kind, outbox.c.wanted != "{}", later], urgency, due)
@@ -68,27 +70,29 @@ class Outbox(Scoped):
     def drop_withdrawal(self, number: int, commit: str) -> bool:
         return self._delete(outbox, outbox.c.number == number, outbox.c.subject == commit) > 0
 
-    def due(self, urgencies: Collection[Urgency], now: float, limit: int) -> list[Post]:
+    def due(self, urgencies: Collection[WritePriority], now: float, limit: int) -> list[OutboxItem]:
         """The most urgent first, and the oldest of those. Progress goes stale, so of that the newest."""
-        age = case((outbox.c.urgency == Urgency.PROGRESS, -outbox.c.due), else_=outbox.c.due)
+        age = case((outbox.c.urgency == WritePriority.PROGRESS, -outbox.c.due), else_=outbox.c.due)
         query = self._light(outbox.c.urgency.in_(urgencies), outbox.c.due <= now)
         return self._posts(query.order_by(outbox.c.urgency, outbox.c.kind, age, outbox.c.id).limit(limit))
 
-    def waiting(self) -> dict[Urgency, tuple[int, float]]:
+    def waiting(self) -> dict[WritePriority, tuple[int, float]]:
         """How many wait, and when the first is due."""
         query = self._select(outbox, outbox.c.urgency.is_not(None)).group_by(outbox.c.urgency)
         columns = outbox.c.urgency, func.count().label("posts"), func.min(outbox.c.due).label("first")
         rows = self._database.read(query.with_only_columns(*columns))
-        return {Urgency(row.urgency): (row.posts, row.first) for row in rows}
+        return {WritePriority(row.urgency): (row.posts, row.first) for row in rows}
 
-    def content(self, post: Post) -> str:
+    def content(self, post: OutboxItem) -> str:
         return zlib.decompress(self._values(outbox.c.content, outbox.c.id == post.id)[0]).decode()
 
-    def intend(self, post: Post) -> None:
+    def intend(self, post: OutboxItem) -> None:
         if post.shown.record != post.wanted.record:
-            self._update(outbox, outbox.c.id == post.id, shown=Told(commit=post.wanted.commit).model_dump_json())
+            self._update(
+                outbox, outbox.c.id == post.id, shown=PublishedState(commit=post.wanted.commit).model_dump_json()
+            )
 
-    def sent(self, post: Post, now: float) -> None:
+    def sent(self, post: OutboxItem, now: float) -> None:
         """One that was queued again meanwhile stays queued."""
         if post.kind == "withdrawal":
             self._delete(outbox, outbox.c.id == post.id)
@@ -97,28 +101,28 @@ class Outbox(Scoped):
         shown = post.wanted.model_dump_json()
         self._update(outbox, outbox.c.id == post.id, shown=shown, sent_at=now, urgency=urgency, failures=0)
 
-    def fail(self, post: Post, now: float) -> None:
+    def fail(self, post: OutboxItem, now: float) -> None:
         due = now + retry_delay(post.failures, 2, _LONGEST_RETRY)
         self._update(outbox, outbox.c.id == post.id, due=due, failures=post.failures + 1)
 
-    def _queue(self, where: list[Condition], urgency: Urgency, due: float, **values: object) -> None:
+    def _queue(self, where: list[Condition], urgency: WritePriority, due: float, **values: object) -> None:
         """One that waits as urgently already keeps its place, unless it is only progress."""
-        keeps = (outbox.c.urgency == urgency) & (outbox.c.urgency != Urgency.PROGRESS) & (outbox.c.due < due)
+        keeps = (outbox.c.urgency == urgency) & (outbox.c.urgency != WritePriority.PROGRESS) & (outbox.c.due < due)
         place = {"urgency": int(urgency), "due": case((keeps, outbox.c.due), else_=due)}
         with self._database.transaction():
             if self._update(outbox, *where, version=outbox.c.version + 1, **place, **values):
-                Inbox(self._database, self._repository).add(
-                    "verdicts" if urgency <= Urgency.VERDICT else "comments", due
+                TaskQueue(self._database, self._repository).add(
+                    "verdicts" if urgency <= WritePriority.VERDICT else "comments", due
                 )
 
     def _light(self, *where: Condition) -> Select[Any]:
         return self._select(outbox, *where).with_only_columns(*(c for c in outbox.c if c.name != "content"))
 
-    def _posts(self, query: Select[Any]) -> list[Post]:
+    def _posts(self, query: Select[Any]) -> list[OutboxItem]:
         return list(map(_post, self._database.read(query)))
 
 
-def _post(row: Row[Any]) -> Post:
-    wanted, shown = Told.model_validate_json(row.wanted), Told.model_validate_json(row.shown)
-    urgency = None if row.urgency is None else Urgency(row.urgency)
-    return Post(row.id, row.number, row.kind, wanted, shown, urgency, row.sent_at, row.version, row.failures)
+def _post(row: Row[Any]) -> OutboxItem:
+    wanted, shown = PublishedState.model_validate_json(row.wanted), PublishedState.model_validate_json(row.shown)
+    urgency = None if row.urgency is None else WritePriority(row.urgency)
+    return OutboxItem(row.id, row.number, row.kind, wanted, shown, urgency, row.sent_at, row.version, row.failures)

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement
 
 from drperf.bot.store.database import Condition, Scoped, Window
 from drperf.bot.store.schema import points
-from drperf.perf.comparison import Tree
+from drperf.perf.model.comparison import Tree
 
 # Every run has a point of this metric, even one in which no cell was timed.
 _ALWAYS = "latency"

@@ -7,7 +7,7 @@ from itertools import islice
 from pydantic import Field
 from sqlalchemy import bindparam, or_, select
 
-from drperf.bot.github.values import Pull
+from drperf.bot.model.github import Pull
 from drperf.bot.store.database import Scoped
 from drperf.bot.store.schema import heads, links, pulls
 from drperf.perf.value import Value

@@ -8,16 +8,16 @@ from typing import Any, Literal, get_args
 from sqlalchemy import func
 
 from drperf.bot.clock import DAY
-from drperf.bot.report.pull import PullReport
+from drperf.bot.model.report import PullReport
 from drperf.bot.store.database import Scoped, Window
 from drperf.bot.store.schema import reports, tallies, verdicts
-from drperf.perf.findings import Outcome
+from drperf.perf.model.findings import Outcome
 from drperf.perf.value import Value
 
 # No index serves a search for words, so it covers only the PRs that changed last.
 SEARCHED = 5000
 Order = Literal["updated", "newest", "oldest"]
-Fate = Literal["standing", "pushed", "closed", "rerun", "waived", "quarantined", "policy"]
+Resolution = Literal["standing", "pushed", "closed", "rerun", "waived", "quarantined", "policy"]
 
 
 @dataclass(frozen=True)
@@ -30,13 +30,13 @@ class Listed:
     updated_at: float
 
 
-class Verdict(Value):
+class PullVerdict(Value):
     """The bot's own answer on one version of a PR, and for one that blocked, what became of it."""
 
     number: int
     trees: str
     outcome: Outcome
-    fate: Fate = "standing"
+    fate: Resolution = "standing"
     at: float
     policy: str
     blocking: tuple[tuple[str, str], ...] = ()
@@ -74,31 +74,31 @@ class Reports(Scoped):
 
 
 class Verdicts(Scoped):
-    def latest(self, number: int) -> Verdict | None:
+    def latest(self, number: int) -> PullVerdict | None:
         query = self._select(verdicts, verdicts.c.number == number).order_by(verdicts.c.id.desc())
-        return next((Verdict.model_validate_json(row.content) for row in self._window(query, Window(0, 1))), None)
+        return next((PullVerdict.model_validate_json(row.content) for row in self._window(query, Window(0, 1))), None)
 
-    def add(self, verdict: Verdict) -> None:
+    def add(self, verdict: PullVerdict) -> None:
         with self._database.transaction():
             self._add(verdicts, number=verdict.number, kind=_kind(verdict), content=verdict.model_dump_json())
             self._count(verdict, 1)
 
-    def replace(self, latest: Verdict, verdict: Verdict) -> None:
+    def replace(self, latest: PullVerdict, verdict: PullVerdict) -> None:
         with self._database.transaction():
             last = max(self._values(verdicts.c.id, verdicts.c.number == latest.number))
             self._update(verdicts, verdicts.c.id == last, kind=_kind(verdict), content=verdict.model_dump_json())
             self._count(latest, -1)
             self._count(verdict, 1)
 
-    def listing(self, outcome: str, fate: str | None, window: Window) -> list[Verdict]:
+    def listing(self, outcome: str, fate: str | None, window: Window) -> list[PullVerdict]:
         """Newest first. With no fate, of every fate."""
         end = window.start + window.size
         rows: list[Any] = []
-        for one in [fate] if fate else get_args(Fate):
+        for one in [fate] if fate else get_args(Resolution):
             query = self._select(verdicts, verdicts.c.kind == f"{outcome} {one}").order_by(verdicts.c.id.desc())
             rows += self._window(query, Window(0, end))
         rows.sort(key=lambda row: -row.id)
-        return [Verdict.model_validate_json(row.content) for row in rows[window.start : end]]
+        return [PullVerdict.model_validate_json(row.content) for row in rows[window.start : end]]
 
     def totals(self, since: float) -> dict[tuple[str, str], int]:
         """By outcome and fate, over whole days."""
@@ -106,14 +106,14 @@ class Verdicts(Scoped):
         rows = self._database.read(query.with_only_columns(tallies.c.kind, func.sum(tallies.c.total).label("total")))
         return {(row.kind.split()[0], row.kind.split()[1]): int(row.total) for row in rows}
 
-    def _count(self, verdict: Verdict, by: int) -> None:
+    def _count(self, verdict: PullVerdict, by: int) -> None:
         """Kept by day, so that a year's totals read a year's days and not its verdicts."""
         day, kind = int(verdict.at // DAY), _kind(verdict)
         if not self._add(tallies, day=day, kind=kind, total=by):
             self._update(tallies, tallies.c.day == day, tallies.c.kind == kind, total=tallies.c.total + by)
 
 
-def _kind(verdict: Verdict) -> str:
+def _kind(verdict: PullVerdict) -> str:
     return f"{verdict.outcome} {verdict.fate}"
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from sqlalchemy import bindparam, func, or_, select
 
-from drperf.bot.github.values import RepositoryInfo
+from drperf.bot.model.github import RepositoryInfo
+from drperf.bot.model.jobs import OPEN
 from drperf.bot.store.database import Condition, Database
-from drperf.bot.store.inbox import Inbox
-from drperf.bot.store.jobs import OPEN
 from drperf.bot.store.schema import inbox, jobs, repositories
+from drperf.bot.store.task_queue import TaskQueue
 
 LEASE_SECONDS = 60
 _KNOWN = select(repositories).where(repositories.c.repository == bindparam("repository"))
@@ -41,7 +41,7 @@ class Repositories:
         insert = self._database.insert(repositories).values(repository=info.id, added_at=now, **values)
         with self._database.transaction():
             self._database.write(insert.on_conflict_do_update(index_elements=["repository"], set_=values))
-            Inbox(self._database, info.id).add("sweep", now)
+            TaskQueue(self._database, info.id).add("sweep", now)
         return True
 
     def retire(self, ids: Collection[int]) -> None:

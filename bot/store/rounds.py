@@ -8,11 +8,11 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy import Select, bindparam, func, select, true, tuple_
 
+from drperf.bot.model.jobs import Attempt, JobPriority
 from drperf.bot.store.database import Scoped, Window
-from drperf.bot.store.jobs import Attempt, Priority
 from drperf.bot.store.schema import histories, jobs, round_trees, rounds
-from drperf.perf.comparison import Comparison, History
-from drperf.perf.evidence import Round
+from drperf.perf.model.comparison import Comparison, History
+from drperf.perf.model.evidence import Round
 from drperf.perf.value import digest
 
 _CELLS = TypeAdapter(dict[str, History])
@@ -26,7 +26,7 @@ class Rounds(Scoped):
         new = [taken.model_copy(update={"id": name}) for name, taken in reversed(named.items()) if name not in known]
         # Packed before the transaction, which webhooks wait for.
         contents = [taken.model_dump_json(exclude_defaults=True).encode() for taken in new]
-        shared = {"job": attempt.id, "taken_at": now, "trunk": attempt.priority == Priority.TRUNK}
+        shared = {"job": attempt.id, "taken_at": now, "trunk": attempt.priority == JobPriority.TRUNK}
         rows = [
             {"name": t.id, "runner": t.runner, "case": t.case, "seconds": t.seconds, "content": content, **shared}
             for t, content in zip(new, (zlib.compress(content, 1) for content in contents), strict=True)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from drperf.bot.stacks.ghstack_marks import pull_in_trailer
+from drperf.bot.model.ghstack_marks import pull_in_trailer
 
 # As git, and as GitHub's Revert button, word it.
 _REVERTS = re.compile(
@@ -38,7 +38,7 @@ class Commit:
 
 
 @dataclass(frozen=True)
-class Line:
+class TrunkLine:
     """Trunk's commits, oldest first. `reverted` ones held a change that was taken back; `own` ones, this PR's."""
 
     commits: tuple[str, ...]
@@ -46,7 +46,7 @@ class Line:
     reverted: frozenset[str]
 
 
-def line_of(commits: Sequence[Commit], numbers: Collection[int], title: str) -> Line:
+def line_of(commits: Sequence[Commit], numbers: Collection[int], title: str) -> TrunkLine:
     """`numbers` are the PR and those under it. A PR that lands a change again is known by quoting its title."""
     shas = [commit.sha for commit in commits]
     ends: dict[int, int] = {}
@@ -63,4 +63,4 @@ def line_of(commits: Sequence[Commit], numbers: Collection[int], title: str) -> 
         if relanded or (at not in ends.values() and commit.pull in numbers):
             own.update(shas[at : ends.get(at)])
     reverted = {sha for start, end in ends.items() for sha in shas[start:end]}
-    return Line(tuple(shas), frozenset(own), frozenset(reverted))
+    return TrunkLine(tuple(shas), frozenset(own), frozenset(reverted))

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
+from drperf.bot.model.ci_jobs import LogFailure, LogSummary
+from drperf.bot.model.triage_config import OwnRule
 from drperf.bot.triage.lines import EVERY_LINE, blocks, clean, last_paragraph, lines_with, opens_step
-from drperf.bot.triage.rules import ANNOTATION, LAST_WORDS, RULES, Rank, Rule
-from drperf.bot.triage.settings import OwnRule
+from drperf.bot.triage.rules import ANNOTATION, LAST_WORDS, RULES, LogRule, Rank
 from drperf.bot.triage.steps import ERROR_MARK, MAX_FAILURES, Hit, Hits, Steps
-from drperf.bot.triage.values import Failure, Reading
 from drperf.perf.judge.signature import normalise
 from drperf.perf.patterns import Expression, TooSlow
 
@@ -31,7 +31,7 @@ _DECIMALS = re.compile(r"(?<=\d\.\d)\d+")
 _SOURCE_FILE = re.compile(r"\.(?:py|cpp|cu|h|so)\b(?::\d+)*")
 
 
-def read_log(chunks: Iterable[bytes], own: Sequence[OwnRule] = ()) -> Reading:
+def read_log(chunks: Iterable[bytes], own: Sequence[OwnRule] = ()) -> LogSummary:
     """`own` are the config's rules, which go before all others. One that takes too long ends the reading."""
     steps, size = Steps(), 0
 
@@ -52,7 +52,7 @@ def read_log(chunks: Iterable[bytes], own: Sequence[OwnRule] = ()) -> Reading:
     return _reading(steps, whole)
 
 
-def _scan(log: Iterable[bytes], own_rules: tuple[Rule, ...], steps: Steps) -> None:
+def _scan(log: Iterable[bytes], own_rules: tuple[LogRule, ...], steps: Steps) -> None:
     words = (*_WORDS, EVERY_LINE) if own_rules else _WORDS
     first, earlier = 1, b""
 
@@ -88,14 +88,14 @@ def _scan(log: Iterable[bytes], own_rules: tuple[Rule, ...], steps: Steps) -> No
         earlier = (earlier + block[-_LOOK_BACK:])[-_LOOK_BACK:]
 
 
-def _reading(steps: Steps, whole: bool) -> Reading:
+def _reading(steps: Steps, whole: bool) -> LogSummary:
     causes, incidental = (steps.failed, steps.passed) if steps.failures else (steps.passed, Hits())
     failures = _failures(causes)
     specific = [failure for failure in failures if not failure.generic]
     seen = {failure.signature for failure in failures}
     generic = [failure for failure in failures if failure.generic]
     generic += [f.model_copy(update={"generic": True}) for f in _failures(incidental) if f.signature not in seen]
-    return Reading(
+    return LogSummary(
         failures=(*specific[:MAX_FAILURES], *generic[:MAX_GENERIC]),
         complete=whole and not causes.overflowed and len(specific) <= MAX_FAILURES,
         explained=steps.explained and bool(specific),
@@ -107,7 +107,7 @@ def _in_doubt(hits: Hits, end: int) -> bool:
     return hits.best >= Rank.VAGUE or (hits.best == Rank.CAUSE and end - hits.last_cause > _LONG_BEFORE)
 
 
-def _add_last_words(hits: Hits, before: bytes, number: int, own_rules: tuple[Rule, ...]) -> None:
+def _add_last_words(hits: Hits, before: bytes, number: int, own_rules: tuple[LogRule, ...]) -> None:
     """A script that no rule knows tends to give its reason just before it exits.
 
     Alone, that is only shown. Beside errors that may be mere noise, it has to match as well.
@@ -118,17 +118,17 @@ def _add_last_words(hits: Hits, before: bytes, number: int, own_rules: tuple[Rul
             hits.add(Hit(LAST_WORDS, max(hits.best, Rank.VAGUE), number - back, line[:SHOWN_CHARACTERS], "", line))
 
 
-def _compiled(own: OwnRule) -> Rule:
+def _compiled(own: OwnRule) -> LogRule:
     rank = None if own.kind == "ignore" else Rank.OWN
-    return Rule("config", rank, (), Expression(own.pattern), own.kind == "infrastructure")
+    return LogRule("config", rank, (), Expression(own.pattern), own.kind == "infrastructure")
 
 
 @lru_cache(maxsize=4096)
-def _rules_for(words: tuple[str, ...]) -> tuple[Rule, ...]:
+def _rules_for(words: tuple[str, ...]) -> tuple[LogRule, ...]:
     return tuple(rule for rule in RULES if not set(rule.words).isdisjoint(words))
 
 
-def _hit(line: str, number: int, rules: tuple[Rule, ...]) -> Hit | None:
+def _hit(line: str, number: int, rules: tuple[LogRule, ...]) -> Hit | None:
     text = line.removeprefix(ERROR_MARK).lstrip()
     annotated = line.startswith(ERROR_MARK)
     for rule in (*rules, ANNOTATION) if annotated else rules:
@@ -144,15 +144,15 @@ def _hit(line: str, number: int, rules: tuple[Rule, ...]) -> Hit | None:
     return None
 
 
-def _failures(hits: Hits) -> list[Failure]:
+def _failures(hits: Hits) -> list[LogFailure]:
     """Most telling first, each once. A test that is named again with its error is listed with that error."""
     explained = {(hit.rank, hit.subject) for hit in hits if hit.subject and hit.message}
     outages = [hit for hit in hits if hit.rule.infrastructure]
-    failures: dict[str, Failure] = {}
+    failures: dict[str, LogFailure] = {}
     for hit in sorted(hits, key=lambda h: (h.rank, h.step, h.number if h.first_tells_most else -h.number)):
         if hit.message or (hit.rank, hit.subject) not in explained:
             signature = ": ".join(filter(None, (hit.subject, _stable(hit.message))))[:SHOWN_CHARACTERS]
-            failure = Failure(
+            failure = LogFailure(
                 line=hit.line,
                 signature=signature,
                 infrastructure=hit.rule.infrastructure or _is_aftermath(hit, outages),

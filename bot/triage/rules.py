@@ -23,7 +23,7 @@ class Rank(IntEnum):
 
 
 @dataclass(frozen=True)
-class Rule:
+class LogRule:
     """It is tried only on lines that hold one of its `words`.
 
     The group `subject` names what failed, and is compared as it is. The group `message` is compared without its
@@ -37,8 +37,8 @@ class Rule:
     infrastructure: bool = False
 
 
-def _rule(name: str, rank: Rank | None, words: str, *patterns: str, infrastructure: bool = False) -> list[Rule]:
-    return [Rule(name, rank, tuple(words.split("|")), re.compile(pattern), infrastructure) for pattern in patterns]
+def _rule(name: str, rank: Rank | None, words: str, *patterns: str, infrastructure: bool = False) -> list[LogRule]:
+    return [LogRule(name, rank, tuple(words.split("|")), re.compile(pattern), infrastructure) for pattern in patterns]
 
 
 _NOISE = _rule(
@@ -244,11 +244,11 @@ RULES = (
     *_RUNNER,
     *_TESTS,
     *_BUILDS,
-    *(Rule(rule.name, rule.rank, rule.words, rule.pattern, infrastructure=True) for rule in _SERVICES),
+    *(LogRule(rule.name, rule.rank, rule.words, rule.pattern, infrastructure=True) for rule in _SERVICES),
     *_OUTCOMES,
     *_CAUSES,
     *_VAGUE,
 )
 # What a step itself reports with `##[error]`, in words that no rule knows.
-ANNOTATION = Rule("annotation", Rank.CAUSE, (), re.compile(r"\S"))
-LAST_WORDS = Rule("last words", Rank.VAGUE, (), re.compile(r"\S"))
+ANNOTATION = LogRule("annotation", Rank.CAUSE, (), re.compile(r"\S"))
+LAST_WORDS = LogRule("last words", Rank.VAGUE, (), re.compile(r"\S"))

@@ -4,18 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from drperf.bot.triage.values import Cause, Failure, JobFinding, JobVerdict, Reading
+from drperf.bot.model.ci_jobs import Cause, JobFinding, JobVerdict, LogFailure, LogSummary
 
 FAILED = ("failure", "timed_out")
 
 
 @dataclass(frozen=True)
-class Attempt:
+class CiAttempt:
     """One execution of a job. `conclusion` is None until it ends, and `reading` is None where it left no log."""
 
     url: str
     conclusion: str | None
-    reading: Reading | None = None
+    reading: LogSummary | None = None
 
     @property
     def failed(self) -> bool:
@@ -38,12 +38,12 @@ class Attempt:
 class TrunkJob:
     """A job on one trunk commit: the attempts of each of its shards, oldest first."""
 
-    shards: Sequence[Sequence[Attempt]]
+    shards: Sequence[Sequence[CiAttempt]]
 
-    def ends_with(self, signature: str) -> Attempt | None:
+    def ends_with(self, signature: str) -> CiAttempt | None:
         return next((shard[-1] for shard in self.shards if signature in shard[-1].signatures), None)
 
-    def recovered_from(self, signature: str) -> Attempt | None:
+    def recovered_from(self, signature: str) -> CiAttempt | None:
         passed = (shard for shard in self.shards if shard[-1].conclusion == "success")
         return next((attempt for shard in passed for attempt in shard if signature in attempt.signatures), None)
 
@@ -75,12 +75,14 @@ class _Match:
 _WORST_FIRST = ("real", "inherited", "broken_trunk", "flaky")
 
 
-def sort_job(name: str, attempts: Sequence[Attempt], precedents: Precedents, unstable: str | None) -> JobFinding | None:
+def sort_job(
+    name: str, attempts: Sequence[CiAttempt], precedents: Precedents, unstable: str | None
+) -> JobFinding | None:
     """None for a job with nothing to tell. `unstable` is the reason, where an issue marks the job so."""
     last = attempts[-1]
     earlier = next((attempt for attempt in reversed(attempts[:-1]) if attempt.failed), None)
 
-    def finding(verdict: JobVerdict, cause: Cause, about: Attempt = last, detail: str = "") -> JobFinding:
+    def finding(verdict: JobVerdict, cause: Cause, about: CiAttempt = last, detail: str = "") -> JobFinding:
         shown = (about.reading.specific or about.reading.failures) if about.reading else ()
         return JobFinding(name=name, url=about.url, verdict=verdict, cause=cause, failures=shown, detail=detail)
 
@@ -119,17 +121,17 @@ def sort_job(name: str, attempts: Sequence[Attempt], precedents: Precedents, uns
     )
 
 
-def needs_precedents(attempts: Sequence[Attempt]) -> bool:
+def needs_precedents(attempts: Sequence[CiAttempt]) -> bool:
     """Whether anything but its own attempts can change the job's verdict."""
     return bool(attempts[-1].signatures) and not attempts[-1].infrastructure
 
 
-def deserves_retry(attempts: Sequence[Attempt]) -> bool:
+def deserves_retry(attempts: Sequence[CiAttempt]) -> bool:
     """A job is skipped, and has not run, in an attempt where one that it needs has failed."""
     return attempts[-1].infrastructure and all(attempt.conclusion == "skipped" for attempt in attempts[:-1])
 
 
-def _match(failure: Failure, precedents: Precedents) -> _Match:
+def _match(failure: LogFailure, precedents: Precedents) -> _Match:
     signature = failure.signature
     if precedents.merge_base and (same := precedents.merge_base.ends_with(signature)):
         return _Match("broken_trunk", "merge_base", same.url)
@@ -146,7 +148,7 @@ def _match(failure: Failure, precedents: Precedents) -> _Match:
     return _Match("real", "new")
 
 
-def _comes_and_goes(signature: str, history: Sequence[TrunkJob]) -> Attempt | None:
+def _comes_and_goes(signature: str, history: Sequence[TrunkJob]) -> CiAttempt | None:
     """One unbroken spell of failures is a fault that was fixed, and a PR can bring that back. It takes two."""
     if recovered := next(filter(None, (job.recovered_from(signature) for job in reversed(history))), None):
         return recovered

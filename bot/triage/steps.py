@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from drperf.bot.triage.rules import Rank, Rule
+from drperf.bot.triage.rules import LogRule, Rank
 
 MAX_FAILURES = 1000
 ERROR_MARK = "##[error]"
@@ -14,7 +14,7 @@ ERROR_MARK = "##[error]"
 class Hit:
     """`step` counts the failed steps before its own."""
 
-    rule: Rule
+    rule: LogRule
     rank: Rank
     number: int
     line: str

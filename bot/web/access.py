@@ -8,15 +8,15 @@ from datetime import timedelta
 from flask import Flask, redirect, request, session
 from werkzeug import Response
 
-from drperf.bot.github.values import RepositoryInfo
+from drperf.bot.model.github import RepositoryInfo
 from drperf.bot.report.page import render_page
-from drperf.bot.settings import Settings
+from drperf.bot.settings import ServerSettings
 
 SESSION_DAYS = 30
 
 
 class Access:
-    def __init__(self, app: Flask, settings: Settings) -> None:
+    def __init__(self, app: Flask, settings: ServerSettings) -> None:
         self._token = settings.dashboard_token
         self._always = settings.dashboard == "token"
         # With the App's key in it, a stolen cookie is no help in guessing the token. A new token ends every session.

@@ -10,12 +10,12 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 from pydantic import ValidationError
 
-from drperf.bot import metrics
+from drperf.bot import telemetry
 from drperf.bot.clock import Clock
 from drperf.bot.github.events import MAX_BODY_BYTES, Event, is_signed
-from drperf.bot.store import Database, DatabaseError, Records, Repositories
+from drperf.bot.intake.webhooks import handle_webhook
+from drperf.bot.store import Database, DatabaseError, Repositories, Store
 from drperf.bot.store.backlog import writes_waiting
-from drperf.bot.web.intake import take_in
 from drperf.perf.value import digest
 
 Answer = tuple[dict[str, str], int]
@@ -44,7 +44,7 @@ def create_app(backend: Backend) -> Flask:
     @app.post("/webhook")
     def webhook() -> Answer:
         result, status = _receive(backend)
-        metrics.WEBHOOKS.labels(status).inc()
+        telemetry.WEBHOOKS.labels(status).inc()
         return {"status": result}, status
 
     @app.get("/healthz")
@@ -81,7 +81,7 @@ def _receive(backend: Backend) -> tuple[str, int]:
         delivery = digest(request.headers.get("X-GitHub-Delivery"))
         with database.transaction():
             Repositories(database).register(event.repository, event.installation, now, hearsay=True)
-            take_in(Records(database, event.repository.id), backend.app, name, delivery, event, now)
+            handle_webhook(Store(database, event.repository.id), backend.app, name, delivery, event, now)
     backend.wake()
     return "accepted", 202
 
@@ -95,7 +95,7 @@ class _Backlog(Collector):
         repositories = Repositories(database)
         writes: Counter[str] = Counter()
         for installed in repositories.active():
-            writes.update(writes_waiting(Records(database, installed.info.id), now))
+            writes.update(writes_waiting(Store(database, installed.info.id), now))
         for name, meaning, label, counts in (
             ("drperf_inbox_entries", "Entries waiting in the inbox", "kind", repositories.backlog(now)),
             ("drperf_writes_waiting", "Writes to GitHub that wait", "kind", writes),

@@ -10,11 +10,11 @@ from werkzeug.exceptions import HTTPException, ServiceUnavailable
 
 from drperf.bot.clock import Clock
 from drperf.bot.report.page import content_policy, render_page
-from drperf.bot.settings import Settings
-from drperf.bot.store import Database, Records, Repositories
+from drperf.bot.settings import ServerSettings
+from drperf.bot.store import Database, Repositories, Store
 from drperf.bot.web.access import Access
+from drperf.bot.web.page_context import LARGEST_NUMBER, PageContext
 from drperf.bot.web.pages import compare, pulls, status, trunk
-from drperf.bot.web.visit import LARGEST_NUMBER, Visit
 
 # Half of the listener's threads, so that readers can never keep a webhook waiting.
 PAGES_AT_ONCE = 4
@@ -36,7 +36,7 @@ _PAGES: dict[str, View] = {
 }
 
 
-def add_dashboard(app: Flask, database: Database, clock: Clock, settings: Settings) -> None:
+def add_dashboard(app: Flask, database: Database, clock: Clock, settings: ServerSettings) -> None:
     access, repositories = Access(app, settings), Repositories(database)
     room = threading.BoundedSemaphore(PAGES_AT_ONCE)
 
@@ -57,7 +57,7 @@ def add_dashboard(app: Flask, database: Database, clock: Clock, settings: Settin
         if not room.acquire(blocking=False):
             raise ServiceUnavailable("The dashboard is busy. Try again in a moment.", retry_after=2)
         try:
-            return view(Visit(info, Records(database, info.id), clock.now()), **parts)
+            return view(PageContext(info, Store(database, info.id), clock.now()), **parts)
         finally:
             room.release()
 

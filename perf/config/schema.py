@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
 
-from drperf.perf.case import (
+from drperf.perf.model.case import (
     DEFAULT_COSTS,
     Accuracy,
     Autocast,
@@ -24,8 +24,8 @@ from drperf.perf.case import (
     Size,
     Thresholds,
 )
-from drperf.perf.comparison import Quarantine
-from drperf.perf.environments.settings import Environment
+from drperf.perf.model.comparison import Quarantine
+from drperf.perf.model.environment import Environment
 from drperf.perf.spelling import nearest
 from drperf.perf.units import Duration, Fraction
 from drperf.perf.value import Value
@@ -67,7 +67,7 @@ Words = Annotated[str, Field(min_length=1)]
 CaseName = Annotated[Words, AfterValidator(lambda name: unicodedata.normalize("NFC", name))]
 
 
-class Settings(Value):
+class CaseSettings(Value):
     """Keys that may stand at the top, for all cases, or on one entry."""
 
     modes: Annotated[tuple[Mode, ...], BeforeValidator(_listed), Field(min_length=1)] = ("backed", "unbacked")
@@ -118,10 +118,10 @@ class Settings(Value):
 
     def given(self, mode: str = "python") -> dict[str, object]:
         """The settings that were written out, and nothing that is only a default."""
-        return self.model_dump(mode=mode, include=set(Settings.model_fields), exclude_unset=True)
+        return self.model_dump(mode=mode, include=set(CaseSettings.model_fields), exclude_unset=True)
 
 
-class Entry(Settings):
+class CaseEntry(CaseSettings):
     """One of the user's cases, a command that writes a result file, or a built-in suite."""
 
     name: Annotated[CaseName, Field(max_length=200)] | None = None
@@ -170,8 +170,8 @@ class QuarantineEntry(Value):
     until: datetime.date
 
 
-class Policy(Settings):
-    cases: Annotated[tuple[Entry, ...], BeforeValidator(_listed)] = ()
+class Policy(CaseSettings):
+    cases: Annotated[tuple[CaseEntry, ...], BeforeValidator(_listed)] = ()
     skip: Annotated[tuple[Skip, ...], BeforeValidator(_listed)] = ()
     quarantine: Annotated[tuple[QuarantineEntry, ...], BeforeValidator(_listed)] = ()
     environment: Environment = Environment()

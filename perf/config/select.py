@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import Field
 
-from drperf.perf.case import Autocast, Case, Device, Dimension, Dtype, Mode, Phase, names_case
-from drperf.perf.config.schema import CONFIG_PATH, Entry, Policy, Settings
+from drperf.perf.config.schema import CONFIG_PATH, CaseEntry, CaseSettings, Policy
 from drperf.perf.errors import InputError
+from drperf.perf.model.case import Autocast, Case, Device, Dimension, Dtype, Mode, Phase, names_case
 from drperf.perf.patterns import SECONDS, Expression, TooSlow
 from drperf.perf.spelling import nearest, suggestion
 from drperf.perf.suites.catalog import SUITES, Definition, Wanted, definitions_of, is_outside
@@ -43,7 +43,7 @@ class Selection(Value):
     autocast: Autocast | None = None
     phase: Phase | None = None
     sizes: dict[str, int] = Field(default_factory=dict)
-    overrides: Settings = Settings()
+    overrides: CaseSettings = CaseSettings()
 
 
 def select_cases(policy: Policy, selection: Selection, device: Device, source: str = CONFIG_PATH) -> tuple[Case, ...]:
@@ -73,7 +73,7 @@ def _cases(policy: Policy, selection: Selection, device: Device, source: str) ->
     entries = [(f"{source}: cases[{index}]", entry) for index, entry in enumerate(policy.cases)]
     if suites := suites_of(policy, selection):
         configured = {entry.suite: entry.model_copy(update={"only": ()}) for _, entry in entries}
-        entries = [("--suite", configured.get(name) or Entry(suite=name)) for name in suites]
+        entries = [("--suite", configured.get(name) or CaseEntry(suite=name)) for name in suites]
     origins: dict[str, str] = {}
     characters = 0
     for origin, entry in entries:
@@ -112,7 +112,12 @@ def suites_of(policy: Policy, selection: Selection) -> tuple[str, ...]:
 
 
 def _model(
-    definition: Definition, entry: Entry, policy: Policy, selection: Selection, sizes: Mapping[str, object], origin: str
+    definition: Definition,
+    entry: CaseEntry,
+    policy: Policy,
+    selection: Selection,
+    sizes: Mapping[str, object],
+    origin: str,
 ) -> dict[str, Any]:
     flags = selection.model_dump(include={"modes", "backend", "dtype", "autocast", "phase"}, exclude_none=True)
     written = policy.given(), definition, entry.given(), selection.overrides.given(), flags
@@ -132,14 +137,14 @@ def _model(
     return fields
 
 
-def _command(entry: Entry, policy: Policy, selection: Selection) -> dict[str, Any]:
+def _command(entry: CaseEntry, policy: Policy, selection: Selection) -> dict[str, Any]:
     """Whatever it runs, Dr. Perf compiles nothing for it, so its one mode is eager."""
     given = _layer(policy.given(), entry.given(), selection.overrides.given())
     settings: dict[str, Any] = {key: given[key] for key in ("thresholds", "timeout", "env") if key in given}
     return {**settings, "name": entry.name, "command": entry.command, "modes": ["eager"], "metrics": ["latency"]}
 
 
-def _definitions(entry: Entry, origin: str, selection: Selection, device: Device) -> Sequence[Definition]:
+def _definitions(entry: CaseEntry, origin: str, selection: Selection, device: Device) -> Sequence[Definition]:
     if entry.suite is None:
         return [{"name": entry.name, "model": entry.model, "inputs": entry.inputs}]
     if entry.suite not in SUITES:

@@ -8,12 +8,12 @@ from pathlib import Path
 from drperf.perf.environments.bytecode import own_packages, precompile
 from drperf.perf.environments.cache import Cache
 from drperf.perf.environments.interpreters import Layer, Python
-from drperf.perf.environments.settings import Environment
 from drperf.perf.environments.shadowing import shadowed
 from drperf.perf.environments.site import cannot
 from drperf.perf.environments.steps import StepFailed, run_step
 from drperf.perf.environments.toolchain import toolchain
 from drperf.perf.environments.wheels import unpack
+from drperf.perf.model.environment import Environment
 
 
 def build(

@@ -5,9 +5,9 @@ import re
 from functools import cached_property
 from pathlib import Path
 
-from drperf.perf.environments.history import History
+from drperf.perf.environments.history import CommitHistory
 from drperf.perf.environments.site import cannot
-from drperf.perf.git import Entry, Git
+from drperf.perf.git import Git, TreeEntry
 
 _SEARCHED_COMMITS = 200
 
@@ -23,7 +23,7 @@ class BuiltTorch:
     def name(self) -> str:
         return f"torch {self._about.get('__version__', '')}".strip()
 
-    def has(self, path: str, entry: Entry) -> bool:
+    def has(self, path: str, entry: TreeEntry) -> bool:
         """Whether its file at that path is this blob."""
         if path not in self._blobs:
             try:
@@ -34,7 +34,7 @@ class BuiltTorch:
                 self._blobs[path] = None
         return self._blobs[path] == entry.id
 
-    def commit(self, history: History, bottom: str, stated: str | None) -> str:
+    def commit(self, history: CommitHistory, bottom: str, stated: str | None) -> str:
         """The one stated, or else the one that it names, or else the one under `bottom` that has its sources."""
         git = history.git
         if stated:

@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from drperf.perf.environments.paths import matcher
 from drperf.perf.environments.projects import Elsewhere, Malformed, is_project_file, normalized, read_project
-from drperf.perf.environments.settings import Environment
-from drperf.perf.git import Change, Entry, Git
+from drperf.perf.git import Git, PathChange, TreeEntry
+from drperf.perf.model.environment import Environment
 
 MOST_NAMED = 20
 _MAX_BYTES = 4 * 2**20
@@ -55,7 +55,7 @@ def _capped(sentences: list[str], kind: str) -> list[str]:
     return sentences if left <= 1 else [*sentences[:MOST_NAMED], f"At least {left} more {kind} change."]
 
 
-def _changed_pins(git: Git, change: Change, environment: Environment) -> Iterator[str]:
+def _changed_pins(git: Git, change: PathChange, environment: Environment) -> Iterator[str]:
     path = _short(change.path, 200)
     old, new = (_pins(change.path, _text(git, side), environment.extras) for side in (change.old, change.new))
     for name in sorted(old.keys() | new.keys()):
@@ -70,7 +70,7 @@ def _fate(old: str | None, new: str | None) -> str:
     return f"is added at {_short(new)}" if new else "is removed"
 
 
-def _text(git: Git, entry: Entry | None) -> str:
+def _text(git: Git, entry: TreeEntry | None) -> str:
     if entry is None or int(git.run("cat-file", "-s", entry.id)) > _MAX_BYTES:
         return ""
     text = git.raw("cat-file", "blob", entry.id).decode("utf-8-sig", errors="replace")

@@ -2,14 +2,14 @@
 
 from functools import cached_property
 
-from drperf.perf.comparison import Comparison
 from drperf.perf.git import Git
+from drperf.perf.model.comparison import Comparison
 
 _RECENT = 5000
 _MOST_COMMITS_OF_A_TREE = 8
 
 
-class History:
+class CommitHistory:
     def __init__(self, git: Git, comparison: Comparison) -> None:
         self.git = git
         self._comparison = comparison

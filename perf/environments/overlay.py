@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from drperf.perf.environments.built import BuiltTorch
-from drperf.perf.environments.history import History
+from drperf.perf.environments.history import CommitHistory
 from drperf.perf.environments.paths import matcher
-from drperf.perf.environments.settings import Environment
 from drperf.perf.environments.site import cannot
-from drperf.perf.git import Change, Git
+from drperf.perf.git import Git, PathChange
+from drperf.perf.model.environment import Environment
 
 PACKAGES = ("torch", "functorch", "torchgen")
 # What a wheel holds just as the repository has it.
@@ -48,19 +48,19 @@ _NEVER_BUILT = (
 _NEIGHBOURS = ("nvidia", "cusparselt", "torch.libs")
 
 
-def needing_a_build(changes: Sequence[Change], environment: Environment) -> list[str]:
+def needing_a_build(changes: Sequence[PathChange], environment: Environment) -> list[str]:
     """The changed paths that the overlay cannot give effect to. Whatever it does not know counts."""
     accepted, feeds = matcher((*_NEVER_BUILT, *environment.no_build)), matcher(_FEEDS_THE_BUILD)
     pinned = matcher(environment.pins)
 
-    def is_python(change: Change) -> bool:
+    def is_python(change: PathChange) -> bool:
         are_files = all(side.is_file for side in (change.old, change.new) if side)
         return are_files and change.path.endswith(_AS_WRITTEN) and not feeds(change.path)
 
     return [each.path for each in changes if not (is_python(each) or accepted(each.path) or pinned(each.path))]
 
 
-def admit(history: History, built: BuiltTorch, commit: str, tree: str, environment: Environment) -> str:
+def admit(history: CommitHistory, built: BuiltTorch, commit: str, tree: str, environment: Environment) -> str:
     """Refuses a tree that differs from the built commit in more than Python. Otherwise says how far apart they are."""
     origin = f"{built.name}, built from {commit[:12]}"
     distance = history.distance(commit, tree)

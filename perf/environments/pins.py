@@ -11,11 +11,11 @@ from drperf.perf.environments.cache import Cache
 from drperf.perf.environments.interpreters import Layer, Python
 from drperf.perf.environments.paths import matcher
 from drperf.perf.environments.projects import Elsewhere, InFile, Malformed, is_project_file, normalized, read_project
-from drperf.perf.environments.settings import Environment
 from drperf.perf.environments.site import Unusable, cannot
 from drperf.perf.environments.steps import StepFailed, run_step
 from drperf.perf.environments.toolchain import toolchain
 from drperf.perf.git import Git
+from drperf.perf.model.environment import Environment
 
 _NOT_FOR_PIP = re.compile(r"(^|/)(Pipfile|(uv|poetry|pdm|pixi|Pipfile)\.lock)$|\.(toml|ya?ml|json|py|cfg|ini)$")
 _PIP_READS_IT = "> exported.txt && pip install -r exported.txt"

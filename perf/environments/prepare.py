@@ -7,16 +7,16 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from drperf.perf.comparison import Comparison
 from drperf.perf.environments.cache import Cache, cache_root
 from drperf.perf.environments.checkouts import working_tree
-from drperf.perf.environments.history import History
+from drperf.perf.environments.history import CommitHistory
 from drperf.perf.environments.interpreters import interpreter
-from drperf.perf.environments.settings import Environment
 from drperf.perf.environments.site import Site, Sites, Unusable, cannot
 from drperf.perf.environments.steps import StepFailed
 from drperf.perf.environments.strategies import Strategies
 from drperf.perf.git import Git, GitError
+from drperf.perf.model.comparison import Comparison
+from drperf.perf.model.environment import Environment
 from drperf.perf.processes.scratch import scratch_folder
 
 
@@ -34,7 +34,7 @@ def prepared(
         scratch = held.enter_context(scratch_folder())
 
         def strategies(repository: Git, trees: list[str]) -> Strategies:
-            return Strategies(History(repository, comparison), trees, kept, scratch, on_progress)
+            return Strategies(CommitHistory(repository, comparison), trees, kept, scratch, on_progress)
 
         shared = strategies(git, [each.tree for each in comparison.trees]) if git else None
 

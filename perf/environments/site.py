@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from drperf.perf.environments.settings import Environment
-from drperf.perf.evidence import Fault
+from drperf.perf.model.environment import Environment
+from drperf.perf.model.evidence import Fault
 
 
 @dataclass(frozen=True)

@@ -11,24 +11,29 @@ from drperf.perf.environments.builds import build
 from drperf.perf.environments.built import BuiltTorch
 from drperf.perf.environments.bytecode import borrow_bytecode, own_packages, precompile
 from drperf.perf.environments.cache import Cache
-from drperf.perf.environments.history import History
+from drperf.perf.environments.history import CommitHistory
 from drperf.perf.environments.ignored.provide import IgnoredFiles
 from drperf.perf.environments.installed import imported_folders, with_copies_first, with_own_copies
 from drperf.perf.environments.interpreters import describe, require_own_torch
 from drperf.perf.environments.overlay import admit, hard_link, lay_over
 from drperf.perf.environments.pins import pinned, with_pins
-from drperf.perf.environments.settings import Environment
 from drperf.perf.environments.shadowing import defer_to
 from drperf.perf.environments.site import Site, cannot
 from drperf.perf.environments.submodules import Submodules
 from drperf.perf.environments.wheels import wheel_of
+from drperf.perf.model.environment import Environment
 
 
 class Strategies:
     """Checkouts go under `scratch`, which the caller removes. `trees` are the compared ones, the merge base first."""
 
     def __init__(
-        self, history: History, trees: Sequence[str], kept: Cache, scratch: Path, on_progress: Callable[[str], None]
+        self,
+        history: CommitHistory,
+        trees: Sequence[str],
+        kept: Cache,
+        scratch: Path,
+        on_progress: Callable[[str], None],
     ) -> None:
         self._history, self._git, self._cache = history, history.git, kept
         self._scratch, self._on_progress = scratch, on_progress

@@ -17,10 +17,10 @@ from typing import IO
 
 from drperf.perf.environments.bytecode import precompile
 from drperf.perf.environments.cache import Cache
-from drperf.perf.environments.history import History
+from drperf.perf.environments.history import CommitHistory
 from drperf.perf.environments.interpreters import Python
-from drperf.perf.environments.settings import Environment
 from drperf.perf.environments.site import cannot
+from drperf.perf.model.environment import Environment
 
 MAX_BYTES = 30 * 10**9
 _SILENT_SECONDS = 120
@@ -32,7 +32,7 @@ Source = tuple[object, Callable[[], IO[bytes]]]
 
 
 def wheel_of(
-    history: History, tree: str, environment: Environment, python: Python, cache: Cache
+    history: CommitHistory, tree: str, environment: Environment, python: Python, cache: Cache
 ) -> tuple[Path, str | None]:
     """The folder of the tree's unpacked wheel, and the commit that it was found by."""
     pattern = (environment.wheel or "").replace("{tree}", tree)

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from drperf.perf.findings import Outcome, Verdict
 from drperf.perf.formats.saved import Kind
+from drperf.perf.model.findings import Outcome, Verdict
 from drperf.perf.value import Value
 
 Side = Literal["old", "new"]
@@ -13,7 +13,7 @@ Side = Literal["old", "new"]
 Basis = Literal["processes", "calls", "too_few", "steady"]
 
 
-class File(Value):
+class DiffedFile(Value):
     """Stands where a comparison has a tree."""
 
     tree: Side
@@ -65,7 +65,7 @@ class Difference(Value):
 class Diff(Value):
     format: Literal[1] = 1
     outcome: Outcome
-    trees: tuple[File, File]
+    trees: tuple[DiffedFile, DiffedFile]
     cells: tuple[FileCell, ...]
     gaps: tuple[()] = ()
     findings: tuple[Difference, ...]

@@ -21,10 +21,10 @@ from drperf.perf.formats.saved import (
     MEMORY,
     SKIPPED,
     SPEEDUP,
-    Benchmark,
     Quantity,
+    SavedBenchmark,
 )
-from drperf.perf.results import Results
+from drperf.perf.model.results import Results
 
 _NAMES: dict[Quantity, tuple[str, float]] = {
     SPEEDUP: ("speedup", 1),
@@ -65,19 +65,19 @@ def export_v3(results: Results, path: Path, base: bool = False) -> None:
     _write(path, "[\n" + ",\n".join(json.dumps(record, allow_nan=False) for record in records) + "\n]\n")
 
 
-def _cells(results: Results, base: bool) -> Iterator[Benchmark]:
+def _cells(results: Results, base: bool) -> Iterator[SavedBenchmark]:
     for cell in saved_of(results, base).benchmarks:
         if set(cell.checks["status"]) != {SKIPPED} and (cell.measures or _failed(cell)):
             yield cell
 
 
-def _failed(cell: Benchmark) -> bool:
+def _failed(cell: SavedBenchmark) -> bool:
     """A latency must not go out under a mode that was not proved, or for wrong outputs."""
     untimed = LATENCY in cell.measures and not all(map(math.isfinite, cell.measures[LATENCY].values))
     return not cell.ran or untimed or any(any(runs) for check, runs in cell.checks.items() if check != "status")
 
 
-def _values(cell: Benchmark) -> dict[str, list[float]]:
+def _values(cell: SavedBenchmark) -> dict[str, list[float]]:
     found = {
         name: [value * factor for value in cell.measures[quantity].values if math.isfinite(value)]
         for quantity, (name, factor) in _NAMES.items()
@@ -86,7 +86,7 @@ def _values(cell: Benchmark) -> dict[str, list[float]]:
     return {name: values for name, values in found.items() if values}
 
 
-def _records(cell: Benchmark) -> Iterator[dict[str, object]]:
+def _records(cell: SavedBenchmark) -> Iterator[dict[str, object]]:
     traits = cell.traits
     about = {name: traits[name] for name in ("device", "batch_size", "tag") if name in traits}
     values = {"speedup": [0.0], "abs_latency": [0.0]} if _failed(cell) else _values(cell)

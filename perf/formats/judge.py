@@ -5,25 +5,25 @@ from dataclasses import asdict, dataclass, field, replace
 from statistics import geometric_mean
 from typing import get_args
 
-from drperf.perf.case import Mode, Thresholds
-from drperf.perf.findings import BLOCKING, Verdict
-from drperf.perf.formats.diff import Diff, Difference, File, FileCell, Side
+from drperf.perf.formats.diff import Diff, DiffedFile, Difference, FileCell, Side
 from drperf.perf.formats.hardware import differences
 from drperf.perf.formats.saved import (
     LATENCY,
     SKIPPED,
     SPEEDUP,
-    Benchmark,
     Check,
     Quantity,
     Saved,
+    SavedBenchmark,
     by_name,
     label,
     varying,
     with_failures_placed,
 )
-from drperf.perf.formats.unpaired import Change, change_between
+from drperf.perf.formats.unpaired import UnpairedChange, change_between
 from drperf.perf.judge.repeats import FISHER_P, fisher
+from drperf.perf.model.case import Mode, Thresholds
+from drperf.perf.model.findings import BLOCKING, Verdict
 
 # Where one of these differs, the two files timed different work.
 _MUST_AGREE = ("device", "batch_size", "dtype", "phase", "inputs")
@@ -44,7 +44,7 @@ class Terms:
     across_machines: bool = False
 
 
-Match = tuple[str, Benchmark | None, Benchmark | None]
+Match = tuple[str, SavedBenchmark | None, SavedBenchmark | None]
 
 
 def judge_files(old: Saved, new: Saved, names: tuple[str, str], terms: Terms) -> Diff:
@@ -120,12 +120,14 @@ def _findings(match: Match, judged: set[Quantity], terms: Terms, tests: int) -> 
         quantity = replace(quantity, higher_is_better=terms.directions.get(quantity.name, quantity.higher_is_better))
         if before is None or after is None:
             lost = after is None and quantity.metric in _TIMINGS
-            change = Change("no_result" if lost else "skipped", f"only the {'old' if before else 'new'} file has it")
+            change = UnpairedChange(
+                "no_result" if lost else "skipped", f"only the {'old' if before else 'new'} file has it"
+            )
         elif differing and quantity.cost:
             how = ", ".join(f"{t} was {old.traits[t]} and is {new.traits[t]}" for t in differing)
-            change = Change("no_result", f"the two cannot be compared: {how}")
+            change = UnpairedChange("no_result", f"the two cannot be compared: {how}")
         elif len(set(proofs)) > 1 and quantity.cost:
-            change = Change("skipped", "not judged: its mode is proved in only one of the files")
+            change = UnpairedChange("skipped", "not judged: its mode is proved in only one of the files")
         else:
             usual = before.threshold or getattr(Thresholds(), quantity.cost or "latency")
             change = change_between(quantity, before, after, terms.thresholds.get(quantity.cost or "", usual), tests)
@@ -136,7 +138,7 @@ def _findings(match: Match, judged: set[Quantity], terms: Terms, tests: int) -> 
         yield _difference(key, new, quantity.metric, **{**asdict(change), **about}, samples=samples)
 
 
-def _checks(key: str, old: Benchmark, new: Benchmark) -> Iterator[Difference]:
+def _checks(key: str, old: SavedBenchmark, new: SavedBenchmark) -> Iterator[Difference]:
     unchecked = [check for check, runs in new.checks.items() if check not in old.checks and any(runs)]
     if unchecked and not old.ran:
         # It runs now, but is not fixed.
@@ -150,7 +152,9 @@ def _checks(key: str, old: Benchmark, new: Benchmark) -> Iterator[Difference]:
             yield _difference(key, new, check, "no_result", f"it gives: {word}; the old file did not check", new=word)
 
 
-def _check(key: str, of: Benchmark, check: Check, old: Sequence[str | None], new: Sequence[str | None]) -> Difference:
+def _check(
+    key: str, of: SavedBenchmark, check: Check, old: Sequence[str | None], new: Sequence[str | None]
+) -> Difference:
     passes, reason = _PASSES[check]
     before, after = (next(filter(None, reversed(runs)), None) for runs in (old, new))
     failed_before, failed_after = (sum(map(bool, runs)) for runs in (old, new))
@@ -172,7 +176,7 @@ def _check(key: str, of: Benchmark, check: Check, old: Sequence[str | None], new
 
 
 def _difference(
-    key: str, of: Benchmark | None, metric: str, verdict: Verdict, reason: str, **more: object
+    key: str, of: SavedBenchmark | None, metric: str, verdict: Verdict, reason: str, **more: object
 ) -> Difference:
     named = {**_naming(key, of), "metric": metric, "quantity": metric}
     return Difference.model_validate(
@@ -180,7 +184,7 @@ def _difference(
     )
 
 
-def _naming(key: str, of: Benchmark | None) -> dict[str, str | None]:
+def _naming(key: str, of: SavedBenchmark | None) -> dict[str, str | None]:
     """Our own files have the mode as the tag."""
     mode = of.traits.get("tag") if of and of.traits.get("tag") in get_args(Mode) else None
     return {"cell": key, "case": of.name if of and key == f"{of.name}[tag={mode}]" else key, "mode": mode}
@@ -199,12 +203,12 @@ def _cells(match: Match) -> Iterator[FileCell]:
             )
 
 
-def _typical(benchmark: Benchmark, quantity: Quantity) -> float | None:
+def _typical(benchmark: SavedBenchmark, quantity: Quantity) -> float | None:
     values = benchmark.measures[quantity].values if quantity in benchmark.measures else ()
     if not values or not all(0 < value < 1e100 for value in values):
         return None
     return geometric_mean(values) if len(values) > 1 else values[0]
 
 
-def _file(side: Side, saved: Saved, name: str) -> File:
-    return File(tree=side, commit=saved.commit, file=name, kind=saved.kind, machine=saved.machine)
+def _file(side: Side, saved: Saved, name: str) -> DiffedFile:
+    return DiffedFile(tree=side, commit=saved.commit, file=name, kind=saved.kind, machine=saved.machine)

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from drperf.perf.case import Case, Mode
-from drperf.perf.evidence import Round
 from drperf.perf.formats.hardware import Hardware, hardware_of
 from drperf.perf.formats.saved import (
     CALL_OVERHEAD,
@@ -14,15 +12,17 @@ from drperf.perf.formats.saved import (
     MEMORY,
     SKIPPED,
     SPEEDUP,
-    Benchmark,
     Check,
     Measure,
     Quantity,
     Saved,
+    SavedBenchmark,
 )
 from drperf.perf.judge import signature
 from drperf.perf.judge.command_cases import concerns, split
-from drperf.perf.results import Results
+from drperf.perf.model.case import Case, Mode
+from drperf.perf.model.evidence import Round
+from drperf.perf.model.results import Results
 
 
 def saved_of(results: Results, base: bool = False) -> Saved:
@@ -34,7 +34,7 @@ def saved_of(results: Results, base: bool = False) -> Saved:
     return Saved("drperf", tuple(_benchmarks(results, tree.tree, device)), tree.commit, results.environment.get("host"))
 
 
-def _benchmarks(results: Results, tree: str, device: str | None) -> Iterator[Benchmark]:
+def _benchmarks(results: Results, tree: str, device: str | None) -> Iterator[SavedBenchmark]:
     for key, whole in results.comparison.every_case.items():
         rounds = [taken for taken in results.rounds if taken.case == key]
         for case, own in split(whole, rounds, {tree}):
@@ -49,11 +49,11 @@ def _benchmarks(results: Results, tree: str, device: str | None) -> Iterator[Ben
                     traits["inputs"] = next(filter(None, (r.by_place[tree, mode].inputs for r in held)), None)
                 named = {name: str(value) for name, value in traits.items() if value is not None}
                 if mode in case.skipped:
-                    yield Benchmark(case.name, named, {"status": (SKIPPED,)})
+                    yield SavedBenchmark(case.name, named, {"status": (SKIPPED,)})
                 elif held:
                     measures = _measures(case, held, tree, mode) if case.metrics or not case.command else {}
                     hardware = frozenset(part for taken in held for part in _hardware(taken))
-                    yield Benchmark(case.name, named, _checks(held, tree, mode), measures, hardware=hardware)
+                    yield SavedBenchmark(case.name, named, _checks(held, tree, mode), measures, hardware=hardware)
 
 
 def _hardware(taken: Round) -> Hardware:

@@ -13,7 +13,7 @@ from drperf.perf.formats.foreign import Foreign, Items, Number
 from drperf.perf.formats.hardware import Hardware, architecture_in, hardware_of
 from drperf.perf.formats.pytest_benchmark import LEAST_CALLS
 from drperf.perf.formats.quantities import BYTES_IN_MB
-from drperf.perf.formats.saved import LATENCY, MEMORY, Benchmark, Measure, Quantity, Saved, pooled
+from drperf.perf.formats.saved import LATENCY, MEMORY, Measure, Quantity, Saved, SavedBenchmark, pooled
 
 _UNITS = {
     "second": (LATENCY, 1000),
@@ -37,19 +37,19 @@ class _Metadata(Foreign):
         return unit.strip().lower() if isinstance(unit, str) else unit
 
 
-class _Run(Foreign):
+class _PyperfRun(Foreign):
     metadata: _Metadata = _Metadata()
     values: Items[Number] = Field(default_factory=list, validation_alias=AliasChoices("values", "samples"))
 
 
-class _Benchmark(Foreign):
+class _PyperfBenchmark(Foreign):
     metadata: _Metadata = Field(default=_Metadata(), validation_alias=AliasChoices("metadata", "common_metadata"))
-    runs: Items[_Run]
+    runs: Items[_PyperfRun]
 
 
 class _Suite(Foreign):
     metadata: _Metadata = _Metadata()
-    benchmarks: Items[_Benchmark]
+    benchmarks: Items[_PyperfBenchmark]
 
 
 def read_pyperf(documents: Sequence[object]) -> Saved:
@@ -58,13 +58,13 @@ def read_pyperf(documents: Sequence[object]) -> Saved:
     for suite in suites:
         for index, benchmark in enumerate(suite.benchmarks):
             # A benchmark that was only calibrated has no value, which is no result.
-            for run in [run for run in benchmark.runs if run.values] or [_Run(values=[math.nan])]:
+            for run in [run for run in benchmark.runs if run.values] or [_PyperfRun(values=[math.nan])]:
                 levels = (run.metadata, benchmark.metadata, suite.metadata)
                 if not (name := next((level.name for level in levels if level.name), None)):
                     raise InputError(f"benchmarks.{index} has no `name` in its metadata. Add one.")
                 quantity, factor = _UNITS[next((level.unit for level in levels if level.unit), "second")]
                 measures = {quantity: _measure(run.values, factor)}
-                found.append(Benchmark(name, measures=measures, hardware=_hardware(levels)))
+                found.append(SavedBenchmark(name, measures=measures, hardware=_hardware(levels)))
     return Saved("pyperf", pooled(found), suites[0].metadata.commit_id, suites[0].metadata.hostname)
 
 

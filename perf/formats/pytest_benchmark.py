@@ -8,7 +8,7 @@ from pydantic import AliasChoices, Field, JsonValue
 
 from drperf.perf.formats.foreign import Foreign, Items, Name, Number
 from drperf.perf.formats.hardware import Hardware, hardware_of
-from drperf.perf.formats.saved import LATENCY, Benchmark, Measure, Saved, pooled
+from drperf.perf.formats.saved import LATENCY, Measure, Saved, SavedBenchmark, pooled
 
 LEAST_CALLS = 5
 # The standard error of the median of n normal values is this many interquartile ranges over the root of n.
@@ -58,7 +58,9 @@ class _Run(Foreign):
 def read_pytest_benchmark(documents: Sequence[object]) -> Saved:
     runs = [_Run.model_validate(document) for document in documents]
     tests = (
-        Benchmark(test.name, measures={LATENCY: test.stats.measure}, hardware=(run.machine_info or _Machine()).hardware)
+        SavedBenchmark(
+            test.name, measures={LATENCY: test.stats.measure}, hardware=(run.machine_info or _Machine()).hardware
+        )
         for run in runs
         for test in run.benchmarks
     )

@@ -13,7 +13,7 @@ from drperf.perf.errors import InputError
 from drperf.perf.formats.limits import MAX_CSV_CELLS, MAX_CSV_ROWS
 from drperf.perf.formats.numbers import Numbers
 from drperf.perf.formats.quantities import harness_benchmark, is_known, plain, quantity_of
-from drperf.perf.formats.saved import LATENCY, Benchmark, Saved, pooled
+from drperf.perf.formats.saved import LATENCY, Saved, SavedBenchmark, pooled
 
 Row = tuple[int, list[str]]
 Record = tuple[int, dict[str, str]]
@@ -93,7 +93,7 @@ def _records(rows: Sequence[Row], delimiter: str) -> Iterator[Record]:
         yield line, dict(zip(header, cells, strict=False))
 
 
-def _models(rows: Sequence[Row], delimiter: str) -> Iterator[Benchmark]:
+def _models(rows: Sequence[Row], delimiter: str) -> Iterator[SavedBenchmark]:
     records = list(_records(rows, delimiter))
     cells = [
         {column: (f"line {line}, `{column}`", text) for column, text in record.items() if _is_numeric(column)}
@@ -128,7 +128,7 @@ def _is_latency(column: str) -> bool:
     return found is not None and found[0] == LATENCY
 
 
-def _counts(rows: Sequence[Row], delimiter: str) -> Iterator[Benchmark]:
+def _counts(rows: Sequence[Row], delimiter: str) -> Iterator[SavedBenchmark]:
     """`name,metric,value`, and in a file of expected results a margin, which serves as the threshold."""
     numbers = Numbers(((f"line {line}", cell) for line, cells in rows for cell in cells[2:4]), delimiter)
     for line, cells in rows:

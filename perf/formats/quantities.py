@@ -14,10 +14,10 @@ from drperf.perf.formats.saved import (
     MEMORY,
     SKIPPED,
     SPEEDUP,
-    Benchmark,
     Check,
     Measure,
     Quantity,
+    SavedBenchmark,
 )
 
 BYTES_IN_MB = 2**20
@@ -95,7 +95,7 @@ def quantity_of(given: str) -> tuple[Quantity, float] | None:
 
 def harness_benchmark(
     name: str, traits: Mapping[str, str], numbers: Mapping[str, Sequence[float]], words: Sequence[str]
-) -> Benchmark:
+) -> SavedBenchmark:
     """A row of a CSV, or the records of one model. `words` are its results in an accuracy run."""
     values: dict[Quantity, list[float]] = {}
     for column, own in numbers.items():
@@ -110,12 +110,14 @@ def harness_benchmark(
     else:
         checks = {"status": (None,)}
     if None not in checks["status"]:
-        return Benchmark(name, {k: v for k, v in traits.items() if (k, v) != ("batch_size", "0")}, checks)
+        return SavedBenchmark(name, {k: v for k, v in traits.items() if (k, v) != ("batch_size", "0")}, checks)
     # Upstream pads short rows with zeros, and writes them for what it did not measure. Its compile time is the
     # difference of two warm-ups, so it is negative where next to nothing is compiled.
     optional = (COMPILE_TIME, MEMORY, COMPRESSION)
     kept = {q: [value for value in own if not (q in optional and value <= 0)] for q, own in values.items()}
-    return Benchmark(name, traits, checks, {quantity: Measure(tuple(own)) for quantity, own in kept.items() if own})
+    return SavedBenchmark(
+        name, traits, checks, {quantity: Measure(tuple(own)) for quantity, own in kept.items() if own}
+    )
 
 
 def _checks(words: Sequence[str]) -> dict[Check, tuple[str | None, ...]]:

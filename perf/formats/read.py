@@ -21,7 +21,7 @@ from drperf.perf.formats.pytest_benchmark import read_pytest_benchmark
 from drperf.perf.formats.pytorch_csv import read_csv
 from drperf.perf.formats.pytorch_v3 import read_v3
 from drperf.perf.formats.saved import Saved
-from drperf.perf.results import Results
+from drperf.perf.model.results import Results
 from drperf.perf.value import first_mistake
 
 MAX_BYTES = 256 * 2**20

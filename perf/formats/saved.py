@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from drperf.perf.case import Cost
 from drperf.perf.formats.hardware import Hardware
+from drperf.perf.model.case import Cost
 
 Kind = Literal["drperf", "pytorch-csv", "pytorch-v3", "pytest-benchmark", "pyperf"]
 Check = Literal["status", "accuracy", "shapes"]
@@ -43,7 +43,7 @@ class Measure:
 
 
 @dataclass(frozen=True)
-class Benchmark:
+class SavedBenchmark:
     """`traits` tell apart those of one name. Each check has, for each run, None or the word for its failure."""
 
     name: str
@@ -61,14 +61,14 @@ class Benchmark:
 @dataclass(frozen=True)
 class Saved:
     kind: Kind
-    benchmarks: tuple[Benchmark, ...]
+    benchmarks: tuple[SavedBenchmark, ...]
     commit: str | None = None
     machine: str | None = None
 
 
-def pooled(benchmarks: Iterable[Benchmark]) -> tuple[Benchmark, ...]:
+def pooled(benchmarks: Iterable[SavedBenchmark]) -> tuple[SavedBenchmark, ...]:
     """Repeats of one benchmark become its samples. A failure, which has no batch size, joins the one that has."""
-    groups: dict[object, list[Benchmark]] = {}
+    groups: dict[object, list[SavedBenchmark]] = {}
     batches: dict[object, set[str]] = {}
     listed = list(benchmarks)
     for each in listed:
@@ -83,44 +83,46 @@ def pooled(benchmarks: Iterable[Benchmark]) -> tuple[Benchmark, ...]:
     return tuple(map(_joined, groups.values()))
 
 
-def varying(benchmarks: Sequence[Benchmark]) -> set[str]:
+def varying(benchmarks: Sequence[SavedBenchmark]) -> set[str]:
     """The traits that tell these apart."""
     traits = {trait for each in benchmarks for trait in each.traits}
     return {trait for trait in traits if len({each.traits.get(trait) for each in benchmarks}) > 1}
 
 
-def label(benchmark: Benchmark, traits: Iterable[str]) -> str:
+def label(benchmark: SavedBenchmark, traits: Iterable[str]) -> str:
     """`name[device=cuda,tag=backed]`."""
     shown = ",".join(f"{trait}={benchmark.traits[trait]}" for trait in sorted(traits) if trait in benchmark.traits)
     return f"{benchmark.name}[{shown}]" if shown else benchmark.name
 
 
-def by_name(benchmarks: Iterable[Benchmark]) -> dict[str, list[Benchmark]]:
-    groups: dict[str, list[Benchmark]] = {}
+def by_name(benchmarks: Iterable[SavedBenchmark]) -> dict[str, list[SavedBenchmark]]:
+    groups: dict[str, list[SavedBenchmark]] = {}
     for each in benchmarks:
         groups.setdefault(each.name, []).append(each)
     return groups
 
 
-def with_failures_placed(benchmarks: Sequence[Benchmark], earlier: Sequence[Benchmark]) -> Iterator[Benchmark]:
+def with_failures_placed(
+    benchmarks: Sequence[SavedBenchmark], earlier: Sequence[SavedBenchmark]
+) -> Iterator[SavedBenchmark]:
     """A failure with no batch size is that of the sizes which `earlier` has and these lack. All have one name."""
     present = set(map(_identity, benchmarks))
     absent = [each for each in earlier if "batch_size" in each.traits and _identity(each) not in present]
     for each in benchmarks:
         own = _identity(each, without="batch_size")
         lost = [other for other in absent if each.unsized and _identity(other, without="batch_size") == own]
-        yield from (Benchmark(each.name, other.traits, {"status": each.unsized}) for other in lost)
+        yield from (SavedBenchmark(each.name, other.traits, {"status": each.unsized}) for other in lost)
         if not lost:
             yield each
         elif rest := Counter(each.checks["status"]) - Counter(each.unsized):
             yield replace(each, checks={**each.checks, "status": tuple(rest.elements())})
 
 
-def _identity(benchmark: Benchmark, without: str = "") -> object:
+def _identity(benchmark: SavedBenchmark, without: str = "") -> object:
     return benchmark.name, frozenset(item for item in benchmark.traits.items() if item[0] != without)
 
 
-def _joined(repeats: Sequence[Benchmark]) -> Benchmark:
+def _joined(repeats: Sequence[SavedBenchmark]) -> SavedBenchmark:
     if len(repeats) == 1:
         return repeats[0]
     checks: dict[Check, list[str | None]] = {}

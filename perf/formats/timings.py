@@ -3,7 +3,7 @@
 import math
 
 from drperf.perf.errors import InputError
-from drperf.perf.formats.saved import LATENCY, SKIPPED, Benchmark, Quantity, Saved, by_name, label, varying
+from drperf.perf.formats.saved import LATENCY, SKIPPED, Quantity, Saved, SavedBenchmark, by_name, label, varying
 from drperf.perf.judge.command_cases import FAILED, MAX_BENCHMARKS
 
 MAX_NAME = 400
@@ -25,7 +25,7 @@ def timings_ms(saved: Saved) -> dict[str, tuple[float, ...]]:
     return found
 
 
-def _timings(name: str, benchmark: Benchmark) -> dict[str, tuple[float, ...]]:
+def _timings(name: str, benchmark: SavedBenchmark) -> dict[str, tuple[float, ...]]:
     words = {word for runs in benchmark.checks.values() for word in runs if word}
     if words:
         return {} if words == {SKIPPED} else {name: FAILED}

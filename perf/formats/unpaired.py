@@ -4,20 +4,20 @@ import math
 from dataclasses import dataclass
 from statistics import fmean, median
 
-from drperf.perf.findings import Verdict
 from drperf.perf.formats.diff import Basis
 from drperf.perf.formats.saved import Measure, Quantity
 from drperf.perf.judge.changes import LEAST_CHANGE
 from drperf.perf.judge.estimate import Estimate, variance
 from drperf.perf.judge.noise import DEFAULT_DF, DEFAULT_SD
 from drperf.perf.judge.sequential import ALPHA, DESIGN, GROSS
+from drperf.perf.model.findings import Verdict
 
 # A lone process's calls cannot show how far it sits from other processes, so the usual spread is taken as nearly sure.
 LONE_PROCESS_DF = 30
 
 
 @dataclass(frozen=True)
-class Change:
+class UnpairedChange:
     """`change` and `interval` are of the quantity's own value, whichever way is better."""
 
     verdict: Verdict
@@ -30,13 +30,13 @@ class Change:
     basis: Basis | None = None
 
 
-def change_between(quantity: Quantity, old: Measure, new: Measure, threshold: float, tests: int) -> Change:
+def change_between(quantity: Quantity, old: Measure, new: Measure, threshold: float, tests: int) -> UnpairedChange:
     if quantity.cost is None:
         return _count(quantity, old, new)
     if not all(1e-100 < value < 1e100 for value in (*old.values, *new.values)):
         if quantity.higher_is_better is None:
-            return Change("skipped", "not judged: its name does not say which way is better")
-        return Change("no_result", "a value is missing, zero, negative or not a number")
+            return UnpairedChange("skipped", "not judged: its name does not say which way is better")
+        return UnpairedChange("no_result", "a value is missing, zero, negative or not a number")
     logs = [[math.log(value) for value in side.values] for side in (old, new)]
     levels = [fmean(own) for own in logs]
     before, after = (
@@ -75,7 +75,7 @@ def change_between(quantity: Quantity, old: Measure, new: Measure, threshold: fl
         basis = "processes" if min(len(old.values), len(new.values)) > 1 else "calls"
     elif basis == "too_few":
         reason += "; too few samples for an interval"
-    return Change(
+    return UnpairedChange(
         verdict, reason, before, after, math.expm1(mean), found.interval if found else None, detectable, basis
     )
 
@@ -99,9 +99,9 @@ def _estimate(mean: float, old: tuple[float, float], new: tuple[float, float]) -
     return Estimate(0, mean, math.sqrt(total), math.sqrt(total), df)
 
 
-def _count(quantity: Quantity, old: Measure, new: Measure) -> Change:
+def _count(quantity: Quantity, old: Measure, new: Measure) -> UnpairedChange:
     if not all(0 <= value < 1e15 for value in (*old.values, *new.values)):
-        return Change("no_result", "a count is negative or not a number")
+        return UnpairedChange("no_result", "a count is negative or not a number")
     before, after = median(old.values), median(new.values)
     verdict: Verdict = "improved" if max(new.values) < min(old.values) else "unchanged"
     if max(new.values) > max(old.values):
@@ -109,7 +109,7 @@ def _count(quantity: Quantity, old: Measure, new: Measure) -> Change:
     words = quantity.name.replace("_", " ")
     reason = f"{words} vary: {min(new.values):g} to {max(new.values):g}" if verdict == "flaky" else ""
     reason = reason or (f"{words} went from {before:g} to {after:g}" if before != after else f"{after:g} in both files")
-    return Change(verdict, reason, before, after, basis="steady")
+    return UnpairedChange(verdict, reason, before, after, basis="steady")
 
 
 def _size(quantity: Quantity, change: float) -> str:

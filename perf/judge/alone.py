@@ -3,20 +3,20 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from drperf.perf.case import Case, Mode
-from drperf.perf.evidence import Round
 from drperf.perf.judge.cells import gap_estimate
+from drperf.perf.judge.draft import DraftFinding
 from drperf.perf.judge.faults import describe_accuracy, describe_shapes, describe_status, machine_fault
 from drperf.perf.judge.plain_loop import describe_recompiles, recompile_fault
-from drperf.perf.judge.ruling import Ruling
+from drperf.perf.model.case import Case, Mode
+from drperf.perf.model.evidence import Round
 
 # Rounds are added to a gap until its interval is this narrow on each side.
 GAP_PRECISION = 0.015
 GAP_ROUNDS = range(3, 7)
 
 
-def alone_rulings(case: Case, rounds: Sequence[Round], tree: str) -> list[Ruling]:
-    rulings = [Ruling(mode, "status", "skipped", reason) for mode, reason in case.skipped.items()]
+def alone_rulings(case: Case, rounds: Sequence[Round], tree: str) -> list[DraftFinding]:
+    rulings = [DraftFinding(mode, "status", "skipped", reason) for mode, reason in case.skipped.items()]
     for mode in case.running_modes:
         rulings += _cell(case, rounds, tree, mode)
     gap = gap_estimate(rounds, tree) if case.has_gap else None
@@ -28,7 +28,7 @@ def alone_rulings(case: Case, rounds: Sequence[Round], tree: str) -> list[Ruling
     return rulings
 
 
-def added_rulings(case: Case, rounds: Sequence[Round], tree: str) -> Iterator[Ruling]:
+def added_rulings(case: Case, rounds: Sequence[Round], tree: str) -> Iterator[DraftFinding]:
     """One round shows what a new case does. It cannot block until trunk's policy has it."""
     for mode in case.running_modes:
         rulings = list(_cell(case, rounds, tree, mode))
@@ -36,30 +36,34 @@ def added_rulings(case: Case, rounds: Sequence[Round], tree: str) -> Iterator[Ru
         yield worst if worst.wants else replace(worst, verdict="new", reason=f"added here; {worst.reason}")
 
 
-def _cell(case: Case, rounds: Sequence[Round], tree: str, mode: Mode) -> Iterator[Ruling]:
+def _cell(case: Case, rounds: Sequence[Round], tree: str, mode: Mode) -> Iterator[DraftFinding]:
     held = [taken for taken in rounds if (tree, mode) in taken.by_place]
     samples = [taken.by_place[tree, mode] for taken in held]
     count = len(samples)
     if not samples:
-        yield Ruling(mode, "status", "pending", "it has not been measured", wants=frozenset({(tree, mode)}))
+        yield DraftFinding(mode, "status", "pending", "it has not been measured", wants=frozenset({(tree, mode)}))
         return
     if failed := next((sample for sample in samples if sample.status != "ok"), None):
-        ruling = Ruling(mode, "status", "real", describe_status(failed), count, new=failed.status, fault=failed.fault)
+        ruling = DraftFinding(
+            mode, "status", "real", describe_status(failed), count, new=failed.status, fault=failed.fault
+        )
         if machine_fault(failed) or failed.status == "skipped":
             ruling = replace(ruling, verdict="skipped" if failed.status == "skipped" else "no_result")
         yield ruling
         return
-    yield Ruling(mode, "status", "unchanged", "it runs", count, new="ok")
+    yield DraftFinding(mode, "status", "unchanged", "it runs", count, new="ok")
     if "latency" in case.metrics and any((tree, mode) not in taken.latency_ms for taken in held):
-        yield Ruling(mode, "latency", "no_result", "a timing is missing, zero, negative or not a number", count)
+        yield DraftFinding(mode, "latency", "no_result", "a timing is missing, zero, negative or not a number", count)
     if bad := next((sample for sample in samples if sample.shapes not in (None, "verified")), None):
-        yield Ruling(mode, "shapes", "real", describe_shapes(bad), count, new=bad.shapes, fault=bad.shapes_fault)
+        yield DraftFinding(mode, "shapes", "real", describe_shapes(bad), count, new=bad.shapes, fault=bad.shapes_fault)
     elif samples[0].shapes:
-        yield Ruling(mode, "shapes", "unchanged", f"verified as {mode}", count, new="verified")
+        yield DraftFinding(mode, "shapes", "unchanged", f"verified as {mode}", count, new="verified")
     if bad := next((sample for sample in samples if sample.accurate is False), None):
-        yield Ruling(mode, "accuracy", "real", describe_accuracy(bad), count, new="wrong", fault=bad.accuracy_fault)
+        yield DraftFinding(
+            mode, "accuracy", "real", describe_accuracy(bad), count, new="wrong", fault=bad.accuracy_fault
+        )
     elif samples[0].accurate:
-        yield Ruling(mode, "accuracy", "unchanged", "outputs are right", count, new="right")
+        yield DraftFinding(mode, "accuracy", "unchanged", "outputs are right", count, new="right")
     if loop := next((sample.loop for sample in samples if sample.loop and sample.loop.keeps_recompiling), None):
         reason = describe_recompiles(loop)
-        yield Ruling(mode, "recompiles", "real", reason, count, new=loop.recompiles, fault=recompile_fault(loop))
+        yield DraftFinding(mode, "recompiles", "real", reason, count, new=loop.recompiles, fault=recompile_fault(loop))

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from drperf.perf.case import Mode
-from drperf.perf.evidence import Sample
-from drperf.perf.findings import Verdict
-from drperf.perf.judge.question import Question
+from drperf.perf.judge.case_comparison import CaseComparison
+from drperf.perf.judge.draft import DraftFinding, in_rounds
 from drperf.perf.judge.repeats import Signatures, weigh, worst
-from drperf.perf.judge.ruling import Ruling, in_rounds
 from drperf.perf.judge.signature import GRAPH_BREAK
+from drperf.perf.model.case import Mode
+from drperf.perf.model.evidence import Sample
+from drperf.perf.model.findings import Verdict
 
 
-def breaks_ruling(question: Question, mode: Mode, ran: Sequence[tuple[Sample, Sample]]) -> Ruling | None:
+def breaks_ruling(question: CaseComparison, mode: Mode, ran: Sequence[tuple[Sample, Sample]]) -> DraftFinding | None:
     """Each count that the head reaches, and the base does not always, is weighed as a failure."""
     counted = [(old, new) for old, new in ran if old.graph_breaks is not None and new.graph_breaks is not None]
     if not counted:
@@ -22,7 +22,7 @@ def breaks_ruling(question: Question, mode: Mode, ran: Sequence[tuple[Sample, Sa
     levels = sorted({count for count in head if count > min(base)})
     if not levels:
         verdict: Verdict = "improved" if max(head) < min(base) else "unchanged"
-        return Ruling(mode, "graph_breaks", verdict, reason, len(counted), max(base), max(head))
+        return DraftFinding(mode, "graph_breaks", verdict, reason, len(counted), max(base), max(head))
 
     history = question.history(mode)
     weighed = worst(weigh(_reaching(level, base), _reaching(level, head), history) for level in levels)
@@ -32,7 +32,7 @@ def breaks_ruling(question: Question, mode: Mode, ran: Sequence[tuple[Sample, Sa
         old = min(base)
         reason = f"graph breaks vary: {_span(head)} on the head and {_span(base)} on the base {in_rounds(len(counted))}"
     fault = counted[head.index(max(head))][1].break_fault
-    ruling = Ruling(mode, "graph_breaks", weighed.verdict, reason, len(counted), old, max(head), fault=fault)
+    ruling = DraftFinding(mode, "graph_breaks", weighed.verdict, reason, len(counted), old, max(head), fault=fault)
     quarantine = question.quarantine(mode, "graph_breaks")
     is_excused = question.policy_quarantine(mode, "graph_breaks") and min(head) <= 2 * max(base) + 2
     if is_excused or (quarantine and weighed.verdict == "flaky"):

@@ -5,15 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean, median
 
-from drperf.perf.case import Case
-from drperf.perf.comparison import Noise
-from drperf.perf.evidence import Place, Round, Sample
-from drperf.perf.findings import Cell, Gap
 from drperf.perf.judge.estimate import Estimate, estimate
 from drperf.perf.judge.explain import explain
 from drperf.perf.judge.noise import DEFAULT_DF, DEFAULT_SD
 from drperf.perf.judge.plain_loop import describe_growth, describe_recompiles, grows
 from drperf.perf.judge.series import gap_in
+from drperf.perf.model.case import Case
+from drperf.perf.model.comparison import Noise
+from drperf.perf.model.evidence import Place, Round, Sample
+from drperf.perf.model.findings import Cell, Gap
 
 # A smaller gap is not worth the lines that explain it.
 EXPLAINED_GAP = 0.01

@@ -4,17 +4,17 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from drperf.perf.case import COSTS, Metric, Mode
-from drperf.perf.comparison import Noise
-from drperf.perf.findings import Verdict
+from drperf.perf.judge.case_comparison import CaseComparison
+from drperf.perf.judge.draft import DraftFinding, in_rounds
 from drperf.perf.judge.erratic import noisy_ruling, with_twin
 from drperf.perf.judge.estimate import Estimate, estimate
 from drperf.perf.judge.explain import compile_phases
 from drperf.perf.judge.noise import COUNTED
-from drperf.perf.judge.question import Question
-from drperf.perf.judge.ruling import Ruling, in_rounds
-from drperf.perf.judge.sequential import GROSS, MAX_ROUNDS, Answer, Rule
+from drperf.perf.judge.sequential import GROSS, MAX_ROUNDS, Answer, SequentialRule
 from drperf.perf.judge.series import Series, alike, gap_series, series, sides
+from drperf.perf.model.case import COSTS, Metric, Mode
+from drperf.perf.model.comparison import Noise
+from drperf.perf.model.findings import Verdict
 
 SIZED: tuple[Metric, ...] = COSTS
 UNITS = {"latency": "ms", "compile_time": "s", "memory": "MB", "call_overhead": "µs", "gap": "x"}
@@ -46,7 +46,9 @@ _VERDICTS: dict[Answer, Verdict] = {
 Accounted = Mapping[tuple[Mode, Metric], Sequence[Estimate]]
 
 
-def change_ruling(question: Question, mode: Mode, metric: Metric, accounted: Accounted | None = None) -> Ruling | None:
+def change_ruling(
+    question: CaseComparison, mode: Mode, metric: Metric, accounted: Accounted | None = None
+) -> DraftFinding | None:
     """None where the two sides give nothing to compare. A stack's `accounted` changes are divided out."""
     divided = accounted.get((mode, metric), ()) if accounted else ()
     if metric == "gap":
@@ -71,7 +73,7 @@ def change_ruling(question: Question, mode: Mode, metric: Metric, accounted: Acc
     return _concluded(question, mode, metric, values, found, rule, answer)
 
 
-def _lacking(question: Question, mode: Mode, metric: Metric, read: int) -> Ruling | None:
+def _lacking(question: CaseComparison, mode: Mode, metric: Metric, read: int) -> DraftFinding | None:
     """The ruling where rounds ran and too few of them, `read`, gave a value."""
     if metric == "memory" or read == len(question.rounds) or (read and metric == "compile_time"):
         return None
@@ -79,32 +81,34 @@ def _lacking(question: Question, mode: Mode, metric: Metric, read: int) -> Rulin
     if metric == "compile_time":
         if any(taken.cold for taken, _, _ in ran) or not any(a.compile_work and b.compile_work for _, a, b in ran):
             return None
-        return Ruling(mode, metric, "pending", "it has had no cold compile", wants=question.places(mode))
+        return DraftFinding(mode, metric, "pending", "it has had no cold compile", wants=question.places(mode))
     due = sum(metric == "latency" or (a.call_overhead_us, b.call_overhead_us) != (None, None) for _, a, b in ran)
     if read < GOOD_PER_IMPOSSIBLE * (due - read):
-        return Ruling(mode, metric, "no_result", "a timing is missing, zero, negative or not a number", due)
+        return DraftFinding(mode, metric, "no_result", "a timing is missing, zero, negative or not a number", due)
     return None
 
 
-def _rule(question: Question, mode: Mode, metric: Metric, old: float) -> Rule:
+def _rule(question: CaseComparison, mode: Mode, metric: Metric, old: float) -> SequentialRule:
     least = LEAST_WORK if metric == "compile_time" and question.case.compile_clock == "work" else LEAST_CHANGE[metric]
     threshold = math.log1p(max(getattr(question.case.thresholds, metric), least / old))
     if metric == "call_overhead":
-        return Rule(threshold, question.tests)
+        return SequentialRule(threshold, question.tests)
     if metric == "latency":
-        return Rule(threshold, question.tests, screen=_screen(question, mode))
+        return SequentialRule(threshold, question.tests, screen=_screen(question, mode))
     if metric == "compile_time":
-        return Rule(threshold, question.tests, screen=1, confirm=3, lenient=True)
-    return Rule(threshold, question.tests, screen=1, lenient=True)
+        return SequentialRule(threshold, question.tests, screen=1, confirm=3, lenient=True)
+    return SequentialRule(threshold, question.tests, screen=1, lenient=True)
 
 
-def _screen(question: Question, mode: Mode) -> int:
+def _screen(question: CaseComparison, mode: Mode) -> int:
     history = question.history(mode)
     known = history.noise.get("latency") if history else None
     return 1 if known and known.df >= HISTORY_DF_FOR_ONE_ROUND else 2
 
 
-def _gap(question: Question, divided: Sequence[Estimate], divided_latency: Sequence[Estimate]) -> Ruling | None:
+def _gap(
+    question: CaseComparison, divided: Sequence[Estimate], divided_latency: Sequence[Estimate]
+) -> DraftFinding | None:
     values = gap_series(question.rounds, question.base, question.head)
     unbacked = series(question.rounds, "latency", (question.base, "unbacked"), (question.head, "unbacked"))
     if not values.old or not unbacked.old:
@@ -117,7 +121,7 @@ def _gap(question: Question, divided: Sequence[Estimate], divided_latency: Seque
     threshold = math.log1p(question.case.thresholds.gap)
     room = math.log1p(question.case.max_gap) - math.log(values.typical_old) if question.case.max_gap else math.inf
     # A gap that max_gap stops is a change of more than the room that the base left.
-    rule = Rule(min(threshold, room) if room >= 0 and not divided else threshold, question.tests)
+    rule = SequentialRule(min(threshold, room) if room >= 0 and not divided else threshold, question.tests)
 
     doubt = 0.5 if found.rounds < rule.confirm else 0
     not_slower = itself.mean + (0.5 if itself.rounds < rule.confirm else 0) * itself.se < UNBACKED_SLOWER
@@ -149,8 +153,14 @@ def _gap(question: Question, divided: Sequence[Estimate], divided_latency: Seque
 
 
 def _concluded(
-    question: Question, mode: Mode, metric: Metric, values: Series, found: Estimate, rule: Rule, answer: Answer
-) -> Ruling:
+    question: CaseComparison,
+    mode: Mode,
+    metric: Metric,
+    values: Series,
+    found: Estimate,
+    rule: SequentialRule,
+    answer: Answer,
+) -> DraftFinding:
     """The ruling for a rule's answer, once quarantine and the base's own noise are weighed."""
     if quarantined := _quarantined(question, mode, metric, values, found, rule, answer):
         return quarantined
@@ -161,8 +171,14 @@ def _concluded(
 
 
 def _quarantined(
-    question: Question, mode: Mode, metric: Metric, values: Series, found: Estimate, rule: Rule, answer: Answer
-) -> Ruling | None:
+    question: CaseComparison,
+    mode: Mode,
+    metric: Metric,
+    values: Series,
+    found: Estimate,
+    rule: SequentialRule,
+    answer: Answer,
+) -> DraftFinding | None:
     """Under the policy's quarantine, only a change far beyond the known noise is pursued."""
     reason = question.policy_quarantine(mode, metric)
     if reason is None or answer in ("cleared", "better") or (found.rounds < 2 and not question.last):
@@ -177,8 +193,14 @@ def _quarantined(
 
 
 def _ruling(
-    question: Question, mode: Mode, metric: Metric, values: Series, found: Estimate, rule: Rule, answer: Answer
-) -> Ruling:
+    question: CaseComparison,
+    mode: Mode,
+    metric: Metric,
+    values: Series,
+    found: Estimate,
+    rule: SequentialRule,
+    answer: Answer,
+) -> DraftFinding:
     reason = f"{abs(found.change):.1%} {_WORDS[metric][found.mean < 0]} {in_rounds(found.rounds)}"
     detectable = None
     if answer in ("noisy", "open"):
@@ -187,7 +209,7 @@ def _ruling(
     modes: tuple[Mode, ...] = ("backed", "unbacked") if metric == "gap" else (mode,)
     old = values.typical_old
     compiles_slower = metric == "compile_time" and answer == "worse"
-    return Ruling(
+    return DraftFinding(
         mode,
         metric,
         _VERDICTS[answer],
@@ -203,6 +225,6 @@ def _ruling(
     )
 
 
-def _compile_unit(question: Question, mode: Mode) -> str:
+def _compile_unit(question: CaseComparison, mode: Mode) -> str:
     heads = (taken.by_place.get((question.head, mode)) for taken in question.rounds if taken.cold)
     return next((sample.compile_unit for sample in heads if sample and sample.compile_cost), "s")

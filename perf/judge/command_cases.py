@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from statistics import median
 
-from drperf.perf.case import Case, Mode
-from drperf.perf.evidence import Fault, Round, Sample
-from drperf.perf.findings import Cell, Gap
-from drperf.perf.judge.ruling import Ruling
+from drperf.perf.judge.draft import DraftFinding
+from drperf.perf.model.case import Case, Mode
+from drperf.perf.model.evidence import Fault, Round, Sample
+from drperf.perf.model.findings import Cell, Gap
 
 # In `Sample.benchmarks_ms`, as in PyTorch's files, a zero marks a failure. No values at all is a pass with no timing.
 FAILED = (0.0,)
@@ -68,7 +68,7 @@ def shown(case: Case, items: Iterable[Cell | Gap]) -> Iterable[Cell | Gap]:
     return [cell.model_copy(update={"backend": "command", "speedup": None}) for cell in cells]
 
 
-def told(case: Case, rulings: Iterable[Ruling]) -> list[Ruling]:
+def told(case: Case, rulings: Iterable[DraftFinding]) -> list[DraftFinding]:
     """The command's own cell tells of its failure, once. A benchmark that only other trees have is no news."""
     if not case.command:
         return list(rulings)
@@ -80,7 +80,7 @@ def told(case: Case, rulings: Iterable[Ruling]) -> list[Ruling]:
         elif case.metrics:
             kept.append(ruling)
         elif ruling.verdict == "new":
-            kept.append(Ruling(ruling.mode, "status", "new", "added here; it runs", ruling.rounds, new="ok"))
+            kept.append(DraftFinding(ruling.mode, "status", "new", "added here; it runs", ruling.rounds, new="ok"))
     return kept
 
 

@@ -1,7 +1,7 @@
 """Makes a round small enough to travel in a job."""
 
-from drperf.perf.evidence import Fault, Loop, Round, Sample
 from drperf.perf.judge.command_cases import typical
+from drperf.perf.model.evidence import Fault, Loop, Round, Sample
 
 
 def compact(taken: Round) -> Round:

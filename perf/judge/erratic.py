@@ -6,13 +6,13 @@ in the same round.
 
 from dataclasses import replace
 
-from drperf.perf.case import Metric, Mode
-from drperf.perf.evidence import twin_of
+from drperf.perf.judge.case_comparison import CaseComparison
+from drperf.perf.judge.draft import DraftFinding
 from drperf.perf.judge.estimate import variance
-from drperf.perf.judge.question import Question
-from drperf.perf.judge.ruling import Ruling
-from drperf.perf.judge.sequential import MAX_ROUNDS, Rule
+from drperf.perf.judge.sequential import MAX_ROUNDS, SequentialRule
 from drperf.perf.judge.series import Series, series
+from drperf.perf.model.case import Metric, Mode
+from drperf.perf.model.evidence import twin_of
 
 # The variance of base against twin, as a share of that of head against base, is 1 where both trees are as noisy.
 # This share, over this many rounds with a twin, excuses the noise early.
@@ -21,14 +21,16 @@ EARLY_SHARE, EARLY_TWINS = 1 / 2, 8
 LEAST_SHARE, ENOUGH_TWINS = 1 / 4, 30
 
 
-def with_twin(question: Question, ruling: Ruling) -> Ruling:
+def with_twin(question: CaseComparison, ruling: DraftFinding) -> DraftFinding:
     """The same ruling, wanting a twin of the base in its next round. A gap needs none, as it holds no drift."""
     if ruling.mode is None or ruling.metric == "gap":
         return ruling
     return replace(ruling, wants=ruling.wants | {twin_of((question.base, ruling.mode))})
 
 
-def noisy_ruling(question: Question, still_open: Ruling, values: Series, rule: Rule) -> Ruling:
+def noisy_ruling(
+    question: CaseComparison, still_open: DraftFinding, values: Series, rule: SequentialRule
+) -> DraftFinding:
     """What a cost comes to once its rule answers "noisy": `unstable`, `no_result`, or more rounds with a twin."""
     mode, metric, found = still_open.mode, still_open.metric, still_open.estimate
     assert mode and found
@@ -47,7 +49,7 @@ def noisy_ruling(question: Question, still_open: Ruling, values: Series, rule: R
     return with_twin(question, still_open)
 
 
-def _base_noise(question: Question, mode: Mode, metric: Metric, values: Series) -> tuple[int, float]:
+def _base_noise(question: CaseComparison, mode: Mode, metric: Metric, values: Series) -> tuple[int, float]:
     """How many rounds show the base's noise, and the variance that a change between two such trees would have."""
     if metric == "gap":
         return len(values.old), 2 * variance(values.old)

@@ -8,7 +8,7 @@ from statistics import median
 
 from scipy.special import stdtrit
 
-from drperf.perf.comparison import Noise
+from drperf.perf.model.comparison import Noise
 
 CLIP_SDS = 2.5
 

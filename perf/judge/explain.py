@@ -6,9 +6,9 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 
-from drperf.perf.evidence import Place, Round, Sample
-from drperf.perf.findings import Explanation
 from drperf.perf.judge.series import alike, sides
+from drperf.perf.model.evidence import Place, Round, Sample
+from drperf.perf.model.findings import Explanation
 
 MAX_DIFF_LINES = 40
 MAX_LINE = 160

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
-from drperf.perf.case import Mode
-from drperf.perf.evidence import Round, Seat
-from drperf.perf.judge.ruling import Ruling
+from drperf.perf.judge.draft import DraftFinding
+from drperf.perf.model.case import Mode
+from drperf.perf.model.evidence import Round, WorkerSpec
 
 
-def with_extras(seats: Sequence[Seat], rounds: Sequence[Round], wanting: Sequence[Ruling]) -> tuple[Seat, ...]:
+def with_extras(
+    seats: Sequence[WorkerSpec], rounds: Sequence[Round], wanting: Sequence[DraftFinding]
+) -> tuple[WorkerSpec, ...]:
     """Trees run the plain loop once together, and again only to confirm what it showed."""
     extras: dict[Mode, dict[str, object]] = {}
     for mode in {seat.mode for seat in seats}:

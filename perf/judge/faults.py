@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from drperf.perf.case import Metric, Mode
-from drperf.perf.evidence import Fault, Sample
 from drperf.perf.judge import obstacles, signature
 from drperf.perf.judge.breaks import breaks_ruling
+from drperf.perf.judge.case_comparison import CaseComparison
+from drperf.perf.judge.draft import DraftFinding
 from drperf.perf.judge.guards import guard_ruling
 from drperf.perf.judge.outputs import FAR_WORSE, far_worse, moved, percent
 from drperf.perf.judge.plain_loop import loop_error_ruling, recompiles_ruling
-from drperf.perf.judge.question import Question
 from drperf.perf.judge.repeats import weigh
-from drperf.perf.judge.ruling import Ruling
 from drperf.perf.judge.series import sides
 from drperf.perf.judge.workload import same_inputs
+from drperf.perf.model.case import Metric, Mode
+from drperf.perf.model.evidence import Fault, Sample
 
 Runs = Sequence[tuple[Sample, Sample]]
 # A base that crashes now and then must not pass for one that always does, or the head would never be timed.
@@ -32,7 +32,7 @@ _UNPROVED = {
 }
 
 
-def fault_rulings(question: Question, mode: Mode) -> Iterator[Ruling]:
+def fault_rulings(question: CaseComparison, mode: Mode) -> Iterator[DraftFinding]:
     every = [(old, new) for _, old, new in sides(question.rounds, (question.base, mode), (question.head, mode))]
     runs = [(old, new) for old, new in every if not (machine_fault(old) or machine_fault(new))]
     ran = [(old, new) for old, new in runs if old.status == new.status == "ok"]
@@ -71,11 +71,11 @@ def describe_accuracy(sample: Sample) -> str:
     return "wrong outputs" + (f": {sample.accuracy_fault.message}" if sample.accuracy_fault else "")
 
 
-def _status(question: Question, mode: Mode, runs: Runs) -> Ruling:
+def _status(question: CaseComparison, mode: Mode, runs: Runs) -> DraftFinding:
     if not runs:
-        return Ruling(mode, "status", "pending", "it has not been measured", wants=question.places(mode))
+        return DraftFinding(mode, "status", "pending", "it has not been measured", wants=question.places(mode))
     old, new = runs[-1]
-    settled = Ruling(mode, "status", "unchanged", "runs on both sides", len(runs), old.status, new.status)
+    settled = DraftFinding(mode, "status", "unchanged", "runs on both sides", len(runs), old.status, new.status)
     if all(absent(before) for before, _ in runs):
         if not absent(new):
             fate = "" if new.status == "ok" else f", and it {describe_status(new)}"
@@ -98,7 +98,7 @@ def _status(question: Question, mode: Mode, runs: Runs) -> Ruling:
     return replace(ruling, apart=True)
 
 
-def _unless_lacking(question: Question, ruling: Ruling) -> Ruling:
+def _unless_lacking(question: CaseComparison, ruling: DraftFinding) -> DraftFinding:
     """What is missing on both sides is the machine's fault, unless a commit of trunk was seen to bring the failure."""
     assert ruling.mode
     lacks, history = ruling.fault and ruling.fault.lacks, question.history(ruling.mode)
@@ -108,9 +108,9 @@ def _unless_lacking(question: Question, ruling: Ruling) -> Ruling:
     return replace(ruling, verdict="no_result", reason=f"{reason}. Give the runner that {lacks}, or skip the case")
 
 
-def _shapes(question: Question, mode: Mode, ran: Runs) -> Ruling:
+def _shapes(question: CaseComparison, mode: Mode, ran: Runs) -> DraftFinding:
     old, new = ran[-1]
-    settled = Ruling(mode, "shapes", "unchanged", f"verified as {mode}", len(ran), old.shapes, new.shapes)
+    settled = DraftFinding(mode, "shapes", "unchanged", f"verified as {mode}", len(ran), old.shapes, new.shapes)
     if all(before.shapes == "eager" != after.shapes for before, after in ran):
         return replace(settled, verdict="improved", reason="it is compiled now, and was not on the base")
     ruling = _by_repeats(
@@ -120,7 +120,7 @@ def _shapes(question: Question, mode: Mode, ran: Runs) -> Ruling:
     return guard or ruling
 
 
-def _accuracy(question: Question, mode: Mode, ran: Runs) -> Iterator[Ruling]:
+def _accuracy(question: CaseComparison, mode: Mode, ran: Runs) -> Iterator[DraftFinding]:
     changes = [moved(old.outputs, new.outputs) if same_inputs(old, new) else None for old, new in ran]
     if question.case.accuracy.same_as_base:
         ran = [(old, _unlike_base(new, how) if how else new) for (old, new), how in zip(ran, changes, strict=True)]
@@ -129,7 +129,7 @@ def _accuracy(question: Question, mode: Mode, ran: Runs) -> Iterator[Ruling]:
             yield _unchecked(question, mode, ran)
         return
     note = changes[0] if all(changes) else None
-    settled = Ruling(mode, "accuracy", "unchanged", "outputs are right", len(ran), "right", "right")
+    settled = DraftFinding(mode, "accuracy", "unchanged", "outputs are right", len(ran), "right", "right")
     if note:
         settled = replace(settled, reason=f"outputs are right; {note}", fault=Fault(cause="accuracy", message=note))
     # From NaN to merely wrong is no new failure.
@@ -142,22 +142,22 @@ def _shown_accuracy(sample: Sample) -> tuple[str, Fault | None]:
     return "wrong" if sample.accurate is False else "right", sample.accuracy_fault
 
 
-def _wrong_where_it_failed(question: Question, mode: Mode, runs: Runs) -> Ruling | None:
+def _wrong_where_it_failed(question: CaseComparison, mode: Mode, runs: Runs) -> DraftFinding | None:
     """Wrong outputs in place of an error are a new failure, and a quieter one."""
     repaired = [(old, new) for old, new in runs if new.status == "ok" and not absent(old)]
     if not any(new.accurate is False for _, new in repaired):
         return None
-    settled = Ruling(mode, "accuracy", "unchanged", "outputs are right", len(repaired))
+    settled = DraftFinding(mode, "accuracy", "unchanged", "outputs are right", len(repaired))
     unchecked = [(Sample(tree=old.tree, mode=mode), new) for old, new in repaired]
     ruling = _by_repeats(question, settled, unchecked, signature.of_accuracy, describe_accuracy, _shown_accuracy)
     return replace(ruling, old=repaired[0][0].status)
 
 
-def _unchecked(question: Question, mode: Mode, ran: Runs) -> Ruling:
+def _unchecked(question: CaseComparison, mode: Mode, ran: Runs) -> DraftFinding:
     """A change must not pass by making its outputs impossible to check."""
     why = next((f": {note}" for note in ran[-1][1].notes if "check" in note), "")
     reason = f"outputs were checked on the base, and cannot be on the head{why}"
-    ruling = Ruling(mode, "accuracy", "no_result", reason, len(ran), "right", "unchecked", signature="unchecked")
+    ruling = DraftFinding(mode, "accuracy", "no_result", reason, len(ran), "right", "unchecked", signature="unchecked")
     return ruling if len(ran) > 1 else replace(ruling, verdict="pending", wants=question.places(mode))
 
 
@@ -199,13 +199,13 @@ def _beside_the_base(metric: Metric, runs: Runs, old: Sample, new: Sample) -> st
 
 
 def _by_repeats(
-    question: Question,
-    settled: Ruling,
+    question: CaseComparison,
+    settled: DraftFinding,
     runs: Runs,
     sign: Callable[[Sample], str | None],
     describe: Callable[[Sample], str],
     show: Callable[[Sample], tuple[str | None, Fault | None]],
-) -> Ruling:
+) -> DraftFinding:
     """`settled` is the ruling where nothing ever fails."""
     assert settled.mode
     base, head = [sign(old) for old, _ in runs], [sign(new) for _, new in runs]

@@ -3,22 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from drperf.perf.evidence import Limit, Sample, Trial
 from drperf.perf.judge import signature
-from drperf.perf.judge.question import Question
+from drperf.perf.judge.case_comparison import CaseComparison
+from drperf.perf.judge.draft import DraftFinding, in_rounds
 from drperf.perf.judge.repeats import weigh
-from drperf.perf.judge.ruling import Ruling, in_rounds
+from drperf.perf.model.evidence import Limit, Sample, Trial
 
 # Each size that is tried costs an eager call and a compiled one.
 MOST_TRIED = 4
 
 
-def guard_ruling(question: Question, ran: Sequence[tuple[Sample, Sample]]) -> Ruling | None:
+def guard_ruling(question: CaseComparison, ran: Sequence[tuple[Sample, Sample]]) -> DraftFinding | None:
     """A guard's text does not decide. Both sides are run at a size that fails it, and only the base may serve it."""
     suspects = _suspects(question)
     if not suspects or any(old.shapes in ("specialized", "eager") for old, _ in ran):
         return None
-    waiting = Ruling("backed", "shapes", "pending", "a new guard has not been tried yet", len(ran))
+    waiting = DraftFinding("backed", "shapes", "pending", "a new guard has not been tried yet", len(ran))
     waiting = replace(waiting, wants=question.places("backed"), sizes=tuple(each.sizes for each in suspects))
     untried = False
     for limit in suspects:
@@ -41,14 +41,14 @@ def guard_ruling(question: Question, ran: Sequence[tuple[Sample, Sample]]) -> Ru
     return waiting if untried else None
 
 
-def _suspects(question: Question) -> list[Limit]:
+def _suspects(question: CaseComparison) -> list[Limit]:
     """The head's guards that fail at a size where none of the base's is known to."""
     old, new = (_limits(question, tree) for tree in (question.base, question.head))
     known = [each.sizes for each in old]
     return [each for each in new if each.sizes not in known][:MOST_TRIED]
 
 
-def _limits(question: Question, tree: str) -> tuple[Limit, ...]:
+def _limits(question: CaseComparison, tree: str) -> tuple[Limit, ...]:
     samples = (taken.by_place.get((tree, "backed")) for taken in question.rounds)
     return next((sample.limits for sample in samples if sample and sample.limits), ())
 

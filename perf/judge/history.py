@@ -4,14 +4,14 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
-from drperf.perf.case import Case, Metric, Mode
-from drperf.perf.comparison import History, Noise
-from drperf.perf.evidence import Round, Sample
 from drperf.perf.judge import signature
 from drperf.perf.judge.command_cases import split
 from drperf.perf.judge.estimate import variance
 from drperf.perf.judge.faults import machine_fault
 from drperf.perf.judge.series import series
+from drperf.perf.model.case import Case, Metric, Mode
+from drperf.perf.model.comparison import History, Noise
+from drperf.perf.model.evidence import Round, Sample
 
 # Five pushes of four rounds. A cell that calms down is cleared once its noisy rounds leave the window.
 WINDOW = 20

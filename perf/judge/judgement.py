@@ -6,23 +6,23 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, repeat
 
-from drperf.perf.case import Case, Metric
-from drperf.perf.comparison import Comparison, Pair, Pooled
-from drperf.perf.evidence import Order, Round
-from drperf.perf.findings import Cell, Explanation, Finding, Gap, Judgement
 from drperf.perf.judge.alone import added_rulings, alone_rulings
+from drperf.perf.judge.case_comparison import CaseComparison
 from drperf.perf.judge.cells import summarise
 from drperf.perf.judge.changes import SIZED
 from drperf.perf.judge.command_cases import Parts, shown, split, told
+from drperf.perf.judge.draft import DraftFinding, nothing_compared
 from drperf.perf.judge.explain import explain
 from drperf.perf.judge.noise import Pool
 from drperf.perf.judge.own import own_rulings
 from drperf.perf.judge.plan import next_order
-from drperf.perf.judge.question import Question
-from drperf.perf.judge.ruling import Ruling, nothing_compared
 from drperf.perf.judge.series import series
 from drperf.perf.judge.stack import inherited, with_stack
 from drperf.perf.judge.waivers import waive
+from drperf.perf.model.case import Case, Metric
+from drperf.perf.model.comparison import Comparison, Pair, Pooled
+from drperf.perf.model.evidence import Round, RoundSpec
+from drperf.perf.model.findings import Cell, Explanation, Finding, Gap, Judgement
 
 Outside = tuple[dict[Metric, Pooled], ...]
 # The compiled programs say nothing about these.
@@ -31,7 +31,7 @@ _UNEXPLAINED = ("status", "recompiles", "stalls", "memory_growth")
 
 def judge(comparison: Comparison, rounds: Sequence[Round], ended: str | None = None) -> Judgement:
     """`ended` says why no more rounds will be taken, which turns what is pending into no result."""
-    court = _Court(comparison, rounds, ended)
+    court = _Evaluator(comparison, rounds, ended)
     heard = [(case, court.hear(case)) for case in comparison.every_case.values()]
     parts = [part for _, own in heard for part in own]
     items = [item for p in parts for item in shown(p.case, summarise(p.case, p.rounds, court.trees, court.runner))]
@@ -43,16 +43,18 @@ def judge(comparison: Comparison, rounds: Sequence[Round], ended: str | None = N
     )
 
 
-def next_orders(comparison: Comparison, rounds: Sequence[Round], among: Collection[str] | None = None) -> list[Order]:
+def next_orders(
+    comparison: Comparison, rounds: Sequence[Round], among: Collection[str] | None = None
+) -> list[RoundSpec]:
     """What `judge` would want, for all cases or for those keys, without the cost of its findings."""
-    court = _Court(comparison, rounds, None)
+    court = _Evaluator(comparison, rounds, None)
     cases = [case for key, case in comparison.every_case.items() if among is None or key in among]
     return list(filter(None, (court.order(case, court.hear(case)) for case in cases)))
 
 
 def noise_outside(comparison: Comparison, rounds: Sequence[Round]) -> Callable[[Collection[str]], Outside]:
     """What the other cases lend to those with some keys. Or a shard could find settled what the whole leaves open."""
-    pools = _Court(comparison, rounds, None).pools if rounds else []
+    pools = _Evaluator(comparison, rounds, None).pools if rounds else []
 
     def lent_to(keys: Collection[str]) -> Outside:
         cells = {c.cell(mode, comparison.runner) for c in comparison.cases if c.key in keys for mode in c.modes}
@@ -62,16 +64,16 @@ def noise_outside(comparison: Comparison, rounds: Sequence[Round]) -> Callable[[
 
 
 @dataclass(frozen=True, slots=True)
-class _Heard:
+class _Evaluated:
     """A case, or a part of a command. Its rulings come as one list per pair, or one for a lone tree."""
 
     case: Case
     rounds: Sequence[Round]
-    rulings: list[list[Ruling]]
+    rulings: list[list[DraftFinding]]
     only_carries: bool  # it is a command whose benchmarks have cells of their own
 
 
-class _Court:
+class _Evaluator:
     """The evidence of one comparison, sorted by case."""
 
     def __init__(self, comparison: Comparison, rounds: Sequence[Round], ended: str | None) -> None:
@@ -85,7 +87,7 @@ class _Court:
         models: Parts = [(case, self.rounds[case.key]) for case in comparison.cases if not case.command]
         self.pools = self._pools_of(models, comparison.outside)
 
-    def hear(self, whole: Case) -> list[_Heard]:
+    def hear(self, whole: Case) -> list[_Evaluated]:
         """Each cell has an equal share of the error rate, split among its tests, so that a shard needs no other."""
         parts = split(whole, self.rounds[whole.key], self.trees)
         if whole.command:
@@ -94,27 +96,29 @@ class _Court:
         else:
             pools, tests = self.pools, len(whole.metrics) + 0.5  # two cells share a gap
         return [
-            _Heard(case, rounds, self._rulings(whole.key, case, rounds, pools, tests), index == 0 and len(parts) > 1)
+            _Evaluated(
+                case, rounds, self._rulings(whole.key, case, rounds, pools, tests), index == 0 and len(parts) > 1
+            )
             for index, (case, rounds) in enumerate(parts)
         ]
 
-    def order(self, case: Case, parts: Sequence[_Heard]) -> Order | None:
+    def order(self, case: Case, parts: Sequence[_Evaluated]) -> RoundSpec | None:
         rulings = (ruling for part in parts for own in part.rulings for ruling in own)
         return next_order(case, self.rounds[case.key], rulings)
 
-    def findings(self, parts: Sequence[_Heard]) -> Iterator[Finding]:
+    def findings(self, parts: Sequence[_Evaluated]) -> Iterator[Finding]:
         pairs = self.comparison.pairs
-        general: list[list[Ruling]] = []
+        general: list[list[DraftFinding]] = []
         for index, pair in enumerate(pairs) if pairs else [(0, None)]:
             own = [(part, ruling) for part in parts for ruling in part.rulings[index]]
             compared = [ruling for part, ruling in own if not (part.only_carries and ruling.verdict == "unchanged")]
             general.append(self._general(pair, compared, general))
             removed = [
-                (case, (), Ruling(mode, "status", "removed", "trunk's policy no longer has it"))
+                (case, (), DraftFinding(mode, "status", "removed", "trunk's policy no longer has it"))
                 for case in (pair.removed if pair else ())
                 for mode in case.modes
             ]
-            listed: list[tuple[Case | None, Sequence[Round], Ruling]] = [
+            listed: list[tuple[Case | None, Sequence[Round], DraftFinding]] = [
                 *((None, (), ruling) for ruling in general[index]),
                 *((part.case, part.rounds, ruling) for part, ruling in own),
                 *removed,
@@ -128,11 +132,11 @@ class _Court:
 
     def _rulings(
         self, key: str, case: Case, rounds: Sequence[Round], pools: Sequence[dict[Metric, Pool]], cell_tests: float
-    ) -> list[list[Ruling]]:
+    ) -> list[list[DraftFinding]]:
         pairs = self.comparison.pairs
         if not pairs:
             return [self._finally(told(case, alone_rulings(case, rounds, self.comparison.trees[0].tree)), case, None)]
-        by_pair: list[list[Ruling]] = []
+        by_pair: list[list[DraftFinding]] = []
         for pair, pool in zip(pairs, pools, strict=True):
             if key not in self._judged:
                 adds = not pair.filtered and any(key == added.key for added in pair.added)
@@ -140,30 +144,34 @@ class _Court:
                 by_pair.append(self._finally(own, case, pair))
                 continue
             tests = math.ceil(self._cells * cell_tests * (1 if pair.base == pair.merge_base else 2)) or 1
-            question = Question(self.comparison, case, rounds, pair.base, pair.head, pool, tests, bool(self.ended))
+            question = CaseComparison(
+                self.comparison, case, rounds, pair.base, pair.head, pool, tests, bool(self.ended)
+            )
             own = [] if pair.filtered else self._finally(told(case, own_rulings(question)), case, pair)
             below = [(pairs[index], by_pair[index]) for index in pair.below]
             own, added = with_stack(replace(question, base=pair.merge_base), pair, own, below)
             by_pair.append(own + self._finally(told(case, added), case, pair))
         return by_pair
 
-    def _general(self, pair: Pair | None, rulings: Sequence[Ruling], earlier: list[list[Ruling]]) -> list[Ruling]:
+    def _general(
+        self, pair: Pair | None, rulings: Sequence[DraftFinding], earlier: list[list[DraftFinding]]
+    ) -> list[DraftFinding]:
         """Rulings about no cell. Nothing measured is never a pass."""
         below = [
             (self.comparison.pairs[i], r) for i in (pair.below if pair else ()) for r in earlier[i] if not r.origin
         ]
         if pair and pair.filtered:
-            found = [Ruling(None, "status", "skipped", "it touches no path that is measured")]
+            found = [DraftFinding(None, "status", "skipped", "it touches no path that is measured")]
         elif nothing_compared(rulings):
             why = "no cell could run on both sides" if pair else "no cell could run"
             return self._finally(
-                [Ruling(None, "status", "no_result", why if rulings else "no case is selected")], None, pair
+                [DraftFinding(None, "status", "no_result", why if rulings else "no case is selected")], None, pair
             )
         else:
             found = []
         return self._finally([*found, *inherited(below)], None, pair)
 
-    def _finally(self, rulings: list[Ruling], case: Case | None, pair: Pair | None) -> list[Ruling]:
+    def _finally(self, rulings: list[DraftFinding], case: Case | None, pair: Pair | None) -> list[DraftFinding]:
         if self.ended:
             rulings = [ruling.given_up(self.ended) for ruling in rulings]
         return [waive(ruling, case, pair) for ruling in rulings] if pair and pair.waivers else rulings
@@ -185,7 +193,7 @@ class _Court:
         return Pool(metric, changes, outside)
 
 
-def _explanation(rounds: Sequence[Round], ruling: Ruling, pair: Pair) -> Explanation | None:
+def _explanation(rounds: Sequence[Round], ruling: DraftFinding, pair: Pair) -> Explanation | None:
     if not rounds or ruling.mode is None or ruling.verdict != "real" or ruling.metric in _UNEXPLAINED:
         return None
     base = ruling.baseline or (pair.merge_base if ruling.stack else pair.base)

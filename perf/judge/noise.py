@@ -4,9 +4,9 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from statistics import median
 
-from drperf.perf.case import Metric
-from drperf.perf.comparison import History, Noise, Pooled
 from drperf.perf.judge.estimate import variance
+from drperf.perf.model.case import Metric
+from drperf.perf.model.comparison import History, Noise, Pooled
 
 # The standard deviation of one process's log value, where nothing is known.
 DEFAULT_SD: dict[Metric, float] = {"latency": 0.015, "compile_time": 0.05, "memory": 0.01, "call_overhead": 0.03}

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from drperf.perf.evidence import Fault, Sample
 from drperf.perf.judge import signature
+from drperf.perf.model.evidence import Fault, Sample
 
 # `added`: the head stops at a line that it brought, and still has the base's obstacle.
 Relation = Literal["same", "progress", "added", "other"]

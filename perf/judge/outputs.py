@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from drperf.perf.evidence import Output, Sample
+from drperf.perf.model.evidence import Output, Sample
 
 # An error this many times the base's is another failure.
 FAR_WORSE = 4

@@ -5,26 +5,26 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import median
 
-from drperf.perf.case import Mode
-from drperf.perf.evidence import Round, original_of
+from drperf.perf.judge.case_comparison import CaseComparison
 from drperf.perf.judge.changes import UNITS, change_ruling
+from drperf.perf.judge.draft import DraftFinding
 from drperf.perf.judge.faults import fault_rulings, machine_fault
 from drperf.perf.judge.plain_loop import loop_cost_rulings
-from drperf.perf.judge.question import Question
-from drperf.perf.judge.ruling import Ruling
 from drperf.perf.judge.series import sides
 from drperf.perf.judge.workload import input_changes, inputs_signature, same_inputs, setup_changes
+from drperf.perf.model.case import Mode
+from drperf.perf.model.evidence import Round, original_of
 
 # Crashes and timings together never need more. It also ends a cell whose two sides are seldom both alive.
 MAX_ROUNDS_OF_A_CELL = 120
 
 
-def own_rulings(question: Question) -> list[Ruling]:
+def own_rulings(question: CaseComparison) -> list[DraftFinding]:
     case = question.case
-    rulings = [Ruling(mode, "status", "skipped", reason) for mode, reason in case.skipped.items()]
+    rulings = [DraftFinding(mode, "status", "skipped", reason) for mode, reason in case.skipped.items()]
     if question.base == question.head:
         same = "both sides are the same tree"
-        return rulings + [Ruling(mode, "status", "unchanged", same) for mode in case.running_modes]
+        return rulings + [DraftFinding(mode, "status", "unchanged", same) for mode in case.running_modes]
     for mode in case.running_modes:
         rulings += _with_notes(question, mode, [*fault_rulings(question, mode), *_costs(question, mode)])
     if gap := change_ruling(question, "unbacked", "gap") if case.has_gap else None:
@@ -32,7 +32,7 @@ def own_rulings(question: Question) -> list[Ruling]:
     return [unless_stuck(question, ruling) for ruling in rulings]
 
 
-def unless_stuck(question: Question, ruling: Ruling) -> Ruling:
+def unless_stuck(question: CaseComparison, ruling: DraftFinding) -> DraftFinding:
     """Gives up on a ruling that more rounds would not settle."""
     if not ruling.wants:
         return ruling
@@ -51,7 +51,7 @@ def unless_stuck(question: Question, ruling: Ruling) -> Ruling:
     return ruling.given_up(f"{len(shared)} rounds did not settle it")
 
 
-def _starved_by_the_base(question: Question, ruling: Ruling, shared: Sequence[Round]) -> bool:
+def _starved_by_the_base(question: CaseComparison, ruling: DraftFinding, shared: Sequence[Round]) -> bool:
     """Whether the base's own failures kept the rounds few, and those few do not accuse the head."""
     if ruling.estimate is None or ruling.estimate.interval[0] > getattr(question.case.thresholds, ruling.metric):
         return False
@@ -59,7 +59,7 @@ def _starved_by_the_base(question: Question, ruling: Ruling, shared: Sequence[Ro
     return 4 * sum(any(taken.by_place[place].status != "ok" for place in bases) for taken in shared) >= len(shared)
 
 
-def _with_notes(question: Question, mode: Mode, rulings: list[Ruling]) -> list[Ruling]:
+def _with_notes(question: CaseComparison, mode: Mode, rulings: list[DraftFinding]) -> list[DraftFinding]:
     """A change of set-up is named beside whatever the cell has to report, or else beside its status."""
     both = sides(question.rounds, (question.base, mode), (question.head, mode))
     if not (notes := setup_changes([(old, new) for _, old, new in both])):
@@ -68,7 +68,7 @@ def _with_notes(question: Question, mode: Mode, rulings: list[Ruling]) -> list[R
     return [replace(ruling, notes=notes) if ruling in news else ruling for ruling in rulings]
 
 
-def _costs(question: Question, mode: Mode) -> Iterator[Ruling]:
+def _costs(question: CaseComparison, mode: Mode) -> Iterator[DraftFinding]:
     base, head = (question.base, mode), (question.head, mode)
     ran = [(r, old, new) for r, old, new in sides(question.rounds, base, head) if old.status == new.status == "ok"]
     metric = question.chief_metric
@@ -78,7 +78,7 @@ def _costs(question: Question, mode: Mode) -> Iterator[Ruling]:
     if not any(same_inputs(a, b) for _, a, b in ran):
         reason = f"the inputs differ, so the timings cannot be compared: {input_changes(old, new)}"
         shown = (old.inputs, new.inputs) if old.inputs != new.inputs else (None, None)
-        yield Ruling(mode, metric, "no_result", reason, len(ran), *shown, signature=inputs_signature(old, new))
+        yield DraftFinding(mode, metric, "no_result", reason, len(ran), *shown, signature=inputs_signature(old, new))
     elif all(a.kind != b.kind for _, a, b in ran):
         read = [r.readings[metric] for r, _, _ in ran if {base, head} <= r.readings[metric].keys()]
         before, after = (
@@ -86,7 +86,7 @@ def _costs(question: Question, mode: Mode) -> Iterator[Ruling]:
         )
         unit = new.compile_unit if metric == "compile_time" else UNITS[metric]
         reason = f"shown, not judged: the base is {old.shapes} and the head is {new.shapes}"
-        yield Ruling(mode, metric, "skipped", reason, len(ran), before, after, unit)
+        yield DraftFinding(mode, metric, "skipped", reason, len(ran), before, after, unit)
     else:
         yield from filter(None, (change_ruling(question, mode, cost) for cost in question.case.metrics))
         yield from loop_cost_rulings(question, mode)

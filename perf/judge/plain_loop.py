@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import median
 
-from drperf.perf.case import Mode
-from drperf.perf.comparison import Noise
-from drperf.perf.evidence import Fault, Loop, Sample
 from drperf.perf.judge import signature
+from drperf.perf.judge.case_comparison import CaseComparison
+from drperf.perf.judge.draft import DraftFinding, in_rounds
 from drperf.perf.judge.estimate import estimate
-from drperf.perf.judge.question import Question
 from drperf.perf.judge.repeats import Signatures, weigh
-from drperf.perf.judge.ruling import Ruling, in_rounds
-from drperf.perf.judge.sequential import GROSS, Rule
+from drperf.perf.judge.sequential import GROSS, SequentialRule
 from drperf.perf.judge.series import alike, sides
+from drperf.perf.model.case import Mode
+from drperf.perf.model.comparison import Noise
+from drperf.perf.model.evidence import Fault, Loop, Sample
 
 Loops = Sequence[tuple[Loop, Loop]]
 
@@ -26,7 +26,9 @@ _STALL_NOISE = Noise(sd=0.04, df=4)
 _GROSS_ROUNDS = 3
 
 
-def loop_error_ruling(question: Question, mode: Mode, ran: Sequence[tuple[Sample, Sample]]) -> Ruling | None:
+def loop_error_ruling(
+    question: CaseComparison, mode: Mode, ran: Sequence[tuple[Sample, Sample]]
+) -> DraftFinding | None:
     """The head's loop fails at a call that the base's gets through."""
     loops = _loops(ran)
     head = [f"in a loop: {signature.of_fault(b.error)}" if b.error and a.calls > b.calls else None for a, b in loops]
@@ -35,11 +37,13 @@ def loop_error_ruling(question: Question, mode: Mode, ran: Sequence[tuple[Sample
     _, new = loops[_first(head)]
     assert new.error
     reason = f"fails at call {new.calls + 1:,} of a plain loop: {new.error.message}"
-    found = Ruling(mode, "status", "pending", reason, len(loops), "ok", "error", fault=new.error)
+    found = DraftFinding(mode, "status", "pending", reason, len(loops), "ok", "error", fault=new.error)
     return _weighed(question, found, head)
 
 
-def recompiles_ruling(question: Question, mode: Mode, ran: Sequence[tuple[Sample, Sample]]) -> Ruling | None:
+def recompiles_ruling(
+    question: CaseComparison, mode: Mode, ran: Sequence[tuple[Sample, Sample]]
+) -> DraftFinding | None:
     """A recompile counts only at a call that the base's loop reached too."""
     loops = _loops(ran)
     if not loops or mode == "eager":
@@ -49,7 +53,7 @@ def recompiles_ruling(question: Question, mode: Mode, ran: Sequence[tuple[Sample
         for a, b in loops
     ]
     old, new = loops[_first(head)]
-    found = Ruling(
+    found = DraftFinding(
         mode, "recompiles", "unchanged", describe_recompiles(new), len(loops), old.recompiles, new.recompiles
     )
     if any(head):
@@ -72,14 +76,14 @@ def describe_recompiles(loop: Loop) -> str:
     return f"in a plain loop it {what} from call {loop.first_recompile or 1:,}{because}"
 
 
-def loop_cost_rulings(question: Question, mode: Mode) -> Iterator[Ruling]:
+def loop_cost_rulings(question: CaseComparison, mode: Mode) -> Iterator[DraftFinding]:
     metrics = question.case.metrics
     stalls = _stalls(question, mode) if "latency" in metrics else None
     growth = _growth(question, mode) if "memory" in metrics else None
     yield from filter(None, (stalls, growth))
 
 
-def _stalls(question: Question, mode: Mode) -> Ruling | None:
+def _stalls(question: CaseComparison, mode: Mode) -> DraftFinding | None:
     """How much slower the loop's mean call is, beyond what the steady latency already shows."""
     base, head = (question.base, mode), (question.head, mode)
     loops, changes = [], []
@@ -93,13 +97,15 @@ def _stalls(question: Question, mode: Mode) -> Ruling | None:
     if not loops:
         return None
     thresholds, found = question.case.thresholds, estimate(changes, _STALL_NOISE)
-    rule = Rule(math.log1p(max(thresholds.stalls, thresholds.latency)), question.tests, screen=1, lenient=True)
+    rule = SequentialRule(
+        math.log1p(max(thresholds.stalls, thresholds.latency)), question.tests, screen=1, lenient=True
+    )
     answer = rule.answer(found, question.last)
     if len(changes) >= _GROSS_ROUNDS and min(changes) > max(GROSS, rule.threshold):
         answer = "worse"
     calls = min(each.calls for each in loops[-1])
     before, after = (median(loop.mean_ms or 0 for loop in side) for side in zip(*loops, strict=True))
-    ruling = Ruling(mode, "stalls", "unchanged", f"no new stall in a plain loop of {calls:,} calls", len(loops))
+    ruling = DraftFinding(mode, "stalls", "unchanged", f"no new stall in a plain loop of {calls:,} calls", len(loops))
     if answer in ("cleared", "better"):
         return ruling
     was, longest = (median(loop.longest_ms for loop in side) for side in zip(*loops, strict=True))
@@ -115,7 +121,7 @@ def _stalls(question: Question, mode: Mode) -> Ruling | None:
     return replace(ruling, verdict="real" if answer == "worse" else "no_result")
 
 
-def _growth(question: Question, mode: Mode) -> Ruling | None:
+def _growth(question: CaseComparison, mode: Mode) -> DraftFinding | None:
     ran = [(a, b) for _, a, b in sides(question.rounds, (question.base, mode), (question.head, mode)) if alike(a, b)]
     loops = [(a, b) for a, b in _loops(ran) if a.growth_bytes is not None and b.growth_bytes is not None]
     if not loops:
@@ -124,7 +130,7 @@ def _growth(question: Question, mode: Mode) -> Ruling | None:
     head = ["grows" if grows(b, allowed * (a.growth_bytes or 0)) else None for a, b in loops]
     old, new = loops[_first(head)]
     reason = f"memory grows no faster in a plain loop of {new.calls:,} calls"
-    found = Ruling(mode, "memory_growth", "unchanged", reason, len(loops))
+    found = DraftFinding(mode, "memory_growth", "unchanged", reason, len(loops))
     if not any(head):
         return found
     before, after = ((each.growth_bytes or 0) / 1024 for each in (old, new))
@@ -151,7 +157,7 @@ def _first(signatures: Signatures) -> int:
     return next((at for at, each in enumerate(signatures) if each), 0)
 
 
-def _weighed(question: Question, ruling: Ruling, head: Signatures) -> Ruling:
+def _weighed(question: CaseComparison, ruling: DraftFinding, head: Signatures) -> DraftFinding:
     """`head` has a signature for each round in which the head was worse than the base."""
     mode = ruling.mode
     assert mode

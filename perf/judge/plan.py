@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 
-from drperf.perf.case import Case
-from drperf.perf.evidence import Order, Place, Round, Seat, original_of
+from drperf.perf.judge.draft import DraftFinding
 from drperf.perf.judge.extras import with_extras
 from drperf.perf.judge.repeats import MAX_RERUNS
-from drperf.perf.judge.ruling import Ruling
 from drperf.perf.judge.sequential import GROSS
+from drperf.perf.model.case import Case
+from drperf.perf.model.evidence import Place, Round, RoundSpec, WorkerSpec, original_of
 
 # A timing blocks after six rounds at the least, so two of them are always fresh.
 _ROUNDS_TO_CLEAR = 4
 
 
-def next_order(case: Case, rounds: Sequence[Round], rulings: Iterable[Ruling]) -> Order | None:
+def next_order(case: Case, rounds: Sequence[Round], rulings: Iterable[DraftFinding]) -> RoundSpec | None:
     """Cold compiles cost most, so they wait until nothing else is wanted, but not for longer than reruns can take."""
     wanting = [ruling for ruling in rulings if ruling.wants]
     warm = {place for ruling in wanting if ruling.metric != "compile_time" for place in ruling.wants}
@@ -25,18 +25,22 @@ def next_order(case: Case, rounds: Sequence[Round], rulings: Iterable[Ruling]) -
     return order_for(case, rounds, warm | cold, cold=bool(cold), wanting=wanting)
 
 
-def _only_unclear(case: Case, ruling: Ruling) -> bool:
+def _only_unclear(case: Case, ruling: DraftFinding) -> bool:
     """Under its threshold, so there is no finding to confirm."""
     return ruling.estimate is not None and ruling.estimate.change < getattr(case.thresholds, ruling.metric)
 
 
-def _real_if_it_repeats(ruling: Ruling) -> bool:
+def _real_if_it_repeats(ruling: DraftFinding) -> bool:
     return ruling.metric == "graph_breaks" or (ruling.estimate is not None and ruling.estimate.mean > GROSS)
 
 
 def order_for(
-    case: Case, rounds: Sequence[Round], places: Iterable[Place], cold: bool = False, wanting: Sequence[Ruling] = ()
-) -> Order:
+    case: Case,
+    rounds: Sequence[Round],
+    places: Iterable[Place],
+    cold: bool = False,
+    wanting: Sequence[DraftFinding] = (),
+) -> RoundSpec:
     """A mode is proved in full once, and then again in every round for as long as any tree has had a fault in it.
 
     A twin's place becomes a second seat of the same tree and mode, after all the others.
@@ -46,11 +50,11 @@ def order_for(
     faulty = {s.mode for s in samples if s.status != "ok" or s.shapes not in (None, "verified") or s.accurate is False}
     patience = {mode: [s.patience_s for s in samples if s.mode == mode and s.patience_s] for mode in case.modes}
     seats = tuple(
-        Seat(tree=t, mode=m, thorough=(t, m) not in seen or m in faulty, timeout=max(patience[m], default=None))
+        WorkerSpec(tree=t, mode=m, thorough=(t, m) not in seen or m in faulty, timeout=max(patience[m], default=None))
         for t, m in map(original_of, sorted(places, key=lambda place: (place != original_of(place), place)))
     )
     # Past the screening, a round over several trees is there to confirm a finding.
     confirms = (len(rounds) >= 2 or bool(faulty)) and len({seat.tree for seat in seats}) > 1
     only_clears = wanting and len(rounds) < _ROUNDS_TO_CLEAR and all(_only_unclear(case, one) for one in wanting)
     fresh = not only_clears and (confirms or any(map(_real_if_it_repeats, wanting)))
-    return Order(case=case, seats=with_extras(seats, rounds, wanting), cold=cold, fresh=fresh)
+    return RoundSpec(case=case, seats=with_extras(seats, rounds, wanting), cold=cold, fresh=fresh)

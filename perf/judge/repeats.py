@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from drperf.perf.comparison import History
-from drperf.perf.findings import Verdict
+from drperf.perf.model.comparison import History
+from drperf.perf.model.findings import Verdict
 
 # A failure that only the head has, in every run, blocks from the second and is rerun up to this many. If the base has
 # it too, in half its runs, that is 1 innocent PR in 4,096, where two runs alone would blame 1 in 16.

@@ -31,7 +31,7 @@ Answer = Literal["worse", "better", "cleared", "noisy", "open"]
 
 
 @dataclass(frozen=True, slots=True)
-class Rule:
+class SequentialRule:
     """`threshold` is a log ratio, and `tests` the number of tests that share ALPHA."""
 
     threshold: float

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from drperf.perf.case import Metric, Mode
-from drperf.perf.evidence import Place, Round, Sample
 from drperf.perf.judge.workload import same_inputs
+from drperf.perf.model.case import Metric, Mode
+from drperf.perf.model.evidence import Place, Round, Sample
 
 
 @dataclass(frozen=True, slots=True)

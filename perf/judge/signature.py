@@ -2,7 +2,7 @@
 
 import re
 
-from drperf.perf.evidence import Fault, Sample
+from drperf.perf.model.evidence import Fault, Sample
 
 _VOLATILE = [
     (re.compile(pattern), replacement)

@@ -3,31 +3,31 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from drperf.perf.case import Metric, Mode
-from drperf.perf.comparison import Pair
+from drperf.perf.judge.case_comparison import CaseComparison
 from drperf.perf.judge.changes import Accounted, change_ruling
+from drperf.perf.judge.draft import DraftFinding
 from drperf.perf.judge.estimate import Estimate
 from drperf.perf.judge.faults import fault_rulings
 from drperf.perf.judge.own import unless_stuck
-from drperf.perf.judge.question import Question
-from drperf.perf.judge.ruling import Ruling
 from drperf.perf.judge.sequential import PATIENCE
 from drperf.perf.judge.series import alike, sides
+from drperf.perf.model.case import Metric, Mode
+from drperf.perf.model.comparison import Pair
 
-Below = Sequence[tuple[Pair, Sequence[Ruling]]]
+Below = Sequence[tuple[Pair, Sequence[DraftFinding]]]
 _ACCOUNTED = ("real", "waived")
 
 
 def with_stack(
-    question: Question, pair: Pair, own: Sequence[Ruling], below: Below
-) -> tuple[list[Ruling], list[Ruling]]:
+    question: CaseComparison, pair: Pair, own: Sequence[DraftFinding], below: Below
+) -> tuple[list[DraftFinding], list[DraftFinding]]:
     """The own rulings that stand, and those that the stack adds.
 
     `question` sets the head against the merge base; `below` has each lower PR's rulings, bottom first.
     """
     lower = [(under, ruling) for under, rulings in below for ruling in rulings if ruling.origin is None]
     rulings = [kept for ruling in own if (kept := _not_trunks(ruling, lower))]
-    found: list[Ruling] = []
+    found: list[DraftFinding] = []
     if not pair.filtered and pair.merge_base not in (pair.base, pair.head):
         bases, heads = [*(p.base for p, _ in below), pair.base], [pair.merge_base, *(p.head for p, _ in below)]
         chained = bases == heads and not any(p.filtered for p, _ in below)
@@ -40,7 +40,7 @@ def with_stack(
     return rulings, [*(replace(ruling, stack=True) for ruling in found), *inherited(lower)]
 
 
-def inherited(lower: Sequence[tuple[Pair, Ruling]]) -> Iterator[Ruling]:
+def inherited(lower: Sequence[tuple[Pair, DraftFinding]]) -> Iterator[DraftFinding]:
     """Landing a PR lands those under it, so it cannot pass while one of them blocks or waits."""
     waiting: set[tuple[Mode | None, str]] = set()
     for under, ruling in lower:
@@ -51,7 +51,7 @@ def inherited(lower: Sequence[tuple[Pair, Ruling]]) -> Iterator[Ruling]:
             yield replace(ruling, origin=under, wants=frozenset(), reason=f"lower in the stack, {ruling.reason}")
 
 
-def _not_trunks(ruling: Ruling, lower: Sequence[tuple[Pair, Ruling]]) -> Ruling | None:
+def _not_trunks(ruling: DraftFinding, lower: Sequence[tuple[Pair, DraftFinding]]) -> DraftFinding | None:
     """A failure on both sides is not trunk's where a lower PR brought it."""
     if ruling.verdict == "broken_trunk":
         for under, cause in reversed(lower):
@@ -63,7 +63,7 @@ def _not_trunks(ruling: Ruling, lower: Sequence[tuple[Pair, Ruling]]) -> Ruling 
     return ruling
 
 
-def _unowned_faults(question: Question, known: Sequence[Ruling]) -> Iterator[Ruling]:
+def _unowned_faults(question: CaseComparison, known: Sequence[DraftFinding]) -> Iterator[DraftFinding]:
     """Where the PRs do not chain up from the merge base, a fault can come from a commit that is in none of them."""
     owned = {(r.mode, r.metric) for r in known if r.verdict in (*_ACCOUNTED, "pending", "flaky", "unstable")}
     for mode in question.case.running_modes:
@@ -72,7 +72,9 @@ def _unowned_faults(question: Question, known: Sequence[Ruling]) -> Iterator[Rul
                 yield ruling
 
 
-def _added_up(question: Question, own: Sequence[Ruling], below: Below, chained: bool) -> Iterator[Ruling]:
+def _added_up(
+    question: CaseComparison, own: Sequence[DraftFinding], below: Below, chained: bool
+) -> Iterator[DraftFinding]:
     modes = question.case.running_modes
     keys: list[tuple[Mode, Metric]] = [(mode, metric) for mode in modes for metric in question.case.metrics]
     if question.case.has_gap:
@@ -104,21 +106,21 @@ def _modes(mode: Mode, metric: Metric) -> tuple[Mode, ...]:
     return ("backed", "unbacked") if metric == "gap" else (mode,)
 
 
-def _steps(by_pr: Sequence[Sequence[Ruling]], mode: Mode, metric: Metric) -> list[list[Ruling]]:
+def _steps(by_pr: Sequence[Sequence[DraftFinding]], mode: Mode, metric: Metric) -> list[list[DraftFinding]]:
     return [[r for r in rulings if (r.mode, r.metric) == (mode, metric) and r.origin is None] for rulings in by_pr]
 
 
-def _sizes(steps: Sequence[Sequence[Ruling]]) -> list[Estimate]:
+def _sizes(steps: Sequence[Sequence[DraftFinding]]) -> list[Estimate]:
     return [r.estimate for step in steps for r in step if r.verdict in _ACCOUNTED and r.estimate]
 
 
-def _lowest_comparable(question: Question, trees: Sequence[str], modes: Sequence[Mode]) -> int:
+def _lowest_comparable(question: CaseComparison, trees: Sequence[str], modes: Sequence[Mode]) -> int:
     """Its index. Above a PR that fixes a cell, small steps add up from that PR's head."""
     fitting = (index for index, tree in enumerate(trees) if all(_comparable(question, tree, mode) for mode in modes))
     return next(fitting, 0)
 
 
-def _comparable(question: Question, tree: str, mode: Mode) -> bool:
+def _comparable(question: CaseComparison, tree: str, mode: Mode) -> bool:
     """By the last run of each that worked, in whichever round. What has not been tried may yet be."""
     last = []
     for place in ((tree, mode), (question.head, mode)):
@@ -129,7 +131,7 @@ def _comparable(question: Question, tree: str, mode: Mode) -> bool:
     return alike(*last)
 
 
-def _all_accounted(accounted: Sequence[Sequence[Ruling]]) -> bool:
+def _all_accounted(accounted: Sequence[Sequence[DraftFinding]]) -> bool:
     """Whether every lower PR's change is divided out, by its own finding or by a stack finding at or above it."""
     for step in reversed(accounted):
         if not step:
@@ -139,13 +141,15 @@ def _all_accounted(accounted: Sequence[Sequence[Ruling]]) -> bool:
     return True
 
 
-def _residual(question: Question, mode: Mode, metric: Metric, divided: Accounted, unsettled: bool) -> Ruling | None:
+def _residual(
+    question: CaseComparison, mode: Mode, metric: Metric, divided: Accounted, unsettled: bool
+) -> DraftFinding | None:
     ruling = change_ruling(question, mode, metric, divided)
     if ruling is None:
         shared = sides(question.rounds, (question.base, mode), (question.head, mode))
         missed = _comparable(question, question.base, mode) and not any(alike(old, new) for _, old, new in shared)
         if metric == question.chief_metric and (missed or not shared):
-            return Ruling(mode, metric, "pending", "the stack has not been measured", wants=question.places(mode))
+            return DraftFinding(mode, metric, "pending", "the stack has not been measured", wants=question.places(mode))
         return None
     ruling = replace(ruling, reason=f"with the stack under it, {ruling.reason}")
     if ruling.verdict == "improved":

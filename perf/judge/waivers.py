@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from drperf.perf.case import Case, names_case
-from drperf.perf.comparison import Pair, Waiver
-from drperf.perf.findings import BLOCKING
-from drperf.perf.judge.ruling import Ruling
+from drperf.perf.judge.draft import DraftFinding
+from drperf.perf.model.case import Case, names_case
+from drperf.perf.model.comparison import Pair, Waiver
+from drperf.perf.model.findings import BLOCKING
 
 
-def waive(ruling: Ruling, case: Case | None, pair: Pair) -> Ruling:
+def waive(ruling: DraftFinding, case: Case | None, pair: Pair) -> DraftFinding:
     """A waived ruling keeps what it wants measured: the PRs above need its size to divide it out."""
     if ruling.verdict not in BLOCKING and ruling.verdict != "pending":
         return ruling
@@ -23,7 +23,7 @@ def waive(ruling: Ruling, case: Case | None, pair: Pair) -> Ruling:
     return replace(ruling, reason=f"{ruling.reason}; it was waived only{_limit(lapsed, ruling)}") if lapsed else ruling
 
 
-def _names(waiver: Waiver, ruling: Ruling, case: Case) -> bool:
+def _names(waiver: Waiver, ruling: DraftFinding, case: Case) -> bool:
     waivable = ruling.verdict == "real" or (ruling.verdict == "no_result" and ruling.signature is not None)
     return (
         waivable
@@ -36,7 +36,7 @@ def _names(waiver: Waiver, ruling: Ruling, case: Case) -> bool:
     )
 
 
-def _outgrown(waiver: Waiver, ruling: Ruling, case: Case) -> bool:
+def _outgrown(waiver: Waiver, ruling: DraftFinding, case: Case) -> bool:
     if waiver.size is None:
         return False
     if ruling.estimate:
@@ -46,7 +46,7 @@ def _outgrown(waiver: Waiver, ruling: Ruling, case: Case) -> bool:
     return isinstance(ruling.new, int | float) and ruling.new > waiver.size * (1 + slack)
 
 
-def _limit(waiver: Waiver, ruling: Ruling) -> str:
+def _limit(waiver: Waiver, ruling: DraftFinding) -> str:
     if waiver.size is None:
         return ""
     return f" up to {waiver.size:.1%}" if ruling.estimate else f" up to {waiver.size:g}"

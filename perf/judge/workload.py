@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from drperf.perf.evidence import Sample
+from drperf.perf.model.evidence import Sample
 
 _FLOATING = re.compile(r"\bb?float\d+\w*")
 _MOST_NAMED = 8

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from drperf.perf.environments.site import Site
-from drperf.perf.evidence import Fault, Lack, Sample
+from drperf.perf.model.evidence import Fault, Lack, Sample
 
 # An exception's own line, in a traceback or in pytest's report, and not a line of source that mentions it.
 _RAISED = r"^(?:E\s+)?[\w.]*"

@@ -4,9 +4,9 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
-from drperf.perf.case import Device
 from drperf.perf.environments.cache import Cache
-from drperf.perf.evidence import Order
+from drperf.perf.model.case import Device
+from drperf.perf.model.evidence import RoundSpec
 from drperf.perf.value import digest
 
 
@@ -16,7 +16,7 @@ class Caches:
     def __init__(self, scratch: Path, kept: Cache, device: Device, kept_for: Path | None) -> None:
         self._scratch, self._kept, self._device, self._kept_for = scratch, kept, device, kept_for
 
-    def for_round(self, order: Order) -> tuple[list[Path], bool]:
+    def for_round(self, order: RoundSpec) -> tuple[list[Path], bool]:
         """A folder for each seat, and whether all are empty."""
         folders = []
         seen: Counter[tuple[str, str]] = Counter()

@@ -10,15 +10,15 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from drperf.perf.case import Case
 from drperf.perf.environments.site import Site
 from drperf.perf.errors import InputError
-from drperf.perf.evidence import Fault, Order, Sample, Seat, Status
 from drperf.perf.formats.read import read_saved
 from drperf.perf.formats.timings import timings_ms
 from drperf.perf.measure.environment import space_of
+from drperf.perf.model.case import Case
+from drperf.perf.model.evidence import Fault, RoundSpec, Sample, Status, WorkerSpec
 from drperf.perf.processes.execute import Ended, execute
-from drperf.perf.processes.leash import signal_name
+from drperf.perf.processes.handle import signal_name
 
 OUTPUT = "DRPERF_OUTPUT"
 # The content tells the format. Only PyTorch's harness minds the name, from which it derives its other files'.
@@ -27,7 +27,7 @@ _FATAL = {signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.S
 
 
 def command_samples(
-    order: Order, sites: Sequence[Site], environments: Sequence[Mapping[str, str]], rng: random.Random
+    order: RoundSpec, sites: Sequence[Site], environments: Sequence[Mapping[str, str]], rng: random.Random
 ) -> tuple[Sample, ...]:
     """One sample for each seat. The caller holds the device. Each environment has a private TMPDIR."""
     turns = rng.sample(range(len(order.seats)), len(order.seats))
@@ -35,7 +35,7 @@ def command_samples(
     return tuple(samples[index] for index in sorted(samples))
 
 
-def _sample(case: Case, seat: Seat, site: Site, given: Mapping[str, str]) -> Sample:
+def _sample(case: Case, seat: WorkerSpec, site: Site, given: Mapping[str, str]) -> Sample:
     assert case.command
     sample = Sample(tree=seat.tree, mode=seat.mode)
     limit, started = min(case.timeout, seat.timeout or case.timeout), time.monotonic()

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import psutil
 
-from drperf.perf.case import Device
 from drperf.perf.environments.interpreters import ask_python, interpreter
 from drperf.perf.errors import InputError
 from drperf.perf.measure.gpu import GpuWatch
+from drperf.perf.model.case import Device
 
 _DRIVER_FILES = ("/dev/nvidiactl", "/proc/driver/nvidia/version", "/usr/lib/wsl/lib/libcuda.so.1")
 _HAS_TORCH = "import importlib.util; print(importlib.util.find_spec('torch') is not None)"
@@ -42,7 +42,7 @@ else:
 
 
 @dataclass(frozen=True)
-class Slot:
+class DeviceSlot:
     """A device that takes one round at a time. `variables` show a worker that GPU and no other."""
 
     name: str
@@ -50,14 +50,14 @@ class Slot:
     watch: Callable[[], GpuWatch] | None = None
 
 
-def slots_of(device: Device, python: str | None) -> list[Slot]:
+def slots_of(device: Device, python: str | None) -> list[DeviceSlot]:
     """The CPU, or every visible GPU of the first one's model."""
     if device == "cpu":
-        return [Slot("cpu")]
+        return [DeviceSlot("cpu")]
     uuids = _gpus(interpreter(python))
     # A lone card keeps the variable as it is, which may name a MIG instance.
     return [
-        Slot(uuid, {"CUDA_VISIBLE_DEVICES": uuid} if len(uuids) > 1 else {}, functools.partial(GpuWatch, uuid))
+        DeviceSlot(uuid, {"CUDA_VISIBLE_DEVICES": uuid} if len(uuids) > 1 else {}, functools.partial(GpuWatch, uuid))
         for uuid in uuids
     ]
 

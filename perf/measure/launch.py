@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Literal
 
 from drperf.perf.environments.site import Site
-from drperf.perf.processes.leash import Leash, start
+from drperf.perf.processes.handle import ProcessHandle, start
 
 _START = Path(__file__).resolve().parents[1] / "worker" / "start.py"
 
 
 def interpreter_for(
     role: Literal["protocol", "parent"], site: Site, environment: Mapping[str, str], pipes: Sequence[int], output: int
-) -> Leash:
+) -> ProcessHandle:
     import_path = json.dumps([str(folder) for folder in site.import_path])
     command = [site.python, str(_START), role, import_path, *map(str, pipes)]
     return start(command, site.folder, environment, output, pipes, site.mounts)

@@ -5,15 +5,15 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
-from drperf.perf.evidence import Order, Round
-from drperf.perf.job import Ending, Job
 from drperf.perf.judge import next_orders
 from drperf.perf.judge.plan import order_for
+from drperf.perf.model.evidence import Round, RoundSpec
+from drperf.perf.model.job import Ending, Job
 
 
 def run_job(
     job: Job,
-    take: Callable[[Order], Round],
+    take: Callable[[RoundSpec], Round],
     save: Callable[[Round], None],
     clock: Callable[[], float] = time.monotonic,
     abreast: int = 1,
@@ -22,7 +22,7 @@ def run_job(
     deadline = clock() + job.budget
     rounds = list(job.rounds)
 
-    def in_time(order: Order) -> Round | None:
+    def in_time(order: RoundSpec) -> Round | None:
         return take(order) if clock() < deadline else None
 
     for orders in _passes(job, rounds):
@@ -40,7 +40,9 @@ def run_job(
     return Ending(settled=True)
 
 
-def _side_by_side(take: Callable[[Order], Round | None], orders: list[Order], abreast: int) -> Iterator[Round | None]:
+def _side_by_side(
+    take: Callable[[RoundSpec], Round | None], orders: list[RoundSpec], abreast: int
+) -> Iterator[Round | None]:
     pool = ThreadPoolExecutor(abreast)
     try:
         for future in as_completed([pool.submit(take, order) for order in orders]):
@@ -49,7 +51,7 @@ def _side_by_side(take: Callable[[Order], Round | None], orders: list[Order], ab
         pool.shutdown(wait=False, cancel_futures=True)  # on Ctrl-C, the bench stops those under way
 
 
-def _passes(job: Job, rounds: list[Round]) -> Iterator[list[Order]]:
+def _passes(job: Job, rounds: list[Round]) -> Iterator[list[RoundSpec]]:
     """One round of each open case, so that all are screened before any is confirmed. The caller adds to `rounds`."""
     comparison = job.comparison
     taken: Counter[str] = Counter()
@@ -64,7 +66,7 @@ def _passes(job: Job, rounds: list[Round]) -> Iterator[list[Order]]:
         taken.update(order.case.key for order in orders)
         yield orders
 
-    def wanted(among: set[str] | None) -> list[Order]:
+    def wanted(among: set[str] | None) -> list[RoundSpec]:
         orders = next_orders(comparison, rounds, among)
         return [order for order in orders if job.at_most is None or taken[order.case.key] < job.at_most]
 

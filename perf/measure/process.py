@@ -11,14 +11,14 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from drperf.perf.evidence import Cause, Fault, Status
-from drperf.perf.processes.leash import Leash, signal_name
-from drperf.perf.processes.output import Output
+from drperf.perf.model.evidence import Cause, Fault, Status
+from drperf.perf.processes.handle import ProcessHandle, signal_name
+from drperf.perf.processes.output import OutputTail
 from drperf.perf.processes.space import Space
 
 _MAX_REPLY = 4 * 2**20
 
-Spawn = Callable[[Sequence[int], int], Leash]  # given the worker's ends of its two pipes, and of its output
+Spawn = Callable[[Sequence[int], int], ProcessHandle]  # given the worker's ends of its two pipes, and of its output
 
 
 class Lost(Exception):
@@ -39,7 +39,7 @@ class WorkerProcess:
         replies, their_replies = os.pipe()
         os.set_blocking(commands, False)  # a worker that hangs may not read a long command
         self._commands, self._replies = os.fdopen(commands, "wb", buffering=0), os.fdopen(replies, "rb", buffering=0)
-        self._output = Output()
+        self._output = OutputTail()
         try:
             self._leash = spawn((their_commands, their_replies), self._output.pipe)
         except OSError as error:

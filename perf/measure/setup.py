@@ -6,13 +6,15 @@ from pathlib import Path
 
 from drperf.perf.environments.prepare import prepared
 from drperf.perf.git import Git
-from drperf.perf.job import Job
-from drperf.perf.measure.bench import Bench
 from drperf.perf.measure.device import find_device, slots_of
+from drperf.perf.measure.round_runner import RoundRunner
+from drperf.perf.model.job import Job
 
 
 @contextlib.contextmanager
-def bench_for(job: Job, source: Git | Path, on_progress: Callable[[str], None], warm: bool = False) -> Iterator[Bench]:
+def bench_for(
+    job: Job, source: Git | Path, on_progress: Callable[[str], None], warm: bool = False
+) -> Iterator[RoundRunner]:
     """`source` is the repository that holds the trees, or the only tree's folder. `warm` keeps that one's caches."""
     device = find_device(job.device, job.python)
     git, folder = (source, None) if isinstance(source, Git) else (None, source)
@@ -20,6 +22,6 @@ def bench_for(job: Job, source: Git | Path, on_progress: Callable[[str], None], 
     slots, kept_for = slots_of(device, job.python), folder if warm else None
     with (
         prepared(git, job.comparison, job.python, on_progress, in_place) as sites,
-        Bench(sites, job.comparison.runner, device, slots, job.seed, on_progress, kept_for) as bench,
+        RoundRunner(sites, job.comparison.runner, device, slots, job.seed, on_progress, kept_for) as bench,
     ):
         yield bench

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from drperf.perf.processes.leash import start
-from drperf.perf.processes.output import Output
+from drperf.perf.processes.handle import start
+from drperf.perf.processes.output import OutputTail
 from drperf.perf.processes.space import Space
 
 
@@ -29,7 +29,7 @@ def execute(
     mounts: Sequence[Path] = (),
 ) -> Ended:
     """Raises OSError where it cannot start."""
-    output, deadline = Output(), time.monotonic() + seconds
+    output, deadline = OutputTail(), time.monotonic() + seconds
     try:
         leash = start(command, folder, environment, output.pipe, mounts=mounts)
     finally:

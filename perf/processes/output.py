@@ -7,7 +7,7 @@ from pathlib import Path
 OUTPUT_TAIL = 8000
 
 
-class Output:
+class OutputTail:
     """`pipe` is the end to write to. The caller closes it once the process has its copy."""
 
     def __init__(self) -> None:

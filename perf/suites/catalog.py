@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from drperf.perf.case import Case, Device
 from drperf.perf.errors import InputError
+from drperf.perf.model.case import Case, Device
 from drperf.perf.suites.huggingface_models import MODELS
 
 Definition = dict[str, Any]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from drperf.perf.case import Device
+from drperf.perf.model.case import Device
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,13 @@ from drperf.bot.report.markdown import render_comment
 from drperf.bot.report.standalone import html_report
 from drperf.bot.runners.interface import RunnerError
 from drperf.bot.runners.results import check_round, parse_result
-from drperf.perf.evidence import CompileCost, Output, Program, Round, ShapeTiming
 from drperf.perf.formats.export import export_csv, export_v3
 from drperf.perf.formats.read import read_results, read_saved
 from drperf.perf.formats.saved import LATENCY
-from drperf.perf.job import Ending, Job
 from drperf.perf.judge import judge
-from drperf.perf.results import Results
+from drperf.perf.model.evidence import CompileCost, Output, Program, Round, ShapeTiming
+from drperf.perf.model.job import Ending, Job
+from drperf.perf.model.results import Results
 from tests.bot.report.reports import report, section
 from tests.perf.judge.lab import Lab, case
 

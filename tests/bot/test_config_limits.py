@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from drperf.bot.config import Config
-from drperf.perf.case import Case
+from drperf.bot.model.config import Config
 from drperf.perf.config import Selection, parse_config, select_cases
 from drperf.perf.config.document import write_document
 from drperf.perf.errors import InputError
+from drperf.perf.model.case import Case
 
 ENTRY = {"name": "a", "model": "a.py:model", "inputs": "a.py:inputs", "sizes": {"batch": 8}}
 

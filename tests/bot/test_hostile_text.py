@@ -13,20 +13,20 @@ from click.testing import CliRunner
 from rich.console import Console
 
 from drperf.bot.cli import main
-from drperf.bot.config import Config
-from drperf.bot.report.check import CHECK_BYTES, read_record, render_check
-from drperf.bot.report.general import general_finding
+from drperf.bot.model.check import read_record
+from drperf.bot.model.ci_jobs import VERDICTS, JobFinding, LogFailure, OtherJobs
+from drperf.bot.model.config import Config
+from drperf.bot.model.report import Notice, Ran, StackRow, general_finding
+from drperf.bot.report.check import CHECK_BYTES, render_check
 from drperf.bot.report.markdown import COMMENT_BYTES, render_comment
-from drperf.bot.report.pull import Notice, Ran, StackRow
 from drperf.bot.report.standalone import html_report, markdown_report
 from drperf.bot.report.templates import render
 from drperf.bot.report.terminal import print_compare, print_run
-from drperf.bot.triage.values import VERDICTS, Failure, JobFinding, OtherJobs
-from drperf.perf.case import Case
-from drperf.perf.comparison import Quarantine, Waiver
-from drperf.perf.evidence import Fault, Program, ShapeTiming
 from drperf.perf.formats.export import export_csv
-from drperf.perf.results import Results
+from drperf.perf.model.case import Case
+from drperf.perf.model.comparison import Quarantine, Waiver
+from drperf.perf.model.evidence import Fault, Program, ShapeTiming
+from drperf.perf.model.results import Results
 from tests.bot.report.reports import WHY, Page, finding, report, section
 from tests.perf.judge.lab import Lab, case
 
@@ -77,7 +77,7 @@ def measured(text, alone=False):
 
 
 def jobs(text, count=1):
-    failures = (Failure(line=text, signature=text),)
+    failures = (LogFailure(line=text, signature=text),)
     about = {"name": text, "url": "https://ci.test/1", "cause": "issue", "failures": failures, "detail": text}
     return OtherJobs(findings=[JobFinding(verdict=verdict, **about) for verdict in VERDICTS] * count)
 

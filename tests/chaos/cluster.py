@@ -3,7 +3,7 @@
 import contextlib
 
 from drperf.bot.server import Server
-from drperf.bot.settings import Settings
+from drperf.bot.settings import ServerSettings
 from drperf.bot.store import DatabaseError
 from drperf.perf.errors import InputError
 from tests.chaos.seams import Killed
@@ -38,7 +38,7 @@ class Cluster:
             "dashboard": "off",
             "threads": 0,
         }
-        self.nodes = [Node(name, Settings(data=folder / name, **shared)) for name in "AB"[:size]]
+        self.nodes = [Node(name, ServerSettings(data=folder / name, **shared)) for name in "AB"[:size]]
 
     @property
     def answering(self):

@@ -6,11 +6,11 @@ import zipfile
 from collections import Counter, defaultdict
 from itertools import combinations
 
-from drperf.bot.config import Config
-from drperf.bot.report.check import read_record
+from drperf.bot.model.check import read_record
+from drperf.bot.model.config import Config
 from drperf.bot.report.markdown import COMMENT_MARKER
 from drperf.perf.config import CONFIG_PATH, parse_config
-from drperf.perf.evidence import Round
+from drperf.perf.model.evidence import Round
 from tests.chaos.machines import BENCHMARK, LAND
 from tests.chaos.oracle import Oracle
 from tests.e2e.deployment import shards_of

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
-from drperf.bot.report.check import read_record
+from drperf.bot.model.check import read_record
 from tests.chaos import quick_ghstack
 from tests.chaos.cluster import Cluster
 from tests.chaos.databases import Sqlite, new_postgres

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from drperf.bot.cli import main
 from drperf.bot.install.files import WORKFLOWS, workflow
-from drperf.perf.job import Job
+from drperf.perf.model.job import Job
 from tests.fake_github import find_act
 
 SOURCE = "git+https://github.example.com/acme/drperf@v1"

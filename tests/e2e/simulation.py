@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 
 from drperf.bot.clock import Clock
 from drperf.bot.runners.interface import Progress
-from drperf.perf.evidence import Fault, Round, Sample
 from drperf.perf.git import Git
 from drperf.perf.measure.loop import run_job
+from drperf.perf.model.evidence import Fault, Round, Sample
 
 
 class FastClock(Clock):

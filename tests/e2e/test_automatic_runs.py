@@ -175,7 +175,7 @@ def test_a_gpu_class_asks_for_cuda_and_refuses_rounds_from_a_cpu(bot, fleet):
 
 def test_a_local_class_that_gains_a_gpu_reuses_nothing_from_its_cpu(bot, fleet, monkeypatch):
     def measure_on(device):
-        monkeypatch.setattr("drperf.bot.reconcile.work.default_device", lambda: device)
+        monkeypatch.setattr("drperf.bot.tasks.queue_job.default_device", lambda: device)
         fleet.tamper = lambda taken: taken.model_copy(update={"environment": {"device": device}})
 
     measure_on("cpu")

@@ -4,14 +4,14 @@ import pytest
 import requests
 
 from drperf.perf.formats.ours import saved_of
-from drperf.perf.results import Results
+from drperf.perf.model.results import Results
 from tests.e2e.world import Project, config, effect, harmless, slow_down
 
 TOKEN = "a-token-of-this-test"
 
 
 def record(bot, project):
-    totals = bot.desk(project.repo).records.verdicts.totals(0)
+    totals = bot.desk(project.repo).store.verdicts.totals(0)
     return {kind: count for kind, count in totals.items() if count}
 
 

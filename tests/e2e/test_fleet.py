@@ -5,12 +5,12 @@ import json
 
 import pytest
 
-from drperf.bot.config import class_name
 from drperf.bot.github.actions import Actions
+from drperf.bot.model.config import class_name
 from drperf.bot.runners import actions_artifact
 from drperf.bot.runners.kinds import RUNNERS
 from drperf.bot.store.jobs import Jobs
-from drperf.perf.evidence import Round
+from drperf.perf.model.evidence import Round
 from tests.e2e.deployment import (
     LAX,
     TINY,
@@ -133,14 +133,14 @@ def test_a_server_that_died_just_after_dispatching_adopts_the_run(forgetful, bot
 def test_a_start_that_is_repeated_knows_its_run_whatever_rounds_came_in_between(forgetful, bot, clock):
     while not forgetful.repo.runs:
         bot.run_for(1)
-    records = bot.desk(forgetful.repo).records
-    (attempt,) = records.jobs.open()
-    comparison = records.jobs.content(attempt).comparison
+    store = bot.desk(forgetful.repo).store
+    (attempt,) = store.jobs.open()
+    comparison = store.jobs.content(attempt).comparison
     other = [
         Round(id="0", case=case.key, runner=comparison.runner, samples=(), seconds=seconds)
         for case, seconds in zip(comparison.cases, (1, 9), strict=True)
     ]
-    records.rounds.add(other, attempt, clock.now())
+    store.rounds.add(other, attempt, clock.now())
     bot.run_for(300)
     assert attempt.state == "starting" and len(forgetful.repo.runs) == 1
 
@@ -205,7 +205,7 @@ def spoil(kind, run, files):
 def test_only_the_failed_shard_is_retried(under_way, bot, fleet, monkeypatch, caplog, kind, reason):
     monkeypatch.setattr(actions_artifact, "MAX_PACKED_BYTES", 2**16)
     monkeypatch.setattr(actions_artifact, "MAX_UNPACKED_BYTES", 2**20)
-    caplog.set_level("INFO", "drperf.bot.reconcile.jobs")
+    caplog.set_level("INFO", "drperf.bot.tasks.advance_job")
     pull, run = under_way
     finish_shard(fleet, run, "shard-1")
     spoil(kind, run, measured(fleet, run, "shard-2"))

@@ -7,10 +7,10 @@ from click.testing import CliRunner
 
 from drperf.bot.cli import main
 from drperf.bot.demo.fake_github.access import ACTIONS_APP
-from drperf.bot.github.allowance import Urgency
 from drperf.bot.github.repository import Repository
+from drperf.bot.model.check import CheckOutput
+from drperf.bot.model.writes import WritePriority
 from drperf.bot.publish import check_id, publish_check
-from drperf.bot.report.check import CheckOutput
 from tests.e2e.world import Project, config, harmless, slow_down
 
 LAND = {
@@ -99,7 +99,9 @@ def test_publishing_the_same_check_again_writes_nothing(project, bot, github):
         github.api_url, bot.desk(project.repo).repository.api.credential.token(), "acme/models"
     )
     output = CheckOutput(title=check.title, summary=check.summary, text=check.text)
-    publish_check(repository, "drperf", check.head_sha, check_id(pull.number), "pass", output, "", Urgency.VERDICT)
+    publish_check(
+        repository, "drperf", check.head_sha, check_id(pull.number), "pass", output, "", WritePriority.VERDICT
+    )
     assert len(bot.writes) == writes
 
 

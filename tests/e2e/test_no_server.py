@@ -7,15 +7,15 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from drperf.bot.config import Config
 from drperf.bot.demo.fake_github.access import ACTIONS_APP, Caller
-from drperf.bot.report.check import read_record
-from drperf.perf.comparison import Comparison, Pair, Tree
+from drperf.bot.model.check import read_record
+from drperf.bot.model.config import Config
 from drperf.perf.config import CONFIG_PATH, Selection, parse_config, select_cases
 from drperf.perf.git import Git
-from drperf.perf.job import Job
 from drperf.perf.judge import judge
-from drperf.perf.results import Results
+from drperf.perf.model.comparison import Comparison, Pair, Tree
+from drperf.perf.model.job import Job
+from drperf.perf.model.results import Results
 from tests.e2e.deployment import LAX, SOURCE, drperf, needs_act
 from tests.e2e.world import Project, config, edit_docs, harmless, slow_down
 

@@ -6,7 +6,6 @@ import pytest
 
 from drperf.bot.demo.fake_github.access import ACTIONS_APP
 from drperf.bot.github import ci
-from drperf.bot.triage import watch
 from tests.bot.report.reports import Page
 from tests.e2e.world import Project, config, edit_docs, harmless
 from tests.fake_github.api import actions

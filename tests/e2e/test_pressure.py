@@ -5,9 +5,10 @@ import re
 import requests
 
 from drperf.bot.clock import DAY
-from drperf.bot.github.allowance import HOUR, Urgency
+from drperf.bot.github.rate_limiter import HOUR
+from drperf.bot.model.jobs import JobPriority
+from drperf.bot.model.writes import WritePriority
 from drperf.bot.runners.kinds import RUNNERS
-from drperf.bot.store.jobs import Priority
 from tests.e2e.deployment import finish_run, workflows
 from tests.e2e.world import BOT, Project, config, harmless, slow_down
 
@@ -95,8 +96,8 @@ def test_progress_cannot_use_up_an_hour_in_a_burst(project, bot):
     bot.settle()
     allowance, spent = bot.desk(project.repo).allowance, 0
     for _ in range(120):
-        while not allowance.wait(Urgency.PROGRESS):
-            allowance.spend(Urgency.PROGRESS)
+        while not allowance.wait(WritePriority.PROGRESS):
+            allowance.spend(WritePriority.PROGRESS)
             spent += 1
         bot.clock.sleep(5)
     assert 45 < spent <= 50
@@ -124,7 +125,7 @@ def test_work_in_bulk_leaves_half_of_the_hours_requests(project, bot, github):
     github.faults.drop_webhooks()
     for _ in range(30):
         project.repo.edit(pull.number, "author", body=str(bot.clock.now()))
-        desk.records.inbox.add("pull", bot.clock.now(), pull.number, bulk=True)
+        desk.store.tasks.add("pull", bot.clock.now(), pull.number, bulk=True)
         bot.run_for(1)
     assert 20 <= sum(request.status == 200 for request in github.requests[before:]) <= 22
 
@@ -173,10 +174,10 @@ def test_a_push_that_is_found_while_catching_up_is_urgent_all_the_same(project, 
     bot.settle()
     github.faults.drop_webhooks()
     pull.push(harmless())
-    records = bot.desk(project.repo).records
-    records.inbox.add("pull", 0, pull.number, bulk=True)
+    store = bot.desk(project.repo).store
+    store.tasks.add("pull", 0, pull.number, bulk=True)
     bot.run_for(0)
-    assert [job.priority for job in records.jobs.open()] == [Priority.AUTOMATIC]
+    assert [job.priority for job in store.jobs.open()] == [JobPriority.AUTOMATIC]
 
 
 def test_a_run_that_cannot_be_cancelled_is_tried_a_few_times_and_left(bot, github):
@@ -185,13 +186,13 @@ def test_a_run_that_cannot_be_cancelled_is_tried_a_few_times_and_left(bot, githu
     bot.run_for(30)
     fault = github.faults.fail("POST", "cancel", after=False, times=None, status=500)
     project.repo.close(pull.number)
-    records = bot.desk(project.repo).records
+    store = bot.desk(project.repo).store
     for _ in range(10):
-        records.inbox.add("jobs", 0)
+        store.tasks.add("jobs", 0)
         bot.run_for(1)
     assert fault.struck == 1
     bot.settle()
-    assert (fault.struck, records.jobs.open()) == (5, [])
+    assert (fault.struck, store.jobs.open()) == (5, [])
 
 
 def test_a_run_that_no_runner_took_is_cancelled_before_its_retry_whatever_github_answers(bot, github):

@@ -4,7 +4,7 @@ import requests
 from sqlalchemy import func, select
 
 from drperf.bot.clock import DAY
-from drperf.bot.report.sheet import Sheet
+from drperf.bot.report.results_table import ResultsTable
 from drperf.bot.store import schema
 from tests.e2e.world import Project, config, harmless, slow_down
 
@@ -41,7 +41,7 @@ def test_old_samples_go_but_an_open_prs_verdict_stays(project, bot, fleet):
     blocked.reconcile()
     assert (blocked.check, len(fleet.started)) == ("failure", 3)
     page = f"{bot.server.url}/repos/acme/models/pulls/{closed.number}"
-    for address in (page, f"{page}/cells/{Sheet.anchor(cell)}"):
+    for address in (page, f"{page}/cells/{ResultsTable.anchor(cell)}"):
         assert (
             requests.get(address, headers={"Authorization": f"Bearer {'t' * 20}"}, allow_redirects=False).status_code
             == 200

@@ -9,12 +9,12 @@ import yaml
 
 from drperf.bot.github.repository import Repository
 from drperf.bot.merging.gate import gate
-from drperf.bot.report.check import read_record
+from drperf.bot.model.check import read_record
 from drperf.bot.report.markdown import COMMENT_MARKER
 from drperf.bot.server import Server
-from drperf.bot.settings import Settings
+from drperf.bot.settings import ServerSettings
 from drperf.bot.stacks.mirror import Mirror
-from drperf.bot.store import Records
+from drperf.bot.store import Store
 from drperf.perf.config import CONFIG_PATH
 
 _serial = itertools.count()
@@ -64,7 +64,7 @@ class Bot:
             "sweep_interval": 10**6,
         }
         runners = runners or {"local": self.fleet, "actions": self.fleet}
-        self.server = Server(Settings(**settings | changes), runners, self.clock)
+        self.server = Server(ServerSettings(**settings | changes), runners, self.clock)
         self.server.start()
         github.deliver_to(None if self.server.settings.polls else self.server.webhook_url)
 
@@ -101,7 +101,7 @@ class Bot:
         return gate(repository, mirror, pull.number)
 
     def desk(self, repo):
-        return self.server._offices[repo.id].desk()
+        return self.server._workers[repo.id].desk()
 
     @property
     def writes(self):
@@ -191,7 +191,7 @@ class Pull:
     @property
     def report(self):
         """The report that the server stored for its dashboard. Fails unless the check on GitHub agrees with it."""
-        _, report = Records(self.bot.server.database, self.repo.id).reports.get(self.number)
+        _, report = Store(self.bot.server.database, self.repo.id).reports.get(self.number)
         if (report.head.commit, report.outcome) != (self.live.head_sha, self.record.outcome):
             pytest.fail(f"The stored report on #{self.number} is not the one that its check shows.")
         return report

@@ -2,22 +2,22 @@
 
 from pydantic import JsonValue, TypeAdapter
 
-from drperf.bot.commands.grammar import Benchmark
-from drperf.bot.config import RunnerClass
-from drperf.bot.dashboard.keep import Standing
-from drperf.bot.github.values import RepositoryInfo
-from drperf.bot.reconcile.tell import Check, Comment
-from drperf.bot.report.pull import PullReport
-from drperf.bot.runners.interface import Handle
-from drperf.bot.store.commands import Merge, Message, Reply
-from drperf.bot.store.outbox import Told
+from drperf.bot.model.commands import Benchmark, Message
+from drperf.bot.model.config import RunnerClass
+from drperf.bot.model.github import RepositoryInfo
+from drperf.bot.model.jobs import Handle
+from drperf.bot.model.report import PullReport
+from drperf.bot.projections.save import Standing
+from drperf.bot.store.commands import MergeRequest, Reply
+from drperf.bot.store.outbox import PublishedState
 from drperf.bot.store.points import Reading
 from drperf.bot.store.pulls import Memory
-from drperf.bot.store.reports import Verdict
-from drperf.perf.case import Case
-from drperf.perf.comparison import History, Quarantine, Tree, Waiver
-from drperf.perf.evidence import Round
-from drperf.perf.job import Job
+from drperf.bot.store.reports import PullVerdict
+from drperf.bot.tasks.enqueue import QueuedCheck, QueuedComment
+from drperf.perf.model.case import Case
+from drperf.perf.model.comparison import History, Quarantine, Tree, Waiver
+from drperf.perf.model.evidence import Round
+from drperf.perf.model.job import Job
 
 TYPES = {
     "cases.content": Case,
@@ -29,15 +29,15 @@ TYPES = {
     "jobs.pulls": list[int],
     "jobs.runner_class": RunnerClass,
     "jobs.trees": list[str],
-    "merges.content": Merge,
+    "merges.content": MergeRequest,
     # Other CI's notes are a cache, and one in an older form counts as missing.
     "notes: ci": JsonValue,
     "notes: measured": Tree,
     "notes: standing": Standing,
     "notes: unstable": tuple[Quarantine, ...],
-    "outbox.content": Check | Comment,
-    "outbox.shown": Told,
-    "outbox.wanted": Told,
+    "outbox.content": QueuedCheck | QueuedComment,
+    "outbox.shown": PublishedState,
+    "outbox.wanted": PublishedState,
     "points.content": dict[str, Reading],
     "points.tree": Tree,
     "pulls.memory": Memory,
@@ -46,7 +46,7 @@ TYPES = {
     "repositories.info": RepositoryInfo,
     "requests.benchmark": Benchmark,
     "rounds.content": Round,
-    "verdicts.content": Verdict,
+    "verdicts.content": PullVerdict,
     "waivers.waiver": Waiver,
 }
 

@@ -8,25 +8,25 @@ import click
 import yaml
 from prometheus_client.metrics import MetricWrapperBase
 
-from drperf.bot import metrics
+from drperf.bot import telemetry
 from drperf.bot.cli import main
-from drperf.bot.commands import parse
-from drperf.bot.config import Config
 from drperf.bot.install import files
 from drperf.bot.install.diagnosis import Checkup
 from drperf.bot.merging.gate import Gate
-from drperf.bot.report.check import CheckRecord
+from drperf.bot.model.check import CheckRecord
+from drperf.bot.model.ci_jobs import LogSummary
+from drperf.bot.model.config import Config
 from drperf.bot.server import loop
-from drperf.bot.triage.values import Reading
+from drperf.bot.tasks.commands import parse
 from drperf.perf.formats.diff import Diff
-from drperf.perf.results import Results
+from drperf.perf.model.results import Results
 from tests.e2e.simulation import FastClock
 from tests.release.history import serving
 from tests.release.manual import ROOT
 
-PACKAGES = Path(metrics.__file__).parents[1]
+PACKAGES = Path(telemetry.__file__).parents[1]
 WORKFLOWS = sorted({*files.WITH_SERVER, *files.WITH_NO_SERVER})
-OUTPUTS = {"result": Results, "diff": Diff, "gate": Gate, "doctor": Checkup, "triage": Reading, "check": CheckRecord}
+OUTPUTS = {"result": Results, "diff": Diff, "gate": Gate, "doctor": Checkup, "triage": LogSummary, "check": CheckRecord}
 
 
 def surface(folder):

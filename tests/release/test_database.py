@@ -15,14 +15,14 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
-from drperf.bot.config import Config
-from drperf.bot.report.check import read_record
-from drperf.bot.store import Database, Records, Repositories
+from drperf.bot.model.check import read_record
+from drperf.bot.model.config import Config
+from drperf.bot.store import Database, Repositories, Store
 from drperf.bot.store.schema import metadata
 from drperf.perf.config import CONFIG_PATH, parse_config
-from drperf.perf.findings import outcome_of
 from drperf.perf.judge import judge
-from drperf.perf.results import Results
+from drperf.perf.model.findings import outcome_of
+from drperf.perf.model.results import Results
 from tests.e2e.simulation import FastClock
 from tests.release.dump import load, migrate_to, read_rows, rows_of, schema_of
 from tests.release.history import TOKEN, serving
@@ -99,13 +99,13 @@ def test_every_row_is_kept_and_read_with_nothing_lost(release, upgraded):
 @each_release
 def test_its_history_and_its_unfinished_work_are_found(upgraded):
     (installed,) = Repositories(upgraded.database).active()
-    records = Records(upgraded.database, installed.info.id)
+    store = Store(upgraded.database, installed.info.id)
     keys = {row["case"] for row in rows_of(upgraded.database)["rounds"]}
-    assert {case.key for case in records.cases.get(keys).values()} == keys, "A new case key orphans its rounds."
-    jobs = [records.jobs.content(attempt) for attempt in records.jobs.open()]
+    assert {case.key for case in store.cases.get(keys).values()} == keys, "A new case key orphans its rounds."
+    jobs = [store.jobs.content(attempt) for attempt in store.jobs.open()]
     assert {case.name for job in jobs for case in job.comparison.cases} == {"encoder"}
-    ((merge, _),) = records.merges.open()
-    assert {waiver.reason for waiver in records.waivers.of(merge.number).values()} == {"worth it"}
+    ((merge, _),) = store.merges.open()
+    assert {waiver.reason for waiver in store.waivers.of(merge.number).values()} == {"worth it"}
 
 
 @each_release

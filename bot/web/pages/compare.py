@@ -2,25 +2,25 @@
 
 import re
 
-from drperf.bot.config import class_name
-from drperf.bot.dashboard import compare as compared
-from drperf.bot.dashboard.keep import read_standing
+from drperf.bot.model.config import class_name
+from drperf.bot.projections.save import read_standing
 from drperf.bot.report.plots import Scale
-from drperf.bot.web.visit import Visit
-from drperf.perf.case import Thresholds
-from drperf.perf.comparison import Tree
+from drperf.bot.web.page_context import PageContext
+from drperf.bot.web.queries import compare as compared
+from drperf.perf.model.case import Thresholds
+from drperf.perf.model.comparison import Tree
 
 _OFFERED = 40
 
 
-def compare(visit: Visit) -> str:
-    records = visit.records
+def compare(visit: PageContext) -> str:
+    store = visit.store
     asked = [visit.text(side) for side in ("left", "right")]
     if not any(asked):
         asked = _latest_on_trunk(visit)
     found = [_find(visit, text) for text in asked]
     left, right = (trees[0] if len(trees) == 1 else None for trees in found)
-    models = compared.compare(records, left.tree, right.tree) if left and right else []
+    models = compared.compare(store, left.tree, right.tree) if left and right else []
     choices = {name: sorted({getattr(model, name) for model in models}) for name in ("runner", "suite", "mode")}
     shown = [
         model
@@ -34,7 +34,7 @@ def compare(visit: Visit) -> str:
         sides=list(zip(("left", "right"), asked, found, strict=True)),
         left=left,
         right=right,
-        offered=records.commits.latest(_OFFERED),
+        offered=store.commits.latest(_OFFERED),
         choices=choices,
         models=shown,
         summaries=compared.summaries(shown),
@@ -42,19 +42,19 @@ def compare(visit: Visit) -> str:
     )
 
 
-def _latest_on_trunk(visit: Visit) -> list[str]:
-    points = visit.records.points
-    for runner in read_standing(visit.records).runners:
+def _latest_on_trunk(visit: PageContext) -> list[str]:
+    points = visit.store.points
+    for runner in read_standing(visit.store).runners:
         last = points.last_run(runner)
         if last > 1:
             return [(point.tree.commit or "")[:12] for point in points.get(runner, "latency", [last - 1, last])]
     return ["", ""]
 
 
-def _find(visit: Visit, text: str) -> list[Tree]:
+def _find(visit: PageContext, text: str) -> list[Tree]:
     """From the start of a commit's hash, or from `#12` for a PR's head."""
     if re.fullmatch(r"[0-9a-fA-F]{7,64}", text):
-        return visit.records.commits.starting(text.lower())
-    if (number := re.fullmatch(r"#?([0-9]{1,9})", text)) and (kept := visit.records.reports.get(int(number[1]))):
-        return visit.records.commits.starting(kept[1].head.commit or kept[1].head.tree)
+        return visit.store.commits.starting(text.lower())
+    if (number := re.fullmatch(r"#?([0-9]{1,9})", text)) and (kept := visit.store.reports.get(int(number[1]))):
+        return visit.store.commits.starting(kept[1].head.commit or kept[1].head.tree)
     return []

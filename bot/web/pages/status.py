@@ -3,17 +3,17 @@
 from typing import get_args
 
 from drperf.bot.clock import DAY
-from drperf.bot.dashboard.keep import read_standing
+from drperf.bot.model.jobs import OPEN, JobState
+from drperf.bot.projections.save import read_standing
 from drperf.bot.store.backlog import writes_waiting
-from drperf.bot.store.jobs import OPEN, State
-from drperf.bot.store.reports import Fate
-from drperf.bot.web.visit import Visit
+from drperf.bot.store.reports import Resolution
+from drperf.bot.web.page_context import PageContext
 
-_STATES: tuple[State, ...] = ("running", "starting", "queued", "failed", "done", "cancelled")
+_STATES: tuple[JobState, ...] = ("running", "starting", "queued", "failed", "done", "cancelled")
 
 
-def queue(visit: Visit) -> str:
-    jobs = visit.records.jobs
+def queue(visit: PageContext) -> str:
+    jobs = visit.store.jobs
     state = visit.choice("state", ("open", *_STATES))
     counts = jobs.counts()
     states = [one for one in _STATES if one == state or (state == "open" and one in OPEN)]
@@ -23,13 +23,13 @@ def queue(visit: Visit) -> str:
         page=page,
         states=_STATES,
         counts=counts,
-        backlog=visit.records.inbox.count_due(visit.now),
-        writes=writes_waiting(visit.records, visit.now),
+        backlog=visit.store.tasks.count_due(visit.now),
+        writes=writes_waiting(visit.store, visit.now),
     )
 
 
-def quarantine(visit: Visit) -> str:
-    standing, histories = read_standing(visit.records), visit.records.histories
+def quarantine(visit: PageContext) -> str:
+    standing, histories = read_standing(visit.store), visit.store.histories
     unstable = [
         (cell, metric, reason)
         for runner in standing.runners
@@ -39,12 +39,12 @@ def quarantine(visit: Visit) -> str:
     return visit.show("quarantine", marked=standing.quarantine, unstable=unstable)
 
 
-def waivers(visit: Visit) -> str:
-    return visit.show("waivers", page=visit.page(visit.records.waivers.listing))
+def waivers(visit: PageContext) -> str:
+    return visit.show("waivers", page=visit.page(visit.store.waivers.listing))
 
 
-def record(visit: Visit) -> str:
-    verdicts, days = visit.records.verdicts, visit.number("days", 30, 36500)
-    outcome, fate = visit.choice("outcome", ("blocked", "no_result")), visit.choice("fate", ("", *get_args(Fate)))
+def record(visit: PageContext) -> str:
+    verdicts, days = visit.store.verdicts, visit.number("days", 30, 36500)
+    outcome, fate = visit.choice("outcome", ("blocked", "no_result")), visit.choice("fate", ("", *get_args(Resolution)))
     page = visit.page(lambda window: verdicts.listing(outcome, fate, window))
     return visit.show("record", totals=verdicts.totals(visit.now - days * DAY), page=page, days=days)

@@ -17,7 +17,7 @@ _ALL_SMALL_BYTES = 16 * 2**20
 _MOST_SEARCHED = 200_000
 
 
-class File(NamedTuple):
+class IgnoredFile(NamedTuple):
     """`content` is None for a large file, which is not read."""
 
     source: Path
@@ -36,7 +36,7 @@ class Inventory:
         self, checkout: Path, paths: Iterable[str], tracked: Collection[str], withheld: Withheld, most_entries: int
     ) -> None:
         self.folders: list[str] = []
-        self.files: dict[str, File] = {}
+        self.files: dict[str, IgnoredFile] = {}
         self.links: dict[str, str] = {}
         self.unread: dict[str, Path] = {}
         self.left_out: dict[str, Reason] = {}
@@ -104,7 +104,7 @@ class Inventory:
             self.left_out[path] = Reason.CREDENTIAL
         else:
             self._bytes_left -= len(content or b"")
-            self.files[path] = File(source, about, content)
+            self.files[path] = IgnoredFile(source, about, content)
 
 
 def _everything_in(folder: Path) -> Iterator[os.DirEntry[str]]:

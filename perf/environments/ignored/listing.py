@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from drperf.perf.git import Entry, Git, GitError
+from drperf.perf.git import Git, GitError, TreeEntry
 from drperf.perf.processes.scratch import scratch_folder
 
-Entries = Mapping[str, Entry]
+Entries = Mapping[str, TreeEntry]
 
 _STATUS = ("status", "--porcelain", "-z", "--no-renames", "--ignored=matching", "-uall", "--ignore-submodules=all")
 _CODE = re.compile(r"(?<!version)\.(py|sh)$")

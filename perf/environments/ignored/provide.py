@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from drperf.perf.environments.ignored.inventory import File, Inventory
+from drperf.perf.environments.ignored.inventory import IgnoredFile, Inventory
 from drperf.perf.environments.ignored.listing import folders_of, ignored_paths
 from drperf.perf.environments.ignored.withheld import Reason, Withheld, is_built
 from drperf.perf.environments.site import Site
@@ -102,7 +102,7 @@ class IgnoredFiles:
         found.left_out.update(dict.fromkeys(found.unread, Reason.NO_ROOM))
         found.unread.clear()
 
-    def _copy(self, file: File, destination: Path) -> None:
+    def _copy(self, file: IgnoredFile, destination: Path) -> None:
         if file.content is None:
             self._on_progress(f"copying the ignored file {destination.name!a}")
             shutil.copyfile(file.source, destination)

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from drperf.perf.environments.cache import user_cache
 from drperf.perf.environments.ignored.listing import Entries
-from drperf.perf.git import Entry
+from drperf.perf.git import TreeEntry
 from drperf.perf.processes.credentials import is_credential_file
 
 _TOOLING = re.compile(r"\.git|__pycache__|.*\.py[co]|node_modules|\.[tn]ox|\.eggs|\.(mypy|ruff|pytest)_cache")
@@ -116,5 +116,5 @@ class Withheld:
         return not self._sources.isdisjoint((f"{project}{module}", f"{project}src/{module}"))
 
 
-def _differing(trees: Sequence[Entries]) -> set[tuple[str, Entry]]:
+def _differing(trees: Sequence[Entries]) -> set[tuple[str, TreeEntry]]:
     return {each for tree in trees[1:] for each in tree.items() ^ trees[0].items()}

@@ -10,7 +10,7 @@ from drperf.bot.cli import main
 from drperf.perf.formats.read import read_saved
 from drperf.perf.formats.saved import LATENCY, Measure
 from drperf.perf.formats.unpaired import change_between
-from drperf.perf.results import Results
+from drperf.perf.model.results import Results
 from tests.perf.judge.lab import WRONG, Lab, case, fails, only
 
 PERFORMANCE = "dev,name,batch_size,speedup,abs_latency\n"

@@ -2,9 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drperf.bot.commands.grammar import Benchmark, Mistake, Plain, Waive
-from drperf.bot.commands.parse import may_address, parse_comment
+from drperf.bot.intake.comments import may_address
+from drperf.bot.model.commands import Benchmark, CommandError, Plain, Waive
 from drperf.bot.report.templates import render
+from drperf.bot.tasks.commands.parse import parse_comment
 
 
 def parse(body):
@@ -79,7 +80,7 @@ def test_quotes_code_and_mere_mentions_are_no_commands(body):
     ],
 )
 def test_a_mistake_is_explained(body, words):
-    with pytest.raises(Mistake) as raised:
+    with pytest.raises(CommandError) as raised:
         parse(body)
     assert words in answer_to(raised.value)
 
@@ -113,7 +114,7 @@ names = st.from_regex(r"[a-z][\w.]{0,8}", fullmatch=True).filter(str.isascii)
 def test_any_text_gives_commands_or_a_reply_that_is_no_command(text):
     try:
         assert parse(f"@bot {text}") is not None
-    except Mistake as mistake:
+    except CommandError as mistake:
         assert answer_to(mistake).strip() and parse(answer_to(mistake)) == []
 
 
@@ -143,6 +144,6 @@ def test_a_command_reads_back_as_it_is_shown(command, dashes):
 def test_only_the_start_of_a_long_comment_is_parsed_and_a_later_command_is_refused():
     log = ">" * 19 + " a\n" + "b\n" * 30_000
     assert len(parse(f"@bot help\n\n{log}")) == 1
-    with pytest.raises(Mistake) as refused:
+    with pytest.raises(CommandError) as refused:
         parse(f"{log}\n@bot help")
     assert "first 1000 lines" in answer_to(refused.value)

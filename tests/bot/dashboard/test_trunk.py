@@ -1,20 +1,20 @@
 import pytest
 
-from drperf.bot.dashboard.compare import compare
-from drperf.bot.dashboard.keep import keep_names, keep_trunk_run, trunk_readings
-from drperf.bot.dashboard.trunk import MOST_POINTS, Span
-from drperf.bot.store import Records
+from drperf.bot.projections.save import save_names, save_trunk_run, trunk_readings
+from drperf.bot.store import Store
 from drperf.bot.store.points import Reading
-from drperf.perf.case import Case
-from drperf.perf.comparison import Comparison, Tree
-from drperf.perf.evidence import Round, Sample
+from drperf.bot.web.queries.compare import compare
+from drperf.bot.web.queries.trunk import MOST_POINTS, Span
+from drperf.perf.model.case import Case
+from drperf.perf.model.comparison import Comparison, Tree
+from drperf.perf.model.evidence import Round, Sample
 from tests.bot.store.test_store import attempt, database, records  # noqa: F401
 
 MODEL = Case(name="a/model", model="m.py:model", inputs="m.py:inputs", modes=("backed",))
 COMMAND = Case(name="suite", command="pytest", modes=("eager",), metrics=("latency",))
 
 
-def measure(rows: Records, code, machine, case=MODEL, skip=()):
+def measure(rows: Store, code, machine, case=MODEL, skip=()):
     """Commit i takes code[i] ms, times the slowness of the machine in its run. Each is run beside the one before."""
     job = attempt(rows)
     for index in (index for index in range(1, len(code)) if index not in skip):
@@ -27,8 +27,8 @@ def measure(rows: Records, code, machine, case=MODEL, skip=()):
             samples.append(Sample(tree=tree.tree, mode=case.modes[0], **timed))
         rounds = [Round(id=f"{index}-{n}", case=case.key, runner="h100", samples=samples) for n in range(4)]
         rows.rounds.add(rounds, job, index)
-        keep_names(rows, comparison)
-        keep_trunk_run(rows, comparison, trunk_readings(rows, comparison, rounds), index)
+        save_names(rows, comparison)
+        save_trunk_run(rows, comparison, trunk_readings(rows, comparison, rounds), index)
     (line,) = Span(rows, "h100", "latency", 1, rows.points.last_run("h100")).lines()
     return line
 
@@ -53,7 +53,7 @@ def test_each_benchmark_of_a_command_has_a_line_and_can_be_compared(records):  #
 
 
 def test_a_long_history_is_thinned_and_a_narrower_span_finds_the_commit(records):  # noqa: F811
-    keep_names(records, Comparison(trees=(), cases=(MODEL,), runner="h100"))
+    save_names(records, Comparison(trees=(), cases=(MODEL,), runner="h100"))
     with records.database.transaction():
         for run in range(1, 601):
             readings = {MODEL.cell("backed", "h100"): Reading(10 + (run >= 333), "ms", run, 0, 0)}

@@ -1,8 +1,8 @@
 import pytest
 
-from drperf.bot.dashboard.verdicts import revise
-from drperf.bot.report.pull import PullReport, Ran, Section
-from drperf.perf.comparison import Quarantine
+from drperf.bot.model.report import PullReport, Ran, Section
+from drperf.bot.projections.verdicts import revise
+from drperf.perf.model.comparison import Quarantine
 from tests.perf.judge.lab import healthy, one_cell
 
 MARKED = [Quarantine(case="encoder", reason="issue 3 marks it unstable")]

@@ -1,7 +1,8 @@
 import pytest
 
-from drperf.bot.github.allowance import Allowance, Deferred, Urgency
 from drperf.bot.github.events import is_signed
+from drperf.bot.github.rate_limiter import RateLimited, RateLimiter
+from drperf.bot.model.writes import WritePriority
 from tests.e2e.simulation import FastClock
 
 
@@ -9,22 +10,22 @@ def spend_all(allowance, urgency):
     for spent in range(1000):
         try:
             allowance.spend(urgency)
-        except Deferred as deferred:
+        except RateLimited as deferred:
             return spent, deferred.seconds
     raise AssertionError("it never stopped")
 
 
 def test_less_urgent_writes_leave_room_for_more_urgent_ones():
-    allowance = Allowance(FastClock(), writes_per_hour=100, writes_per_minute=1000)
-    spent = [spend_all(allowance, urgency)[0] for urgency in reversed(Urgency)]
+    allowance = RateLimiter(FastClock(), writes_per_hour=100, writes_per_minute=1000)
+    spent = [spend_all(allowance, urgency)[0] for urgency in reversed(WritePriority)]
     assert all(spent) and sum(spent) < 100
 
 
 def test_no_hour_or_minute_ever_holds_more_writes_than_github_allows():
     clock, times = FastClock(), []
-    allowance = Allowance(clock)
+    allowance = RateLimiter(clock)
     while len(times) < 1500:
-        spent, wait = spend_all(allowance, Urgency.COMMAND)
+        spent, wait = spend_all(allowance, WritePriority.COMMAND)
         times += [clock.now()] * spent
         clock.sleep(wait)
     for limit, window in ((80, 60), (500, 3600)):
@@ -32,9 +33,9 @@ def test_no_hour_or_minute_ever_holds_more_writes_than_github_allows():
 
 
 def test_a_refusal_with_no_time_pauses_reads_too_and_for_longer_each_time():
-    allowance = Allowance(FastClock())
+    allowance = RateLimiter(FastClock())
     assert [allowance.pause(None), allowance.pause(None)] == [60, 120]
-    with pytest.raises(Deferred):
+    with pytest.raises(RateLimited):
         allowance.spend(None)
 
 

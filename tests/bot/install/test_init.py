@@ -9,8 +9,8 @@ import yaml
 from click.testing import CliRunner
 
 from drperf.bot.cli import main
-from drperf.bot.config import Config
 from drperf.bot.install import files, source
+from drperf.bot.model.config import Config
 from drperf.perf.config import CONFIG_PATH, parse_config
 
 SOURCE = "git+https://github.example.com/acme/drperf@v1"

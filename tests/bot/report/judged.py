@@ -2,8 +2,8 @@
 
 import math
 
-from drperf.perf.evidence import Output, Program, Round, Sample
 from drperf.perf.judge import judge
+from drperf.perf.model.evidence import Output, Program, Round, Sample
 from tests.bot.report.reports import BRANCH, COMPARISON, PAIRS, TRUNK, UPPER, report, section
 
 

@@ -4,12 +4,12 @@ from html.parser import HTMLParser
 
 from markdown_it import MarkdownIt
 
-from drperf.bot.report.pull import PullReport, Ran, Section, StackRow
-from drperf.perf.case import Case
-from drperf.perf.comparison import Comparison, Pair, Tree
-from drperf.perf.evidence import Fault
-from drperf.perf.findings import BLOCKING, Cell, Explanation, Finding, Gap, Judgement
-from drperf.perf.results import Results
+from drperf.bot.model.report import PullReport, Ran, Section, StackRow
+from drperf.perf.model.case import Case
+from drperf.perf.model.comparison import Comparison, Pair, Tree
+from drperf.perf.model.evidence import Fault
+from drperf.perf.model.findings import BLOCKING, Cell, Explanation, Finding, Gap, Judgement
+from drperf.perf.model.results import Results
 
 TRUNK = Tree(tree="t0" * 20, commit="a" * 40, title="Release 1.0")
 LOWER = Tree(tree="t1" * 20, commit="b" * 40, pr=11, title="Fuse the projections")

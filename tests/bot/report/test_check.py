@@ -1,8 +1,9 @@
 import pytest
 
-from drperf.bot.report.check import CheckRecord, read_record, render_check
-from drperf.bot.report.general import general_finding
-from drperf.perf.findings import Explanation
+from drperf.bot.model.check import CheckRecord, read_record
+from drperf.bot.model.report import general_finding
+from drperf.bot.report.check import render_check
+from drperf.perf.model.findings import Explanation
 from tests.bot.report.reports import LOWER, TRUNK, UPPER, WHY, Page, finding, report, unchanged
 
 

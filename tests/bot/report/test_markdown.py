@@ -3,13 +3,12 @@ import shlex
 
 import pytest
 
-from drperf.bot.report.general import general_finding
+from drperf.bot.model.report import Notice, StackRow, general_finding
 from drperf.bot.report.markdown import COMMENT_MARKER, render_comment
-from drperf.bot.report.pull import Notice, StackRow
-from drperf.perf.case import Case
-from drperf.perf.comparison import Waiver
-from drperf.perf.evidence import Fault
-from drperf.perf.findings import Explanation
+from drperf.perf.model.case import Case
+from drperf.perf.model.comparison import Waiver
+from drperf.perf.model.evidence import Fault
+from drperf.perf.model.findings import Explanation
 from tests.bot.report.judged import judged_report
 from tests.bot.report.reports import (
     COMPARISON,

@@ -4,11 +4,11 @@ import pytest
 from markdown_it import MarkdownIt
 
 from drperf.bot.report.standalone import html_report, markdown_report
-from drperf.perf.case import Case
-from drperf.perf.comparison import Comparison, Tree
-from drperf.perf.evidence import CompileCost, Fault, Program, ShapeTiming
 from drperf.perf.judge import judge
-from drperf.perf.results import Results
+from drperf.perf.model.case import Case
+from drperf.perf.model.comparison import Comparison, Tree
+from drperf.perf.model.evidence import CompileCost, Fault, Program, ShapeTiming
+from drperf.perf.model.results import Results
 from tests.perf.judge.lab import Lab, case, healthy, only
 
 HOSTILE = "<script>alert(1)</script>|`@octocat\u202e"

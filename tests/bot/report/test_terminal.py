@@ -3,8 +3,8 @@ import io
 from rich.console import Console
 
 from drperf.bot.report.terminal import print_compare, print_run
-from drperf.perf.comparison import Tree
-from drperf.perf.evidence import Fault
+from drperf.perf.model.comparison import Tree
+from drperf.perf.model.evidence import Fault
 from tests.bot.report.reports import (
     BRANCH,
     COMPARISON,

@@ -1,5 +1,5 @@
+from drperf.bot.model.report import Notice
 from drperf.bot.report.markdown import render_comment
-from drperf.bot.report.pull import Notice
 from tests.bot.report.reports import Page, finding, report
 
 

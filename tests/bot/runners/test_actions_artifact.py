@@ -6,8 +6,8 @@ import pytest
 from drperf.bot.runners import actions_artifact
 from drperf.bot.runners.actions_artifact import read_artifact
 from drperf.bot.runners.interface import RunnerError
-from drperf.perf.evidence import Round
-from drperf.perf.job import Ending
+from drperf.perf.model.evidence import Round
+from drperf.perf.model.job import Ending
 from tests.bot.runners.test_actions_shards import case, ticket
 
 JOB = ticket((case("a"),), 1, rounds_each=1).job

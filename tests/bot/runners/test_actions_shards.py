@@ -3,14 +3,14 @@ import random
 
 import pytest
 
-from drperf.bot.config import RunnerClass
+from drperf.bot.model.config import RunnerClass
 from drperf.bot.runners.actions_shards import balance, dispatches, narrow
-from drperf.bot.runners.interface import RunnerError, Ticket
-from drperf.perf.case import Case
-from drperf.perf.comparison import Comparison, History, Noise, Pair, Tree
-from drperf.perf.evidence import Round, Sample
-from drperf.perf.job import Job
+from drperf.bot.runners.interface import RunnerError, Submission
 from drperf.perf.judge import next_orders, noise_outside
+from drperf.perf.model.case import Case
+from drperf.perf.model.comparison import Comparison, History, Noise, Pair, Tree
+from drperf.perf.model.evidence import Round, Sample
+from drperf.perf.model.job import Job
 
 TREES = tuple(Tree(tree=name * 40, commit=name.upper() * 40) for name in "abc")
 
@@ -38,7 +38,7 @@ def ticket(cases, shards, rounds_each=0, added=(), **fields):
         for _ in range(rounds_each)
     )
     job = Job(comparison=Comparison(trees=TREES, pairs=pairs, cases=cases, runner="h100"), rounds=rounds)
-    return Ticket("key", job, RunnerClass(name="h100", kind="actions", shards=shards), 0, **fields)
+    return Submission("key", job, RunnerClass(name="h100", kind="actions", shards=shards), 0, **fields)
 
 
 def jobs_of(runs):

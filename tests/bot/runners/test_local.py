@@ -7,13 +7,13 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from drperf.bot.runners.interface import Site, Ticket
+from drperf.bot.runners.interface import RunnerContext, Submission
 from drperf.bot.runners.local import LocalRunner
 from drperf.bot.stacks.mirror import Mirror
-from drperf.perf.case import Case
-from drperf.perf.comparison import Comparison, Tree
 from drperf.perf.environments.cache import KEPT_DAYS
-from drperf.perf.job import Job
+from drperf.perf.model.case import Case
+from drperf.perf.model.comparison import Comparison, Tree
+from drperf.perf.model.job import Job
 from tests.perf.environments.project import Project
 from tests.perf.measure.test_bench import are_gone, wait_until
 from tests.perf.measure.test_misbehaving import SHELL_ESCAPES
@@ -42,13 +42,13 @@ def site(tmp_path, monkeypatch):
     project.commit({"tells.py": TELLS})
     mirror = Mirror(tmp_path / "mirror.git", project.folder.as_uri(), SimpleNamespace(token=lambda: SECRET))
     mirror.fetch(["refs/heads/main"])
-    return Site(None, mirror, tmp_path / "local", None)
+    return RunnerContext(None, mirror, tmp_path / "local", None)
 
 
 def ticket_for(site, command, key="job", **env):
     case = Case(name="suite", command=command, modes=["eager"], env=env)
     comparison = Comparison(trees=[Tree(tree=site.mirror.tree("main"))], cases=[case], runner="cpu")
-    return Ticket(key, Job(comparison=comparison, at_most=1, device="cpu"), None, 0)
+    return Submission(key, Job(comparison=comparison, at_most=1, device="cpu"), None, 0)
 
 
 def test_pr_code_inherits_no_credential(site, tmp_path, monkeypatch):

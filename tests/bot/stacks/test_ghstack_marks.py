@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drperf.bot.stacks.ghstack_marks import listed_under, pull_in_trailer
+from drperf.bot.model.ghstack_marks import listed_under, pull_in_trailer
 
 
 @pytest.mark.parametrize(

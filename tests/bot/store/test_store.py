@@ -9,23 +9,23 @@ from alembic.migration import MigrationContext
 from sqlalchemy import text
 
 from drperf.bot.clock import DAY
-from drperf.bot.config import RunnerClass
-from drperf.bot.github.allowance import Urgency
-from drperf.bot.github.values import RepositoryInfo
-from drperf.bot.report.pull import PullReport
-from drperf.bot.store import Database, Records, Repositories
-from drperf.bot.store.commands import Message
+from drperf.bot.model.commands import Message
+from drperf.bot.model.config import RunnerClass
+from drperf.bot.model.github import RepositoryInfo
+from drperf.bot.model.jobs import JobPriority
+from drperf.bot.model.report import PullReport
+from drperf.bot.model.writes import WritePriority
+from drperf.bot.store import Database, Repositories, Store
 from drperf.bot.store.database import Window
-from drperf.bot.store.jobs import Priority
-from drperf.bot.store.outbox import Told
-from drperf.bot.store.reports import Verdict
+from drperf.bot.store.outbox import PublishedState
+from drperf.bot.store.reports import PullVerdict
 from drperf.bot.store.repositories import LEASE_SECONDS, LeaseLost
 from drperf.bot.store.schema import metadata
-from drperf.perf.case import Case
-from drperf.perf.comparison import Comparison, Pair, Tree
 from drperf.perf.errors import InputError
-from drperf.perf.evidence import Round, Sample
-from drperf.perf.job import Job
+from drperf.perf.model.case import Case
+from drperf.perf.model.comparison import Comparison, Pair, Tree
+from drperf.perf.model.evidence import Round, Sample
+from drperf.perf.model.job import Job
 
 CASE = Case(name="encoder", model="a.py:model", inputs="a.py:inputs")
 BIG_ID = 2**40
@@ -49,8 +49,8 @@ def database(request, tmp_path):
 
 
 @pytest.fixture
-def records(database):
-    return Records(database, BIG_ID)
+def store(database):
+    return Store(database, BIG_ID)
 
 
 def comparison(runner="h100"):
@@ -58,10 +58,10 @@ def comparison(runner="h100"):
     return Comparison(trees=(Tree(tree="base"), Tree(tree="head")), pairs=(pair,), cases=(CASE,), runner=runner)
 
 
-def attempt(records, priority=Priority.AUTOMATIC):
+def attempt(store, priority=JobPriority.AUTOMATIC):
     work = secrets.token_hex(4)
-    records.jobs.queue(work, Job(comparison=comparison()), RunnerClass(name="h100"), priority, 0)
-    return records.jobs.attempts(work)[0]
+    store.jobs.queue(work, Job(comparison=comparison()), RunnerClass(name="h100"), priority, 0)
+    return store.jobs.attempts(work)[0]
 
 
 def round_of(*trees, name="1"):
@@ -81,32 +81,32 @@ def test_a_newer_versions_database_is_refused(database):
         database.migrate()
 
 
-def test_news_that_comes_during_a_task_is_not_lost(records):
-    records.inbox.add("pull", 20, 7)
-    records.inbox.add("pull", 10, 7)
-    (entry,) = records.inbox.due(10, 5)
-    records.inbox.add("pull", 11, 7)
-    records.inbox.finish(entry)
+def test_news_that_comes_during_a_task_is_not_lost(store):
+    store.tasks.add("pull", 20, 7)
+    store.tasks.add("pull", 10, 7)
+    (entry,) = store.tasks.due(10, 5)
+    store.tasks.add("pull", 11, 7)
+    store.tasks.finish(entry)
 
-    (entry,) = records.inbox.due(11, 5)
-    records.inbox.finish(entry)
-    assert records.inbox.due(99, 5) == []
-
-
-def test_commands_come_first_and_prs_woken_in_bulk_last(records):
-    records.inbox.add_pulls([1], 0, bulk=True)
-    records.inbox.add("pull", 1, 2)
-    records.inbox.add("commands", 2)
-    assert [entry.subject or entry.kind for entry in records.inbox.due(2, 5)] == ["commands", "2", "1"]
+    (entry,) = store.tasks.due(11, 5)
+    store.tasks.finish(entry)
+    assert store.tasks.due(99, 5) == []
 
 
-def test_a_stream_of_prs_starves_no_job_but_a_server_that_was_away_reads_its_prs_first(records):
-    records.inbox.add("jobs", 0)
-    records.inbox.add("pull", 100, 1)
-    assert [records.inbox.due(100, 1, busy_for)[0].kind for busy_for in (100, 0)] == ["jobs", "pull"]
+def test_commands_come_first_and_prs_woken_in_bulk_last(store):
+    store.tasks.add_pulls([1], 0, bulk=True)
+    store.tasks.add("pull", 1, 2)
+    store.tasks.add("commands", 2)
+    assert [entry.subject or entry.kind for entry in store.tasks.due(2, 5)] == ["commands", "2", "1"]
 
 
-def test_a_lease_has_one_holder_until_it_expires(database, records):
+def test_a_stream_of_prs_starves_no_job_but_a_server_that_was_away_reads_its_prs_first(store):
+    store.tasks.add("jobs", 0)
+    store.tasks.add("pull", 100, 1)
+    assert [store.tasks.due(100, 1, busy_for)[0].kind for busy_for in (100, 0)] == ["jobs", "pull"]
+
+
+def test_a_lease_has_one_holder_until_it_expires(database, store):
     repositories = Repositories(database)
     info = RepositoryInfo(id=BIG_ID, full_name="a/b", html_url="", clone_url="", default_branch="main")
     assert [repositories.register(info, 1, 0), repositories.register(info, 1, 0)] == [True, False]
@@ -117,35 +117,35 @@ def test_a_lease_has_one_holder_until_it_expires(database, records):
     assert (repositories.backlog(1), repositories.next_due(1, ["sweep"])) == ({"sweep": 1}, 0)
 
 
-def test_a_round_is_stored_once_and_found_only_by_its_repository_class_and_head(database, records):
-    job = attempt(records)
-    sizes = [records.rounds.add([taken], job, 0) for taken in (round_of("base", "head"),) * 2]
-    records.rounds.add([round_of("base", "elsewhere", name="2")], job, 0)
+def test_a_round_is_stored_once_and_found_only_by_its_repository_class_and_head(database, store):
+    job = attempt(store)
+    sizes = [store.rounds.add([taken], job, 0) for taken in (round_of("base", "head"),) * 2]
+    store.rounds.add([round_of("base", "elsewhere", name="2")], job, 0)
 
     assert sizes[0] > 0 == sizes[1]
-    assert [taken.samples for taken in records.rounds.about(comparison())] == [round_of("base", "head").samples]
-    assert records.rounds.about(comparison("a100")) == Records(database, 2).rounds.about(comparison()) == []
-    assert records.rounds.durations("h100", [CASE.key, "unseen"], before=1e12) == {CASE.key: 4}
+    assert [taken.samples for taken in store.rounds.about(comparison())] == [round_of("base", "head").samples]
+    assert store.rounds.about(comparison("a100")) == Store(database, 2).rounds.about(comparison()) == []
+    assert store.rounds.durations("h100", [CASE.key, "unseen"], before=1e12) == {CASE.key: 4}
 
 
-def test_a_prs_rounds_never_count_as_trunks(records):
-    records.rounds.add([round_of("head")], attempt(records), 0)
-    records.rounds.add([round_of("base")], attempt(records, Priority.TRUNK), 0)
-    assert [taken.samples[0].tree for taken in records.rounds.of_trunk("h100", CASE.key, 9)] == ["base"]
+def test_a_prs_rounds_never_count_as_trunks(store):
+    store.rounds.add([round_of("head")], attempt(store), 0)
+    store.rounds.add([round_of("base")], attempt(store, JobPriority.TRUNK), 0)
+    assert [taken.samples[0].tree for taken in store.rounds.of_trunk("h100", CASE.key, 9)] == ["base"]
 
 
-def test_a_failed_transaction_leaves_nothing(database, records):
+def test_a_failed_transaction_leaves_nothing(database, store):
     with pytest.raises(ZeroDivisionError), database.transaction():
-        records.jobs.need(7, ["work"])
-        records.notes.set("tip", str(1 / 0))
-    assert records.jobs.needed_by("work") == []
+        store.jobs.need(7, ["work"])
+        store.notes.set("tip", str(1 / 0))
+    assert store.jobs.needed_by("work") == []
 
 
-def test_an_edited_comment_is_taken_only_as_it_was_first_written(records):
+def test_an_edited_comment_is_taken_only_as_it_was_first_written(store):
     message = Message(name="comment-1", number=7, login="maintainer", body="@bot help \0")
-    records.commands.note_edit(message.name, 0)
-    taken = [records.commands.receive(message, 0, as_written=first) for first in (False, True, True)]
-    assert (taken, records.commands.waiting()) == ([False, True, False], [message])
+    store.commands.note_edit(message.name, 0)
+    taken = [store.commands.receive(message, 0, as_written=first) for first in (False, True, True)]
+    assert (taken, store.commands.waiting()) == ([False, True, False], [message])
 
 
 def test_an_old_webhook_cannot_make_a_repository_public(database):
@@ -158,23 +158,23 @@ def test_an_old_webhook_cannot_make_a_repository_public(database):
     assert seen == [False, True, True, False]
 
 
-def test_what_the_dashboard_lists_comes_in_windows(records):
+def test_what_the_dashboard_lists_comes_in_windows(store):
     for number in range(1, 6):
-        verdict = Verdict(number=number, trees="", outcome="blocked", at=number * DAY, policy="")
-        records.verdicts.add(verdict)
+        verdict = PullVerdict(number=number, trees="", outcome="blocked", at=number * DAY, policy="")
+        store.verdicts.add(verdict)
         if number % 2:
-            records.verdicts.replace(verdict, verdict.model_copy(update={"fate": "waived"}))
+            store.verdicts.replace(verdict, verdict.model_copy(update={"fate": "waived"}))
         tree = Tree(tree="t", commit=f"abc{number}" + "0" * 36)
         named = {"repository": "a/b", "repository_url": "", "policy": "", "base": None, "merge_base": None}
-        records.reports.put(PullReport(number=number, head=tree, **named), f"100% Fast\0{number}", "", number)
-        records.commits.add([tree])
-        attempt(records, Priority(number % 3))
-    assert [verdict.number for verdict in records.verdicts.listing("blocked", None, Window(1, 2))] == [4, 3]
-    assert records.verdicts.totals(2 * DAY) == {("blocked", "waived"): 2, ("blocked", "standing"): 2}
-    assert [row.number for row in records.reports.listing(True, None, "fast 0%", "updated", Window(3, 9))] == [2, 1]
-    assert [len(records.commits.starting(prefix)) for prefix in ("abc", "abc3", "abd")] == [2, 1, 0]
-    assert [job.priority for job in records.jobs.listing(["running", "queued"], Window(0, 3))] == [0, 1, 1]
-    assert records.jobs.counts() == {"queued": 5}
+        store.reports.put(PullReport(number=number, head=tree, **named), f"100% Fast\0{number}", "", number)
+        store.commits.add([tree])
+        attempt(store, JobPriority(number % 3))
+    assert [verdict.number for verdict in store.verdicts.listing("blocked", None, Window(1, 2))] == [4, 3]
+    assert store.verdicts.totals(2 * DAY) == {("blocked", "waived"): 2, ("blocked", "standing"): 2}
+    assert [row.number for row in store.reports.listing(True, None, "fast 0%", "updated", Window(3, 9))] == [2, 1]
+    assert [len(store.commits.starting(prefix)) for prefix in ("abc", "abc3", "abd")] == [2, 1, 0]
+    assert [job.priority for job in store.jobs.listing(["running", "queued"], Window(0, 3))] == [0, 1, 1]
+    assert store.jobs.counts() == {"queued": 5}
 
 
 def test_a_database_says_whether_it_can_be_used(database, tmp_path):
@@ -184,25 +184,25 @@ def test_a_database_says_whether_it_can_be_used(database, tmp_path):
         Database(f"sqlite:///{tmp_path}/words.db").may_create_tables()
 
 
-def test_a_fence_undoes_the_transaction_of_a_server_that_lost_its_lease(database, records):
+def test_a_fence_undoes_the_transaction_of_a_server_that_lost_its_lease(database, store):
     def lost():
         raise LeaseLost
 
     with pytest.raises(LeaseLost), database.fenced(lost):
-        records.notes.set("tip", "stale")
-    assert records.notes.get("tip") is None
+        store.notes.set("tip", "stale")
+    assert store.notes.get("tip") is None
 
 
-def test_any_text_can_be_stored(records):
-    records.notes.set("title", "a\0b\ud800")
-    assert records.notes.get("title") == "a b?"
+def test_any_text_can_be_stored(store):
+    store.notes.set("title", "a\0b\ud800")
+    assert store.notes.get("title") == "a b?"
 
 
-def test_a_post_that_is_asked_for_again_while_it_is_sent_stays_queued(records):
-    outbox, urgencies = records.outbox, list(Urgency)
-    outbox.put(7, "comment", Told(commit="c", record="r"), "Words", Urgency.COMMENT, 0)
+def test_a_post_that_is_asked_for_again_while_it_is_sent_stays_queued(store):
+    outbox, urgencies = store.outbox, list(WritePriority)
+    outbox.put(7, "comment", PublishedState(commit="c", record="r"), "Words", WritePriority.COMMENT, 0)
     (post,) = outbox.due(urgencies, 0, 9)
-    outbox.resend([7], "comment", Urgency.COMMENT, 1)
+    outbox.resend([7], "comment", WritePriority.COMMENT, 1)
     outbox.sent(post, 1)
 
     (post,) = outbox.due(urgencies, 1, 9)
@@ -210,15 +210,15 @@ def test_a_post_that_is_asked_for_again_while_it_is_sent_stays_queued(records):
     assert (outbox.waiting(), outbox.get(7, "comment").shown.record, outbox.content(post)) == ({}, "r", "Words")
 
 
-def test_pruning_spares_live_trees_and_other_repositories(database, records):
-    other = Records(database, 2)
-    for own in (records, other):
+def test_pruning_spares_live_trees_and_other_repositories(database, store):
+    other = Store(database, 2)
+    for own in (store, other):
         job = attempt(own)
         own.rounds.add([round_of("base", "head")], job, 0)
         own.jobs.end(job, "done", "", 10)
-    assert records.retention.old_jobs(10, ()) == records.retention.old_jobs(11, {"head"}) == []
-    (old,) = records.retention.old_jobs(11, ())
-    records.retention.drop_job(old)
-    records.retention.drop_histories(())
-    records.retention.drop_heads(11)
-    assert [len(own.rounds.about(comparison())) for own in (records, other)] == [0, 1]
+    assert store.retention.old_jobs(10, ()) == store.retention.old_jobs(11, {"head"}) == []
+    (old,) = store.retention.old_jobs(11, ())
+    store.retention.drop_job(old)
+    store.retention.drop_histories(())
+    store.retention.drop_heads(11)
+    assert [len(own.rounds.about(comparison())) for own in (store, other)] == [0, 1]

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from drperf.bot.model.triage_config import OwnRule
 from drperf.bot.triage import log
 from drperf.bot.triage.log import read_log
-from drperf.bot.triage.settings import OwnRule
 from drperf.bot.triage.steps import MAX_FAILURES
 
 EXIT = "##[error]Process completed with exit code 1."

@@ -1,11 +1,11 @@
+from drperf.bot.model.ci_jobs import VERDICTS, JobFinding, LogFailure, OtherJobs
 from drperf.bot.report.check import render_check
 from drperf.bot.report.markdown import COMMENT_BYTES, render_comment
-from drperf.bot.triage.values import VERDICTS, Failure, JobFinding, OtherJobs
 from tests.bot.report.reports import Page, finding, report
 
 
 def test_thousands_of_jobs_fit_the_comment_and_leave_the_check_alone():
-    failures = (Failure(line="語" * 500, signature="s"),) * 8
+    failures = (LogFailure(line="語" * 500, signature="s"),) * 8
     jobs = tuple(
         JobFinding(name="名" * 300, url="https://ci.test/1", verdict=verdict, cause="new", failures=failures)
         for verdict in VERDICTS * 300

@@ -1,16 +1,16 @@
 import pytest
 
+from drperf.bot.model.ci_jobs import LogFailure, LogSummary
 from drperf.bot.triage.landings import Commit, line_of
 from drperf.bot.triage.names import names_job, without_shard
-from drperf.bot.triage.sorting import Attempt, Precedents, TrunkJob, deserves_retry, sort_job
-from drperf.bot.triage.values import Failure, Reading
+from drperf.bot.triage.sorting import CiAttempt, Precedents, TrunkJob, deserves_retry, sort_job
 
-PASSED = Attempt("passed", "success")
+PASSED = CiAttempt("passed", "success")
 
 
 def failed(*names, **reading):
-    failures = tuple(Failure(line=name, signature=name, infrastructure=name == "outage") for name in names)
-    return Attempt("failed", "failure", Reading(failures=failures, **reading))
+    failures = tuple(LogFailure(line=name, signature=name, infrastructure=name == "outage") for name in names)
+    return CiAttempt("failed", "failure", LogSummary(failures=failures, **reading))
 
 
 def trunk(*attempts):
@@ -40,13 +40,13 @@ BROKEN = Precedents(merge_base=trunk(A))
         ([A], history(A, B, A, PASSED), "real"),
         ([A, PASSED], Precedents(), "flaky"),
         ([PASSED, A], Precedents(), "real"),
-        ([A, Attempt("", None)], Precedents(), "pending"),
+        ([A, CiAttempt("", None)], Precedents(), "pending"),
         ([failed("outage")], Precedents(merge_base=trunk(failed("outage"))), "no_result"),
         ([failed("outage", "b")], BROKEN, "real"),
-        ([Attempt("", "cancelled")], BROKEN, "no_result"),
-        ([Attempt("", "startup_failure")], BROKEN, "real"),
+        ([CiAttempt("", "cancelled")], BROKEN, "no_result"),
+        ([CiAttempt("", "startup_failure")], BROKEN, "real"),
         ([PASSED], BROKEN, None),
-        ([Attempt("", "skipped")], BROKEN, None),
+        ([CiAttempt("", "skipped")], BROKEN, None),
     ],
 )
 def test_verdicts(attempts, precedents, verdict):
@@ -56,8 +56,8 @@ def test_verdicts(attempts, precedents, verdict):
 
 def test_only_a_first_failure_of_the_infrastructure_alone_is_retried():
     outage = failed("outage")
-    cases = ([outage], [Attempt("", "failure")], [outage, outage], [failed("outage", "a")], [failed()])
-    assert deserves_retry([Attempt("", "skipped"), outage])
+    cases = ([outage], [CiAttempt("", "failure")], [outage, outage], [failed("outage", "a")], [failed()])
+    assert deserves_retry([CiAttempt("", "skipped"), outage])
     assert list(map(deserves_retry, cases)) == [True, True, False, False, False]
 
 

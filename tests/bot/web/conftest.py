@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 import requests
 
-from drperf.perf.evidence import Program
+from drperf.perf.model.evidence import Program
 from tests.e2e.simulation import FastClock, Fleet
 from tests.e2e.world import Bot, Project, config, effect, harmless, slow_down
 from tests.fake_github import FakeGitHub

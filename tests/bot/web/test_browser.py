@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from drperf.bot.report.standalone import html_report
-from drperf.perf.results import Results
+from drperf.perf.model.results import Results
 from tests.bot.web.conftest import TOKEN
 
 FLAGS = (

@@ -8,7 +8,7 @@ import pytest
 import requests
 
 from drperf.perf.judge import judge
-from drperf.perf.results import Results
+from drperf.perf.model.results import Results
 from tests.bot.web.conftest import HOSTILE, TOKEN
 
 

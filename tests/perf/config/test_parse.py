@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drperf.perf.config import Policy, parse_config
-from drperf.perf.config.schema import Entry
+from drperf.perf.config.schema import CaseEntry
 from drperf.perf.errors import InputError
 from drperf.perf.units import parse_duration, parse_fraction
 
@@ -79,7 +79,7 @@ def test_units():
     assert [parse_duration(text) for text in (90, "90s", "10 min", "1h30m")] == [90, 90, 600, 5400]
 
 
-_keys = st.sampled_from([*Policy.model_fields, *Entry.model_fields, "batch", "max", "latency"])
+_keys = st.sampled_from([*Policy.model_fields, *CaseEntry.model_fields, "batch", "max", "latency"])
 _leaves = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5) | st.just("a.py:f")
 _documents = st.recursive(
     _leaves, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_keys, inner, max_size=4)

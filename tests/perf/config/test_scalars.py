@@ -1,7 +1,7 @@
 import pytest
 
 from drperf.bot.cli.options import _overrides
-from drperf.bot.config import Config
+from drperf.bot.model.config import Config
 from drperf.perf.config import parse_config
 from drperf.perf.config.document import write_document
 from drperf.perf.errors import InputError

@@ -9,11 +9,11 @@ import zipfile
 
 import pytest
 
-from drperf.perf.comparison import Comparison, Pair, Tree
 from drperf.perf.environments.prepare import prepared
-from drperf.perf.environments.settings import Environment
 from drperf.perf.environments.site import Unusable
 from drperf.perf.git import Git
+from drperf.perf.model.comparison import Comparison, Pair, Tree
+from drperf.perf.model.environment import Environment
 
 IDENTITY = {f"GIT_{role}_{field}": "test" for role in ("AUTHOR", "COMMITTER") for field in ("NAME", "EMAIL")}
 # As with the real one, the sources alone do not import.

@@ -2,8 +2,8 @@ import pytest
 from pydantic import ValidationError
 
 from drperf.perf.environments.changes import environment_changes
-from drperf.perf.environments.settings import Environment
 from drperf.perf.git import Git
+from drperf.perf.model.environment import Environment
 
 TRITON = ".ci/docker/ci_commit_pins/triton.txt"
 

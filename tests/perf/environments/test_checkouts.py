@@ -5,10 +5,10 @@ import threading
 
 import pytest
 
-from drperf.perf.evidence import Order, Seat
 from drperf.perf.git import Git
-from drperf.perf.measure.bench import Bench
 from drperf.perf.measure.device import slots_of
+from drperf.perf.measure.round_runner import RoundRunner
+from drperf.perf.model.evidence import RoundSpec, WorkerSpec
 from tests.perf.environments.project import Project, ask, fault_of
 from tests.perf.measure.trees import PRELUDE, make_case
 
@@ -118,7 +118,10 @@ def test_a_module_that_still_comes_from_the_working_tree_gives_no_result(project
     case = f"import sys\nsys.path.insert(0, '{project.folder}/lib')\nimport value\nmodel = lambda: abs\n"
     commit = project.commit({"lib/value.py": "", "case.py": PRELUDE + case})
 
-    with project.sites(commit) as site, Bench(lambda *_: site(commit), "test", "cpu", slots_of("cpu", None)) as bench:
-        (sample,) = bench.take(Order(case=make_case(), seats=[Seat(tree="tree", mode="eager")])).samples
+    with (
+        project.sites(commit) as site,
+        RoundRunner(lambda *_: site(commit), "test", "cpu", slots_of("cpu", None)) as bench,
+    ):
+        (sample,) = bench.take(RoundSpec(case=make_case(), seats=[WorkerSpec(tree="tree", mode="eager")])).samples
 
     assert (sample.fault.cause, sample.fault.file) == ("infrastructure", "lib/value.py")

@@ -6,15 +6,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from drperf.perf.case import Case
 from drperf.perf.environments.ignored import provide
 from drperf.perf.environments.ignored.inventory import SMALL_BYTES
 from drperf.perf.environments.prepare import prepared
-from drperf.perf.environments.settings import Environment
-from drperf.perf.evidence import Order, Seat
 from drperf.perf.git import Git
-from drperf.perf.measure.bench import Bench
 from drperf.perf.measure.device import slots_of
+from drperf.perf.measure.round_runner import RoundRunner
+from drperf.perf.model.case import Case
+from drperf.perf.model.environment import Environment
+from drperf.perf.model.evidence import RoundSpec, WorkerSpec
 from drperf.perf.processes.execute import execute
 from drperf.perf.processes.space import Space
 from drperf.perf.worker import tree
@@ -115,11 +115,13 @@ def test_large_files_and_full_folders_are_not_copied_and_workers_and_commands_re
 
     with (
         project.sites(base, head) as site,
-        Bench(lambda tree, _: site(tree), "t", "cpu", slots_of("cpu", None)) as bench,
+        RoundRunner(lambda tree, _: site(tree), "t", "cpu", slots_of("cpu", None)) as bench,
     ):
-        seats = [Seat(tree=each, mode="eager") for each in (base, head)]
-        assert [each.fault for each in bench.take(Order(case=make_case(), seats=seats)).samples] == [None, None]
-        assert all("status 7" in each.fault.message for each in bench.take(Order(case=command, seats=seats)).samples)
+        seats = [WorkerSpec(tree=each, mode="eager") for each in (base, head)]
+        assert [each.fault for each in bench.take(RoundSpec(case=make_case(), seats=seats)).samples] == [None, None]
+        assert all(
+            "status 7" in each.fault.message for each in bench.take(RoundSpec(case=command, seats=seats)).samples
+        )
         assert contents(site(base).folder / "data") == {}
 
 

@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from drperf.perf.comparison import Comparison, Tree
 from drperf.perf.environments.overlay import needing_a_build
 from drperf.perf.environments.prepare import prepared
-from drperf.perf.environments.settings import Environment
-from drperf.perf.git import Change, Entry
+from drperf.perf.git import PathChange, TreeEntry
+from drperf.perf.model.comparison import Comparison, Tree
+from drperf.perf.model.environment import Environment
 from tests.perf.environments.project import TORCH, ask, fault_of, wheel, write
 
 LOWERING = "torch/_inductor/lowering.py"
@@ -129,7 +129,7 @@ def test_the_users_own_folder_is_overlaid_from_a_copy(project, installed):
 )
 def test_which_changes_need_a_build(path, mode, refused):
     environment = Environment(strategy="overlay", no_build="notes/", pins="requirements.txt")
-    assert needing_a_build([Change(path, None, Entry(mode, "1"))], environment) == [path] * refused
+    assert needing_a_build([PathChange(path, None, TreeEntry(mode, "1"))], environment) == [path] * refused
 
 
 def test_an_import_hook_that_would_give_both_sides_the_same_torch_is_caught(project, installed):

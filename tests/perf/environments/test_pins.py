@@ -2,8 +2,8 @@ import pytest
 
 from drperf.perf.environments.changes import environment_changes
 from drperf.perf.environments.pins import pinned
-from drperf.perf.environments.settings import Environment
 from drperf.perf.environments.site import Unusable
+from drperf.perf.model.environment import Environment
 from tests.perf.environments.project import ask, fault_of, wheel
 
 VERSION = "import pinned, pytest; print(pinned.VERSION)"

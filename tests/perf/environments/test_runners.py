@@ -8,10 +8,10 @@ import yaml
 
 from drperf.bot.install.files import workflow
 from drperf.bot.stacks.mirror import Mirror
-from drperf.perf.case import Case
-from drperf.perf.environments.settings import Environment
 from drperf.perf.git import Git
-from drperf.perf.job import Job
+from drperf.perf.model.case import Case
+from drperf.perf.model.environment import Environment
+from drperf.perf.model.job import Job
 from tests.perf.environments.project import ask
 
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from drperf.perf.case import Case
 from drperf.perf.environments.site import Unusable
-from drperf.perf.evidence import Round, Sample
-from drperf.perf.job import Job
 from drperf.perf.judge import judge
 from drperf.perf.measure.loop import run_job
+from drperf.perf.model.case import Case
+from drperf.perf.model.evidence import Round, Sample
+from drperf.perf.model.job import Job
 
 CASE = Case(name="case", model="case.py:model", inputs="case.py:inputs", modes=("backed",), metrics=("latency",))
 

@@ -5,12 +5,12 @@ import math
 import random
 from collections import Counter
 
-from drperf.perf.case import Case
-from drperf.perf.comparison import Comparison, Pair, Tree
-from drperf.perf.evidence import Fault, Round, Sample
-from drperf.perf.job import Job
 from drperf.perf.judge import judge
 from drperf.perf.measure.loop import run_job
+from drperf.perf.model.case import Case
+from drperf.perf.model.comparison import Comparison, Pair, Tree
+from drperf.perf.model.evidence import Fault, Round, Sample
+from drperf.perf.model.job import Job
 
 _ids = itertools.count()
 

@@ -2,10 +2,10 @@ import math
 
 import pytest
 
-from drperf.perf.comparison import Quarantine, Waiver
-from drperf.perf.evidence import Program
 from drperf.perf.judge import judge
 from drperf.perf.judge.compact import compact
+from drperf.perf.model.comparison import Quarantine, Waiver
+from drperf.perf.model.evidence import Program
 from tests.perf.judge.lab import Lab, case, healthy, one_cell, only
 
 LATENCY = "encoder backed latency"

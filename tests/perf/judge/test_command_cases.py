@@ -2,13 +2,13 @@ import math
 
 import pytest
 
-from drperf.perf.case import Case
-from drperf.perf.comparison import Quarantine, Waiver
-from drperf.perf.evidence import Sample
 from drperf.perf.judge import judge, judgement
 from drperf.perf.judge.command_cases import FAILED
 from drperf.perf.judge.compact import compact
 from drperf.perf.judge.history import history_of
+from drperf.perf.model.case import Case
+from drperf.perf.model.comparison import Quarantine, Waiver
+from drperf.perf.model.evidence import Sample
 from tests.perf.judge.lab import CRASH, Lab, case, fails
 
 SUITE = Case(name="suite", command="bench", modes=["eager"], metrics=["latency"])

@@ -1,7 +1,7 @@
 import pytest
 
-from drperf.perf.comparison import History, Quarantine
-from drperf.perf.evidence import Fault, Output
+from drperf.perf.model.comparison import History, Quarantine
+from drperf.perf.model.evidence import Fault, Output
 from tests.perf.judge.lab import CRASH, WRONG, Lab, case, fails, healthy, one_cell, only
 
 STATUS = "encoder backed status"

@@ -2,12 +2,12 @@
 
 import pytest
 
-from drperf.perf.comparison import History, Quarantine
+from drperf.perf.judge.case_comparison import CaseComparison
+from drperf.perf.judge.draft import nothing_compared
 from drperf.perf.judge.faults import fault_rulings
-from drperf.perf.judge.question import Question
 from drperf.perf.judge.repeats import LOOK_P, fisher, weigh
-from drperf.perf.judge.ruling import nothing_compared
 from drperf.perf.judge.signature import GRAPH_BREAK
+from drperf.perf.model.comparison import History, Quarantine
 from tests.perf.judge.lab import CRASH, WRONG, Lab, case, fails, healthy, one_cell
 
 STATUS = "encoder backed status"
@@ -56,7 +56,7 @@ def test_crashing_always_with_one_of_two_signals_is_no_pass():
 @pytest.mark.parametrize(("base", "nothing"), [(CRASH, True), (at({0}, CRASH), False)])
 def test_a_flaky_cell_counts_as_compared_only_if_it_ran_on_both_sides(base, nothing):
     lab = one_cell(base, at({0}, CRASH)).measure()
-    question = Question(lab.comparison, lab.comparison.cases[0], lab.rounds, "t0", "t1", {}, tests=1, last=False)
+    question = CaseComparison(lab.comparison, lab.comparison.cases[0], lab.rounds, "t0", "t1", {}, tests=1, last=False)
 
     rulings = list(fault_rulings(question, "backed"))
 

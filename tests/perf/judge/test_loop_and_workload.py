@@ -3,10 +3,10 @@
 import pytest
 
 from drperf.bot.report.standalone import html_report, markdown_report
-from drperf.perf.evidence import Arguments, Fault, Loop
 from drperf.perf.judge import judge
 from drperf.perf.judge.compact import compact
-from drperf.perf.results import Results
+from drperf.perf.model.evidence import Arguments, Fault, Loop
+from drperf.perf.model.results import Results
 from tests.perf.judge.lab import one_cell
 
 GUARD = Fault(cause="recompile", message="", expression="self.steps == 3", file="m.py", line=11)

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from drperf.perf.evidence import CompileCost, Program
+from drperf.perf.model.evidence import CompileCost, Program
 from tests.perf.judge.lab import Lab, case, healthy, one_cell
 
 OVERHEAD = {"metrics": ["call_overhead"]}

@@ -2,8 +2,8 @@
 
 import pytest
 
-from drperf.perf.evidence import Fault, Limit, Output, Round, Sample, Trial
 from drperf.perf.judge.history import history_of
+from drperf.perf.model.evidence import Fault, Limit, Output, Round, Sample, Trial
 from tests.perf.judge.lab import Lab, case, fails, one_cell, only
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from drperf.perf.comparison import Waiver
-from drperf.perf.findings import outcome_of
 from drperf.perf.judge import judge
+from drperf.perf.model.comparison import Waiver
+from drperf.perf.model.findings import outcome_of
 from tests.perf.judge.lab import Lab, fails, healthy, one_cell
 
 LATENCY = "encoder backed latency"

@@ -5,10 +5,10 @@ from statistics import NormalDist
 
 import pytest
 
-from drperf.perf.comparison import History, Noise
 from drperf.perf.judge import judge
 from drperf.perf.judge.compact import compact
 from drperf.perf.judge.sequential import MAX_ROUNDS
+from drperf.perf.model.comparison import History, Noise
 from tests.perf.judge.lab import Lab, case, healthy, one_cell
 
 LATENCY = "encoder backed latency"

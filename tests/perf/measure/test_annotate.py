@@ -1,7 +1,7 @@
 import pytest
 
-from drperf.perf.evidence import Fault
 from drperf.perf.measure.annotate import lack_of
+from drperf.perf.model.evidence import Fault
 from tests.perf.measure.trees import measure_trees
 
 pytestmark = pytest.mark.slow

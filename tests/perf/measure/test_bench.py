@@ -10,8 +10,8 @@ import pytest
 
 from drperf.perf.environments.cache import cache_root
 from drperf.perf.errors import InputError
-from drperf.perf.evidence import Order, Seat
 from drperf.perf.measure.device import find_device
+from drperf.perf.model.evidence import RoundSpec, WorkerSpec
 from tests.perf.measure.trees import assert_proved, bench_in, make_case, measure, measure_trees, write_tree
 
 pytestmark = pytest.mark.slow
@@ -54,10 +54,13 @@ def test_the_same_source_gives_the_same_program_in_another_folder_and_from_a_war
     """
     write_tree(tmp_path / "base", source)
     write_tree(tmp_path / "head", "\n\n    # A comment shifts the lines.\n" + source)
-    case, base, head = make_case(backend="inductor"), *(Seat(tree=tree, mode="unbacked") for tree in ("base", "head"))
+    case, base, head = (
+        make_case(backend="inductor"),
+        *(WorkerSpec(tree=tree, mode="unbacked") for tree in ("base", "head")),
+    )
     with bench_in(tmp_path) as bench:
-        first = bench.take(Order(case=case, seats=(base, head)))
-        second = bench.take(Order(case=case, seats=(head,)))
+        first = bench.take(RoundSpec(case=case, seats=(base, head)))
+        second = bench.take(RoundSpec(case=case, seats=(head,)))
 
     assert (first.cold, second.cold) == (True, False)
     assert first.environment["torch"]
@@ -154,7 +157,7 @@ def test_no_process_outlives_the_coordinator(tmp_path, how):
 
 
 def test_workers_that_do_not_fit_together_take_the_device_one_after_another(tmp_path, monkeypatch):
-    monkeypatch.setattr("drperf.perf.measure.seat.free_memory_mb", lambda: 0)
+    monkeypatch.setattr("drperf.perf.measure.worker_client.free_memory_mb", lambda: 0)
     samples = measure_trees(tmp_path, {"base": HEALTHY, "head": HEALTHY}, "eager")
 
     for sample in samples.values():
@@ -173,7 +176,7 @@ def test_a_python_without_torch_is_refused_and_is_the_machines_fault(tmp_path, m
     venv.create(tmp_path / "bare", symlinks=True)
     python = str(tmp_path / "bare/bin/python")
     write_tree(tmp_path / "tree", HEALTHY)
-    order = Order(case=make_case(), seats=(Seat(tree="tree", mode="backed"),))
+    order = RoundSpec(case=make_case(), seats=(WorkerSpec(tree="tree", mode="backed"),))
 
     (tmp_path / "torch").mkdir()  # as in a checkout of PyTorch
     monkeypatch.chdir(tmp_path)

@@ -5,11 +5,11 @@ import sys
 import psutil
 import pytest
 
-from drperf.perf.case import Case
 from drperf.perf.environments.site import Site
-from drperf.perf.evidence import Order, Seat
 from drperf.perf.judge.command_cases import FAILED
 from drperf.perf.measure.command import command_samples
+from drperf.perf.model.case import Case
+from drperf.perf.model.evidence import RoundSpec, WorkerSpec
 
 pytestmark = pytest.mark.slow
 
@@ -22,7 +22,7 @@ def take(tmp_path):
         for name in (*trees, "scratch"):
             (tmp_path / name).mkdir(exist_ok=True)
         case = Case(name="suite", command=command, modes=["eager"], **fields)
-        order = Order(case=case, seats=[Seat(tree=tree, mode="eager") for tree in trees])
+        order = RoundSpec(case=case, seats=[WorkerSpec(tree=tree, mode="eager") for tree in trees])
         sites = [Site.in_place(sys.executable, tmp_path / tree) for tree in trees]
         environment = {"PATH": os.defpath, "TMPDIR": str(tmp_path / "scratch")}
         samples = command_samples(order, sites, [environment] * len(trees), random.Random(seed))

@@ -5,13 +5,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from drperf.perf.comparison import Comparison, Tree
-from drperf.perf.evidence import Order, Round, Sample, Seat
-from drperf.perf.job import Job
-from drperf.perf.measure.bench import RETAKES
-from drperf.perf.measure.device import Slot, find_device
+from drperf.perf.measure.device import DeviceSlot, find_device
 from drperf.perf.measure.gpu import GpuWatch
 from drperf.perf.measure.loop import run_job
+from drperf.perf.measure.round_runner import RETAKES
+from drperf.perf.model.comparison import Comparison, Tree
+from drperf.perf.model.evidence import Round, RoundSpec, Sample, WorkerSpec
+from drperf.perf.model.job import Job
 from tests.perf.measure.trees import assert_proved, bench_in, make_case, measure, measure_trees, write_tree
 
 pytestmark = pytest.mark.slow
@@ -52,8 +52,8 @@ def test_the_names_asked_of_nvml_are_its_own():
 def test_a_tainted_round_is_taken_again_and_one_that_stays_tainted_says_so(tmp_path):
     write_tree(tmp_path / "tree", HEALTHY)
     cards = [card(THERMAL), card(processes=2), card(POWER_CAP, processes=0), *[card(THERMAL)] * (RETAKES + 1)]
-    order = Order(case=make_case(), seats=(Seat(tree="tree", mode="eager"),))
-    with bench_in(tmp_path, slots=[Slot("GPU-0", watch=lambda: cards.pop(0))]) as bench:
+    order = RoundSpec(case=make_case(), seats=(WorkerSpec(tree="tree", mode="eager"),))
+    with bench_in(tmp_path, slots=[DeviceSlot("GPU-0", watch=lambda: cards.pop(0))]) as bench:
         retaken, tainted = bench.take(order), bench.take(order)
 
     assert cards == []
@@ -136,8 +136,8 @@ def test_each_gpu_takes_a_case_of_its_own_at_the_same_time():
 
 def test_a_worker_sees_only_its_slots_gpu(tmp_path):
     write_tree(tmp_path / "tree", "import os, unittest\nraise unittest.SkipTest(os.environ['CUDA_VISIBLE_DEVICES'])")
-    slots = [Slot(name, {"CUDA_VISIBLE_DEVICES": name}) for name in ("GPU-0", "GPU-1")]
-    order = Order(case=make_case(env={"CUDA_VISIBLE_DEVICES": "7"}), seats=(Seat(tree="tree", mode="eager"),))
+    slots = [DeviceSlot(name, {"CUDA_VISIBLE_DEVICES": name}) for name in ("GPU-0", "GPU-1")]
+    order = RoundSpec(case=make_case(env={"CUDA_VISIBLE_DEVICES": "7"}), seats=(WorkerSpec(tree="tree", mode="eager"),))
     with bench_in(tmp_path, slots=slots) as bench:
         assert [bench.take(order).samples[0].fault.message for _ in slots] == ["GPU-0", "GPU-1"]
 

@@ -12,14 +12,14 @@ from textwrap import indent
 import psutil
 import pytest
 
-from drperf.perf.case import Case
 from drperf.perf.environments.site import Site, Unusable
 from drperf.perf.environments.steps import run_step
-from drperf.perf.evidence import Order, Seat
-from drperf.perf.measure.bench import Bench
 from drperf.perf.measure.device import slots_of
 from drperf.perf.measure.process import Lost, WorkerProcess
-from drperf.perf.processes.leash import start
+from drperf.perf.measure.round_runner import RoundRunner
+from drperf.perf.model.case import Case
+from drperf.perf.model.evidence import RoundSpec, WorkerSpec
+from drperf.perf.processes.handle import start
 from drperf.perf.processes.output import OUTPUT_TAIL
 from drperf.perf.processes.scratch import scratch_folder
 from drperf.perf.processes.space import Space
@@ -151,8 +151,8 @@ def take_on(disk, case, trees):
     def site(tree, _environment):
         return Site(sys.executable, disk / tree, (disk / tree,), is_disposable=tree != "users")
 
-    with Bench(site, "test", "cpu", slots_of("cpu", None)) as bench:
-        taken = bench.take(Order(case=case, seats=[Seat(tree=tree, mode="eager") for tree in trees]))
+    with RoundRunner(site, "test", "cpu", slots_of("cpu", None)) as bench:
+        taken = bench.take(RoundSpec(case=case, seats=[WorkerSpec(tree=tree, mode="eager") for tree in trees]))
         return {sample.tree: sample for sample in taken.samples}, psutil.disk_usage(disk).used
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from drperf.perf.evidence import Order, Seat
-from drperf.perf.measure.seat import Step, working_seconds
+from drperf.perf.measure.worker_client import WorkerStep, working_seconds
+from drperf.perf.model.evidence import RoundSpec, WorkerSpec
 from tests.perf.measure.trees import bench_in, make_case, write_tree
 
 pytestmark = pytest.mark.slow
@@ -14,7 +14,9 @@ raise unittest.SkipTest(f"{parent} {os.environ['TMPDIR']} {os.getcwd()} {getattr
 
 
 def reports(bench, *trees, fresh=False):
-    order = Order(case=make_case(), seats=tuple(Seat(tree=tree, mode="backed") for tree in trees), fresh=fresh)
+    order = RoundSpec(
+        case=make_case(), seats=tuple(WorkerSpec(tree=tree, mode="backed") for tree in trees), fresh=fresh
+    )
     return [sample.fault.message.split() for sample in bench.take(order).samples]
 
 
@@ -48,7 +50,7 @@ def test_a_worker_that_kills_its_parent_costs_no_later_round(tmp_path):
     write_tree(tmp_path / "base", REPORTS)
     write_tree(tmp_path / "head", "import os, psutil\npsutil.Process().parent().parent().kill()\nos._exit(1)")
     with bench_in(tmp_path) as bench:
-        taken = bench.take(Order(case=make_case(), seats=(Seat(tree="head", mode="backed"),)))
+        taken = bench.take(RoundSpec(case=make_case(), seats=(WorkerSpec(tree="head", mode="backed"),)))
         assert taken.samples[0].status == "crash"
         assert reports(bench, "base")[0][2] == str(tmp_path / "base")
 
@@ -56,7 +58,7 @@ def test_a_worker_that_kills_its_parent_costs_no_later_round(tmp_path):
 def test_kept_caches_make_a_later_run_warm(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     write_tree(tmp_path / "tree", REPORTS)
-    order = Order(case=make_case(), seats=(Seat(tree="tree", mode="eager"),))
+    order = RoundSpec(case=make_case(), seats=(WorkerSpec(tree="tree", mode="eager"),))
     colds = []
     for kept in (tmp_path, tmp_path, None):
         with bench_in(tmp_path, keep_caches_for=kept) as bench:
@@ -71,4 +73,6 @@ def test_kept_caches_make_a_later_run_warm(tmp_path, monkeypatch):
 
 
 def test_workers_that_overlap_share_the_wall_time():
-    assert working_seconds([Step(0, 4, 4), Step(2, 4, 0), Step(10, 12, 1)]) == pytest.approx(2 + 1 + 1)
+    assert working_seconds([WorkerStep(0, 4, 4), WorkerStep(2, 4, 0), WorkerStep(10, 12, 1)]) == pytest.approx(
+        2 + 1 + 1
+    )

@@ -4,11 +4,11 @@ import os
 import sys
 from textwrap import dedent
 
-from drperf.perf.case import Case
 from drperf.perf.environments.site import Site
-from drperf.perf.evidence import Order, Seat
-from drperf.perf.measure.bench import Bench
 from drperf.perf.measure.device import slots_of
+from drperf.perf.measure.round_runner import RoundRunner
+from drperf.perf.model.case import Case
+from drperf.perf.model.evidence import RoundSpec, WorkerSpec
 
 # Another interpreter runs these tests on another torch or Python.
 PYTHON = os.environ.get("DRPERF_TEST_PYTHON") or sys.executable
@@ -35,15 +35,15 @@ def bench_in(root, device="cpu", python=None, slots=None, **options):
     def site(tree, _environment):
         return Site.in_place(python or PYTHON, root / tree)
 
-    return Bench(site, "test", device, slots or slots_of(device, python), **options)
+    return RoundRunner(site, "test", device, slots or slots_of(device, python), **options)
 
 
 def measure(root, source, *modes, file="case.py", device="cpu", **fields):
     """One sample for each mode."""
     write_tree(root / "tree", source, file)
     with bench_in(root, device) as bench:
-        seats = tuple(Seat(tree="tree", mode=mode) for mode in modes)
-        return bench.take(Order(case=make_case(file, **fields), seats=seats)).samples
+        seats = tuple(WorkerSpec(tree="tree", mode=mode) for mode in modes)
+        return bench.take(RoundSpec(case=make_case(file, **fields), seats=seats)).samples
 
 
 def measure_trees(root, sources, mode, seat=None, **fields):
@@ -51,8 +51,8 @@ def measure_trees(root, sources, mode, seat=None, **fields):
     for tree, source in sources.items():
         write_tree(root / tree, source)
     with bench_in(root) as bench:
-        seats = tuple(Seat(tree=tree, mode=mode, **(seat or {})) for tree in sources)
-        return {each.tree: each for each in bench.take(Order(case=make_case(**fields), seats=seats)).samples}
+        seats = tuple(WorkerSpec(tree=tree, mode=mode, **(seat or {})) for tree in sources)
+        return {each.tree: each for each in bench.take(RoundSpec(case=make_case(**fields), seats=seats)).samples}
 
 
 def assert_proved(sample):

@@ -12,7 +12,9 @@ def cases(device):
 
 
 def test_the_catalog_imports_no_torch():
-    script = "import sys, drperf.perf.suites.catalog, drperf.perf.measure.bench; assert 'torch' not in sys.modules"
+    script = (
+        "import sys, drperf.perf.suites.catalog, drperf.perf.measure.round_runner; assert 'torch' not in sys.modules"
+    )
 
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -2,7 +2,7 @@ import pytest
 
 pytest.importorskip("torch")
 
-from drperf.perf.case import Dimension
+from drperf.perf.model.case import Dimension
 from drperf.perf.worker.dimensions import Slot, find_marks, ranges_of, sizes_to_trace
 from drperf.perf.worker.faults import Failure, bad_case
 

@@ -1,0 +1,1 @@
+"""Turns webhooks and comments into queued tasks."""

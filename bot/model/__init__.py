@@ -1,0 +1,1 @@
+"""The bot's frozen values: its config, commands, stacks, jobs, reports and the check's record."""

@@ -1,0 +1,57 @@
+"""A PR's check run, and the record at its end that the gate reads."""
+
+import re
+from typing import Literal
+
+from pydantic import ConfigDict, ValidationError
+
+from drperf.bot.model.report import PullReport
+from drperf.perf.model.findings import Outcome
+from drperf.perf.value import Value
+
+CHECK_NAME = "Dr. Perf"
+
+_RECORD = re.compile(r"(?:\A|\n)```json\r?\n(\{[^\n]*\})\r?\n```\s*\Z")
+
+
+class CheckOutput(Value):
+    title: str
+    summary: str
+    text: str
+
+
+class CheckRecord(Value):
+    """What a check was about, and its answer. Later versions may add keys."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    format: Literal[1] = 1
+    pr: int
+    outcome: Outcome
+    policy: str
+    head_tree: str
+    base_tree: str | None
+    merge_base_tree: str | None
+    blocking_prs: tuple[int, ...] = ()
+
+
+def record_of(report: PullReport) -> CheckRecord:
+    blocking = {finding.from_pr or report.number for finding in report.findings if finding.blocks}
+    return CheckRecord(
+        pr=report.number,
+        outcome=report.outcome,
+        policy=report.policy,
+        head_tree=report.head.tree,
+        base_tree=report.base.tree if report.base else None,
+        merge_base_tree=report.merge_base.tree if report.merge_base else None,
+        blocking_prs=tuple(sorted(blocking)) if report.findings else (report.number,),
+    )
+
+
+def read_record(text: str | None) -> CheckRecord | None:
+    """Only the block that ends the text counts. Whatever a PR can put in the text comes before it."""
+    found = _RECORD.search(text or "")
+    try:
+        return CheckRecord.model_validate_json(found[1]) if found else None
+    except ValidationError:
+        return None

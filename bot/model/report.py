@@ -1,0 +1,100 @@
+"""All that one PR's comment and check are made from."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from drperf.bot.model.ci_jobs import OtherJobs
+from drperf.perf.model.comparison import Comparison, Pair, Tree
+from drperf.perf.model.findings import BLOCKING, Cell, Finding, Gap, Outcome, Verdict, outcome_of
+from drperf.perf.value import Value
+
+
+class Ran(Value):
+    """What ran where."""
+
+    runner: str
+    environment: dict[str, str]
+    rounds: int
+    seconds: float
+    url: str | None = None
+
+
+class Section(Value):
+    """One PR's results in one comparison: one runner class, or one run that only informs."""
+
+    comparison: Comparison
+    pair: Pair
+    findings: tuple[Finding, ...]
+    cells: tuple[Cell, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+    ran: Ran | None = None
+    informs: str | None = Field(default=None, description="The title of a run that cannot block: `--against v1.2`")
+
+
+class StackRow(Value):
+    number: int
+    title: str
+    outcome: Outcome | None = Field(default=None, description="None where it has not been judged")
+    commits: tuple[Tree | None, ...] = Field(default=(), description="Its own merge base, base and head")
+
+
+class Notice(Value):
+    """Something to say beside the findings. `detail` is plain text, and may come from the PR."""
+
+    kind: Literal[
+        "policy_edited",  # the PR edits the policy, and is judged by trunk's
+        "config_invalid",  # the PR makes the config invalid; it fails
+        "trunk_config_invalid",  # the last valid version is used
+        "environment_changed",  # `detail` names the dependency pins and submodules that the PR changes
+        "approximate_merge_base",
+        "out_of_sync",  # the PR's base is not the head of the PR under it
+        "draft",  # not measured yet; pending
+        "awaiting_approval",  # a fork's or stranger's commit; pending
+        "missing_label",  # pending
+        "cancelled",  # pending
+        "filtered",  # no measured path is touched
+        "filter_lifted",  # nor is one here, but a run has failed the PR
+    ]
+    detail: str = ""
+
+
+class PullReport(Value):
+    repository: str = Field(description="owner/name")
+    repository_url: str
+    number: int
+    head: Tree
+    base: Tree | None
+    merge_base: Tree | None
+    policy: str = Field(description="A hash of the policy that it was judged by")
+    sections: tuple[Section, ...] = ()
+    general: tuple[Finding, ...] = Field(default=(), description="Findings about no cell: no merge base, a bad config")
+    stack: tuple[StackRow, ...] = Field(default=(), description="Bottom first, this PR included")
+    notices: tuple[Notice, ...] = ()
+    other_jobs: OtherJobs = Field(default=OtherJobs(), description="They inform, so only the comment shows them")
+    bot_name: str = "drperf"
+    dashboard_url: str | None = Field(default=None, description="Of its own page")
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """Those that decide the check."""
+        return (*self.general, *(f for section in self.sections if not section.informs for f in section.findings))
+
+    @property
+    def outcome(self) -> Outcome:
+        return outcome_of(self.findings)
+
+
+def general_finding(verdict: Verdict, reason: str, head_tree: str) -> Finding:
+    """A finding about no cell, such as a missing merge base or an invalid config."""
+    return Finding(
+        cell="",
+        case="",
+        mode=None,
+        metric="status",
+        base_tree=None,
+        head_tree=head_tree,
+        verdict=verdict,
+        blocks=verdict in BLOCKING,
+        reason=reason,
+    )

@@ -1,0 +1,104 @@
+"""Trunk, and the PRs of a stack."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from drperf.bot.model.commands import RunRequest
+from drperf.bot.model.config import Config
+from drperf.bot.model.ghstack_marks import orig_branch
+from drperf.bot.model.github import Pull
+from drperf.perf.model.comparison import Tree, Waiver
+
+MAX_DEPTH = 64
+
+
+@dataclass(frozen=True)
+class StackEntry:
+    """`base` is what the PR alone is judged against, and `merge_base` what the stack up to it is."""
+
+    pull: Pull
+    head: Tree
+    base: Tree | None
+    merge_base: Tree | None
+    below: tuple[int, ...]
+    """The open PRs under it, bottom first."""
+    orig: str | None = None
+    """The commit that ghstack would land. None unless it has the head's tree."""
+
+    @property
+    def number(self) -> int:
+        return self.pull.number
+
+    @property
+    def is_ghstack(self) -> bool:
+        return orig_branch(self.pull) is not None
+
+    @property
+    def approximate(self) -> bool:
+        return self.is_ghstack and self.orig is None
+
+    @property
+    def problem(self) -> str | None:
+        """Why it cannot be measured."""
+        if len(self.below) >= MAX_DEPTH:
+            return f"This stack is more than {MAX_DEPTH} PRs deep. Land some of the lower ones first."
+        if self.base is None or self.merge_base is None:
+            return "This PR has no merge base with the branch that it would land on. Rebase it."
+        return None
+
+    def sits_on(self, lower: "StackEntry") -> bool:
+        """False after a partial submit, when this PR still holds an older version of the one under it."""
+        return self.base is not None and self.base.tree == lower.head.tree
+
+
+@dataclass(frozen=True)
+class Trunk:
+    """`error` says what is wrong with its config; `config` is then the last valid version, or has no cases."""
+
+    branch: str
+    commit: str
+    config: Config
+    error: str | None = None
+
+    @cached_property
+    def policy(self) -> str:
+        return self.config.policy_hash
+
+
+@dataclass(frozen=True)
+class PullState:
+    """An open PR of a stack. The two configs are read only where it changes that file, and are None unless valid."""
+
+    position: StackEntry
+    trusted: bool
+    touches: bool
+    requests: tuple[RunRequest, ...] = ()
+    """The `benchmark` commands on its present head since the last `cancel`."""
+    cancelled: bool = False
+    caught: bool = False
+    """A run has failed it, on this push or an earlier one, so the path filter no longer vouches for it."""
+    environment_changes: tuple[str, ...] = ()
+    waivers: tuple[Waiver, ...] = ()
+    old_config: Config | None = None
+    new_config: Config | None = None
+    config_error: str | None = None
+    merge_base_config: Config | None = None
+    """Its merge base's, which may list cases that trunk has dropped since."""
+
+    @property
+    def number(self) -> int:
+        return self.position.number
+
+    @property
+    def asked(self) -> bool:
+        """A maintainer has asked for the full run."""
+        return any(request.benchmark and request.benchmark.plain for request in self.requests)
+
+    @property
+    def filtered(self) -> bool:
+        return not (self.touches or self.asked or self.caught)
+
+    @property
+    def edits_policy(self) -> bool:
+        old, new = (config and config.policy_hash for config in (self.old_config, self.new_config))
+        return old != new and not self.config_error

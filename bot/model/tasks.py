@@ -1,0 +1,7 @@
+"""The kinds of task that wait in a repository's queue."""
+
+from typing import Literal
+
+TaskKind = Literal[
+    "commands", "merges", "branch", "trunk", "run", "sweep", "pull", "verdicts", "queue", "jobs", "comments", "prune"
+]

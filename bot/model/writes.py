@@ -1,0 +1,11 @@
+"""How urgent a write to GitHub is."""
+
+from enum import IntEnum
+
+
+class WritePriority(IntEnum):
+    COMMAND = 0
+    VERDICT = 1
+    DISPATCH = 2
+    COMMENT = 3
+    PROGRESS = 4

@@ -1,1 +1,0 @@
-"""Which of a stack's PRs are measured, and what each is told. The server and `drperf report` share it."""

@@ -1,0 +1,65 @@
+"""Turns one measurement of trunk into a reading for each cell and metric. Pure."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from statistics import median
+
+from drperf.bot.report.evidence import unit_of
+from drperf.bot.store.points import Point, Reading
+from drperf.perf.judge.command_cases import split
+from drperf.perf.judge.estimate import Estimate, estimate
+from drperf.perf.judge.noise import DEFAULT_DF, DEFAULT_SD
+from drperf.perf.judge.series import gap_in, gap_series, series
+from drperf.perf.model.case import Case, Metric, Mode
+from drperf.perf.model.comparison import Comparison, Noise
+from drperf.perf.model.evidence import Round
+
+
+def readings_of(
+    comparison: Comparison, rounds: Sequence[Round], run: int, previous: Callable[[str], Sequence[Point]]
+) -> dict[str, dict[str, Reading]]:
+    """By metric, then by cell. `previous` gives a metric's point of the run before, if there is one."""
+    base, tip = comparison.trees[0].tree, comparison.trees[-1].tree
+    by_case: dict[str, list[Round]] = defaultdict(list)
+    for taken in rounds:
+        if {base, tip} <= {sample.tree for sample in taken.samples}:
+            by_case[taken.case].append(taken)
+    found: dict[str, dict[str, Reading]] = defaultdict(dict)
+    before: dict[str, dict[str, Reading]] = {}
+    for case, own in (part for whole in comparison.cases for part in split(whole, by_case[whole.key])):
+        for mode, metric, logs, unit in _levels(case, own, tip):
+            if metric not in before:
+                before[metric] = next((p.readings() for p in previous(metric) if p.tree.tree == base), {})
+            cell = case.cell(mode, comparison.runner)
+            reading = Reading(_short(math.exp(median(logs))), unit, run, 0, 0)
+            last, change = before[metric].get(cell), paired_change(own, metric, mode, base, tip)
+            if last and change:
+                total, variance = round(last.total + change.mean, 6), _short(last.variance + change.wary_se**2)
+                reading = reading._replace(since=last.since, total=total, variance=variance)
+            found[metric][cell] = reading
+    return found
+
+
+def paired_change(rounds: Sequence[Round], metric: Metric, mode: Mode, old: str, new: str) -> Estimate | None:
+    """From the rounds that hold both trees."""
+    if metric == "gap":
+        changes, noise, processes = gap_series(rounds, old, new).changes, DEFAULT_SD["latency"], 4
+    else:
+        changes, noise, processes = series(rounds, metric, (old, mode), (new, mode)).changes, DEFAULT_SD[metric], 2
+    return estimate(changes, Noise(sd=noise, df=DEFAULT_DF), processes) if changes else None
+
+
+def _levels(case: Case, rounds: Sequence[Round], tree: str) -> Iterator[tuple[Mode, Metric, list[float], str]]:
+    for mode in case.running_modes:
+        place = tree, mode
+        for metric in rounds[0].readings if rounds else ():
+            if held := [taken for taken in rounds if place in taken.readings[metric]]:
+                logs = [taken.readings[metric][place][0] for taken in held]
+                yield mode, metric, logs, unit_of(metric, held[-1].by_place[place])
+    if gaps := [gap for taken in rounds if (gap := gap_in(taken, tree)) is not None]:
+        yield "unbacked", "gap", gaps, "x"
+
+
+def _short(value: float) -> float:
+    return float(f"{value:.6g}")

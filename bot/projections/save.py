@@ -1,0 +1,73 @@
+"""Writes down what the pages show as the bot works, so that no page asks GitHub or git, or judges a PR again."""
+
+from collections.abc import Sequence
+
+from drperf.bot.model.report import PullReport
+from drperf.bot.projections.readings import readings_of
+from drperf.bot.projections.verdicts import revise
+from drperf.bot.report.entries import entries_of, tally
+from drperf.bot.report.templates import phrase
+from drperf.bot.store import Store
+from drperf.bot.store.points import Reading
+from drperf.perf.model.comparison import Comparison, Quarantine
+from drperf.perf.model.evidence import Round
+from drperf.perf.value import Value
+
+_NOTE = "standing"
+Readings = dict[str, dict[str, Reading]]
+
+
+class Standing(Value):
+    """What trunk's config and the open issues last said."""
+
+    runners: tuple[str, ...] = ()
+    quarantine: tuple[Quarantine, ...] = ()
+
+
+def save_standing(store: Store, standing: Standing) -> None:
+    store.notes.set(_NOTE, standing.model_dump_json())
+
+
+def read_standing(store: Store) -> Standing:
+    return Standing.model_validate_json(store.notes.get(_NOTE) or "{}")
+
+
+def save_report(store: Store, report: PullReport, now: float) -> None:
+    title = next((row.title for row in report.stack if row.number == report.number), "")
+    headline = phrase("headline", report.outcome, tally(entries_of(report.findings)))
+    latest = store.verdicts.latest(report.number)
+    revised, added = revise(latest, report, now)
+    if revised or added:
+        with store.database.transaction():
+            if latest and revised:
+                store.verdicts.replace(latest, revised)
+            if added:
+                store.verdicts.add(added)
+    # A reworded commit is measured by the rounds of the commit that had its tree.
+    if any(section.ran for section in report.sections):
+        head = report.head.model_copy(update={"pr": report.number, "title": title})
+        store.commits.add(filter(None, (report.merge_base, report.base, head)))
+    store.reports.put(report, title, headline, now)
+
+
+def save_closing(store: Store, number: int, now: float) -> None:
+    with store.database.transaction():
+        store.reports.close(number, now)
+        latest = store.verdicts.latest(number)
+        if latest and latest.outcome != "pass" and latest.fate == "standing":
+            store.verdicts.replace(latest, latest.model_copy(update={"fate": "closed"}))
+
+
+def save_names(store: Store, comparison: Comparison) -> None:
+    store.commits.add(comparison.trees)
+    store.cases.add(comparison.every_case.values())
+
+
+def trunk_readings(store: Store, comparison: Comparison, rounds: Sequence[Round]) -> Readings:
+    runner, last = comparison.runner, store.points.last_run(comparison.runner)
+    return readings_of(comparison, rounds, last + 1, lambda metric: store.points.get(runner, metric, [last]))
+
+
+def save_trunk_run(store: Store, comparison: Comparison, found: Readings, now: float) -> None:
+    run = store.points.last_run(comparison.runner) + 1
+    store.points.add(comparison.runner, run, comparison.trees[-1], now, found)

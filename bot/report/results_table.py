@@ -1,0 +1,109 @@
+"""One pair's results, or one lone tree's, arranged for a page."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from drperf.bot.report.entries import ReportEntry, entries_of, tally, worth_listing
+from drperf.bot.report.gaps import gap_table
+from drperf.bot.report.plots import Scale
+from drperf.bot.report.reproduce import reproduce
+from drperf.perf.model.case import Case, Metric, Mode, Thresholds
+from drperf.perf.model.comparison import Comparison, Pair, Tree
+from drperf.perf.model.findings import Cell, Finding, Gap, Verdict, outcome_of
+from drperf.perf.value import digest
+
+# A PR's own commits under None, and those of each lower PR under its number.
+Commits = Mapping[int | None, Sequence[Tree]]
+
+
+@dataclass(frozen=True)
+class Row:
+    """A cell, with its worst verdict. `rank` orders the rows, worst first."""
+
+    cell: str
+    name: str
+    """Its case's, or that of one benchmark of a command."""
+    case: Case
+    mode: Mode
+    rank: int
+    verdict: Verdict
+    old: Cell | None
+    new: Cell | None
+    changes: Mapping[Metric, Finding]
+
+    def threshold(self, metric: Metric) -> float | None:
+        return getattr(self.case.thresholds, metric, None)
+
+
+class ResultsTable:
+    """`commits` are preferred to the comparison's own. An `extra` run is outside the policy."""
+
+    def __init__(
+        self,
+        comparison: Comparison,
+        pair: Pair | None,
+        findings: Sequence[Finding],
+        cells: Sequence[Cell],
+        gaps: Sequence[Gap],
+        commits: Commits | None = None,
+        extra: bool = False,
+    ) -> None:
+        self.comparison, self.pair, self._commits, self._extra = comparison, pair, commits or {}, extra
+        trees = {tree.tree: tree for tree in (*comparison.trees, *self._commits.get(None, ()))}
+        self.head = trees[pair.head] if pair else comparison.trees[0]
+        self.base = trees[pair.base] if pair else None
+        self.cells = cells
+        self.outcome = outcome_of(findings)
+        entries = entries_of(findings)
+        self.tally = tally(entries)
+        news = (
+            entry
+            for entry in worth_listing(entries)
+            if entry.lead.verdict != "unchanged" or entry.faults or entry.notes
+        )
+        self.groups = [(verdict, list(same)) for verdict, same in groupby(news, key=lambda entry: entry.lead.verdict)]
+        self.rows = self._rows(entries, findings, cells)
+        metrics = dict.fromkeys(metric for row in self.rows for metric in row.changes)
+        self.scales = {metric: self._scale(metric) for metric in sorted(metrics, key=lambda name: name != "latency")}
+        self.gaps = gap_table(cells, gaps, pair.base if pair else "", self.head.tree)
+        ends = [end for gap in gaps for end in gap.interval]
+        self.gap_scale = Scale.of_changes(ends, Thresholds().gap)
+
+    def command(self, entry: ReportEntry) -> str | None:
+        return reproduce(entry, self.comparison, self._commits.get(entry.lead.from_pr, ()), self._extra)
+
+    @staticmethod
+    def anchor(cell: str) -> str:
+        """Names a cell in an address, whatever its case is called."""
+        return digest(cell)[:12]
+
+    def _rows(self, entries: Sequence[ReportEntry], findings: Sequence[Finding], cells: Sequence[Cell]) -> list[Row]:
+        cases = {case.key: case for case in (self.pair.removed if self.pair else ())} | self.comparison.every_case
+        at = {(cell.cell, cell.tree): cell for cell in cells}
+        changes: dict[str, dict[Metric, Finding]] = {}
+        for finding in findings:
+            if finding.interval and finding.change is not None and finding.scope == "own" and not finding.from_tree:
+                changes.setdefault(finding.cell, {})[finding.metric] = finding
+        base = self.base.tree if self.base else ""
+        rows: dict[str, Row] = {}
+        for lead in (entry.lead for entry in entries):
+            case = cases.get(lead.cell.rpartition("/")[2])
+            if case and lead.mode and lead.cell not in rows:
+                rows[lead.cell] = Row(
+                    cell=lead.cell,
+                    name=lead.case,
+                    case=case,
+                    mode=lead.mode,
+                    rank=len(rows),
+                    verdict=lead.verdict,
+                    old=at.get((lead.cell, base)),
+                    new=at.get((lead.cell, self.head.tree)),
+                    changes=changes.get(lead.cell, {}),
+                )
+        return list(rows.values())
+
+    def _scale(self, metric: Metric) -> Scale:
+        rows = [row for row in self.rows if metric in row.changes]
+        ends = (end for row in rows for end in row.changes[metric].interval or ())
+        return Scale.of_changes(ends, max(row.threshold(metric) or Thresholds().latency for row in rows))

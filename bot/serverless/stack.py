@@ -1,0 +1,72 @@
+"""What is asked of a PR, worked out from GitHub and trunk alone. Both workflows start from it."""
+
+import datetime
+from dataclasses import dataclass, replace
+
+from drperf.bot.github.repository import Repository
+from drperf.bot.model.config import Auto, Config, RunnerClass
+from drperf.bot.model.stack import PullState, Trunk
+from drperf.bot.plan.stack import Stack
+from drperf.bot.stacks.changes import member_from_trees
+from drperf.bot.stacks.mirror import Mirror
+from drperf.bot.stacks.resolver import StackResolver
+from drperf.bot.stacks.trunk import read_trunk
+from drperf.perf.config import CONFIG_PATH
+from drperf.perf.errors import InputError
+from drperf.perf.model.case import Device
+from drperf.perf.model.comparison import Comparison
+
+
+@dataclass(frozen=True)
+class ServerlessStack:
+    """`stack` ends with the PR itself."""
+
+    trunk: Trunk
+    stack: Stack
+
+    @property
+    def top(self) -> PullState:
+        return self.stack.members[-1]
+
+    @property
+    def needs_rounds(self) -> bool:
+        return not self.top.position.problem and not all(member.filtered for member in self.stack.comparable)
+
+    @property
+    def policy(self) -> Config:
+        """Trunk's, or while that has no cases, the one that the stack brings."""
+        configs = (self.trunk.config, *(member.new_config for member in self.stack.comparable))
+        return next((config for config in configs if config and config.cases), self.trunk.config)
+
+    @property
+    def runner(self) -> RunnerClass:
+        return next(runner for runner in self.trunk.config.runners if runner.required)
+
+    def comparison(self, runner: str, device: Device) -> Comparison:
+        """`compare --config` does not run the cases that a PR adds, so they are not asked for."""
+        whole = self.stack.comparison(self.stack.comparable, self.trunk.config, runner, device)
+        pairs = tuple(pair.model_copy(update={"added": ()}) for pair in whole.pairs)
+        quarantine = self.trunk.config.quarantine_on(datetime.date.today())
+        return whole.model_copy(update={"pairs": pairs, "quarantine": quarantine})
+
+
+def read_stack(repository: Repository, mirror: Mirror, number: int, started_by: str | None = None) -> ServerlessStack:
+    """A fork's commit counts as approved unless `started_by` is given and has no write access."""
+    info = repository.info
+    trunk = read_trunk(mirror, info.default_branch)
+    if trunk is None:
+        raise InputError(f"{info.full_name} has no {CONFIG_PATH} on {info.default_branch}. Run `drperf init`.")
+    # When to run is the workflow's to say.
+    trunk = replace(
+        trunk, config=trunk.config.model_copy(update={"auto": Auto(paths=trunk.config.auto.paths, drafts=True)})
+    )
+    resolver = StackResolver(repository, mirror, trunk.branch)
+    pull = resolver.pull(number)
+    if pull is None or not pull.open:
+        raise InputError(f"#{number} is closed." if pull else f"{info.full_name} has no PR #{number}.")
+    approved = not pull.from_fork or started_by is None or (started_by != "" and repository.may_write(started_by))
+    members = (
+        member_from_trees(mirror, trunk.config, position, approved or not position.pull.from_fork)
+        for position in resolver.up_to(pull)
+    )
+    return ServerlessStack(trunk, Stack(tuple(members)))

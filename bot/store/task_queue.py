@@ -1,0 +1,87 @@
+"""The durable list of things to look at again. Asking twice leaves one entry."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from sqlalchemy import Executable, Row, case, func
+
+from drperf.bot.clock import retry_delay
+from drperf.bot.model.tasks import TaskKind
+from drperf.bot.store.database import Database, Scoped
+from drperf.bot.store.schema import inbox
+
+# Of what is due, the earlier kind goes first. PRs that are woken in bulk come last, so that they delay no push.
+_RANKS: dict[TaskKind, int] = {kind: rank for rank, kind in enumerate(get_args(TaskKind))}
+_BULK = 99
+_PATIENCE = 60
+# Up to this many PRs that are woken at once are no burden.
+FEW = 20
+
+
+@dataclass(frozen=True)
+class Task:
+    id: int
+    kind: TaskKind
+    subject: str
+    version: int
+    failures: int
+    bulk: bool
+
+
+class TaskQueue(Scoped):
+    def add(self, kind: TaskKind, due: float, subject: object = "", *, bulk: bool = False) -> None:
+        entry = {"kind": kind, "subject": str(subject), "rank": _BULK if bulk else _RANKS[kind], "due": due}
+        self._database.write(self._database.prepared(_adding), {"repository": self._repository, **entry})
+
+    def add_pulls(self, numbers: Iterable[int], due: float, *, bulk: bool = False) -> None:
+        with self._database.transaction():
+            for number in numbers:
+                self.add("pull", due, number, bulk=bulk)
+
+    def due(self, now: float, limit: int, busy_for: float = 0) -> list[Task]:
+        """The most pressing entries. One that a busy server has kept waiting goes ahead, so that no kind starves."""
+        starved = (inbox.c.due < now - _PATIENCE) & (inbox.c.kind != "pull")
+        rank = case((starved, 0), else_=inbox.c.rank) if busy_for > _PATIENCE else inbox.c.rank
+        query = self._select(inbox, inbox.c.due <= now).order_by(rank, inbox.c.due, inbox.c.id).limit(limit)
+        return [_entry(row) for row in self._database.read(query)]
+
+    def count_due(self, now: float) -> int:
+        query = self._select(inbox, inbox.c.due <= now).with_only_columns(func.count())
+        count: int = self._database.read(query)[0][0]
+        return count
+
+    def of_pulls(self, numbers: Iterable[int]) -> list[Task]:
+        rows = self._rows(inbox, inbox.c.kind == "pull", inbox.c.subject.in_(list(map(str, numbers))))
+        return [_entry(row) for row in rows]
+
+    def finish(self, entry: Task, again: float | None = None) -> None:
+        """An entry that was added again meanwhile stays as it is, since what it tells of may have been missed."""
+        unchanged = inbox.c.id == entry.id, inbox.c.version == entry.version
+        if again is None:
+            self._delete(inbox, *unchanged)
+        else:
+            self._update(inbox, *unchanged, due=again, failures=0)
+
+    def delay(self, entry: Task, due: float) -> None:
+        self._update(inbox, inbox.c.id == entry.id, due=due)
+
+    def delay_bulk(self, due: float) -> None:
+        self._update(inbox, inbox.c.rank == _BULK, inbox.c.due < due, due=due)
+
+    def fail(self, entry: Task, now: float) -> None:
+        due = now + retry_delay(entry.failures, 2, 300)
+        self._update(inbox, inbox.c.id == entry.id, due=due, failures=entry.failures + 1)
+
+
+def _adding(database: Database) -> Executable:
+    insert = database.insert(inbox).values(version=0, failures=0)
+    old, new = inbox.c, insert.excluded
+    sooner = {name: case((old[name] < new[name], old[name]), else_=new[name]) for name in ("due", "rank")}
+    return insert.on_conflict_do_update(
+        index_elements=["repository", "kind", "subject"], set_={**sooner, "version": old.version + 1}
+    )
+
+
+def _entry(row: Row[Any]) -> Task:
+    return Task(row.id, row.kind, row.subject, row.version, row.failures, row.rank == _BULK)

@@ -1,0 +1,1 @@
+"""What the server does for each queued task. It is the only code with a `TaskContext`."""

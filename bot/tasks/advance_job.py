@@ -1,0 +1,193 @@
+"""Starts, follows and cancels one job."""
+
+import contextlib
+import logging
+import random
+from collections import Counter
+from dataclasses import replace
+from typing import Literal
+
+from drperf.bot import telemetry
+from drperf.bot.clock import retry_delay
+from drperf.bot.github.api import GitHubError
+from drperf.bot.github.rate_limiter import RateLimited
+from drperf.bot.model.jobs import TRUNK, Attempt, Handle, JobPriority, JobState
+from drperf.bot.projections.save import save_names, save_trunk_run, trunk_readings
+from drperf.bot.runners.interface import Progress, RunnerError, Submission
+from drperf.bot.runners.results import MAX_JOB_BYTES, check_round, on_device
+from drperf.bot.store import DatabaseError
+from drperf.bot.store.repositories import LeaseLost
+from drperf.bot.tasks.context import TaskContext
+from drperf.bot.tasks.history import update_history
+from drperf.perf.git import GitError
+from drperf.perf.judge import next_orders
+from drperf.perf.judge.compact import compact
+from drperf.perf.model.job import Job
+
+log = logging.getLogger(__name__)
+
+_AFTER_ERROR = 20
+_START_PATIENCE = 1800
+# GitHub has runs that answer every cancel with a 500.
+_CANCEL_TRIES = 4
+_FAULT_TRIES = 5
+
+Step = Literal["start", "poll", "cancel"]
+
+
+def advance(context: TaskContext, attempt: Attempt, step: Step, pace: float = 0) -> None:
+    """One job's trouble holds up no other. `pace` is the least time until the next poll."""
+    try:
+        _advance(context, attempt, step, pace)
+    except (DatabaseError, LeaseLost):
+        raise
+    except Exception:
+        # The task still fails, so that the fault is seen. Its next try passes this job by.
+        if attempt.errors < _FAULT_TRIES:
+            _hold_after_error(context, attempt)
+        else:
+            _record_end(context, attempt, None, "failed", "the server cannot handle the job; its log says why")
+        raise
+
+
+def _advance(context: TaskContext, attempt: Attempt, step: Step, pace: float) -> None:
+    jobs, now = context.store.jobs, context.clock.now()
+    job = jobs.content(attempt)
+    ticket = Submission(attempt.ticket, job, attempt.runner, attempt.started_at or now)
+    try:
+        try:
+            match step:
+                case "start":
+                    _start(context, attempt, ticket)
+                case "poll":
+                    _poll(context, attempt, ticket, pace)
+                case "cancel":
+                    _cancel(context, attempt, ticket)
+        except RunnerError as error:
+            _fail(context, attempt, ticket, str(error), attempt.handle)
+    except RateLimited as limited:
+        jobs.hold(attempt, now + limited.seconds)
+    except (GitHubError, GitError, OSError) as error:
+        log.warning("cannot %s a job", step, extra={"job": attempt.ticket, "error": str(error)})
+        if attempt.state == "starting" and now - ticket.issued_at > _START_PATIENCE:
+            _record_end(context, attempt, job, "failed", "the job could not be started; the server's log says why")
+            _clear_up(context, ticket, attempt.handle)
+        else:
+            _hold_after_error(context, attempt)
+
+
+def _hold_after_error(context: TaskContext, attempt: Attempt) -> None:
+    until = context.clock.now() + retry_delay(attempt.errors, _AFTER_ERROR, 300)
+    context.store.jobs.hold(attempt, until, attempt.errors + 1)
+
+
+def _start(context: TaskContext, attempt: Attempt, ticket: Submission) -> None:
+    store, job = context.store, ticket.job
+    comparison = job.comparison
+    if attempt.state == "queued":
+        known = [] if attempt.priority == JobPriority.TRUNK else on_device(store.rounds.about(comparison), job.device)
+        trees = {tree.tree for tree in comparison.trees}
+        rounds = tuple(compact(taken).of_trees(trees) for taken in known)
+        job = job.model_copy(update={"rounds": rounds, "seed": random.Random(attempt.ticket).getrandbits(31)})
+        context.repository.before_write()
+        store.jobs.intend(attempt, job, ticket.issued_at)
+    wanted = {order.case.key for order in next_orders(comparison, job.rounds)}
+    # A retry owes no fresh rounds of the cases that got theirs from the shards that did not fail.
+    earlier = tuple(f"{other.ticket}-" for other in store.jobs.attempts(attempt.work) if other.state == "failed")
+    fresh = Counter(taken.case for taken in job.rounds if taken.id.startswith(earlier))
+    wanted |= {key for key in comparison.every_case if fresh[key] < job.at_least}
+    # The bot wanted rounds, so where the travelling evidence names no case, the job gets them all.
+    unsettled = tuple(key for key in comparison.every_case if not wanted or key in wanted)
+    # A start that is repeated must split the job as before, or it would not know its own run.
+    durations = store.rounds.durations(comparison.runner, unsettled, ticket.issued_at)
+    runner = context.runner(attempt.runner.kind)
+    ticket = Submission(ticket.key, job, ticket.runner, ticket.issued_at, unsettled, durations)
+    handle = runner.start(ticket, attempt.state == "starting")
+    store.jobs.follow(attempt, handle, None, 0, context.clock.now() + runner.poll_interval)
+    log.info("started a job", extra={"job": ticket.key, "runner": comparison.runner, "trees": len(comparison.trees)})
+
+
+def _poll(context: TaskContext, attempt: Attempt, ticket: Submission, pace: float) -> None:
+    progress = _collect(context, attempt, ticket, pace)
+    if progress.failure or (progress.ending and not progress.ending.settled and ticket.job.at_most is None):
+        reason = progress.failure or (progress.ending and progress.ending.reason) or "the job ended early"
+        _fail(context, attempt, ticket, reason, progress.handle)
+    elif progress.ending:
+        _record_end(context, attempt, ticket.job, "done", "")
+        _clear_up(context, ticket, progress.handle)
+    elif attempt.errors:
+        context.store.jobs.note_recovery(attempt)
+
+
+def _cancel(context: TaskContext, attempt: Attempt, ticket: Submission) -> None:
+    ticket = replace(ticket, stopping=True)
+    handle = _collect(context, attempt, ticket).handle if attempt.state == "running" else attempt.handle
+    if attempt.state != "queued":
+        _stop(context, attempt, ticket, handle)
+    _record_end(context, attempt, ticket.job, "cancelled", "")
+
+
+def _collect(context: TaskContext, attempt: Attempt, ticket: Submission, pace: float = 0) -> Progress:
+    store, runner = context.store, context.runner(attempt.runner.kind)
+    progress = runner.poll(ticket, attempt.handle)
+    now, received = context.clock.now(), attempt.received
+    for taken in progress.rounds:
+        check_round(taken, ticket.job)
+    if progress.rounds:
+        if not received:
+            save_names(store, ticket.job.comparison)
+        received += store.rounds.add(progress.rounds, attempt, now)
+    if received > MAX_JOB_BYTES:
+        raise RunnerError(f"its results are larger than {MAX_JOB_BYTES >> 20} MB")
+    due = now + max(runner.poll_interval, 0 if runner.embedded else pace)
+    with store.database.transaction():
+        store.jobs.follow(attempt, progress.handle, progress.url or attempt.url, received, due)
+        for number in set(store.jobs.needed_by(attempt.work)) - {TRUNK} if progress.rounds else ():
+            comment = store.outbox.get(number, "comment")
+            show_at = max(now, comment.sent_at + context.settings.progress_interval) if comment else now
+            store.tasks.add("pull", show_at, number, bulk=attempt.priority == JobPriority.CATCH_UP)
+    return progress
+
+
+def _fail(context: TaskContext, attempt: Attempt, ticket: Submission, reason: str, handle: Handle) -> None:
+    """Its run is stopped first, so that it never takes a machine beside its retry."""
+    with contextlib.suppress(RunnerError):
+        _stop(context, attempt, ticket, handle)
+    _record_end(context, attempt, ticket.job, "failed", reason)
+
+
+def _stop(context: TaskContext, attempt: Attempt, ticket: Submission, handle: Handle) -> None:
+    if attempt.errors < _CANCEL_TRIES:
+        context.runner(attempt.runner.kind).cancel(ticket, handle)
+    else:
+        _clear_up(context, ticket, handle)
+
+
+def _clear_up(context: TaskContext, ticket: Submission, handle: Handle) -> None:
+    try:
+        context.runner(ticket.runner.kind).cancel(ticket, handle)
+    except (RunnerError, GitHubError, RateLimited, OSError) as error:
+        log.warning("cannot clear up after a job", extra={"job": ticket.key, "error": str(error)})
+
+
+def _record_end(context: TaskContext, attempt: Attempt, job: Job | None, state: JobState, reason: str) -> None:
+    store, comparison, now = context.store, job and job.comparison, context.clock.now()
+    # Worked out before the transaction, which webhooks wait for.
+    found = None
+    if job and comparison and attempt.priority == JobPriority.TRUNK and attempt.state != "queued":
+        rounds = update_history(context, comparison, job.device)
+        found = trunk_readings(store, comparison, rounds) if state == "done" else None
+    with store.database.transaction():
+        store.jobs.end(attempt, state, reason, now)
+        for number in store.jobs.needed_by(attempt.work):
+            if number == TRUNK:
+                store.tasks.add("trunk", now)
+            else:
+                # A job that gave way to a pressing one must not come back as pressing.
+                gave_way = (attempt.priority, state) == (JobPriority.CATCH_UP, "cancelled")
+                store.tasks.add("pull", now, number, bulk=gave_way)
+        if comparison and found is not None:
+            store.notes.set(f"measured {comparison.runner}", comparison.trees[-1].model_dump_json())
+            save_trunk_run(store, comparison, found, now)
+    telemetry.JOBS.labels(attempt.runner.name, state).inc()
+    log.info("a job ended", extra={"job": attempt.ticket, "state": state, "reason": reason})

@@ -1,0 +1,78 @@
+"""`benchmark` and `cancel`. Both only record the wish; the reconciler starts and stops the jobs."""
+
+from drperf.bot.model.commands import Benchmark, CommandError, RunRequest
+from drperf.bot.model.config import Config
+from drperf.bot.model.stack import StackEntry
+from drperf.bot.plan.stack import cases_of
+from drperf.bot.tasks.commands.context import CommandContext
+from drperf.bot.tasks.commands.parse import nearest
+from drperf.bot.tasks.queue_job import device_of
+from drperf.bot.tasks.snapshot import runners_for
+from drperf.perf.config import select_cases
+from drperf.perf.errors import InputError
+
+
+def benchmark(call: CommandContext, command: Benchmark) -> None:
+    context, config, now = call.context, call.trunk.config, call.context.clock.now()
+    if len(context.store.requests.runs_by(call.login, now - 3600)) >= config.commands.runs_per_hour:
+        raise CommandError("too_many_runs", limit=config.commands.runs_per_hour)
+    if call.position.problem:
+        raise CommandError("cannot_run", error=call.position.problem)
+    command = _checked(command, config)
+    if command.against:
+        commit = context.mirror.resolve(command.against)
+        if commit is None:
+            raise CommandError("no_ref", ref=command.against)
+        command = command.model_copy(update={"against_commit": commit})
+    positions = _reach(call) if command.stack else [call.position]
+    with call.taking_effect():
+        for position in positions:
+            request = RunRequest(call.name, call.login, command)
+            context.store.requests.add(position.number, position.pull.head.sha, request, now)
+            if command.plain:
+                context.store.jobs.reset_retries(position.number)
+
+
+def cancel(call: CommandContext) -> None:
+    """A stack is one job, so all of it stops."""
+    with call.taking_effect():
+        for position in call.stack:
+            request = RunRequest(call.name, call.login, None)
+            call.context.store.requests.add(position.number, position.pull.head.sha, request, call.context.clock.now())
+
+
+def _reach(call: CommandContext) -> list[StackEntry]:
+    """The whole stack, less any stranger's commit that the commented one does not hold: that needs its own command."""
+    held = [call.position]
+    for lower in reversed(call.stack):
+        if lower.number in call.position.below and held[-1].sits_on(lower):
+            held.append(lower)
+    strangers = {
+        p.number
+        for p in call.stack
+        if p not in held and (p.pull.from_fork or not call.context.trusts(p.pull.user.login))
+    }
+    return [p for p in call.stack if p in held or not strangers & {p.number, *p.below}]
+
+
+def _checked(command: Benchmark, config: Config) -> Benchmark:
+    """Refuses what could not run, and gives names in the config's own letter case."""
+    runners = runners_for(command, config)
+    if not runners:
+        known = [runner.name for runner in config.runners]
+        raise CommandError(
+            "unknown", what="runner", word=command.runner, nearest=nearest(command.runner or "", known), known=known
+        )
+    if command.plain:
+        return command
+    try:
+        for runner in runners:
+            device = device_of(runner)
+            wide = command.selection.model_copy(update={"only": (), "pattern": None})
+            cases = select_cases(config, wide, device) if command.suites else cases_of(config, device)
+            names = {name.lower(): name for case in cases for name in (case.name, case.name.partition("[")[0])}
+            command = command.model_copy(update={"only": tuple(names.get(n.lower(), n) for n in command.only)})
+            select_cases(config, command.selection, device)
+    except InputError as error:
+        raise CommandError("cannot_run", error=str(error)) from None
+    return command

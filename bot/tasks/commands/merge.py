@@ -1,0 +1,100 @@
+"""`merge`: checks a stack, dispatches the workflow that lands it, and reports how that ended."""
+
+from drperf.bot.github.actions import Actions
+from drperf.bot.github.api import GitHubError
+from drperf.bot.merging.gate import gate_stack
+from drperf.bot.merging.obstacles import merge_obstacles, stranded
+from drperf.bot.model.check import CHECK_NAME
+from drperf.bot.model.commands import CommandError
+from drperf.bot.model.writes import WritePriority
+from drperf.bot.store.commands import MergeRequest
+from drperf.bot.tasks.commands.context import CommandContext
+from drperf.bot.tasks.context import TaskContext
+from drperf.bot.tasks.enqueue import enqueue_reply
+from drperf.bot.tasks.flush_outbox import send_checks_now
+from drperf.bot.tasks.sync_stack import sync_stack
+
+_POLL = 20
+# A dispatched run shows up within seconds. Only after this long is a dispatch with no reply taken to be lost.
+_APPEARS_WITHIN = 120
+_STARTS_WITHIN = 900
+_GIVE_UP_AFTER = 3600
+_CLOCK_SKEW = 300
+
+
+def merge(call: CommandContext) -> None:
+    context, config = call.context, call.trunk.config
+    store, name = context.store, f"{call.name}-merge"
+    if not config.merge.enabled:
+        raise CommandError("merge_off")
+    stack = context.resolver.up_to(call.position.pull)
+    numbers = tuple(position.number for position in stack)
+    if not all(position.is_ghstack for position in stack):
+        raise CommandError("not_ghstack")
+    for other, _ in store.merges.open():
+        if set(other.pulls) & set(numbers):
+            raise CommandError("merging", number=other.number)
+    # The gate reads the checks, so a waiver from a moment ago must reach them first.
+    store.tasks.add("pull", context.clock.now(), call.number)
+    sync_stack(context, call.trunk, call.stack)
+    send_checks_now(context, numbers)
+    gate = gate_stack(context.repository, config.app, call.trunk.policy, stack)
+    obstacles = [(row.pr, f"{CHECK_NAME}: {row.reason}") for row in gate.pulls if row.state != "pass"]
+    obstacles += [(p.number, text) for p in stack for text in merge_obstacles(context.repository, config.merge, p.pull)]
+    obstacles += stranded(context.repository, [position.pull for position in stack])
+    if obstacles:
+        raise CommandError("cannot_merge", obstacles=sorted(obstacles, key=lambda obstacle: numbers.index(obstacle[0])))
+    accepted = MergeRequest(
+        name=name,
+        number=call.number,
+        login=call.login,
+        pulls=numbers,
+        commits=tuple(position.orig or "" for position in stack),
+        workflow=config.merge.workflow,
+        ref=call.trunk.branch,
+        asked_at=context.clock.now(),
+    )
+    with call.taking_effect():
+        store.merges.add(accepted)
+        store.tasks.add("merges", context.clock.now())
+        for number in numbers:
+            enqueue_reply(context, name, number, "merge_started", merge=accepted, lower=number != call.number)
+
+
+def follow_merges(context: TaskContext) -> float | None:
+    """Gives the time of the next look, while any merge is open."""
+    for one, dispatched_at in context.store.merges.open():
+        try:
+            _follow(context, one, dispatched_at)
+        except GitHubError as error:
+            if not error.refused:
+                raise
+            _fail(context, one, error=str(error))
+    return context.clock.now() + _POLL if context.store.merges.open() else None
+
+
+def _follow(context: TaskContext, one: MergeRequest, dispatched_at: float | None) -> None:
+    merges, now = context.store.merges, context.clock.now()
+    since = one.asked_at - _CLOCK_SKEW
+    run = (
+        next(iter(Actions(context.repository).runs(one.workflow, one.name, since, one.ref)), None)
+        if dispatched_at
+        else None
+    )
+    if run and run.status == "completed":
+        merges.finish(one, "landed") if run.conclusion == "success" else _fail(context, one, url=run.html_url)
+    elif run or (dispatched_at and now - dispatched_at <= (_STARTS_WITHIN if one.dispatched else _APPEARS_WITHIN)):
+        return
+    elif now - one.asked_at > _GIVE_UP_AFTER:
+        _fail(context, one, error=f"No run of {one.workflow} with the merge's id in its name appeared.")
+    elif not one.dispatched:
+        merges.intend(one, now)
+        inputs = {"pr": str(one.number), "commits": " ".join(one.commits), "id": one.name}
+        context.repository.dispatch(one.workflow, one.ref, inputs, WritePriority.COMMAND)
+        merges.intend(one.model_copy(update={"dispatched": True}), now)
+
+
+def _fail(context: TaskContext, one: MergeRequest, url: str | None = None, error: str | None = None) -> None:
+    with context.store.database.transaction():
+        context.store.merges.finish(one, "failed")
+        enqueue_reply(context, f"{one.name}-failed", one.number, "merge_failed", merge=one, url=url, error=error)

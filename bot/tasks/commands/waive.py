@@ -1,0 +1,71 @@
+"""`waive` and `unwaive`."""
+
+from drperf.bot.model.commands import CommandError, Waive
+from drperf.bot.tasks.commands.context import CommandContext
+from drperf.bot.tasks.commands.parse import nearest
+from drperf.bot.tasks.snapshot import Assessment
+from drperf.perf.model.case import names_case
+from drperf.perf.model.comparison import Waiver
+from drperf.perf.model.findings import Finding
+
+
+def waive(call: CommandContext, command: Waive) -> None:
+    """A waiver names findings that stand now, at their present size, so that it cannot excuse what comes later."""
+    store = call.context.store
+    if command.case is None:
+        waivers = [Waiver(by=call.login, reason=command.reason, head_tree=call.position.head.tree)]
+    else:
+        waivers = [
+            Waiver(
+                by=call.login,
+                reason=command.reason,
+                case=finding.case,
+                mode=finding.mode,
+                metric=finding.metric,
+                signature=finding.signature,
+                size=_size(finding),
+            )
+            for finding in _findings(call, command)
+        ]
+    with call.taking_effect():
+        for index, waiver in enumerate(waivers):
+            store.waivers.add(call.number, f"{call.name}-{index}", waiver, call.context.clock.now())
+
+
+def unwaive(call: CommandContext, command: Waive) -> None:
+    store = call.context.store
+    waivers = store.waivers.of(call.number)
+    names = [name for name, waiver in waivers.items() if command.case is None or _covers(command, waiver)]
+    if not names:
+        raise CommandError("no_waiver", waived=sorted({waiver.case or "--all" for waiver in waivers.values()}))
+    with call.taking_effect():
+        store.waivers.withdraw(call.number, names, call.name)
+
+
+def _findings(call: CommandContext, command: Waive) -> list[Finding]:
+    report = Assessment(call.context, call.trunk, call.stack).reports[call.number]
+    blocking = [finding for finding in report.findings if finding.blocks and finding.case]
+    named = [finding for finding in blocking if _covers(command, finding)]
+    own = [finding for finding in named if finding.from_pr is None]
+    if waivable := [finding for finding in own if finding.verdict == "real" or finding.signature]:
+        return waivable
+    if own:
+        raise CommandError("waive_all_instead", case=command.case)
+    if named:
+        raise CommandError("waive_lower", case=command.case, lower=named[0].from_pr)
+    cases = sorted({finding.case for finding in blocking})
+    known = any(names_case((command.case or "").lower(), finding.case.lower()) for finding in report.findings)
+    raise CommandError(
+        "nothing_to_waive", case=command.case, nearest=None if known else nearest(command.case or "", cases)
+    )
+
+
+def _covers(command: Waive, item: Finding | Waiver) -> bool:
+    same_case = bool(command.case and item.case and names_case(command.case.lower(), item.case.lower()))
+    return same_case and command.mode in (None, item.mode) and command.metric in (None, item.metric)
+
+
+def _size(finding: Finding) -> float | None:
+    if finding.metric in ("graph_breaks", "recompiles", "memory_growth"):
+        return finding.new if isinstance(finding.new, int | float) else None
+    return finding.change

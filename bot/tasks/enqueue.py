@@ -1,0 +1,107 @@
+"""Queues a PR's check, comment and replies, and decides how urgent each is."""
+
+from drperf.bot.model.check import CheckOutput, record_of
+from drperf.bot.model.report import PullReport
+from drperf.bot.model.writes import WritePriority
+from drperf.bot.report.check import render_check
+from drperf.bot.report.markdown import render_comment
+from drperf.bot.report.templates import render
+from drperf.bot.store.commands import Reply
+from drperf.bot.store.outbox import OutboxKind, PublishedState
+from drperf.bot.tasks.context import TaskContext
+from drperf.perf.value import Value, digest
+
+
+class QueuedCheck(Value):
+    output: CheckOutput
+    url: str
+
+
+class QueuedComment(Value):
+    body: str
+    create: bool
+
+
+def enqueue_check(context: TaskContext, report: PullReport, bulk: bool) -> None:
+    """`bulk` says that the PR was woken with many others, so that only a new outcome is urgent."""
+    store, number, commit = context.store, report.number, report.head.commit
+    assert commit
+    url = report.dashboard_url or f"{report.repository_url}/pull/{number}"
+    check = QueuedCheck(output=render_check(report), url=url)
+    withdraw_unfinished(context, number, commit)
+    last = store.outbox.get(number, "check")
+    shown = last.shown if last else PublishedState()
+    # A pending check is urgent only where it may replace one that has an answer.
+    unanswered = shown.outcome == "pending" if shown.commit == commit else store.heads.is_new(commit)
+    if shown.record == _record(report) or (report.outcome == "pending" and unanswered):
+        urgency = WritePriority.PROGRESS if _in_progress(report) else WritePriority.COMMENT
+    else:
+        urgency = WritePriority.VERDICT
+    _queue(context, report, "check", check, urgency, bulk)
+
+
+def enqueue_comment(context: TaskContext, report: PullReport, bulk: bool) -> None:
+    last = context.store.outbox.get(report.number, "comment")
+    is_new = report.outcome != "pending" and (last is None or last.shown.record != _record(report))
+    urgency = WritePriority.COMMENT if is_new or not _in_progress(report) else WritePriority.PROGRESS
+    _queue(
+        context, report, "comment", QueuedComment(body=render_comment(report), create=_deserves(report)), urgency, bulk
+    )
+
+
+def enqueue_reply(context: TaskContext, name: str, number: int, template: str, /, **values: object) -> None:
+    """Queues a comment from templates/replies/."""
+    body = render(f"replies/{template}.md", bot=f"@{context.app}", **values).strip()
+    context.store.replies.add(Reply(name=f"{name}-{number}", number=number, body=body))
+    context.store.tasks.add("commands", context.clock.now())
+
+
+def withdraw_unfinished(context: TaskContext, number: int, head: str | None) -> None:
+    """Has the check ended that may still be unfinished on a commit other than `head`."""
+    pulls, outbox = context.store.pulls, context.store.outbox
+    with context.store.database.transaction():
+        if (commit := pulls.memory(number).checked) and commit != head:
+            outbox.put(
+                number, "withdrawal", PublishedState(commit=commit), "", WritePriority.PROGRESS, context.clock.now()
+            )
+            pulls.remember(number, checked=None)
+        if head and outbox.drop_withdrawal(number, head):
+            pulls.remember(number, checked=head)
+
+
+def _queue(
+    context: TaskContext, report: PullReport, kind: OutboxKind, content: Value, urgency: WritePriority, bulk: bool
+) -> None:
+    outbox, due, text = context.store.outbox, context.clock.now(), content.model_dump_json()
+    wanted = PublishedState(
+        commit=report.head.commit or "", outcome=report.outcome, record=_record(report), words=digest(text)
+    )
+    last = outbox.get(report.number, kind)
+    shown = last.shown if last else PublishedState()
+    if bulk and (report.outcome in ("pending", shown.outcome) or not shown.commit):
+        urgency = WritePriority.PROGRESS
+    if last and last.urgency is not None and (bulk or last.wanted.record == wanted.record):
+        urgency = min(urgency, last.urgency)
+    if last and last.wanted == wanted and last.urgency in (None, urgency):
+        return
+    if last and shown.record == wanted.record and urgency == WritePriority.PROGRESS and _in_progress(report):
+        due = max(due, last.sent_at + context.settings.progress_interval)
+    outbox.put(report.number, kind, wanted, text, urgency, due)
+
+
+def _record(report: PullReport) -> str:
+    return digest([report.head.commit, record_of(report).model_dump(mode="json")])
+
+
+def _in_progress(report: PullReport) -> bool:
+    """A PR that is held is pending too, but its report will not change by itself."""
+    held = any(notice.kind in ("cancelled", "awaiting_approval", "draft") for notice in report.notices)
+    findings = (*report.general, *(finding for section in report.sections for finding in section.findings))
+    return report.other_jobs.pending or (not held and any(finding.verdict == "pending" for finding in findings))
+
+
+def _deserves(report: PullReport) -> bool:
+    """A PR that nothing ran for gets a comment only when something blocks it, or another CI job failed."""
+    idle = any(notice.kind in ("filtered", "missing_label") for notice in report.notices)
+    failed = report.other_jobs.failed or any(f.blocks for f in report.findings)
+    return not idle or failed or any(s.ran or s.informs for s in report.sections)

@@ -1,0 +1,61 @@
+"""Finds the stacks that some PRs belong to, and remembers how they are linked."""
+
+from collections.abc import Callable, Iterable
+
+from drperf.bot.model.ghstack_marks import orig_branch
+from drperf.bot.model.github import Pull
+from drperf.bot.model.stack import StackEntry
+from drperf.bot.tasks.context import TaskContext
+from drperf.perf.value import digest
+
+
+def fingerprint(pull: Pull, tip: Callable[[str], str | None], trunk: str) -> str:
+    """Changes with all that a verdict depends on. ghstack can move `orig` or `base` and leave the PR untouched."""
+    branches = (None if pull.base.ref == trunk else pull.base.ref, orig_branch(pull))
+    tips = [tip(branch) for branch in branches if branch]
+    return digest(
+        [pull.head.sha, pull.base.ref, pull.draft, pull.title, sorted(label.name for label in pull.labels), tips]
+    )
+
+
+def find_stacks(context: TaskContext, trunk: str, numbers: Iterable[int]) -> tuple[list[list[StackEntry]], set[int]]:
+    """Every stack that these PRs are or were part of, each bottom first, and the PRs met that are not open."""
+    positions: dict[int, StackEntry] = {}
+    seen: set[int] = set()
+    frontier = set(numbers)
+    while frontier:
+        frontier |= context.store.pulls.linked(frontier) - seen
+        seen |= frontier
+        context.resolver.fetch(frontier)
+        found = context.store.pulls.linked(frontier)
+        for pull in filter(None, map(context.resolver.open_pull, sorted(frontier))):
+            position = positions[pull.number] = context.resolver.position(pull)
+            _place(context, position)
+            found.update(position.below)
+            if not pull.from_fork and pull.head.ref != trunk:
+                found.update(context.store.pulls.with_base(pull.head.ref))
+        frontier = found - seen
+    return _split(positions), seen - positions.keys()
+
+
+def _place(context: TaskContext, position: StackEntry) -> None:
+    pull, base, store = position.pull, position.base, context.store
+    own = (
+        context.mirror.git.run("rev-list", "--first-parent", f"{base.commit}..{pull.head.sha}").split() if base else []
+    )
+    store.heads.record(pull)
+    store.pulls.place(pull, position.below, own[-1] if own else "")
+    trees = f"{position.head.tree} {base and base.tree}"
+    if store.pulls.memory(pull.number).trees != trees:
+        store.pulls.remember(pull.number, trees=trees, changed_at=context.clock.now(), histories={})
+
+
+def _split(positions: dict[int, StackEntry]) -> list[list[StackEntry]]:
+    groups: list[set[int]] = []
+    for position in positions.values():
+        own = {position.number, *position.below} & positions.keys()
+        groups = [
+            *(group for group in groups if not group & own),
+            own.union(*(group for group in groups if group & own)),
+        ]
+    return [sorted((positions[n] for n in group), key=lambda p: (len(p.below), p.number)) for group in groups]

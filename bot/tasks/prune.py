@@ -1,0 +1,24 @@
+"""Keeps the database from growing without end."""
+
+from drperf.bot.clock import DAY
+from drperf.bot.tasks.context import TaskContext
+
+_EVERY = 3600
+_JOBS_A_TASK = 20
+
+
+def prune(context: TaskContext) -> float | None:
+    """Gives the time at which to go on, while there is more."""
+    store, now = context.store, context.clock.now()
+    if now - float(store.notes.get("pruned") or 0) < _EVERY:
+        return None
+    before, memories = now - context.settings.keep_days * DAY, store.pulls.memories()
+    old = store.retention.old_jobs(before, {memory.head_tree for memory in memories})
+    for job in old[:_JOBS_A_TASK]:
+        store.retention.drop_job(job)
+    if len(old) > _JOBS_A_TASK:
+        return now
+    store.retention.drop_histories({pin for memory in memories for pin in memory.histories.values() if pin})
+    store.retention.drop_heads(before)
+    store.notes.set("pruned", str(now))
+    return None

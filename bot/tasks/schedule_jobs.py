@@ -1,0 +1,96 @@
+"""Decides which of a repository's jobs start, are polled and are cancelled."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from drperf.bot.model.jobs import Attempt, JobPriority
+from drperf.bot.model.writes import WritePriority
+from drperf.bot.tasks.advance_job import advance
+from drperf.bot.tasks.context import TaskContext
+
+# Each further job of a fleet makes all be polled this much less often, so that polls take 450 an hour at most.
+_SECONDS_A_JOB = 8
+# Then whatever has become more urgent goes first.
+_STARTS_A_TASK = 10
+
+
+def schedule_jobs(context: TaskContext) -> float | None:
+    """Gives the time of the next look, while any job is open."""
+    jobs, now = context.store.jobs, context.clock.now()
+    attempts, needed = jobs.open(), jobs.needed()
+    pace = _SECONDS_A_JOB * sum(a.state != "queued" and a.runner.kind == "actions" for a in attempts)
+    for attempt in attempts:
+        if attempt.held_until > now:
+            continue
+        if attempt.work not in needed or _in_the_way(attempt, attempts, now):
+            if attempt.state != "queued" and (seconds := _wait(context, attempt, WritePriority.DISPATCH)):
+                jobs.hold(attempt, now + seconds)
+            else:
+                advance(context, attempt, "cancel")
+        elif attempt.state == "starting" and attempt.due <= now:
+            advance(context, attempt, "start")
+        elif attempt.state == "running" and attempt.due <= now:
+            # An artifact is listed a while after its run has ended, so news is followed up closely at first.
+            advance(context, attempt, "poll", min(pace, now - (attempt.heard_at or 0)))
+    # A job that has just ended may have settled what a queued one is for, so its PRs are looked at first.
+    if len(jobs.open()) < len(attempts):
+        return now
+    held_until = _start_queued(context, attempts, now)
+    return min([*held_until, *(a.due for a in jobs.open() if a.state != "queued" or a.due > now)], default=None)
+
+
+def on_run_completed(context: TaskContext, ticket: str) -> None:
+    context.store.jobs.hurry(ticket, context.clock.now())
+    context.store.tasks.add("jobs", context.clock.now())
+
+
+def stop_embedded_jobs(context: TaskContext) -> None:
+    """For a server that is shutting down. The next one starts them again, with the rounds that they took."""
+    for attempt in context.store.jobs.open():
+        if attempt.state != "queued" and context.runner(attempt.runner.kind).embedded:
+            advance(context, attempt, "cancel")
+
+
+def _start_queued(context: TaskContext, attempts: Sequence[Attempt], now: float) -> list[float]:
+    """Gives the times at which to try those that had room and could not start."""
+    busy = Counter(attempt.runner.name for attempt in attempts if attempt.state != "queued")
+    pressed = {attempt.runner.name for attempt in attempts if _is_pressing(attempt)}
+    held: dict[tuple[str, WritePriority], float] = {}
+    started = 0
+    for attempt in attempts:
+        name, urgency = attempt.runner.name, _urgency(attempt)
+        has_room = busy[name] < attempt.runner.jobs and (_is_pressing(attempt) or name not in pressed)
+        if attempt.state != "queued" or attempt.due > now or not has_room or (name, urgency) in held:
+            continue
+        if (seconds := _wait(context, attempt, urgency)) or started == _STARTS_A_TASK:
+            held[name, urgency] = now + seconds
+        else:
+            advance(context, attempt, "start")
+            busy[name] += 1
+            started += 1
+    # Those that have started may have been all that kept a less pressing job waiting.
+    return [*held.values(), *[now] * bool(started)]
+
+
+def _is_pressing(attempt: Attempt) -> bool:
+    """It is queued, and somebody is waiting for it."""
+    return attempt.state == "queued" and attempt.priority < JobPriority.TRUNK
+
+
+def _in_the_way(attempt: Attempt, attempts: Sequence[Attempt], now: float) -> bool:
+    """A job that nobody waits for gives its place to one that is pressing, and keeps the rounds that it has taken."""
+    if attempt.priority < JobPriority.TRUNK or attempt.state == "queued":
+        return False
+    same = [other for other in attempts if other.runner.name == attempt.runner.name]
+    running = [other for other in same if other.state != "queued"]
+    short = len(running) + sum(_is_pressing(other) and other.due <= now for other in same) - attempt.runner.jobs
+    return short > 0 and attempt in running[-short:] and any(_is_pressing(o) and o.due <= now for o in same)
+
+
+def _urgency(attempt: Attempt) -> WritePriority:
+    return WritePriority.PROGRESS if attempt.priority == JobPriority.CATCH_UP else WritePriority.DISPATCH
+
+
+def _wait(context: TaskContext, attempt: Attempt, urgency: WritePriority) -> float:
+    """Only Actions takes a write to start or stop a job."""
+    return context.rate_limiter.wait(urgency) if attempt.runner.kind == "actions" else 0

@@ -1,0 +1,87 @@
+"""Reconciles PRs, a whole stack at a time, since a stack is one job."""
+
+from collections.abc import Collection, Sequence
+
+from drperf.bot.model.jobs import given_up
+from drperf.bot.model.report import PullReport
+from drperf.bot.model.stack import StackEntry, Trunk
+from drperf.bot.projections.save import save_closing, save_report
+from drperf.bot.tasks.context import TaskContext
+from drperf.bot.tasks.enqueue import enqueue_check, enqueue_comment, enqueue_reply, withdraw_unfinished
+from drperf.bot.tasks.find_stacks import find_stacks, fingerprint
+from drperf.bot.tasks.flush_outbox import wake_twins
+from drperf.bot.tasks.merge_groups import wake_merge_groups
+from drperf.bot.tasks.queue_job import ensure_queued
+from drperf.bot.tasks.snapshot import Assessment
+from drperf.bot.tasks.triage.follow import follow_ci, forget_ci, jobs_as_known
+
+
+def sync_pulls(context: TaskContext, numbers: Collection[int], bulk: bool) -> dict[int, float]:
+    """Gives the time at which to come back, for each PR that needs it. What is woken in `bulk` can wait."""
+    trunk = context.trunk
+    stacks, gone = find_stacks(context, trunk.branch, numbers) if trunk else ([], set(numbers))
+    again: dict[int, float] = {}
+    for stack in stacks:
+        assert trunk
+        seen = {position.number: fingerprint(position.pull, context.mirror.branch, trunk.branch) for position in stack}
+        # A push whose webhook has not come is no less urgent for being found this way.
+        pushed = any(known not in ("", seen[n]) for n, known in context.store.pulls.fingerprints(seen).items())
+        again |= sync_stack(context, trunk, stack, triage=True, bulk=bulk and not pushed)
+        for number in seen:
+            context.store.pulls.reconciled(number, seen[number])
+    for number in gone:
+        _close(context, number)
+    if stacks:
+        wake_merge_groups(context)
+    return again
+
+
+def sync_stack(
+    context: TaskContext, trunk: Trunk, positions: Sequence[StackEntry], *, triage: bool = False, bulk: bool = False
+) -> dict[int, float]:
+    """Without `triage`, the other CI jobs are shown as they were last seen."""
+    assessment = Assessment(context, trunk, positions)
+    jobs = context.store.jobs
+    with context.store.database.transaction():
+        # Work that was given up on stays needed, so that a command can find it and grant it new tries.
+        alive = [w for w in assessment.works if ensure_queued(context, w, bulk) or given_up(jobs.attempts(w.key))]
+        for member in assessment.stack.members:
+            needed = {work.key for work in alive if member.number in work.numbers}
+            if not trunk.config.auto.cancel_stale and not member.cancelled:
+                needed |= jobs.running_for(member.number)
+            if jobs.need(member.number, needed):
+                context.store.tasks.add("jobs", context.clock.now())
+        # An edited comment notifies nobody, so this is a reply.
+        for abandoned in assessment.abandoned:
+            enqueue_reply(context, abandoned.key, abandoned.number, "abandoned", abandoned=abandoned)
+    reports = [_linked(context, report) for report in assessment.reports.values()]
+    for report in reports:
+        save_report(context.store, _with_jobs(context, trunk, report), context.clock.now())
+        enqueue_check(context, report, bulk)
+    again = follow_ci(context, trunk, assessment.stack) if triage else {}
+    for report in reports:
+        shown = _with_jobs(context, trunk, report)
+        if trunk.config.triage.enabled:
+            save_report(context.store, shown, context.clock.now())
+        enqueue_comment(context, shown, bulk)
+    return again
+
+
+def _linked(context: TaskContext, report: PullReport) -> PullReport:
+    return report.model_copy(update={"dashboard_url": context.settings.pull_page(report.repository, report.number)})
+
+
+def _with_jobs(context: TaskContext, trunk: Trunk, report: PullReport) -> PullReport:
+    return report.model_copy(update={"other_jobs": jobs_as_known(context, trunk, report)})
+
+
+def _close(context: TaskContext, number: int) -> None:
+    with context.store.database.transaction():
+        if context.store.jobs.need(number, ()):
+            context.store.tasks.add("jobs", context.clock.now())
+        withdraw_unfinished(context, number, None)
+        context.store.outbox.close(number)
+        wake_twins(context, number)
+        forget_ci(context, number)
+        save_closing(context.store, number, context.clock.now())
+        context.store.pulls.forget(number)

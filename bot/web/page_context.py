@@ -1,0 +1,70 @@
+"""One request for a page of one repository: its rows, its query, and its addresses."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+from urllib.parse import urlencode
+
+from flask import request, session
+from werkzeug.exceptions import BadRequest
+
+from drperf.bot.model.github import RepositoryInfo
+from drperf.bot.report.escape import one_line
+from drperf.bot.report.page import render_page
+from drperf.bot.store import Store
+from drperf.bot.store.database import Window
+
+PAGE_ROWS = 50
+LAST_PAGE = 200
+LARGEST_NUMBER = 2**31 - 1
+Item = TypeVar("Item")
+Choice = TypeVar("Choice", bound=str)
+
+
+@dataclass(frozen=True)
+class Page(Generic[Item]):
+    rows: Sequence[Item]
+    number: int
+    more: bool
+
+
+@dataclass(frozen=True)
+class PageContext:
+    repository: RepositoryInfo
+    store: Store
+    now: float
+
+    @property
+    def home(self) -> str:
+        return f"/repos/{self.repository.full_name}"
+
+    def show(self, template: str, /, **values: object) -> str:
+        return render_page(template, visit=self, has_session=bool(session), **values)
+
+    def address(self, path: str | None = None, /, **changes: object) -> str:
+        """This page's, or another's of the repository, with this query and those changes to it."""
+        query = {**request.args.to_dict(), "page": None, **changes}
+        kept = urlencode({name: value for name, value in query.items() if value not in (None, "")})
+        return (request.path if path is None else self.home + path) + (f"?{kept}" if kept else "")
+
+    def text(self, name: str) -> str:
+        return one_line(request.args.get(name, ""))[:200]
+
+    def choice(self, name: str, choices: Sequence[Choice]) -> Choice:
+        """The first is the default."""
+        given = request.args.get(name) or choices[0]
+        for choice in choices:
+            if choice == given:
+                return choice
+        raise BadRequest(f"`{name}` must be one of: {', '.join(filter(None, choices))}.")
+
+    def number(self, name: str, default: int, most: int = LARGEST_NUMBER) -> int:
+        given = self.text(name)
+        if given and not (given.isascii() and given.isdigit() and 1 <= int(given) <= most):
+            raise BadRequest(f"`{name}` must be a whole number from 1 to {most}.")
+        return int(given) if given else default
+
+    def page(self, read: Callable[[Window], Sequence[Item]]) -> Page[Item]:
+        number = self.number("page", 1, LAST_PAGE)
+        rows = read(Window((number - 1) * PAGE_ROWS, PAGE_ROWS + 1))
+        return Page(rows[:PAGE_ROWS], number, len(rows) > PAGE_ROWS and number < LAST_PAGE)

@@ -1,0 +1,109 @@
+"""Trunk over time: each cell's line, with its steps and its creep."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from drperf.bot.report.plots import Scale
+from drperf.bot.store import Store
+from drperf.bot.store.points import Point, Reading
+from drperf.perf.judge.trend import Step, find_trend
+from drperf.perf.model.case import Case, Thresholds
+
+# However long the history, a page reads this many runs, evenly spread. A narrower range shows those between them.
+MOST_POINTS = 200
+
+
+@dataclass(frozen=True)
+class Paired:
+    """The product of the changes that were measured side by side, commit by commit. Machines cannot move it."""
+
+    change: float
+    interval: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class TrendChange:
+    """It came in after the commit of `before`, and no later than that of `after`."""
+
+    step: Step
+    before: Point
+    after: Point
+    paired: Paired | None
+
+    @property
+    def confirmed(self) -> bool | None:
+        """False where the commits, side by side, surely changed by under half as much."""
+        if self.paired is None:
+            return None
+        near, far = sorted(math.log1p(end) / math.log1p(self.step.change) for end in self.paired.interval)
+        return False if far < 0.5 else True if near > 0 else None
+
+
+class TrendLine:
+    """One metric of one cell."""
+
+    def __init__(self, cell: str, case: Case, metric: str, found: Sequence[tuple[Point, Reading]]) -> None:
+        self.cell, self.case = cell, case
+        self.name, self.mode, _, _ = cell.rsplit("/", 3)
+        self.unit = found[-1][1].unit
+        self.points = [point for point, reading in found if reading.unit == self.unit]
+        self._readings = [reading for _, reading in found if reading.unit == self.unit]
+        self.values = [reading.value for reading in self._readings]
+        self.threshold: float = getattr(case.thresholds, metric, Thresholds().latency)
+        trend = find_trend(self.values, self.threshold)
+        self.creep = trend.creep
+        self.changes = [
+            TrendChange(step, self.points[step.before], self.points[step.after], self.paired(step.before, step.after))
+            for step in trend.steps
+        ]
+
+    def paired(self, start: int, end: int) -> Paired | None:
+        """None where some run between the two points had no partner."""
+        old, new = self._readings[start], self._readings[end]
+        if old.since != new.since or old is new:
+            return None
+        total, margin = new.total - old.total, 2 * math.sqrt(max(new.variance - old.variance, 0))
+        change, low, high = (math.expm1(min(max(log, -30), 30)) for log in (total, total - margin, total + margin))
+        return Paired(change, (low, high))
+
+    @cached_property
+    def scale(self) -> Scale:
+        return Scale.around(self.values, 2 * self.threshold)
+
+    def outline(self, runs: Scale) -> str:
+        """The corners of its line, in a square of 100."""
+        corners = zip(self.points, self.values, strict=True)
+        return " ".join(f"{runs.x(point.run):.1f},{self.scale.y(value):.0f}" for point, value in corners)
+
+    @property
+    def concern(self) -> tuple[float, float]:
+        """Sorts what got worse first, then what moved at all."""
+        moves = [change.step.change for change in self.changes if change.confirmed is not False] + [self.creep or 0]
+        return -max(math.prod(1 + move for move in moves), 1), -max(map(abs, moves))
+
+
+class Span:
+    """The runs from `first` to `last` of one runner class."""
+
+    def __init__(self, store: Store, runner: str, metric: str, first: int, last: int) -> None:
+        self._store, self.metric, self.first, self.last = store, metric, first, last
+        self.thinned = last - first >= MOST_POINTS
+        count = min(last - first + 1, MOST_POINTS)
+        runs = [first + round(place * (last - first) / max(count - 1, 1)) for place in range(count)]
+        self.points = store.points.get(runner, metric, runs)
+        self.scale = Scale(first - 0.5, max(last, first) + 0.5)
+
+    def lines(self, only: str | None = None) -> list[TrendLine]:
+        """Worst first."""
+        found: dict[str, list[tuple[Point, Reading]]] = defaultdict(list)
+        for point in self.points:
+            for cell, reading in point.readings().items():
+                if only in (None, cell):
+                    found[cell].append((point, reading))
+        keys = {cell: cell.rpartition("/")[2] for cell in found}
+        cases = self._store.cases.get(set(keys.values()))
+        lines = (TrendLine(cell, cases[key], self.metric, found[cell]) for cell, key in keys.items() if key in cases)
+        return sorted(lines, key=lambda line: (line.concern, line.cell))

@@ -1,0 +1,52 @@
+"""One case between two trees, with all that its rules need."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from drperf.perf.judge.noise import Pool
+from drperf.perf.model.case import Case, Metric, Mode, names_case
+from drperf.perf.model.comparison import Comparison, History, Noise
+from drperf.perf.model.evidence import Place, Round
+
+
+@dataclass(frozen=True, slots=True)
+class CaseComparison:
+    comparison: Comparison
+    case: Case
+    rounds: Sequence[Round]
+    base: str
+    head: str
+    pools: Mapping[Metric, Pool]
+    tests: int
+    last: bool  # no more rounds will be taken
+
+    @property
+    def chief_metric(self) -> Metric | None:
+        """The cost that carries a ruling which holds for all of them."""
+        return "latency" if "latency" in self.case.metrics else next(iter(self.case.metrics), None)
+
+    def places(self, *modes: Mode) -> frozenset[Place]:
+        return frozenset((tree, mode) for tree in (self.base, self.head) for mode in modes)
+
+    def history(self, mode: Mode) -> History | None:
+        return self.comparison.history.get(self.case.cell(mode, self.comparison.runner))
+
+    def prior(self, mode: Mode, metric: Metric) -> Noise:
+        return self.pools[metric].prior(self.case.cell(mode, self.comparison.runner), self.history(mode))
+
+    def quarantine(self, mode: Mode, metric: Metric) -> str | None:
+        """Why the policy or trunk's history marks this metric as unstable, if either does."""
+        history = self.history(mode)
+        return self.policy_quarantine(mode, metric) or (history.unstable.get(metric) if history else None)
+
+    def policy_quarantine(self, mode: Mode, metric: Metric) -> str | None:
+        """Why the config or an issue quarantines this metric. Only that spares a suspect its rounds.
+
+        A gap is as unstable as the latency of either mode.
+        """
+        for entry in self.comparison.quarantine:
+            if names_case(entry.case, self.case.name) and entry.mode in (None, mode) and entry.metric in (None, metric):
+                return entry.reason
+        if metric == "gap":
+            return self.policy_quarantine("backed", "latency") or self.policy_quarantine("unbacked", "latency")
+        return None

@@ -1,0 +1,96 @@
+"""A finding in the making, with the workers that would settle it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from drperf.perf.judge.estimate import Estimate
+from drperf.perf.model.case import Case, Metric, Mode
+from drperf.perf.model.comparison import Pair
+from drperf.perf.model.evidence import Fault, Place
+from drperf.perf.model.findings import BLOCKING, Explanation, Finding, Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class DraftFinding:
+    mode: Mode | None
+    metric: Metric
+    verdict: Verdict
+    reason: str
+    rounds: int = 0
+    old: float | str | None = None
+    new: float | str | None = None
+    unit: str | None = None
+    estimate: Estimate | None = None
+    detectable: float | None = None
+    fault: Fault | None = None
+    signature: str | None = None
+    wants: frozenset[Place] = frozenset()
+    stack: bool = False
+    origin: Pair | None = None
+    waived_by: str | None = None
+    apart: bool = False  # its two sides never ran in the same round
+    baseline: str | None = None  # the tree that a stack is judged against, where that is not the merge base
+    phases: tuple[str, ...] = ()  # where the compile time went
+    notes: tuple[str, ...] = ()
+    loop: bool = False  # the workers that it wants are to run the plain loop
+    sizes: tuple[dict[str, int], ...] = ()  # or to try these
+
+    def given_up(self, why: str) -> "DraftFinding":
+        """What a pending ruling comes to when no more rounds will be taken."""
+        if self.verdict != "pending":
+            return replace(self, wants=frozenset()) if self.wants else self
+        return replace(self, verdict="no_result", reason=f"{why}; {self.reason}", wants=frozenset())
+
+    def finding(
+        self,
+        case: Case | None,
+        runner: str,
+        trees: tuple[str | None, str],
+        pair: int | None,
+        explanation: Explanation | None = None,
+    ) -> Finding:
+        if self.phases and self.verdict == "real":
+            program = explanation or Explanation()
+            explanation = program.model_copy(update={"changes": (*self.phases, *program.changes)})
+        return Finding(
+            cell=case.cell(self.mode, runner) if case and self.mode else "",
+            case=case.name if case else "",
+            mode=self.mode,
+            metric=self.metric,
+            scope="stack" if self.stack or self.origin else "own",
+            base_tree=self.baseline or trees[0],
+            head_tree=trees[1],
+            from_pr=self.origin.pr if self.origin else None,
+            from_tree=self.origin.head if self.origin else None,
+            from_scope="stack" if self.stack and self.origin else "own",
+            verdict=self.verdict,
+            blocks=self.verdict in BLOCKING,
+            old=self.old,
+            new=self.new,
+            unit=self.unit,
+            change=self.estimate.change if self.estimate else None,
+            interval=self.estimate.interval if self.estimate else None,
+            reason=self.reason,
+            pair=pair,
+            rounds=self.rounds,
+            detectable=self.detectable,
+            fault=self.fault,
+            signature=self.signature,
+            explanation=explanation,
+            waived_by=self.waived_by,
+            notes=self.notes,
+        )
+
+
+def nothing_compared(rulings: Iterable[DraftFinding]) -> bool:
+    """Whether no cell ran on both sides, and none is fixed, broken or still to be settled."""
+    return all(
+        ruling.verdict in ("broken_trunk", "skipped", "new", "removed")
+        or (ruling.apart and ruling.verdict in ("flaky", "unstable"))
+        for ruling in rulings
+        if ruling.metric == "status"
+    )
+
+
+def in_rounds(count: int) -> str:
+    return f"in {count} round{'' if count == 1 else 's'}"

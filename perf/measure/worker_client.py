@@ -1,0 +1,283 @@
+"""One seat of a round: takes its worker through the steps, and gathers the replies into a sample."""
+
+import json
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import Field
+
+from drperf.perf.environments.cache import cache_root
+from drperf.perf.measure.device import free_memory_mb
+from drperf.perf.measure.process import Lost, WorkerProcess
+from drperf.perf.measure.turns import LoopPlan, Plan
+from drperf.perf.model.case import Case, Device
+from drperf.perf.model.evidence import Fault, Loop, Sample, ShapeTiming, Trial, WorkerSpec
+from drperf.perf.value import Value
+
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Variable = Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$")]
+
+_START_S = 900
+_HEADROOM = 1.5
+_NOT_THE_WORKERS = {"tree", "mode", "turns_ms", "ready_s", "sweep", "trials", "lines_absent", "benchmarks_ms"}
+
+
+class Footprint(Value):
+    host_mb: Positive
+    gpu_mb: Positive | None = None
+    gpu_free_mb: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
+
+    def capacity(self) -> int:
+        """How many such workers fit at once, this one included."""
+        others = free_memory_mb() / (_HEADROOM * self.host_mb)
+        if self.gpu_mb:
+            others = min(others, self.gpu_free_mb / (_HEADROOM * self.gpu_mb))
+        return 1 + int(others)
+
+
+class WorkerReply(Value):
+    found: dict[str, Any]
+    environment: dict[str, Annotated[str, Field(max_length=200)]] = Field(default_factory=dict, max_length=20)
+    footprint: Footprint | None = None
+    call_s: Positive | None = None
+    turn_ms: tuple[Positive, ...] = ()
+    shape: ShapeTiming | None = None
+    trial: Trial | None = None
+    rejected: dict[str, int] | None = None
+    variables: dict[Variable, Annotated[str, Field(pattern=r"^[^\x00]*$")]] = Field(
+        default_factory=dict, max_length=100
+    )
+    work_s: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
+
+
+class WorkerStep(NamedTuple):
+    """When a worker was asked something and when it answered, and the seconds of that in the case's own code."""
+
+    started: float
+    ended: float
+    work_s: float
+
+
+class WorkerClient:
+    """After a failure, the sample says why and every further step does nothing."""
+
+    def __init__(
+        self,
+        seat: WorkerSpec,
+        case: Case,
+        device: Device,
+        launch: Callable[[Mapping[str, str]], WorkerProcess],
+        rejected: Sequence[Mapping[str, int]] = (),
+    ) -> None:
+        """`launch` takes the variables that the case sets for torch.
+
+        `rejected` are the sizes that poisoned an earlier worker's GPU context.
+        """
+        self.seat = seat
+        self.steps: list[WorkerStep] = []
+        self.poisoned_by: dict[str, int] | None = None
+        self._rejected = list(rejected)
+        self.environment: dict[str, str] = {}
+        self.footprint: Footprint | None = None
+        self.call_s = 0.0
+        self._case, self._device, self._launch = case, device, launch
+        self._sample = Sample(tree=seat.tree, mode=seat.mode)
+        self._turns: list[tuple[float, ...]] = []
+        self._limit = min(case.timeout, seat.timeout or case.timeout)
+        self._spent = 0.0
+        self._process: WorkerProcess | None = None
+        self._launching = threading.Lock()
+        self._is_dismissed = False
+        self._done: set[str] = set()
+        self._variables: dict[str, str] = {}
+
+    @property
+    def ready_s(self) -> float:
+        return self._spent
+
+    @property
+    def is_ok(self) -> bool:
+        return self._sample.status == "ok"
+
+    def sample(self, notes: tuple[str, ...]) -> Sample:
+        turns = tuple(self._turns) if self.is_ok else ()
+        notes = (*self._sample.notes, *notes)
+        return self._sample.model_copy(update={"turns_ms": turns, "ready_s": self._spent, "notes": notes})
+
+    def pace_by(self, peer: Sample) -> None:
+        """Scales the timeout from a worker that was as cold and is ready. Any thread may call this."""
+        if peer.mode == self.seat.mode and peer.patience_s:
+            self._limit = min(self._limit, peer.patience_s)
+
+    def start(self) -> None:
+        with self._launching:
+            if self._is_dismissed or self._process or not self.is_ok:
+                return
+            try:
+                self._process = self._launch(self._variables)
+            except Lost as lost:
+                self._fail(lost)
+        reply = self._ask(
+            "start",
+            lambda: _START_S,
+            f"The worker did not start within {_START_S} s",
+            case=self._case.model_dump(mode="json"),
+            mode=self.seat.mode,
+            device=self._device,
+            thorough=self.seat.thorough,
+            compiler="none" if self.seat.mode == "eager" else compiler_of(self._case),
+            toolchains=str(cache_root()),
+            rejected=self._rejected,
+            variables=self._variables,
+        )
+        if reply:
+            self.environment = reply.environment
+
+    def build(self) -> None:
+        self.start()
+        reply = self._ask_once("build", "Building the case and running it in eager")
+        if reply and reply.variables and not self._variables:
+            self._start_again(reply.variables)
+        elif reply:
+            self.footprint = reply.footprint
+            self.environment |= reply.environment
+
+    def prepare(self) -> None:
+        self.build()
+        if reply := self._ask_once("prepare", "Compiling and checking the case"):
+            self.call_s = reply.call_s or 0.0
+
+    def turn(self, plan: Plan, cores: list[int]) -> None:
+        expected = self.call_s * (plan.discard + plan.values * plan.repeat)
+        seconds = min(self._limit, 60) + 20 * expected
+        counts = {"discard": plan.discard, "values": plan.values, "repeat": plan.repeat}
+        reply = self._ask("turn", lambda: seconds, "A timed call did not return", cores=cores, **counts)
+        if reply and len(reply.turn_ms) == plan.values:
+            self._turns.append(reply.turn_ms)
+        elif reply and self._process:
+            self._fail(self._process.lost("crash", "The worker's reply was not valid"))
+
+    def finish(self) -> None:
+        self._ask("finish", lambda: self._limit + 20 * self.call_s, "Timing the case against eager did not end")
+
+    def profile(self) -> None:
+        if fault := self._ask_aside("profile", "Profiling the case did not end")[1]:
+            self._update(notes=(*self._sample.notes, f"The operators could not be profiled: {fault.message}"))
+
+    def loop(self, plan: LoopPlan, cores: list[int], is_last: bool) -> None:
+        turn = {"calls": plan.calls, "budget_s": plan.seconds, "cores": cores, "is_last": is_last}
+        if fault := self._ask_aside("loop", "A call did not return", min(self._limit, 60) + plan.seconds, **turn)[1]:
+            self._update(loop=(self._sample.loop or Loop()).model_copy(update={"error": fault}))
+
+    def count_recompiles(self) -> None:
+        self._ask_aside("count_recompiles", "Compiling again did not end")
+
+    def try_sizes(self, sizes: dict[str, int]) -> None:
+        """A size that ends the worker is one that the case cannot run at."""
+        if self._is_dismissed:
+            return
+        reply, _ = self._ask_aside("trial", "A call at another size did not end", self._case.timeout, sizes=sizes)
+        tried = reply.trial if reply and reply.trial else Trial(sizes=sizes, result="rejected")
+        self._update(trials=(*self._sample.trials, tried))
+
+    def time_shape(self, sizes: Mapping[str, int]) -> None:
+        reply = self._ask("shape", lambda: self._case.timeout, "A shape of the sweep did not end", sizes=sizes)
+        if reply and reply.shape:
+            self._update(sweep=(*self._sample.sweep, reply.shape))
+
+    def dismiss(self) -> None:
+        """Any thread may call this, at any time."""
+        with self._launching:
+            self._is_dismissed = True
+        if self._process:
+            self._process.stop()
+
+    def close(self) -> None:
+        self.dismiss()
+        if self._process:
+            self._process.close()
+
+    def _start_again(self, variables: dict[str, str]) -> None:
+        """In a new interpreter, since torch reads some variables only as it is imported."""
+        with self._launching:
+            if self._process:
+                self._process.stop()
+                self._process.close()
+            self._process, self._variables = None, variables
+        self._done.clear()
+        self.build()
+
+    def _update(self, **fields: object) -> None:
+        self._sample = self._sample.model_copy(update=fields)
+
+    def _ask_aside(
+        self, step: str, late: str, limit: float | None = None, **arguments: object
+    ) -> tuple[WorkerReply | None, Fault | None]:
+        """A step after the timing. If it ends the worker, the sample stands, and the fault is returned."""
+        was_ok = self.is_ok
+        reply = self._ask(step, lambda: (limit or self._limit) + 20 * self.call_s, late, **arguments)
+        if not was_ok or self.is_ok:
+            return reply, None
+        fault = self._sample.fault
+        self._update(status="ok", fault=None)
+        return None, fault
+
+    def _ask_once(self, step: str, work: str) -> WorkerReply | None:
+        """The steps that share the case's timeout."""
+        if step in self._done:
+            return None
+        self._done.add(step)
+        started = time.monotonic()
+        reply = self._ask(step, lambda: self._limit - self._spent, f"{work} did not end within its timeout")
+        self._spent += time.monotonic() - started
+        return reply
+
+    def _ask(self, step: str, seconds: Callable[[], float], late: str, **arguments: object) -> WorkerReply | None:
+        if self._process is None or self._is_dismissed:
+            return None
+        started = time.monotonic()
+        try:
+            line = self._process.ask({"step": step, **arguments}, seconds, late)
+            try:
+                reply = WorkerReply.model_validate(json.loads(line))
+                if reply.found:
+                    found = {name: value for name, value in reply.found.items() if name not in _NOT_THE_WORKERS}
+                    self._sample = Sample.model_validate({**dict(self._sample), **found})
+            except (ValueError, RecursionError) as error:
+                raise self._process.lost("crash", "The worker's reply was not valid") from error
+        except Lost as lost:
+            self._fail(lost)
+            return None
+        self.steps.append(WorkerStep(started, time.monotonic(), reply.work_s))
+        self.poisoned_by = reply.rejected
+        if not self.is_ok:
+            self.dismiss()
+            return None
+        return reply
+
+    def _fail(self, lost: Lost) -> None:
+        self._update(status=lost.status, fault=lost.fault)
+        self._is_dismissed = True
+
+
+def compiler_of(case: Case) -> str:
+    """How much of torch's compiler the case needs. A function of the user's may need all of it."""
+    return "inductor" if case.backend in ("inductor", "aot_inductor") or ":" in case.backend else "dynamo"
+
+
+def working_seconds(steps: Sequence[WorkerStep]) -> float:
+    """The wall time in the case's own code. While several workers are busy, each has an equal part of it."""
+    changes = sorted(
+        (moment, sign, min(1.0, step.work_s / (step.ended - step.started)))
+        for step in steps
+        if step.ended > step.started
+        for moment, sign in ((step.started, 1), (step.ended, -1))
+    )
+    total = shares = last = 0.0
+    busy = 0
+    for moment, sign, share in changes:
+        total += (moment - last) * shares / busy if busy else 0
+        last, busy, shares = moment, busy + sign, shares + sign * share
+    return total

@@ -1,0 +1,1 @@
+"""The frozen values that the rest passes around: cases, comparisons, rounds, findings and jobs."""

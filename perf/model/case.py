@@ -1,0 +1,143 @@
+"""A case: a model with its inputs at one size, and everything about how it is measured and judged."""
+
+from functools import cached_property
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue
+
+from drperf.perf.model.environment import Environment
+from drperf.perf.patterns import matches_wildcards
+from drperf.perf.units import Fraction
+from drperf.perf.value import Value, digest
+
+Mode = Literal["backed", "unbacked", "static", "eager"]
+Phase = Literal["inference", "training"]
+Dtype = Literal["float32", "float64", "float16", "bfloat16"]
+Autocast = Literal["float16", "bfloat16"]
+MatmulPrecision = Literal["highest", "high", "medium"]
+Device = Literal["cpu", "cuda"]
+Metric = Literal[
+    "status",
+    "shapes",
+    "accuracy",
+    "latency",
+    "gap",
+    "compile_time",
+    "memory",
+    "graph_breaks",
+    "call_overhead",
+    "recompiles",
+    "stalls",
+    "memory_growth",
+]
+Cost = Literal["latency", "compile_time", "memory", "call_overhead"]
+DEFAULT_COSTS: tuple[Cost, ...] = ("latency", "compile_time", "memory")
+COSTS: tuple[Cost, ...] = (*DEFAULT_COSTS, "call_overhead")
+Size = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
+
+
+class Dimension(Value):
+    """The values that a dynamic size may take. Probes and proofs stay inside them."""
+
+    min: Size | None = None
+    max: Size | None = None
+    multiple_of: Annotated[int, Field(ge=1, strict=True)] = 1
+    hint: Size | None = None
+    check: tuple[Size, ...] = ()
+
+
+class Compile(Value):
+    """Arguments for `torch.compile`. `target` is the dotted path, from the model, of what is compiled."""
+
+    fullgraph: bool = False
+    dynamic: bool | None = None
+    mode: str | None = None
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+    target: str | None = None
+
+
+class Accuracy(Value):
+    """How outputs are checked. Tolerances left out follow the dtype."""
+
+    rtol: Annotated[float, Field(ge=0)] | None = None
+    atol: Annotated[float, Field(ge=0)] | None = None
+    reference: str | None = None
+    same_as_base: bool = False
+    skip: str | None = None
+
+
+class Thresholds(Value):
+    """The smallest change of each metric that blocks."""
+
+    latency: Fraction = 0.03
+    gap: Fraction = 0.03
+    compile_time: Fraction = 0.15
+    memory: Fraction = 0.10
+    call_overhead: Fraction = 0.15
+    stalls: Fraction = 0.15
+
+
+class Case(Value):
+    """Code is named as `path/in/checkout.py:function`, or as `@suite:function` for perf/suites/<suite>.py."""
+
+    name: str
+    model: str = ""
+    inputs: str = ""
+    command: str | None = Field(default=None, description="In place of a model: a shell line that writes a result file")
+    args: dict[str, JsonValue] = Field(default_factory=dict)
+    sizes: dict[str, int] = Field(default_factory=dict)
+    dynamic: dict[str, Dimension] = Field(default_factory=dict)
+    sweep: dict[str, tuple[int, ...]] = Field(default_factory=dict, description="Other sizes to time, and only show")
+    backend: str = "inductor"
+    # A stored case that names no dtype was cast to float32, and its key depends on that. A config always gives one.
+    dtype: Dtype | None = Field(default="float32", description="None casts nothing")
+    autocast: Autocast | None = None
+    matmul_precision: MatmulPrecision | None = Field(default=None, description="None leaves torch's own setting")
+    phase: Phase = "inference"
+    compile: Compile | Literal[False] = Field(default_factory=Compile)
+    torch_config: dict[str, JsonValue] = Field(default_factory=dict)
+    entry: str | None = None
+    reset: str | None = None
+    accuracy: Accuracy = Accuracy()
+    env: dict[str, str] = Field(default_factory=dict)
+    environment: Environment = Environment()
+    metrics: tuple[Cost, ...] = DEFAULT_COSTS
+    compile_clock: Literal["wall", "work"] = "wall"
+
+    # What follows decides what is run and how it is judged, and changes no sample.
+    modes: tuple[Mode, ...] = ("backed", "unbacked")
+    skipped: dict[Mode, str] = Field(default_factory=dict, description="Modes that the policy skips, with the reason")
+    timeout: float = Field(default=1800, description="Seconds for one worker to build, compile and check the case")
+    thresholds: Thresholds = Thresholds()
+    max_gap: Fraction | None = None
+    suite: str | None = None
+    origin: str = Field(default="", description="Where it is defined, for messages: `.github/drperf.yml: cases[0]`")
+
+    @cached_property
+    def key(self) -> str:
+        """Names everything that a sample depends on, apart from the tree, the mode and the runner class."""
+        judged_only = {"modes", "skipped", "timeout", "thresholds", "max_gap", "suite", "origin"}
+        return digest(self.model_dump(mode="json", exclude=judged_only, exclude_defaults=True))
+
+    @property
+    def running_modes(self) -> tuple[Mode, ...]:
+        return tuple(mode for mode in self.modes if mode not in self.skipped)
+
+    @property
+    def has_gap(self) -> bool:
+        return "latency" in self.metrics and {"backed", "unbacked"} <= {*self.running_modes}
+
+    def cell(self, mode: Mode, runner: str) -> str:
+        """The key of this case in one mode on one runner class."""
+        return f"{self.name}/{mode}/{runner}/{self.key}"
+
+    def changed(self, **fields: object) -> "Case":
+        """A copy with other fields. `model_copy` would carry the cached key along."""
+        return Case.model_validate({**self.model_dump(), **fields})
+
+
+def names_case(pattern: str, name: str) -> bool:
+    """Whether `pattern` is that case's name, its name without `[sizes]`, or matches with `*` for any text."""
+    if "*" not in pattern:
+        return name.startswith(pattern) and pattern in (name, name.partition("[")[0])
+    return matches_wildcards(pattern, name) or matches_wildcards(pattern, name.partition("[")[0])

@@ -1,0 +1,96 @@
+"""The question put to the judge: which trees, which cases, and what is known and accepted already."""
+
+from pydantic import Field
+
+from drperf.perf.model.case import Case, Metric, Mode
+from drperf.perf.value import Value
+
+
+class Tree(Value):
+    """A git tree, with a commit that has it."""
+
+    tree: str
+    commit: str | None = None
+    pr: int | None = None
+    title: str = ""
+
+
+class Waiver(Value):
+    """A maintainer's acceptance of one finding, or with `head_tree` of everything on that tree."""
+
+    by: str
+    reason: str
+    case: str | None = None
+    mode: Mode | None = None
+    metric: Metric | None = None
+    signature: str | None = Field(default=None, description="Of the waived failure, for metrics that are not sizes")
+    size: float | None = Field(
+        default=None, description="The waived finding's `change`; for a count or growth, its `new`"
+    )
+    head_tree: str | None = None
+
+
+class Pair(Value):
+    """One PR or commit, with its two baselines. All three are tree hashes."""
+
+    base: str
+    head: str
+    merge_base: str
+    pr: int | None = None
+    below: tuple[int, ...] = Field(default=(), description="The earlier pairs that it sits on, by index, bottom first")
+    added: tuple[Case, ...] = Field(default=(), description="Cases that only its own config has")
+    removed: tuple[Case, ...] = Field(default=(), description="Cases of the base that the policy no longer has")
+    waivers: tuple[Waiver, ...] = ()
+    filtered: bool = Field(default=False, description="It touches nothing measured, so it only inherits findings")
+
+
+class Quarantine(Value):
+    """A quarantine in force. `case` is a name, a name without its `[sizes]`, or a pattern with `*`."""
+
+    case: str
+    mode: Mode | None = None
+    metric: Metric | None = None
+    reason: str
+
+
+class Noise(Value):
+    """The standard deviation of one process's log value, and the degrees of freedom behind that estimate."""
+
+    sd: float
+    df: float
+
+
+class History(Value):
+    """What trunk's recent rounds say of one cell on one runner class."""
+
+    noise: dict[Metric, Noise] = Field(default_factory=dict)
+    runs: int = 0
+    failures: dict[str, int] = Field(default_factory=dict, description="How many of the runs had each signature")
+    broken_by_commit: tuple[str, ...] = Field(default=(), description="Signatures that began where a parent still ran")
+    unstable: dict[Metric, str] = Field(default_factory=dict, description="Metrics that it quarantines, with why")
+
+
+class Pooled(Value):
+    """What some cells add to the noise that all cells borrow. `cap` is the most that one cell's variance counts."""
+
+    squares: float = 0
+    df: int = 0
+    cap: float | None = None
+
+
+class Comparison(Value):
+    """With no pairs, its one tree is measured alone, as by `drperf run`."""
+
+    trees: tuple[Tree, ...]
+    pairs: tuple[Pair, ...] = ()
+    cases: tuple[Case, ...]
+    runner: str
+    quarantine: tuple[Quarantine, ...] = ()
+    history: dict[str, History] = Field(default_factory=dict, description="By cell key")
+    cells: int | None = Field(default=None, description="In the whole comparison, where `cases` is a shard of it")
+    outside: tuple[dict[Metric, Pooled], ...] = Field(default=(), description="By pair, for a shard: the other cells")
+
+    @property
+    def every_case(self) -> dict[str, Case]:
+        """The policy's cases and those that pairs add, by key."""
+        return {case.key: case for case in (*self.cases, *(case for pair in self.pairs for case in pair.added))}

@@ -1,0 +1,293 @@
+"""What measuring produces: samples, grouped in rounds. It comes from PR code, so it is never trusted."""
+
+import math
+import sys
+from collections.abc import Collection
+from functools import cached_property
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from drperf.perf.model.case import COSTS, Case, Metric, Mode
+from drperf.perf.model.turns import latencies
+from drperf.perf.value import Value
+
+# Readings below these are too coarse for a ratio.
+LEAST_COMPILE = 0.1
+LEAST_OVERHEAD_US = 1.0
+LEAST_MEMORY_MB = 1.0
+
+Integer = Annotated[int, Field(ge=-(2**63), lt=2**63)]  # JSON has larger ones than a float can take
+Place = tuple[str, Mode]  # a tree and a mode: where one worker sits in a round
+Status = Literal["ok", "error", "crash", "timeout", "oom", "skipped"]
+Shapes = Literal["verified", "specialized", "backed", "partial", "eager"]
+Cause = Literal[
+    "missing",  # the case's file or function is not in this tree
+    "bad_case",  # the case breaks a rule of the harness, such as a dynamic size that controls nothing
+    "load",  # importing the case's file, or calling `model` or `inputs`, raised
+    "infrastructure",  # the machine lacks something: torch, a compiler, the device, disk space
+    "eager",  # the uncompiled call raised
+    "compile",
+    "run",
+    "data_dependent",
+    "specialized",
+    "recompile",
+    "graph_break",
+    "accuracy",
+    "skip",
+    "process",  # the worker died, hung or ran out of memory
+]
+Lack = Literal["file", "package", "header", "device"]
+_OBSTACLES = ("data_dependent", "specialized", "recompile", "graph_break")
+
+
+def twin_of(place: Place) -> Place:
+    """Where a round's second worker of that tree and mode sits. It is there to show that tree's noise."""
+    return f"{place[0]}'", place[1]
+
+
+def original_of(place: Place) -> Place:
+    """The tree and mode that a worker runs, whether or not it is a twin."""
+    return place[0].removesuffix("'"), place[1]
+
+
+class Fault(Value):
+    """Something that went wrong. `message` is one line; `file` is relative to the checkout or to site-packages."""
+
+    cause: Cause
+    message: str
+    expression: str | None = None
+    file: str | None = None
+    line: Integer | None = None
+    source: str | None = Field(default=None, description="The text of that line")
+    key: str | None = Field(default=None, description="The config key to fix, such as `inputs` or `dynamic`")
+    log: str | None = Field(default=None, description="The traceback, or the end of the worker's output")
+    lacks: Lack | None = Field(default=None, description="What was missing, where that is why it failed")
+    reached: Integer | None = Field(default=None, description="The operations traced before a data-dependent error")
+
+    @property
+    def place(self) -> str | None:
+        return f"{self.file}:{self.line}" if self.file and self.line else self.file
+
+
+class Program(Value):
+    """What the compiler made. A reading that is unavailable is None."""
+
+    kernels: Integer | None = None
+    extern_calls: dict[str, Integer] | None = None
+    guards: Integer | None = None
+    runtime_asserts: Integer | None = None
+    index_bits: Integer | None = None
+    cudagraph_skips: Integer | None = None
+    # Interned, since most trees of a comparison generate the same code.
+    code: Annotated[str, AfterValidator(lambda code: sys.intern(code))] | None = Field(
+        default=None, description="Generated code, with paths, hashes and symbols normalised"
+    )
+    operators_us: dict[str, float] | None = Field(default=None, description="Self time per call, profiled apart")
+
+
+class Output(Value):
+    """A fingerprint of one output tensor, small enough to store, for comparing trees."""
+
+    path: str
+    shape: tuple[Integer, ...]
+    values: tuple[float, ...] = Field(description="Elements at fixed, spread positions, then the mean magnitude")
+    rtol: float
+    atol: float
+
+
+class CompileCost(Value):
+    """The compiling call by phase, on the case's `compile_clock`. The phases do not overlap."""
+
+    unit: Literal["s", "CPU s", "G instructions"]
+    phases: dict[Literal["Dynamo", "AOTAutograd", "Inductor"], float]
+
+    @property
+    def total(self) -> float:
+        return sum(self.phases.values())
+
+
+class ShapeTiming(Value):
+    """The calls at one shape of a sweep, or why there are none."""
+
+    sizes: dict[str, Integer]
+    wall_ms: tuple[float, ...] = ()
+    device_ms: tuple[float, ...] = ()
+    recompiled: bool = False
+    failure: str | None = None
+
+
+class Arguments(Value):
+    """The inputs that are not tensors, as text by path."""
+
+    given: dict[str, str] = Field(default_factory=dict, description="Arguments, and the items of containers")
+    fields: dict[str, str] = Field(default_factory=dict, description="The public attributes of objects")
+
+
+class Limit(Value):
+    """A guard of a backed graph, with the nearest dynamic sizes that fail it."""
+
+    sizes: dict[str, Integer]
+    fault: Fault
+
+
+class Trial(Value):
+    """Whether the compiled program serves some dynamic sizes. `rejected`: the case cannot run there, even in eager."""
+
+    sizes: dict[str, Integer]
+    result: Literal["served", "refused", "rejected"]
+    fault: Fault | None = None
+
+
+class Loop(Value):
+    """What a plain loop showed: call after call, with nothing trimmed and the model's state left to move."""
+
+    calls: Integer = 0
+    mean_ms: float | None = None
+    longest_ms: float = 0
+    growth_bytes: float | None = Field(default=None, description="Of memory, with each call")
+    recompiles: Integer = Field(default=0, description="Calls that compiled again, counted up to four")
+    keeps_recompiling: bool = False
+    first_recompile: Integer | None = Field(default=None, description="The number of that call")
+    recompile_fault: Fault | None = None
+    error: Fault | None = Field(default=None, description="What ended the loop early")
+
+
+class Sample(Value):
+    """What one worker process found for one tree in one mode."""
+
+    tree: str
+    mode: Mode
+    status: Status = "ok"
+    fault: Fault | None = Field(default=None, description="Why the status is not ok")
+    shapes: Shapes | None = None
+    shapes_fault: Fault | None = Field(default=None, description="Why the mode is not verified")
+    accurate: bool | None = Field(default=None, description="None where outputs were not checked")
+    accuracy_fault: Fault | None = None
+    errors: dict[str, float] = Field(default_factory=dict, description="Of each wrong tensor, in typical magnitudes")
+    turns_ms: tuple[tuple[float, ...], ...] = Field(
+        default=(), description="Timed calls by turn. Turn i of every sample in a round was taken in the same pass."
+    )
+    benchmarks_ms: dict[str, tuple[float, ...]] = Field(
+        default_factory=dict, description="What a command timed, by name"
+    )
+    device_ms: float | None = Field(default=None, description="Between CUDA events around a call")
+    call_overhead_us: float | None = Field(default=None, description="Of a call, the time outside its compiled graphs")
+    sweep: tuple[ShapeTiming, ...] = ()
+    speedup: float | None = Field(default=None, description="Eager time over compiled time, paired in this process")
+    compile_s: float | None = None
+    compile_cost: CompileCost | None = None
+    ready_s: float | None = Field(default=None, description="Seconds to build, compile and check the case")
+    memory_mb: float | None = None
+    graphs: Integer | None = None
+    graph_breaks: Integer | None = None
+    break_fault: Fault | None = Field(default=None, description="The first graph break")
+    inputs: str | None = Field(default=None, description="Shapes and dtypes of the inputs: `float32[8, 32], int64[8]`")
+    arguments: Arguments | None = None
+    weights: str | None = Field(default=None, description="Their dtypes, the commonest first: `bfloat16, float32`")
+    settings: dict[str, str] = Field(default_factory=dict, description="Threads, precision and the like, as they were")
+    is_random: bool | None = Field(default=None, description="Whether a call draws random numbers")
+    limits: tuple[Limit, ...] = ()
+    trials: tuple[Trial, ...] = ()
+    loop: Loop | None = None
+    lines_absent: tuple[str, ...] = Field(default=(), description="Of the round's obstacles, lines that its tree lacks")
+    outputs: tuple[Output, ...] = ()
+    program: Program | None = None
+    imported: dict[str, str] = Field(default_factory=dict, description="The files that torch and the case came from")
+    notes: tuple[str, ...] = ()
+
+    @property
+    def kind(self) -> str | None:
+        """Costs are compared only within a kind of program. Why a mode is unproved makes no other kind."""
+        return self.shapes if self.shapes in (None, "verified", "eager") else "unproved"
+
+    @property
+    def obstacle(self) -> Fault | None:
+        """What keeps it from compiling in its mode, whether that was raised or only split the graph."""
+        fault = self.fault or self.shapes_fault
+        return fault if fault and fault.cause in _OBSTACLES else None
+
+    @property
+    def compile_unit(self) -> str:
+        return self.compile_cost.unit if self.compile_cost else "s"
+
+    @property
+    def compile_work(self) -> float | None:
+        """What compile time is judged by, in `compile_unit`."""
+        return self.compile_cost.total if self.compile_cost and self.compile_unit != "s" else self.compile_s
+
+    @property
+    def patience_s(self) -> float | None:
+        """How long another tree may take over what this one did, before it counts as hung. None if it did less."""
+        whole = self.status == "ok" and self.shapes in (None, "verified")
+        return 120 + 10 * self.ready_s if whole and self.ready_s is not None and self.ready_s >= 0 else None
+
+
+class Round(Value):
+    """One fresh worker per tree and mode of a case, taking turns on one device. Ratios are formed only within it."""
+
+    id: str
+    case: str = Field(description="The case's key")
+    runner: str
+    cold: bool = Field(default=False, description="Every worker compiled with an equally empty cache")
+    samples: tuple[Sample, ...]
+    seconds: float = 0
+    working_s: float = Field(default=0, description="Of `seconds`, those in the case's own build, compile and calls")
+    environment: dict[str, str] = Field(default_factory=dict, description="device, torch, python, host, threads")
+
+    def of_trees(self, trees: Collection[str]) -> "Round":
+        """Built anew, since a copy would carry the cached readings along."""
+        fields = {name: getattr(self, name) for name in Round.model_fields}
+        return Round(**fields | {"samples": tuple(sample for sample in self.samples if sample.tree in trees)})
+
+    @cached_property
+    def by_place(self) -> dict[Place, Sample]:
+        """A second sample of one tree and mode is at its twin's place."""
+        found: dict[Place, Sample] = {}
+        for sample in self.samples:
+            place = sample.tree, sample.mode
+            found[twin_of(place) if place in found else place] = sample
+        return found
+
+    @cached_property
+    def latency_ms(self) -> dict[Place, float]:
+        """Of the workers that ran and gave possible timings."""
+        return latencies({place: s.turns_ms for place, s in self.by_place.items() if s.status == "ok"})
+
+    @cached_property
+    def readings(self) -> dict[Metric, dict[Place, tuple[float, object]]]:
+        """Each cost's log value by worker, with what must be equal, besides their inputs, to compare two workers."""
+        found: dict[Metric, dict[Place, tuple[float, object]]] = {metric: {} for metric in COSTS}
+        for place, sample in self.by_place.items():
+            costs: list[tuple[Metric, float | None, float, str | None]] = [
+                ("latency", self.latency_ms.get(place), 0, None),
+                ("compile_time", sample.compile_work if self.cold else None, LEAST_COMPILE, sample.compile_unit),
+                ("memory", sample.memory_mb, LEAST_MEMORY_MB, None),
+                ("call_overhead", sample.call_overhead_us, LEAST_OVERHEAD_US, None),
+            ]
+            for metric, value, least, unit in costs:
+                if sample.status == "ok" and value is not None and abs(value) < 1e12:
+                    found[metric][place] = math.log(max(value, least)), (sample.kind, unit)
+        return found
+
+
+class WorkerSpec(Value):
+    """A worker to start. A thorough one also proves the mode at other sizes, times eager and describes its program."""
+
+    tree: str
+    mode: Mode
+    thorough: bool = True
+    timeout: float | None = Field(default=None, description="Seconds, where that is less than the case's own limit")
+    loop: bool = Field(default=False, description="It also runs the plain loop")
+    sizes: tuple[dict[str, Integer], ...] = Field(
+        default=(), description="Dynamic sizes to try the compiled program at"
+    )
+
+
+class RoundSpec(Value):
+    """A round to take."""
+
+    case: Case
+    seats: tuple[WorkerSpec, ...]
+    cold: bool = False
+    fresh: bool = Field(default=False, description="It confirms a finding, so shares no interpreter with other rounds")

@@ -1,0 +1,130 @@
+"""The judge's answer. The comment, the check, the gate and the exit status all read it, so they cannot disagree."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from pydantic import Field
+
+from drperf.perf.model.case import Metric, Mode
+from drperf.perf.model.evidence import CompileCost, Fault, RoundSpec, Shapes, Status
+from drperf.perf.value import Value
+
+Verdict = Literal[
+    "real",
+    "inherited",
+    "no_result",
+    "flaky",
+    "unstable",
+    "broken_trunk",
+    "waived",
+    "improved",
+    "unchanged",
+    "new",
+    "removed",
+    "skipped",
+    "pending",
+]
+Outcome = Literal["pass", "blocked", "no_result", "pending"]
+BLOCKING: frozenset[Verdict] = frozenset({"real", "inherited", "no_result"})
+EXIT_STATUS: dict[Outcome, int] = {"pass": 0, "blocked": 1, "no_result": 3, "pending": 3}
+
+
+class Explanation(Value):
+    """How two compiled programs differ."""
+
+    changes: tuple[str, ...] = Field(default=(), description="Such as `kernels: 12 → 14`")
+    operators: tuple[str, ...] = Field(default=(), description="The operators whose time moved most")
+    diff: str | None = None
+    identical: bool = False
+
+
+class Finding(Value):
+    """A verdict on one metric of one cell. One about a whole comparison has an empty `cell` and `case`."""
+
+    cell: str
+    case: str
+    mode: Mode | None
+    metric: Metric
+    scope: Literal["own", "stack"] = "own"
+    base_tree: str | None
+    head_tree: str
+    from_pr: int | None = None
+    verdict: Verdict
+    blocks: bool
+    old: float | str | None = None
+    new: float | str | None = None
+    unit: str | None = None
+    change: float | None = None
+    interval: tuple[float, float] | None = None
+    reason: str
+    pair: int | None = Field(default=None, description="Its pair's index; None where one tree is measured alone")
+    from_tree: str | None = Field(default=None, description="The head tree of the pair that it is inherited from")
+    from_scope: Literal["own", "stack"] = Field(default="own", description="Its scope on the pair that it comes from")
+    rounds: int = 0
+    detectable: float | None = Field(default=None, description="The smallest change that these rounds could show")
+    fault: Fault | None = None
+    signature: str | None = None
+    explanation: Explanation | None = None
+    waived_by: str | None = None
+    notes: tuple[str, ...] = Field(default=(), description="How the two sides' set-up differs, such as in threads")
+
+
+class Cell(Value):
+    """One cell on one tree, over all its rounds."""
+
+    cell: str
+    tree: str
+    case: str
+    mode: Mode
+    backend: str
+    status: Status
+    shapes: Shapes | None = None
+    latency_ms: float | None = None
+    speedup: float | None = None
+    compile_s: float | None = None
+    compile_cost: CompileCost | None = None
+    device_ms: float | None = None
+    call_overhead_us: float | None = None
+    memory_mb: float | None = None
+    graphs: int | None = None
+    graph_breaks: int | None = None
+    accurate: bool | None = None
+    loop_calls: int | None = Field(default=None, description="How many calls its plain loop covered")
+    rounds: int = 0
+    fault: Fault | None = Field(default=None, description="Why it failed, was not proved or was wrong")
+    notes: tuple[str, ...] = ()
+
+
+class Gap(Value):
+    """Unbacked latency over backed latency, less one, between two verified cells of one tree."""
+
+    tree: str
+    case: str
+    change: float
+    interval: tuple[float, float]
+    rounds: int = 0
+    explanation: Explanation | None = None
+
+
+class Judgement(Value):
+    cells: tuple[Cell, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    wanted: tuple[RoundSpec, ...] = Field(default=(), description="The next round of each case that is not settled")
+
+    @property
+    def outcome(self) -> Outcome:
+        return outcome_of(self.findings)
+
+    def of_pair(self, index: int) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.pair == index)
+
+
+def outcome_of(findings: Iterable[Finding]) -> Outcome:
+    """A real failure wins over everything, and no findings at all is never a pass."""
+    verdicts = {finding.verdict for finding in findings}
+    if verdicts & {"real", "inherited"}:
+        return "blocked"
+    if "pending" in verdicts:
+        return "pending"
+    return "no_result" if "no_result" in verdicts or not verdicts else "pass"
