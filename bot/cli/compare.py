@@ -1,6 +1,5 @@
 """`drperf compare`: judges a change against its merge base, with no server and no GitHub."""
 
-import datetime
 import itertools
 import secrets
 from collections.abc import Sequence
@@ -10,7 +9,9 @@ import click
 from drperf.bot.cli.foreground import bad_cases, finish, local_runner, measure, nothing_selected, progress
 from drperf.bot.cli.options import Options, measuring_options, read_config
 from drperf.bot.cli.revisions import revisions
+from drperf.bot.clock import Clock
 from drperf.bot.model.config import Config
+from drperf.bot.plan.policy import cases_beyond, judging_config
 from drperf.bot.report.terminal import print_compare
 from drperf.perf.config import CONFIG_PATH, NoMatch, NothingSelected, parse_config, select_cases, suites_of
 from drperf.perf.environments.changes import environment_changes
@@ -42,7 +43,7 @@ def command(options: Options, base: str | None, head: str | None, stack: bool) -
             pairs=_pairs(trees),
             cases=(),
             runner=local_runner(device),
-            quarantine=policy.quarantine_on(datetime.date.today()),
+            quarantine=policy.quarantine_on(Clock().today()),
         )
         try:
             cases, added = _cases(policy, own, options, device)
@@ -103,19 +104,18 @@ def _cases(
     policy: Config, own: Config | None, options: Options, device: Device
 ) -> tuple[tuple[Case, ...], tuple[Case, ...]]:
     """The cases that are judged, and those that the head adds."""
-    source = str(options.config or CONFIG_PATH)
-    try:
-        cases = select_cases(policy, options.selection, device, source)
-    except NothingSelected:
-        if own is None:
-            raise
-        return select_cases(own, options.selection, device, source), ()
-    try:
-        heads = select_cases(own, options.selection, device, source) if own else ()
-    except NothingSelected:
-        heads = ()
-    names = {case.name for case in cases}
-    return cases, tuple(case for case in heads if case.name not in names)
+
+    def selected(config: Config) -> tuple[Case, ...]:
+        return select_cases(config, options.selection, device, str(options.config or CONFIG_PATH))
+
+    def selected_if_any(config: Config | None) -> tuple[Case, ...]:
+        try:
+            return selected(config) if config else ()
+        except NothingSelected:
+            return ()
+
+    cases = selected(judging_config(policy, [own], lambda config: bool(selected_if_any(config))))
+    return cases, cases_beyond(selected_if_any(own), cases)
 
 
 def _only_the_base_lacks_the_cases(results: Results) -> bool:

@@ -16,27 +16,27 @@ _TICKET = re.compile(r"\b[0-9a-f]{16}\b")
 
 def handle_webhook(store: Store, app: str, name: str, delivery: str, event: Event, now: float) -> None:
     """Call it inside a transaction, so that an event is kept whole or not at all."""
-    inbox = store.tasks
+    tasks = store.tasks
     if name in ("workflow_run", "check_run"):
         on_ci_event(store, name, event, now)
     match name:
         case "pull_request" if event.pull_request:
             store.heads.record(event.pull_request, announced=event.action == "synchronize")
-            inbox.add("pull", now, event.pull_request.number)
+            tasks.add("pull", now, event.pull_request.number)
         case "push" if event.ref.startswith("refs/heads/"):
-            inbox.add("branch", now, event.ref.removeprefix("refs/heads/"))
+            tasks.add("branch", now, event.ref.removeprefix("refs/heads/"))
         case "issue_comment":
             _comment(store, app, event, now)
         case "issues" if event.issue and "UNSTABLE" in event.issue.title.upper():
-            inbox.add("trunk", now)
+            tasks.add("trunk", now)
         case "check_run" | "check_suite" if event.action == "rerequested":
             _rerun(store, delivery, event, now)
         case "merge_group":
-            inbox.add("queue", now)
+            tasks.add("queue", now)
         case "workflow_run" if event.action == "completed" and event.run_cause == "workflow_dispatch":
             for ticket in _TICKET.findall(event.run_title or "")[:1]:
-                inbox.add("run", now, ticket)
-            inbox.add("merges", now)
+                tasks.add("run", now, ticket)
+            tasks.add("merges", now)
 
 
 def _comment(store: Store, app: str, event: Event, now: float) -> None:

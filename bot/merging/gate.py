@@ -80,35 +80,33 @@ def warn_if_invalid(trunk: Trunk) -> None:
 
 def gate_stack(repository: Repository, app: str, policy: str, stack: Sequence[StackEntry]) -> Gate:
     rows = []
-    for index, position in enumerate(stack):
-        checks = repository.check_runs(position.pull.head.sha, CHECK_NAME)
-        state, reason = _standing(position, stack[index - 1] if index else None, checks, app, policy)
-        rows.append(
-            Gated(pr=position.number, state=state, reason=reason, head=position.head.commit, orig=position.orig)
-        )
+    for index, entry in enumerate(stack):
+        checks = repository.check_runs(entry.pull.head.sha, CHECK_NAME)
+        state, reason = _standing(entry, stack[index - 1] if index else None, checks, app, policy)
+        rows.append(Gated(pr=entry.number, state=state, reason=reason, head=entry.head.commit, orig=entry.orig))
     return Gate(pulls=tuple(rows))
 
 
 def _standing(
-    position: StackEntry, lower: StackEntry | None, checks: list[CheckRun], app: str, policy: str
+    entry: StackEntry, lower: StackEntry | None, checks: list[CheckRun], app: str, policy: str
 ) -> tuple[State, str]:
     store = ((run, read_record(run.text)) for run in checks if run.app == app)
     # A check of the App's with no record may be this PR's too, and must not let an older one speak for it.
-    run, record = next(((r, rec) for r, rec in store if rec is None or rec.pr == position.number), (None, None))
+    run, record = next(((r, rec) for r, rec in store if rec is None or rec.pr == entry.number), (None, None))
     if run is None:
         other = next((run.app for run in checks if run.app != app), None)
         hint = f"; there is one from `{other}`, which `app` in {CONFIG_PATH} does not name"
         return "missing", f"its head has no check from `{app}`" + (hint if other else "")
     if record is None:
         return "missing", "its newest check holds no result"
-    if position.approximate:
+    if entry.approximate:
         return "stale", "its `orig` branch is missing or differs from its head; run `ghstack` again"
-    if position.is_ghstack and lower and not position.sits_on(lower):
+    if entry.is_ghstack and lower and not entry.sits_on(lower):
         return "stale", f"it does not sit on the present #{lower.number}; run `ghstack` again"
     for what, judged, present in (
-        ("head", record.head_tree, position.head.tree),
-        ("base", record.base_tree, position.base.tree if position.base else None),
-        ("merge base", record.merge_base_tree, position.merge_base.tree if position.merge_base else None),
+        ("head", record.head_tree, entry.head.tree),
+        ("base", record.base_tree, entry.base.tree if entry.base else None),
+        ("merge base", record.merge_base_tree, entry.merge_base.tree if entry.merge_base else None),
         ("policy", record.policy, policy),
     ):
         if judged != present:

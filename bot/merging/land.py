@@ -76,9 +76,9 @@ def _try(repository: Repository, token: str, number: int, pinned: list[str], scr
             return Landing(0, f"#{number} has landed already.")
         return Landing(3, f"#{number} is closed, so nothing was landed.")
     stack = resolver.up_to(pull)
-    if not all(position.is_ghstack for position in stack):
+    if not all(entry.is_ghstack for entry in stack):
         raise InputError(f"#{number} is not a ghstack PR. Land it with the merge button, which the check guards.")
-    present = [position.orig or "" for position in stack]
+    present = [entry.orig or "" for entry in stack]
     pinned[:] = pinned or present
     if present != pinned:
         return Landing(3, f"The stack under #{number} has changed since it was gated, so nothing was landed.")
@@ -88,7 +88,7 @@ def _try(repository: Repository, token: str, number: int, pinned: list[str], scr
     mirror.fetch([f"refs/heads/{trunk.branch}"])
     tip = mirror.branch(trunk.branch)
     if has_landed(mirror, number, f"{trunk.commit}..{tip}"):
-        names = ", ".join(f"#{position.number}" for position in stack)
+        names = ", ".join(f"#{entry.number}" for entry in stack)
         trouble = f"\nghstack then failed, so close any that are still open:\n{output}" if output else ""
         return Landing(0, f"Landed {names} on {trunk.branch}.{trouble}")
     return Landing(3, f"{output}\nghstack failed, so nothing was landed.", retry=tip != trunk.commit)
@@ -110,10 +110,10 @@ def _refusal(repository: Repository, trunk: Trunk, stack: Sequence[StackEntry]) 
     gate = gate_stack(repository, trunk.config.app, trunk.policy, stack)
     if obstacle := gate.in_the_way:
         return Landing(gate.exit_status, f"#{obstacle.pr} is in the way: {obstacle.reason}. Nothing was landed.")
-    for position in stack:
-        for text in merge_obstacles(repository, trunk.config.merge, position.pull):
-            return Landing(1, f"#{position.number} is in the way: {text}. Nothing was landed.")
-    for number, text in stranded(repository, [position.pull for position in stack]):
+    for entry in stack:
+        for text in merge_obstacles(repository, trunk.config.merge, entry.pull):
+            return Landing(1, f"#{entry.number} is in the way: {text}. Nothing was landed.")
+    for number, text in stranded(repository, [entry.pull for entry in stack]):
         return Landing(1, f"#{number} is in the way: {text}. Nothing was landed.")
     return None
 
@@ -121,7 +121,7 @@ def _refusal(repository: Repository, trunk: Trunk, stack: Sequence[StackEntry]) 
 def _ghstack_land(mirror: Mirror, url: str, token: str, trunk: Trunk, stack: Sequence[StackEntry]) -> str:
     """Makes the mirror a working copy that fetches only this stack. Gives ghstack's output if it failed."""
     git, work, host = mirror.git, mirror.path.parent, urlsplit(url).netloc
-    folders = {str(folder_of(position.pull.head.ref)): position for position in stack}
+    folders = {str(folder_of(entry.pull.head.ref)): entry for entry in stack}
     hooks = work.parent / "hooks"
     hooks.mkdir()
     (hooks / "pre-push").write_text(_GUARD)

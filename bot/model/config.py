@@ -1,7 +1,7 @@
 """The whole of `.github/drperf.yml`: the policy, and the keys that only the bot reads."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Annotated, Literal
 
@@ -9,7 +9,7 @@ from pathspec import GitIgnoreSpec, RegexPattern
 from pydantic import Field, field_validator
 
 from drperf.bot.model.triage_config import TriageConfig
-from drperf.perf.config import Policy
+from drperf.perf.config import CONFIG_PATH, Policy
 from drperf.perf.model.case import Device
 from drperf.perf.patterns import Expression, TooSlow
 from drperf.perf.units import Duration
@@ -138,7 +138,7 @@ class Config(Policy):
     def policy_hash(self) -> str:
         """Names all that a verdict depends on. Comments, layout and keys that decide no verdict leave it alone."""
         policy = self.model_dump(mode="json", include=set(Policy.model_fields) - {"budget"}, exclude_defaults=True)
-        runners = sorted(self.class_key(runner) for runner in self.runners if runner.required)
+        runners = sorted(self.class_key(runner) for runner in self.required_runners)
         # A default that is written out overrides what stands above it.
         written = [layer.given("json") for layer in (self, *self.cases)]
         return digest([policy, written, runners, self.auto.paths])
@@ -148,6 +148,19 @@ class Config(Policy):
         labels = sorted({label.lower() for label in runner.labels}) if runner.kind == "actions" else None
         machines = [labels, runner.device, runner.python or self.environment.python]
         return runner.name if machines == [None] * 3 else f"{runner.name}@{digest(machines)[:8]}"
+
+    def is_measured(self, paths: Iterable[str]) -> bool:
+        """Return whether a change to these paths is measured. The config and the cases' own files always count."""
+        functions = [function for entry in self.cases for function in (entry.model, entry.inputs)]
+        for settings in (self, *self.cases):
+            functions += [settings.reset, settings.accuracy.reference, settings.backend]
+        files = {CONFIG_PATH, *(function.rpartition(":")[0] for function in functions if function)}
+        matches = self.auto.matcher()
+        return any(path in files or matches(path) for path in paths)
+
+    @property
+    def required_runners(self) -> list[RunnerClass]:
+        return [runner for runner in self.runners if runner.required]
 
     def runner(self, name: str) -> RunnerClass | None:
         return next((runner for runner in self.runners if runner.name.lower() == name.lower()), None)

@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import JsonValue
 
 from drperf.bot.model.config import RunnerClass
+from drperf.bot.model.tasks import TaskKind
 from drperf.perf.model.job import Job
 
 Handle = dict[str, JsonValue]
@@ -15,20 +16,56 @@ Handle = dict[str, JsonValue]
 
 JobState = Literal["queued", "starting", "running", "done", "failed", "cancelled"]
 OPEN: tuple[JobState, ...] = ("queued", "starting", "running")
-TRUNK = 0
-"""Stands for trunk among the numbers of the PRs that need some work."""
+MAX_FAILURES = 3
+# A job can end settled and still leave the bot wanting more, as when a shard judged without the others' cells.
+MAX_ATTEMPTS = 6
 
 
 class JobPriority(IntEnum):
+    """The order in which queued jobs start. From BACKGROUND on, a job can be preempted."""
+
     COMMAND = 0
     AUTOMATIC = 1
-    TRUNK = 2
+    BACKGROUND = 2
     CATCH_UP = 3
-    """For a PR that was woken with many others, as by a new policy, and not by anything that its author did."""
+    """For a PR that was queued with many others, as by a new policy, and not by anything that its author did."""
+
+
+@dataclass(frozen=True)
+class JobKind:
+    """One reason to measure, with all that the scheduler and the store do differently for it."""
+
+    name: str
+    priority: JobPriority
+    task: TaskKind = "pull"
+    """Runs when such a job ends."""
+    owner: int = 0
+    """Stands in for a PR's number where `task` is not "pull". Each such kind has its own, 0 or less."""
+    feeds_history: bool = False
+    """Its rounds are trunk's history, so it starts from no stored rounds."""
+    retried_on_command: bool = False
+    """`@bot benchmark` gives it all its retries again."""
+
+    def key(self, content: str) -> str:
+        """Return the key of the job that measures `content`. The kind is stored as the key's first word."""
+        return f"{self.name}-{content}"
+
+
+AUTOMATIC_JOB = JobKind("auto", JobPriority.AUTOMATIC, retried_on_command=True)
+COMMAND_JOB = JobKind("asked", JobPriority.COMMAND)
+TRUNK_JOB = JobKind("trunk", JobPriority.BACKGROUND, task="trunk", feeds_history=True)
+JOB_KINDS = {kind.name: kind for kind in (AUTOMATIC_JOB, COMMAND_JOB, TRUNK_JOB)}
+
+
+def kind_of(key: str) -> JobKind:
+    """Return the kind that made this key."""
+    return JOB_KINDS[key.partition("-")[0]]
 
 
 @dataclass(frozen=True)
 class Attempt:
+    """One try at the job whose key is `work`. A runner knows it by its `ticket`."""
+
     id: int
     work: str
     ticket: str
@@ -49,29 +86,30 @@ class Attempt:
     heard_at: float | None
     """When a webhook last said that a run of it had ended."""
     pulls: tuple[int, ...] = ()
-    """Those that it was last planned for."""
+    """The PRs that it was last planned for."""
 
-
-MAX_FAILURES = 3
-# A job can end settled and still leave the bot wanting more, as when a shard judged without the others' cells.
-MAX_ATTEMPTS = 6
+    @property
+    def kind(self) -> JobKind:
+        return kind_of(self.work)
 
 
 @dataclass(frozen=True)
 class JobRequest:
+    """A job that should be run. Equal keys measure the same, whichever PRs ask for them."""
+
     key: str
     runner: RunnerClass
     job: Job
     priority: JobPriority
-    numbers: frozenset[int]
+    numbers: frozenset[int] = frozenset()
     """The PRs that it is for."""
-    wanted: bool
+    wanted: bool = True
     """If not, an attempt that is under way may finish, and no other starts."""
     not_before: float = 0
 
 
 def given_up(attempts: Sequence[Attempt]) -> str | None:
-    """Why no more attempts are made, once that is so."""
+    """Return why a job with these attempts is not retried, or None if it may be."""
     failures = [attempt for attempt in attempts if attempt.state == "failed"]
     if any(attempt.state in OPEN for attempt in attempts):
         return None

@@ -2,11 +2,11 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from drperf.bot.model.ci_jobs import OtherJobs
 from drperf.perf.model.comparison import Comparison, Pair, Tree
-from drperf.perf.model.findings import BLOCKING, Cell, Finding, Gap, Outcome, Verdict, outcome_of
+from drperf.perf.model.findings import Cell, Finding, Gap, Outcome, outcome_of
 from drperf.perf.value import Value
 
 
@@ -23,13 +23,19 @@ class Ran(Value):
 class Section(Value):
     """One PR's results in one comparison: one runner class, or one run that only informs."""
 
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
     comparison: Comparison
     pair: Pair
     findings: tuple[Finding, ...]
     cells: tuple[Cell, ...] = ()
     gaps: tuple[Gap, ...] = ()
     ran: Ran | None = None
-    informs: str | None = Field(default=None, description="The title of a run that cannot block: `--against v1.2`")
+    advisory: str | None = Field(
+        default=None,
+        alias="informs",  # its key in stored reports
+        description="The title of a run that cannot block: `--against v1.2`",
+    )
 
 
 class StackRow(Value):
@@ -78,23 +84,8 @@ class PullReport(Value):
     @property
     def findings(self) -> tuple[Finding, ...]:
         """Those that decide the check."""
-        return (*self.general, *(f for section in self.sections if not section.informs for f in section.findings))
+        return (*self.general, *(f for section in self.sections if not section.advisory for f in section.findings))
 
     @property
     def outcome(self) -> Outcome:
         return outcome_of(self.findings)
-
-
-def general_finding(verdict: Verdict, reason: str, head_tree: str) -> Finding:
-    """A finding about no cell, such as a missing merge base or an invalid config."""
-    return Finding(
-        cell="",
-        case="",
-        mode=None,
-        metric="status",
-        base_tree=None,
-        head_tree=head_tree,
-        verdict=verdict,
-        blocks=verdict in BLOCKING,
-        reason=reason,
-    )

@@ -69,13 +69,15 @@ class Trunk:
 class PullState:
     """An open PR of a stack. The two configs are read only where it changes that file, and are None unless valid."""
 
-    position: StackEntry
+    entry: StackEntry
     trusted: bool
-    touches: bool
+    touches_measured_paths: bool
     requests: tuple[RunRequest, ...] = ()
     """The `benchmark` commands on its present head since the last `cancel`."""
     cancelled: bool = False
-    caught: bool = False
+    changed_at: float = 0
+    """When its head or base last changed. The quiet period counts from then."""
+    path_filter_overridden: bool = False
     """A run has failed it, on this push or an earlier one, so the path filter no longer vouches for it."""
     environment_changes: tuple[str, ...] = ()
     waivers: tuple[Waiver, ...] = ()
@@ -87,7 +89,7 @@ class PullState:
 
     @property
     def number(self) -> int:
-        return self.position.number
+        return self.entry.number
 
     @property
     def asked(self) -> bool:
@@ -96,7 +98,7 @@ class PullState:
 
     @property
     def filtered(self) -> bool:
-        return not (self.touches or self.asked or self.caught)
+        return not (self.touches_measured_paths or self.asked or self.path_filter_overridden)
 
     @property
     def edits_policy(self) -> bool:

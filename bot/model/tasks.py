@@ -5,3 +5,4 @@ from typing import Literal
 TaskKind = Literal[
     "commands", "merges", "branch", "trunk", "run", "sweep", "pull", "verdicts", "queue", "jobs", "comments", "prune"
 ]
+"""Of the tasks that are due, the earlier kind goes first. `bot.tasks.dispatch` has each kind's handler."""

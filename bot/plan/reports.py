@@ -1,11 +1,15 @@
-"""Puts each PR's report together: the judge's sections, and what only the bot knows. Pure."""
+"""Puts each PR's report together: the judge's sections, and what only the bot knows."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from drperf.bot.model.github import RepositoryInfo
-from drperf.bot.model.report import Notice, PullReport, Section, StackRow, general_finding
+from drperf.bot.model.report import Notice, PullReport, Section, StackRow
 from drperf.bot.model.stack import PullState, Trunk
+from drperf.bot.plan.snapshot import StackSnapshot
 from drperf.bot.plan.stack import Hold, Stack
+from drperf.perf.judge.draft import DraftFinding
+from drperf.perf.judge.stack import inherit
+from drperf.perf.judge.waivers import waive
+from drperf.perf.model.comparison import Pair
 from drperf.perf.model.findings import Finding, outcome_of
 
 _WAITING: dict[Hold, str] = {
@@ -17,43 +21,40 @@ _WAITING: dict[Hold, str] = {
 
 
 def reports_of(
-    stack: Stack,
-    trunk: Trunk,
-    sections: Mapping[int, Sequence[Section]],
-    rerunning: Mapping[int, str],
-    repository: RepositoryInfo,
-    app: str,
+    snapshot: StackSnapshot, sections: Sequence[Section], rerun_by: Mapping[int, str]
 ) -> dict[int, PullReport]:
-    """`rerunning` names who asked, for the PRs that are being measured again."""
+    """Return each PR's report, bottom first. `rerun_by` names who asked, for the PRs that are being measured again."""
+    stack, trunk = snapshot.stack, snapshot.trunk
     measured = {member.number for member in stack.measured(trunk.config.auto)}
     reports: dict[int, PullReport] = {}
     for member in stack.members:
-        position, own = member.position, list(sections.get(member.number, ()))
+        entry, own = member.entry, [section for section in sections if section.pair.pr == member.number]
         hold = None
-        if member.number not in measured and not member.filtered and _unmeasured(own):
+        if member.number not in measured and not member.filtered and _lacks_rounds(own):
             hold = stack.hold(member, trunk.config.auto)
-            own = [section for section in own if section.informs or section.ran or _blocks(section)]
-        judged = [finding for section in own if not section.informs for finding in section.findings]
-        general = list(_general(member, hold, rerunning.get(member.number), judged))
-        general += _from_below(member, [reports[lower.number] for lower in stack.under(member)], [*general, *judged])
+            own = [section for section in own if section.advisory or section.ran or _blocks(section)]
+        judged = [finding for section in own if not section.advisory for finding in section.findings]
+        general = list(_general(member, hold, rerun_by.get(member.number), judged))
+        general += _from_below([reports[lower.number] for lower in stack.under(member)], general, judged)
+        pair = Pair(base="", head=entry.head.tree, merge_base="", waivers=member.waivers)
         reports[member.number] = PullReport(
-            repository=repository.full_name,
-            repository_url=repository.html_url,
+            repository=snapshot.repository.full_name,
+            repository_url=snapshot.repository.html_url,
             number=member.number,
-            head=position.head,
-            base=position.base,
-            merge_base=position.merge_base,
+            head=entry.head,
+            base=entry.base,
+            merge_base=entry.merge_base,
             policy=trunk.policy,
             sections=tuple(own),
-            general=tuple(_waived(finding, member) for finding in general),
+            general=tuple(waive(draft, None, pair).finding(None, "", (None, pair.head), None) for draft in general),
             notices=tuple(_notices(stack, member, trunk, hold)),
-            bot_name=app,
+            bot_name=snapshot.app,
         )
     return {m.number: reports[m.number].model_copy(update={"stack": _rows(stack, m, reports)}) for m in stack.members}
 
 
-def _unmeasured(sections: Sequence[Section]) -> bool:
-    findings = (finding for section in sections if not section.informs for finding in section.findings)
+def _lacks_rounds(sections: Sequence[Section]) -> bool:
+    findings = (finding for section in sections if not section.advisory for finding in section.findings)
     return any(finding.verdict == "pending" and finding.from_pr is None for finding in findings)
 
 
@@ -61,40 +62,36 @@ def _blocks(section: Section) -> bool:
     return any(finding.blocks for finding in section.findings)
 
 
-def _general(member: PullState, hold: Hold | None, asker: str | None, judged: Sequence[Finding]) -> Iterator[Finding]:
-    head = member.position.head.tree
+def _general(
+    member: PullState, hold: Hold | None, rerun_by: str | None, judged: Sequence[Finding]
+) -> Iterator[DraftFinding]:
+    """Yield a PR's own findings that are about no cell."""
     if member.config_error:
-        yield general_finding("real", "the config is invalid", head)
-    if problem := member.position.problem:
-        yield general_finding("no_result", problem, head)
+        yield DraftFinding(None, "status", "real", "the config is invalid")
+    if problem := member.entry.problem:
+        yield DraftFinding(None, "status", "no_result", problem)
     elif hold and not judged:
-        yield general_finding("pending", _WAITING[hold], head)
-    elif asker and not any(finding.verdict == "pending" for finding in judged):
-        yield general_finding("pending", f"it is being measured again, as {asker} asked", head)
+        yield DraftFinding(None, "status", "pending", _WAITING[hold])
+    elif rerun_by and not any(finding.verdict == "pending" for finding in judged):
+        yield DraftFinding(None, "status", "pending", f"it is being measured again, as {rerun_by} asked")
 
 
-def _from_below(member: PullState, lower: Sequence[PullReport], own: Sequence[Finding]) -> Iterator[Finding]:
-    """What the judge cannot know of the lower PRs, such as a broken config. Landing this PR would land them too."""
-    named = {finding.from_pr for finding in own if finding.blocks or finding.verdict == "pending"}
+def _from_below(
+    lower: Sequence[PullReport], general: Sequence[DraftFinding], judged: Sequence[Finding]
+) -> list[DraftFinding]:
+    """Return what a PR inherits that the judge could not see, such as a lower PR's invalid config."""
+    named = {finding.from_pr for finding in judged if finding.blocks or finding.verdict == "pending"}
+    is_held_up = bool(general) or None in named
+    found = []
     for report in lower:
         theirs = [finding for finding in report.findings if finding.from_pr is None]
         outcome = outcome_of(theirs)
-        if outcome != "pass" and report.number not in named and not (outcome == "pending" and None in named):
-            verdict = "real" if outcome == "blocked" else outcome
-            reason = next((finding.reason for finding in theirs if finding.verdict == verdict), None)
-            if reason:
-                found = general_finding(
-                    "inherited" if verdict == "real" else verdict, reason, member.position.head.tree
-                )
-                yield found.model_copy(update={"from_pr": report.number, "from_tree": report.head.tree})
-
-
-def _waived(finding: Finding, member: PullState) -> Finding:
-    waiver = next((w for w in reversed(member.waivers) if w.head_tree == member.position.head.tree), None)
-    if waiver is None:
-        return finding
-    reason = f"{finding.reason}; waived: {waiver.reason}"
-    return finding.model_copy(update={"verdict": "waived", "blocks": False, "reason": reason, "waived_by": waiver.by})
+        if outcome == "pass" or report.number in named or (outcome == "pending" and is_held_up):
+            continue
+        if cause := next((f for f in theirs if f.verdict == ("real" if outcome == "blocked" else outcome)), None):
+            under = Pair(base="", head=report.head.tree, merge_base="", pr=report.number)
+            found.append(inherit(DraftFinding(None, "status", cause.verdict, cause.reason), under))
+    return found
 
 
 def _notices(stack: Stack, member: PullState, trunk: Trunk, hold: Hold | None) -> Iterator[Notice]:
@@ -106,15 +103,15 @@ def _notices(stack: Stack, member: PullState, trunk: Trunk, hold: Hold | None) -
         yield Notice(kind="policy_edited")
     if trunk.error:
         yield Notice(kind="trunk_config_invalid", detail=trunk.error)
-    if member.position.problem:
+    if member.entry.problem:
         return
     if member.filtered:
         yield Notice(kind="filtered")
-    elif member.caught and not member.touches:
+    elif member.path_filter_overridden and not member.touches_measured_paths:
         yield Notice(kind="filter_lifted")
     if member.environment_changes:
         yield Notice(kind="environment_changed", detail=" ".join(member.environment_changes))
-    if member.position.approximate:
+    if member.entry.approximate:
         yield Notice(kind="approximate_merge_base")
     if not stack.in_sync(member):
         yield Notice(kind="out_of_sync")
@@ -124,14 +121,14 @@ def _rows(stack: Stack, member: PullState, reports: Mapping[int, PullReport]) ->
     related = [
         one
         for one in stack.members
-        if one.number in (member.number, *member.position.below) or member.number in one.position.below
+        if one.number in (member.number, *member.entry.below) or member.number in one.entry.below
     ]
     return tuple(
         StackRow(
             number=m.number,
-            title=m.position.pull.title,
+            title=m.entry.pull.title,
             outcome=reports[m.number].outcome,
-            commits=(m.position.merge_base, m.position.base, m.position.head),
+            commits=(m.entry.merge_base, m.entry.base, m.entry.head),
         )
         for m in related
     )

@@ -1,16 +1,42 @@
-"""Cuts a stack's judgement into each PR's section."""
+"""Judges a comparison, and cuts the judgement into each PR's section of its report."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
+from drperf.bot.model.config import class_name
 from drperf.bot.model.report import Ran, Section
+from drperf.bot.plan.snapshot import RunnerSnapshot
+from drperf.perf.judge import judge
 from drperf.perf.model.comparison import Comparison, Pair
 from drperf.perf.model.evidence import Round
 from drperf.perf.model.findings import Judgement
 
 
+class Judged(NamedTuple):
+    """Each shown PR's section, and whether the judge wants more rounds."""
+
+    sections: tuple[Section, ...] = ()
+    wants_rounds: bool = False
+
+
+def judge_sections(
+    comparison: Comparison, on: RunnerSnapshot, shown: Collection[int], ended: str | None, advisory: str | None = None
+) -> Judged:
+    """Judge by the stored rounds. `ended` says why no more will come, and `advisory` titles a run that cannot block."""
+    rounds = on.rounds_of(comparison)
+    judgement = judge(comparison, rounds, ended)
+    sections = tuple(
+        section_of(comparison, judgement, index, _ran(pair, rounds, on), advisory)
+        for index, pair in enumerate(comparison.pairs)
+        if pair.pr in shown
+    )
+    return Judged(sections, bool(judgement.wanted))
+
+
 def section_of(
-    comparison: Comparison, judgement: Judgement, index: int, ran: Ran | None, informs: str | None = None
+    comparison: Comparison, judgement: Judgement, index: int, ran: Ran | None, advisory: str | None = None
 ) -> Section:
+    """Return the part of a judgement that is about the pair at `index`."""
     pair = comparison.pairs[index]
     trees = (pair.base, pair.head, pair.merge_base)
     return Section(
@@ -20,26 +46,18 @@ def section_of(
         cells=tuple(cell for cell in judgement.cells if cell.tree in trees),
         gaps=tuple(gap for gap in judgement.gaps if gap.tree in trees),
         ran=ran,
-        informs=informs,
-    )
-
-
-def ran_of(
-    pair: Pair, rounds: Sequence[Round], url_of: Callable[[Round], str | None], runner: str | None = None
-) -> Ran | None:
-    """Without `runner`, it is named as the last round names it."""
-    own = holding(pair, rounds)
-    if not own:
-        return None
-    return Ran(
-        runner=runner or own[-1].runner,
-        environment=own[-1].environment,
-        rounds=len(own),
-        seconds=sum(taken.seconds for taken in own),
-        url=url_of(own[-1]),
+        advisory=advisory,
     )
 
 
 def holding(pair: Pair, rounds: Sequence[Round]) -> list[Round]:
-    """The rounds that have both of its sides."""
+    """Return the rounds that have both sides of a pair."""
     return [taken for taken in rounds if {pair.base, pair.head} <= {sample.tree for sample in taken.samples}]
+
+
+def _ran(pair: Pair, rounds: Sequence[Round], on: RunnerSnapshot) -> Ran | None:
+    own = holding(pair, rounds)
+    if not own:
+        return None
+    seconds, url = sum(taken.seconds for taken in own), on.urls.get(own[-1].id)
+    return Ran(runner=class_name(on.key), environment=own[-1].environment, rounds=len(own), seconds=seconds, url=url)

@@ -1,43 +1,51 @@
-"""Pure decisions about a stack: which PRs are measured, and the question that is put to the judge."""
+"""Which PRs of a stack are measured, and the comparison that is put to the judge."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
 
 from drperf.bot.model.config import Auto, Config
 from drperf.bot.model.stack import PullState
-from drperf.perf.config import Selection, select_cases
-from drperf.perf.model.case import Case, Device
+from drperf.bot.plan.policy import cases_beyond, cases_of, judging_config
+from drperf.perf.model.case import Device
 from drperf.perf.model.comparison import Comparison, Pair, Tree
-from drperf.perf.value import digest
 
 Hold = Literal["cancelled", "awaiting_approval", "draft", "missing_label"]
 
 
 @dataclass(frozen=True)
 class Stack:
-    """Bottom first. It may branch: several PRs can sit on one."""
+    """The open PRs of a stack, bottom first. It may branch: several PRs can sit on one."""
 
     members: tuple[PullState, ...]
 
+    @property
+    def comparable(self) -> list[PullState]:
+        """The PRs that have baselines to be judged against."""
+        return [member for member in self.members if not member.entry.problem]
+
+    def with_filter_overridden(self, numbers: Collection[int]) -> "Stack":
+        """Return the stack with these PRs measured, whatever paths they touch."""
+        return Stack(tuple(replace(m, path_filter_overridden=True) if m.number in numbers else m for m in self.members))
+
     def under(self, member: PullState) -> list[PullState]:
-        """Only earlier members count, since in the middle of a reorder two PRs can each name the other."""
+        """Return the PRs under one. Only earlier ones count, since during a reorder two can each name the other."""
         earlier = self.members[: [one.number for one in self.members].index(member.number)]
-        return [one for one in earlier if one.number in member.position.below]
+        return [one for one in earlier if one.number in member.entry.below]
 
     def in_sync(self, member: PullState) -> bool:
-        return all(upper.position.sits_on(lower.position) for lower, upper in pairwise([*self.under(member), member]))
+        """Return whether a PR holds the present version of each PR under it."""
+        return all(upper.entry.sits_on(lower.entry) for lower, upper in pairwise([*self.under(member), member]))
 
     def may_run(self, member: PullState) -> bool:
-        """A command on a PR approves those under it too, in the versions that its own commit holds."""
-        above = (one for one in self.members if member.number in one.position.below and self.in_sync(one))
+        """Return whether a PR's code may run. A command on a PR approves the versions of lower PRs that it holds."""
+        above = (one for one in self.members if member.number in one.entry.below and self.in_sync(one))
         return member.trusted or member.asked or any(one.asked for one in above)
 
     def hold(self, member: PullState, auto: Auto) -> Hold | None:
-        """Why it starts no run of its own."""
-        pull = member.position.pull
+        """Return why a PR starts no run of its own, if it does not."""
+        pull = member.entry.pull
         if member.asked:
             return None
         if member.cancelled:
@@ -51,31 +59,26 @@ class Stack:
         return None
 
     def measured(self, auto: Auto) -> list[PullState]:
-        """Those that start a run, and all under them: their verdicts are part of the upper one's."""
+        """Return the PRs that start a run, and all under them, whose verdicts are part of the upper one's."""
         starting = [one for one in self.comparable if not one.filtered and self.hold(one, auto) is None]
         needed = {one.number for top in starting for one in (top, *self.under(top))}
         return [one for one in self.comparable if one.number in needed and self.may_run(one)]
 
-    @property
-    def comparable(self) -> list[PullState]:
-        return [member for member in self.members if not member.position.problem]
-
-    def comparison(self, members: Sequence[PullState], config: Config, runner: str, device: Device) -> Comparison:
-        """By trunk's cases. Where trunk has none, a PR that brings them is judged by its own."""
-        policy = next((c for c in (config, *(one.new_config for one in members)) if c and c.cases), None)
-        cases = cases_of(policy, device)
+    def comparison(
+        self, members: Sequence[PullState], config: Config, runner: str, device: Device, with_added_cases: bool = True
+    ) -> Comparison:
+        """Return the comparison of these PRs with their baselines, under trunk's `config`."""
+        cases = cases_of(judging_config(config, (one.new_config for one in members)), device)
         index = {member.number: place for place, member in enumerate(members)}
         trees: dict[str, Tree] = {}
         pairs = []
         for member in members:
-            head, base, root = member.position.head, member.position.base, member.position.merge_base
+            head, base, root = member.entry.head, member.entry.base, member.entry.merge_base
             assert base and root
             # Lower PRs' changes can be divided out only if this PR's tree holds exactly those.
             root = root if self.in_sync(member) else base
             trees = {root.tree: root, base.tree: base, **trees, head.tree: head}
-            judged = {case.name for case in cases}
-            removed = tuple(case for case in cases_of(member.merge_base_config, device) if case.name not in judged)
-            known = {case.name for case in (*cases, *cases_of(member.old_config, device))}
+            added = cases_beyond(cases_of(member.new_config, device), (*cases, *cases_of(member.old_config, device)))
             pairs.append(
                 Pair(
                     base=base.tree,
@@ -83,23 +86,11 @@ class Stack:
                     merge_base=root.tree,
                     pr=member.number,
                     below=tuple(index[one.number] for one in self.under(member) if one.number in index),
-                    added=tuple(case for case in cases_of(member.new_config, device) if case.name not in known),
-                    removed=() if member.filtered else removed,
+                    added=added if with_added_cases else (),
+                    removed=() if member.filtered else cases_beyond(cases_of(member.merge_base_config, device), cases),
                     waivers=member.waivers,
                     filtered=member.filtered,
                 )
             )
         order = dict.fromkeys(tree for pair in pairs for tree in (pair.merge_base, pair.base, pair.head))
         return Comparison(trees=tuple(trees[tree] for tree in order), pairs=tuple(pairs), cases=cases, runner=runner)
-
-
-@lru_cache(8)
-def cases_of(config: Config | None, device: Device) -> tuple[Case, ...]:
-    return select_cases(config, Selection(), device) if config and config.cases else ()
-
-
-def content_of(comparison: Comparison) -> str:
-    """Names what is to be measured, and nothing of which PRs or commits ask for it."""
-    pairs = sorted((p.base, p.head, p.merge_base, [c.key for c in p.added]) for p in comparison.pairs if not p.filtered)
-    cases = [case.model_dump(mode="json", exclude={"origin"}, exclude_defaults=True) for case in comparison.cases]
-    return digest([comparison.runner, pairs, cases])

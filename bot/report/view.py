@@ -65,7 +65,7 @@ class PullView:
         self.report = report
         self._rendered: dict[tuple[object, ...], str] = {}
         self.outcome: Outcome = report.outcome
-        deciding = [section for section in report.sections if not section.informs]
+        deciding = [section for section in report.sections if not section.advisory]
         self.several_runners = len({section.comparison.runner for section in deciding}) > 1
         items = [Item(entry) for entry in entries_of(report.general)]
         items += [item for section in deciding for item in self._items(section)]
@@ -79,7 +79,7 @@ class PullView:
             for section in deciding
             if (table := gap_table(section.cells, section.gaps, section.pair.base, section.pair.head)).rows
         ]
-        self.informing = [(section, self._items(section)) for section in report.sections if section.informs]
+        self.informing = [(section, self._items(section)) for section in report.sections if section.advisory]
 
     def fitted(self, template: str, limit: int) -> str:
         """Renders with the most that fits in `limit` bytes. Whole items go, so the markup stays well-formed."""
@@ -133,4 +133,4 @@ def _command(report: PullReport, section: Section, entry: ReportEntry) -> str | 
     """With the commits of the PR at fault. Under ghstack, a neighbour's commit has the same tree but is no ancestor."""
     lower = (tree for row in report.stack if row.number == entry.lead.from_pr for tree in row.commits)
     commits = [tree for tree in (report.merge_base, report.base, report.head, *lower) if tree and tree.commit]
-    return reproduce(entry, section.comparison, commits, extra=bool(section.informs))
+    return reproduce(entry, section.comparison, commits, extra=bool(section.advisory))

@@ -8,12 +8,12 @@ BOTTOM, TOP, POLICY, DEVICE = "drperf/bottom", "drperf/top", "drperf.yml", "drpe
 _IDENTITY = {f"GIT_{role}_{field}": "drperf" for role in ("AUTHOR", "COMMITTER") for field in ("NAME", "EMAIL")}
 
 
-def lay_out(question: ServerlessStack, mirror: Mirror) -> None:
+def lay_out(subject: ServerlessStack, mirror: Mirror) -> None:
     """The mirror is the `.git` of a folder. It gets a line of commits, one for each tree.
 
     Beside it go the policy, and the device where trunk's runner class has one.
     """
-    comparison = question.comparison(question.runner.name, "cpu")
+    comparison = subject.comparison(subject.runner.name, "cpu")
     titles = {tree.tree: tree.title for tree in comparison.trees}
     trees = [comparison.pairs[0].merge_base]
     for pair in comparison.pairs:
@@ -30,7 +30,7 @@ def lay_out(question: ServerlessStack, mirror: Mirror) -> None:
     git.run("update-ref", f"refs/tags/{BOTTOM}", commits[0])
     git.run("update-ref", f"refs/tags/{TOP}", commits[-1])
     git.run("config", "core.bare", "false")
-    policy = question.policy.model_dump(mode="json", exclude_unset=True)
+    policy = subject.policy.model_dump(mode="json", exclude_unset=True)
     (mirror.path.parent / POLICY).write_text(write_document(policy), encoding="utf-8")
-    if device := question.runner.known_device:
+    if device := subject.runner.known_device:
         (mirror.path.parent / DEVICE).write_text(device, encoding="utf-8")

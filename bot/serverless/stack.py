@@ -1,13 +1,13 @@
 """What is asked of a PR, worked out from GitHub and trunk alone. Both workflows start from it."""
 
-import datetime
 from dataclasses import dataclass, replace
 
 from drperf.bot.github.repository import Repository
 from drperf.bot.model.config import Auto, Config, RunnerClass
 from drperf.bot.model.stack import PullState, Trunk
+from drperf.bot.plan.policy import judging_config
 from drperf.bot.plan.stack import Stack
-from drperf.bot.stacks.changes import member_from_trees
+from drperf.bot.stacks.changes import read_pull_state
 from drperf.bot.stacks.mirror import Mirror
 from drperf.bot.stacks.resolver import StackResolver
 from drperf.bot.stacks.trunk import read_trunk
@@ -30,24 +30,20 @@ class ServerlessStack:
 
     @property
     def needs_rounds(self) -> bool:
-        return not self.top.position.problem and not all(member.filtered for member in self.stack.comparable)
+        return not self.top.entry.problem and not all(member.filtered for member in self.stack.comparable)
 
     @property
     def policy(self) -> Config:
-        """Trunk's, or while that has no cases, the one that the stack brings."""
-        configs = (self.trunk.config, *(member.new_config for member in self.stack.comparable))
-        return next((config for config in configs if config and config.cases), self.trunk.config)
+        return judging_config(self.trunk.config, (member.new_config for member in self.stack.comparable))
 
     @property
     def runner(self) -> RunnerClass:
-        return next(runner for runner in self.trunk.config.runners if runner.required)
+        """With no server there is one class: the first required one."""
+        return self.trunk.config.required_runners[0]
 
     def comparison(self, runner: str, device: Device) -> Comparison:
-        """`compare --config` does not run the cases that a PR adds, so they are not asked for."""
-        whole = self.stack.comparison(self.stack.comparable, self.trunk.config, runner, device)
-        pairs = tuple(pair.model_copy(update={"added": ()}) for pair in whole.pairs)
-        quarantine = self.trunk.config.quarantine_on(datetime.date.today())
-        return whole.model_copy(update={"pairs": pairs, "quarantine": quarantine})
+        """Return the whole stack's comparison. `compare --config` does not run the cases that a PR adds."""
+        return self.stack.comparison(self.stack.comparable, self.trunk.config, runner, device, with_added_cases=False)
 
 
 def read_stack(repository: Repository, mirror: Mirror, number: int, started_by: str | None = None) -> ServerlessStack:
@@ -66,7 +62,7 @@ def read_stack(repository: Repository, mirror: Mirror, number: int, started_by: 
         raise InputError(f"#{number} is closed." if pull else f"{info.full_name} has no PR #{number}.")
     approved = not pull.from_fork or started_by is None or (started_by != "" and repository.may_write(started_by))
     members = (
-        member_from_trees(mirror, trunk.config, position, approved or not position.pull.from_fork)
-        for position in resolver.up_to(pull)
+        read_pull_state(mirror, trunk.config, entry, approved or not entry.pull.from_fork)
+        for entry in resolver.up_to(pull)
     )
     return ServerlessStack(trunk, Stack(tuple(members)))

@@ -19,7 +19,7 @@ class StackResolver:
         self._mirror = mirror
         self._trunk = trunk
         self._pulls: dict[int, Pull | None] = {}
-        self._positions: dict[int, StackEntry] = {}
+        self._entries: dict[int, StackEntry] = {}
         self._fetched = {f"refs/heads/{trunk}"}
 
     def pull(self, number: int) -> Pull | None:
@@ -42,18 +42,18 @@ class StackResolver:
         self._mirror.fetch(refs - self._fetched)
         self._fetched |= refs
 
-    def position(self, pull: Pull) -> StackEntry:
-        if pull.number not in self._positions:
+    def entry(self, pull: Pull) -> StackEntry:
+        if pull.number not in self._entries:
             self._pulls.setdefault(pull.number, pull)
             self.fetch([pull.number])
-            self._positions[pull.number] = self._locate(pull)
-        return self._positions[pull.number]
+            self._entries[pull.number] = self._locate(pull)
+        return self._entries[pull.number]
 
     def up_to(self, pull: Pull) -> list[StackEntry]:
         """The PR and all that would land with it, bottom first."""
-        top = self.position(pull)
+        top = self.entry(pull)
         self.fetch(top.below)
-        return [*(self.position(lower) for number in top.below if (lower := self.open_pull(number))), top]
+        return [*(self.entry(lower) for number in top.below if (lower := self.open_pull(number))), top]
 
     def _locate(self, pull: Pull) -> StackEntry:
         git = self._mirror.git
@@ -95,8 +95,8 @@ class StackResolver:
         below: list[int] = []
         own = lowest = orig
         bottom = pull
-        for entry in log.split("\0")[1:-1]:
-            commit, _, message = entry.partition(" ")
+        for record in log.split("\0")[1:-1]:
+            commit, _, message = record.partition(" ")
             number = pull_in_trailer(message)
             if number is None:
                 break

@@ -16,7 +16,7 @@ from drperf.bot.store.retention import Retention
 from drperf.bot.store.rounds import Histories, Rounds
 from drperf.bot.store.task_queue import TaskQueue
 
-__all__ = ["Database", "DatabaseError", "Store", "Repositories"]
+__all__ = ["Database", "DatabaseError", "Repositories", "Store"]
 
 
 @dataclass

@@ -119,7 +119,7 @@ class Merges(Scoped):
         rows = self._rows(merges, merges.c.state == "open")
         return [(MergeRequest.model_validate_json(row.content), row.dispatched_at) for row in rows]
 
-    def intend(self, merge: MergeRequest, at: float) -> None:
+    def mark_dispatching(self, merge: MergeRequest, at: float) -> None:
         self._update(merges, merges.c.name == merge.name, content=merge.model_dump_json(), dispatched_at=at)
 
     def finish(self, merge: MergeRequest, state: Literal["landed", "failed"]) -> None:

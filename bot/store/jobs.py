@@ -2,14 +2,14 @@
 
 import json
 import secrets
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Row, Select, func
+from sqlalchemy import Row, Select, func, or_
 
 from drperf.bot.model.config import RunnerClass
-from drperf.bot.model.jobs import OPEN, Attempt, Handle, JobPriority, JobState
+from drperf.bot.model.jobs import JOB_KINDS, OPEN, Attempt, Handle, JobKind, JobPriority, JobState
 from drperf.bot.store.database import Condition, Scoped, Window
 from drperf.bot.store.schema import jobs, needs
 from drperf.perf.model.job import Job
@@ -65,7 +65,7 @@ class Jobs(Scoped):
         values = {"runner_class": runner.model_dump_json(), "priority": int(priority), "due": due}
         self._update(jobs, jobs.c.id == attempt.id, jobs.c.state == "queued", **_planned(job), **values)
 
-    def intend(self, attempt: Attempt, job: Job, now: float) -> None:
+    def mark_starting(self, attempt: Attempt, job: Job, now: float) -> None:
         """Recorded before the runner is asked, so that a start that was cut short is looked for and not repeated."""
         self._update(jobs, jobs.c.id == attempt.id, state="starting", job=job.pack(), started_at=now)
 
@@ -90,9 +90,8 @@ class Jobs(Scoped):
     def reset_retries(self, number: int) -> None:
         """Gives all that a PR needs its full number of retries again."""
         work = self._values(needs.c.work, needs.c.number == number)
-        self._update(
-            jobs, jobs.c.work.in_(work), jobs.c.work.startswith("auto-"), jobs.c.state.not_in(OPEN), counts=False
-        )
+        resettable = of_kinds(lambda kind: kind.retried_on_command)
+        self._update(jobs, jobs.c.work.in_(work), resettable, jobs.c.state.not_in(OPEN), counts=False)
 
     def need(self, number: int, work: Collection[str]) -> bool:
         """Replaces all that a PR needs, and says whether that changed."""
@@ -118,6 +117,11 @@ class Jobs(Scoped):
 
     def _light(self, *where: Condition) -> Select[Any]:
         return self._select(jobs, *where).with_only_columns(*(column for column in jobs.c if column.name != "job"))
+
+
+def of_kinds(test: Callable[[JobKind], bool]) -> Condition:
+    """Return the condition that a job is of a kind that passes `test`."""
+    return or_(*(jobs.c.work.startswith(kind.key("")) for kind in JOB_KINDS.values() if test(kind)))
 
 
 def _planned(job: Job) -> dict[str, str]:

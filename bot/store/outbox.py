@@ -86,7 +86,7 @@ class Outbox(Scoped):
     def content(self, post: OutboxItem) -> str:
         return zlib.decompress(self._values(outbox.c.content, outbox.c.id == post.id)[0]).decode()
 
-    def intend(self, post: OutboxItem) -> None:
+    def mark_sending(self, post: OutboxItem) -> None:
         if post.shown.record != post.wanted.record:
             self._update(
                 outbox, outbox.c.id == post.id, shown=PublishedState(commit=post.wanted.commit).model_dump_json()

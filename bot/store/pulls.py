@@ -9,6 +9,7 @@ from sqlalchemy import bindparam, or_, select
 
 from drperf.bot.model.github import Pull
 from drperf.bot.store.database import Scoped
+from drperf.bot.store.notes import Notes
 from drperf.bot.store.schema import heads, links, pulls
 from drperf.perf.value import Value
 
@@ -67,6 +68,13 @@ class Pulls(Scoped):
     def remember(self, number: int, **changes: object) -> None:
         memory = self.memory(number).model_copy(update=changes)
         self._update(pulls, pulls.c.number == number, memory=memory.model_dump_json())
+
+    def override_path_filter(self, number: int, head_tree: str) -> None:
+        """Have a PR measured from now on. Neither a cancel nor a push shows that its fault is gone."""
+        Notes(self._database, self._repository).set(f"caught {number}", head_tree)
+
+    def is_path_filter_overridden(self, number: int) -> bool:
+        return Notes(self._database, self._repository).get(f"caught {number}") is not None
 
     def linked(self, numbers: Collection[int]) -> set[int]:
         """Those that were last seen above or under any of these."""

@@ -5,8 +5,9 @@ from collections.abc import Collection
 
 from sqlalchemy import func
 
-from drperf.bot.model.jobs import JobPriority
+from drperf.bot.model.jobs import kind_of
 from drperf.bot.store.database import Scoped, Window
+from drperf.bot.store.jobs import of_kinds
 from drperf.bot.store.schema import heads, histories, jobs, needs, pulls, round_trees, rounds
 from drperf.perf.judge.history import WINDOW
 
@@ -16,8 +17,8 @@ class Retention(Scoped):
         """Those that ended by then, but for those that an open PR's verdict or trunk's history rests on."""
         unneeded = jobs.c.work.not_in(self._select(needs).with_only_columns(needs.c.work))
         query = self._select(jobs, jobs.c.ended_at < before, unneeded)
-        rows = self._database.read(query.with_only_columns(jobs.c.id, jobs.c.trees, jobs.c.runner, jobs.c.priority))
-        runners = {row.runner for row in rows if row.priority == JobPriority.TRUNK}
+        rows = self._database.read(query.with_only_columns(jobs.c.id, jobs.c.trees, jobs.c.runner, jobs.c.work))
+        runners = {row.runner for row in rows if kind_of(row.work).feeds_history}
         history = {job for runner in runners for job in self._last_on_trunk(runner)}
         return [r.id for r in rows if r.id not in history and not any(t in live_trees for t in json.loads(r.trees))]
 
@@ -40,6 +41,6 @@ class Retention(Scoped):
 
     def _last_on_trunk(self, runner: str) -> list[int]:
         """Each has at least one round of a case, so these hold all of its history."""
-        done = jobs.c.state == "done", jobs.c.priority == JobPriority.TRUNK, jobs.c.runner == runner
+        done = jobs.c.state == "done", of_kinds(lambda kind: kind.feeds_history), jobs.c.runner == runner
         query = self._select(jobs, *done).with_only_columns(jobs.c.id).order_by(jobs.c.id.desc())
         return [row.id for row in self._window(query, Window(0, WINDOW))]

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy import Select, bindparam, func, select, true, tuple_
 
-from drperf.bot.model.jobs import Attempt, JobPriority
+from drperf.bot.model.jobs import Attempt
 from drperf.bot.store.database import Scoped, Window
 from drperf.bot.store.schema import histories, jobs, round_trees, rounds
 from drperf.perf.model.comparison import Comparison, History
@@ -26,7 +26,7 @@ class Rounds(Scoped):
         new = [taken.model_copy(update={"id": name}) for name, taken in reversed(named.items()) if name not in known]
         # Packed before the transaction, which webhooks wait for.
         contents = [taken.model_dump_json(exclude_defaults=True).encode() for taken in new]
-        shared = {"job": attempt.id, "taken_at": now, "trunk": attempt.priority == JobPriority.TRUNK}
+        shared = {"job": attempt.id, "taken_at": now, "trunk": attempt.kind.feeds_history}
         rows = [
             {"name": t.id, "runner": t.runner, "case": t.case, "seconds": t.seconds, "content": content, **shared}
             for t, content in zip(new, (zlib.compress(content, 1) for content in contents), strict=True)
@@ -47,6 +47,12 @@ class Rounds(Scoped):
         holding = self._holding(comparison.runner, {pair.head for pair in comparison.pairs})
         rows = self._rows(rounds, rounds.c.id.in_(holding), rounds.c.case.in_(comparison.every_case))
         return [_round(row.content) for row in rows]
+
+    def holding(self, runner: str, trees: Collection[str]) -> list[tuple[Round, str | None]]:
+        """Return every round that holds one of the trees, oldest first, each with the address of its run."""
+        query = self._select(rounds, rounds.c.id.in_(self._holding(runner, trees))).order_by(rounds.c.id)
+        query = query.with_only_columns(rounds.c.content, jobs.c.url).outerjoin(jobs, rounds.c.job == jobs.c.id)
+        return [(_round(row.content), row.url) for row in self._database.read(query)]
 
     def cases_on(self, tree: str) -> Iterator[tuple[str, str]]:
         """Each runner class and case key that has a round of it. It hops along the index, as trunk's have many."""

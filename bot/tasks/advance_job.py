@@ -11,7 +11,7 @@ from drperf.bot import telemetry
 from drperf.bot.clock import retry_delay
 from drperf.bot.github.api import GitHubError
 from drperf.bot.github.rate_limiter import RateLimited
-from drperf.bot.model.jobs import TRUNK, Attempt, Handle, JobPriority, JobState
+from drperf.bot.model.jobs import Attempt, Handle, JobPriority, JobState
 from drperf.bot.projections.save import save_names, save_trunk_run, trunk_readings
 from drperf.bot.runners.interface import Progress, RunnerError, Submission
 from drperf.bot.runners.results import MAX_JOB_BYTES, check_round, on_device
@@ -85,12 +85,12 @@ def _start(context: TaskContext, attempt: Attempt, ticket: Submission) -> None:
     store, job = context.store, ticket.job
     comparison = job.comparison
     if attempt.state == "queued":
-        known = [] if attempt.priority == JobPriority.TRUNK else on_device(store.rounds.about(comparison), job.device)
+        known = [] if attempt.kind.feeds_history else on_device(store.rounds.about(comparison), job.device)
         trees = {tree.tree for tree in comparison.trees}
         rounds = tuple(compact(taken).of_trees(trees) for taken in known)
         job = job.model_copy(update={"rounds": rounds, "seed": random.Random(attempt.ticket).getrandbits(31)})
         context.repository.before_write()
-        store.jobs.intend(attempt, job, ticket.issued_at)
+        store.jobs.mark_starting(attempt, job, ticket.issued_at)
     wanted = {order.case.key for order in next_orders(comparison, job.rounds)}
     # A retry owes no fresh rounds of the cases that got theirs from the shards that did not fail.
     earlier = tuple(f"{other.ticket}-" for other in store.jobs.attempts(attempt.work) if other.state == "failed")
@@ -142,7 +142,7 @@ def _collect(context: TaskContext, attempt: Attempt, ticket: Submission, pace: f
     due = now + max(runner.poll_interval, 0 if runner.embedded else pace)
     with store.database.transaction():
         store.jobs.follow(attempt, progress.handle, progress.url or attempt.url, received, due)
-        for number in set(store.jobs.needed_by(attempt.work)) - {TRUNK} if progress.rounds else ():
+        for number in store.jobs.needed_by(attempt.work) if progress.rounds and attempt.kind.task == "pull" else ():
             comment = store.outbox.get(number, "comment")
             show_at = max(now, comment.sent_at + context.settings.progress_interval) if comment else now
             store.tasks.add("pull", show_at, number, bulk=attempt.priority == JobPriority.CATCH_UP)
@@ -174,18 +174,15 @@ def _record_end(context: TaskContext, attempt: Attempt, job: Job | None, state: 
     store, comparison, now = context.store, job and job.comparison, context.clock.now()
     # Worked out before the transaction, which webhooks wait for.
     found = None
-    if job and comparison and attempt.priority == JobPriority.TRUNK and attempt.state != "queued":
+    if job and comparison and attempt.kind.feeds_history and attempt.state != "queued":
         rounds = update_history(context, comparison, job.device)
         found = trunk_readings(store, comparison, rounds) if state == "done" else None
     with store.database.transaction():
         store.jobs.end(attempt, state, reason, now)
+        # Requeue a preempted background job at background priority.
+        preempted = (attempt.priority, state) == (JobPriority.CATCH_UP, "cancelled")
         for number in store.jobs.needed_by(attempt.work):
-            if number == TRUNK:
-                store.tasks.add("trunk", now)
-            else:
-                # A job that gave way to a pressing one must not come back as pressing.
-                gave_way = (attempt.priority, state) == (JobPriority.CATCH_UP, "cancelled")
-                store.tasks.add("pull", now, number, bulk=gave_way)
+            store.tasks.add(attempt.kind.task, now, number if attempt.kind.task == "pull" else "", bulk=preempted)
         if comparison and found is not None:
             store.notes.set(f"measured {comparison.runner}", comparison.trees[-1].model_dump_json())
             save_trunk_run(store, comparison, found, now)

@@ -30,13 +30,13 @@ _BULK_BATCH = 5
 
 def do_next_task(context: TaskContext, added_at: float, busy_for: float, on_error: Callable[[Exception], None]) -> bool:
     """False when nothing is due. A task that fails is tried again later, and holds up no other."""
-    inbox = context.store.tasks
-    due = inbox.due(context.clock.now(), _BATCH, busy_for)
+    tasks = context.store.tasks
+    due = tasks.due(context.clock.now(), _BATCH, busy_for)
     if not due:
         return False
     first = due[0]
     if first.bulk and (seconds := context.rate_limiter.wait_for_spare()):
-        inbox.delay_bulk(context.clock.now() + seconds)
+        tasks.delay_bulk(context.clock.now() + seconds)
         return True
     alike = [entry for entry in due if (entry.kind, entry.failures, entry.bulk) == ("pull", 0, first.bulk)]
     entries = alike[: _BULK_BATCH if first.bulk else None] if first in alike else [first]
@@ -50,11 +50,11 @@ def do_next_task(context: TaskContext, added_at: float, busy_for: float, on_erro
             if first.kind == "pull":
                 _do_pulls(context, entries)
             else:
-                inbox.finish(first, _do(context, first, added_at))
+                tasks.finish(first, _do(context, first, added_at))
         log.debug("did a task", extra=about)
     except RateLimited as limited:
         for entry in entries:
-            inbox.delay(entry, context.clock.now() + limited.seconds)
+            tasks.delay(entry, context.clock.now() + limited.seconds)
     except LeaseLost:
         raise
     except Exception as error:
@@ -62,7 +62,7 @@ def do_next_task(context: TaskContext, added_at: float, busy_for: float, on_erro
         log.log(logging.WARNING if expected else logging.ERROR, str(error), exc_info=not expected, extra=about)
         telemetry.ERRORS.labels(first.kind).inc()
         for entry in entries:
-            inbox.fail(entry, context.clock.now())
+            tasks.fail(entry, context.clock.now())
         on_error(error)
     return True
 

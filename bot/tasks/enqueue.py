@@ -3,7 +3,6 @@
 from drperf.bot.model.check import CheckOutput, record_of
 from drperf.bot.model.report import PullReport
 from drperf.bot.model.writes import WritePriority
-from drperf.bot.report.check import render_check
 from drperf.bot.report.markdown import render_comment
 from drperf.bot.report.templates import render
 from drperf.bot.store.commands import Reply
@@ -22,12 +21,12 @@ class QueuedComment(Value):
     create: bool
 
 
-def enqueue_check(context: TaskContext, report: PullReport, bulk: bool) -> None:
+def enqueue_check(context: TaskContext, report: PullReport, output: CheckOutput, bulk: bool) -> None:
     """`bulk` says that the PR was woken with many others, so that only a new outcome is urgent."""
     store, number, commit = context.store, report.number, report.head.commit
     assert commit
     url = report.dashboard_url or f"{report.repository_url}/pull/{number}"
-    check = QueuedCheck(output=render_check(report), url=url)
+    check = QueuedCheck(output=output, url=url)
     withdraw_unfinished(context, number, commit)
     last = store.outbox.get(number, "check")
     shown = last.shown if last else PublishedState()
@@ -104,4 +103,4 @@ def _deserves(report: PullReport) -> bool:
     """A PR that nothing ran for gets a comment only when something blocks it, or another CI job failed."""
     idle = any(notice.kind in ("filtered", "missing_label") for notice in report.notices)
     failed = report.other_jobs.failed or any(f.blocks for f in report.findings)
-    return not idle or failed or any(s.ran or s.informs for s in report.sections)
+    return not idle or failed or any(s.ran or s.advisory for s in report.sections)

@@ -20,7 +20,7 @@ def fingerprint(pull: Pull, tip: Callable[[str], str | None], trunk: str) -> str
 
 def find_stacks(context: TaskContext, trunk: str, numbers: Iterable[int]) -> tuple[list[list[StackEntry]], set[int]]:
     """Every stack that these PRs are or were part of, each bottom first, and the PRs met that are not open."""
-    positions: dict[int, StackEntry] = {}
+    entries: dict[int, StackEntry] = {}
     seen: set[int] = set()
     frontier = set(numbers)
     while frontier:
@@ -29,33 +29,33 @@ def find_stacks(context: TaskContext, trunk: str, numbers: Iterable[int]) -> tup
         context.resolver.fetch(frontier)
         found = context.store.pulls.linked(frontier)
         for pull in filter(None, map(context.resolver.open_pull, sorted(frontier))):
-            position = positions[pull.number] = context.resolver.position(pull)
-            _place(context, position)
-            found.update(position.below)
+            entry = entries[pull.number] = context.resolver.entry(pull)
+            _place(context, entry)
+            found.update(entry.below)
             if not pull.from_fork and pull.head.ref != trunk:
                 found.update(context.store.pulls.with_base(pull.head.ref))
         frontier = found - seen
-    return _split(positions), seen - positions.keys()
+    return _split(entries), seen - entries.keys()
 
 
-def _place(context: TaskContext, position: StackEntry) -> None:
-    pull, base, store = position.pull, position.base, context.store
+def _place(context: TaskContext, entry: StackEntry) -> None:
+    pull, base, store = entry.pull, entry.base, context.store
     own = (
         context.mirror.git.run("rev-list", "--first-parent", f"{base.commit}..{pull.head.sha}").split() if base else []
     )
     store.heads.record(pull)
-    store.pulls.place(pull, position.below, own[-1] if own else "")
-    trees = f"{position.head.tree} {base and base.tree}"
+    store.pulls.place(pull, entry.below, own[-1] if own else "")
+    trees = f"{entry.head.tree} {base and base.tree}"
     if store.pulls.memory(pull.number).trees != trees:
         store.pulls.remember(pull.number, trees=trees, changed_at=context.clock.now(), histories={})
 
 
-def _split(positions: dict[int, StackEntry]) -> list[list[StackEntry]]:
+def _split(entries: dict[int, StackEntry]) -> list[list[StackEntry]]:
     groups: list[set[int]] = []
-    for position in positions.values():
-        own = {position.number, *position.below} & positions.keys()
+    for entry in entries.values():
+        own = {entry.number, *entry.below} & entries.keys()
         groups = [
             *(group for group in groups if not group & own),
             own.union(*(group for group in groups if group & own)),
         ]
-    return [sorted((positions[n] for n in group), key=lambda p: (len(p.below), p.number)) for group in groups]
+    return [sorted((entries[n] for n in group), key=lambda p: (len(p.below), p.number)) for group in groups]

@@ -54,7 +54,7 @@ def wake_twins(context: TaskContext, number: int) -> None:
 
 
 def _send(context: TaskContext, post: OutboxItem, urgency: WritePriority) -> None:
-    context.store.outbox.intend(post)
+    context.store.outbox.mark_sending(post)
     match post.kind:
         case "check":
             _check(context, post, urgency)

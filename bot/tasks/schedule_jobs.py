@@ -74,12 +74,12 @@ def _start_queued(context: TaskContext, attempts: Sequence[Attempt], now: float)
 
 def _is_pressing(attempt: Attempt) -> bool:
     """It is queued, and somebody is waiting for it."""
-    return attempt.state == "queued" and attempt.priority < JobPriority.TRUNK
+    return attempt.state == "queued" and attempt.priority < JobPriority.BACKGROUND
 
 
 def _in_the_way(attempt: Attempt, attempts: Sequence[Attempt], now: float) -> bool:
     """A job that nobody waits for gives its place to one that is pressing, and keeps the rounds that it has taken."""
-    if attempt.priority < JobPriority.TRUNK or attempt.state == "queued":
+    if attempt.priority < JobPriority.BACKGROUND or attempt.state == "queued":
         return False
     same = [other for other in attempts if other.runner.name == attempt.runner.name]
     running = [other for other in same if other.state != "queued"]

@@ -2,17 +2,18 @@
 
 from collections.abc import Collection, Sequence
 
-from drperf.bot.model.jobs import given_up
 from drperf.bot.model.report import PullReport
 from drperf.bot.model.stack import StackEntry, Trunk
+from drperf.bot.plan.planner import plan_stack
 from drperf.bot.projections.save import save_closing, save_report
+from drperf.bot.tasks.apply_plan import apply_plan
 from drperf.bot.tasks.context import TaskContext
-from drperf.bot.tasks.enqueue import enqueue_check, enqueue_comment, enqueue_reply, withdraw_unfinished
+from drperf.bot.tasks.enqueue import enqueue_comment, withdraw_unfinished
 from drperf.bot.tasks.find_stacks import find_stacks, fingerprint
 from drperf.bot.tasks.flush_outbox import wake_twins
+from drperf.bot.tasks.load_snapshot import load_snapshot
 from drperf.bot.tasks.merge_groups import wake_merge_groups
-from drperf.bot.tasks.queue_job import ensure_queued
-from drperf.bot.tasks.snapshot import Assessment
+from drperf.bot.tasks.old_plan import require_agreement
 from drperf.bot.tasks.triage.follow import follow_ci, forget_ci, jobs_as_known
 
 
@@ -23,7 +24,7 @@ def sync_pulls(context: TaskContext, numbers: Collection[int], bulk: bool) -> di
     again: dict[int, float] = {}
     for stack in stacks:
         assert trunk
-        seen = {position.number: fingerprint(position.pull, context.mirror.branch, trunk.branch) for position in stack}
+        seen = {entry.number: fingerprint(entry.pull, context.mirror.branch, trunk.branch) for entry in stack}
         # A push whose webhook has not come is no less urgent for being found this way.
         pushed = any(known not in ("", seen[n]) for n, known in context.store.pulls.fingerprints(seen).items())
         again |= sync_stack(context, trunk, stack, triage=True, bulk=bulk and not pushed)
@@ -37,41 +38,26 @@ def sync_pulls(context: TaskContext, numbers: Collection[int], bulk: bool) -> di
 
 
 def sync_stack(
-    context: TaskContext, trunk: Trunk, positions: Sequence[StackEntry], *, triage: bool = False, bulk: bool = False
+    context: TaskContext, trunk: Trunk, entries: Sequence[StackEntry], *, triage: bool = False, bulk: bool = False
 ) -> dict[int, float]:
-    """Without `triage`, the other CI jobs are shown as they were last seen."""
-    assessment = Assessment(context, trunk, positions)
-    jobs = context.store.jobs
-    with context.store.database.transaction():
-        # Work that was given up on stays needed, so that a command can find it and grant it new tries.
-        alive = [w for w in assessment.works if ensure_queued(context, w, bulk) or given_up(jobs.attempts(w.key))]
-        for member in assessment.stack.members:
-            needed = {work.key for work in alive if member.number in work.numbers}
-            if not trunk.config.auto.cancel_stale and not member.cancelled:
-                needed |= jobs.running_for(member.number)
-            if jobs.need(member.number, needed):
-                context.store.tasks.add("jobs", context.clock.now())
-        # An edited comment notifies nobody, so this is a reply.
-        for abandoned in assessment.abandoned:
-            enqueue_reply(context, abandoned.key, abandoned.number, "abandoned", abandoned=abandoned)
-    reports = [_linked(context, report) for report in assessment.reports.values()]
+    """Load, plan and apply. Without `triage`, the other CI jobs are shown as they were last seen."""
+    snapshot = load_snapshot(context, trunk, entries)
+    plan = plan_stack(snapshot)
+    require_agreement(context, trunk, entries, plan)
+    reports = apply_plan(context, snapshot, plan, bulk)
     for report in reports:
-        save_report(context.store, _with_jobs(context, trunk, report), context.clock.now())
-        enqueue_check(context, report, bulk)
-    again = follow_ci(context, trunk, assessment.stack) if triage else {}
+        save_report(context.store, _with_other_jobs(context, trunk, report), context.clock.now())
+    # Triage reads logs, which is slow, so the checks do not wait for it.
+    again = follow_ci(context, trunk, plan.stack) if triage else {}
     for report in reports:
-        shown = _with_jobs(context, trunk, report)
+        shown = _with_other_jobs(context, trunk, report)
         if trunk.config.triage.enabled:
             save_report(context.store, shown, context.clock.now())
         enqueue_comment(context, shown, bulk)
     return again
 
 
-def _linked(context: TaskContext, report: PullReport) -> PullReport:
-    return report.model_copy(update={"dashboard_url": context.settings.pull_page(report.repository, report.number)})
-
-
-def _with_jobs(context: TaskContext, trunk: Trunk, report: PullReport) -> PullReport:
+def _with_other_jobs(context: TaskContext, trunk: Trunk, report: PullReport) -> PullReport:
     return report.model_copy(update={"other_jobs": jobs_as_known(context, trunk, report)})
 
 

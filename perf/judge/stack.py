@@ -45,10 +45,15 @@ def inherited(lower: Sequence[tuple[Pair, DraftFinding]]) -> Iterator[DraftFindi
     waiting: set[tuple[Mode | None, str]] = set()
     for under, ruling in lower:
         if ruling.verdict == "real":
-            yield replace(ruling, verdict="inherited", origin=under)
+            yield inherit(ruling, under)
         elif ruling.verdict in ("pending", "no_result") and (ruling.mode, ruling.verdict) not in waiting:
             waiting.add((ruling.mode, ruling.verdict))
-            yield replace(ruling, origin=under, wants=frozenset(), reason=f"lower in the stack, {ruling.reason}")
+            yield replace(inherit(ruling, under), wants=frozenset(), reason=f"lower in the stack, {ruling.reason}")
+
+
+def inherit(ruling: DraftFinding, under: Pair) -> DraftFinding:
+    """Return a lower PR's finding as it stands on a PR above: `real` becomes `inherited`, and the rest stay."""
+    return replace(ruling, verdict="inherited" if ruling.verdict == "real" else ruling.verdict, origin=under)
 
 
 def _not_trunks(ruling: DraftFinding, lower: Sequence[tuple[Pair, DraftFinding]]) -> DraftFinding | None:

@@ -1,7 +1,7 @@
 import pytest
 
 from drperf.bot.model.config import Config
-from drperf.bot.plan.stack import cases_of
+from drperf.bot.plan.policy import cases_of
 from drperf.perf.config import parse_config
 from drperf.perf.errors import InputError
 

@@ -16,7 +16,8 @@ from drperf.bot.cli import main
 from drperf.bot.model.check import read_record
 from drperf.bot.model.ci_jobs import VERDICTS, JobFinding, LogFailure, OtherJobs
 from drperf.bot.model.config import Config
-from drperf.bot.model.report import Notice, Ran, StackRow, general_finding
+from drperf.bot.model.report import Notice, Ran, StackRow
+from drperf.bot.plan.requested import RunOrder
 from drperf.bot.report.check import CHECK_BYTES, render_check
 from drperf.bot.report.markdown import COMMENT_BYTES, render_comment
 from drperf.bot.report.standalone import html_report, markdown_report
@@ -27,7 +28,7 @@ from drperf.perf.model.case import Case
 from drperf.perf.model.comparison import Quarantine, Waiver
 from drperf.perf.model.evidence import Fault, Program, ShapeTiming
 from drperf.perf.model.results import Results
-from tests.bot.report.reports import WHY, Page, finding, report, section
+from tests.bot.report.reports import WHY, Page, finding, general_finding, report, section
 from tests.perf.judge.lab import Lab, case
 
 PLAIN = "pl[ain"  # a bracket in a name groups its sweeps
@@ -102,13 +103,13 @@ def replies(text, count=1):
     values |= {"waived": [text] * count, "obstacles": [(1, text)] * count, "login": text[:39], "option": text[:20]}
     whys = ["unknown", "unexpected", "no_value", "no_access", "cannot_run", "no_ref", "nothing_to_waive"]
     whys += ["waive_lower", "waive_all_instead", "no_waiver", "cannot_merge"]
-    request = SimpleNamespace(login="maintainer", benchmark=SimpleNamespace(options=text))
-    abandoned = SimpleNamespace(request=request, runner=Config().runners[0], reason=text)
+    request, benchmark = SimpleNamespace(login="maintainer"), SimpleNamespace(options=text)
+    run = SimpleNamespace(order=RunOrder(request, benchmark, Config().runners[0], []), ended=text)
     merge = SimpleNamespace(workflow="land.yml", ref=text[:255], login=text[:39], pulls=[1], commits=["a" * 40])
     gate = SimpleNamespace(pulls=[SimpleNamespace(pr=1, state="blocked", reason=text)] * count)
     return [
         *(render("replies/refusal.md", why=why, **values) for why in whys),
-        render("replies/abandoned.md", abandoned=abandoned),
+        render("replies/abandoned.md", run=run),
         render("replies/merge_failed.md", url=None, merge=merge, error=text, bot="@drperf"),
         render("replies/merge_started.md", lower=False, merge=merge),
         render("replies/merge_group.md", gate=gate),

@@ -103,7 +103,7 @@ def test_runner_classes_are_judged_apart(bot, fleet):
     assert [started.job.rounds for started in fleet.started] == [(), ()]
 
     pull.command("@bot benchmark --runner A100")
-    assert [(s.ran.runner, bool(s.informs)) for s in pull.report.sections][2:] == [("a100", True)]
+    assert [(s.ran.runner, bool(s.advisory)) for s in pull.report.sections][2:] == [("a100", True)]
 
 
 def test_pushes_to_trunk_are_coalesced(bot, fleet):

@@ -189,7 +189,7 @@ def test_merge_says_so_when_it_has_no_workflow_or_the_pr_is_an_ordinary_one(bot)
 
 
 def test_a_merge_that_is_dispatched_at_the_last_moment_is_not_called_failed(bot, github, monkeypatch):
-    monkeypatch.setattr("bot.commands.merge._GIVE_UP_AFTER", 10)
+    monkeypatch.setattr("drperf.bot.tasks.commands.merge._GIVE_UP_AFTER", 10)
     project = Project(bot, config(merge={"enabled": True, "approvals": 0}) | LAND)
     (pull,) = project.submit_stack(harmless())
     bot.settle()
@@ -208,7 +208,7 @@ def test_the_gate_says_when_it_cannot_read_trunks_config(project, bot, drperf_ga
 
 
 def test_a_pr_above_the_deepest_stack_is_not_measured_and_cannot_land(project, bot, fleet, drperf_gate, monkeypatch):
-    monkeypatch.setattr("bot.stacks.survey.MAX_DEPTH", 2)
+    monkeypatch.setattr("drperf.bot.model.stack.MAX_DEPTH", 2)
     _, middle, top = project.submit_stack(harmless(), harmless(), harmless())
     bot.settle()
     assert (middle.check, top.check) == ("success", "failure") and "more than 2 PRs deep" in top.comment

@@ -6,6 +6,7 @@ import pytest
 
 from drperf.bot.demo.fake_github.access import ACTIONS_APP
 from drperf.bot.github import ci
+from drperf.bot.intake import ci_events
 from tests.bot.report.reports import Page
 from tests.e2e.world import Project, config, edit_docs, harmless
 from tests.fake_github.api import actions
@@ -256,7 +257,7 @@ def test_jobs_wait_while_the_installation_is_short_of_requests_and_the_verdict_d
 
 
 def test_runs_past_the_end_of_githubs_list_wake_nobody_until_they_end(bot, monkeypatch):
-    for module, name in ((actions, "MOST_FILTERED_RUNS"), (ci, "MAX_LISTED"), (watch, "MAX_LISTED")):
+    for module, name in ((actions, "MOST_FILTERED_RUNS"), (ci, "MAX_LISTED"), (ci_events, "MAX_LISTED")):
         monkeypatch.setattr(module, name, 2)
     project = with_ci(bot)
     pulls = [project.open_pull(harmless()) for _ in range(3)]

@@ -101,7 +101,7 @@ def _served(folder):
             yield from (f"route {method} {re.sub('<[^>]*>', '*', path)}" for path in paths)
     for name, kind in re.findall(r"^# TYPE (drperf_\w+)(?<!_created) (\w+)", exposed, re.M):
         yield f"metric {name} {kind}"
-    for metric in (each for each in vars(metrics).values() if isinstance(each, MetricWrapperBase)):
+    for metric in (each for each in vars(telemetry).values() if isinstance(each, MetricWrapperBase)):
         yield from (f"metric {metric._name} label {label}" for label in metric._labelnames)
 
 

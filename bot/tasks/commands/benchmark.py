@@ -3,11 +3,11 @@
 from drperf.bot.model.commands import Benchmark, CommandError, RunRequest
 from drperf.bot.model.config import Config
 from drperf.bot.model.stack import StackEntry
-from drperf.bot.plan.stack import cases_of
+from drperf.bot.plan.policy import cases_of
+from drperf.bot.plan.requested import runners_for
 from drperf.bot.tasks.commands.context import CommandContext
 from drperf.bot.tasks.commands.parse import nearest
 from drperf.bot.tasks.queue_job import device_of
-from drperf.bot.tasks.snapshot import runners_for
 from drperf.perf.config import select_cases
 from drperf.perf.errors import InputError
 
@@ -16,36 +16,36 @@ def benchmark(call: CommandContext, command: Benchmark) -> None:
     context, config, now = call.context, call.trunk.config, call.context.clock.now()
     if len(context.store.requests.runs_by(call.login, now - 3600)) >= config.commands.runs_per_hour:
         raise CommandError("too_many_runs", limit=config.commands.runs_per_hour)
-    if call.position.problem:
-        raise CommandError("cannot_run", error=call.position.problem)
+    if call.entry.problem:
+        raise CommandError("cannot_run", error=call.entry.problem)
     command = _checked(command, config)
     if command.against:
         commit = context.mirror.resolve(command.against)
         if commit is None:
             raise CommandError("no_ref", ref=command.against)
         command = command.model_copy(update={"against_commit": commit})
-    positions = _reach(call) if command.stack else [call.position]
+    entries = _reach(call) if command.stack else [call.entry]
     with call.taking_effect():
-        for position in positions:
+        for entry in entries:
             request = RunRequest(call.name, call.login, command)
-            context.store.requests.add(position.number, position.pull.head.sha, request, now)
+            context.store.requests.add(entry.number, entry.pull.head.sha, request, now)
             if command.plain:
-                context.store.jobs.reset_retries(position.number)
+                context.store.jobs.reset_retries(entry.number)
 
 
 def cancel(call: CommandContext) -> None:
     """A stack is one job, so all of it stops."""
     with call.taking_effect():
-        for position in call.stack:
+        for entry in call.stack:
             request = RunRequest(call.name, call.login, None)
-            call.context.store.requests.add(position.number, position.pull.head.sha, request, call.context.clock.now())
+            call.context.store.requests.add(entry.number, entry.pull.head.sha, request, call.context.clock.now())
 
 
 def _reach(call: CommandContext) -> list[StackEntry]:
     """The whole stack, less any stranger's commit that the commented one does not hold: that needs its own command."""
-    held = [call.position]
+    held = [call.entry]
     for lower in reversed(call.stack):
-        if lower.number in call.position.below and held[-1].sits_on(lower):
+        if lower.number in call.entry.below and held[-1].sits_on(lower):
             held.append(lower)
     strangers = {
         p.number

@@ -17,7 +17,7 @@ class CommandContext:
     trunk: Trunk
     message: Message
     index: int
-    position: StackEntry
+    entry: StackEntry
     stack: list[StackEntry]
 
     @property
@@ -31,7 +31,7 @@ class CommandContext:
 
     @property
     def number(self) -> int:
-        return self.position.number
+        return self.entry.number
 
     @contextlib.contextmanager
     def taking_effect(self) -> Iterator[None]:

@@ -129,13 +129,11 @@ def _execute(context: TaskContext, trunk: Trunk, message: Message, pull: Pull, i
     if not pull.open:
         raise CommandError("closed")
     stacks, _ = find_stacks(context, trunk.branch, [pull.number])
-    position = context.resolver.position(pull)
+    entry = context.resolver.entry(pull)
     # Landing deletes a PR's branches, and may have come since the PR was read.
-    if position.problem and not ((now := context.repository.pull(pull.number)) and now.open):
+    if entry.problem and not ((now := context.repository.pull(pull.number)) and now.open):
         raise CommandError("closed")
-    call = CommandContext(
-        context, trunk, message, index, position, next(stack for stack in stacks if position in stack)
-    )
+    call = CommandContext(context, trunk, message, index, entry, next(stack for stack in stacks if entry in stack))
     # Stopping work and withdrawing a waiver are safe on any commit.
     if command.verb not in ("cancel", "unwaive") and not is_meant_for(message, pull, context.store, context.repository):
         raise CommandError("moved", verb=command.verb, head=pull.head.sha)

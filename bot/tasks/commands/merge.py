@@ -27,9 +27,9 @@ def merge(call: CommandContext) -> None:
     store, name = context.store, f"{call.name}-merge"
     if not config.merge.enabled:
         raise CommandError("merge_off")
-    stack = context.resolver.up_to(call.position.pull)
-    numbers = tuple(position.number for position in stack)
-    if not all(position.is_ghstack for position in stack):
+    stack = context.resolver.up_to(call.entry.pull)
+    numbers = tuple(entry.number for entry in stack)
+    if not all(entry.is_ghstack for entry in stack):
         raise CommandError("not_ghstack")
     for other, _ in store.merges.open():
         if set(other.pulls) & set(numbers):
@@ -41,7 +41,7 @@ def merge(call: CommandContext) -> None:
     gate = gate_stack(context.repository, config.app, call.trunk.policy, stack)
     obstacles = [(row.pr, f"{CHECK_NAME}: {row.reason}") for row in gate.pulls if row.state != "pass"]
     obstacles += [(p.number, text) for p in stack for text in merge_obstacles(context.repository, config.merge, p.pull)]
-    obstacles += stranded(context.repository, [position.pull for position in stack])
+    obstacles += stranded(context.repository, [entry.pull for entry in stack])
     if obstacles:
         raise CommandError("cannot_merge", obstacles=sorted(obstacles, key=lambda obstacle: numbers.index(obstacle[0])))
     accepted = MergeRequest(
@@ -49,7 +49,7 @@ def merge(call: CommandContext) -> None:
         number=call.number,
         login=call.login,
         pulls=numbers,
-        commits=tuple(position.orig or "" for position in stack),
+        commits=tuple(entry.orig or "" for entry in stack),
         workflow=config.merge.workflow,
         ref=call.trunk.branch,
         asked_at=context.clock.now(),
@@ -88,10 +88,10 @@ def _follow(context: TaskContext, one: MergeRequest, dispatched_at: float | None
     elif now - one.asked_at > _GIVE_UP_AFTER:
         _fail(context, one, error=f"No run of {one.workflow} with the merge's id in its name appeared.")
     elif not one.dispatched:
-        merges.intend(one, now)
+        merges.mark_dispatching(one, now)
         inputs = {"pr": str(one.number), "commits": " ".join(one.commits), "id": one.name}
         context.repository.dispatch(one.workflow, one.ref, inputs, WritePriority.COMMAND)
-        merges.intend(one.model_copy(update={"dispatched": True}), now)
+        merges.mark_dispatching(one.model_copy(update={"dispatched": True}), now)
 
 
 def _fail(context: TaskContext, one: MergeRequest, url: str | None = None, error: str | None = None) -> None:

@@ -1,9 +1,10 @@
 """`waive` and `unwaive`."""
 
 from drperf.bot.model.commands import CommandError, Waive
+from drperf.bot.plan.planner import plan_stack
 from drperf.bot.tasks.commands.context import CommandContext
 from drperf.bot.tasks.commands.parse import nearest
-from drperf.bot.tasks.snapshot import Assessment
+from drperf.bot.tasks.load_snapshot import load_snapshot
 from drperf.perf.model.case import names_case
 from drperf.perf.model.comparison import Waiver
 from drperf.perf.model.findings import Finding
@@ -13,7 +14,7 @@ def waive(call: CommandContext, command: Waive) -> None:
     """A waiver names findings that stand now, at their present size, so that it cannot excuse what comes later."""
     store = call.context.store
     if command.case is None:
-        waivers = [Waiver(by=call.login, reason=command.reason, head_tree=call.position.head.tree)]
+        waivers = [Waiver(by=call.login, reason=command.reason, head_tree=call.entry.head.tree)]
     else:
         waivers = [
             Waiver(
@@ -43,7 +44,7 @@ def unwaive(call: CommandContext, command: Waive) -> None:
 
 
 def _findings(call: CommandContext, command: Waive) -> list[Finding]:
-    report = Assessment(call.context, call.trunk, call.stack).reports[call.number]
+    report = plan_stack(load_snapshot(call.context, call.trunk, call.stack)).reports[call.number]
     blocking = [finding for finding in report.findings if finding.blocks and finding.case]
     named = [finding for finding in blocking if _covers(command, finding)]
     own = [finding for finding in named if finding.from_pr is None]

@@ -55,12 +55,12 @@ def follow_ci(context: TaskContext, trunk: Trunk, stack: Stack) -> dict[int, flo
         return {}
     turn_on(context.store, settings)
     notes, budget, gatherer = notes_of(context.store), Budget(context.store), Gatherer(context, settings)
-    unstable = {entry.case: entry.reason for entry in marked_unstable(context)}
+    unstable = {marked.case: marked.reason for marked in marked_unstable(context)}
     found: dict[int, tuple[JobFinding, ...]] = {}
     again = {}
     for member in stack.members:
-        number, position, now = member.number, member.position, context.clock.now()
-        head, root = position.pull.head.sha, position.merge_base.commit if position.merge_base else None
+        number, entry, now = member.number, member.entry, context.clock.now()
+        head, root = entry.pull.head.sha, entry.merge_base.commit if entry.merge_base else None
         lower = {one.number: [f for f in found[one.number] if f.verdict == "real"] for one in stack.under(member)}
         news, may_retry = notes.get("news", number, News), stack.may_run(member)
         question = SortingInputs(
@@ -68,12 +68,12 @@ def follow_ci(context: TaskContext, trunk: Trunk, stack: Stack) -> dict[int, flo
         )
         stored = notes.get("pull", number, SortedJobs)
         known = stored if stored and stored.commit == head else SortedJobs(commit=head)
-        dormant = not (stored or news) and now - position.pull.updated_at.timestamp() > _DORMANT_SECONDS
+        dormant = not (stored or news) and now - entry.pull.updated_at.timestamp() > _DORMANT_SECONDS
         if not (dormant or known.answers(question)):
             if (turn := budget.turn(number, now)) > now:
                 known, again[number] = _behind(known, known.errors) if turn > now + _SOON else known, turn
             else:
-                look = Look(gatherer, trunk, position, lower, unstable, may_retry)
+                look = Look(gatherer, trunk, entry, lower, unstable, may_retry)
                 known, wait = _take_turn(context, look, number, known, question)
                 if wait:
                     again[number] = max(context.clock.now() + wait, budget.turn(number, now))

@@ -23,12 +23,12 @@ class Look:
         self,
         gatherer: Gatherer,
         trunk: Trunk,
-        position: StackEntry,
+        entry: StackEntry,
         lower: Mapping[int, Sequence[JobFinding]],
         unstable: Mapping[str, str],
         may_retry: bool,
     ) -> None:
-        self._gatherer, self._trunk, self._position = gatherer, trunk, position
+        self._gatherer, self._trunk, self._entry = gatherer, trunk, entry
         self._lower, self._unstable = lower, unstable
         self._may_retry = may_retry and trunk.config.triage.retry
         self._waits: list[float] = []
@@ -36,7 +36,7 @@ class Look:
 
     def sort(self) -> tuple[OtherJobs, float | None]:
         """With the seconds after which to look again, where something had to be left."""
-        runs = self._gatherer.runs_of(self._position.pull.head.sha)
+        runs = self._gatherer.runs_of(self._entry.pull.head.sha)
         self.unfinished += [run for run in runs if run.status != "completed"]
         found = [finding for run in runs if not _passed_at_once(run) for finding in self._sort_run(run)]
         found.sort(key=lambda finding: (VERDICTS.index(finding.verdict), finding.name))
@@ -88,13 +88,13 @@ class Look:
 
     @cached_property
     def _line(self) -> TrunkLine:
-        position = self._position
-        return line_of(self._gatherer.trunk_commits, {position.number, *position.below}, position.pull.title)
+        entry = self._entry
+        return line_of(self._gatherer.trunk_commits, {entry.number, *entry.below}, entry.pull.title)
 
     def _precedents(self, run: CiRun, name: str, title: str) -> Precedents:
         """Only pushes to trunk are evidence: never a branch, another PR, or a commit with this PR's own landing."""
-        line, position = self._line, self._position
-        root = position.merge_base.commit if position.merge_base else None
+        line, entry = self._line, self._entry
+        root = entry.merge_base.commit if entry.merge_base else None
         pushed = {one.head_sha: one for one in reversed(self._gatherer.history(run.workflow_id, self._trunk.branch))}
         recent = [pushed[commit] for commit in line.commits if commit in pushed]
         at_root = pushed.get(root or "")
@@ -102,7 +102,7 @@ class Look:
             same = (one for one in self._gatherer.runs_of(root) if one.workflow_id == run.workflow_id)
             at_root = next((one for one in same if one.event == "push"), None)
         merged = None
-        if run.event == "pull_request" and position.pull.base.ref == self._trunk.branch:
+        if run.event == "pull_request" and entry.pull.base.ref == self._trunk.branch:
             after_root = line.commits[line.commits.index(root) + 1 :] if root in line.commits else line.commits
             tested = [one for one in recent if one.head_sha in after_root and one.created_at <= run.created_at]
             merged = tested[-1] if tested else None

@@ -89,7 +89,7 @@ def _section(visit: PageContext, report: PullReport, anchor: str | None = None) 
 
 def _sheet(report: PullReport, section: Section, anchor: str | None = None) -> ResultsTable:
     findings = [finding for finding in section.findings if anchor in (None, ResultsTable.anchor(finding.cell))]
-    commits, extra = _commits(report), bool(section.informs)
+    commits, extra = _commits(report), bool(section.advisory)
     return ResultsTable(section.comparison, section.pair, findings, section.cells, section.gaps, commits, extra)
 
 

@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 from markdown_it import MarkdownIt
 
 from drperf.bot.model.report import PullReport, Ran, Section, StackRow
+from drperf.perf.judge.draft import DraftFinding
 from drperf.perf.model.case import Case
 from drperf.perf.model.comparison import Comparison, Pair, Tree
 from drperf.perf.model.evidence import Fault
@@ -122,3 +123,7 @@ class Page(HTMLParser):
             self.codes[-1] += data
         else:
             self.prose += data
+
+
+def general_finding(verdict, reason, head_tree):
+    return DraftFinding(None, "status", verdict, reason).finding(None, "", (None, head_tree), None)

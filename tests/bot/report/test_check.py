@@ -1,10 +1,9 @@
 import pytest
 
 from drperf.bot.model.check import CheckRecord, read_record
-from drperf.bot.model.report import general_finding
 from drperf.bot.report.check import render_check
 from drperf.perf.model.findings import Explanation
-from tests.bot.report.reports import LOWER, TRUNK, UPPER, WHY, Page, finding, report, unchanged
+from tests.bot.report.reports import LOWER, TRUNK, UPPER, WHY, Page, finding, general_finding, report, unchanged
 
 
 def test_the_text_ends_with_what_the_gate_needs():

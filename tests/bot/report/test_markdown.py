@@ -3,7 +3,7 @@ import shlex
 
 import pytest
 
-from drperf.bot.model.report import Notice, StackRow, general_finding
+from drperf.bot.model.report import Notice, StackRow
 from drperf.bot.report.markdown import COMMENT_MARKER, render_comment
 from drperf.perf.model.case import Case
 from drperf.perf.model.comparison import Waiver
@@ -22,6 +22,7 @@ from tests.bot.report.reports import (
     data_dependent,
     finding,
     gap,
+    general_finding,
     report,
     section,
     unchanged,
@@ -151,7 +152,7 @@ def test_a_run_that_only_informs_is_shown_and_not_counted():
         name="Bert", model="@huggingface:model", inputs="@huggingface:inputs", phase="training", suite="huggingface"
     )
     extra = section(
-        finding(case="Bert"), comparison=COMPARISON.model_copy(update={"cases": (bert,)}), informs="--suite"
+        finding(case="Bert"), comparison=COMPARISON.model_copy(update={"cases": (bert,)}), advisory="--suite"
     )
     pull = report(sections=(section(unchanged()), extra))
     assert headline(pull) == "✅ No Failures"
@@ -179,7 +180,7 @@ def test_text_from_a_pr_stays_text_everywhere():
         bad = finding(case=text, metric="status", old="ok", new=text, reason=text, fault=fault, explanation=why)
         return render_comment(
             report(
-                sections=(section(bad, gaps=(gap(UPPER, text, 0.1),)), section(informs=text)),
+                sections=(section(bad, gaps=(gap(UPPER, text, 0.1),)), section(advisory=text)),
                 general=(general_finding("no_result", text, UPPER.tree),),
                 notices=(Notice(kind="config_invalid", detail=text),),
                 stack=(StackRow(number=11, title=text), StackRow(number=12, title=text)),

@@ -12,7 +12,7 @@ from drperf.bot.clock import DAY
 from drperf.bot.model.commands import Message
 from drperf.bot.model.config import RunnerClass
 from drperf.bot.model.github import RepositoryInfo
-from drperf.bot.model.jobs import JobPriority
+from drperf.bot.model.jobs import AUTOMATIC_JOB, TRUNK_JOB, JobPriority
 from drperf.bot.model.report import PullReport
 from drperf.bot.model.writes import WritePriority
 from drperf.bot.store import Database, Repositories, Store
@@ -58,8 +58,8 @@ def comparison(runner="h100"):
     return Comparison(trees=(Tree(tree="base"), Tree(tree="head")), pairs=(pair,), cases=(CASE,), runner=runner)
 
 
-def attempt(store, priority=JobPriority.AUTOMATIC):
-    work = secrets.token_hex(4)
+def attempt(store, priority=JobPriority.AUTOMATIC, kind=AUTOMATIC_JOB):
+    work = kind.key(secrets.token_hex(4))
     store.jobs.queue(work, Job(comparison=comparison()), RunnerClass(name="h100"), priority, 0)
     return store.jobs.attempts(work)[0]
 
@@ -130,7 +130,7 @@ def test_a_round_is_stored_once_and_found_only_by_its_repository_class_and_head(
 
 def test_a_prs_rounds_never_count_as_trunks(store):
     store.rounds.add([round_of("head")], attempt(store), 0)
-    store.rounds.add([round_of("base")], attempt(store, JobPriority.TRUNK), 0)
+    store.rounds.add([round_of("base")], attempt(store, kind=TRUNK_JOB), 0)
     assert [taken.samples[0].tree for taken in store.rounds.of_trunk("h100", CASE.key, 9)] == ["base"]
 
 

@@ -1,27 +1,33 @@
 """Judges a stack by the stored rounds, and says what is still to be measured."""
 
+import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from drperf.bot.model.commands import Benchmark, RunRequest
 from drperf.bot.model.config import Config, RunnerClass, class_name
 from drperf.bot.model.jobs import JobPriority, JobRequest, given_up
-from drperf.bot.model.report import PullReport, Section
+from drperf.bot.model.report import PullReport, Ran, Section
 from drperf.bot.model.stack import PullState, StackEntry, Trunk
-from drperf.bot.plan.reports import reports_of
-from drperf.bot.plan.sections import holding, ran_of, section_of
-from drperf.bot.plan.stack import Stack, content_of
+from drperf.bot.plan.jobs import content_of, job_for
+from drperf.bot.plan.planner import StackPlan
+from drperf.bot.plan.sections import holding, section_of
+from drperf.bot.plan.stack import Stack
+from drperf.bot.report.check import render_check
+from drperf.bot.report.markdown import render_comment
 from drperf.bot.runners.results import on_device
-from drperf.bot.stacks.changes import note_caught, read_member
 from drperf.bot.tasks.context import TaskContext
+from drperf.bot.tasks.load_snapshot import _pull_state as read_member
+from drperf.bot.tasks.old_reports import reports_of
 from drperf.bot.tasks.quarantine import quarantine_of
-from drperf.bot.tasks.queue_job import device_of, job_for
+from drperf.bot.tasks.queue_job import device_of
 from drperf.perf.config import select_cases
 from drperf.perf.errors import InputError
 from drperf.perf.judge import judge
 from drperf.perf.model.case import Case
 from drperf.perf.model.comparison import Comparison, Pair, Tree
+from drperf.perf.model.evidence import Round
 from drperf.perf.model.findings import Judgement
 from drperf.perf.value import digest
 
@@ -42,11 +48,11 @@ class Abandoned:
 class Assessment:
     """`works` has the commands' work first. `reports` is by PR number, bottom first."""
 
-    def __init__(self, context: TaskContext, trunk: Trunk, positions: Sequence[StackEntry]) -> None:
+    def __init__(self, context: TaskContext, trunk: Trunk, entries: Sequence[StackEntry]) -> None:
         self._desk = context
         self._config = trunk.config
         self._quarantine = quarantine_of(context, trunk.config)
-        self.stack = Stack(tuple(read_member(context, trunk.config, position) for position in positions))
+        self.stack = Stack(tuple(read_member(context, trunk.config, entry) for entry in entries))
         self._catch(member for member in self.stack.comparable if member.filtered and self._is_worse(member))
         self._assess()
         if self._catch(filter(self._has_failed, self.stack.comparable)):
@@ -70,7 +76,7 @@ class Assessment:
 
     def _is_worse(self, member: PullState) -> bool:
         """Whether the stored rounds, whoever asked for them, show a fault in a filtered PR's own change."""
-        alone = replace(member, touches=True, waivers=())
+        alone = replace(member, touches_measured_paths=True, waivers=())
         for runner in (runner for runner in self._config.runners if runner.required):
             comparison = self._comparison([alone], runner)
             pair = comparison.pairs[0].model_copy(update={"merge_base": comparison.pairs[0].base})
@@ -82,17 +88,17 @@ class Assessment:
 
     def _has_failed(self, member: PullState) -> bool:
         """Whether a command's run has failed a PR that the path filter would pass."""
-        deciding = (f for section in self._sections[member.number] if not section.informs for f in section.findings)
+        deciding = (f for section in self._sections[member.number] if not section.advisory for f in section.findings)
         failed = member.number in self._failed or (member.asked and any(f.blocks and not f.from_pr for f in deciding))
-        return failed and not (member.touches or member.caught)
+        return failed and not (member.touches_measured_paths or member.path_filter_overridden)
 
     def _catch(self, members: Iterable[PullState]) -> bool:
         """Takes them out of the path filter, and says whether there were any."""
-        caught = {member.number: replace(member, caught=True) for member in members}
-        for member in caught.values():
-            note_caught(self._desk, member)
-        self.stack = Stack(tuple(caught.get(member.number, member) for member in self.stack.members))
-        return bool(caught)
+        path_filter_overridden = {member.number: replace(member, path_filter_overridden=True) for member in members}
+        for member in path_filter_overridden.values():
+            self._desk.store.pulls.override_path_filter(member.number, member.entry.head.tree)
+        self.stack = Stack(tuple(path_filter_overridden.get(member.number, member) for member in self.stack.members))
+        return bool(path_filter_overridden)
 
     def _automatic(self, runner: RunnerClass) -> None:
         store, stack = self._desk.store, self.stack
@@ -110,7 +116,7 @@ class Assessment:
                 JobRequest(
                     key=key,
                     runner=runner,
-                    job=job_for(comparison, self._config, runner),
+                    job=job_for(comparison, self._config, runner, device_of(runner)),
                     priority=JobPriority.COMMAND if asked else JobPriority.AUTOMATIC,
                     numbers=numbers,
                     # A command's job may take the very rounds that are wanted.
@@ -121,7 +127,7 @@ class Assessment:
         # A filtered PR on top of measured ones shares their fate. Those that are held have not been given up on.
         rest = [member for member in stack.comparable if member.number not in numbers]
         waiting = {member.number for member in rest if not member.filtered}
-        riding = {m.number for m in rest if ended and m.filtered and not waiting & set(m.position.below)}
+        riding = {m.number for m in rest if ended and m.filtered and not waiting & set(m.entry.below)}
         for shown, why in ((riding, ended), ({member.number for member in rest} - riding, None)):
             if shown:
                 self._judge(self._comparison(stack.comparable, runner), runner, why, frozenset(shown))
@@ -169,7 +175,9 @@ class Assessment:
                     self._rerunning |= dict.fromkeys(numbers, request.login)
             if ended:
                 self.abandoned.append(Abandoned(key, members[-1].number, request, runner, ended))
-            job = job_for(comparison, self._config, runner, at_least=ROUNDS_ON_REQUEST if first else 0)
+            job = job_for(
+                comparison, self._config, runner, device_of(runner), at_least=ROUNDS_ON_REQUEST if first else 0
+            )
             self.works.append(JobRequest(key, runner, job, JobPriority.COMMAND, numbers, wanted))
 
     def _as_asked(self, usual: Comparison, cases: tuple[Case, ...], benchmark: Benchmark) -> Comparison:
@@ -207,7 +215,7 @@ class Assessment:
         runner: RunnerClass,
         ended: str | None,
         shown: frozenset[int],
-        informs: str | None = None,
+        advisory: str | None = None,
     ) -> Judgement:
         """Judges, and gives each of the `shown` PRs its section. Those that can block go first."""
         rounds = on_device(self._desk.store.rounds.about(comparison), device_of(runner))
@@ -216,9 +224,9 @@ class Assessment:
             if pair.pr in shown:
                 assert pair.pr
                 ran = ran_of(pair, rounds, self._desk.store.rounds.url_of, class_name(comparison.runner))
-                section = section_of(comparison, judgement, index, ran, informs)
+                section = section_of(comparison, judgement, index, ran, advisory)
                 sections = self._sections[pair.pr]
-                sections.insert(len(sections) if informs else 0, section)
+                sections.insert(len(sections) if advisory else 0, section)
         return judgement
 
 
@@ -232,3 +240,41 @@ def _among(cases: Sequence[Case], usual: Sequence[Case]) -> bool:
     """Whether every cell is one of trunk's, so that its rounds count towards the check."""
     cells = {(case.key, mode) for case in usual for mode in case.modes}
     return all((case.key, mode) in cells for case in cases for mode in case.modes)
+
+
+def ran_of(
+    pair: Pair, rounds: Sequence[Round], url_of: Callable[[Round], str | None], runner: str | None = None
+) -> Ran | None:
+    """Without `runner`, it is named as the last round names it."""
+    own = holding(pair, rounds)
+    if not own:
+        return None
+    return Ran(
+        runner=runner or own[-1].runner,
+        environment=own[-1].environment,
+        rounds=len(own),
+        seconds=sum(taken.seconds for taken in own),
+        url=url_of(own[-1]),
+    )
+
+
+def require_agreement(context: TaskContext, trunk: Trunk, entries: Sequence[StackEntry], plan: StackPlan) -> None:
+    """Raise unless the old planner comes to the same jobs, reports, comments and checks."""
+    old = Assessment(context, trunk, entries)
+
+    def told(reports: Iterable[PullReport]) -> list[object]:
+        ignored = {"general": {"__all__": {"scope"}}}
+        return [(r.model_dump(exclude=ignored), render_comment(r), render_check(r)) for r in reports]
+
+    agree = {
+        "stack": old.stack == plan.stack,
+        "jobs": tuple(old.works) == plan.jobs,
+        "reports": told(old.reports.values()) == told(plan.reports.values()),
+        "abandoned": [(a.key, a.number, a.reason) for a in old.abandoned]
+        == [(run.job.key, run.order.members[-1].number, run.ended) for run in plan.abandoned],
+    }
+    differences = [name for name, same in agree.items() if not same]
+    if tally := os.environ.get("DRPERF_PLAN_TALLY"):
+        with open(tally, "a") as file:  # noqa: PTH123
+            print(*differences or ["same"], file=file)
+    assert not differences, differences

@@ -1,0 +1,88 @@
+"""`plan_stack`: the one decision about a stack. It reads only its snapshot, and changes nothing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from drperf.bot.model.jobs import JobRequest
+from drperf.bot.model.report import PullReport, Section
+from drperf.bot.model.stack import PullState
+from drperf.bot.plan.automatic import automatic_key, plan_automatic
+from drperf.bot.plan.reports import reports_of
+from drperf.bot.plan.requested import RequestedRun, plan_requested, run_orders
+from drperf.bot.plan.sections import holding
+from drperf.bot.plan.snapshot import StackSnapshot
+from drperf.bot.plan.stack import Stack
+from drperf.perf.judge import judge
+
+
+@dataclass(frozen=True)
+class StackPlan:
+    """What should be true of a stack: the jobs that it needs, and what each PR is told."""
+
+    stack: Stack
+    jobs: tuple[JobRequest, ...]
+    """Commands' jobs first."""
+    reports: Mapping[int, PullReport]
+    """By PR number, bottom first."""
+    abandoned: tuple[RequestedRun, ...]
+    """The commands' runs that were given up on. Their authors get a reply."""
+    filter_overrides: frozenset[int]
+    """Path-filtered PRs that a run has newly failed. From now on they are measured."""
+
+
+def plan_stack(snapshot: StackSnapshot) -> StackPlan:
+    """Judge a stack by the rounds so far, and return its jobs and reports."""
+    worse = {m.number for m in snapshot.stack.comparable if m.filtered and _is_worse_alone(snapshot, m)}
+    plan, failed = _plan(snapshot, worse)
+    return _plan(snapshot, worse | failed)[0] if failed else plan
+
+
+def job_keys(snapshot: StackSnapshot) -> list[str]:
+    """Return the keys of the jobs whose attempts `plan_stack` reads. This judges nothing, so it is cheap."""
+    measured = snapshot.stack.measured(snapshot.config.auto)
+    automatic = [automatic_key(snapshot.comparison(measured, on)) for on in snapshot.required if measured]
+    return [*automatic, *(order.key for order in run_orders(snapshot.stack, snapshot.config))]
+
+
+def _plan(snapshot: StackSnapshot, filter_overrides: set[int]) -> tuple[StackPlan, set[int]]:
+    """Plan with these PRs out of the path filter. Also return the filtered PRs that a command's run has failed."""
+    stack = snapshot.stack.with_filter_overridden(filter_overrides)
+    snapshot = replace(snapshot, stack=stack)
+    requested = [run for order in run_orders(stack, snapshot.config) if (run := plan_requested(snapshot, order))]
+    reruns = [run for run in requested if run.counts and run.job.wanted]
+    commanded = {run.job.runner.name for run in reruns}
+    automatic = [plan_automatic(snapshot, on, on.runner.name in commanded) for on in snapshot.required]
+    sections = [section for runs in (automatic, requested) for run in runs for section in run.sections]
+    rerun_by = {number: run.order.request.login for run in reruns for number in run.job.numbers}
+    plan = StackPlan(
+        stack=stack,
+        jobs=(*(run.job for run in requested), *(run.job for run in reversed(automatic) if run.job)),
+        reports=reports_of(snapshot, sections, rerun_by),
+        abandoned=tuple(run for run in requested if run.ended),
+        filter_overrides=frozenset(filter_overrides),
+    )
+    return plan, {member.number for member in stack.comparable if _failed_on_command(member, sections, requested)}
+
+
+def _is_worse_alone(snapshot: StackSnapshot, member: PullState) -> bool:
+    """Return whether the stored rounds, whoever asked for them, show a fault in a filtered PR's own change."""
+    alone = replace(member, touches_measured_paths=True, waivers=())
+    for on in snapshot.required:
+        comparison = snapshot.comparison([alone], on)
+        pair = comparison.pairs[0].model_copy(update={"merge_base": comparison.pairs[0].base})
+        comparison = comparison.model_copy(update={"pairs": (pair,)})
+        rounds = on.rounds_of(comparison)
+        if holding(pair, rounds) and judge(comparison, rounds).outcome == "blocked":
+            return True
+    return False
+
+
+def _failed_on_command(member: PullState, sections: Sequence[Section], requested: Sequence[RequestedRun]) -> bool:
+    """Return whether a command's run has failed a PR that the path filter would pass."""
+    if member.touches_measured_paths or member.path_filter_overridden:
+        return False
+    if member.asked:
+        deciding = (s for s in sections if s.pair.pr == member.number and not s.advisory)
+        return any(finding.blocks and not finding.from_pr for section in deciding for finding in section.findings)
+    counting = (s for run in requested if run.counts for s in run.sections if s.pair.pr == member.number)
+    return any(finding.verdict == "real" for section in counting for finding in section.findings)

@@ -1,0 +1,68 @@
+"""Everything that a stack's plan depends on, read once."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from drperf.bot.model.config import Config, RunnerClass
+from drperf.bot.model.github import RepositoryInfo
+from drperf.bot.model.jobs import Attempt
+from drperf.bot.model.stack import PullState, Trunk
+from drperf.bot.plan.stack import Stack
+from drperf.perf.model.case import Device
+from drperf.perf.model.comparison import Comparison, History, Quarantine
+from drperf.perf.model.evidence import Round
+
+
+@dataclass(frozen=True)
+class RunnerSnapshot:
+    """What is known of a stack on one runner class. `key` is the name that its rounds carry."""
+
+    runner: RunnerClass
+    key: str
+    device: Device
+    rounds: Sequence[Round] = ()
+    """Those that hold a head of the stack, oldest first."""
+    urls: Mapping[str, str | None] = field(default_factory=dict)
+    """Where each round ran, by its id."""
+    history: Mapping[str, History] = field(default_factory=dict)
+    history_id: int | None = None
+    ended: str | None = None
+    """Why no more rounds will come, where there is no server to retry."""
+
+    def rounds_of(self, comparison: Comparison) -> list[Round]:
+        """Return the rounds of the comparison's cases that hold one of its heads."""
+        cases, heads = comparison.every_case, {pair.head for pair in comparison.pairs}
+        return [r for r in self.rounds if r.case in cases and any(sample.tree in heads for sample in r.samples)]
+
+
+@dataclass(frozen=True)
+class StackSnapshot:
+    """A stack, with trunk's policy and the evidence so far. `app` is empty where no server takes commands."""
+
+    repository: RepositoryInfo
+    app: str
+    trunk: Trunk
+    stack: Stack
+    runners: Mapping[str, RunnerSnapshot]
+    """By class name. A required class that is left out is not planned for."""
+    quarantine: tuple[Quarantine, ...] = ()
+    attempts: Mapping[str, Sequence[Attempt]] = field(default_factory=dict)
+    """By the key of their job."""
+    trees: Mapping[str, str] = field(default_factory=dict)
+    """The tree of each commit that a command's `--against` names."""
+    runs_added_cases: bool = True
+    """Whether the cases that a PR adds to the config are run too."""
+
+    @property
+    def config(self) -> Config:
+        return self.trunk.config
+
+    @property
+    def required(self) -> list[RunnerSnapshot]:
+        """The classes whose verdicts decide the check, in the config's order."""
+        return [self.runners[each.name] for each in self.config.required_runners if each.name in self.runners]
+
+    def comparison(self, members: Sequence[PullState], on: RunnerSnapshot) -> Comparison:
+        """Return the comparison of these PRs on one runner class, with its quarantine and history."""
+        comparison = self.stack.comparison(members, self.config, on.key, on.device, self.runs_added_cases)
+        return comparison.model_copy(update={"quarantine": self.quarantine, "history": on.history})
