@@ -5,12 +5,8 @@ from dataclasses import dataclass
 from drperf.bot.github.api import GitHubError
 from drperf.bot.github.downloads import download
 from drperf.bot.github.repository import Repository
-from drperf.bot.model.github import Payload, Text, WorkflowRun, timestamp
+from drperf.bot.model.github import Payload, WorkflowRun
 from drperf.bot.model.writes import WritePriority
-
-
-class DispatchedRun(WorkflowRun):
-    head_branch: Text = ""
 
 
 class RunJob(Payload):
@@ -29,15 +25,6 @@ class Artifact(Payload):
 @dataclass(frozen=True)
 class Actions:
     repository: Repository
-
-    def runs(self, workflow: str, key: str, since: float, branch: str | None = None) -> list[DispatchedRun]:
-        """Those on `branch`, or on the default one, whose name holds `key`, oldest first."""
-        query = {"event": "workflow_dispatch", "created": f">={timestamp(since)}"}
-        runs = self.repository.api.pages(
-            self._path(f"workflows/{workflow}/runs"), DispatchedRun, query, "workflow_runs"
-        )
-        branch = branch or self.repository.info.default_branch
-        return sorted((r for r in runs if key in r.display_title and r.head_branch == branch), key=lambda r: r.id)
 
     def run(self, run: int) -> WorkflowRun | None:
         return self.repository.api.find(self._path(f"runs/{run}"), WorkflowRun)

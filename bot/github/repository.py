@@ -167,6 +167,3 @@ class Repository:
         fitting = "".join(character for character in description if character <= "\uffff")[:140]
         status = {"context": context, "state": state, "description": fitting, "target_url": url}
         self.send("POST", f"/statuses/{commit}", status, WritePriority.VERDICT)
-
-    def dispatch(self, workflow: str, ref: str, inputs: Mapping[str, str], urgency: WritePriority) -> None:
-        self.send("POST", f"/actions/workflows/{workflow}/dispatches", {"ref": ref, "inputs": dict(inputs)}, urgency)

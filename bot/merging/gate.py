@@ -7,10 +7,9 @@ from typing import Literal
 from pydantic import Field, computed_field
 
 from drperf.bot.github.repository import Repository
-from drperf.bot.model.check import CHECK_NAME, read_record
+from drperf.bot.model.check import CHECK_NAME, is_held, read_record
 from drperf.bot.model.github import CheckRun
 from drperf.bot.model.stack import StackEntry, Trunk
-from drperf.bot.publish import is_held
 from drperf.bot.report.escape import for_terminal
 from drperf.bot.stacks.mirror import Mirror
 from drperf.bot.stacks.resolver import StackResolver

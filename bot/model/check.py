@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, ValidationError
 
+from drperf.bot.model.github import CheckRun
 from drperf.bot.model.report import PullReport
 from drperf.perf.model.findings import Outcome
 from drperf.perf.value import Value
@@ -35,6 +36,12 @@ class CheckRecord(Value):
     blocking_prs: tuple[int, ...] = ()
 
 
+class HeldRecord(CheckRecord):
+    """The record of a pass that is held back, since the PR `held_by` has the same head commit and does not pass."""
+
+    held_by: int
+
+
 def record_of(report: PullReport) -> CheckRecord:
     blocking = {finding.from_pr or report.number for finding in report.findings if finding.blocks}
     return CheckRecord(
@@ -48,10 +55,20 @@ def record_of(report: PullReport) -> CheckRecord:
     )
 
 
-def read_record(text: str | None) -> CheckRecord | None:
-    """Only the block that ends the text counts. Whatever a PR can put in the text comes before it."""
+def record_block(record: CheckRecord) -> str:
+    """Return the block that ends a check's text."""
+    return f"\n\n```json\n{record.model_dump_json()}\n```"
+
+
+def read_record(text: str | None, kind: type[CheckRecord] = CheckRecord) -> CheckRecord | None:
+    """Return the record that ends a check's text. Whatever a PR can put in the text comes before it."""
     found = _RECORD.search(text or "")
     try:
-        return CheckRecord.model_validate_json(found[1]) if found else None
+        return kind.model_validate_json(found[1]) if found else None
     except ValidationError:
         return None
+
+
+def is_held(run: CheckRun) -> bool:
+    """Return whether a check would pass, but for another PR with the same head."""
+    return read_record(run.text, HeldRecord) is not None

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from drperf.perf.config import Selection
-from drperf.perf.model.case import Metric, Mode
+from drperf.perf.model.case import Mode
 from drperf.perf.value import Value
 
 
@@ -20,7 +20,13 @@ class CommandError(Exception):
         self.values = values
 
 
-class Benchmark(Value):
+class Command(Value):
+    """A command as it was read. One that takes arguments has a subclass."""
+
+    verb: str
+
+
+class Benchmark(Command):
     verb: Literal["benchmark"] = "benchmark"
     suites: tuple[str, ...] = ()
     only: tuple[str, ...] = ()
@@ -63,23 +69,6 @@ class Benchmark(Value):
         }
         words = [word for option, value in given.items() if value for word in (option, value)]
         return shlex.join([*words, *["--training"] * self.training])
-
-
-class Waive(Value):
-    """With no `case`, it is `--all`."""
-
-    verb: Literal["waive", "unwaive"]
-    case: str | None = None
-    mode: Mode | None = None
-    metric: Metric | None = None
-    reason: str = ""
-
-
-class Plain(Value):
-    verb: Literal["cancel", "merge", "help"]
-
-
-Command = Benchmark | Waive | Plain
 
 
 class Message(Value):

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from drperf.bot.github.actions import Actions, Artifact, RunJob
 from drperf.bot.github.api import GitHubError
+from drperf.bot.github.dispatch import WorkflowDispatch, may_still_appear
 from drperf.bot.github.rate_limiter import RateLimited
 from drperf.bot.model.jobs import Handle
 from drperf.bot.model.writes import WritePriority
@@ -19,12 +20,10 @@ from drperf.bot.runners.interface import Progress, RunnerContext, RunnerError, S
 from drperf.perf.model.evidence import Round
 from drperf.perf.model.job import Ending
 
-# Seconds. A new run or artifact takes a while to be listed, and an accepted dispatch may wait in GitHub's queue.
+# Seconds. An artifact takes a while to be listed.
 _LISTED_WITHIN = 90
-_STARTED_WITHIN = 900
 _DOWNLOADED_WITHIN = 900
 _OVERDUE_AFTER = 600
-_CLOCK_SKEW = 600
 _MOST_SENDS = 3
 
 
@@ -56,8 +55,7 @@ class _Dispatch(BaseModel):
     url: str | None = None
 
     def may_still_appear(self, now: float) -> bool:
-        patience = _STARTED_WITHIN if self.accepted else _LISTED_WITHIN
-        return self.run is None and self.sent_at is not None and now - self.sent_at <= patience
+        return self.run is None and may_still_appear(self.sent_at, self.accepted, now)
 
     def fail(self, why: str) -> None:
         for shard in self.shards:
@@ -123,7 +121,7 @@ class ActionsRunner:
             # GitHub cuts the list off at 1,000, which on a busy fleet can leave out a run that has queued for long.
             runs = [run for number in known if (run := self._actions.run(number))]
             if not (known and sent_once and len(known) == len(state.dispatches)):
-                listed = self._actions.runs(ticket.runner.workflow, ticket.key, ticket.issued_at - _CLOCK_SKEW)
+                listed = self._workflow(ticket, ticket.key).runs()
                 runs += [run for run in listed if run.id not in known]
         except GitHubError as error:
             if not error.refused:
@@ -134,18 +132,24 @@ class ActionsRunner:
                 self._actions.cancel(run.id, force=force)
         # A run that is not listed yet would be left to take a GPU for nothing.
         awaited = [dispatch.id for dispatch in state.dispatches if dispatch.may_still_appear(now)]
-        if not state.dispatches and now - ticket.issued_at <= _LISTED_WITHIN:
+        if not state.dispatches and may_still_appear(ticket.issued_at, False, now):
             awaited.append(ticket.key)  # `start` was cut short
         if any(all(name not in run.display_title for run in runs) for name in awaited):
             raise RateLimited(self.poll_interval)
+
+    def _workflow(self, ticket: Submission, key: str) -> WorkflowDispatch:
+        repository = self._site.repository
+        return WorkflowDispatch(
+            repository, ticket.runner.workflow, repository.info.default_branch, key, ticket.issued_at
+        )
 
     def _permit(self, dispatch: _Dispatch) -> None:
         dispatch.permit = self._permits[dispatch.id] = dispatch.permit or secrets.token_hex(8)
 
     def _send(self, ticket: Submission, dispatch: _Dispatch) -> None:
-        repository, workflow = self._site.repository, ticket.runner.workflow
+        workflow = ticket.runner.workflow
         try:
-            repository.dispatch(workflow, repository.info.default_branch, dispatch.inputs, WritePriority.DISPATCH)
+            self._workflow(ticket, dispatch.id).send(dispatch.inputs, WritePriority.DISPATCH)
             dispatch.accepted = True
         except RateLimited:
             self._permit(dispatch)
@@ -159,7 +163,7 @@ class ActionsRunner:
     def _find(self, ticket: Submission, dispatch: _Dispatch) -> None:
         now = self._site.clock.now()
         try:
-            runs = self._actions.runs(ticket.runner.workflow, dispatch.id, ticket.issued_at - _CLOCK_SKEW)
+            runs = self._workflow(ticket, dispatch.id).runs()
         except GitHubError as error:
             if not error.refused:
                 raise

@@ -25,7 +25,6 @@ from drperf.bot.tasks.schedule_jobs import stop_embedded_jobs
 from drperf.bot.web.app import Backend, create_app
 from drperf.bot.web.dashboard import add_dashboard
 from drperf.bot.web.listener import Listener
-from drperf.bot.web.rush import Rush
 from drperf.perf.errors import InputError
 from drperf.perf.git import GitError
 
@@ -57,7 +56,6 @@ class Server:
         self._finding = threading.Lock()
         self._find_at = 0.0
         self._threads: list[threading.Thread] = []
-        self._rush = Rush()
         self._awake = threading.Event()
         self._stopping = threading.Event()
         self._last_error: Exception | None = None
@@ -102,7 +100,7 @@ class Server:
         app = create_app(backend)
         if settings.dashboard != "off":
             add_dashboard(app, self.database, self.clock, settings)
-        self._listener = Listener(app, settings.host, settings.port, self._rush, inline=self.database.is_sqlite)
+        self._listener = Listener(app, settings.host, settings.port)
         self.sweep()
         for target in (self._keep_leases, *[self._work] * settings.threads):
             self._threads.append(threading.Thread(target=target, name="drperf-tasks", daemon=True))
@@ -174,7 +172,7 @@ class Server:
             )
             self._workers[installed.info.id] = worker
         done = 0
-        with contextlib.suppress(LeaseLost), worker.leased(), self.database.pausing(self._rush.give_way):
+        with contextlib.suppress(LeaseLost), worker.leased():
             while done < _TASKS_A_TURN and not self._stopping.is_set() and worker.work(self._note_error):
                 done += 1
         return done > 0

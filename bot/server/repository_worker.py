@@ -12,7 +12,7 @@ from drperf.bot.stacks.mirror import Mirror
 from drperf.bot.store import Database, Repositories, Store
 from drperf.bot.store.repositories import Installed, LeaseLost
 from drperf.bot.tasks.context import TaskContext
-from drperf.bot.tasks.dispatch import do_next_task
+from drperf.bot.tasks.dispatch import run_next_task
 
 _TRUST_SECONDS = 300
 
@@ -44,7 +44,7 @@ class RepositoryWorker:
         """Does the next task, and says whether there was one. The lease must be held."""
         now = self._clock.now()
         since, self._busy_since = self._busy_since or now, None
-        if do_next_task(self.context(), self.installed.added_at, now - since, on_error):
+        if run_next_task(self.context(), now - since, on_error):
             self._busy_since = since
         return self._busy_since is not None
 
@@ -56,6 +56,7 @@ class RepositoryWorker:
             app=self._app.slug,
             settings=self._settings,
             clock=self._clock,
+            added_at=self.installed.added_at,
             runner=self._runner,
             trusts=self._trusts,
         )

@@ -6,12 +6,13 @@ from pathlib import Path
 from drperf.bot.clock import Clock
 from drperf.bot.github.repository import Repository
 from drperf.bot.merging.gate import gate_stack
-from drperf.bot.model.check import CHECK_NAME, CheckOutput, read_record, record_of
+from drperf.bot.model.check import CHECK_NAME, CheckOutput, is_held, read_record, record_of
 from drperf.bot.model.github import ACTIONS_APP
 from drperf.bot.model.report import PullReport
 from drperf.bot.plan.planner import plan_stack
 from drperf.bot.plan.snapshot import RunnerSnapshot, StackSnapshot
-from drperf.bot.publish import is_held, publish_comment, publish_pull_check
+from drperf.bot.publish.check import publish_pull_check
+from drperf.bot.publish.comment import publish_comment
 from drperf.bot.report.check import render_check
 from drperf.bot.report.markdown import render_comment
 from drperf.bot.serverless.stack import ServerlessStack

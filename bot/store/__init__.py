@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from drperf.bot.store.commands import Merges, Messages, Replies, Requests, Waivers
+from drperf.bot.store.commands import Merges, Messages, Requests, Waivers
 from drperf.bot.store.database import Database, DatabaseError
 from drperf.bot.store.jobs import Jobs
 from drperf.bot.store.measured import Cases, Commits
@@ -40,7 +40,6 @@ class Store:
         self.requests = Requests(*scope)
         self.waivers = Waivers(*scope)
         self.merges = Merges(*scope)
-        self.replies = Replies(*scope)
         self.reports = Reports(*scope)
         self.verdicts = Verdicts(*scope)
         self.commits = Commits(*scope)

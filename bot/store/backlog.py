@@ -10,7 +10,7 @@ def writes_waiting(store: Store, now: float) -> dict[str, int]:
     posts = {urgency: count for urgency, (count, _) in store.outbox.waiting().items()}
     queued = [job.priority for job in store.jobs.open() if job.state == "queued" and job.due <= now]
     return {
-        "commands": len(store.commands.waiting()) + len(store.replies.unsent()),
+        "commands": len(store.commands.waiting()) + len(store.outbox.replies()),
         "checks": posts.get(WritePriority.VERDICT, 0),
         "dispatches": queued.count(JobPriority.COMMAND) + queued.count(JobPriority.AUTOMATIC),
         "comments": posts.get(WritePriority.COMMENT, 0),

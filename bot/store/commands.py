@@ -1,4 +1,4 @@
-"""Commands, what they left behind, and the replies still to be sent. Each row has a name, so none is made twice."""
+"""Commands, and what they left behind. Each row has a name, so none is made twice."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -7,7 +7,7 @@ from pydantic import Field
 
 from drperf.bot.model.commands import Benchmark, Message, RunRequest
 from drperf.bot.store.database import Scoped, Window
-from drperf.bot.store.schema import commands, merges, replies, requests, waivers
+from drperf.bot.store.schema import commands, merges, requests, waivers
 from drperf.perf.model.comparison import Waiver
 from drperf.perf.value import Value
 
@@ -30,16 +30,6 @@ class MergeRequest(Value):
     ref: str
     asked_at: float
     dispatched: bool = Field(default=False, description="GitHub has confirmed the dispatch")
-
-
-class Reply(Value):
-    """A comment on a PR, or a reaction to one."""
-
-    name: str
-    number: int
-    body: str = ""
-    comment: int | None = None
-    reaction: str | None = None
 
 
 class Messages(Scoped):
@@ -124,14 +114,3 @@ class Merges(Scoped):
 
     def finish(self, merge: MergeRequest, state: Literal["landed", "failed"]) -> None:
         self._update(merges, merges.c.name == merge.name, state=state)
-
-
-class Replies(Scoped):
-    def add(self, reply: Reply) -> None:
-        self._add(replies, name=reply.name, sent=False, content=reply.model_dump_json())
-
-    def unsent(self) -> list[Reply]:
-        return [Reply.model_validate_json(row.content) for row in self._rows(replies, ~replies.c.sent)]
-
-    def sent(self, reply: Reply) -> None:
-        self._update(replies, replies.c.name == reply.name, sent=True)

@@ -96,7 +96,6 @@ class Database:
         if connection := getattr(self._current, "connection", None):
             yield connection
             return
-        self._pause()
         with self._writing, self.engine.begin() as connection:
             self._current.connection = connection
             try:
@@ -115,23 +114,9 @@ class Database:
         finally:
             self._current.check = None
 
-    @contextlib.contextmanager
-    def pausing(self, pause: Callable[[], None]) -> Iterator[None]:
-        """`pause` runs before each of this thread's reads and transactions, but never inside a transaction."""
-        self._current.pause = pause
-        try:
-            yield
-        finally:
-            self._current.pause = None
-
-    def _pause(self) -> None:
-        if pause := getattr(self._current, "pause", None):
-            pause()
-
     def read(self, query: Executable, values: Mapping[str, object] | None = None) -> Sequence[Row[Any]]:
         if connection := getattr(self._current, "connection", None):
             return list(connection.execute(query, values))
-        self._pause()
         with self.engine.connect() as connection:
             return list(connection.execute(query, values))
 

@@ -10,7 +10,7 @@ from sqlalchemy import Row, Select, case, func
 from drperf.bot.clock import retry_delay
 from drperf.bot.model.writes import WritePriority
 from drperf.bot.store.database import Condition, Scoped
-from drperf.bot.store.schema import outbox
+from drperf.bot.store.schema import outbox, replies
 from drperf.bot.store.task_queue import TaskQueue
 from drperf.perf.model.findings import Outcome
 from drperf.perf.value import Value
@@ -43,9 +43,19 @@ class OutboxItem:
     failures: int
 
 
+class Reply(Value):
+    """A comment on a PR, or a reaction to one."""
+
+    name: str
+    number: int
+    body: str = ""
+    comment: int | None = None
+    reaction: str | None = None
+
+
 class Outbox(Scoped):
     def get(self, number: int, kind: OutboxKind) -> OutboxItem | None:
-        return next(iter(self._posts(self._light(outbox.c.number == number, outbox.c.kind == kind))), None)
+        return next(iter(self._items(self._light(outbox.c.number == number, outbox.c.kind == kind))), None)
 
     def put(
         self, number: int, kind: OutboxKind, wanted: PublishedState, content: str, urgency: WritePriority, due: float
@@ -74,7 +84,7 @@ class Outbox(Scoped):
         """The most urgent first, and the oldest of those. Progress goes stale, so of that the newest."""
         age = case((outbox.c.urgency == WritePriority.PROGRESS, -outbox.c.due), else_=outbox.c.due)
         query = self._light(outbox.c.urgency.in_(urgencies), outbox.c.due <= now)
-        return self._posts(query.order_by(outbox.c.urgency, outbox.c.kind, age, outbox.c.id).limit(limit))
+        return self._items(query.order_by(outbox.c.urgency, outbox.c.kind, age, outbox.c.id).limit(limit))
 
     def waiting(self) -> dict[WritePriority, tuple[int, float]]:
         """How many wait, and when the first is due."""
@@ -83,27 +93,38 @@ class Outbox(Scoped):
         rows = self._database.read(query.with_only_columns(*columns))
         return {WritePriority(row.urgency): (row.posts, row.first) for row in rows}
 
-    def content(self, post: OutboxItem) -> str:
-        return zlib.decompress(self._values(outbox.c.content, outbox.c.id == post.id)[0]).decode()
+    def content(self, item: OutboxItem) -> str:
+        return zlib.decompress(self._values(outbox.c.content, outbox.c.id == item.id)[0]).decode()
 
-    def mark_sending(self, post: OutboxItem) -> None:
-        if post.shown.record != post.wanted.record:
+    def mark_sending(self, item: OutboxItem) -> None:
+        if item.shown.record != item.wanted.record:
             self._update(
-                outbox, outbox.c.id == post.id, shown=PublishedState(commit=post.wanted.commit).model_dump_json()
+                outbox, outbox.c.id == item.id, shown=PublishedState(commit=item.wanted.commit).model_dump_json()
             )
 
-    def sent(self, post: OutboxItem, now: float) -> None:
+    def sent(self, item: OutboxItem, now: float) -> None:
         """One that was queued again meanwhile stays queued."""
-        if post.kind == "withdrawal":
-            self._delete(outbox, outbox.c.id == post.id)
+        if item.kind == "withdrawal":
+            self._delete(outbox, outbox.c.id == item.id)
             return
-        urgency = case((outbox.c.version == post.version, None), else_=outbox.c.urgency)
-        shown = post.wanted.model_dump_json()
-        self._update(outbox, outbox.c.id == post.id, shown=shown, sent_at=now, urgency=urgency, failures=0)
+        urgency = case((outbox.c.version == item.version, None), else_=outbox.c.urgency)
+        shown = item.wanted.model_dump_json()
+        self._update(outbox, outbox.c.id == item.id, shown=shown, sent_at=now, urgency=urgency, failures=0)
 
-    def fail(self, post: OutboxItem, now: float) -> None:
-        due = now + retry_delay(post.failures, 2, _LONGEST_RETRY)
-        self._update(outbox, outbox.c.id == post.id, due=due, failures=post.failures + 1)
+    def fail(self, item: OutboxItem, now: float) -> None:
+        due = now + retry_delay(item.failures, 2, _LONGEST_RETRY)
+        self._update(outbox, outbox.c.id == item.id, due=due, failures=item.failures + 1)
+
+    def add_reply(self, reply: Reply) -> None:
+        """Queue a reply, once for each name. Unlike a check or a comment, it is never replaced by a newer one."""
+        self._add(replies, name=reply.name, sent=False, content=reply.model_dump_json())
+
+    def replies(self) -> list[Reply]:
+        """Return the unsent replies, oldest first."""
+        return [Reply.model_validate_json(row.content) for row in self._rows(replies, ~replies.c.sent)]
+
+    def reply_sent(self, reply: Reply) -> None:
+        self._update(replies, replies.c.name == reply.name, sent=True)
 
     def _queue(self, where: list[Condition], urgency: WritePriority, due: float, **values: object) -> None:
         """One that waits as urgently already keeps its place, unless it is only progress."""
@@ -118,11 +139,11 @@ class Outbox(Scoped):
     def _light(self, *where: Condition) -> Select[Any]:
         return self._select(outbox, *where).with_only_columns(*(c for c in outbox.c if c.name != "content"))
 
-    def _posts(self, query: Select[Any]) -> list[OutboxItem]:
-        return list(map(_post, self._database.read(query)))
+    def _items(self, query: Select[Any]) -> list[OutboxItem]:
+        return list(map(_item, self._database.read(query)))
 
 
-def _post(row: Row[Any]) -> OutboxItem:
+def _item(row: Row[Any]) -> OutboxItem:
     wanted, shown = PublishedState.model_validate_json(row.wanted), PublishedState.model_validate_json(row.shown)
     urgency = None if row.urgency is None else WritePriority(row.urgency)
     return OutboxItem(row.id, row.number, row.kind, wanted, shown, urgency, row.sent_at, row.version, row.failures)

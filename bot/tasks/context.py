@@ -26,6 +26,8 @@ class TaskContext:
     app: str
     settings: ServerSettings
     clock: Clock
+    added_at: float
+    """When the App was installed on the repository."""
     runner: Callable[[str], Runner]
     """By kind."""
     trusts: Callable[[str], bool]

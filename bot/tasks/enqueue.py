@@ -5,8 +5,7 @@ from drperf.bot.model.report import PullReport
 from drperf.bot.model.writes import WritePriority
 from drperf.bot.report.markdown import render_comment
 from drperf.bot.report.templates import render
-from drperf.bot.store.commands import Reply
-from drperf.bot.store.outbox import OutboxKind, PublishedState
+from drperf.bot.store.outbox import OutboxKind, PublishedState, Reply
 from drperf.bot.tasks.context import TaskContext
 from drperf.perf.value import Value, digest
 
@@ -51,7 +50,7 @@ def enqueue_comment(context: TaskContext, report: PullReport, bulk: bool) -> Non
 def enqueue_reply(context: TaskContext, name: str, number: int, template: str, /, **values: object) -> None:
     """Queues a comment from templates/replies/."""
     body = render(f"replies/{template}.md", bot=f"@{context.app}", **values).strip()
-    context.store.replies.add(Reply(name=f"{name}-{number}", number=number, body=body))
+    context.store.outbox.add_reply(Reply(name=f"{name}-{number}", number=number, body=body))
     context.store.tasks.add("commands", context.clock.now())
 
 

@@ -7,7 +7,8 @@ from drperf.bot import telemetry
 from drperf.bot.github.api import GitHubError
 from drperf.bot.github.rate_limiter import RateLimited
 from drperf.bot.model.writes import WritePriority
-from drperf.bot.publish import check_id, publish_comment, publish_pull_check, withdraw_check
+from drperf.bot.publish.check import check_id, publish_pull_check, withdraw_check
+from drperf.bot.publish.comment import publish_comment, publish_reply
 from drperf.bot.store.outbox import OutboxItem
 from drperf.bot.tasks.context import TaskContext
 from drperf.bot.tasks.enqueue import QueuedCheck, QueuedComment
@@ -16,35 +17,54 @@ from drperf.bot.tasks.merge_groups import wake_merge_groups
 log = logging.getLogger(__name__)
 
 # Then whatever has become more urgent goes first.
-_POSTS_A_TASK = 10
+_ITEMS_A_TASK = 10
 
 
 def flush_outbox(context: TaskContext, urgencies: Collection[WritePriority]) -> float | None:
     """Gives the time at which the next can go. One that fails is tried again later, and holds up no other."""
     outbox = context.store.outbox
-    for post in outbox.due(urgencies, context.clock.now(), _POSTS_A_TASK):
-        assert post.urgency is not None
-        if context.rate_limiter.wait(post.urgency):
+    for item in outbox.due(urgencies, context.clock.now(), _ITEMS_A_TASK):
+        assert item.urgency is not None
+        if context.rate_limiter.wait(item.urgency):
             break
         try:
-            _send(context, post, post.urgency)
+            _send(context, item, item.urgency)
         except RateLimited as limited:
             return context.clock.now() + limited.seconds
         except GitHubError as error:
-            log.warning("cannot write a %s", post.kind, extra={"pr": post.number, "error": str(error)})
-            telemetry.ERRORS.labels(post.kind).inc()
-            outbox.fail(post, context.clock.now())
+            log.warning("cannot write a %s", item.kind, extra={"pr": item.number, "error": str(error)})
+            telemetry.ERRORS.labels(item.kind).inc()
+            outbox.fail(item, context.clock.now())
     now, waiting = context.clock.now(), outbox.waiting()
     return min(
         (max(waiting[u][1], now + context.rate_limiter.wait(u)) for u in urgencies if u in waiting), default=None
     )
 
 
+def flush_replies(context: TaskContext) -> None:
+    """Send the replies and reactions, each PR's in order. One that fails holds up its own PR's, and is then raised."""
+    failed: dict[int, GitHubError] = {}
+    for reply in (each for each in context.store.outbox.replies() if each.number not in failed):
+        try:
+            if reply.comment and reply.reaction:
+                context.repository.react(reply.comment, reply.reaction)  # GitHub ignores a second equal reaction
+            else:
+                publish_reply(context.repository, context.app, reply.number, reply.name, reply.body)
+        except GitHubError as error:
+            if not error.refused:
+                failed[reply.number] = error
+                continue
+            log.warning("GitHub refused a reply", extra={"pr": reply.number, "error": str(error)})
+        context.store.outbox.reply_sent(reply)
+    for error_of_one in failed.values():
+        raise error_of_one
+
+
 def send_checks_now(context: TaskContext, numbers: Collection[int]) -> None:
     """For a command that reads them back. Those that were sent are looked for too, since GitHub deletes old checks."""
     for number in numbers:
-        if (post := context.store.outbox.get(number, "check")) and post.wanted.commit:
-            _send(context, post, WritePriority.COMMAND)
+        if (item := context.store.outbox.get(number, "check")) and item.wanted.commit:
+            _send(context, item, WritePriority.COMMAND)
 
 
 def wake_twins(context: TaskContext, number: int) -> None:
@@ -53,23 +73,23 @@ def wake_twins(context: TaskContext, number: int) -> None:
         context.store.outbox.resend(twins, "check", WritePriority.VERDICT, context.clock.now())
 
 
-def _send(context: TaskContext, post: OutboxItem, urgency: WritePriority) -> None:
-    context.store.outbox.mark_sending(post)
-    match post.kind:
+def _send(context: TaskContext, item: OutboxItem, urgency: WritePriority) -> None:
+    context.store.outbox.mark_sending(item)
+    match item.kind:
         case "check":
-            _check(context, post, urgency)
+            _check(context, item, urgency)
         case "comment":
-            comment = QueuedComment.model_validate_json(context.store.outbox.content(post))
-            publish_comment(context.repository, context.app, post.number, comment.body, urgency, create=comment.create)
+            comment = QueuedComment.model_validate_json(context.store.outbox.content(item))
+            publish_comment(context.repository, context.app, item.number, comment.body, urgency, create=comment.create)
         case "withdrawal":
-            withdraw_check(context.repository, context.app, post.wanted.commit, check_id(post.number))
-    context.store.outbox.sent(post, context.clock.now())
+            withdraw_check(context.repository, context.app, item.wanted.commit, check_id(item.number))
+    context.store.outbox.sent(item, context.clock.now())
 
 
-def _check(context: TaskContext, post: OutboxItem, urgency: WritePriority) -> None:
-    store, number, commit, outcome = context.store, post.number, post.wanted.commit, post.wanted.outcome
+def _check(context: TaskContext, item: OutboxItem, urgency: WritePriority) -> None:
+    store, number, commit, outcome = context.store, item.number, item.wanted.commit, item.wanted.outcome
     assert outcome
-    check = QueuedCheck.model_validate_json(store.outbox.content(post))
+    check = QueuedCheck.model_validate_json(store.outbox.content(item))
     twins = store.heads.pulls_at(commit) - {number}
     store.pulls.remember(number, checked=commit)
     publish_pull_check(
@@ -78,6 +98,6 @@ def _check(context: TaskContext, post: OutboxItem, urgency: WritePriority) -> No
     # A pass that a twin holds back is unfinished too.
     if outcome != "pending" and not twins:
         store.pulls.remember(number, checked=None)
-    if post.shown.record != post.wanted.record:
+    if item.shown.record != item.wanted.record:
         wake_twins(context, number)
         wake_merge_groups(context)

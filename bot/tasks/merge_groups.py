@@ -4,7 +4,7 @@ import re
 
 from drperf.bot.merging.gate import Gate, gate_stack
 from drperf.bot.model.check import CheckOutput
-from drperf.bot.publish import publish_check
+from drperf.bot.publish.check import publish_check
 from drperf.bot.report.templates import render
 from drperf.bot.tasks.context import TaskContext
 from drperf.perf.model.findings import Outcome

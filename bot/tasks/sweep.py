@@ -18,7 +18,7 @@ _IDLE = DAY
 _SECONDS_A_PAGE = 10
 
 
-def sweep(context: TaskContext, added_at: float) -> float:
+def sweep(context: TaskContext) -> float:
     """Gives the time of the next sweep. Commands that were written before the repository was added are never run."""
     store, trunk, now = context.store, context.trunk, context.clock.now()
     store.tasks.add("trunk", now)
@@ -37,10 +37,10 @@ def sweep(context: TaskContext, added_at: float) -> float:
     store.tasks.add_pulls(known, now)
     if any(branch.startswith(QUEUE_BRANCHES) for branch in tips):
         store.tasks.add("queue", now)
-    latest = float(store.notes.get("comments") or added_at)
+    latest = float(store.notes.get("comments") or context.added_at)
     for comment in context.repository.comments_since(latest - _OVERLAP):
         latest = max(latest, comment.updated_at.timestamp())
-        if comment.created_at == comment.updated_at and comment.created_at.timestamp() >= int(added_at):
+        if comment.created_at == comment.updated_at and comment.created_at.timestamp() >= int(context.added_at):
             receive_comment(store, context.app, comment, now, by_webhook=False)
     store.notes.set("comments", str(latest))
     context.mirror.tidy(tips, numbers)
@@ -48,7 +48,7 @@ def sweep(context: TaskContext, added_at: float) -> float:
     return context.clock.now() + max(context.settings.sweep_seconds, len(numbers) // PAGE_SIZE * _SECONDS_A_PAGE)
 
 
-def follow_branch(context: TaskContext, branch: str) -> None:
+def on_branch_pushed(context: TaskContext, branch: str) -> None:
     """Wakes whatever a push to this branch bears on."""
     store, now = context.store, context.clock.now()
     if branch in (context.repository.info.default_branch, store.notes.get("trunk")):

@@ -10,7 +10,7 @@ from drperf.bot.demo.fake_github.access import ACTIONS_APP
 from drperf.bot.github.repository import Repository
 from drperf.bot.model.check import CheckOutput
 from drperf.bot.model.writes import WritePriority
-from drperf.bot.publish import check_id, publish_check
+from drperf.bot.publish.check import check_id, publish_check
 from tests.e2e.world import Project, config, harmless, slow_down
 
 LAND = {

@@ -8,8 +8,8 @@ from drperf.bot.model.github import RepositoryInfo
 from drperf.bot.model.jobs import Handle
 from drperf.bot.model.report import PullReport
 from drperf.bot.projections.save import Standing
-from drperf.bot.store.commands import MergeRequest, Reply
-from drperf.bot.store.outbox import PublishedState
+from drperf.bot.store.commands import MergeRequest
+from drperf.bot.store.outbox import PublishedState, Reply
 from drperf.bot.store.points import Reading
 from drperf.bot.store.pulls import Memory
 from drperf.bot.store.reports import PullVerdict

@@ -17,7 +17,7 @@ from drperf.bot.model.check import CheckRecord
 from drperf.bot.model.ci_jobs import LogSummary
 from drperf.bot.model.config import Config
 from drperf.bot.server import loop
-from drperf.bot.tasks.commands import parse
+from drperf.bot.tasks.commands.table import COMMANDS as BOT_COMMANDS
 from drperf.perf.formats.diff import Diff
 from drperf.perf.model.results import Results
 from tests.e2e.simulation import FastClock
@@ -59,8 +59,8 @@ def _variables():
 
 
 def _comments():
-    for verb, options in parse._OPTIONS.items():
-        yield from (f"comment {verb} {option}".strip() for option in ("", *options))
+    for verb, spec in BOT_COMMANDS.items():
+        yield from (f"comment {verb} {option}".strip() for option in ("", *spec.options))
 
 
 def _keys():

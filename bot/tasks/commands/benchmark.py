@@ -1,15 +1,44 @@
 """`benchmark` and `cancel`. Both only record the wish; the reconciler starts and stops the jobs."""
 
-from drperf.bot.model.commands import Benchmark, CommandError, RunRequest
+from typing import get_args
+
+from pydantic import ValidationError
+
+from drperf.bot.model.commands import Benchmark, Command, CommandError, RunRequest
 from drperf.bot.model.config import Config
 from drperf.bot.model.stack import StackEntry
 from drperf.bot.plan.policy import cases_of
 from drperf.bot.plan.requested import runners_for
+from drperf.bot.tasks.commands.arguments import Arguments, Takes, nearest, one_of
 from drperf.bot.tasks.commands.context import CommandContext
-from drperf.bot.tasks.commands.parse import nearest
 from drperf.bot.tasks.queue_job import device_of
 from drperf.perf.config import select_cases
+from drperf.perf.config.schema import CaseSettings
 from drperf.perf.errors import InputError
+from drperf.perf.model.case import Mode
+
+OPTIONS: dict[str, Takes] = {
+    **dict.fromkeys(("--suite", "--only", "-k", "--modes", "--backend"), "word"),
+    "--training": "nothing",
+    "--runner": "word",
+    "--against": "word",
+    "--stack": "nothing",
+}
+
+
+def read_benchmark(arguments: Arguments) -> Benchmark:
+    backend = arguments.value("--backend")
+    return Benchmark(
+        suites=tuple(suite.lower() for suite in arguments.values("--suite")),
+        only=arguments.values("--only"),
+        pattern=arguments.value("-k"),
+        modes=tuple(one_of(mode, get_args(Mode), "mode") for mode in arguments.values("--modes")),
+        backend=_backend(backend) if backend else None,
+        training="--training" in arguments.options,
+        runner=arguments.value("--runner"),
+        against=arguments.value("--against"),
+        stack="--stack" in arguments.options,
+    )
 
 
 def benchmark(call: CommandContext, command: Benchmark) -> None:
@@ -33,7 +62,7 @@ def benchmark(call: CommandContext, command: Benchmark) -> None:
                 context.store.jobs.reset_retries(entry.number)
 
 
-def cancel(call: CommandContext) -> None:
+def cancel(call: CommandContext, _: Command) -> None:
     """A stack is one job, so all of it stops."""
     with call.taking_effect():
         for entry in call.stack:
@@ -76,3 +105,11 @@ def _checked(command: Benchmark, config: Config) -> Benchmark:
     except InputError as error:
         raise CommandError("cannot_run", error=str(error)) from None
     return command
+
+
+def _backend(name: str) -> str:
+    """Return a valid backend's name. A file's function keeps its letter case."""
+    try:
+        return CaseSettings(backend=name if ":" in name else name.lower()).backend
+    except ValidationError as error:
+        raise CommandError("cannot_run", error=f"--backend: {error.errors()[0]['ctx']['error']}") from None

@@ -1,28 +1,31 @@
-"""One command in its setting."""
+"""What a command's handler is given."""
 
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from drperf.bot.model.commands import Message
+from drperf.bot.model.github import Pull
 from drperf.bot.model.stack import StackEntry, Trunk
 from drperf.bot.tasks.context import TaskContext
+from drperf.bot.tasks.enqueue import enqueue_reply
+from drperf.bot.tasks.find_stacks import find_stacks
 
 
 @dataclass(frozen=True)
 class CommandContext:
-    """The command at `index` among the message's."""
+    """The command at `index` among those of a message on `pull`."""
 
     context: TaskContext
     trunk: Trunk
     message: Message
     index: int
-    entry: StackEntry
-    stack: list[StackEntry]
+    pull: Pull
 
     @property
     def name(self) -> str:
-        """Unique. It names all that the command leaves behind."""
+        """A unique key for the rows that the command adds, which makes adding them idempotent."""
         return f"{self.message.name}-{self.index}"
 
     @property
@@ -31,11 +34,26 @@ class CommandContext:
 
     @property
     def number(self) -> int:
-        return self.entry.number
+        return self.pull.number
+
+    @cached_property
+    def stack(self) -> list[StackEntry]:
+        """The open PR's whole stack, bottom first."""
+        stacks, _ = find_stacks(self.context, self.trunk.branch, [self.number])
+        return next(stack for stack in stacks if any(entry.number == self.number for entry in stack))
+
+    @property
+    def entry(self) -> StackEntry:
+        """The PR's own place in its stack."""
+        return next(entry for entry in self.stack if entry.number == self.number)
+
+    def reply(self, template: str, /, **values: object) -> None:
+        """Answer on the PR with templates/replies/TEMPLATE.md. A retry of the command does not repeat it."""
+        enqueue_reply(self.context, self.name, self.number, template, **values)
 
     @contextlib.contextmanager
     def taking_effect(self) -> Iterator[None]:
-        """The effect is stored together with the fact that the command has run, so that it runs once."""
+        """Open a transaction that also marks the command as done and has the PR synced, so that it runs once."""
         store = self.context.store
         with store.database.transaction():
             yield

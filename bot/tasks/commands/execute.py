@@ -7,28 +7,22 @@ from drperf.bot import telemetry
 from drperf.bot.github.api import GitHubError
 from drperf.bot.github.rate_limiter import RateLimited
 from drperf.bot.intake.comments import is_meant_for, receive_missed
-from drperf.bot.model.commands import Benchmark, Command, CommandError, Message, Plain, Waive
-from drperf.bot.model.github import Pull
-from drperf.bot.model.stack import Trunk
-from drperf.bot.model.writes import WritePriority
+from drperf.bot.model.commands import Command, CommandError, Message
 from drperf.bot.store import DatabaseError
-from drperf.bot.store.commands import Reply
+from drperf.bot.store.outbox import Reply
 from drperf.bot.store.repositories import LeaseLost
-from drperf.bot.tasks.commands.benchmark import benchmark, cancel
 from drperf.bot.tasks.commands.context import CommandContext
-from drperf.bot.tasks.commands.merge import merge
 from drperf.bot.tasks.commands.parse import parse_comment
-from drperf.bot.tasks.commands.waive import unwaive, waive
+from drperf.bot.tasks.commands.table import COMMANDS
 from drperf.bot.tasks.context import TaskContext
 from drperf.bot.tasks.enqueue import enqueue_reply
-from drperf.bot.tasks.find_stacks import find_stacks
+from drperf.bot.tasks.flush_outbox import flush_replies
 
 log = logging.getLogger(__name__)
 
 # Anyone can comment, and every answer spends some of the installation's writes.
 _ANSWERS_TO_STRANGERS = 5
 _PATIENCE = 3600
-_HELP = Plain(verb="help")
 
 Result = Literal["obeyed", "refused", "ignored"]
 
@@ -49,14 +43,8 @@ def execute_commands(context: TaskContext) -> None:
                 continue
             log.exception("giving up on a command", extra={"pr": message.number, "id": message.name})
             _refuse(context, message, CommandError("failed"))
-    unanswered: dict[int, Exception] = {}
-    for unsent in context.store.replies.unsent():
-        if unsent.number not in unanswered:
-            try:
-                _send(context, unsent)
-            except GitHubError as error:
-                unanswered[unsent.number] = error
-    for trouble in (*troubles.values(), *unanswered.values()):
+    flush_replies(context)
+    for trouble in troubles.values():
         raise trouble
 
 
@@ -85,23 +73,26 @@ def _consider(context: TaskContext, message: Message) -> None:
     try:
         commands = parse_comment(message.body, context.app)
         left = list(enumerate(commands))[message.done :]
-        if any(command != _HELP for _, command in left) and not context.repository.may_write(message.login):
+        if any(not COMMANDS[command.verb].is_public for _, command in left) and not context.repository.may_write(
+            message.login
+        ):
             raise CommandError("no_access", login=message.login)
         for index, command in left:
-            _execute(context, trunk, message, pull, index, command)
-    except CommandError as mistake:
-        _refuse(context, message, mistake)
+            _execute(CommandContext(context, trunk, message, index, pull), command)
+    except CommandError as error:
+        _refuse(context, message, error)
         return
     if commands:
-        _finish(context, message, "obeyed", "rocket" if Plain(verb="merge") in commands else "+1")
+        reactions = (COMMANDS[command.verb].reaction for command in commands)
+        _finish(context, message, "obeyed", next(filter(None, reactions), "+1"))
     else:
         _finish(context, message, "ignored")
 
 
-def _refuse(context: TaskContext, message: Message, mistake: CommandError) -> None:
+def _refuse(context: TaskContext, message: Message, error: CommandError) -> None:
     with context.store.database.transaction():
         _finish(context, message, "refused", "confused")
-        enqueue_reply(context, message.name, message.number, "refusal", why=mistake.reply, **mistake.values)
+        enqueue_reply(context, message.name, message.number, "refusal", why=error.reply, **error.values)
 
 
 def _finish(context: TaskContext, message: Message, result: Result, reaction: str | None = None) -> None:
@@ -110,7 +101,7 @@ def _finish(context: TaskContext, message: Message, result: Result, reaction: st
         context.store.commands.finish(message, result)
         if reaction and message.comment:
             name = f"{message.name}-reaction"
-            context.store.replies.add(
+            context.store.outbox.add_reply(
                 Reply(name=name, number=message.number, comment=message.comment, reaction=reaction)
             )
     telemetry.COMMANDS.labels(result).inc()
@@ -122,47 +113,18 @@ def _is_rate_limited(context: TaskContext, message: Message) -> bool:
     return answered >= _ANSWERS_TO_STRANGERS and not context.trusts(message.login)
 
 
-def _execute(context: TaskContext, trunk: Trunk, message: Message, pull: Pull, index: int, command: Command) -> None:
-    if command == _HELP:
-        enqueue_reply(context, f"{message.name}-{index}", pull.number, "help", config=trunk.config)
-        return
-    if not pull.open:
+def _execute(call: CommandContext, command: Command) -> None:
+    spec, context, pull = COMMANDS[command.verb], call.context, call.pull
+    if not spec.is_public and not _is_open(call):
         raise CommandError("closed")
-    stacks, _ = find_stacks(context, trunk.branch, [pull.number])
-    entry = context.resolver.entry(pull)
-    # Landing deletes a PR's branches, and may have come since the PR was read.
-    if entry.problem and not ((now := context.repository.pull(pull.number)) and now.open):
-        raise CommandError("closed")
-    call = CommandContext(context, trunk, message, index, entry, next(stack for stack in stacks if entry in stack))
-    # Stopping work and withdrawing a waiver are safe on any commit.
-    if command.verb not in ("cancel", "unwaive") and not is_meant_for(message, pull, context.store, context.repository):
+    if not spec.on_any_commit and not is_meant_for(call.message, pull, context.store, context.repository):
         raise CommandError("moved", verb=command.verb, head=pull.head.sha)
-    match command:
-        case Benchmark():
-            benchmark(call, command)
-        case Waive(verb="waive"):
-            waive(call, command)
-        case Waive():
-            unwaive(call, command)
-        case Plain(verb="cancel"):
-            cancel(call)
-        case Plain():
-            merge(call)
+    spec.execute(call, command)
 
 
-def _send(context: TaskContext, unsent: Reply) -> None:
-    """A hidden mark shows whether an earlier try got through. GitHub itself ignores a second equal reaction."""
-    repository, mark = context.repository, f"<!-- drperf-reply {unsent.name} -->"
-    try:
-        if unsent.comment and unsent.reaction:
-            repository.react(unsent.comment, unsent.reaction)
-        elif not any(
-            c.user.login == f"{context.app}[bot]" and c.body.startswith(mark)
-            for c in repository.comments(unsent.number)
-        ):
-            repository.add_comment(unsent.number, f"{mark}\n{unsent.body}", WritePriority.COMMAND)
-    except GitHubError as error:
-        if not error.refused:
-            raise
-        log.warning("GitHub refused a reply", extra={"pr": unsent.number, "error": str(error)})
-    context.store.replies.sent(unsent)
+def _is_open(call: CommandContext) -> bool:
+    if call.pull.open and call.entry.problem:
+        # Landing deletes a PR's branches, and may have come since the PR was read.
+        again = call.context.repository.pull(call.number)
+        return again is not None and again.open
+    return call.pull.open

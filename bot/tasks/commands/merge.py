@@ -1,11 +1,11 @@
 """`merge`: checks a stack, dispatches the workflow that lands it, and reports how that ended."""
 
-from drperf.bot.github.actions import Actions
 from drperf.bot.github.api import GitHubError
+from drperf.bot.github.dispatch import WorkflowDispatch, may_still_appear
 from drperf.bot.merging.gate import gate_stack
 from drperf.bot.merging.obstacles import merge_obstacles, stranded
 from drperf.bot.model.check import CHECK_NAME
-from drperf.bot.model.commands import CommandError
+from drperf.bot.model.commands import Command, CommandError
 from drperf.bot.model.writes import WritePriority
 from drperf.bot.store.commands import MergeRequest
 from drperf.bot.tasks.commands.context import CommandContext
@@ -15,14 +15,10 @@ from drperf.bot.tasks.flush_outbox import send_checks_now
 from drperf.bot.tasks.sync_stack import sync_stack
 
 _POLL = 20
-# A dispatched run shows up within seconds. Only after this long is a dispatch with no reply taken to be lost.
-_APPEARS_WITHIN = 120
-_STARTS_WITHIN = 900
 _GIVE_UP_AFTER = 3600
-_CLOCK_SKEW = 300
 
 
-def merge(call: CommandContext) -> None:
+def merge(call: CommandContext, _command: Command) -> None:
     context, config = call.context, call.trunk.config
     store, name = context.store, f"{call.name}-merge"
     if not config.merge.enabled:
@@ -75,22 +71,18 @@ def follow_merges(context: TaskContext) -> float | None:
 
 def _follow(context: TaskContext, one: MergeRequest, dispatched_at: float | None) -> None:
     merges, now = context.store.merges, context.clock.now()
-    since = one.asked_at - _CLOCK_SKEW
-    run = (
-        next(iter(Actions(context.repository).runs(one.workflow, one.name, since, one.ref)), None)
-        if dispatched_at
-        else None
-    )
+    dispatch = WorkflowDispatch(context.repository, one.workflow, one.ref, one.name, one.asked_at)
+    run = next(iter(dispatch.runs()), None) if dispatched_at else None
     if run and run.status == "completed":
         merges.finish(one, "landed") if run.conclusion == "success" else _fail(context, one, url=run.html_url)
-    elif run or (dispatched_at and now - dispatched_at <= (_STARTS_WITHIN if one.dispatched else _APPEARS_WITHIN)):
+    elif run or may_still_appear(dispatched_at, one.dispatched, now):
         return
     elif now - one.asked_at > _GIVE_UP_AFTER:
         _fail(context, one, error=f"No run of {one.workflow} with the merge's id in its name appeared.")
     elif not one.dispatched:
         merges.mark_dispatching(one, now)
         inputs = {"pr": str(one.number), "commits": " ".join(one.commits), "id": one.name}
-        context.repository.dispatch(one.workflow, one.ref, inputs, WritePriority.COMMAND)
+        dispatch.send(inputs, WritePriority.COMMAND)
         merges.mark_dispatching(one.model_copy(update={"dispatched": True}), now)
 
 

@@ -1,13 +1,41 @@
 """`waive` and `unwaive`."""
 
-from drperf.bot.model.commands import CommandError, Waive
+from typing import get_args
+
+from drperf.bot.model.commands import Command, CommandError
 from drperf.bot.plan.planner import plan_stack
+from drperf.bot.tasks.commands.arguments import Arguments, Takes, nearest, one_of
 from drperf.bot.tasks.commands.context import CommandContext
-from drperf.bot.tasks.commands.parse import nearest
 from drperf.bot.tasks.load_snapshot import load_snapshot
-from drperf.perf.model.case import names_case
+from drperf.perf.model.case import Metric, Mode, names_case
 from drperf.perf.model.comparison import Waiver
 from drperf.perf.model.findings import Finding
+
+OPTIONS: dict[str, Takes] = {"--mode": "word", "--metric": "word", "--all": "nothing"}
+
+
+class Waive(Command):
+    """A `waive` or an `unwaive`. With no `case`, it is `--all`."""
+
+    case: str | None = None
+    mode: Mode | None = None
+    metric: Metric | None = None
+    reason: str = ""
+
+
+def read_waive(arguments: Arguments) -> Waive:
+    mode, metric, is_all = arguments.value("--mode"), arguments.value("--metric"), "--all" in arguments.options
+    if bool(arguments.names) == is_all or (is_all and (mode or metric)):
+        raise CommandError("case_or_all", verb=arguments.verb)
+    if arguments.verb == "waive" and "--reason" not in arguments.options:
+        raise CommandError("no_reason")
+    return Waive(
+        verb=arguments.verb,
+        case=next(iter(arguments.names), None),
+        mode=one_of(mode, get_args(Mode), "mode") if mode else None,
+        metric=one_of(metric.replace("-", "_"), get_args(Metric), "metric") if metric else None,
+        reason=" ".join(arguments.options.get("--reason", [])),
+    )
 
 
 def waive(call: CommandContext, command: Waive) -> None:

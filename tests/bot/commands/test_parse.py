@@ -3,9 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drperf.bot.intake.comments import may_address
-from drperf.bot.model.commands import Benchmark, CommandError, Plain, Waive
+from drperf.bot.model.commands import Benchmark, Command, CommandError
 from drperf.bot.report.templates import render
 from drperf.bot.tasks.commands.parse import parse_comment
+from drperf.bot.tasks.commands.waive import Waive
 
 
 def parse(body):
@@ -29,10 +30,10 @@ def parse(body):
         ("@bot unwaive a --metric compile-time", Waive(verb="unwaive", case="a", metric="compile_time")),
         ("@bot benchmark --backend Eager", Benchmark(backend="eager")),
         ("@bot benchmark --backend bench/Quant.py:toInt8", Benchmark(backend="bench/Quant.py:toInt8")),
-        ("> quoted\n\n@bot cancel", Plain(verb="cancel")),
-        ("@bot merge <!-- from a template -->", Plain(verb="merge")),
-        ("@bot", Plain(verb="help")),
-        ("@bot merge --help", Plain(verb="help")),
+        ("> quoted\n\n@bot cancel", Command(verb="cancel")),
+        ("@bot merge <!-- from a template -->", Command(verb="merge")),
+        ("@bot", Command(verb="help")),
+        ("@bot merge --help", Command(verb="help")),
     ],
 )
 def test_it_reads_what_people_type(body, command):

@@ -1,51 +1,19 @@
-"""Writes a PR's comment and check. Each write looks first, so calling again after any failure doubles nothing."""
+"""Writes a PR's check run."""
 
-import re
 from collections.abc import Iterable
 
-from drperf.bot.github.api import GitHubError
 from drperf.bot.github.repository import Repository
 from drperf.bot.model.check import CHECK_NAME, CheckOutput, read_record
 from drperf.bot.model.github import CheckRun
 from drperf.bot.model.writes import WritePriority
-from drperf.bot.report.markdown import COMMENT_MARKER
+from drperf.bot.report.check import held_back
 from drperf.bot.report.templates import render
 from drperf.perf.model.findings import Outcome
-
-_HELD = "Passes, but has the same head commit as "
 
 
 def check_id(number: int) -> str:
     """The `external_id` of a PR's checks. Two PRs can have one head commit."""
     return f"pr-{number}"
-
-
-def publish_comment(
-    repository: Repository,
-    app: str,
-    number: int,
-    body: str,
-    urgency: WritePriority = WritePriority.COMMENT,
-    *,
-    create: bool = True,
-) -> None:
-    """`app` is the slug of the App whose token is used. Anyone can paste the marker, so the author must match too."""
-    ours = [
-        comment
-        for comment in repository.comments(number)
-        if comment.user.login == f"{app}[bot]" and comment.body.startswith(COMMENT_MARKER)
-    ]
-    try:
-        if not ours and create:
-            repository.add_comment(number, body, urgency)
-        elif ours and ours[0].body.strip() != body.strip():
-            repository.edit_comment(ours[0].id, body, urgency)
-    except GitHubError as error:
-        # The check still tells, where a conversation is locked or has reached 2,500 comments.
-        if not (error.status == 403 and re.search("locked|Commenting is disabled", str(error))):
-            raise
-    for double in ours[1:]:
-        repository.delete_comment(double.id)
 
 
 def publish_pull_check(
@@ -66,15 +34,9 @@ def publish_pull_check(
     others = _outcomes(repository, app, commit, twins) if outcome == "pass" else {}
     if unsettled := {twin: theirs for twin, theirs in others.items() if theirs != "pass"}:
         twin = min(unsettled, key=lambda twin: (unsettled[twin] == "pending", twin))
-        why = f"A check belongs to a commit, so it would pass #{twin} too. Settle or close #{twin}, or push a commit."
         outcome = unsettled[twin]
-        output = output.model_copy(update={"title": f"{_HELD}#{twin}", "summary": f"{why}\n\n{output.summary}"})
+        output = held_back(output, twin)
     publish_check(repository, app, commit, check_id(number), outcome, output, details_url, urgency)
-
-
-def is_held(run: CheckRun) -> bool:
-    """It would pass, but for another PR with the same head."""
-    return run.title.startswith(_HELD)
 
 
 def _outcomes(repository: Repository, app: str, commit: str, numbers: Iterable[int]) -> dict[int, Outcome]:

@@ -1,0 +1,41 @@
+"""Every `@bot` command: how it is read, who may give it, and what carries it out."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from drperf.bot.model.commands import Command
+from drperf.bot.tasks.commands import benchmark, merge, usage, waive
+from drperf.bot.tasks.commands.arguments import Arguments, Takes
+from drperf.bot.tasks.commands.context import CommandContext
+
+
+@dataclass(frozen=True)
+class CommandSpec:
+    """`execute` gets what `read` made of the arguments. Either may raise `CommandError` to refuse the command."""
+
+    verb: str
+    execute: Callable[[CommandContext, Any], None]
+    read: Callable[[Arguments], Command] = lambda arguments: Command(verb=arguments.verb)
+    options: Mapping[str, Takes] = field(default_factory=dict)
+    most_names: int = 0
+    """How many words it takes besides its options."""
+    is_public: bool = False
+    """Anyone may give it, on a closed PR too. Otherwise it needs write access and an open PR."""
+    on_any_commit: bool = False
+    """It is safe even if the PR's head has moved since it was written."""
+    reaction: str | None = None
+    """In place of the usual thumbs-up."""
+
+
+COMMANDS = {
+    spec.verb: spec
+    for spec in (
+        CommandSpec("benchmark", benchmark.benchmark, benchmark.read_benchmark, benchmark.OPTIONS),
+        CommandSpec("waive", waive.waive, waive.read_waive, {**waive.OPTIONS, "--reason": "text"}, most_names=1),
+        CommandSpec("unwaive", waive.unwaive, waive.read_waive, waive.OPTIONS, most_names=1, on_any_commit=True),
+        CommandSpec("cancel", benchmark.cancel, on_any_commit=True),
+        CommandSpec("merge", merge.merge, reaction="rocket"),
+        CommandSpec("help", usage.show_help, is_public=True, on_any_commit=True),
+    )
+}

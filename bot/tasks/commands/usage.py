@@ -1,0 +1,8 @@
+"""`help`."""
+
+from drperf.bot.model.commands import Command
+from drperf.bot.tasks.commands.context import CommandContext
+
+
+def show_help(call: CommandContext, _: Command) -> None:
+    call.reply("help", config=call.trunk.config)
