@@ -8,7 +8,7 @@ from drperf.bot.web.queries.trunk import MOST_POINTS, Span
 from drperf.perf.model.case import Case
 from drperf.perf.model.comparison import Comparison, Tree
 from drperf.perf.model.evidence import Round, Sample
-from tests.bot.store.test_store import attempt, database, records  # noqa: F401
+from tests.bot.store.test_store import attempt, database, store  # noqa: F401
 
 MODEL = Case(name="a/model", model="m.py:model", inputs="m.py:inputs", modes=("backed",))
 COMMAND = Case(name="suite", command="pytest", modes=("eager",), metrics=("latency",))
@@ -33,33 +33,33 @@ def measure(rows: Store, code, machine, case=MODEL, skip=()):
     return line
 
 
-def test_a_step_of_the_machine_is_told_from_one_of_the_code(records):  # noqa: F811
-    line = measure(records, code=[10] * 6 + [12] * 10, machine=[1] * 11 + [1.2] * 5)
+def test_a_step_of_the_machine_is_told_from_one_of_the_code(store):  # noqa: F811
+    line = measure(store, code=[10] * 6 + [12] * 10, machine=[1] * 11 + [1.2] * 5)
     assert [(change.after.tree.tree, change.confirmed) for change in line.changes] == [("t6", True), ("t11", False)]
     assert line.paired(0, -1).change == pytest.approx(0.2, abs=1e-4)
 
 
-def test_a_run_that_was_missed_breaks_the_chain_of_pairs(records):  # noqa: F811
-    (change,) = measure(records, code=[10] * 5 + [12] * 5, machine=[1] * 10, skip=[5]).changes
+def test_a_run_that_was_missed_breaks_the_chain_of_pairs(store):  # noqa: F811
+    (change,) = measure(store, code=[10] * 5 + [12] * 5, machine=[1] * 10, skip=[5]).changes
     assert (change.before.tree.tree, change.after.tree.tree, change.confirmed) == ("t4", "t6", None)
 
 
-def test_each_benchmark_of_a_command_has_a_line_and_can_be_compared(records):  # noqa: F811
-    line = measure(records, code=[10] * 4 + [12] * 3, machine=[1] * 6 + [2], case=COMMAND)
+def test_each_benchmark_of_a_command_has_a_line_and_can_be_compared(store):  # noqa: F811
+    line = measure(store, code=[10] * 4 + [12] * 3, machine=[1] * 6 + [2], case=COMMAND)
     assert (line.name, line.values) == ("suite[parse]", [10, 10, 10, 12, 12, 24])
-    together, apart = (compare(records, "t3", right)[0] for right in ("t4", "t6"))
+    together, apart = (compare(store, "t3", right)[0] for right in ("t4", "t6"))
     assert (together.cell, together.together, together.latency.change) == (line.cell, True, pytest.approx(0.2))
     assert (apart.together, apart.latency, apart.figure("latency_ms").right) == (False, None, pytest.approx(24))
 
 
-def test_a_long_history_is_thinned_and_a_narrower_span_finds_the_commit(records):  # noqa: F811
-    save_names(records, Comparison(trees=(), cases=(MODEL,), runner="h100"))
-    with records.database.transaction():
+def test_a_long_history_is_thinned_and_a_narrower_span_finds_the_commit(store):  # noqa: F811
+    save_names(store, Comparison(trees=(), cases=(MODEL,), runner="h100"))
+    with store.database.transaction():
         for run in range(1, 601):
             readings = {MODEL.cell("backed", "h100"): Reading(10 + (run >= 333), "ms", run, 0, 0)}
-            records.points.add("h100", run, Tree(tree=str(run)), run, {"latency": readings})
-    whole = Span(records, "h100", "latency", records.points.first_run_since("h100", 0), 600)
+            store.points.add("h100", run, Tree(tree=str(run)), run, {"latency": readings})
+    whole = Span(store, "h100", "latency", store.points.first_run_since("h100", 0), 600)
     (wide,) = whole.lines()[0].changes
     assert len(whole.points) == MOST_POINTS and wide.before.run < 333 <= wide.after.run
-    (exact,) = Span(records, "h100", "latency", wide.before.run - 20, wide.after.run + 20).lines()[0].changes
+    (exact,) = Span(store, "h100", "latency", wide.before.run - 20, wide.after.run + 20).lines()[0].changes
     assert (exact.before.run, exact.after.run) == (332, 333)
