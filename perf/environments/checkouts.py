@@ -23,3 +23,10 @@ def working_tree(git: Git) -> Iterator[tuple[Git, str]]:
         env = {"GIT_INDEX_FILE": f"{scratch}/index"}
         view.run("-c", "core.splitIndex=false", "add", "--all", env=env)
         yield view, view.run("-c", "core.splitIndex=false", "write-tree", env=env)
+
+
+def untracked_files(git: Git) -> tuple[str, ...]:
+    """Those that are neither tracked nor ignored. A bare repository has none."""
+    if not (git.path / ".git").exists():
+        return ()
+    return tuple(os.fsdecode(git.raw("ls-files", "--others", "--exclude-standard", "-z")).split("\0")[:-1])

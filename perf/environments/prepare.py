@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from drperf.perf.environments.cache import Cache, cache_root
-from drperf.perf.environments.checkouts import working_tree
+from drperf.perf.environments.checkouts import untracked_files, working_tree
 from drperf.perf.environments.history import CommitHistory
 from drperf.perf.environments.interpreters import interpreter
 from drperf.perf.environments.site import Site, Sites, Unusable, cannot
@@ -50,7 +50,9 @@ def prepared(
             program = interpreter(python or environment.python)
             own = (in_place or {}).get(tree)
             if own is None and shared:
-                return shared.site(tree, environment, program)
+                site = shared.site(tree, environment, program)
+                is_committed = any(each.commit for each in comparison.trees if each.tree == tree)
+                return replace(site, untracked=untracked_files(git)) if git and not is_committed else site
             own = own or Path(tree)
             if environment.strategy == "checkout" and not environment.pins:
                 return Site.in_place(program, own)

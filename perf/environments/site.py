@@ -14,6 +14,7 @@ class Site:
 
     A disposable folder is a copy that Dr. Perf made, and not the user's own. Its large ignored files are there
     only for a process that is started with `mounts`, which are plans for `perf.processes.mounts`.
+    `untracked` are the files that a working tree has and git does not track, so that no committed tree has them.
     """
 
     python: str
@@ -23,6 +24,7 @@ class Site:
     notes: tuple[str, ...] = ()
     is_disposable: bool = False
     mounts: tuple[Path, ...] = ()
+    untracked: tuple[str, ...] = ()
 
     @staticmethod
     def in_place(python: str, folder: Path) -> "Site":

@@ -72,6 +72,7 @@ def _state(samples: Sequence[Sample]) -> dict[str, object]:
         "graph_breaks": worst.graph_breaks,
         "accurate": worst.accurate,
         "loop_calls": next((sample.loop.calls for sample in ran if sample.loop), None),
+        "held_calls": next((sample.loop.held_calls for sample in ran if sample.loop), 0),
         "rounds": len(samples),
         "fault": worst.fault or worst.shapes_fault or worst.accuracy_fault,
         "notes": tuple(dict.fromkeys(note for sample in samples for note in sample.notes)) + tuple(_seen(ran)),
@@ -87,7 +88,8 @@ def _seen(ran: Sequence[Sample]) -> Iterator[str]:
     if (loop := next((sample.loop for sample in ran if sample.loop), None)) is None:
         return
     if loop.error:
-        yield f"A plain loop fails at call {loop.calls + 1:,}. The case may need `reset`. {loop.error.message}"
+        call = loop.calls_before_error + 1
+        yield f"A plain loop fails at call {call:,}. The case may need `reset`. {loop.error.message}"
     remarks = [
         loop.recompiles and not loop.keeps_recompiling and describe_recompiles(loop),
         grows(loop) and describe_growth(loop),

@@ -33,6 +33,7 @@ class DraftFinding:
     phases: tuple[str, ...] = ()  # where the compile time went
     notes: tuple[str, ...] = ()
     loop: bool = False  # the workers that it wants are to run the plain loop
+    loop_calls: int = 0  # for at least this many calls
     sizes: tuple[dict[str, int], ...] = ()  # or to try these
 
     def given_up(self, why: str) -> "DraftFinding":

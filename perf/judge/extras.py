@@ -18,5 +18,6 @@ def with_extras(
         own = [ruling for ruling in wanting if ruling.mode == mode]
         sizes = {tuple(each.items()): each for ruling in own for each in ruling.sizes}
         loop = any(ruling.loop for ruling in own) or not any(trees <= each for each in looped)
-        extras[mode] = {"loop": loop, "sizes": tuple(sizes.values())}
+        calls = max((ruling.loop_calls for ruling in own), default=0)
+        extras[mode] = {"loop": loop, "loop_calls": calls, "sizes": tuple(sizes.values())}
     return tuple(seat.model_copy(update=extras[seat.mode]) for seat in seats)

@@ -87,7 +87,7 @@ def _status(question: CaseComparison, mode: Mode, runs: Runs) -> DraftFinding:
     if len(runs) > 1 and all(before.status != "ok" and absent(after) for before, after in runs):
         return replace(settled, verdict="skipped", reason=f"it fails on the base, and now {describe_status(new)}")
     ruling = _by_repeats(question, settled, runs, signature.of_status, describe_status, lambda s: (s.status, s.fault))
-    ruling = _unless_lacking(question, ruling)
+    ruling = _unless_untracked(_unless_lacking(question, ruling, runs), old)
     if ruling.verdict == "real" and ruling.fault and ruling.fault.cause == "missing" and not question.case.command:
         return replace(ruling, reason=f"{ruling.reason}. {_RENAMING}")
     if ruling.verdict not in ("flaky", "unstable") or any(a.status == b.status == "ok" for a, b in runs):
@@ -98,14 +98,28 @@ def _status(question: CaseComparison, mode: Mode, runs: Runs) -> DraftFinding:
     return replace(ruling, apart=True)
 
 
-def _unless_lacking(question: CaseComparison, ruling: DraftFinding) -> DraftFinding:
+def _unless_untracked(ruling: DraftFinding, old: Sample) -> DraftFinding:
+    """A file that is in no commit fixes nothing, and keeps the head from being compared."""
+    if ruling.verdict != "improved" or not (old.fault and old.fault.untracked):
+        return ruling
+    reason = (
+        f"the base lacks {old.fault.untracked}, which is untracked in your checkout, so nothing was compared. "
+        "Commit it if it is part of the change, or ignore it in git so that both sides get it"
+    )
+    return replace(ruling, verdict="no_result", reason=reason, fault=old.fault)
+
+
+def _unless_lacking(question: CaseComparison, ruling: DraftFinding, runs: Runs) -> DraftFinding:
     """What is missing on both sides is the machine's fault, unless a commit of trunk was seen to bring the failure."""
     assert ruling.mode
     lacks, history = ruling.fault and ruling.fault.lacks, question.history(ruling.mode)
     if ruling.verdict != "broken_trunk" or not lacks or (history and ruling.signature in history.broken_by_commit):
         return ruling
     reason = f"a {lacks} is missing on both sides, so nothing was measured: it {ruling.reason}"
-    return replace(ruling, verdict="no_result", reason=f"{reason}. Give the runner that {lacks}, or skip the case")
+    reason = f"{reason}. Give the runner that {lacks}, or skip the case"
+    # They say what the trees were not given, such as ignored files that were left out.
+    notes = tuple(dict.fromkeys(note for run in runs for sample in run for note in sample.notes))
+    return replace(ruling, verdict="no_result", reason=reason, notes=notes)
 
 
 def _shapes(question: CaseComparison, mode: Mode, ran: Runs) -> DraftFinding:

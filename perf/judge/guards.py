@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 
 from drperf.perf.judge import signature
 from drperf.perf.judge.case_comparison import CaseComparison
@@ -9,21 +10,22 @@ from drperf.perf.judge.draft import DraftFinding, in_rounds
 from drperf.perf.judge.repeats import weigh
 from drperf.perf.model.evidence import Limit, Sample, Trial
 
-# Each size that is tried costs an eager call and a compiled one.
-MOST_TRIED = 4
+# Each is tried at up to four sizes, and each size costs an eager call and a compiled one.
+MOST_GUARDS = 4
 
 
 def guard_ruling(question: CaseComparison, ran: Sequence[tuple[Sample, Sample]]) -> DraftFinding | None:
     """A guard's text does not decide. Both sides are run at a size that fails it, and only the base may serve it."""
     suspects = _suspects(question)
-    if not suspects or any(old.shapes in ("specialized", "eager") for old, _ in ran):
+    if not suspects or any(old.shapes == "eager" for old, _ in ran):
         return None
     waiting = DraftFinding("backed", "shapes", "pending", "a new guard has not been tried yet", len(ran))
-    waiting = replace(waiting, wants=question.places("backed"), sizes=tuple(each.sizes for each in suspects))
-    untried = False
+    waiting = replace(waiting, wants=question.places("backed"))
+    untried = []
     for limit in suspects:
         trials = [(a, b) for old, new in ran if (a := _trial(old, limit)) and (b := _trial(new, limit))]
-        untried |= not trials
+        if not trials:
+            untried.append(limit.sizes)
         sign = f"guard: {signature.normalise(limit.fault.expression or '')}"
         base = [None if a.result == "served" else sign for a, _ in trials]
         head = [sign if b.result == "refused" else None for _, b in trials]
@@ -38,14 +40,20 @@ def guard_ruling(question: CaseComparison, ran: Sequence[tuple[Sample, Sample]])
         )
         found = replace(found, old=f"one graph at {at}", new="compiles again", sizes=(limit.sizes,))
         return found if weighed.is_open else replace(found, wants=frozenset(), sizes=())
-    return waiting if untried else None
+    return replace(waiting, sizes=tuple(untried)) if untried else None
 
 
 def _suspects(question: CaseComparison) -> list[Limit]:
-    """The head's guards that fail at a size where none of the base's is known to."""
+    """The head's new guards, once for each size that fails one and is not known to fail the base's. Nearest first."""
     old, new = (_limits(question, tree) for tree in (question.base, question.head))
-    known = [each.sizes for each in old]
-    return [each for each in new if each.sizes not in known][:MOST_TRIED]
+    known = [sizes for each in old for sizes in (each.sizes, *each.further)]
+    texts = {each.fault.expression for each in old}
+    by_guard = (
+        [Limit(sizes=sizes, fault=each.fault) for sizes in (each.sizes, *each.further) if sizes not in known]
+        for each in new
+        if each.fault.expression not in texts
+    )
+    return [each for row in zip_longest(*list(filter(None, by_guard))[:MOST_GUARDS]) for each in row if each]
 
 
 def _limits(question: CaseComparison, tree: str) -> tuple[Limit, ...]:

@@ -19,6 +19,7 @@ from drperf.perf.judge.plan import next_order
 from drperf.perf.judge.series import series
 from drperf.perf.judge.stack import inherited, with_stack
 from drperf.perf.judge.waivers import waive
+from drperf.perf.judge.workload import without_volatile_arguments
 from drperf.perf.model.case import Case, Metric
 from drperf.perf.model.comparison import Comparison, Pair, Pooled
 from drperf.perf.model.evidence import Round, RoundSpec
@@ -82,6 +83,7 @@ class _Evaluator:
         self.rounds: dict[str, list[Round]] = defaultdict(list)
         for taken in {taken.id: taken for taken in rounds if taken.runner == self.runner}.values():
             self.rounds[taken.case].append(taken)
+        self.rounds.update({key: without_volatile_arguments(own) for key, own in self.rounds.items()})
         self._judged = {case.key for case in comparison.cases}
         self._cells = comparison.cells or sum(len(case.running_modes) for case in comparison.cases)
         models: Parts = [(case, self.rounds[case.key]) for case in comparison.cases if not case.command]

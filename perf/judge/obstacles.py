@@ -3,6 +3,7 @@
 from typing import Literal
 
 from drperf.perf.judge import signature
+from drperf.perf.judge.source import code_of
 from drperf.perf.model.evidence import Fault, Sample
 
 # `added`: the head stops at a line that it brought, and still has the base's obstacle.
@@ -15,10 +16,12 @@ def relation(old: Sample, new: Sample) -> Relation | None:
     if before is None or after is None:
         return None
     alike = (before.cause, signature.of_fault(before)) == (after.cause, signature.of_fault(after))
-    if before.source == after.source and (alike or before.source):
-        return "same"
-    is_gone, is_new = before.source in new.lines_absent, after.source in old.lines_absent
     further = (after.reached or 0) - before.reached if before.reached is not None and after.reached is not None else 0
+    if alike and before.expression and before.reached is not None and before.reached == after.reached:
+        return "same"
+    if code_of(before.source or "") == code_of(after.source or "") and (alike or before.source):
+        return "same" if before.cause == after.cause else "progress" if further > 0 else "other"
+    is_gone, is_new = before.source in new.lines_absent, after.source in old.lines_absent
     if is_gone and is_new:  # the line was rewritten
         return "same" if alike else "other"
     if is_gone or (further > 0 and not is_new):

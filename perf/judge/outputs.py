@@ -7,6 +7,10 @@ from drperf.perf.model.evidence import Output, Sample
 
 # An error this many times the base's is another failure.
 FAR_WORSE = 4
+# An output that was right may have been just inside its tolerance, so it must pass that by this factor.
+NEWLY_WRONG = 1.5
+# A worker lists this many wrong tensors at most.
+_MOST_ERRORS = 64
 _UNBOUNDED = 1e30
 
 
@@ -33,7 +37,16 @@ def moved(old: Sequence[Output], new: Sequence[Output]) -> str | None:
 
 
 def far_worse(base: Sequence[Sample], new: Sample) -> str | None:
-    """Says which of the head's outputs is far more wrong than in any run of the base."""
+    """Says which of the head's outputs is wrong where the base's was right, or far more wrong than in any run."""
+    for check, errors in new.errors_by_check.items():
+        checked = [old.errors_by_check[check] for old in base if check in old.errors_by_check]
+        for path, error in errors.items() if checked else ():
+            found = f"{path} is off by {percent(error)} {check}".strip()
+            if known := max(each.get(path, 0) for each in checked):
+                if error > FAR_WORSE * known:
+                    return f"{found}, and was off by {percent(known)} on the base"
+            elif all(len(each) < _MOST_ERRORS for each in checked) and error > NEWLY_WRONG * _tolerance(base, path):
+                return f"{found}, and was right on the base"
     for path, error in new.errors.items():
         known = max(_error_of(old, path) for old in base)
         if error > FAR_WORSE * known:
@@ -46,6 +59,11 @@ def percent(fraction: float) -> str:
     if not fraction < _UNBOUNDED:
         return "an unbounded amount"
     return f"{fraction:,.0%}" if 0.1 <= fraction < 1e6 else f"{100 * fraction:.2g}%"
+
+
+def _tolerance(base: Sequence[Sample], path: str) -> float:
+    """Unbounded for an output that the base is not known to have."""
+    return max((each.rtol for old in base for each in old.outputs if each.path == path), default=math.inf)
 
 
 def _error_of(sample: Sample, path: str) -> float:

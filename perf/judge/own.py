@@ -11,7 +11,7 @@ from drperf.perf.judge.draft import DraftFinding
 from drperf.perf.judge.faults import fault_rulings, machine_fault
 from drperf.perf.judge.plain_loop import loop_cost_rulings
 from drperf.perf.judge.series import sides
-from drperf.perf.judge.workload import input_changes, inputs_signature, same_inputs, setup_changes
+from drperf.perf.judge.workload import input_changes, inputs_signature, may_be_volatile, same_inputs, setup_changes
 from drperf.perf.model.case import Mode
 from drperf.perf.model.evidence import Round, original_of
 
@@ -65,7 +65,7 @@ def _with_notes(question: CaseComparison, mode: Mode, rulings: list[DraftFinding
     if not (notes := setup_changes([(old, new) for _, old, new in both])):
         return rulings
     news = [ruling for ruling in rulings if ruling.verdict != "unchanged"] or rulings[:1]
-    return [replace(ruling, notes=notes) if ruling in news else ruling for ruling in rulings]
+    return [replace(ruling, notes=(*ruling.notes, *notes)) if ruling in news else ruling for ruling in rulings]
 
 
 def _costs(question: CaseComparison, mode: Mode) -> Iterator[DraftFinding]:
@@ -78,7 +78,9 @@ def _costs(question: CaseComparison, mode: Mode) -> Iterator[DraftFinding]:
     if not any(same_inputs(a, b) for _, a, b in ran):
         reason = f"the inputs differ, so the timings cannot be compared: {input_changes(old, new)}"
         shown = (old.inputs, new.inputs) if old.inputs != new.inputs else (None, None)
-        yield DraftFinding(mode, metric, "no_result", reason, len(ran), *shown, signature=inputs_signature(old, new))
+        found = DraftFinding(mode, metric, "no_result", reason, len(ran), *shown, signature=inputs_signature(old, new))
+        is_open = not question.last and may_be_volatile(question.rounds, old, new)
+        yield replace(found, verdict="pending", wants=question.places(mode)) if is_open else found
     elif all(a.kind != b.kind for _, a, b in ran):
         read = [r.readings[metric] for r, _, _ in ran if {base, head} <= r.readings[metric].keys()]
         before, after = (

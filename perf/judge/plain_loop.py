@@ -14,7 +14,7 @@ from drperf.perf.judge.sequential import GROSS, SequentialRule
 from drperf.perf.judge.series import alike, sides
 from drperf.perf.model.case import Mode
 from drperf.perf.model.comparison import Noise
-from drperf.perf.model.evidence import Fault, Loop, Sample
+from drperf.perf.model.evidence import Fault, Loop, Sample, Untrimmed
 
 Loops = Sequence[tuple[Loop, Loop]]
 
@@ -24,6 +24,11 @@ LEAST_GROWTH, LEAST_GROWN = 256, 2**18
 _STALL_NOISE = Noise(sd=0.04, df=4)
 # The machine can stall a worker too, but hardly the head's alone in this many rounds running.
 _GROSS_ROUNDS = 3
+# A timed call is an outlier if it takes this many times as long as the base's longest.
+_OUTLIER = 3
+_MOST_CALLS = 1_000_000
+# Over a few calls, a small cache that fills up looks like a leak. So a suspect gets this many, or this long.
+_CALLS_TO_CONFIRM_GROWTH, _MS_TO_CONFIRM_GROWTH = 24, 30_000
 
 
 def loop_error_ruling(
@@ -31,14 +36,27 @@ def loop_error_ruling(
 ) -> DraftFinding | None:
     """The head's loop fails at a call that the base's gets through."""
     loops = _loops(ran)
-    head = [f"in a loop: {signature.of_fault(b.error)}" if b.error and a.calls > b.calls else None for a, b in loops]
+    head = [f"in a loop: {signature.of_fault(b.error)}" if b.error and _gets_further(a, b) else None for a, b in loops]
     if not any(head):
         return None
     _, new = loops[_first(head)]
     assert new.error
-    reason = f"fails at call {new.calls + 1:,} of a plain loop: {new.error.message}"
+    reason = f"fails at call {new.calls_before_error + 1:,} of a plain loop: {new.error.message}"
     found = DraftFinding(mode, "status", "pending", reason, len(loops), "ok", "error", fault=new.error)
     return _weighed(question, found, head)
+
+
+def _gets_further(old: Loop, new: Loop) -> bool:
+    """Calls with the state held say nothing of an error that came as the state moved."""
+    was_held = new.calls_before_error > new.calls
+    return (old.calls_before_error if was_held else old.calls) > new.calls_before_error
+
+
+def _recompiles_more(old: Loop, new: Loop) -> bool:
+    if (new.first_recompile or 0) > old.calls:
+        return False
+    shared = sum(call <= old.calls for call in new.recompiled_at) if new.recompiled_at else new.recompiles
+    return shared > old.recompiles or (new.keeps_recompiling and not old.keeps_recompiling)
 
 
 def recompiles_ruling(
@@ -48,10 +66,7 @@ def recompiles_ruling(
     loops = _loops(ran)
     if not loops or mode == "eager":
         return None
-    head = [
-        f"recompiles {b.recompiles}" if b.recompiles > a.recompiles and (b.first_recompile or 0) <= a.calls else None
-        for a, b in loops
-    ]
+    head = [f"recompiles {b.recompiles}" if _recompiles_more(a, b) else None for a, b in loops]
     old, new = loops[_first(head)]
     found = DraftFinding(
         mode, "recompiles", "unchanged", describe_recompiles(new), len(loops), old.recompiles, new.recompiles
@@ -86,13 +101,27 @@ def loop_cost_rulings(question: CaseComparison, mode: Mode) -> Iterator[DraftFin
 def _stalls(question: CaseComparison, mode: Mode) -> DraftFinding | None:
     """How much slower the loop's mean call is, beyond what the steady latency already shows."""
     base, head = (question.base, mode), (question.head, mode)
+    timed = [
+        (old, new, taken.latency_ms[base], taken.latency_ms[head])
+        for taken, old, new in sides(question.rounds, base, head)
+        if alike(old, new) and {base, head} <= taken.latency_ms.keys()
+    ]
+    outlier = next(filter(None, (_outlier(question, mode, *each) for each in timed)), None)
+    # The stall came within the timing's calls, so a loop of twice as many meets it again. A shorter one says nothing.
+    needed = min(2 * outlier.calls, _MOST_CALLS) if outlier else 0
+    timed = [each for each in timed if min(each[0].loop_planned, each[1].loop_planned) >= needed]
+    if outlier and not timed:
+        reason = f"one of {outlier.calls:,} timed calls took {outlier.longest_ms:,.0f} ms; a longer loop is to follow"
+        return DraftFinding(
+            mode, "stalls", "pending", reason, wants=question.places(mode), loop=True, loop_calls=needed
+        )
     loops, changes = [], []
-    for taken, old, new in sides(question.rounds, base, head):
-        if old.loop and new.loop and alike(old, new) and {base, head} <= taken.latency_ms.keys():
-            means = old.loop.mean_ms or 0, new.loop.mean_ms or 0
+    for old, new, old_ms, new_ms in timed:
+        if old.loop and new.loop:
+            forgiven = _one_shared_stall(old.loop, new.loop, old_ms) if outlier else 0
+            means = old.loop.mean_ms or 0, (new.loop.mean_ms or 0) - forgiven
             if all(1e-9 < mean < 1e12 for mean in means):
-                steady = math.log(taken.latency_ms[head] / taken.latency_ms[base])
-                changes.append(math.log(means[1] / means[0]) - max(steady, 0))
+                changes.append(math.log(means[1] / means[0]) - max(math.log(new_ms / old_ms), 0))
                 loops.append((old.loop, new.loop))
     if not loops:
         return None
@@ -103,7 +132,7 @@ def _stalls(question: CaseComparison, mode: Mode) -> DraftFinding | None:
     answer = rule.answer(found, question.last)
     if len(changes) >= _GROSS_ROUNDS and min(changes) > max(GROSS, rule.threshold):
         answer = "worse"
-    calls = min(each.calls for each in loops[-1])
+    calls = min(each.all_calls for each in loops[-1])
     before, after = (median(loop.mean_ms or 0 for loop in side) for side in zip(*loops, strict=True))
     ruling = DraftFinding(mode, "stalls", "unchanged", f"no new stall in a plain loop of {calls:,} calls", len(loops))
     if answer in ("cleared", "better"):
@@ -115,38 +144,59 @@ def _stalls(question: CaseComparison, mode: Mode) -> DraftFinding | None:
     )
     ruling = replace(ruling, reason=reason, old=before, new=after, unit="ms", estimate=found)
     if answer == "open":
-        return replace(ruling, verdict="pending", wants=question.places(mode), loop=True)
+        return replace(ruling, verdict="pending", wants=question.places(mode), loop=True, loop_calls=needed)
     if quarantine := question.policy_quarantine(mode, "stalls"):
         return replace(ruling, verdict="unstable", reason=f"{reason}; quarantined: {quarantine}")
     return replace(ruling, verdict="real" if answer == "worse" else "no_result")
+
+
+def _outlier(
+    question: CaseComparison, mode: Mode, old: Sample, new: Sample, old_ms: float, new_ms: float
+) -> Untrimmed | None:
+    """The head's timed calls, if their longest is far beyond the base's and alone moves the mean past the threshold."""
+    if not (old.untrimmed and new.untrimmed) or question.policy_quarantine(mode, "stalls"):
+        return None
+    thresholds, longest = question.case.thresholds, new.untrimmed.longest_ms
+    is_gross = longest > _OUTLIER * old.untrimmed.longest_ms * max(new_ms / old_ms, 1)
+    moves_mean = longest - new_ms > max(thresholds.stalls, thresholds.latency) * new.untrimmed.calls * new_ms
+    return new.untrimmed if is_gross and moves_mean else None
+
+
+def _one_shared_stall(old: Loop, new: Loop, steady_ms: float) -> float:
+    """What one stall adds to the head's mean, if the base has it too: by its phase alone, a loop may hold one more."""
+    is_shared = 2 * old.longest_ms > new.longest_ms
+    return max(min(old.longest_ms, new.longest_ms) - steady_ms, 0) / max(new.all_calls, 1) if is_shared else 0
 
 
 def _growth(question: CaseComparison, mode: Mode) -> DraftFinding | None:
     ran = [(a, b) for _, a, b in sides(question.rounds, (question.base, mode), (question.head, mode)) if alike(a, b)]
     loops = [(a, b) for a, b in _loops(ran) if a.growth_bytes is not None and b.growth_bytes is not None]
     if not loops:
-        return None
+        calls = [min(a.all_calls, b.all_calls) for a, b in _loops(ran)]
+        reason = f"growth was not measured: the plain loop ended at call {max(calls, default=0) + 1:,}"
+        return DraftFinding(mode, "memory_growth", "skipped", reason, len(calls)) if calls else None
     allowed = 1 + question.case.thresholds.memory
     head = ["grows" if grows(b, allowed * (a.growth_bytes or 0)) else None for a, b in loops]
     old, new = loops[_first(head)]
-    reason = f"memory grows no faster in a plain loop of {new.calls:,} calls"
+    reason = f"memory grows no faster in a plain loop of {new.growth_calls or new.calls:,} calls"
     found = DraftFinding(mode, "memory_growth", "unchanged", reason, len(loops))
     if not any(head):
         return found
     before, after = ((each.growth_bytes or 0) / 1024 for each in (old, new))
     found = replace(found, reason=describe_growth(new), old=before, new=after, unit="kB a call")
-    return _weighed(question, found, head)
+    call_ms = new.mean_ms if new.mean_ms and new.mean_ms > 1 else 1
+    needed = int(min(_CALLS_TO_CONFIRM_GROWTH, _MS_TO_CONFIRM_GROWTH / call_ms))
+    return replace(_weighed(question, found, head), loop_calls=needed)
 
 
 def grows(loop: Loop, beyond: float = 0) -> bool:
     more = (loop.growth_bytes or 0) - beyond
-    return more >= LEAST_GROWTH and more * loop.calls >= LEAST_GROWN
+    return more >= LEAST_GROWTH and more * (loop.growth_calls or loop.calls) >= LEAST_GROWN
 
 
 def describe_growth(loop: Loop) -> str:
-    return (
-        f"memory grows by {(loop.growth_bytes or 0) / 1024:,.1f} kB with each of {loop.calls:,} calls in a plain loop"
-    )
+    calls = loop.growth_calls or loop.calls
+    return f"memory grows by {(loop.growth_bytes or 0) / 1024:,.1f} kB with each of {calls:,} calls in a plain loop"
 
 
 def _loops(ran: Sequence[tuple[Sample, Sample]]) -> Loops:

@@ -1,10 +1,11 @@
 """Whether two sides did the same work, and how their set-up differs where they did."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from drperf.perf.model.evidence import Sample
+from drperf.perf.model.evidence import Arguments, Round, Sample
 
 _FLOATING = re.compile(r"\bb?float\d+\w*")
 _MOST_NAMED = 8
@@ -12,6 +13,36 @@ _MOST_NAMED = 8
 
 def same_inputs(old: Sample, new: Sample) -> bool:
     return _same_tensors(old, new) and (old.arguments == new.arguments or not any(_argument_changes(old, new)))
+
+
+def without_volatile_arguments(rounds: list[Round]) -> list[Round]:
+    """One case's rounds, less the arguments that change from process to process of a tree, such as a start time.
+
+    An argument that any tree holds steady stays, so that a change cannot hide its work by making it vary.
+    """
+    described = [(s.tree, s.arguments) for taken in rounds for s in taken.samples if s.arguments]
+    if all(arguments == described[0][1] for _, arguments in described):
+        return rounds
+    seen: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for tree, arguments in described:
+        for path, value in (arguments.given | arguments.fields).items():
+            seen[tree, path].append(value)
+    steady = {path for (_, path), values in seen.items() if len(values) > 1 and len(set(values)) == 1}
+    volatile = {path for (_, path), values in seen.items() if len(set(values)) > 1} - steady
+
+    def steadied(sample: Sample) -> Sample:
+        if sample.arguments is None:
+            return sample
+        kept = {name: {p: each for p, each in group.items() if p not in volatile} for name, group in sample.arguments}
+        return sample.model_copy(update={"arguments": Arguments(**kept)})
+
+    return [taken.with_samples(map(steadied, taken.samples)) for taken in rounds] if volatile else rounds
+
+
+def may_be_volatile(rounds: Sequence[Round], old: Sample, new: Sample) -> bool:
+    """Whether only plain arguments differ, and a side has yet to show its own in a second process."""
+    trees = [sample.tree for taken in rounds for sample in taken.samples if sample.arguments]
+    return _same_tensors(old, new) and min(trees.count(old.tree), trees.count(new.tree)) < 2
 
 
 def input_changes(old: Sample, new: Sample) -> str:

@@ -1,11 +1,13 @@
 """Adds to a round's samples what no worker can know alone: what the machine lacks, and what the other trees have."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from drperf.perf.environments.site import Site
+from drperf.perf.judge.source import code_of
 from drperf.perf.model.evidence import Fault, Lack, Sample
 
 # An exception's own line, in a traceback or in pytest's report, and not a line of source that mentions it.
@@ -20,19 +22,39 @@ _LACKS: dict[Lack, str] = {
     rf"|No such file or directory|{_RAISED}OSError: .*(?:couldn't connect|not a local folder|Can't load"
     r"|does not appear to have|no file named|Repo id must)",
 }
+# A case that checks for its own files says so in its own words. These errors use such words of code, not of files.
+_OF_CODE = re.compile(r"(?:Type|Attribute|Name|Key|Index|Syntax|Import)Error\b|.*(?:state_dict|(?i:missing keys?\b))")
+_ABSENT = re.compile(
+    r"not (?:be )?found|(?:not|n't) (?:exist|find|locate)|missing|\bno (?:such )?\w+ (?:at|in|found)\b", re.I
+)
+_OF_A_FILE = re.compile(
+    r"\b(?:file|folder|director|path|checkpoint|weights|data ?set|data\b|vocab)|\w/\w"
+    r"|\w\.(?:pth?|bin|ckpt|safetensors|onnx|gguf|np[yz]|pkl|h5|jsonl?|ya?ml|txt|csv|parquet|model)\b",
+    re.I,
+)
+_ASSERTS_A_FILE = re.compile(r"assert (?!not\b).*\b(?:exists|is_?file|is_?dir)\(")
 _LARGEST_SOURCE = 2**22
 
 
 def annotated(samples: Sequence[Sample], sites: Mapping[str, object]) -> tuple[Sample, ...]:
     """`sites` has each tree's Site, where it could be prepared."""
-    obstacles = [fault for sample in samples if (fault := sample.obstacle) and fault.file and fault.source]
+    usable = {tree: site for tree, site in sites.items() if isinstance(site, Site)}
+    obstacles = [
+        (fault, _copies(fault, usable[sample.tree]) or 1)
+        for sample in samples
+        if (fault := sample.obstacle) and fault.file and fault.source and sample.tree in usable
+    ]
+    untracked = [path for site in usable.values() for path in site.untracked]
     found = []
     for sample in samples:
         update: dict[str, object] = {}
+        site = usable.get(sample.tree)
         if sample.fault and sample.fault.cause not in ("missing", "skip") and (lack := lack_of(sample.fault)):
-            update["fault"] = sample.fault.model_copy(update={"lacks": lack})
-        if obstacles and isinstance(site := sites[sample.tree], Site):
-            update["lines_absent"] = tuple(sorted({str(each.source) for each in obstacles if _is_absent(each, site)}))
+            named = _named_among(untracked, sample.fault, site) if site and lack != "device" else None
+            update["fault"] = sample.fault.model_copy(update={"lacks": lack, "untracked": named})
+        if obstacles and site:
+            fewer = (each for each, met in obstacles if (own := _copies(each, site)) is not None and own < met)
+            update["lines_absent"] = tuple(sorted({str(each.source) for each in fewer}))
         found.append(sample.model_copy(update=update) if update else sample)
     return tuple(found)
 
@@ -40,14 +62,39 @@ def annotated(samples: Sequence[Sample], sites: Mapping[str, object]) -> tuple[S
 def lack_of(fault: Fault) -> Lack | None:
     """What is missing, if that is why it failed."""
     text = f"{fault.message}\n{(fault.log or '')[-8000:]}"
-    return next((kind for kind, pattern in _LACKS.items() if re.search(pattern, text, re.M)), None)
+    known = next((kind for kind, pattern in _LACKS.items() if re.search(pattern, text, re.M)), None)
+    return known or (_lack_in_own_words(fault) if fault.cause == "load" else None)
 
 
-def _is_absent(obstacle: Fault, site: Site) -> bool:
-    """Whether the tree has the obstacle's file, but not its line. An installed package's file counts as having it."""
+def _lack_in_own_words(fault: Fault) -> Lack | None:
+    message = fault.message
+    if _OF_CODE.match(message):
+        return None
+    if re.search(r"not installed|\b(?:pip|conda|please) install", message, re.I):
+        return "package"
+    is_asserted = message.startswith("AssertionError") and _ASSERTS_A_FILE.match(fault.source or "")
+    is_said = "download" in message.lower() or (_ABSENT.search(message) and _OF_A_FILE.search(message))
+    return "file" if is_asserted or is_said else None
+
+
+def _named_among(paths: Sequence[str], fault: Fault, site: Site) -> str | None:
+    """The first of the paths that the site lacks and the fault names: as a file, a module or by a folder above it."""
+    words = set(re.findall(r"[\w-]+(?:\.[\w-]+)*", f"{fault.message} {fault.source or ''}"))
+    modules = {part for word in words for part in word.split(".")} if "No module named" in fault.message else set()
+    for path in map(Path, paths):
+        for each in (path, *path.parents[:-1]):
+            is_named = (each == path and each.name in words) or each.name.partition(".")[0] in modules
+            if (is_named or f"'{each}'" in fault.message) and not os.path.lexists(site.folder / each):
+                return str(each)
+    return None
+
+
+def _copies(obstacle: Fault, site: Site) -> int | None:
+    """How often the tree's file has the obstacle's line. None if the file is not the tree's, as an installed one."""
     for folder in (site.folder, *site.import_path):
         with suppress(OSError, ValueError):
             file = Path(folder, str(obstacle.file)).resolve()
             if file.is_relative_to(folder.resolve()) and file.is_file() and file.stat().st_size < _LARGEST_SOURCE:
-                return str(obstacle.source) not in file.read_text(errors="replace")
-    return False
+                line = code_of(str(obstacle.source))
+                return code_of(file.read_text(errors="replace")).count(line) if line else None
+    return None

@@ -114,7 +114,8 @@ class RoundAttempt:
     def _loop(self, workers: Sequence[WorkerClient], is_single: bool) -> None:
         """The plain loop of one mode, in turns like the timing's."""
         ready_s = max(worker.ready_s for worker in workers)
-        plan = plan_loop(max(worker.call_s for worker in workers), ready_s, len(self.workers))
+        least = max(worker.seat.loop_calls for worker in workers)
+        plan = plan_loop(max(worker.call_s for worker in workers), ready_s, len(self.workers), least)
         self._say(f"running a plain loop of {plan.turns * plan.calls:,} calls")
         for number, order in enumerate(balanced_orders(len(workers), plan.turns, self.rng), 1):
             cores = [self.rng.choice(self.cores)] if is_single else []

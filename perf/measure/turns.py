@@ -1,5 +1,6 @@
 """How many turns a round takes, how long each is, and who goes when."""
 
+import math
 import random
 from dataclasses import dataclass
 
@@ -42,11 +43,17 @@ class LoopPlan:
     seconds: float
 
 
-def plan_loop(call_s: float, ready_s: float, workers: int) -> LoopPlan:
-    """From the slowest call and the longest compile. The loops take a tenth of that compile, or 2.5 s each."""
+def plan_loop(call_s: float, ready_s: float, workers: int, least_calls: int = 0) -> LoopPlan:
+    """From the slowest call and the longest compile. The loops take a tenth of that compile, or 2.5 s each.
+
+    A suspect's `least_calls` get the time that they need, with room for stalls.
+    """
     seconds = max(_LOOP_S, 0.1 * ready_s / workers)
     calls = max(2, min(_LOOP_CALLS, int(0.8 * seconds / max(call_s, 1e-6))))
     turns = min(_LOOP_TURNS, calls // 2)
+    if least_calls > calls // turns * turns:
+        turns = min(_LOOP_TURNS, least_calls)
+        return LoopPlan(turns, math.ceil(least_calls / turns), seconds + 3 * least_calls * call_s)
     return LoopPlan(turns, calls // turns, seconds)
 
 

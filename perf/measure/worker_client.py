@@ -21,7 +21,17 @@ Variable = Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$")]
 
 _START_S = 900
 _HEADROOM = 1.5
-_NOT_THE_WORKERS = {"tree", "mode", "turns_ms", "ready_s", "sweep", "trials", "lines_absent", "benchmarks_ms"}
+_NOT_THE_WORKERS = {
+    "tree",
+    "mode",
+    "turns_ms",
+    "ready_s",
+    "sweep",
+    "trials",
+    "lines_absent",
+    "loop_planned",
+    "benchmarks_ms",
+}
 
 
 class Footprint(Value):
@@ -168,8 +178,10 @@ class WorkerClient:
 
     def loop(self, plan: LoopPlan, cores: list[int], is_last: bool) -> None:
         turn = {"calls": plan.calls, "budget_s": plan.seconds, "cores": cores, "is_last": is_last}
+        self._update(loop_planned=plan.turns * plan.calls)
         if fault := self._ask_aside("loop", "A call did not return", min(self._limit, 60) + plan.seconds, **turn)[1]:
-            self._update(loop=(self._sample.loop or Loop()).model_copy(update={"error": fault}))
+            loop = self._sample.loop or Loop()
+            self._update(loop=loop.model_copy(update={"error": loop.error or fault}))
 
     def count_recompiles(self) -> None:
         self._ask_aside("count_recompiles", "Compiling again did not end")

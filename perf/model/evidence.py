@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import Annotated, Literal
 
@@ -63,6 +63,7 @@ class Fault(Value):
     key: str | None = Field(default=None, description="The config key to fix, such as `inputs` or `dynamic`")
     log: str | None = Field(default=None, description="The traceback, or the end of the worker's output")
     lacks: Lack | None = Field(default=None, description="What was missing, where that is why it failed")
+    untracked: str | None = Field(default=None, description="What it lacks, where another tree has that uncommitted")
     reached: Integer | None = Field(default=None, description="The operations traced before a data-dependent error")
 
     @property
@@ -128,6 +129,7 @@ class Limit(Value):
     """A guard of a backed graph, with the nearest dynamic sizes that fail it."""
 
     sizes: dict[str, Integer]
+    further: tuple[dict[str, Integer], ...] = Field(default=(), description="More sizes that fail it")
     fault: Fault
 
 
@@ -142,15 +144,34 @@ class Trial(Value):
 class Loop(Value):
     """What a plain loop showed: call after call, with nothing trimmed and the model's state left to move."""
 
-    calls: Integer = 0
+    calls: Integer = Field(default=0, description="In a row, before the state was first put back")
+    held_calls: Integer = Field(default=0, description="Further calls, with the state restored as it had to be")
     mean_ms: float | None = None
     longest_ms: float = 0
     growth_bytes: float | None = Field(default=None, description="Of memory, with each call")
+    growth_calls: Integer | None = Field(default=None, description="The calls that growth was read over")
     recompiles: Integer = Field(default=0, description="Calls that compiled again, counted up to four")
     keeps_recompiling: bool = False
     first_recompile: Integer | None = Field(default=None, description="The number of that call")
+    recompiled_at: tuple[Integer, ...] = Field(default=(), description="The numbers of all, where they were counted")
     recompile_fault: Fault | None = None
-    error: Fault | None = Field(default=None, description="What ended the loop early")
+    error: Fault | None = Field(default=None, description="The first that a call raised")
+    error_call: Integer | None = Field(default=None, description="The number of that call, held calls included")
+
+    @property
+    def all_calls(self) -> int:
+        return self.calls + self.held_calls
+
+    @property
+    def calls_before_error(self) -> int:
+        return self.error_call - 1 if self.error_call else self.all_calls
+
+
+class Untrimmed(Value):
+    """Every call of the timing's turns, discarded ones too."""
+
+    calls: Integer
+    longest_ms: float
 
 
 class Sample(Value):
@@ -165,6 +186,10 @@ class Sample(Value):
     accurate: bool | None = Field(default=None, description="None where outputs were not checked")
     accuracy_fault: Fault | None = None
     errors: dict[str, float] = Field(default_factory=dict, description="Of each wrong tensor, in typical magnitudes")
+    errors_by_check: dict[str, dict[str, float]] = Field(
+        default_factory=dict, description="Where any is wrong, the same for each size or reference that was checked"
+    )
+    untrimmed: Untrimmed | None = None
     turns_ms: tuple[tuple[float, ...], ...] = Field(
         default=(), description="Timed calls by turn. Turn i of every sample in a round was taken in the same pass."
     )
@@ -190,7 +215,8 @@ class Sample(Value):
     limits: tuple[Limit, ...] = ()
     trials: tuple[Trial, ...] = ()
     loop: Loop | None = None
-    lines_absent: tuple[str, ...] = Field(default=(), description="Of the round's obstacles, lines that its tree lacks")
+    loop_planned: Integer = Field(default=0, description="The calls that its plain loop was asked for")
+    lines_absent: tuple[str, ...] = Field(default=(), description="Of the round's obstacles, lines it has fewer of")
     outputs: tuple[Output, ...] = ()
     program: Program | None = None
     imported: dict[str, str] = Field(default_factory=dict, description="The files that torch and the case came from")
@@ -236,9 +262,12 @@ class Round(Value):
     environment: dict[str, str] = Field(default_factory=dict, description="device, torch, python, host, threads")
 
     def of_trees(self, trees: Collection[str]) -> "Round":
+        return self.with_samples(sample for sample in self.samples if sample.tree in trees)
+
+    def with_samples(self, samples: Iterable[Sample]) -> "Round":
         """Built anew, since a copy would carry the cached readings along."""
         fields = {name: getattr(self, name) for name in Round.model_fields}
-        return Round(**fields | {"samples": tuple(sample for sample in self.samples if sample.tree in trees)})
+        return Round(**fields | {"samples": tuple(samples)})
 
     @cached_property
     def by_place(self) -> dict[Place, Sample]:
@@ -279,6 +308,7 @@ class WorkerSpec(Value):
     thorough: bool = True
     timeout: float | None = Field(default=None, description="Seconds, where that is less than the case's own limit")
     loop: bool = Field(default=False, description="It also runs the plain loop")
+    loop_calls: Integer = Field(default=0, description="The fewest calls of that loop, where a suspect needs many")
     sizes: tuple[dict[str, Integer], ...] = Field(
         default=(), description="Dynamic sizes to try the compiled program at"
     )

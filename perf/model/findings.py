@@ -90,6 +90,7 @@ class Cell(Value):
     graph_breaks: int | None = None
     accurate: bool | None = None
     loop_calls: int | None = Field(default=None, description="How many calls its plain loop covered")
+    held_calls: int = Field(default=0, description="How many more it made with the model's state restored")
     rounds: int = 0
     fault: Fault | None = Field(default=None, description="Why it failed, was not proved or was wrong")
     notes: tuple[str, ...] = ()

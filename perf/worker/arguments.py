@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from .settings import shown_value
+from .settings import shown_value, without_own_folders
 from .tensors import walk
 
 Described = dict[str, dict[str, str]]
@@ -46,6 +46,8 @@ def _values(inputs: Any) -> dict[str, str]:
 
 
 def _text(value: Any) -> str:
+    if isinstance(value, str):
+        value = without_own_folders(value)
     if isinstance(value, (str, bytes)) and len(value) > 100:
         return f"{shown_value(value[:40])}… ({len(value):,} long)"
     return shown_value(int(value) if isinstance(value, float) and value.is_integer() else value)

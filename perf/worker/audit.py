@@ -24,6 +24,7 @@ class Audit:
         self._checker = Checker(self._settings, declared_dtype(subject))
         self._accurate: bool | None = None
         self._errors: dict[str, float] = {}
+        self._by_check: dict[str, dict[str, float]] = {}
 
     def match_random_numbers(self, expected: Outcome) -> None:
         case = self._subject.case
@@ -46,7 +47,8 @@ class Audit:
             self._found.note("Two seeded eager calls disagree, so outputs were not checked. The case may need `reset`.")
             return
         is_asked = call.sizes == self._subject.case["sizes"]
-        self._judge(differences, "" if is_asked else f"At {self._subject.label(call.sizes)}, ")
+        label = self._subject.label(call.sizes)
+        self._judge(differences, f"at {label}" if label else "", "" if is_asked else f"At {label}, ")
 
     def record(self, call: Call, actual: Outcome) -> None:
         """Fingerprints the outputs for comparing trees, and compares them with the case's own reference."""
@@ -61,7 +63,8 @@ class Audit:
             wanted = call.returned_by(reference)
         returned = {path: each for path, each in actual.tensors.items() if path.startswith("output")}
         outcome = Outcome(returned, {})
-        self._judge(self._differences(call, lambda: self._checker.differences(outcome, wanted, "the reference")))
+        differences = self._differences(call, lambda: self._checker.differences(outcome, wanted, "the reference"))
+        self._judge(differences, "against the reference")
 
     def _differences(self, call: Call, find: Callable[[], Iterable[Difference]]) -> list[Difference]:
         """Before a tensor is called wrong, the tolerances widen to the coarsest type that the call really uses."""
@@ -71,12 +74,18 @@ class Audit:
             return list(find())
         return found
 
-    def _judge(self, differences: list[Difference], where: str = "") -> None:
-        """The first wrong tensor is the fault. Every wrong one keeps its largest error, at any size."""
+    def _judge(self, differences: list[Difference], check: str, where: str = "") -> None:
+        """The first wrong tensor is the fault. Every wrong one keeps its largest error, overall and in this `check`."""
         if self._accurate is not False:
             self._accurate = not differences
             first = fault("accuracy", where + differences[0].text) if differences else None
             self._found.set(accurate=self._accurate, accuracy_fault=first)
-        for each in differences:
-            self._errors[each.path] = max(min(each.error, _UNBOUNDED), self._errors.get(each.path, 0))
-        self._found.set(errors=dict(sorted(self._errors.items(), key=lambda item: -item[1])[:_MOST_ERRORS]))
+        for errors in (self._errors, self._by_check.setdefault(check, {})):
+            for each in differences:
+                errors[each.path] = max(min(each.error, _UNBOUNDED), errors.get(each.path, 0))
+        by_check = {name: _largest(errors) for name, errors in self._by_check.items()}
+        self._found.set(errors=_largest(self._errors), errors_by_check=by_check if self._errors else {})
+
+
+def _largest(errors: dict[str, float]) -> dict[str, float]:
+    return dict(sorted(errors.items(), key=lambda item: -item[1])[:_MOST_ERRORS])

@@ -150,7 +150,7 @@ class Cell:
         if self._implementation.compiles() > self._compiles_when_warm:
             found.doubt(Verdict("partial", fault("recompile", "It compiled again while it was being timed")))
         self._recompiles = self._implementation.compiles() - self._compiles_when_made
-        found.set(call_overhead_us=self._timer.call_overhead_us())
+        found.set(call_overhead_us=self._timer.call_overhead_us(), untrimmed=self._timer.untrimmed())
         if on_device := self._timer.device_ms(max(3, calls)):
             found.set(device_ms=statistics.median(on_device))
         if self._thorough and self._mode != "eager":

@@ -38,7 +38,9 @@ class Compiled(Implementation):
         if self._case["compile"]:  # what the case's own code compiled so far was traced without the marks
             self._recorder.forget()
             self._phases.forget()
-        self._proof = Proof(self._mode, marks, self._recorder, target.parameter_names())
+        self._proof = Proof(
+            self._mode, marks, self._recorder, target.parameter_names(), target.own_static_compile(self._mode)
+        )
 
     def make(self, call: Call) -> tuple[Outcome, float]:
         started = time.perf_counter()

@@ -65,16 +65,30 @@ def size_guards(
 
 
 def limits_of(guards: Sequence[SizeGuard], ranges: dict[str, Range], traced: Sizes) -> list[dict[str, Any]]:
-    """For each guard that an allowed size fails, the nearest such size: if possible, one that fails no other guard."""
+    """For each guard that an allowed size fails, the nearest such size and a few further ones.
+
+    If possible they fail no other guard. The further ones show a guard that is wider than another tree's.
+    """
     found: dict[str, dict[str, Any]] = {}
     for guard in sorted(guards, key=lambda each: not each.guard.is_the_models):
         if str(guard) in found or not (failing := list(_failing(guard, ranges, traced))):
             continue
         others = [other for other in guards if str(other) != str(guard)]
-        sizes = next((each for each in failing if all(other.holds(each) for other in others)), failing[0])
+        alone = [each for each in failing if all(other.holds(each) for other in others)]
+        nearest, *further = ({name: each[name] for name in ranges} for each in _spread(alone or failing))
         where = fault("recompile", f"The guard {guard} fails", guard.guard.place, expression=str(guard)[:300])
-        found[str(guard)] = {"sizes": {name: sizes[name] for name in ranges}, "fault": where}
+        found[str(guard)] = {"sizes": nearest, "further": further, "fault": where}
     return list(found.values())[:_MOST]
+
+
+def _spread(failing: Sequence[Sizes]) -> list[Sizes]:
+    """The first of the sizes, the next, and the first that are two and eight times as large or as small."""
+    first = failing[0]
+    chosen = [first]
+    for factor in (1, 2, 8):
+        far = (s for s in failing if any(max(s[n], first[n]) >= factor * min(s[n], first[n]) > 0 for n in first))
+        chosen += [each for each in far if each not in chosen][:1]
+    return chosen
 
 
 def _failing(guard: SizeGuard, ranges: dict[str, Range], traced: Sizes) -> Iterator[Sizes]:

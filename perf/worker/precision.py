@@ -34,9 +34,10 @@ def declared_dtype(subject: Subject) -> torch.dtype:
 def computed_dtype(call: Call, eager: Function) -> torch.dtype:
     """The coarsest type that a call computes in, as under its own `autocast`. TF32 rounds like float16."""
     seen = {declared_dtype(call.subject)}
-    if call.subject.device == "cuda" and matmul_precision() not in ("highest", "ieee", "none"):
+    precision = matmul_precision(call.subject.device)
+    if call.subject.device == "cuda" and precision != "highest":
         seen.add(torch.float16)
-    if matmul_precision() == "medium":
+    if precision in ("medium", "bf16"):
         seen.add(torch.bfloat16)
 
     class Watch(TorchFunctionMode):

@@ -15,7 +15,11 @@ _UNDECIDABLE = re.compile(r"data-dependent expression (.+?) \(unhinted")
 
 
 class Proof:
-    def __init__(self, mode: str, marks: list[Mark], recorder: Recorder, parameter_names: list[str]) -> None:
+    def __init__(
+        self, mode: str, marks: list[Mark], recorder: Recorder, parameter_names: list[str], static: Fault | None
+    ) -> None:
+        """`static` is the model's own `dynamic=False`, which marks would override. Only the case's own are left."""
+        self._static = static
         self._mode, self._marks, self._recorder = mode, marks, recorder
         self._marked: list[tuple[Mark, torch.Tensor]] = []
         self._integers = {
@@ -38,7 +42,7 @@ class Proof:
             self._marked.append((mark, tensor))
             if self._mode == "unbacked":
                 marking.mark_unbacked(tensor, dim, mark.symbol, mark.min, mark.max)
-            else:
+            elif not self._static:
                 marking.mark_backed(tensor, dim)
 
     def read_graphs(self, all_dynamic: bool) -> Verdict:
@@ -74,7 +78,8 @@ class Proof:
         ]
         for mark, symbol in lengths:
             if symbol.kind == "constant":
-                return pinned(mark, symbol.text, symbol.pinned_at)
+                found = pinned(mark, symbol.text, symbol.pinned_at)
+                return Verdict("specialized", self._static) if self._static and not symbol.pinned_at else found
         lengths += self._read_integers()
         for mark, symbol in lengths:
             if self._mode == "unbacked" and symbol.kind == "backed":

@@ -18,6 +18,7 @@ _TORCHS = re.compile(
     r"(?!CUDA_VISIBLE|\w+_DIR$|KMP_(DUPLICATE|INIT))"
     r"(TORCH|PYTORCH|TRITON|ATEN|OMP|GOMP|KMP|MKL|OPENBLAS|ONEDNN|DNNL|CUDA|CUBLAS|CUDNN|NVIDIA_TF32)\w+"
 )
+_PRIVATE_FOLDERS = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "TMPDIR")
 _MOST = 100
 
 
@@ -63,7 +64,16 @@ def shown_value(value: object) -> str:
     if isinstance(value, (set, frozenset)):
         value = sorted(map(shown_value, value))
     text = getattr(value, "__qualname__", None) or str(value)
-    return re.sub(r" at 0x\w+", "", text).replace(f"{tree.root}/", "")[:150]
+    return without_own_folders(re.sub(r" at 0x\w+", "", text))[:150]
+
+
+def without_own_folders(text: str) -> str:
+    """Each worker has a checkout, a temporary folder and compiler caches of its own, so their paths say nothing."""
+    text = text.replace(f"{tree.root}/", "").replace(str(tree.root), ".")
+    for name in _PRIVATE_FOLDERS:
+        if folder := os.environ.get(name):
+            text = text.replace(folder, f"${name}")
+    return text
 
 
 def _variables() -> dict[str, str]:
@@ -82,7 +92,8 @@ def _globals(device: str) -> dict[str, str]:
     backends: Any = torch.backends
     readers = {
         "threads": torch.get_num_threads,
-        "matmul_precision": matmul_precision,
+        "interop_threads": torch.get_num_interop_threads,
+        "matmul_precision": lambda: matmul_precision(device),
         "default_dtype": lambda: str(torch.get_default_dtype()).removeprefix("torch."),
         "deterministic_algorithms": torch.are_deterministic_algorithms_enabled,
         "anomaly_detection": torch.is_anomaly_enabled,
@@ -98,15 +109,23 @@ def _globals(device: str) -> dict[str, str]:
             "cudnn_benchmark": lambda: backends.cudnn.benchmark,
             "cudnn_deterministic": lambda: backends.cudnn.deterministic,
         }
+    else:
+        readers |= {
+            "mkldnn_conv_precision": lambda: backends.mkldnn.conv.fp32_precision,
+            "mkldnn_rnn_precision": lambda: backends.mkldnn.rnn.fp32_precision,
+        }
     found = {}
     for name, read in readers.items():
-        with suppress(RuntimeError):  # torch refuses some where a case used its newer, finer settings
+        with suppress(RuntimeError, AttributeError):  # torch refuses some where a case used its newer, finer settings
             found[name] = str(read()).lower()
     return found
 
 
-def matmul_precision() -> str:
+def matmul_precision(device: str) -> str:
+    """Where a case used torch's settings for one backend, the value of this device's."""
     try:
         return torch.get_float32_matmul_precision()
     except RuntimeError:
-        return str(torch.backends.cuda.matmul.fp32_precision)
+        backend: Any = torch.backends.cuda if device == "cuda" else torch.backends.mkldnn
+        precision = str(backend.matmul.fp32_precision)
+        return "highest" if precision in ("none", "ieee") else precision

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from .dimensions import Lengths, lengths_in
-from .faults import bad_case, blamed_on
-from .internals.nesting import drop_own_compile, is_compiled, unwrapped
+from .faults import Fault, bad_case, blamed_on, fault
+from .internals.nesting import drop_own_compile, is_compiled, static_compiles, unwrapped
 from .loading import load, parameters
 from .subject import Call, Function, Sizes, Subject, Uncompiled
 
@@ -67,12 +67,18 @@ class Target:
         """Whether all that is timed is compiled."""
         return self._site is None
 
+    def own_static_compile(self, mode: str) -> Fault | None:
+        """The model's own `dynamic=False`, where that stands in backed mode. A plain script would then mark nothing."""
+        if mode != "backed" or not self._keeps_own_compile(mode) or not (found := static_compiles(self._inner)):
+            return None
+        return fault("specialized", "Its own torch.compile has dynamic=False, so it compiles for every size", found[0])
+
     def compile(self, mode: str, call: Call) -> Function:
         if not self._settings:
             return self.entry
         if ":" in self._subject.case["backend"]:
             return self._convert(call)
-        if is_compiled(self._inner) and mode != "static" and _asks_for_nothing(self._subject.case):
+        if self._keeps_own_compile(mode):
             return self._inner  # type: ignore[no-any-return]
         drop_own_compile(self._inner)
         options = {name: self._settings[name] for name in ("fullgraph", "dynamic", "mode")}
@@ -114,6 +120,10 @@ class Target:
     @property
     def _inner(self) -> Any:
         return getattr(*self._site) if self._site else self.entry
+
+    def _keeps_own_compile(self, mode: str) -> bool:
+        is_left_alone = bool(self._settings) and mode != "static" and _asks_for_nothing(self._subject.case)
+        return is_left_alone and is_compiled(self._inner)
 
     def _convert(self, call: Call) -> Function:
         """The backend is the user's own function from model to model."""

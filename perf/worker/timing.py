@@ -21,6 +21,7 @@ class Timer:
     def __init__(self, call: Call, implementation: Implementation) -> None:
         self._call, self._implementation, self._timed = call, implementation, implementation.timed
         self._outside: list[float] = []
+        self._calls, self._longest = 0, 0.0
 
     def warm_up(self) -> tuple[float, float]:
         """The seconds of a steady call, without and with its restoring."""
@@ -38,9 +39,13 @@ class Timer:
         """Each value is the mean of `repeat` calls, which are timed singly so that restoring stays outside."""
         with _undisturbed(cores):
             for _ in range(discard):
-                self._call.time(self._timed)
-            sums = [sum(self._time() for _ in range(repeat)) for _ in range(values)]
+                self._counted(self._call.time(self._timed))
+            sums = [sum(self._counted(self._time()) for _ in range(repeat)) for _ in range(values)]
         return [1000 * each / repeat for each in sums]
+
+    def untrimmed(self) -> dict[str, Any]:
+        """Of every call in the turns, discarded ones too."""
+        return {"calls": self._calls, "longest_ms": 1000 * self._longest}
 
     def call_overhead_us(self) -> float | None:
         return 1e6 * statistics.median(self._outside) if self._outside else None
@@ -68,6 +73,10 @@ class Timer:
         with _undisturbed([]):
             wall = [1000 * self._call.time(self._timed) for _ in range(calls)]
             return {"wall_ms": wall, "device_ms": self.device_ms(calls), "recompiled": recompiled}
+
+    def _counted(self, seconds: float) -> float:
+        self._calls, self._longest = self._calls + 1, max(self._longest, seconds)
+        return seconds
 
     def _time(self) -> float:
         before = self._implementation.inside_graphs()

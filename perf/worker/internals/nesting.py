@@ -2,15 +2,19 @@
 
 import functools
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
 
+from ..faults import Place, innermost, places
 from .access import around, private
 
 _uncompiled_depth = 0
+# What each `torch.compile(dynamic=False)` of the case's returned, and where it was called.
+_static: list[tuple[Any, Place | None]] = []
 
 
 @contextmanager
@@ -51,7 +55,10 @@ def compile_calls_noted(calls: list[dict[str, Any]]) -> Iterator[None]:
     def noting(model: Any = None, **options: Any) -> Any:
         if "_higher_order_ops" not in sys._getframe(1).f_code.co_filename and model is not None:
             calls.append(options)
-        return original(model, **options)
+        made = original(model, **options)
+        if model is not None and options.get("dynamic") is False:
+            _static.append((made, innermost(places(traceback.extract_stack()))))
+        return made
 
     torch.compile = noting
     try:
@@ -67,6 +74,13 @@ def is_compiled(model: Any) -> bool:
         return True
     function = model.forward if isinstance(model, torch.nn.Module) else model
     return hasattr(function, "get_compiler_config") and not getattr(function, "_torchdynamo_disable", False)
+
+
+def static_compiles(model: Any) -> list[Place | None]:
+    """Where the whole of it was put under a `torch.compile` of its own with `dynamic=False`, if it was."""
+    function = model.forward if isinstance(model, torch.nn.Module) else model
+    forms = (model, getattr(model, "_compiled_call_impl", None), function, getattr(function, "__func__", None))
+    return [place for made, place in _static if any(made is form for form in forms)]
 
 
 def unwrapped(model: Any) -> Any:

@@ -5,7 +5,7 @@ import pytest
 from drperf.bot.report.standalone import html_report, markdown_report
 from drperf.perf.judge import judge
 from drperf.perf.judge.compact import compact
-from drperf.perf.model.evidence import Arguments, Fault, Loop
+from drperf.perf.model.evidence import Arguments, Fault, Loop, Untrimmed
 from drperf.perf.model.results import Results
 from tests.perf.judge.lab import one_cell
 
@@ -36,6 +36,10 @@ def looping(ms=10, **fields):
         (looping(), looping(growth_bytes=60), {}),
         (looping(), looping(calls=512, error=FULL), {"status": "real"}),
         (looping(calls=512, error=FULL), looping(calls=512, error=FULL), {}),
+        (looping(calls=5, held_calls=2000, **ENDLESS), looping(calls=512, error=FULL), {"recompiles": "improved"}),
+        (looping(recompiles=1), looping(calls=100, held_calls=2000, error=FULL, error_call=101), {"status": "real"}),
+        (looping(recompiles=1), looping(calls=3000, recompiles=2, recompiled_at=(2, 2500)), {}),
+        (looping(growth_bytes=None), looping(growth_bytes=None), {"memory_growth": "skipped"}),
     ],
 )
 def test_each_finding_of_a_loop(base, head, notable):
@@ -59,6 +63,34 @@ def test_one_hiccup_of_the_machine_blocks_nothing():
     assert (lab.outcome, lab.notable()) == ("pass", {})
 
 
+def stalling(in_timing, stalls):
+    """Calls of 10 ms, and a stall of a second. Only the loops after the first are long enough to hold `stalls`."""
+
+    def tree(run):
+        calls, met = (180, stalls) if run.number else (30, 0)
+        untrimmed = Untrimmed(calls=90, longest_ms=1000 if in_timing(run.number) else 12)
+        loop = looping(calls=calls, mean_ms=10 + 1000 * met / calls, longest_ms=1000 if met else 12)
+        return {**loop, "loop_planned": calls, "untrimmed": untrimmed}
+
+    return tree
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "outcome"),
+    [
+        (stalling(lambda _: False, 0), stalling(lambda _: True, 2), "blocked"),
+        (stalling(lambda _: False, 0), stalling(lambda number: number == 0, 0), "pass"),
+        (stalling(lambda _: False, 2), stalling(lambda _: True, 3), "pass"),
+    ],
+    ids=["new stall", "hiccup", "old stall in another phase"],
+)
+def test_a_stall_in_the_timing_gets_a_loop_that_is_long_enough(base, head, outcome):
+    lab = one_cell(base, head).measure()
+
+    assert lab.outcome == outcome and (outcome == "blocked" or len(lab.rounds) == 2)
+    assert [order.seats[0].loop_calls for order in lab.orders[:2]] == [0, 180]
+
+
 def test_a_lone_tree_fails_only_if_it_never_stops_compiling():
     assert one_cell(looping(**ENDLESS)).measure().notable() == {"encoder backed recompiles": "real"}
     assert one_cell(looping(recompiles=1, growth_bytes=9999)).measure().outcome == "pass"
@@ -78,6 +110,14 @@ def test_plain_arguments_count_as_inputs(base, head, outcome):
 
     assert lab.outcome == outcome
     assert ("the inputs differ" in lab.finding("latency").reason) == (outcome == "no_result")
+
+
+def test_an_argument_that_differs_between_processes_of_each_tree_is_not_compared():
+    def started(run):
+        return {"arguments": Arguments(given={"started": str(run.rng.random())})}
+
+    assert one_cell(started, started).measure().outcome == "pass"
+    assert one_cell({"arguments": Arguments(given={"started": "0"})}, started).measure().outcome == "no_result"
 
 
 def test_inputs_may_follow_the_weights_into_another_dtype():

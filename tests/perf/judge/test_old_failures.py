@@ -3,6 +3,7 @@
 import pytest
 
 from drperf.perf.judge.history import history_of
+from drperf.perf.judge.obstacles import relation
 from drperf.perf.model.evidence import Fault, Limit, Output, Round, Sample, Trial
 from tests.perf.judge.lab import Lab, case, fails, one_cell, only
 
@@ -42,6 +43,14 @@ def test_wrong_outputs_are_judged_by_how_wrong_they_are(base, head, verdict, wor
     assert found.verdict == verdict and words in found.reason
 
 
+@pytest.mark.parametrize(("error", "verdict"), [(0.002, "real"), (0.0011, "broken_trunk")])
+def test_an_output_that_was_right_at_one_size_must_stay_so(error, verdict):
+    base = {**wrong(logits=1), "errors_by_check": {"at batch=8": {}, "at batch=64": {"logits": 1}}}
+    head = {**base, "errors_by_check": {"at batch=8": {"logits": error}, "at batch=64": {"logits": 1}}}
+
+    assert backed(base, head).finding("accuracy").verdict == verdict
+
+
 @pytest.mark.parametrize(("scale", "words"), [(3.28, "by about 228%"), (1.004, "by about 0.4%")])
 def test_an_output_that_moved_says_by_how_much(scale, words):
     def giving(factor):
@@ -75,6 +84,22 @@ def test_an_obstacle_is_the_same_the_next_or_a_new_one(base, head, verdict, word
     assert found.verdict == verdict and found.reason.endswith(words)
 
 
+@pytest.mark.parametrize(
+    ("changed", "is_same"),
+    [
+        ({"source": "if  x>'#' :  # why", "reached": 1}, True),
+        ({"source": "x > limit"}, True),
+        ({"cause": "specialized"}, False),
+    ],
+)
+def test_an_obstacle_is_known_by_its_code_and_cause(changed, is_same):
+    fault = Fault(cause="data_dependent", message="", expression="u0 > 1", source='if x > "#":', reached=0)
+    old = Sample(tree="old", mode="unbacked", shapes_fault=fault, lines_absent=[changed.get("source", "")])
+    new = Sample(tree="new", mode="unbacked", shapes_fault=fault.model_copy(update=changed))
+
+    assert (relation(old, new) == "same") == is_same
+
+
 def guarded(limit, result):
     fault = Fault(cause="recompile", message="", expression=f"batch <= {limit}", file="m.py", line=11)
     limits = [Limit(sizes={"batch": limit + 1}, fault=fault)] if limit else []
@@ -97,6 +122,22 @@ def test_a_guard_blocks_where_only_the_base_serves_a_size_that_can_run(base, hea
     assert lab.outcome == outcome
     if outcome == "blocked":
         assert lab.finding("shapes").fault.place == "m.py:11"
+
+
+def test_a_guard_is_tried_where_the_base_pins_another_size():
+    pinned = {"shapes": "specialized"}
+
+    assert one_cell(guarded(0, "served") | pinned, guarded(64, "refused") | pinned).measure().outcome == "blocked"
+
+
+def test_a_widened_guard_is_tried_at_a_size_that_the_base_allows():
+    def failing(expression, further, result):
+        fault = Fault(cause="recompile", message="", expression=expression)
+        return {**guarded(0, result), "limits": [Limit(sizes={"batch": 64}, further=further, fault=fault)]}
+
+    lab = one_cell(failing("batch != 64", [], "served"), failing("batch < 64", [{"batch": 65}], "refused")).measure()
+
+    assert lab.outcome == "blocked" and "batch=65" in lab.finding("shapes").reason
 
 
 def test_a_guard_that_has_not_been_tried_is_asked_for_and_never_passes():
@@ -135,6 +176,20 @@ def trunk(*states):
 )
 def test_what_both_sides_lack_is_no_result_unless_a_commit_broke_it(history, verdict):
     assert backed(LACKING, LACKING, history=history).finding("status").verdict == verdict
+
+
+def test_what_both_sides_lack_comes_with_what_they_were_not_given():
+    lacking = {**LACKING, "notes": ["The ignored 'flash.so' is left out"]}
+
+    assert backed(lacking, lacking).finding("status").notes == ("The ignored 'flash.so' is left out",)
+
+
+def test_an_untracked_file_is_no_fix():
+    untracked = {**LACKING, "fault": LACKING["fault"].model_copy(update={"untracked": "flash.py"})}
+    found = backed(untracked, {}).finding("status")
+
+    assert found.verdict == "no_result" and "flash.py" in found.reason
+    assert backed(LACKING, {}).finding("status").verdict == "improved"
 
 
 def test_what_only_the_head_lacks_is_its_own_failure():

@@ -2,6 +2,8 @@
 
 import pytest
 
+from drperf.perf.worker import tree
+from drperf.perf.worker.arguments import plain_arguments
 from tests.perf.measure.trees import assert_proved, measure, measure_trees
 
 NET = """
@@ -52,8 +54,11 @@ def test_a_model_that_compiles_itself_is_proved_and_checked_against_real_eager(t
 
 
 def test_its_own_options_stand_where_the_config_gives_none(tmp_path):
-    (sample,) = measure(tmp_path, net("", "own(Net())"), "backed", backend="inductor")
+    static = 'torch.compile(Net(), backend="eager", dynamic=False)'
+    trees = {"plain": net("", "own(Net())"), "static": net("", static)}
+    sample, pinned = measure_trees(tmp_path, trees, "backed", backend="inductor").values()
 
+    assert (pinned.shapes, pinned.shapes_fault.source) == ("specialized", f"return {static}")
     assert_proved(sample)
     assert sample.program.code is None
     assert sample.settings["its own torch.compile"] == "backend=eager"
@@ -186,3 +191,10 @@ def test_on_cuda_a_call_that_draws_random_numbers_gets_no_float64_twin(monkeypat
     )
 
     assert found.take()["accurate"] is False
+
+
+def test_a_workers_own_folders_are_no_part_of_an_argument(monkeypatch):
+    monkeypatch.setenv("TMPDIR", "/scratch/3")
+    inputs = {"root": str(tree.root), "out": "/scratch/3/out"}
+
+    assert sorted(plain_arguments(inputs, inputs)["given"].values()) == ["$TMPDIR/out", "."]

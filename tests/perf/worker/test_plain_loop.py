@@ -2,6 +2,8 @@
 
 import pytest
 
+from drperf.perf.worker import memory
+from drperf.perf.worker.growth import Growth
 from tests.perf.measure.trees import assert_proved, measure, measure_trees
 
 NET = """
@@ -44,7 +46,8 @@ def samples(tmp_path_factory):
         "settles": net("self.last = x + 1 if self.last is None else x + self.last"),
         "leak": net(outside="KEPT.append(torch.ones(4096)) if calls > 1 else None"),
         "stall": net(outside="time.sleep(0.3 * (calls == 3).item())"),
-        "raises": net(outside="assert calls < 4, 'the cache is full'"),
+        "raises": net(outside="assert calls < 4, 'the cache is full'; KEPT.append(torch.ones(4096))"),
+        "raises later": net("self.steps = min(self.steps + 1, 2)", "assert calls < 40, 'the cache is full'"),
         "dies": net(outside="os.abort() if calls > 3 else None"),
     }
     return measure_trees(tmp_path_factory.mktemp("loops"), trees, "backed", seat={"loop": True})
@@ -75,6 +78,30 @@ def test_state_that_settles_is_told_from_it(samples):
 
 def test_growth_is_counted_by_the_call(samples):
     assert samples["leak"].loop.growth_bytes - samples["steady"].loop.growth_bytes == pytest.approx(2**14, rel=0.1)
+
+
+def test_growth_is_read_behind_an_error(samples):
+    loop = samples["raises"].loop
+
+    assert loop.held_calls > 0 and loop.growth_bytes == pytest.approx(2**14, rel=0.2)
+
+
+def test_an_error_is_seen_behind_a_recompile_that_settles(samples):
+    loop = samples["raises later"].loop
+
+    assert (loop.calls, loop.error_call, loop.keeps_recompiling) == (39, 40, False) and loop.held_calls > 0
+
+
+@pytest.mark.parametrize(("calls", "size"), [(2, 10**6), (10_000, 1_200_000), (10_000, 10**9)])
+def test_growth_is_read_in_two_calls_and_ends_a_loop_in_time(monkeypatch, calls, size):
+    used = [0]
+    monkeypatch.setattr(memory, "in_use", lambda _: memory.InUse(used[0], 0))
+    growth = Growth("cpu")
+    while growth.calls < calls and not growth.is_too_large:
+        used[0] += size
+        growth.count()
+
+    assert growth.bytes_a_call() == size and used[0] <= 2**31
 
 
 def test_a_stall_is_not_trimmed(samples):
@@ -110,6 +137,7 @@ def test_each_guard_comes_with_the_nearest_allowed_size_that_fails_it(tmp_path):
     (sample,) = measure(tmp_path, source, "backed", **sizes)
 
     assert_proved(sample)
+    assert all(bool(limit.further) == ("!=" not in limit.fault.expression) for limit in sample.limits)
     assert {limit.fault.expression: (limit.sizes, limit.fault.line) for limit in sample.limits} == {
         "batch <= 5000": ({"batch": 5002, "seq": 9}, 9),
         "batch*(seq + 1) <= 30000": ({"batch": 3002, "seq": 9}, 10),
