@@ -54,7 +54,7 @@ def measure(job: Job, source: Git | Path, warm: bool = False) -> Results:
                     progress.print(f"[{minutes}:{seconds:02}] {case}: round {number}, {workers}", style="dim")
                     return bench.take(order)
 
-                ended = run_job(job, take, rounds.append, abreast=bench.abreast).reason
+                ended = run_job(job, take, rounds.append, concurrency=bench.concurrency).reason
     except KeyboardInterrupt:
         progress.print(f"Interrupted. Judging the {len(rounds)} finished round{'s' * (len(rounds) != 1)}.")
         ended = "it was interrupted"

@@ -34,7 +34,7 @@ def command(job_file: Path, repository: Path, out: Path) -> None:
         _write(out / f"round-{len(saved):05}.json", taken)
 
     with bench_for(job, Git(repository), lambda text: click.echo(for_terminal(text))) as bench:
-        _write(out / "ending.json", run_job(job, bench.take, save, abreast=bench.abreast))
+        _write(out / "ending.json", run_job(job, bench.take, save, concurrency=bench.concurrency))
 
 
 def _write(path: Path, value: Value) -> None:

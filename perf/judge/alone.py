@@ -1,4 +1,4 @@
-"""Rulings on one tree with nothing to compare it with: `drperf run`, and cases that a PR adds."""
+"""Drafts on one tree with nothing to compare it with: `drperf run`, and cases that a PR adds."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -15,24 +15,24 @@ GAP_PRECISION = 0.015
 GAP_ROUNDS = range(3, 7)
 
 
-def alone_rulings(case: Case, rounds: Sequence[Round], tree: str) -> list[DraftFinding]:
-    rulings = [DraftFinding(mode, "status", "skipped", reason) for mode, reason in case.skipped.items()]
+def alone_findings(case: Case, rounds: Sequence[Round], tree: str) -> list[DraftFinding]:
+    drafts = [DraftFinding(mode, "status", "skipped", reason) for mode, reason in case.skipped.items()]
     for mode in case.running_modes:
-        rulings += _cell(case, rounds, tree, mode)
+        drafts += _cell(case, rounds, tree, mode)
     gap = gap_estimate(rounds, tree) if case.has_gap else None
-    if gap and all(ruling.verdict == "unchanged" for ruling in rulings if ruling.mode in ("backed", "unbacked")):
+    if gap and all(draft.verdict == "unchanged" for draft in drafts if draft.mode in ("backed", "unbacked")):
         low, high = gap.interval
         vague = gap.rounds < GAP_ROUNDS[0] or (high - low) / 2 > GAP_PRECISION * (1 + gap.change)
         if vague and len(rounds) < GAP_ROUNDS[-1]:
-            rulings[-1] = replace(rulings[-1], wants=frozenset({(tree, "backed"), (tree, "unbacked")}))
-    return rulings
+            drafts[-1] = replace(drafts[-1], wants=frozenset({(tree, "backed"), (tree, "unbacked")}))
+    return drafts
 
 
-def added_rulings(case: Case, rounds: Sequence[Round], tree: str) -> Iterator[DraftFinding]:
+def added_findings(case: Case, rounds: Sequence[Round], tree: str) -> Iterator[DraftFinding]:
     """One round shows what a new case does. It cannot block until trunk's policy has it."""
     for mode in case.running_modes:
-        rulings = list(_cell(case, rounds, tree, mode))
-        worst = next((ruling for ruling in rulings if ruling.verdict != "unchanged"), rulings[0])
+        drafts = list(_cell(case, rounds, tree, mode))
+        worst = next((draft for draft in drafts if draft.verdict != "unchanged"), drafts[0])
         yield worst if worst.wants else replace(worst, verdict="new", reason=f"added here; {worst.reason}")
 
 
@@ -44,12 +44,12 @@ def _cell(case: Case, rounds: Sequence[Round], tree: str, mode: Mode) -> Iterato
         yield DraftFinding(mode, "status", "pending", "it has not been measured", wants=frozenset({(tree, mode)}))
         return
     if failed := next((sample for sample in samples if sample.status != "ok"), None):
-        ruling = DraftFinding(
+        draft = DraftFinding(
             mode, "status", "real", describe_status(failed), count, new=failed.status, fault=failed.fault
         )
         if machine_fault(failed) or failed.status == "skipped":
-            ruling = replace(ruling, verdict="skipped" if failed.status == "skipped" else "no_result")
-        yield ruling
+            draft = replace(draft, verdict="skipped" if failed.status == "skipped" else "no_result")
+        yield draft
         return
     yield DraftFinding(mode, "status", "unchanged", "it runs", count, new="ok")
     if "latency" in case.metrics and any((tree, mode) not in taken.latency_ms for taken in held):

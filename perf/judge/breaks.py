@@ -1,4 +1,4 @@
-"""The ruling on a cell's graph breaks."""
+"""The draft on a cell's graph breaks."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,7 +12,7 @@ from drperf.perf.model.evidence import Sample
 from drperf.perf.model.findings import Verdict
 
 
-def breaks_ruling(question: CaseComparison, mode: Mode, ran: Sequence[tuple[Sample, Sample]]) -> DraftFinding | None:
+def breaks_finding(compared: CaseComparison, mode: Mode, ran: Sequence[tuple[Sample, Sample]]) -> DraftFinding | None:
     """Each count that the head reaches, and the base does not always, is weighed as a failure."""
     counted = [(old, new) for old, new in ran if old.graph_breaks is not None and new.graph_breaks is not None]
     if not counted:
@@ -24,7 +24,7 @@ def breaks_ruling(question: CaseComparison, mode: Mode, ran: Sequence[tuple[Samp
         verdict: Verdict = "improved" if max(head) < min(base) else "unchanged"
         return DraftFinding(mode, "graph_breaks", verdict, reason, len(counted), max(base), max(head))
 
-    history = question.history(mode)
+    history = compared.history(mode)
     weighed = worst(weigh(_reaching(level, base), _reaching(level, head), history) for level in levels)
     if min(head) > max(base):
         old, reason = max(base), f"{reason} {in_rounds(len(counted))}"
@@ -32,12 +32,12 @@ def breaks_ruling(question: CaseComparison, mode: Mode, ran: Sequence[tuple[Samp
         old = min(base)
         reason = f"graph breaks vary: {_span(head)} on the head and {_span(base)} on the base {in_rounds(len(counted))}"
     fault = counted[head.index(max(head))][1].break_fault
-    ruling = DraftFinding(mode, "graph_breaks", weighed.verdict, reason, len(counted), old, max(head), fault=fault)
-    quarantine = question.quarantine(mode, "graph_breaks")
-    is_excused = question.policy_quarantine(mode, "graph_breaks") and min(head) <= 2 * max(base) + 2
+    draft = DraftFinding(mode, "graph_breaks", weighed.verdict, reason, len(counted), old, max(head), fault=fault)
+    quarantine = compared.quarantine(mode, "graph_breaks")
+    is_excused = compared.policy_quarantine(mode, "graph_breaks") and min(head) <= 2 * max(base) + 2
     if is_excused or (quarantine and weighed.verdict == "flaky"):
-        return replace(ruling, verdict="unstable", reason=f"{reason}; quarantined: {quarantine}")
-    return replace(ruling, wants=question.places(mode)) if weighed.is_open else ruling
+        return replace(draft, verdict="unstable", reason=f"{reason}; quarantined: {quarantine}")
+    return replace(draft, wants=compared.places(mode)) if weighed.is_open else draft
 
 
 def _reaching(level: int, counts: Sequence[int]) -> Signatures:

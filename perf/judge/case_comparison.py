@@ -22,7 +22,7 @@ class CaseComparison:
 
     @property
     def chief_metric(self) -> Metric | None:
-        """The cost that carries a ruling which holds for all of them."""
+        """The cost that carries a draft which holds for all of them."""
         return "latency" if "latency" in self.case.metrics else next(iter(self.case.metrics), None)
 
     def places(self, *modes: Mode) -> frozenset[Place]:

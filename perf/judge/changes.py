@@ -1,4 +1,4 @@
-"""Rulings on what a cell costs: latency, compile time, memory, and the gap between its modes."""
+"""Drafts on what a cell costs: latency, compile time, memory, and the gap between its modes."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from drperf.perf.judge.case_comparison import CaseComparison
 from drperf.perf.judge.draft import DraftFinding, in_rounds
-from drperf.perf.judge.erratic import noisy_ruling, with_twin
+from drperf.perf.judge.erratic import noisy_finding, with_twin
 from drperf.perf.judge.estimate import Estimate, estimate
 from drperf.perf.judge.explain import compile_phases
 from drperf.perf.judge.noise import COUNTED
@@ -46,91 +46,91 @@ _VERDICTS: dict[Answer, Verdict] = {
 Accounted = Mapping[tuple[Mode, Metric], Sequence[Estimate]]
 
 
-def change_ruling(
-    question: CaseComparison, mode: Mode, metric: Metric, accounted: Accounted | None = None
+def change_finding(
+    compared: CaseComparison, mode: Mode, metric: Metric, accounted: Accounted | None = None
 ) -> DraftFinding | None:
     """None where the two sides give nothing to compare. A stack's `accounted` changes are divided out."""
     divided = accounted.get((mode, metric), ()) if accounted else ()
     if metric == "gap":
-        return _gap(question, divided, accounted.get((mode, "latency"), ()) if accounted else ())
-    old, new = (question.base, mode), (question.head, mode)
-    values = series(question.rounds, metric, old, new)
-    if lacking := _lacking(question, mode, metric, len(values.old)):
+        return _gap(compared, divided, accounted.get((mode, "latency"), ()) if accounted else ())
+    old, new = (compared.base, mode), (compared.head, mode)
+    values = series(compared.rounds, metric, old, new)
+    if lacking := _lacking(compared, mode, metric, len(values.old)):
         return lacking
     if not values.old:
         return None
-    unit = _compile_unit(question, mode) if metric == "compile_time" else UNITS[metric]
+    unit = _compile_unit(compared, mode) if metric == "compile_time" else UNITS[metric]
     changes = values.changes
-    found = estimate(changes, COUNTED if unit == "G instructions" else question.prior(mode, metric)).less(divided)
-    rule = _rule(question, mode, metric, values.typical_old)
+    found = estimate(changes, COUNTED if unit == "G instructions" else compared.prior(mode, metric)).less(divided)
+    rule = _rule(compared, mode, metric, values.typical_old)
     if accounted is not None:
         rule = replace(rule, seeks_wins=False)
-    answer = rule.answer(found, question.last)
+    answer = rule.answer(found, compared.last)
     least = min(changes) - sum(each.mean for each in divided)
-    gross = GROSS * (0.8 if question.last else 1)
+    gross = GROSS * (0.8 if compared.last else 1)
     if metric != "memory" and found.rounds >= 2 and least > max(gross, rule.threshold):
-        return _ruling(question, mode, metric, values, found, rule, "worse")
-    return _concluded(question, mode, metric, values, found, rule, answer)
+        return _draft(compared, mode, metric, values, found, rule, "worse")
+    return _concluded(compared, mode, metric, values, found, rule, answer)
 
 
-def _lacking(question: CaseComparison, mode: Mode, metric: Metric, read: int) -> DraftFinding | None:
-    """The ruling where rounds ran and too few of them, `read`, gave a value."""
-    if metric == "memory" or read == len(question.rounds) or (read and metric == "compile_time"):
+def _lacking(compared: CaseComparison, mode: Mode, metric: Metric, read: int) -> DraftFinding | None:
+    """The draft where rounds ran and too few of them, `read`, gave a value."""
+    if metric == "memory" or read == len(compared.rounds) or (read and metric == "compile_time"):
         return None
-    ran = [(r, a, b) for r, a, b in sides(question.rounds, (question.base, mode), (question.head, mode)) if alike(a, b)]
+    ran = [(r, a, b) for r, a, b in sides(compared.rounds, (compared.base, mode), (compared.head, mode)) if alike(a, b)]
     if metric == "compile_time":
         if any(taken.cold for taken, _, _ in ran) or not any(a.compile_work and b.compile_work for _, a, b in ran):
             return None
-        return DraftFinding(mode, metric, "pending", "it has had no cold compile", wants=question.places(mode))
+        return DraftFinding(mode, metric, "pending", "it has had no cold compile", wants=compared.places(mode))
     due = sum(metric == "latency" or (a.call_overhead_us, b.call_overhead_us) != (None, None) for _, a, b in ran)
     if read < GOOD_PER_IMPOSSIBLE * (due - read):
         return DraftFinding(mode, metric, "no_result", "a timing is missing, zero, negative or not a number", due)
     return None
 
 
-def _rule(question: CaseComparison, mode: Mode, metric: Metric, old: float) -> SequentialRule:
-    least = LEAST_WORK if metric == "compile_time" and question.case.compile_clock == "work" else LEAST_CHANGE[metric]
-    threshold = math.log1p(max(getattr(question.case.thresholds, metric), least / old))
+def _rule(compared: CaseComparison, mode: Mode, metric: Metric, old: float) -> SequentialRule:
+    least = LEAST_WORK if metric == "compile_time" and compared.case.compile_clock == "work" else LEAST_CHANGE[metric]
+    threshold = math.log1p(max(getattr(compared.case.thresholds, metric), least / old))
     if metric == "call_overhead":
-        return SequentialRule(threshold, question.tests)
+        return SequentialRule(threshold, compared.tests)
     if metric == "latency":
-        return SequentialRule(threshold, question.tests, screen=_screen(question, mode))
+        return SequentialRule(threshold, compared.tests, screen=_screen(compared, mode))
     if metric == "compile_time":
-        return SequentialRule(threshold, question.tests, screen=1, confirm=3, lenient=True)
-    return SequentialRule(threshold, question.tests, screen=1, lenient=True)
+        return SequentialRule(threshold, compared.tests, screen=1, confirm=3, lenient=True)
+    return SequentialRule(threshold, compared.tests, screen=1, lenient=True)
 
 
-def _screen(question: CaseComparison, mode: Mode) -> int:
-    history = question.history(mode)
+def _screen(compared: CaseComparison, mode: Mode) -> int:
+    history = compared.history(mode)
     known = history.noise.get("latency") if history else None
     return 1 if known and known.df >= HISTORY_DF_FOR_ONE_ROUND else 2
 
 
 def _gap(
-    question: CaseComparison, divided: Sequence[Estimate], divided_latency: Sequence[Estimate]
+    compared: CaseComparison, divided: Sequence[Estimate], divided_latency: Sequence[Estimate]
 ) -> DraftFinding | None:
-    values = gap_series(question.rounds, question.base, question.head)
-    unbacked = series(question.rounds, "latency", (question.base, "unbacked"), (question.head, "unbacked"))
+    values = gap_series(compared.rounds, compared.base, compared.head)
+    unbacked = series(compared.rounds, "latency", (compared.base, "unbacked"), (compared.head, "unbacked"))
     if not values.old or not unbacked.old:
         return None
-    priors = question.prior("backed", "latency"), question.prior("unbacked", "latency")
+    priors = compared.prior("backed", "latency"), compared.prior("unbacked", "latency")
     prior = Noise(sd=math.hypot(*(p.sd for p in priors)) / math.sqrt(2), df=min(p.df for p in priors))
     found = estimate(values.changes, prior, processes=4).less(divided)
     itself = estimate(unbacked.changes, priors[1]).less(divided_latency)
 
-    threshold = math.log1p(question.case.thresholds.gap)
-    room = math.log1p(question.case.max_gap) - math.log(values.typical_old) if question.case.max_gap else math.inf
+    threshold = math.log1p(compared.case.thresholds.gap)
+    room = math.log1p(compared.case.max_gap) - math.log(values.typical_old) if compared.case.max_gap else math.inf
     # A gap that max_gap stops is a change of more than the room that the base left.
-    rule = SequentialRule(min(threshold, room) if room >= 0 and not divided else threshold, question.tests)
+    rule = SequentialRule(min(threshold, room) if room >= 0 and not divided else threshold, compared.tests)
 
     doubt = 0.5 if found.rounds < rule.confirm else 0
     not_slower = itself.mean + (0.5 if itself.rounds < rule.confirm else 0) * itself.se < UNBACKED_SLOWER
     surely_slower = itself.mean >= UNBACKED_SLOWER and rule.surely_above_zero(itself)
     # Where workers crash, unbacked has more rounds than the gap, which needs all four alive.
-    screen = 0 if question.last else max(_screen(question, "backed"), _screen(question, "unbacked"))
+    screen = 0 if compared.last else max(_screen(compared, "backed"), _screen(compared, "unbacked"))
     narrow = found.mean + doubt * found.se < rule.threshold
     answer: Answer = "open"
-    if surely_slower and itself.change >= question.case.thresholds.latency:
+    if surely_slower and itself.change >= compared.case.thresholds.latency:
         # The cell blocks on its latency already, so the gap can add no false block and is worth no further round.
         answer = "worse" if found.mean >= max(rule.threshold, found.margin(0.005)) else "cleared"
     elif surely_slower and found.mean >= rule.threshold and rule.surely_above_zero(found):
@@ -142,18 +142,16 @@ def _gap(
     elif found.rounds >= MAX_ROUNDS:
         answer = "noisy" if surely_slower or itself.interval[0] > UNBACKED_SLOWER else "cleared"
 
-    ruling = _concluded(question, "unbacked", "gap", values, found, rule, answer)
-    if ruling.verdict == "real" and rule.threshold < threshold:
-        return replace(
-            ruling, reason=f"{ruling.reason}, which takes the gap past max_gap ({question.case.max_gap:.1%})"
-        )
-    if ruling.verdict == "unchanged" and found.mean >= threshold and not surely_slower:
-        return replace(ruling, reason=f"the gap is {found.change:.1%} wider, but unbacked itself is not surely slower")
-    return ruling
+    draft = _concluded(compared, "unbacked", "gap", values, found, rule, answer)
+    if draft.verdict == "real" and rule.threshold < threshold:
+        return replace(draft, reason=f"{draft.reason}, which takes the gap past max_gap ({compared.case.max_gap:.1%})")
+    if draft.verdict == "unchanged" and found.mean >= threshold and not surely_slower:
+        return replace(draft, reason=f"the gap is {found.change:.1%} wider, but unbacked itself is not surely slower")
+    return draft
 
 
 def _concluded(
-    question: CaseComparison,
+    compared: CaseComparison,
     mode: Mode,
     metric: Metric,
     values: Series,
@@ -161,17 +159,17 @@ def _concluded(
     rule: SequentialRule,
     answer: Answer,
 ) -> DraftFinding:
-    """The ruling for a rule's answer, once quarantine and the base's own noise are weighed."""
-    if quarantined := _quarantined(question, mode, metric, values, found, rule, answer):
+    """The draft for a rule's answer, once quarantine and the base's own noise are weighed."""
+    if quarantined := _quarantined(compared, mode, metric, values, found, rule, answer):
         return quarantined
-    ruling = _ruling(question, mode, metric, values, found, rule, "open" if answer == "noisy" else answer)
+    draft = _draft(compared, mode, metric, values, found, rule, "open" if answer == "noisy" else answer)
     if answer == "noisy":
-        return noisy_ruling(question, ruling, values, rule)
-    return with_twin(question, ruling) if answer == "open" and rule.is_too_noisy(found) else ruling
+        return noisy_finding(compared, draft, values, rule)
+    return with_twin(compared, draft) if answer == "open" and rule.is_too_noisy(found) else draft
 
 
 def _quarantined(
-    question: CaseComparison,
+    compared: CaseComparison,
     mode: Mode,
     metric: Metric,
     values: Series,
@@ -180,20 +178,20 @@ def _quarantined(
     answer: Answer,
 ) -> DraftFinding | None:
     """Under the policy's quarantine, only a change far beyond the known noise is pursued."""
-    reason = question.policy_quarantine(mode, metric)
-    if reason is None or answer in ("cleared", "better") or (found.rounds < 2 and not question.last):
+    reason = compared.policy_quarantine(mode, metric)
+    if reason is None or answer in ("cleared", "better") or (found.rounds < 2 and not compared.last):
         return None
-    history = question.history(mode)
+    history = compared.history(mode)
     known = history.noise.get("latency" if metric == "gap" else metric) if history else None
     raised = replace(rule, threshold=max(3 * rule.threshold, 4 * known.sd if known else 0))
     if found.mean >= raised.threshold and (answer != "noisy" or raised.is_past_threshold(found)):
         return None
-    ruling = _ruling(question, mode, metric, values, found, raised, "noisy")
-    return replace(ruling, reason=f"{ruling.reason}; quarantined: {reason}")
+    draft = _draft(compared, mode, metric, values, found, raised, "noisy")
+    return replace(draft, reason=f"{draft.reason}; quarantined: {reason}")
 
 
-def _ruling(
-    question: CaseComparison,
+def _draft(
+    compared: CaseComparison,
     mode: Mode,
     metric: Metric,
     values: Series,
@@ -217,14 +215,14 @@ def _ruling(
         found.rounds,
         old,
         old * math.exp(found.mean),
-        _compile_unit(question, mode) if metric == "compile_time" else UNITS[metric],
+        _compile_unit(compared, mode) if metric == "compile_time" else UNITS[metric],
         found,
         detectable,
-        wants=question.places(*modes) if answer == "open" else frozenset(),
-        phases=compile_phases(question.rounds, (question.base, mode), (question.head, mode)) if compiles_slower else (),
+        wants=compared.places(*modes) if answer == "open" else frozenset(),
+        phases=compile_phases(compared.rounds, (compared.base, mode), (compared.head, mode)) if compiles_slower else (),
     )
 
 
-def _compile_unit(question: CaseComparison, mode: Mode) -> str:
-    heads = (taken.by_place.get((question.head, mode)) for taken in question.rounds if taken.cold)
+def _compile_unit(compared: CaseComparison, mode: Mode) -> str:
+    heads = (taken.by_place.get((compared.head, mode)) for taken in compared.rounds if taken.cold)
     return next((sample.compile_unit for sample in heads if sample and sample.compile_cost), "s")

@@ -68,19 +68,19 @@ def shown(case: Case, items: Iterable[Cell | Gap]) -> Iterable[Cell | Gap]:
     return [cell.model_copy(update={"backend": "command", "speedup": None}) for cell in cells]
 
 
-def told(case: Case, rulings: Iterable[DraftFinding]) -> list[DraftFinding]:
+def told(case: Case, drafts: Iterable[DraftFinding]) -> list[DraftFinding]:
     """The command's own cell tells of its failure, once. A benchmark that only other trees have is no news."""
     if not case.command:
-        return list(rulings)
+        return list(drafts)
     kept = []
-    for ruling in rulings:
-        if ruling.metric == "status":
-            elsewhere = ruling.fault is _ABSENT and ruling.verdict in ("skipped", "new")
-            kept += [] if elsewhere or _NO_FILE.message in ruling.reason else [ruling]
+    for draft in drafts:
+        if draft.metric == "status":
+            elsewhere = draft.fault is _ABSENT and draft.verdict in ("skipped", "new")
+            kept += [] if elsewhere or _NO_FILE.message in draft.reason else [draft]
         elif case.metrics:
-            kept.append(ruling)
-        elif ruling.verdict == "new":
-            kept.append(DraftFinding(ruling.mode, "status", "new", "added here; it runs", ruling.rounds, new="ok"))
+            kept.append(draft)
+        elif draft.verdict == "new":
+            kept.append(DraftFinding(draft.mode, "status", "new", "added here; it runs", draft.rounds, new="ok"))
     return kept
 
 

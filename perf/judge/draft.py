@@ -37,7 +37,7 @@ class DraftFinding:
     sizes: tuple[dict[str, int], ...] = ()  # or to try these
 
     def given_up(self, why: str) -> "DraftFinding":
-        """What a pending ruling comes to when no more rounds will be taken."""
+        """What a pending draft comes to when no more rounds will be taken."""
         if self.verdict != "pending":
             return replace(self, wants=frozenset()) if self.wants else self
         return replace(self, verdict="no_result", reason=f"{why}; {self.reason}", wants=frozenset())
@@ -83,13 +83,13 @@ class DraftFinding:
         )
 
 
-def nothing_compared(rulings: Iterable[DraftFinding]) -> bool:
+def nothing_compared(drafts: Iterable[DraftFinding]) -> bool:
     """Whether no cell ran on both sides, and none is fixed, broken or still to be settled."""
     return all(
-        ruling.verdict in ("broken_trunk", "skipped", "new", "removed")
-        or (ruling.apart and ruling.verdict in ("flaky", "unstable"))
-        for ruling in rulings
-        if ruling.metric == "status"
+        draft.verdict in ("broken_trunk", "skipped", "new", "removed")
+        or (draft.apart and draft.verdict in ("flaky", "unstable"))
+        for draft in drafts
+        if draft.metric == "status"
     )
 
 

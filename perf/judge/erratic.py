@@ -21,15 +21,15 @@ EARLY_SHARE, EARLY_TWINS = 1 / 2, 8
 LEAST_SHARE, ENOUGH_TWINS = 1 / 4, 30
 
 
-def with_twin(question: CaseComparison, ruling: DraftFinding) -> DraftFinding:
-    """The same ruling, wanting a twin of the base in its next round. A gap needs none, as it holds no drift."""
-    if ruling.mode is None or ruling.metric == "gap":
-        return ruling
-    return replace(ruling, wants=ruling.wants | {twin_of((question.base, ruling.mode))})
+def with_twin(compared: CaseComparison, draft: DraftFinding) -> DraftFinding:
+    """The same draft, wanting a twin of the base in its next round. A gap needs none, as it holds no drift."""
+    if draft.mode is None or draft.metric == "gap":
+        return draft
+    return replace(draft, wants=draft.wants | {twin_of((compared.base, draft.mode))})
 
 
-def noisy_ruling(
-    question: CaseComparison, still_open: DraftFinding, values: Series, rule: SequentialRule
+def noisy_finding(
+    compared: CaseComparison, still_open: DraftFinding, values: Series, rule: SequentialRule
 ) -> DraftFinding:
     """What a cost comes to once its rule answers "noisy": `unstable`, `no_result`, or more rounds with a twin."""
     mode, metric, found = still_open.mode, still_open.metric, still_open.estimate
@@ -38,21 +38,21 @@ def noisy_ruling(
     ended = replace(still_open, verdict="no_result", wants=frozenset())
     if rule.is_past_threshold(found):
         return replace(ended, reason=f"{reason}; its whole interval is past the threshold")
-    rounds, base_variance = _base_noise(question, mode, metric, values)
+    rounds, base_variance = _base_noise(compared, mode, metric, values)
     is_final = found.rounds >= MAX_ROUNDS and rounds >= ENOUGH_TWINS
     share = LEAST_SHARE if is_final else EARLY_SHARE
     if rounds >= EARLY_TWINS and base_variance >= share * variance(values.changes):
-        known = question.quarantine(mode, metric)
+        known = compared.quarantine(mode, metric)
         return replace(ended, verdict="unstable", reason=f"{reason}; quarantined: {known}" if known else reason)
     if is_final:
         return replace(ended, reason=f"{reason}; the base is steady, and the head is not")
-    return with_twin(question, still_open)
+    return with_twin(compared, still_open)
 
 
-def _base_noise(question: CaseComparison, mode: Mode, metric: Metric, values: Series) -> tuple[int, float]:
+def _base_noise(compared: CaseComparison, mode: Mode, metric: Metric, values: Series) -> tuple[int, float]:
     """How many rounds show the base's noise, and the variance that a change between two such trees would have."""
     if metric == "gap":
         return len(values.old), 2 * variance(values.old)
-    base = question.base, mode
-    changes = series(question.rounds, metric, base, twin_of(base)).changes
+    base = compared.base, mode
+    changes = series(compared.rounds, metric, base, twin_of(base)).changes
     return len(changes), variance(changes)

@@ -15,9 +15,9 @@ def with_extras(
     for mode in {seat.mode for seat in seats}:
         trees = {seat.tree for seat in seats if seat.mode == mode}
         looped = ({s.tree for s in taken.samples if s.mode == mode and s.loop} for taken in rounds)
-        own = [ruling for ruling in wanting if ruling.mode == mode]
-        sizes = {tuple(each.items()): each for ruling in own for each in ruling.sizes}
-        loop = any(ruling.loop for ruling in own) or not any(trees <= each for each in looped)
-        calls = max((ruling.loop_calls for ruling in own), default=0)
+        own = [draft for draft in wanting if draft.mode == mode]
+        sizes = {tuple(each.items()): each for draft in own for each in draft.sizes}
+        loop = any(draft.loop for draft in own) or not any(trees <= each for each in looped)
+        calls = max((draft.loop_calls for draft in own), default=0)
         extras[mode] = {"loop": loop, "loop_calls": calls, "sizes": tuple(sizes.values())}
     return tuple(seat.model_copy(update=extras[seat.mode]) for seat in seats)

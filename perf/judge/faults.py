@@ -1,15 +1,15 @@
-"""Rulings on what a cell does or does not do: run, hold its mode, give right outputs, stay in one graph."""
+"""Drafts on what a cell does or does not do: run, hold its mode, give right outputs, stay in one graph."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from drperf.perf.judge import obstacles, signature
-from drperf.perf.judge.breaks import breaks_ruling
+from drperf.perf.judge.breaks import breaks_finding
 from drperf.perf.judge.case_comparison import CaseComparison
 from drperf.perf.judge.draft import DraftFinding
-from drperf.perf.judge.guards import guard_ruling
+from drperf.perf.judge.guards import guard_finding
 from drperf.perf.judge.outputs import FAR_WORSE, far_worse, moved, percent
-from drperf.perf.judge.plain_loop import loop_error_ruling, recompiles_ruling
+from drperf.perf.judge.plain_loop import loop_error_finding, recompiles_finding
 from drperf.perf.judge.repeats import weigh
 from drperf.perf.judge.series import sides
 from drperf.perf.judge.workload import same_inputs
@@ -32,18 +32,18 @@ _UNPROVED = {
 }
 
 
-def fault_rulings(question: CaseComparison, mode: Mode) -> Iterator[DraftFinding]:
-    every = [(old, new) for _, old, new in sides(question.rounds, (question.base, mode), (question.head, mode))]
+def fault_findings(compared: CaseComparison, mode: Mode) -> Iterator[DraftFinding]:
+    every = [(old, new) for _, old, new in sides(compared.rounds, (compared.base, mode), (compared.head, mode))]
     runs = [(old, new) for old, new in every if not (machine_fault(old) or machine_fault(new))]
     ran = [(old, new) for old, new in runs if old.status == new.status == "ok"]
-    status = _status(question, mode, runs)
-    yield (status.verdict == "unchanged" and loop_error_ruling(question, mode, ran)) or status
+    status = _status(compared, mode, runs)
+    yield (status.verdict == "unchanged" and loop_error_finding(compared, mode, ran)) or status
     if ran:
         if any(new.shapes for _, new in ran):
-            yield _shapes(question, mode, ran)
-        yield from _accuracy(question, mode, ran)
-        yield from filter(None, (breaks_ruling(question, mode, ran), recompiles_ruling(question, mode, ran)))
-    elif wrong := _wrong_where_it_failed(question, mode, runs):
+            yield _shapes(compared, mode, ran)
+        yield from _accuracy(compared, mode, ran)
+        yield from filter(None, (breaks_finding(compared, mode, ran), recompiles_finding(compared, mode, ran)))
+    elif wrong := _wrong_where_it_failed(compared, mode, runs):
         yield wrong
 
 
@@ -71,9 +71,9 @@ def describe_accuracy(sample: Sample) -> str:
     return "wrong outputs" + (f": {sample.accuracy_fault.message}" if sample.accuracy_fault else "")
 
 
-def _status(question: CaseComparison, mode: Mode, runs: Runs) -> DraftFinding:
+def _status(compared: CaseComparison, mode: Mode, runs: Runs) -> DraftFinding:
     if not runs:
-        return DraftFinding(mode, "status", "pending", "it has not been measured", wants=question.places(mode))
+        return DraftFinding(mode, "status", "pending", "it has not been measured", wants=compared.places(mode))
     old, new = runs[-1]
     settled = DraftFinding(mode, "status", "unchanged", "runs on both sides", len(runs), old.status, new.status)
     if all(absent(before) for before, _ in runs):
@@ -86,61 +86,61 @@ def _status(question: CaseComparison, mode: Mode, runs: Runs) -> DraftFinding:
         return replace(settled, verdict="skipped", reason=reason, fault=new.fault)
     if len(runs) > 1 and all(before.status != "ok" and absent(after) for before, after in runs):
         return replace(settled, verdict="skipped", reason=f"it fails on the base, and now {describe_status(new)}")
-    ruling = _by_repeats(question, settled, runs, signature.of_status, describe_status, lambda s: (s.status, s.fault))
-    ruling = _unless_untracked(_unless_lacking(question, ruling, runs), old)
-    if ruling.verdict == "real" and ruling.fault and ruling.fault.cause == "missing" and not question.case.command:
-        return replace(ruling, reason=f"{ruling.reason}. {_RENAMING}")
-    if ruling.verdict not in ("flaky", "unstable") or any(a.status == b.status == "ok" for a, b in runs):
-        return ruling
+    draft = _by_repeats(compared, settled, runs, signature.of_status, describe_status, lambda s: (s.status, s.fault))
+    draft = _unless_untracked(_unless_lacking(compared, draft, runs), old)
+    if draft.verdict == "real" and draft.fault and draft.fault.cause == "missing" and not compared.case.command:
+        return replace(draft, reason=f"{draft.reason}. {_RENAMING}")
+    if draft.verdict not in ("flaky", "unstable") or any(a.status == b.status == "ok" for a, b in runs):
+        return draft
     if any(a.status == "ok" for a, _ in runs) and any(b.status == "ok" for _, b in runs):
-        reason = f"{ruling.reason}; the two sides have not yet run together"
-        return replace(ruling, verdict="pending", reason=reason, wants=question.places(mode), apart=True)
-    return replace(ruling, apart=True)
+        reason = f"{draft.reason}; the two sides have not yet run together"
+        return replace(draft, verdict="pending", reason=reason, wants=compared.places(mode), apart=True)
+    return replace(draft, apart=True)
 
 
-def _unless_untracked(ruling: DraftFinding, old: Sample) -> DraftFinding:
+def _unless_untracked(draft: DraftFinding, old: Sample) -> DraftFinding:
     """A file that is in no commit fixes nothing, and keeps the head from being compared."""
-    if ruling.verdict != "improved" or not (old.fault and old.fault.untracked):
-        return ruling
+    if draft.verdict != "improved" or not (old.fault and old.fault.untracked):
+        return draft
     reason = (
         f"the base lacks {old.fault.untracked}, which is untracked in your checkout, so nothing was compared. "
         "Commit it if it is part of the change, or ignore it in git so that both sides get it"
     )
-    return replace(ruling, verdict="no_result", reason=reason, fault=old.fault)
+    return replace(draft, verdict="no_result", reason=reason, fault=old.fault)
 
 
-def _unless_lacking(question: CaseComparison, ruling: DraftFinding, runs: Runs) -> DraftFinding:
+def _unless_lacking(compared: CaseComparison, draft: DraftFinding, runs: Runs) -> DraftFinding:
     """What is missing on both sides is the machine's fault, unless a commit of trunk was seen to bring the failure."""
-    assert ruling.mode
-    lacks, history = ruling.fault and ruling.fault.lacks, question.history(ruling.mode)
-    if ruling.verdict != "broken_trunk" or not lacks or (history and ruling.signature in history.broken_by_commit):
-        return ruling
-    reason = f"a {lacks} is missing on both sides, so nothing was measured: it {ruling.reason}"
+    assert draft.mode
+    lacks, history = draft.fault and draft.fault.lacks, compared.history(draft.mode)
+    if draft.verdict != "broken_trunk" or not lacks or (history and draft.signature in history.broken_by_commit):
+        return draft
+    reason = f"a {lacks} is missing on both sides, so nothing was measured: it {draft.reason}"
     reason = f"{reason}. Give the runner that {lacks}, or skip the case"
     # They say what the trees were not given, such as ignored files that were left out.
     notes = tuple(dict.fromkeys(note for run in runs for sample in run for note in sample.notes))
-    return replace(ruling, verdict="no_result", reason=reason, notes=notes)
+    return replace(draft, verdict="no_result", reason=reason, notes=notes)
 
 
-def _shapes(question: CaseComparison, mode: Mode, ran: Runs) -> DraftFinding:
+def _shapes(compared: CaseComparison, mode: Mode, ran: Runs) -> DraftFinding:
     old, new = ran[-1]
     settled = DraftFinding(mode, "shapes", "unchanged", f"verified as {mode}", len(ran), old.shapes, new.shapes)
     if all(before.shapes == "eager" != after.shapes for before, after in ran):
         return replace(settled, verdict="improved", reason="it is compiled now, and was not on the base")
-    ruling = _by_repeats(
-        question, settled, ran, signature.of_shapes, describe_shapes, lambda s: (s.shapes, s.shapes_fault)
+    draft = _by_repeats(
+        compared, settled, ran, signature.of_shapes, describe_shapes, lambda s: (s.shapes, s.shapes_fault)
     )
-    guard = guard_ruling(question, ran) if mode == "backed" and ruling.verdict not in ("real", "pending") else None
-    return guard or ruling
+    guard = guard_finding(compared, ran) if mode == "backed" and draft.verdict not in ("real", "pending") else None
+    return guard or draft
 
 
-def _accuracy(question: CaseComparison, mode: Mode, ran: Runs) -> Iterator[DraftFinding]:
+def _accuracy(compared: CaseComparison, mode: Mode, ran: Runs) -> Iterator[DraftFinding]:
     changes = [moved(old.outputs, new.outputs) if same_inputs(old, new) else None for old, new in ran]
-    if question.case.accuracy.same_as_base:
+    if compared.case.accuracy.same_as_base:
         ran = [(old, _unlike_base(new, how) if how else new) for (old, new), how in zip(ran, changes, strict=True)]
     if all(new.accurate is None for _, new in ran):
         if all(old.accurate for old, _ in ran):
-            yield _unchecked(question, mode, ran)
+            yield _unchecked(compared, mode, ran)
         return
     note = changes[0] if all(changes) else None
     settled = DraftFinding(mode, "accuracy", "unchanged", "outputs are right", len(ran), "right", "right")
@@ -149,30 +149,30 @@ def _accuracy(question: CaseComparison, mode: Mode, ran: Runs) -> Iterator[Draft
     # From NaN to merely wrong is no new failure.
     worsened = any(signature.not_finite(new) for _, new in ran)
     sign = signature.of_accuracy if worsened else signature.of_wrong_output
-    yield _by_repeats(question, settled, ran, sign, describe_accuracy, _shown_accuracy)
+    yield _by_repeats(compared, settled, ran, sign, describe_accuracy, _shown_accuracy)
 
 
 def _shown_accuracy(sample: Sample) -> tuple[str, Fault | None]:
     return "wrong" if sample.accurate is False else "right", sample.accuracy_fault
 
 
-def _wrong_where_it_failed(question: CaseComparison, mode: Mode, runs: Runs) -> DraftFinding | None:
+def _wrong_where_it_failed(compared: CaseComparison, mode: Mode, runs: Runs) -> DraftFinding | None:
     """Wrong outputs in place of an error are a new failure, and a quieter one."""
     repaired = [(old, new) for old, new in runs if new.status == "ok" and not absent(old)]
     if not any(new.accurate is False for _, new in repaired):
         return None
     settled = DraftFinding(mode, "accuracy", "unchanged", "outputs are right", len(repaired))
     unchecked = [(Sample(tree=old.tree, mode=mode), new) for old, new in repaired]
-    ruling = _by_repeats(question, settled, unchecked, signature.of_accuracy, describe_accuracy, _shown_accuracy)
-    return replace(ruling, old=repaired[0][0].status)
+    draft = _by_repeats(compared, settled, unchecked, signature.of_accuracy, describe_accuracy, _shown_accuracy)
+    return replace(draft, old=repaired[0][0].status)
 
 
-def _unchecked(question: CaseComparison, mode: Mode, ran: Runs) -> DraftFinding:
+def _unchecked(compared: CaseComparison, mode: Mode, ran: Runs) -> DraftFinding:
     """A change must not pass by making its outputs impossible to check."""
     why = next((f": {note}" for note in ran[-1][1].notes if "check" in note), "")
     reason = f"outputs were checked on the base, and cannot be on the head{why}"
-    ruling = DraftFinding(mode, "accuracy", "no_result", reason, len(ran), "right", "unchecked", signature="unchecked")
-    return ruling if len(ran) > 1 else replace(ruling, verdict="pending", wants=question.places(mode))
+    draft = DraftFinding(mode, "accuracy", "no_result", reason, len(ran), "right", "unchecked", signature="unchecked")
+    return draft if len(ran) > 1 else replace(draft, verdict="pending", wants=compared.places(mode))
 
 
 def _unlike_base(sample: Sample, how: str) -> Sample:
@@ -213,17 +213,17 @@ def _beside_the_base(metric: Metric, runs: Runs, old: Sample, new: Sample) -> st
 
 
 def _by_repeats(
-    question: CaseComparison,
+    compared: CaseComparison,
     settled: DraftFinding,
     runs: Runs,
     sign: Callable[[Sample], str | None],
     describe: Callable[[Sample], str],
     show: Callable[[Sample], tuple[str | None, Fault | None]],
 ) -> DraftFinding:
-    """`settled` is the ruling where nothing ever fails."""
+    """`settled` is the draft where nothing ever fails."""
     assert settled.mode
     base, head = [sign(old) for old, _ in runs], [sign(new) for _, new in runs]
-    count, wants = len(runs), question.places(settled.mode)
+    count, wants = len(runs), compared.places(settled.mode)
     if not any(head):
         if not all(base):
             return settled
@@ -231,21 +231,21 @@ def _by_repeats(
         left = next(filter(None, (_left_to_fix(new) for _, new in runs)), None)
         news = f"progress, but it is not verified: {left}" if left else "fixed"
         fixed = replace(settled, verdict="improved", old=show(old)[0], reason=f"{news}; on the base: {describe(old)}")
-        needed = 2 if question.last or old.status not in _ERRATIC else CRASHES_TO_BE_BROKEN
-        sure = count >= needed or (question.last and old.status not in _ERRATIC)
+        needed = 2 if compared.last or old.status not in _ERRATIC else CRASHES_TO_BE_BROKEN
+        sure = count >= needed or (compared.last and old.status not in _ERRATIC)
         return fixed if sure else replace(fixed, verdict="pending", wants=wants)
     both = [bool(before and after) for before, after in zip(base, head, strict=True)]
     for at, (old, new) in enumerate(runs):
         # The base's run counts as the head's very failure, or as none, wherever more than their words can tell.
         if both[at] and (is_old := _is_the_bases(settled.metric, runs, old, new)) is not None:
             base[at] = head[at] if is_old else None
-    quarantine = question.quarantine(settled.mode, settled.metric)
-    by_policy = question.policy_quarantine(settled.mode, settled.metric) is not None
-    weighed = weigh(base, head, question.history(settled.mode), quarantined=by_policy)
+    quarantine = compared.quarantine(settled.mode, settled.metric)
+    by_policy = compared.policy_quarantine(settled.mode, settled.metric) is not None
+    weighed = weigh(base, head, compared.history(settled.mode), quarantined=by_policy)
     shown = head.index(weighed.signature)
     old, new = runs[shown]
     verdict, reason = weighed.verdict, describe(new)
-    if quarantine and (verdict == "flaky" or (by_policy and verdict == "pending" and question.last and not all(head))):
+    if quarantine and (verdict == "flaky" or (by_policy and verdict == "pending" and compared.last and not all(head))):
         verdict, reason = "unstable", f"{reason}; quarantined: {quarantine}"
     tally = f"{weighed.head} of {weighed.runs} runs on the head, {weighed.base} on the base"
     return replace(

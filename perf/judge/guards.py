@@ -1,4 +1,4 @@
-"""The ruling on guards that would make backed mode compile again, at sizes that no probe has."""
+"""The draft on guards that would make backed mode compile again, at sizes that no probe has."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,13 +14,13 @@ from drperf.perf.model.evidence import Limit, Sample, Trial
 MOST_GUARDS = 4
 
 
-def guard_ruling(question: CaseComparison, ran: Sequence[tuple[Sample, Sample]]) -> DraftFinding | None:
+def guard_finding(compared: CaseComparison, ran: Sequence[tuple[Sample, Sample]]) -> DraftFinding | None:
     """A guard's text does not decide. Both sides are run at a size that fails it, and only the base may serve it."""
-    suspects = _suspects(question)
+    suspects = _suspects(compared)
     if not suspects or any(old.shapes == "eager" for old, _ in ran):
         return None
     waiting = DraftFinding("backed", "shapes", "pending", "a new guard has not been tried yet", len(ran))
-    waiting = replace(waiting, wants=question.places("backed"))
+    waiting = replace(waiting, wants=compared.places("backed"))
     untried = []
     for limit in suspects:
         trials = [(a, b) for old, new in ran if (a := _trial(old, limit)) and (b := _trial(new, limit))]
@@ -31,7 +31,7 @@ def guard_ruling(question: CaseComparison, ran: Sequence[tuple[Sample, Sample]])
         head = [sign if b.result == "refused" else None for _, b in trials]
         if not any(head) or all(base):
             continue
-        weighed = weigh(base, head, None, quarantined=question.policy_quarantine("backed", "shapes") is not None)
+        weighed = weigh(base, head, None, quarantined=compared.policy_quarantine("backed", "shapes") is not None)
         at = ", ".join(f"{name}={value}" for name, value in limit.sizes.items())
         reason = f"a new guard, {limit.fault.expression}, makes it compile again at {at} {in_rounds(len(trials))}"
         fault = limit.fault.model_copy(update={"message": reason})
@@ -43,9 +43,9 @@ def guard_ruling(question: CaseComparison, ran: Sequence[tuple[Sample, Sample]])
     return replace(waiting, sizes=tuple(untried)) if untried else None
 
 
-def _suspects(question: CaseComparison) -> list[Limit]:
+def _suspects(compared: CaseComparison) -> list[Limit]:
     """The head's new guards, once for each size that fails one and is not known to fail the base's. Nearest first."""
-    old, new = (_limits(question, tree) for tree in (question.base, question.head))
+    old, new = (_limits(compared, tree) for tree in (compared.base, compared.head))
     known = [sizes for each in old for sizes in (each.sizes, *each.further)]
     texts = {each.fault.expression for each in old}
     by_guard = (
@@ -56,8 +56,8 @@ def _suspects(question: CaseComparison) -> list[Limit]:
     return [each for row in zip_longest(*list(filter(None, by_guard))[:MOST_GUARDS]) for each in row if each]
 
 
-def _limits(question: CaseComparison, tree: str) -> tuple[Limit, ...]:
-    samples = (taken.by_place.get((tree, "backed")) for taken in question.rounds)
+def _limits(compared: CaseComparison, tree: str) -> tuple[Limit, ...]:
+    samples = (taken.by_place.get((tree, "backed")) for taken in compared.rounds)
     return next((sample.limits for sample in samples if sample and sample.limits), ())
 
 

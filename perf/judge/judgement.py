@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, repeat
 
-from drperf.perf.judge.alone import added_rulings, alone_rulings
+from drperf.perf.judge.alone import added_findings, alone_findings
 from drperf.perf.judge.case_comparison import CaseComparison
 from drperf.perf.judge.cells import summarise
 from drperf.perf.judge.changes import SIZED
@@ -14,7 +14,7 @@ from drperf.perf.judge.command_cases import Parts, shown, split, told
 from drperf.perf.judge.draft import DraftFinding, nothing_compared
 from drperf.perf.judge.explain import explain
 from drperf.perf.judge.noise import Pool
-from drperf.perf.judge.own import own_rulings
+from drperf.perf.judge.own import own_findings
 from drperf.perf.judge.plan import next_order
 from drperf.perf.judge.series import series
 from drperf.perf.judge.stack import inherited, with_stack
@@ -32,15 +32,17 @@ _UNEXPLAINED = ("status", "recompiles", "stalls", "memory_growth")
 
 def judge(comparison: Comparison, rounds: Sequence[Round], ended: str | None = None) -> Judgement:
     """`ended` says why no more rounds will be taken, which turns what is pending into no result."""
-    court = _Evaluator(comparison, rounds, ended)
-    heard = [(case, court.hear(case)) for case in comparison.every_case.values()]
+    evaluator = _Evaluator(comparison, rounds, ended)
+    heard = [(case, evaluator.evaluate(case)) for case in comparison.every_case.values()]
     parts = [part for _, own in heard for part in own]
-    items = [item for p in parts for item in shown(p.case, summarise(p.case, p.rounds, court.trees, court.runner))]
+    items = [
+        item for p in parts for item in shown(p.case, summarise(p.case, p.rounds, evaluator.trees, evaluator.runner))
+    ]
     return Judgement(
         cells=tuple(item for item in items if isinstance(item, Cell)),
         gaps=tuple(item for item in items if isinstance(item, Gap)),
-        findings=tuple(court.findings(parts)),
-        wanted=tuple(filter(None, (court.order(case, own) for case, own in heard))),
+        findings=tuple(evaluator.findings(parts)),
+        wanted=tuple(filter(None, (evaluator.order(case, own) for case, own in heard))),
     )
 
 
@@ -48,9 +50,9 @@ def next_orders(
     comparison: Comparison, rounds: Sequence[Round], among: Collection[str] | None = None
 ) -> list[RoundSpec]:
     """What `judge` would want, for all cases or for those keys, without the cost of its findings."""
-    court = _Evaluator(comparison, rounds, None)
+    evaluator = _Evaluator(comparison, rounds, None)
     cases = [case for key, case in comparison.every_case.items() if among is None or key in among]
-    return list(filter(None, (court.order(case, court.hear(case)) for case in cases)))
+    return list(filter(None, (evaluator.order(case, evaluator.evaluate(case)) for case in cases)))
 
 
 def noise_outside(comparison: Comparison, rounds: Sequence[Round]) -> Callable[[Collection[str]], Outside]:
@@ -66,11 +68,11 @@ def noise_outside(comparison: Comparison, rounds: Sequence[Round]) -> Callable[[
 
 @dataclass(frozen=True, slots=True)
 class _Evaluated:
-    """A case, or a part of a command. Its rulings come as one list per pair, or one for a lone tree."""
+    """A case, or a part of a command. Its drafts come as one list per pair, or one for a lone tree."""
 
     case: Case
     rounds: Sequence[Round]
-    rulings: list[list[DraftFinding]]
+    drafts: list[list[DraftFinding]]
     only_carries: bool  # it is a command whose benchmarks have cells of their own
 
 
@@ -89,7 +91,7 @@ class _Evaluator:
         models: Parts = [(case, self.rounds[case.key]) for case in comparison.cases if not case.command]
         self.pools = self._pools_of(models, comparison.outside)
 
-    def hear(self, whole: Case) -> list[_Evaluated]:
+    def evaluate(self, whole: Case) -> list[_Evaluated]:
         """Each cell has an equal share of the error rate, split among its tests, so that a shard needs no other."""
         parts = split(whole, self.rounds[whole.key], self.trees)
         if whole.command:
@@ -98,85 +100,83 @@ class _Evaluator:
         else:
             pools, tests = self.pools, len(whole.metrics) + 0.5  # two cells share a gap
         return [
-            _Evaluated(
-                case, rounds, self._rulings(whole.key, case, rounds, pools, tests), index == 0 and len(parts) > 1
-            )
+            _Evaluated(case, rounds, self._drafts(whole.key, case, rounds, pools, tests), index == 0 and len(parts) > 1)
             for index, (case, rounds) in enumerate(parts)
         ]
 
     def order(self, case: Case, parts: Sequence[_Evaluated]) -> RoundSpec | None:
-        rulings = (ruling for part in parts for own in part.rulings for ruling in own)
-        return next_order(case, self.rounds[case.key], rulings)
+        drafts = (draft for part in parts for own in part.drafts for draft in own)
+        return next_order(case, self.rounds[case.key], drafts)
 
     def findings(self, parts: Sequence[_Evaluated]) -> Iterator[Finding]:
         pairs = self.comparison.pairs
         general: list[list[DraftFinding]] = []
         for index, pair in enumerate(pairs) if pairs else [(0, None)]:
-            own = [(part, ruling) for part in parts for ruling in part.rulings[index]]
-            compared = [ruling for part, ruling in own if not (part.only_carries and ruling.verdict == "unchanged")]
-            general.append(self._general(pair, compared, general))
+            own = [(part, draft) for part in parts for draft in part.drafts[index]]
+            own_drafts = [draft for part, draft in own if not (part.only_carries and draft.verdict == "unchanged")]
+            general.append(self._general(pair, own_drafts, general))
             removed = [
                 (case, (), DraftFinding(mode, "status", "removed", "trunk's policy no longer has it"))
                 for case in (pair.removed if pair else ())
                 for mode in case.modes
             ]
             listed: list[tuple[Case | None, Sequence[Round], DraftFinding]] = [
-                *((None, (), ruling) for ruling in general[index]),
-                *((part.case, part.rounds, ruling) for part, ruling in own),
+                *((None, (), draft) for draft in general[index]),
+                *((part.case, part.rounds, draft) for part, draft in own),
                 *removed,
             ]
-            for case, rounds, ruling in listed:
+            for case, rounds, draft in listed:
                 if pair is None:
-                    yield ruling.finding(case, self.runner, (None, self.comparison.trees[0].tree), None)
+                    yield draft.finding(case, self.runner, (None, self.comparison.trees[0].tree), None)
                 else:
-                    trees = pair.merge_base if ruling.stack or ruling.origin else pair.base, pair.head
-                    yield ruling.finding(case, self.runner, trees, index, _explanation(rounds, ruling, pair))
+                    trees = pair.merge_base if draft.stack or draft.origin else pair.base, pair.head
+                    yield draft.finding(case, self.runner, trees, index, _explanation(rounds, draft, pair))
 
-    def _rulings(
+    def _drafts(
         self, key: str, case: Case, rounds: Sequence[Round], pools: Sequence[dict[Metric, Pool]], cell_tests: float
     ) -> list[list[DraftFinding]]:
         pairs = self.comparison.pairs
         if not pairs:
-            return [self._finally(told(case, alone_rulings(case, rounds, self.comparison.trees[0].tree)), case, None)]
+            return [self._finally(told(case, alone_findings(case, rounds, self.comparison.trees[0].tree)), case, None)]
         by_pair: list[list[DraftFinding]] = []
         for pair, pool in zip(pairs, pools, strict=True):
             if key not in self._judged:
                 adds = not pair.filtered and any(key == added.key for added in pair.added)
-                own = told(case, added_rulings(case, rounds, pair.head)) if adds else []
+                own = told(case, added_findings(case, rounds, pair.head)) if adds else []
                 by_pair.append(self._finally(own, case, pair))
                 continue
             tests = math.ceil(self._cells * cell_tests * (1 if pair.base == pair.merge_base else 2)) or 1
-            question = CaseComparison(
+            compared = CaseComparison(
                 self.comparison, case, rounds, pair.base, pair.head, pool, tests, bool(self.ended)
             )
-            own = [] if pair.filtered else self._finally(told(case, own_rulings(question)), case, pair)
+            own = [] if pair.filtered else self._finally(told(case, own_findings(compared)), case, pair)
             below = [(pairs[index], by_pair[index]) for index in pair.below]
-            own, added = with_stack(replace(question, base=pair.merge_base), pair, own, below)
+            own, added = with_stack(replace(compared, base=pair.merge_base), pair, own, below)
             by_pair.append(own + self._finally(told(case, added), case, pair))
         return by_pair
 
     def _general(
-        self, pair: Pair | None, rulings: Sequence[DraftFinding], earlier: list[list[DraftFinding]]
+        self, pair: Pair | None, drafts: Sequence[DraftFinding], earlier: list[list[DraftFinding]]
     ) -> list[DraftFinding]:
-        """Rulings about no cell. Nothing measured is never a pass."""
+        """Drafts about no cell. Nothing measured is never a pass."""
         below = [
             (self.comparison.pairs[i], r) for i in (pair.below if pair else ()) for r in earlier[i] if not r.origin
         ]
         if pair and pair.filtered:
             found = [DraftFinding(None, "status", "skipped", "it touches no path that is measured")]
-        elif nothing_compared(rulings):
+        elif nothing_compared(drafts):
             why = "no cell could run on both sides" if pair else "no cell could run"
             return self._finally(
-                [DraftFinding(None, "status", "no_result", why if rulings else "no case is selected")], None, pair
+                [DraftFinding(None, "status", "no_result", why if drafts else "no case is selected")], None, pair
             )
         else:
             found = []
         return self._finally([*found, *inherited(below)], None, pair)
 
-    def _finally(self, rulings: list[DraftFinding], case: Case | None, pair: Pair | None) -> list[DraftFinding]:
+    def _finally(self, drafts: list[DraftFinding], case: Case | None, pair: Pair | None) -> list[DraftFinding]:
         if self.ended:
-            rulings = [ruling.given_up(self.ended) for ruling in rulings]
-        return [waive(ruling, case, pair) for ruling in rulings] if pair and pair.waivers else rulings
+            drafts = [draft.given_up(self.ended) for draft in drafts]
+        return [waive(draft, case, pair) for draft in drafts] if pair and pair.waivers else drafts
 
     def _pools_of(self, parts: Parts, outside: Outside = ()) -> list[dict[Metric, Pool]]:
         pairs = self.comparison.pairs
@@ -195,8 +195,8 @@ class _Evaluator:
         return Pool(metric, changes, outside)
 
 
-def _explanation(rounds: Sequence[Round], ruling: DraftFinding, pair: Pair) -> Explanation | None:
-    if not rounds or ruling.mode is None or ruling.verdict != "real" or ruling.metric in _UNEXPLAINED:
+def _explanation(rounds: Sequence[Round], draft: DraftFinding, pair: Pair) -> Explanation | None:
+    if not rounds or draft.mode is None or draft.verdict != "real" or draft.metric in _UNEXPLAINED:
         return None
-    base = ruling.baseline or (pair.merge_base if ruling.stack else pair.base)
-    return explain(rounds, (base, ruling.mode), (pair.head, ruling.mode))
+    base = draft.baseline or (pair.merge_base if draft.stack else pair.base)
+    return explain(rounds, (base, draft.mode), (pair.head, draft.mode))

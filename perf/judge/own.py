@@ -1,4 +1,4 @@
-"""Every ruling on one case between a PR's base and its head. Each metric is judged alone."""
+"""Every draft on one case between a PR's base and its head. Each metric is judged alone."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,10 +6,10 @@ from dataclasses import replace
 from statistics import median
 
 from drperf.perf.judge.case_comparison import CaseComparison
-from drperf.perf.judge.changes import UNITS, change_ruling
+from drperf.perf.judge.changes import UNITS, change_finding
 from drperf.perf.judge.draft import DraftFinding
-from drperf.perf.judge.faults import fault_rulings, machine_fault
-from drperf.perf.judge.plain_loop import loop_cost_rulings
+from drperf.perf.judge.faults import fault_findings, machine_fault
+from drperf.perf.judge.plain_loop import loop_cost_findings
 from drperf.perf.judge.series import sides
 from drperf.perf.judge.workload import input_changes, inputs_signature, may_be_volatile, same_inputs, setup_changes
 from drperf.perf.model.case import Mode
@@ -19,59 +19,59 @@ from drperf.perf.model.evidence import Round, original_of
 MAX_ROUNDS_OF_A_CELL = 120
 
 
-def own_rulings(question: CaseComparison) -> list[DraftFinding]:
-    case = question.case
-    rulings = [DraftFinding(mode, "status", "skipped", reason) for mode, reason in case.skipped.items()]
-    if question.base == question.head:
+def own_findings(compared: CaseComparison) -> list[DraftFinding]:
+    case = compared.case
+    drafts = [DraftFinding(mode, "status", "skipped", reason) for mode, reason in case.skipped.items()]
+    if compared.base == compared.head:
         same = "both sides are the same tree"
-        return rulings + [DraftFinding(mode, "status", "unchanged", same) for mode in case.running_modes]
+        return drafts + [DraftFinding(mode, "status", "unchanged", same) for mode in case.running_modes]
     for mode in case.running_modes:
-        rulings += _with_notes(question, mode, [*fault_rulings(question, mode), *_costs(question, mode)])
-    if gap := change_ruling(question, "unbacked", "gap") if case.has_gap else None:
-        rulings.append(gap)
-    return [unless_stuck(question, ruling) for ruling in rulings]
+        drafts += _with_notes(compared, mode, [*fault_findings(compared, mode), *_costs(compared, mode)])
+    if gap := change_finding(compared, "unbacked", "gap") if case.has_gap else None:
+        drafts.append(gap)
+    return [unless_stuck(compared, draft) for draft in drafts]
 
 
-def unless_stuck(question: CaseComparison, ruling: DraftFinding) -> DraftFinding:
-    """Gives up on a ruling that more rounds would not settle."""
-    if not ruling.wants:
-        return ruling
-    places = set(map(original_of, ruling.wants))
-    shared = [taken for taken in question.rounds if places <= taken.by_place.keys()]
-    if ruling.metric == "compile_time":
+def unless_stuck(compared: CaseComparison, draft: DraftFinding) -> DraftFinding:
+    """Gives up on a draft that more rounds would not settle."""
+    if not draft.wants:
+        return draft
+    places = set(map(original_of, draft.wants))
+    shared = [taken for taken in compared.rounds if places <= taken.by_place.keys()]
+    if draft.metric == "compile_time":
         shared = [taken for taken in shared if taken.cold]
     faults = [next(filter(None, (machine_fault(taken.by_place[p]) for p in places)), None) for taken in shared[-2:]]
     if len(faults) == 2 and faults[0] and faults[1]:
-        return ruling.given_up(f"the runner cannot measure it: {faults[1].message}")
+        return draft.given_up(f"the runner cannot measure it: {faults[1].message}")
     if len(shared) < MAX_ROUNDS_OF_A_CELL:
-        return ruling
-    if _starved_by_the_base(question, ruling, shared):
-        reason = f"{ruling.reason}; the base fails too often for {len(shared)} rounds to settle it"
-        return replace(ruling, verdict="unstable", reason=reason, wants=frozenset())
-    return ruling.given_up(f"{len(shared)} rounds did not settle it")
+        return draft
+    if _starved_by_the_base(compared, draft, shared):
+        reason = f"{draft.reason}; the base fails too often for {len(shared)} rounds to settle it"
+        return replace(draft, verdict="unstable", reason=reason, wants=frozenset())
+    return draft.given_up(f"{len(shared)} rounds did not settle it")
 
 
-def _starved_by_the_base(question: CaseComparison, ruling: DraftFinding, shared: Sequence[Round]) -> bool:
+def _starved_by_the_base(compared: CaseComparison, draft: DraftFinding, shared: Sequence[Round]) -> bool:
     """Whether the base's own failures kept the rounds few, and those few do not accuse the head."""
-    if ruling.estimate is None or ruling.estimate.interval[0] > getattr(question.case.thresholds, ruling.metric):
+    if draft.estimate is None or draft.estimate.interval[0] > getattr(compared.case.thresholds, draft.metric):
         return False
-    bases = [place for place in ruling.wants if place[0] == question.base]
+    bases = [place for place in draft.wants if place[0] == compared.base]
     return 4 * sum(any(taken.by_place[place].status != "ok" for place in bases) for taken in shared) >= len(shared)
 
 
-def _with_notes(question: CaseComparison, mode: Mode, rulings: list[DraftFinding]) -> list[DraftFinding]:
+def _with_notes(compared: CaseComparison, mode: Mode, drafts: list[DraftFinding]) -> list[DraftFinding]:
     """A change of set-up is named beside whatever the cell has to report, or else beside its status."""
-    both = sides(question.rounds, (question.base, mode), (question.head, mode))
+    both = sides(compared.rounds, (compared.base, mode), (compared.head, mode))
     if not (notes := setup_changes([(old, new) for _, old, new in both])):
-        return rulings
-    news = [ruling for ruling in rulings if ruling.verdict != "unchanged"] or rulings[:1]
-    return [replace(ruling, notes=(*ruling.notes, *notes)) if ruling in news else ruling for ruling in rulings]
+        return drafts
+    news = [draft for draft in drafts if draft.verdict != "unchanged"] or drafts[:1]
+    return [replace(draft, notes=(*draft.notes, *notes)) if draft in news else draft for draft in drafts]
 
 
-def _costs(question: CaseComparison, mode: Mode) -> Iterator[DraftFinding]:
-    base, head = (question.base, mode), (question.head, mode)
-    ran = [(r, old, new) for r, old, new in sides(question.rounds, base, head) if old.status == new.status == "ok"]
-    metric = question.chief_metric
+def _costs(compared: CaseComparison, mode: Mode) -> Iterator[DraftFinding]:
+    base, head = (compared.base, mode), (compared.head, mode)
+    ran = [(r, old, new) for r, old, new in sides(compared.rounds, base, head) if old.status == new.status == "ok"]
+    metric = compared.chief_metric
     if not ran or metric is None:
         return
     _, old, new = ran[-1]
@@ -79,8 +79,8 @@ def _costs(question: CaseComparison, mode: Mode) -> Iterator[DraftFinding]:
         reason = f"the inputs differ, so the timings cannot be compared: {input_changes(old, new)}"
         shown = (old.inputs, new.inputs) if old.inputs != new.inputs else (None, None)
         found = DraftFinding(mode, metric, "no_result", reason, len(ran), *shown, signature=inputs_signature(old, new))
-        is_open = not question.last and may_be_volatile(question.rounds, old, new)
-        yield replace(found, verdict="pending", wants=question.places(mode)) if is_open else found
+        is_open = not compared.last and may_be_volatile(compared.rounds, old, new)
+        yield replace(found, verdict="pending", wants=compared.places(mode)) if is_open else found
     elif all(a.kind != b.kind for _, a, b in ran):
         read = [r.readings[metric] for r, _, _ in ran if {base, head} <= r.readings[metric].keys()]
         before, after = (
@@ -90,5 +90,5 @@ def _costs(question: CaseComparison, mode: Mode) -> Iterator[DraftFinding]:
         reason = f"shown, not judged: the base is {old.shapes} and the head is {new.shapes}"
         yield DraftFinding(mode, metric, "skipped", reason, len(ran), before, after, unit)
     else:
-        yield from filter(None, (change_ruling(question, mode, cost) for cost in question.case.metrics))
-        yield from loop_cost_rulings(question, mode)
+        yield from filter(None, (change_finding(compared, mode, cost) for cost in compared.case.metrics))
+        yield from loop_cost_findings(compared, mode)

@@ -1,4 +1,4 @@
-"""Rulings on what only a plain loop shows: errors and recompiles as state moves, stalls, and memory that grows."""
+"""Drafts on what only a plain loop shows: errors and recompiles as state moves, stalls, and memory that grows."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -31,8 +31,8 @@ _MOST_CALLS = 1_000_000
 _CALLS_TO_CONFIRM_GROWTH, _MS_TO_CONFIRM_GROWTH = 24, 30_000
 
 
-def loop_error_ruling(
-    question: CaseComparison, mode: Mode, ran: Sequence[tuple[Sample, Sample]]
+def loop_error_finding(
+    compared: CaseComparison, mode: Mode, ran: Sequence[tuple[Sample, Sample]]
 ) -> DraftFinding | None:
     """The head's loop fails at a call that the base's gets through."""
     loops = _loops(ran)
@@ -43,7 +43,7 @@ def loop_error_ruling(
     assert new.error
     reason = f"fails at call {new.calls_before_error + 1:,} of a plain loop: {new.error.message}"
     found = DraftFinding(mode, "status", "pending", reason, len(loops), "ok", "error", fault=new.error)
-    return _weighed(question, found, head)
+    return _weighed(compared, found, head)
 
 
 def _gets_further(old: Loop, new: Loop) -> bool:
@@ -59,8 +59,8 @@ def _recompiles_more(old: Loop, new: Loop) -> bool:
     return shared > old.recompiles or (new.keeps_recompiling and not old.keeps_recompiling)
 
 
-def recompiles_ruling(
-    question: CaseComparison, mode: Mode, ran: Sequence[tuple[Sample, Sample]]
+def recompiles_finding(
+    compared: CaseComparison, mode: Mode, ran: Sequence[tuple[Sample, Sample]]
 ) -> DraftFinding | None:
     """A recompile counts only at a call that the base's loop reached too."""
     loops = _loops(ran)
@@ -72,7 +72,7 @@ def recompiles_ruling(
         mode, "recompiles", "unchanged", describe_recompiles(new), len(loops), old.recompiles, new.recompiles
     )
     if any(head):
-        return _weighed(question, replace(found, fault=recompile_fault(new)), head)
+        return _weighed(compared, replace(found, fault=recompile_fault(new)), head)
     if new.keeps_recompiling:
         return replace(found, verdict="broken_trunk", fault=recompile_fault(new))
     return replace(found, verdict="improved") if all(a.keeps_recompiling and b.calls > 1 for a, b in loops) else found
@@ -91,29 +91,29 @@ def describe_recompiles(loop: Loop) -> str:
     return f"in a plain loop it {what} from call {loop.first_recompile or 1:,}{because}"
 
 
-def loop_cost_rulings(question: CaseComparison, mode: Mode) -> Iterator[DraftFinding]:
-    metrics = question.case.metrics
-    stalls = _stalls(question, mode) if "latency" in metrics else None
-    growth = _growth(question, mode) if "memory" in metrics else None
+def loop_cost_findings(compared: CaseComparison, mode: Mode) -> Iterator[DraftFinding]:
+    metrics = compared.case.metrics
+    stalls = _stalls(compared, mode) if "latency" in metrics else None
+    growth = _growth(compared, mode) if "memory" in metrics else None
     yield from filter(None, (stalls, growth))
 
 
-def _stalls(question: CaseComparison, mode: Mode) -> DraftFinding | None:
+def _stalls(compared: CaseComparison, mode: Mode) -> DraftFinding | None:
     """How much slower the loop's mean call is, beyond what the steady latency already shows."""
-    base, head = (question.base, mode), (question.head, mode)
+    base, head = (compared.base, mode), (compared.head, mode)
     timed = [
         (old, new, taken.latency_ms[base], taken.latency_ms[head])
-        for taken, old, new in sides(question.rounds, base, head)
+        for taken, old, new in sides(compared.rounds, base, head)
         if alike(old, new) and {base, head} <= taken.latency_ms.keys()
     ]
-    outlier = next(filter(None, (_outlier(question, mode, *each) for each in timed)), None)
+    outlier = next(filter(None, (_outlier(compared, mode, *each) for each in timed)), None)
     # The stall came within the timing's calls, so a loop of twice as many meets it again. A shorter one says nothing.
     needed = min(2 * outlier.calls, _MOST_CALLS) if outlier else 0
     timed = [each for each in timed if min(each[0].loop_planned, each[1].loop_planned) >= needed]
     if outlier and not timed:
         reason = f"one of {outlier.calls:,} timed calls took {outlier.longest_ms:,.0f} ms; a longer loop is to follow"
         return DraftFinding(
-            mode, "stalls", "pending", reason, wants=question.places(mode), loop=True, loop_calls=needed
+            mode, "stalls", "pending", reason, wants=compared.places(mode), loop=True, loop_calls=needed
         )
     loops, changes = [], []
     for old, new, old_ms, new_ms in timed:
@@ -125,38 +125,38 @@ def _stalls(question: CaseComparison, mode: Mode) -> DraftFinding | None:
                 loops.append((old.loop, new.loop))
     if not loops:
         return None
-    thresholds, found = question.case.thresholds, estimate(changes, _STALL_NOISE)
+    thresholds, found = compared.case.thresholds, estimate(changes, _STALL_NOISE)
     rule = SequentialRule(
-        math.log1p(max(thresholds.stalls, thresholds.latency)), question.tests, screen=1, lenient=True
+        math.log1p(max(thresholds.stalls, thresholds.latency)), compared.tests, screen=1, lenient=True
     )
-    answer = rule.answer(found, question.last)
+    answer = rule.answer(found, compared.last)
     if len(changes) >= _GROSS_ROUNDS and min(changes) > max(GROSS, rule.threshold):
         answer = "worse"
     calls = min(each.all_calls for each in loops[-1])
     before, after = (median(loop.mean_ms or 0 for loop in side) for side in zip(*loops, strict=True))
-    ruling = DraftFinding(mode, "stalls", "unchanged", f"no new stall in a plain loop of {calls:,} calls", len(loops))
+    draft = DraftFinding(mode, "stalls", "unchanged", f"no new stall in a plain loop of {calls:,} calls", len(loops))
     if answer in ("cleared", "better"):
-        return ruling
+        return draft
     was, longest = (median(loop.longest_ms for loop in side) for side in zip(*loops, strict=True))
     reason = (
         f"the mean of a plain loop of {calls:,} calls is {found.change:.1%} slower than its steady calls explain "
         f"{in_rounds(len(loops))}; its longest call takes {longest:,.3g} ms, against {was:,.3g} ms"
     )
-    ruling = replace(ruling, reason=reason, old=before, new=after, unit="ms", estimate=found)
+    draft = replace(draft, reason=reason, old=before, new=after, unit="ms", estimate=found)
     if answer == "open":
-        return replace(ruling, verdict="pending", wants=question.places(mode), loop=True, loop_calls=needed)
-    if quarantine := question.policy_quarantine(mode, "stalls"):
-        return replace(ruling, verdict="unstable", reason=f"{reason}; quarantined: {quarantine}")
-    return replace(ruling, verdict="real" if answer == "worse" else "no_result")
+        return replace(draft, verdict="pending", wants=compared.places(mode), loop=True, loop_calls=needed)
+    if quarantine := compared.policy_quarantine(mode, "stalls"):
+        return replace(draft, verdict="unstable", reason=f"{reason}; quarantined: {quarantine}")
+    return replace(draft, verdict="real" if answer == "worse" else "no_result")
 
 
 def _outlier(
-    question: CaseComparison, mode: Mode, old: Sample, new: Sample, old_ms: float, new_ms: float
+    compared: CaseComparison, mode: Mode, old: Sample, new: Sample, old_ms: float, new_ms: float
 ) -> Untrimmed | None:
     """The head's timed calls, if their longest is far beyond the base's and alone moves the mean past the threshold."""
-    if not (old.untrimmed and new.untrimmed) or question.policy_quarantine(mode, "stalls"):
+    if not (old.untrimmed and new.untrimmed) or compared.policy_quarantine(mode, "stalls"):
         return None
-    thresholds, longest = question.case.thresholds, new.untrimmed.longest_ms
+    thresholds, longest = compared.case.thresholds, new.untrimmed.longest_ms
     is_gross = longest > _OUTLIER * old.untrimmed.longest_ms * max(new_ms / old_ms, 1)
     moves_mean = longest - new_ms > max(thresholds.stalls, thresholds.latency) * new.untrimmed.calls * new_ms
     return new.untrimmed if is_gross and moves_mean else None
@@ -168,14 +168,14 @@ def _one_shared_stall(old: Loop, new: Loop, steady_ms: float) -> float:
     return max(min(old.longest_ms, new.longest_ms) - steady_ms, 0) / max(new.all_calls, 1) if is_shared else 0
 
 
-def _growth(question: CaseComparison, mode: Mode) -> DraftFinding | None:
-    ran = [(a, b) for _, a, b in sides(question.rounds, (question.base, mode), (question.head, mode)) if alike(a, b)]
+def _growth(compared: CaseComparison, mode: Mode) -> DraftFinding | None:
+    ran = [(a, b) for _, a, b in sides(compared.rounds, (compared.base, mode), (compared.head, mode)) if alike(a, b)]
     loops = [(a, b) for a, b in _loops(ran) if a.growth_bytes is not None and b.growth_bytes is not None]
     if not loops:
         calls = [min(a.all_calls, b.all_calls) for a, b in _loops(ran)]
         reason = f"growth was not measured: the plain loop ended at call {max(calls, default=0) + 1:,}"
         return DraftFinding(mode, "memory_growth", "skipped", reason, len(calls)) if calls else None
-    allowed = 1 + question.case.thresholds.memory
+    allowed = 1 + compared.case.thresholds.memory
     head = ["grows" if grows(b, allowed * (a.growth_bytes or 0)) else None for a, b in loops]
     old, new = loops[_first(head)]
     reason = f"memory grows no faster in a plain loop of {new.growth_calls or new.calls:,} calls"
@@ -186,7 +186,7 @@ def _growth(question: CaseComparison, mode: Mode) -> DraftFinding | None:
     found = replace(found, reason=describe_growth(new), old=before, new=after, unit="kB a call")
     call_ms = new.mean_ms if new.mean_ms and new.mean_ms > 1 else 1
     needed = int(min(_CALLS_TO_CONFIRM_GROWTH, _MS_TO_CONFIRM_GROWTH / call_ms))
-    return replace(_weighed(question, found, head), loop_calls=needed)
+    return replace(_weighed(compared, found, head), loop_calls=needed)
 
 
 def grows(loop: Loop, beyond: float = 0) -> bool:
@@ -207,12 +207,12 @@ def _first(signatures: Signatures) -> int:
     return next((at for at, each in enumerate(signatures) if each), 0)
 
 
-def _weighed(question: CaseComparison, ruling: DraftFinding, head: Signatures) -> DraftFinding:
+def _weighed(compared: CaseComparison, draft: DraftFinding, head: Signatures) -> DraftFinding:
     """`head` has a signature for each round in which the head was worse than the base."""
-    mode = ruling.mode
+    mode = draft.mode
     assert mode
-    quarantine = question.policy_quarantine(mode, ruling.metric)
+    quarantine = compared.policy_quarantine(mode, draft.metric)
     weighed = weigh([None] * len(head), head, None, quarantined=quarantine is not None)
-    reason = f"{ruling.reason} ({weighed.head} of {weighed.runs} runs on the head)"
-    ruling = replace(ruling, verdict=weighed.verdict, reason=reason, signature=weighed.signature)
-    return replace(ruling, wants=question.places(mode), loop=True) if weighed.is_open else ruling
+    reason = f"{draft.reason} ({weighed.head} of {weighed.runs} runs on the head)"
+    draft = replace(draft, verdict=weighed.verdict, reason=reason, signature=weighed.signature)
+    return replace(draft, wants=compared.places(mode), loop=True) if weighed.is_open else draft

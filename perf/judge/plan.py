@@ -1,4 +1,4 @@
-"""The next round of a case: only the workers that an open ruling wants."""
+"""The next round of a case: only the workers that an open draft wants."""
 
 from collections.abc import Iterable, Sequence
 
@@ -13,11 +13,11 @@ from drperf.perf.model.evidence import Place, Round, RoundSpec, WorkerSpec, orig
 _ROUNDS_TO_CLEAR = 4
 
 
-def next_order(case: Case, rounds: Sequence[Round], rulings: Iterable[DraftFinding]) -> RoundSpec | None:
+def next_order(case: Case, rounds: Sequence[Round], drafts: Iterable[DraftFinding]) -> RoundSpec | None:
     """Cold compiles cost most, so they wait until nothing else is wanted, but not for longer than reruns can take."""
-    wanting = [ruling for ruling in rulings if ruling.wants]
-    warm = {place for ruling in wanting if ruling.metric != "compile_time" for place in ruling.wants}
-    cold = {place for ruling in wanting if ruling.metric == "compile_time" for place in ruling.wants}
+    wanting = [draft for draft in drafts if draft.wants]
+    warm = {place for draft in wanting if draft.metric != "compile_time" for place in draft.wants}
+    cold = {place for draft in wanting if draft.metric == "compile_time" for place in draft.wants}
     if warm and len(rounds) < MAX_RERUNS:
         cold = set()
     if not wanting:
@@ -25,13 +25,13 @@ def next_order(case: Case, rounds: Sequence[Round], rulings: Iterable[DraftFindi
     return order_for(case, rounds, warm | cold, cold=bool(cold), wanting=wanting)
 
 
-def _only_unclear(case: Case, ruling: DraftFinding) -> bool:
+def _only_unclear(case: Case, draft: DraftFinding) -> bool:
     """Under its threshold, so there is no finding to confirm."""
-    return ruling.estimate is not None and ruling.estimate.change < getattr(case.thresholds, ruling.metric)
+    return draft.estimate is not None and draft.estimate.change < getattr(case.thresholds, draft.metric)
 
 
-def _real_if_it_repeats(ruling: DraftFinding) -> bool:
-    return ruling.metric == "graph_breaks" or (ruling.estimate is not None and ruling.estimate.mean > GROSS)
+def _real_if_it_repeats(draft: DraftFinding) -> bool:
+    return draft.metric == "graph_breaks" or (draft.estimate is not None and draft.estimate.mean > GROSS)
 
 
 def order_for(

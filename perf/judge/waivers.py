@@ -1,4 +1,4 @@
-"""Which rulings a maintainer's waivers cover."""
+"""Which drafts a maintainer's waivers cover."""
 
 from dataclasses import replace
 
@@ -8,45 +8,45 @@ from drperf.perf.model.comparison import Pair, Waiver
 from drperf.perf.model.findings import BLOCKING
 
 
-def waive(ruling: DraftFinding, case: Case | None, pair: Pair) -> DraftFinding:
-    """A waived ruling keeps what it wants measured: the PRs above need its size to divide it out."""
-    if ruling.verdict not in BLOCKING and ruling.verdict != "pending":
-        return ruling
+def waive(draft: DraftFinding, case: Case | None, pair: Pair) -> DraftFinding:
+    """A waived draft keeps what it wants measured: the PRs above need its size to divide it out."""
+    if draft.verdict not in BLOCKING and draft.verdict != "pending":
+        return draft
     lapsed = None
     for waiver in reversed(pair.waivers):
         whole = waiver.head_tree == pair.head and waiver.case is None
-        if whole or (case and _names(waiver, ruling, case)):
-            if whole or (case and not _outgrown(waiver, ruling, case)):
-                reason = f"{ruling.reason}; waived{_limit(waiver, ruling)}: {waiver.reason}"
-                return replace(ruling, verdict="waived", reason=reason, waived_by=waiver.by)
+        if whole or (case and _names(waiver, draft, case)):
+            if whole or (case and not _outgrown(waiver, draft, case)):
+                reason = f"{draft.reason}; waived{_limit(waiver, draft)}: {waiver.reason}"
+                return replace(draft, verdict="waived", reason=reason, waived_by=waiver.by)
             lapsed = lapsed or waiver
-    return replace(ruling, reason=f"{ruling.reason}; it was waived only{_limit(lapsed, ruling)}") if lapsed else ruling
+    return replace(draft, reason=f"{draft.reason}; it was waived only{_limit(lapsed, draft)}") if lapsed else draft
 
 
-def _names(waiver: Waiver, ruling: DraftFinding, case: Case) -> bool:
-    waivable = ruling.verdict == "real" or (ruling.verdict == "no_result" and ruling.signature is not None)
+def _names(waiver: Waiver, draft: DraftFinding, case: Case) -> bool:
+    waivable = draft.verdict == "real" or (draft.verdict == "no_result" and draft.signature is not None)
     return (
         waivable
-        and ruling.origin is None
+        and draft.origin is None
         and waiver.case is not None
         and names_case(waiver.case, case.name)
-        and waiver.mode in (None, ruling.mode)
-        and waiver.metric in (None, ruling.metric)
-        and waiver.signature == ruling.signature
+        and waiver.mode in (None, draft.mode)
+        and waiver.metric in (None, draft.metric)
+        and waiver.signature == draft.signature
     )
 
 
-def _outgrown(waiver: Waiver, ruling: DraftFinding, case: Case) -> bool:
+def _outgrown(waiver: Waiver, draft: DraftFinding, case: Case) -> bool:
     if waiver.size is None:
         return False
-    if ruling.estimate:
-        threshold: float = getattr(case.thresholds, ruling.metric)
-        return ruling.estimate.interval[0] > waiver.size + threshold / 2
-    slack = case.thresholds.memory if ruling.metric == "memory_growth" else 0
-    return isinstance(ruling.new, int | float) and ruling.new > waiver.size * (1 + slack)
+    if draft.estimate:
+        threshold: float = getattr(case.thresholds, draft.metric)
+        return draft.estimate.interval[0] > waiver.size + threshold / 2
+    slack = case.thresholds.memory if draft.metric == "memory_growth" else 0
+    return isinstance(draft.new, int | float) and draft.new > waiver.size * (1 + slack)
 
 
-def _limit(waiver: Waiver, ruling: DraftFinding) -> str:
+def _limit(waiver: Waiver, draft: DraftFinding) -> str:
     if waiver.size is None:
         return ""
-    return f" up to {waiver.size:.1%}" if ruling.estimate else f" up to {waiver.size:g}"
+    return f" up to {waiver.size:.1%}" if draft.estimate else f" up to {waiver.size:g}"

@@ -16,9 +16,9 @@ def run_job(
     take: Callable[[RoundSpec], Round],
     save: Callable[[Round], None],
     clock: Callable[[], float] = time.monotonic,
-    abreast: int = 1,
+    concurrency: int = 1,
 ) -> Ending:
-    """Takes rounds until all is settled or the budget ends, `abreast` at a time, and saves each as it is taken."""
+    """Takes rounds until all is settled or the budget ends, `concurrency` at a time, and saves each as it is taken."""
     deadline = clock() + job.budget
     rounds = list(job.rounds)
 
@@ -27,7 +27,7 @@ def run_job(
 
     for orders in _passes(job, rounds):
         is_late = False
-        for taken in map(in_time, orders) if abreast == 1 else _side_by_side(in_time, orders, abreast):
+        for taken in map(in_time, orders) if concurrency == 1 else _side_by_side(in_time, orders, concurrency):
             if taken is None:
                 is_late = True
             else:
@@ -41,9 +41,9 @@ def run_job(
 
 
 def _side_by_side(
-    take: Callable[[RoundSpec], Round | None], orders: list[RoundSpec], abreast: int
+    take: Callable[[RoundSpec], Round | None], orders: list[RoundSpec], concurrency: int
 ) -> Iterator[Round | None]:
-    pool = ThreadPoolExecutor(abreast)
+    pool = ThreadPoolExecutor(concurrency)
     try:
         for future in as_completed([pool.submit(take, order) for order in orders]):
             yield future.result()

@@ -32,12 +32,12 @@ class RoundAttempt:
         """Whether the workers were there together."""
         workers = self.workers
         # On CUDA compiling is GPU work too: one worker's autotuning would disturb another's.
-        abreast = 1 if self.device == "cuda" else len(self.cores)
+        concurrency = 1 if self.device == "cuda" else len(self.cores)
         with self.lock.hold(alone=self.device == "cuda"):
             self._say(f"starting {len(workers)} worker{'s' * (len(workers) != 1)}")
             if together := self._fit_together():
                 self._side_by_side(WorkerClient.start, len(self.cores))
-                self._side_by_side(self._prepare, abreast, "compiled")
+                self._side_by_side(self._prepare, concurrency, "compiled")
         if together:
             with self.lock.hold(alone=True):
                 self._time(workers, None)
@@ -66,8 +66,8 @@ class RoundAttempt:
                     break
         return all(len(keys) <= self.capacities.get(key, len(keys)) for key in keys)
 
-    def _side_by_side(self, step: Callable[[WorkerClient], None], abreast: int, done: str = "") -> None:
-        with ThreadPoolExecutor(abreast) as pool:
+    def _side_by_side(self, step: Callable[[WorkerClient], None], concurrency: int, done: str = "") -> None:
+        with ThreadPoolExecutor(concurrency) as pool:
             try:
                 for count, future in enumerate(as_completed([pool.submit(step, each) for each in self.workers]), 1):
                     future.result()

@@ -74,7 +74,7 @@ class RoundRunner:
         on_progress: Callable[[str], None] = lambda _: None,
         keep_caches_for: Path | None = None,
     ) -> None:
-        self.abreast = len(slots)
+        self.concurrency = len(slots)
         self._sites, self._runner, self._device, self._kept_for = sites, runner, device, keep_caches_for
         self._random, self._on_progress = random.Random(seed), on_progress
         self._free: queue.SimpleQueue[DeviceSlot] = queue.SimpleQueue()
@@ -165,9 +165,9 @@ class RoundRunner:
     ) -> dict[str, str]:
         scratch.mkdir()
         cores = len(self._cores)
-        abreast = 1 if self._device == "cuda" else min(len(order.seats), cores)
+        concurrency = 1 if self._device == "cuda" else min(len(order.seats), cores)
         own = {**site.variables, **order.case.env, **slot.variables}
-        threads, compilers = max(1, min(_MAX_THREADS, cores // 2)), min(_MAX_COMPILE_PROCESSES, cores // abreast)
+        threads, compilers = max(1, min(_MAX_THREADS, cores // 2)), min(_MAX_COMPILE_PROCESSES, cores // concurrency)
         return worker_environment(own, cache, scratch, threads, compilers)
 
     def _attempt(

@@ -129,8 +129,8 @@ def test_one_tree_alone_and_an_added_command():
 
 def test_all_tests_of_a_pair_share_one_error_rate(monkeypatch):
     asked = {}
-    rulings = judgement.own_rulings
-    monkeypatch.setattr(judgement, "own_rulings", lambda q: asked.update({q.case.name: q}) or rulings(q))
+    drafts = judgement.own_findings
+    monkeypatch.setattr(judgement, "own_findings", lambda q: asked.update({q.case.name: q}) or drafts(q))
     models = [case(), case("kernel", metrics=["latency", "compile_time", "memory", "call_overhead"])]
     lab = Suite(*[{str(n): 1 for n in range(50)}] * 2).measure()
     judge(lab.comparison.model_copy(update={"cases": (*models, SUITE)}), lab.rounds)

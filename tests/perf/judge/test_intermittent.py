@@ -4,7 +4,7 @@ import pytest
 
 from drperf.perf.judge.case_comparison import CaseComparison
 from drperf.perf.judge.draft import nothing_compared
-from drperf.perf.judge.faults import fault_rulings
+from drperf.perf.judge.faults import fault_findings
 from drperf.perf.judge.repeats import LOOK_P, fisher, weigh
 from drperf.perf.judge.signature import GRAPH_BREAK
 from drperf.perf.model.comparison import History, Quarantine
@@ -58,10 +58,10 @@ def test_a_flaky_cell_counts_as_compared_only_if_it_ran_on_both_sides(base, noth
     lab = one_cell(base, at({0}, CRASH)).measure()
     question = CaseComparison(lab.comparison, lab.comparison.cases[0], lab.rounds, "t0", "t1", {}, tests=1, last=False)
 
-    rulings = list(fault_rulings(question, "backed"))
+    drafts = list(fault_findings(question, "backed"))
 
-    assert rulings[0].verdict == "flaky"
-    assert nothing_compared(rulings) == nothing
+    assert drafts[0].verdict == "flaky"
+    assert nothing_compared(drafts) == nothing
 
 
 @pytest.mark.parametrize("fault", [CRASH, OOM], ids=["crash", "oom"])

@@ -130,7 +130,7 @@ def test_each_gpu_takes_a_case_of_its_own_at_the_same_time():
     saved = []
     job = Job(comparison=Comparison(trees=(Tree(tree="tree"),), cases=cases, runner="test"))
 
-    assert run_job(job, take, saved.append, abreast=2).settled
+    assert run_job(job, take, saved.append, concurrency=2).settled
     assert {taken.id for taken in saved} == {"a", "b"}
 
 
