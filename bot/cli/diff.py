@@ -15,8 +15,8 @@ from drperf.perf.formats.judge import Terms, judge_files
 from drperf.perf.formats.quantities import quantity_of
 from drperf.perf.formats.read import read_saved
 from drperf.perf.formats.saved import Saved
-from drperf.perf.model.case import Cost
 from drperf.perf.model.findings import EXIT_STATUS
+from drperf.perf.model.metrics import Cost
 from drperf.perf.spelling import suggestion
 from drperf.perf.units import parse_fraction
 

@@ -10,6 +10,7 @@ from pydantic import JsonValue
 from drperf.bot.model.config import RunnerClass
 from drperf.bot.model.tasks import TaskKind
 from drperf.perf.model.job import Job
+from drperf.perf.model.reasons import Reason
 
 Handle = dict[str, JsonValue]
 """Whatever a runner must remember of a job, such as its shards. The bot stores it between calls."""
@@ -114,5 +115,5 @@ def given_up(attempts: Sequence[Attempt]) -> str | None:
     if any(attempt.state in OPEN for attempt in attempts):
         return None
     if len(failures) >= MAX_FAILURES:
-        return f"{failures[-1].reason} (tried {len(failures)} times)"
-    return f"{len(attempts)} jobs did not settle it" if len(attempts) >= MAX_ATTEMPTS else None
+        return str(Reason("retries_spent", failure=failures[-1].reason, count=len(failures)))
+    return str(Reason("jobs_spent", count=len(attempts))) if len(attempts) >= MAX_ATTEMPTS else None

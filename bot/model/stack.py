@@ -8,6 +8,7 @@ from drperf.bot.model.config import Config
 from drperf.bot.model.ghstack_marks import orig_branch
 from drperf.bot.model.github import Pull
 from drperf.perf.model.comparison import Tree, Waiver
+from drperf.perf.model.reasons import Reason
 
 MAX_DEPTH = 64
 
@@ -38,12 +39,12 @@ class StackEntry:
         return self.is_ghstack and self.orig is None
 
     @property
-    def problem(self) -> str | None:
+    def problem(self) -> Reason | None:
         """Why it cannot be measured."""
         if len(self.below) >= MAX_DEPTH:
-            return f"This stack is more than {MAX_DEPTH} PRs deep. Land some of the lower ones first."
+            return Reason("too_deep", depth=MAX_DEPTH)
         if self.base is None or self.merge_base is None:
-            return "This PR has no merge base with the branch that it would land on. Rebase it."
+            return Reason("no_merge_base")
         return None
 
     def sits_on(self, lower: "StackEntry") -> bool:

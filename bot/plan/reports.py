@@ -11,13 +11,7 @@ from drperf.perf.judge.stack import inherit
 from drperf.perf.judge.waivers import waive
 from drperf.perf.model.comparison import Pair
 from drperf.perf.model.findings import Finding, outcome_of
-
-_WAITING: dict[Hold, str] = {
-    "cancelled": "the run was cancelled",
-    "awaiting_approval": "this commit awaits a maintainer's approval",
-    "draft": "drafts are not measured",
-    "missing_label": "it lacks the label that starts a run",
-}
+from drperf.perf.model.reasons import Reason, quoted
 
 
 def reports_of(
@@ -67,13 +61,13 @@ def _general(
 ) -> Iterator[DraftFinding]:
     """Yield a PR's own findings that are about no cell."""
     if member.config_error:
-        yield DraftFinding(None, "status", "real", "the config is invalid")
+        yield DraftFinding(None, "status", "real", Reason("config_invalid"))
     if problem := member.entry.problem:
         yield DraftFinding(None, "status", "no_result", problem)
     elif hold and not judged:
-        yield DraftFinding(None, "status", "pending", _WAITING[hold])
+        yield DraftFinding(None, "status", "pending", Reason(hold))
     elif rerun_by and not any(finding.verdict == "pending" for finding in judged):
-        yield DraftFinding(None, "status", "pending", f"it is being measured again, as {rerun_by} asked")
+        yield DraftFinding(None, "status", "pending", Reason("measured_again", login=rerun_by))
 
 
 def _from_below(
@@ -90,7 +84,7 @@ def _from_below(
             continue
         if cause := next((f for f in theirs if f.verdict == ("real" if outcome == "blocked" else outcome)), None):
             under = Pair(base="", head=report.head.tree, merge_base="", pr=report.number)
-            found.append(inherit(DraftFinding(None, "status", cause.verdict, cause.reason), under))
+            found.append(inherit(DraftFinding(None, "status", cause.verdict, quoted(cause.reason)), under))
     return found
 
 

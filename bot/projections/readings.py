@@ -5,15 +5,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from statistics import median
 
-from drperf.bot.report.evidence import unit_of
 from drperf.bot.store.points import Point, Reading
 from drperf.perf.judge.command_cases import split
 from drperf.perf.judge.estimate import Estimate, estimate
-from drperf.perf.judge.noise import DEFAULT_DF, DEFAULT_SD
+from drperf.perf.judge.noise import DEFAULT_DF
 from drperf.perf.judge.series import gap_in, gap_series, series
-from drperf.perf.model.case import Case, Metric, Mode
+from drperf.perf.model.case import Case, Mode
 from drperf.perf.model.comparison import Comparison, Noise
 from drperf.perf.model.evidence import Round
+from drperf.perf.model.metrics import COSTS, Metric
 
 
 def readings_of(
@@ -44,9 +44,9 @@ def readings_of(
 def paired_change(rounds: Sequence[Round], metric: Metric, mode: Mode, old: str, new: str) -> Estimate | None:
     """From the rounds that hold both trees."""
     if metric == "gap":
-        changes, noise, processes = gap_series(rounds, old, new).changes, DEFAULT_SD["latency"], 4
+        changes, noise, processes = gap_series(rounds, old, new).changes, COSTS["latency"].noise, 4
     else:
-        changes, noise, processes = series(rounds, metric, (old, mode), (new, mode)).changes, DEFAULT_SD[metric], 2
+        changes, noise, processes = series(rounds, metric, (old, mode), (new, mode)).changes, COSTS[metric].noise, 2
     return estimate(changes, Noise(sd=noise, df=DEFAULT_DF), processes) if changes else None
 
 
@@ -56,7 +56,7 @@ def _levels(case: Case, rounds: Sequence[Round], tree: str) -> Iterator[tuple[Mo
         for metric in rounds[0].readings if rounds else ():
             if held := [taken for taken in rounds if place in taken.readings[metric]]:
                 logs = [taken.readings[metric][place][0] for taken in held]
-                yield mode, metric, logs, unit_of(metric, held[-1].by_place[place])
+                yield mode, metric, logs, held[-1].by_place[place].unit_of(metric)
     if gaps := [gap for taken in rounds if (gap := gap_in(taken, tree)) is not None]:
         yield "unbacked", "gap", gaps, "x"
 

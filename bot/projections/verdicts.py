@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from drperf.bot.model.report import PullReport
 from drperf.bot.store.reports import PullVerdict, Resolution
+from drperf.perf.model.case import names_case
 from drperf.perf.model.findings import Finding, outcome_of
 
 _KEPT_FINDINGS = 50
@@ -58,6 +59,6 @@ def _fate(block: PullVerdict, report: PullReport, own: Sequence[Finding]) -> Res
         return "waived"
     if report.policy != block.policy:
         return "policy"
-    marked = [entry.reason for section in report.sections for entry in section.comparison.quarantine]
-    excused = (f.reason for f in own if f.verdict == "unstable" and (f.cell, f.metric) in block.blocking)
-    return "quarantined" if any(why in reason for reason in excused for why in marked) else "rerun"
+    marked = [entry.case for section in report.sections for entry in section.comparison.quarantine]
+    excused = (f.case for f in own if f.has_code("quarantined") and (f.cell, f.metric) in block.blocking)
+    return "quarantined" if any(names_case(pattern, case) for case in excused for pattern in marked) else "rerun"

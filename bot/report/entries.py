@@ -5,19 +5,15 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from drperf.perf.model.case import Metric
 from drperf.perf.model.evidence import Fault
 from drperf.perf.model.findings import BLOCKING, Explanation, Finding, Verdict
+from drperf.perf.model.metrics import METRICS
 
 _VERDICTS: tuple[Verdict, ...] = (
     *("real", "inherited", "no_result", "flaky", "broken_trunk", "unstable", "waived"),
     *("pending", "improved", "new", "removed", "skipped", "unchanged"),
 )
-# A cause comes before its effects: a data-dependent error before its graph breaks, a slowdown before its gap.
-_MOST_TELLING: tuple[Metric, ...] = (
-    *("status", "accuracy", "shapes", "graph_breaks", "recompiles"),
-    *("latency", "gap", "stalls", "memory", "memory_growth", "compile_time", "call_overhead"),
-)
+_MOST_TELLING = tuple(METRICS)
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from statistics import median
 
 from drperf.bot.report.plots import Scale
-from drperf.perf.judge.changes import UNITS
 from drperf.perf.judge.command_cases import split
 from drperf.perf.judge.explain import explain
-from drperf.perf.model.case import Case, Metric, Mode
+from drperf.perf.model.case import Case, Mode
 from drperf.perf.model.evidence import Fault, Place, Round, Sample
+from drperf.perf.model.metrics import Metric
 
 DRAWN_ROUNDS = 12
 _DRAWN_TURNS = 40
@@ -29,7 +29,7 @@ class SideEvidence:
     turns: Sequence[float]
 
     def unit(self, metric: Metric) -> str:
-        return unit_of(metric, self.sample)
+        return self.sample.unit_of(metric)
 
 
 @dataclass(frozen=True)
@@ -78,10 +78,6 @@ class CellEvidence:
 def rounds_by_name(case: Case, rounds: Sequence[Round]) -> dict[str, Sequence[Round]]:
     """A command's rounds, as each of its benchmarks sees them. A model has only its own name."""
     return {part.name: own for part, own in split(case, rounds)}
-
-
-def unit_of(metric: Metric, sample: Sample) -> str:
-    return sample.compile_unit if metric == "compile_time" else UNITS[metric]
 
 
 def _side(taken: Round, place: Place) -> SideEvidence | None:

@@ -8,9 +8,10 @@ from drperf.bot.report.entries import ReportEntry, entries_of, tally, worth_list
 from drperf.bot.report.gaps import gap_table
 from drperf.bot.report.plots import Scale
 from drperf.bot.report.reproduce import reproduce
-from drperf.perf.model.case import Case, Metric, Mode, Thresholds
+from drperf.perf.model.case import Case, CellKey, Mode
 from drperf.perf.model.comparison import Comparison, Pair, Tree
 from drperf.perf.model.findings import Cell, Finding, Gap, Verdict, outcome_of
+from drperf.perf.model.metrics import Metric, Thresholds
 from drperf.perf.value import digest
 
 # A PR's own commits under None, and those of each lower PR under its number.
@@ -88,7 +89,7 @@ class ResultsTable:
         base = self.base.tree if self.base else ""
         rows: dict[str, Row] = {}
         for lead in (entry.lead for entry in entries):
-            case = cases.get(lead.cell.rpartition("/")[2])
+            case = cases.get(CellKey.parse(lead.cell).case)
             if case and lead.mode and lead.cell not in rows:
                 rows[lead.cell] = Row(
                     cell=lead.cell,

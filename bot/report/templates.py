@@ -6,6 +6,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 
 from drperf.bot.model.config import class_name
 from drperf.bot.report import escape, figures
+from drperf.perf.model.metrics import METRICS
+from drperf.perf.model.reasons import Reason
 
 
 def render(name: str, /, **values: object) -> str:
@@ -41,4 +43,6 @@ def _environment() -> Environment:
     environment.filters["class_name"] = class_name
     environment.filters["line"] = escape.one_line
     environment.globals["phrase"] = phrase
+    environment.globals["metrics"] = METRICS
+    environment.globals["worded"] = Reason
     return environment

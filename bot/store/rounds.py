@@ -74,12 +74,6 @@ class Rounds(Scoped):
         rows = self._database.read(select(rounds.c.content).where(rounds.c.id.in_(newest)).order_by(rounds.c.id))
         return [_round(row.content) for row in rows]
 
-    def url_of(self, taken: Round) -> str | None:
-        """Where a stored round ran."""
-        query = select(jobs.c.url).join(rounds, rounds.c.job == jobs.c.id)
-        query = query.where(rounds.c.repository == self._repository, rounds.c.name == taken.id)
-        return next((row.url for row in self._database.read(query)), None)
-
     def of_trunk(self, runner: str, case: str, limit: int) -> list[Round]:
         """The latest, oldest first."""
         query = self._select(rounds, rounds.c.runner == runner, rounds.c.case == case, rounds.c.trunk == true())

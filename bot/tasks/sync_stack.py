@@ -13,7 +13,6 @@ from drperf.bot.tasks.find_stacks import find_stacks, fingerprint
 from drperf.bot.tasks.flush_outbox import wake_twins
 from drperf.bot.tasks.load_snapshot import load_snapshot
 from drperf.bot.tasks.merge_groups import wake_merge_groups
-from drperf.bot.tasks.old_plan import require_agreement
 from drperf.bot.tasks.triage.follow import follow_ci, forget_ci, jobs_as_known
 
 
@@ -43,7 +42,6 @@ def sync_stack(
     """Load, plan and apply. Without `triage`, the other CI jobs are shown as they were last seen."""
     snapshot = load_snapshot(context, trunk, entries)
     plan = plan_stack(snapshot)
-    require_agreement(context, trunk, entries, plan)
     reports = apply_plan(context, snapshot, plan, bulk)
     for report in reports:
         save_report(context.store, _with_other_jobs(context, trunk, report), context.clock.now())

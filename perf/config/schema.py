@@ -9,23 +9,20 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
 
 from drperf.perf.model.case import (
-    DEFAULT_COSTS,
     Accuracy,
     Autocast,
     Compile,
-    Cost,
     Device,
     Dimension,
     Dtype,
     MatmulPrecision,
-    Metric,
     Mode,
     Phase,
     Size,
-    Thresholds,
 )
 from drperf.perf.model.comparison import Quarantine
 from drperf.perf.model.environment import Environment
+from drperf.perf.model.metrics import DEFAULT_COSTS, Cost, Metric, Thresholds
 from drperf.perf.spelling import nearest
 from drperf.perf.units import Duration, Fraction
 from drperf.perf.value import Value

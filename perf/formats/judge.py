@@ -22,8 +22,9 @@ from drperf.perf.formats.saved import (
 )
 from drperf.perf.formats.unpaired import UnpairedChange, change_between
 from drperf.perf.judge.repeats import FISHER_P, fisher
-from drperf.perf.model.case import Mode, Thresholds
+from drperf.perf.model.case import Mode
 from drperf.perf.model.findings import BLOCKING, Verdict
+from drperf.perf.model.metrics import Thresholds
 
 # Where one of these differs, the two files timed different work.
 _MUST_AGREE = ("device", "batch_size", "dtype", "phase", "inputs")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from drperf.perf.formats.hardware import Hardware
-from drperf.perf.model.case import Cost
+from drperf.perf.model.metrics import Cost
 
 Kind = Literal["drperf", "pytorch-csv", "pytorch-v3", "pytest-benchmark", "pyperf"]
 Check = Literal["status", "accuracy", "shapes"]

@@ -6,11 +6,11 @@ from statistics import fmean, median
 
 from drperf.perf.formats.diff import Basis
 from drperf.perf.formats.saved import Measure, Quantity
-from drperf.perf.judge.changes import LEAST_CHANGE
 from drperf.perf.judge.estimate import Estimate, variance
-from drperf.perf.judge.noise import DEFAULT_DF, DEFAULT_SD
+from drperf.perf.judge.noise import DEFAULT_DF
 from drperf.perf.judge.sequential import ALPHA, DESIGN, GROSS
 from drperf.perf.model.findings import Verdict
+from drperf.perf.model.metrics import COSTS
 
 # A lone process's calls cannot show how far it sits from other processes, so the usual spread is taken as nearly sure.
 LONE_PROCESS_DF = 30
@@ -43,13 +43,13 @@ def change_between(quantity: Quantity, old: Measure, new: Measure, threshold: fl
         own.values[0] if len(own.values) == 1 else math.exp(at) for own, at in zip((old, new), levels, strict=True)
     )
     mean = levels[1] - levels[0]
-    spreads = [_spread(own, side, DEFAULT_SD[quantity.cost]) for own, side in zip(logs, (old, new), strict=True)]
+    spreads = [_spread(own, side, COSTS[quantity.cost].noise) for own, side in zip(logs, (old, new), strict=True)]
     found = _estimate(mean, spreads[0], spreads[1]) if spreads[0] and spreads[1] else None
 
     # Rates are turned into costs, so that a threshold means the same either way.
     sign = -1 if quantity.higher_is_better else 1
     worse = sign * mean
-    least = LEAST_CHANGE[quantity.cost] if quantity.unit in ("s", "MB") else 0
+    least = COSTS[quantity.cost].least_change if quantity.unit in ("s", "MB") else 0
     limit = math.log1p(max(threshold, least / before))
     margin = found.margin(ALPHA / tests) if found else math.inf
     sure = abs(mean) > margin or (found is None and quantity.steady)
@@ -64,7 +64,7 @@ def change_between(quantity: Quantity, old: Measure, new: Measure, threshold: fl
         verdict = "improved"
     elif found is None:
         verdict = "no_result" if worse >= limit else "unchanged"
-    elif worse >= limit or worse + found.margin(0.025) > max(DESIGN * limit, 3 * DEFAULT_SD[quantity.cost] + limit):
+    elif worse >= limit or worse + found.margin(0.025) > max(DESIGN * limit, 3 * COSTS[quantity.cost].noise + limit):
         verdict, detectable = "unstable", math.expm1(min(max(limit, margin), 100))
         reason += f"; only a change of {detectable:.0%} or more could have been confirmed"
         if worse >= limit and spreads[0] and spreads[1] and spreads[0][0] < 0.3**2 * spreads[1][0]:

@@ -1,4 +1,4 @@
-"""Drafts on one tree with nothing to compare it with: `drperf run`, and cases that a PR adds."""
+"""Findings on one tree with nothing to compare it with: `drperf run`, and cases that a PR adds."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,6 +9,7 @@ from drperf.perf.judge.faults import describe_accuracy, describe_shapes, describ
 from drperf.perf.judge.plain_loop import describe_recompiles, recompile_fault
 from drperf.perf.model.case import Case, Mode
 from drperf.perf.model.evidence import Round
+from drperf.perf.model.reasons import Reason, quoted
 
 # Rounds are added to a gap until its interval is this narrow on each side.
 GAP_PRECISION = 0.015
@@ -16,7 +17,7 @@ GAP_ROUNDS = range(3, 7)
 
 
 def alone_findings(case: Case, rounds: Sequence[Round], tree: str) -> list[DraftFinding]:
-    drafts = [DraftFinding(mode, "status", "skipped", reason) for mode, reason in case.skipped.items()]
+    drafts = [DraftFinding(mode, "status", "skipped", quoted(reason)) for mode, reason in case.skipped.items()]
     for mode in case.running_modes:
         drafts += _cell(case, rounds, tree, mode)
     gap = gap_estimate(rounds, tree) if case.has_gap else None
@@ -33,7 +34,7 @@ def added_findings(case: Case, rounds: Sequence[Round], tree: str) -> Iterator[D
     for mode in case.running_modes:
         drafts = list(_cell(case, rounds, tree, mode))
         worst = next((draft for draft in drafts if draft.verdict != "unchanged"), drafts[0])
-        yield worst if worst.wants else replace(worst, verdict="new", reason=f"added here; {worst.reason}")
+        yield worst if worst.wants else replace(worst, verdict="new", reason=worst.reason.then("added"))
 
 
 def _cell(case: Case, rounds: Sequence[Round], tree: str, mode: Mode) -> Iterator[DraftFinding]:
@@ -41,7 +42,7 @@ def _cell(case: Case, rounds: Sequence[Round], tree: str, mode: Mode) -> Iterato
     samples = [taken.by_place[tree, mode] for taken in held]
     count = len(samples)
     if not samples:
-        yield DraftFinding(mode, "status", "pending", "it has not been measured", wants=frozenset({(tree, mode)}))
+        yield DraftFinding(mode, "status", "pending", Reason("unmeasured"), wants=frozenset({(tree, mode)}))
         return
     if failed := next((sample for sample in samples if sample.status != "ok"), None):
         draft = DraftFinding(
@@ -51,19 +52,19 @@ def _cell(case: Case, rounds: Sequence[Round], tree: str, mode: Mode) -> Iterato
             draft = replace(draft, verdict="skipped" if failed.status == "skipped" else "no_result")
         yield draft
         return
-    yield DraftFinding(mode, "status", "unchanged", "it runs", count, new="ok")
+    yield DraftFinding(mode, "status", "unchanged", Reason("runs"), count, new="ok")
     if "latency" in case.metrics and any((tree, mode) not in taken.latency_ms for taken in held):
-        yield DraftFinding(mode, "latency", "no_result", "a timing is missing, zero, negative or not a number", count)
+        yield DraftFinding(mode, "latency", "no_result", Reason("impossible_timing"), count)
     if bad := next((sample for sample in samples if sample.shapes not in (None, "verified")), None):
         yield DraftFinding(mode, "shapes", "real", describe_shapes(bad), count, new=bad.shapes, fault=bad.shapes_fault)
     elif samples[0].shapes:
-        yield DraftFinding(mode, "shapes", "unchanged", f"verified as {mode}", count, new="verified")
+        yield DraftFinding(mode, "shapes", "unchanged", Reason("verified", mode=mode), count, new="verified")
     if bad := next((sample for sample in samples if sample.accurate is False), None):
         yield DraftFinding(
             mode, "accuracy", "real", describe_accuracy(bad), count, new="wrong", fault=bad.accuracy_fault
         )
     elif samples[0].accurate:
-        yield DraftFinding(mode, "accuracy", "unchanged", "outputs are right", count, new="right")
+        yield DraftFinding(mode, "accuracy", "unchanged", Reason("right"), count, new="right")
     if loop := next((sample.loop for sample in samples if sample.loop and sample.loop.keeps_recompiling), None):
         reason = describe_recompiles(loop)
         yield DraftFinding(mode, "recompiles", "real", reason, count, new=loop.recompiles, fault=recompile_fault(loop))

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from drperf.perf.judge.noise import Pool
-from drperf.perf.model.case import Case, Metric, Mode, names_case
+from drperf.perf.model.case import Case, Mode, names_case
 from drperf.perf.model.comparison import Comparison, History, Noise
 from drperf.perf.model.evidence import Place, Round
+from drperf.perf.model.metrics import Metric
 
 
 @dataclass(frozen=True, slots=True)

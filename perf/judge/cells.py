@@ -7,19 +7,20 @@ from statistics import fmean, median
 
 from drperf.perf.judge.estimate import Estimate, estimate
 from drperf.perf.judge.explain import explain
-from drperf.perf.judge.noise import DEFAULT_DF, DEFAULT_SD
+from drperf.perf.judge.noise import DEFAULT_DF
 from drperf.perf.judge.plain_loop import describe_growth, describe_recompiles, grows
 from drperf.perf.judge.series import gap_in
 from drperf.perf.model.case import Case
 from drperf.perf.model.comparison import Noise
 from drperf.perf.model.evidence import Place, Round, Sample
 from drperf.perf.model.findings import Cell, Gap
+from drperf.perf.model.metrics import COSTS
 
 # A smaller gap is not worth the lines that explain it.
 EXPLAINED_GAP = 0.01
 _SHOWN_LIMITS = 3
 _SHOWN_STALL_MS = 100
-_UNKNOWN = Noise(sd=DEFAULT_SD["latency"], df=DEFAULT_DF)
+_UNKNOWN = Noise(sd=COSTS["latency"].noise, df=DEFAULT_DF)
 
 
 def gap_estimate(rounds: Sequence[Round], tree: str) -> Estimate | None:
@@ -91,8 +92,8 @@ def _seen(ran: Sequence[Sample]) -> Iterator[str]:
         call = loop.calls_before_error + 1
         yield f"A plain loop fails at call {call:,}. The case may need `reset`. {loop.error.message}"
     remarks = [
-        loop.recompiles and not loop.keeps_recompiling and describe_recompiles(loop),
-        grows(loop) and describe_growth(loop),
+        loop.recompiles and not loop.keeps_recompiling and str(describe_recompiles(loop)),
+        grows(loop) and str(describe_growth(loop)),
     ]
     yield from (f"{remark[0].upper()}{remark[1:]}." for remark in remarks if isinstance(remark, str))
     if loop.mean_ms and loop.longest_ms > max(_SHOWN_STALL_MS, 10 * loop.mean_ms):

@@ -1,25 +1,23 @@
-"""Drafts on what a cell costs: latency, compile time, memory, and the gap between its modes."""
+"""Findings on what a cell costs: latency, compile time, memory, and the gap between its modes."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from drperf.perf.judge.case_comparison import CaseComparison
-from drperf.perf.judge.draft import DraftFinding, in_rounds
+from drperf.perf.judge.draft import DraftFinding
 from drperf.perf.judge.erratic import noisy_finding, with_twin
 from drperf.perf.judge.estimate import Estimate, estimate
 from drperf.perf.judge.explain import compile_phases
 from drperf.perf.judge.noise import COUNTED
 from drperf.perf.judge.sequential import GROSS, MAX_ROUNDS, Answer, SequentialRule
 from drperf.perf.judge.series import Series, alike, gap_series, series, sides
-from drperf.perf.model.case import COSTS, Metric, Mode
+from drperf.perf.model.case import Mode
 from drperf.perf.model.comparison import Noise
 from drperf.perf.model.findings import Verdict
+from drperf.perf.model.metrics import COSTS, METRICS, Metric
+from drperf.perf.model.reasons import Reason, in_rounds
 
-SIZED: tuple[Metric, ...] = COSTS
-UNITS = {"latency": "ms", "compile_time": "s", "memory": "MB", "call_overhead": "µs", "gap": "x"}
-# Changes under these are never findings, whatever their ratio.
-LEAST_CHANGE = {"latency": 0.0, "compile_time": 1.0, "memory": 4.0, "call_overhead": 2.0}
 # Counted work is far steadier than the wall clock.
 LEAST_WORK = 0.05
 # A gap blocks only when unbacked itself is this much slower.
@@ -27,13 +25,6 @@ UNBACKED_SLOWER = math.log(1.01)
 HISTORY_DF_FOR_ONE_ROUND = 9
 # A round with an impossible timing is left out once this many good ones outweigh it.
 GOOD_PER_IMPOSSIBLE = 3
-_WORDS = {
-    "latency": ("slower", "faster"),
-    "compile_time": ("slower to compile", "faster to compile"),
-    "memory": ("more memory", "less memory"),
-    "call_overhead": ("slower outside the graphs", "faster outside the graphs"),
-    "gap": ("slower against backed", "faster against backed"),
-}
 _VERDICTS: dict[Answer, Verdict] = {
     "worse": "real",
     "better": "improved",
@@ -49,17 +40,17 @@ Accounted = Mapping[tuple[Mode, Metric], Sequence[Estimate]]
 def change_finding(
     compared: CaseComparison, mode: Mode, metric: Metric, accounted: Accounted | None = None
 ) -> DraftFinding | None:
-    """None where the two sides give nothing to compare. A stack's `accounted` changes are divided out."""
+    """Judge one cost, or return None if no round compares it. Lower PRs' `accounted` changes are divided out."""
     divided = accounted.get((mode, metric), ()) if accounted else ()
     if metric == "gap":
         return _gap(compared, divided, accounted.get((mode, "latency"), ()) if accounted else ())
-    old, new = (compared.base, mode), (compared.head, mode)
+    old, new, cost = (compared.base, mode), (compared.head, mode), COSTS[metric]
     values = series(compared.rounds, metric, old, new)
     if lacking := _lacking(compared, mode, metric, len(values.old)):
         return lacking
     if not values.old:
         return None
-    unit = _compile_unit(compared, mode) if metric == "compile_time" else UNITS[metric]
+    unit = _unit(compared, mode, metric)
     changes = values.changes
     found = estimate(changes, COUNTED if unit == "G instructions" else compared.prior(mode, metric)).less(divided)
     rule = _rule(compared, mode, metric, values.typical_old)
@@ -68,34 +59,35 @@ def change_finding(
     answer = rule.answer(found, compared.last)
     least = min(changes) - sum(each.mean for each in divided)
     gross = GROSS * (0.8 if compared.last else 1)
-    if metric != "memory" and found.rounds >= 2 and least > max(gross, rule.threshold):
+    if (cost.is_timed or cost.needs_cold) and found.rounds >= 2 and least > max(gross, rule.threshold):
         return _draft(compared, mode, metric, values, found, rule, "worse")
     return _concluded(compared, mode, metric, values, found, rule, answer)
 
 
 def _lacking(compared: CaseComparison, mode: Mode, metric: Metric, read: int) -> DraftFinding | None:
-    """The draft where rounds ran and too few of them, `read`, gave a value."""
-    if metric == "memory" or read == len(compared.rounds) or (read and metric == "compile_time"):
+    """Return a finding if rounds ran, but too few of them (`read`) gave a value."""
+    cost = COSTS[metric]
+    if read == len(compared.rounds) or not (cost.is_timed or (cost.needs_cold and not read)):
         return None
     ran = [(r, a, b) for r, a, b in sides(compared.rounds, (compared.base, mode), (compared.head, mode)) if alike(a, b)]
-    if metric == "compile_time":
-        if any(taken.cold for taken, _, _ in ran) or not any(a.compile_work and b.compile_work for _, a, b in ran):
+    values = [(getattr(a, cost.field), getattr(b, cost.field)) for _, a, b in ran]
+    if cost.needs_cold:
+        if any(taken.cold for taken, _, _ in ran) or not any(map(all, values)):
             return None
-        return DraftFinding(mode, metric, "pending", "it has had no cold compile", wants=compared.places(mode))
-    due = sum(metric == "latency" or (a.call_overhead_us, b.call_overhead_us) != (None, None) for _, a, b in ran)
+        return DraftFinding(mode, metric, "pending", Reason("no_cold_compile"), wants=compared.places(mode))
+    due = sum(pair != (None, None) for pair in values)
     if read < GOOD_PER_IMPOSSIBLE * (due - read):
-        return DraftFinding(mode, metric, "no_result", "a timing is missing, zero, negative or not a number", due)
+        return DraftFinding(mode, metric, "no_result", Reason("impossible_timing"), due)
     return None
 
 
 def _rule(compared: CaseComparison, mode: Mode, metric: Metric, old: float) -> SequentialRule:
-    least = LEAST_WORK if metric == "compile_time" and compared.case.compile_clock == "work" else LEAST_CHANGE[metric]
+    cost = COSTS[metric]
+    least = LEAST_WORK if metric == "compile_time" and compared.case.compile_clock == "work" else cost.least_change
     threshold = math.log1p(max(getattr(compared.case.thresholds, metric), least / old))
-    if metric == "call_overhead":
-        return SequentialRule(threshold, compared.tests)
-    if metric == "latency":
-        return SequentialRule(threshold, compared.tests, screen=_screen(compared, mode))
-    if metric == "compile_time":
+    if cost.is_timed:
+        return SequentialRule(threshold, compared.tests, screen=_screen(compared, mode) if metric == "latency" else 2)
+    if cost.needs_cold:
         return SequentialRule(threshold, compared.tests, screen=1, confirm=3, lenient=True)
     return SequentialRule(threshold, compared.tests, screen=1, lenient=True)
 
@@ -144,9 +136,9 @@ def _gap(
 
     draft = _concluded(compared, "unbacked", "gap", values, found, rule, answer)
     if draft.verdict == "real" and rule.threshold < threshold:
-        return replace(draft, reason=f"{draft.reason}, which takes the gap past max_gap ({compared.case.max_gap:.1%})")
+        return draft.because("past_max_gap", limit=compared.case.max_gap)
     if draft.verdict == "unchanged" and found.mean >= threshold and not surely_slower:
-        return replace(draft, reason=f"the gap is {found.change:.1%} wider, but unbacked itself is not surely slower")
+        return replace(draft, reason=Reason("gap_only", change=found.change))
     return draft
 
 
@@ -186,8 +178,7 @@ def _quarantined(
     raised = replace(rule, threshold=max(3 * rule.threshold, 4 * known.sd if known else 0))
     if found.mean >= raised.threshold and (answer != "noisy" or raised.is_past_threshold(found)):
         return None
-    draft = _draft(compared, mode, metric, values, found, raised, "noisy")
-    return replace(draft, reason=f"{draft.reason}; quarantined: {reason}")
+    return _draft(compared, mode, metric, values, found, raised, "noisy").quarantined(reason)
 
 
 def _draft(
@@ -199,11 +190,13 @@ def _draft(
     rule: SequentialRule,
     answer: Answer,
 ) -> DraftFinding:
-    reason = f"{abs(found.change):.1%} {_WORDS[metric][found.mean < 0]} {in_rounds(found.rounds)}"
+    spec = METRICS[metric]
+    direction = f"{spec.direction[found.mean < 0]} {spec.of_what}".strip()
+    reason = Reason("changed", size=abs(found.change), direction=direction, rounds=in_rounds(found.rounds))
     detectable = None
     if answer in ("noisy", "open"):
         detectable = rule.detectable(found)
-        reason += f"; only a change of {detectable:.0%} or more could have been confirmed" if answer == "noisy" else ""
+        reason = reason.then("detectable", size=detectable) if answer == "noisy" else reason
     modes: tuple[Mode, ...] = ("backed", "unbacked") if metric == "gap" else (mode,)
     old = values.typical_old
     compiles_slower = metric == "compile_time" and answer == "worse"
@@ -215,7 +208,7 @@ def _draft(
         found.rounds,
         old,
         old * math.exp(found.mean),
-        _compile_unit(compared, mode) if metric == "compile_time" else UNITS[metric],
+        _unit(compared, mode, metric),
         found,
         detectable,
         wants=compared.places(*modes) if answer == "open" else frozenset(),
@@ -223,6 +216,8 @@ def _draft(
     )
 
 
-def _compile_unit(compared: CaseComparison, mode: Mode) -> str:
+def _unit(compared: CaseComparison, mode: Mode, metric: Metric) -> str | None:
+    if metric != "compile_time":
+        return METRICS[metric].unit
     heads = (taken.by_place.get((compared.head, mode)) for taken in compared.rounds if taken.cold)
     return next((sample.compile_unit for sample in heads if sample and sample.compile_cost), "s")

@@ -7,16 +7,17 @@ from functools import cached_property
 from statistics import median
 
 from drperf.perf.judge.draft import DraftFinding
-from drperf.perf.model.case import Case, Mode
+from drperf.perf.judge.faults import COMMAND_FAILED
+from drperf.perf.model.case import Case, CellKey, Mode
 from drperf.perf.model.evidence import Fault, Round, Sample
 from drperf.perf.model.findings import Cell, Gap
+from drperf.perf.model.reasons import Reason
 
 # In `Sample.benchmarks_ms`, as in PyTorch's files, a zero marks a failure. No values at all is a pass with no timing.
 FAILED = (0.0,)
 MAX_BENCHMARKS = 2000
 _REPORTED = Fault(cause="run", message="the command's result file reports a failure")
 _ABSENT = Fault(cause="missing", message="the command's result file does not have it")
-_NO_FILE = Fault(cause="run", message="the whole command failed")
 
 
 class Part(Case):
@@ -29,7 +30,7 @@ class Part(Case):
         return f"{self.whole}/{self.name}"
 
     def cell(self, mode: Mode, runner: str) -> str:
-        return f"{self.name}/{mode}/{runner}/{self.whole}"
+        return str(CellKey(self.name, mode, runner, self.whole))
 
 
 Parts = list[tuple[Case, Sequence[Round]]]
@@ -57,7 +58,7 @@ def split(case: Case, rounds: Sequence[Round], trees: Collection[str] | None = N
 
 def concerns(fault: Fault | None) -> bool:
     """False where a benchmark has no result on a tree because that tree lacks it, or its whole command failed."""
-    return fault is not _ABSENT and fault is not _NO_FILE
+    return fault is not _ABSENT and fault is not COMMAND_FAILED
 
 
 def shown(case: Case, items: Iterable[Cell | Gap]) -> Iterable[Cell | Gap]:
@@ -68,19 +69,19 @@ def shown(case: Case, items: Iterable[Cell | Gap]) -> Iterable[Cell | Gap]:
     return [cell.model_copy(update={"backend": "command", "speedup": None}) for cell in cells]
 
 
-def told(case: Case, drafts: Iterable[DraftFinding]) -> list[DraftFinding]:
-    """The command's own cell tells of its failure, once. A benchmark that only other trees have is no news."""
+def without_repeats(case: Case, drafts: Iterable[DraftFinding]) -> list[DraftFinding]:
+    """Drop a benchmark's findings that only repeat its command's failure, or that are about other trees."""
     if not case.command:
         return list(drafts)
     kept = []
     for draft in drafts:
         if draft.metric == "status":
             elsewhere = draft.fault is _ABSENT and draft.verdict in ("skipped", "new")
-            kept += [] if elsewhere or _NO_FILE.message in draft.reason else [draft]
+            kept += [] if elsewhere or "command_failed" in draft.reason.codes else [draft]
         elif case.metrics:
             kept.append(draft)
         elif draft.verdict == "new":
-            kept.append(DraftFinding(draft.mode, "status", "new", "added here; it runs", draft.rounds, new="ok"))
+            kept.append(DraftFinding(draft.mode, "status", "new", Reason("runs").then("added"), draft.rounds, new="ok"))
     return kept
 
 
@@ -100,7 +101,7 @@ def _sample(sample: Sample, name: str) -> Sample:
     values = _reported(sample).get(name)
     if values is not None and values != FAILED:
         return Sample(tree=sample.tree, mode=sample.mode, turns_ms=(typical(values),) if values else ())
-    fault = _REPORTED if values else _ABSENT if _reported(sample) or sample.status == "ok" else _NO_FILE
+    fault = _REPORTED if values else _ABSENT if _reported(sample) or sample.status == "ok" else COMMAND_FAILED
     return Sample(tree=sample.tree, mode=sample.mode, status="error", fault=fault)
 
 

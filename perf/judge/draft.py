@@ -4,10 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from drperf.perf.judge.estimate import Estimate
-from drperf.perf.model.case import Case, Metric, Mode
+from drperf.perf.model.case import Case, Mode
 from drperf.perf.model.comparison import Pair
 from drperf.perf.model.evidence import Fault, Place
 from drperf.perf.model.findings import BLOCKING, Explanation, Finding, Verdict
+from drperf.perf.model.metrics import COSTS, Metric
+from drperf.perf.model.reasons import Reason
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,7 +17,7 @@ class DraftFinding:
     mode: Mode | None
     metric: Metric
     verdict: Verdict
-    reason: str
+    reason: Reason
     rounds: int = 0
     old: float | str | None = None
     new: float | str | None = None
@@ -36,11 +38,23 @@ class DraftFinding:
     loop_calls: int = 0  # for at least this many calls
     sizes: tuple[dict[str, int], ...] = ()  # or to try these
 
-    def given_up(self, why: str) -> "DraftFinding":
-        """What a pending draft comes to when no more rounds will be taken."""
+    @property
+    def needs_cold(self) -> bool:
+        """Whether only a round with empty compile caches can settle it."""
+        return self.metric in COSTS and COSTS[self.metric].needs_cold
+
+    def because(self, code: str, /, **fields: object) -> "DraftFinding":
+        """Return it with an addition to its reason."""
+        return replace(self, reason=self.reason.then(code, **fields))
+
+    def quarantined(self, why: str) -> "DraftFinding":
+        return replace(self.because("quarantined", why=why), verdict="unstable", wants=frozenset())
+
+    def given_up(self, why: Reason | str) -> "DraftFinding":
+        """Return it as it stands once no more rounds will be taken: what was pending has no result."""
         if self.verdict != "pending":
             return replace(self, wants=frozenset()) if self.wants else self
-        return replace(self, verdict="no_result", reason=f"{why}; {self.reason}", wants=frozenset())
+        return replace(self, verdict="no_result", reason=self.reason.then("given_up", why=why), wants=frozenset())
 
     def finding(
         self,
@@ -71,7 +85,8 @@ class DraftFinding:
             unit=self.unit,
             change=self.estimate.change if self.estimate else None,
             interval=self.estimate.interval if self.estimate else None,
-            reason=self.reason,
+            reason=str(self.reason),
+            codes=self.reason.codes,
             pair=pair,
             rounds=self.rounds,
             detectable=self.detectable,
@@ -91,7 +106,3 @@ def nothing_compared(drafts: Iterable[DraftFinding]) -> bool:
         for draft in drafts
         if draft.metric == "status"
     )
-
-
-def in_rounds(count: int) -> str:
-    return f"in {count} round{'' if count == 1 else 's'}"

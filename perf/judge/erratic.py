@@ -11,8 +11,9 @@ from drperf.perf.judge.draft import DraftFinding
 from drperf.perf.judge.estimate import variance
 from drperf.perf.judge.sequential import MAX_ROUNDS, SequentialRule
 from drperf.perf.judge.series import Series, series
-from drperf.perf.model.case import Metric, Mode
+from drperf.perf.model.case import Mode
 from drperf.perf.model.evidence import twin_of
+from drperf.perf.model.metrics import Metric
 
 # The variance of base against twin, as a share of that of head against base, is 1 where both trees are as noisy.
 # This share, over this many rounds with a twin, excuses the noise early.
@@ -34,18 +35,19 @@ def noisy_finding(
     """What a cost comes to once its rule answers "noisy": `unstable`, `no_result`, or more rounds with a twin."""
     mode, metric, found = still_open.mode, still_open.metric, still_open.estimate
     assert mode and found
-    reason = f"{still_open.reason}; only a change of {rule.detectable(found):.0%} or more could have been confirmed"
-    ended = replace(still_open, verdict="no_result", wants=frozenset())
+    ended = replace(
+        still_open.because("detectable", size=rule.detectable(found)), verdict="no_result", wants=frozenset()
+    )
     if rule.is_past_threshold(found):
-        return replace(ended, reason=f"{reason}; its whole interval is past the threshold")
+        return ended.because("past_threshold")
     rounds, base_variance = _base_noise(compared, mode, metric, values)
     is_final = found.rounds >= MAX_ROUNDS and rounds >= ENOUGH_TWINS
     share = LEAST_SHARE if is_final else EARLY_SHARE
     if rounds >= EARLY_TWINS and base_variance >= share * variance(values.changes):
         known = compared.quarantine(mode, metric)
-        return replace(ended, verdict="unstable", reason=f"{reason}; quarantined: {known}" if known else reason)
+        return ended.quarantined(known) if known else replace(ended, verdict="unstable")
     if is_final:
-        return replace(ended, reason=f"{reason}; the base is steady, and the head is not")
+        return ended.because("head_erratic")
     return with_twin(compared, still_open)
 
 

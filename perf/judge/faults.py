@@ -1,4 +1,4 @@
-"""Drafts on what a cell does or does not do: run, hold its mode, give right outputs, stay in one graph."""
+"""Findings on whether a cell runs, holds its mode, gives right outputs and stays in one graph."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -13,23 +13,16 @@ from drperf.perf.judge.plain_loop import loop_error_finding, recompiles_finding
 from drperf.perf.judge.repeats import weigh
 from drperf.perf.judge.series import sides
 from drperf.perf.judge.workload import same_inputs
-from drperf.perf.model.case import Metric, Mode
+from drperf.perf.model.case import Mode
 from drperf.perf.model.evidence import Fault, Sample
+from drperf.perf.model.metrics import Metric
+from drperf.perf.model.reasons import Reason
 
 Runs = Sequence[tuple[Sample, Sample]]
 # A base that crashes now and then must not pass for one that always does, or the head would never be timed.
 CRASHES_TO_BE_BROKEN = 5
 _ERRATIC = ("crash", "oom", "timeout")
-_RENAMING = (
-    "Trunk's config names the cases that judge a change. To rename or move a case's functions, keep the old names "
-    "as aliases (`model = new_model`) in the change that edits the config, and delete them in the next"
-)
-_UNPROVED = {
-    "specialized": "a dynamic size is pinned to a constant",
-    "backed": "asked for unbacked, but compiled as backed",
-    "partial": "only part of it is compiled as dynamic",
-    "eager": "nothing is compiled",
-}
+COMMAND_FAILED = Fault(cause="run", message="the whole command failed")
 
 
 def fault_findings(compared: CaseComparison, mode: Mode) -> Iterator[DraftFinding]:
@@ -55,45 +48,47 @@ def absent(sample: Sample) -> bool:
     return sample.status == "skipped" or (sample.fault is not None and sample.fault.cause == "missing")
 
 
-def describe_status(sample: Sample) -> str:
-    words = {"crash": "crashes", "timeout": "times out", "oom": "runs out of memory", "skipped": "skips itself"}
-    what = "is missing" if sample.fault and sample.fault.cause == "missing" else words.get(sample.status, "fails")
-    return f"{what}: {sample.fault.message}" if sample.fault else what
+def describe_status(sample: Sample) -> Reason:
+    fault = sample.fault
+    status = "missing" if fault and fault.cause == "missing" else "error" if sample.status == "ok" else sample.status
+    reason = Reason(f"status_{status}")
+    code = "command_failed" if fault is COMMAND_FAILED else "with_message"
+    return reason.then(code, message=fault.message) if fault else reason
 
 
-def describe_shapes(sample: Sample) -> str:
-    if sample.shapes_fault and sample.shapes_fault.cause == "data_dependent":
-        return "a data-dependent error keeps it from compiling as one dynamic graph"
-    return _UNPROVED[str(sample.shapes)]
+def describe_shapes(sample: Sample) -> Reason:
+    is_data_dependent = sample.shapes_fault and sample.shapes_fault.cause == "data_dependent"
+    return Reason("shapes_data_dependent" if is_data_dependent else f"shapes_{sample.shapes}")
 
 
-def describe_accuracy(sample: Sample) -> str:
-    return "wrong outputs" + (f": {sample.accuracy_fault.message}" if sample.accuracy_fault else "")
+def describe_accuracy(sample: Sample) -> Reason:
+    fault = sample.accuracy_fault
+    return Reason("wrong").then("with_message", message=fault.message) if fault else Reason("wrong")
 
 
 def _status(compared: CaseComparison, mode: Mode, runs: Runs) -> DraftFinding:
     if not runs:
-        return DraftFinding(mode, "status", "pending", "it has not been measured", wants=compared.places(mode))
+        return DraftFinding(mode, "status", "pending", Reason("unmeasured"), wants=compared.places(mode))
     old, new = runs[-1]
-    settled = DraftFinding(mode, "status", "unchanged", "runs on both sides", len(runs), old.status, new.status)
+    settled = DraftFinding(mode, "status", "unchanged", Reason("runs_on_both"), len(runs), old.status, new.status)
     if all(absent(before) for before, _ in runs):
         if not absent(new):
-            fate = "" if new.status == "ok" else f", and it {describe_status(new)}"
-            return replace(settled, verdict="new", reason=f"the base does not run it{fate}", fault=new.fault)
-        reason = (
-            f"it {describe_status(new)}" if new.status == "skipped" else "neither tree has it yet: rebase to run it"
-        )
+            failing = Reason("not_on_base_and_fails", status=describe_status(new))
+            reason = Reason("not_on_base") if new.status == "ok" else failing
+            return replace(settled, verdict="new", reason=reason, fault=new.fault)
+        is_skipped = new.status == "skipped"
+        reason = Reason("skips_itself", status=describe_status(new)) if is_skipped else Reason("on_neither_tree")
         return replace(settled, verdict="skipped", reason=reason, fault=new.fault)
     if len(runs) > 1 and all(before.status != "ok" and absent(after) for before, after in runs):
-        return replace(settled, verdict="skipped", reason=f"it fails on the base, and now {describe_status(new)}")
+        return replace(settled, verdict="skipped", reason=Reason("failed_and_is_absent", status=describe_status(new)))
     draft = _by_repeats(compared, settled, runs, signature.of_status, describe_status, lambda s: (s.status, s.fault))
     draft = _unless_untracked(_unless_lacking(compared, draft, runs), old)
     if draft.verdict == "real" and draft.fault and draft.fault.cause == "missing" and not compared.case.command:
-        return replace(draft, reason=f"{draft.reason}. {_RENAMING}")
+        return draft.because("renamed")
     if draft.verdict not in ("flaky", "unstable") or any(a.status == b.status == "ok" for a, b in runs):
         return draft
     if any(a.status == "ok" for a, _ in runs) and any(b.status == "ok" for _, b in runs):
-        reason = f"{draft.reason}; the two sides have not yet run together"
+        reason = draft.reason.then("not_together")
         return replace(draft, verdict="pending", reason=reason, wants=compared.places(mode), apart=True)
     return replace(draft, apart=True)
 
@@ -102,10 +97,7 @@ def _unless_untracked(draft: DraftFinding, old: Sample) -> DraftFinding:
     """A file that is in no commit fixes nothing, and keeps the head from being compared."""
     if draft.verdict != "improved" or not (old.fault and old.fault.untracked):
         return draft
-    reason = (
-        f"the base lacks {old.fault.untracked}, which is untracked in your checkout, so nothing was compared. "
-        "Commit it if it is part of the change, or ignore it in git so that both sides get it"
-    )
+    reason = Reason("untracked", path=old.fault.untracked)
     return replace(draft, verdict="no_result", reason=reason, fault=old.fault)
 
 
@@ -115,8 +107,7 @@ def _unless_lacking(compared: CaseComparison, draft: DraftFinding, runs: Runs) -
     lacks, history = draft.fault and draft.fault.lacks, compared.history(draft.mode)
     if draft.verdict != "broken_trunk" or not lacks or (history and draft.signature in history.broken_by_commit):
         return draft
-    reason = f"a {lacks} is missing on both sides, so nothing was measured: it {draft.reason}"
-    reason = f"{reason}. Give the runner that {lacks}, or skip the case"
+    reason = draft.reason.then("lacking", lacks=lacks)
     # They say what the trees were not given, such as ignored files that were left out.
     notes = tuple(dict.fromkeys(note for run in runs for sample in run for note in sample.notes))
     return replace(draft, verdict="no_result", reason=reason, notes=notes)
@@ -124,9 +115,9 @@ def _unless_lacking(compared: CaseComparison, draft: DraftFinding, runs: Runs) -
 
 def _shapes(compared: CaseComparison, mode: Mode, ran: Runs) -> DraftFinding:
     old, new = ran[-1]
-    settled = DraftFinding(mode, "shapes", "unchanged", f"verified as {mode}", len(ran), old.shapes, new.shapes)
+    settled = DraftFinding(mode, "shapes", "unchanged", Reason("verified", mode=mode), len(ran), old.shapes, new.shapes)
     if all(before.shapes == "eager" != after.shapes for before, after in ran):
-        return replace(settled, verdict="improved", reason="it is compiled now, and was not on the base")
+        return replace(settled, verdict="improved", reason=Reason("now_compiled"))
     draft = _by_repeats(
         compared, settled, ran, signature.of_shapes, describe_shapes, lambda s: (s.shapes, s.shapes_fault)
     )
@@ -143,9 +134,11 @@ def _accuracy(compared: CaseComparison, mode: Mode, ran: Runs) -> Iterator[Draft
             yield _unchecked(compared, mode, ran)
         return
     note = changes[0] if all(changes) else None
-    settled = DraftFinding(mode, "accuracy", "unchanged", "outputs are right", len(ran), "right", "right")
+    settled = DraftFinding(mode, "accuracy", "unchanged", Reason("right"), len(ran), "right", "right")
     if note:
-        settled = replace(settled, reason=f"outputs are right; {note}", fault=Fault(cause="accuracy", message=note))
+        settled = replace(
+            settled, reason=Reason("right_but_moved", how=note), fault=Fault(cause="accuracy", message=str(note))
+        )
     # From NaN to merely wrong is no new failure.
     worsened = any(signature.not_finite(new) for _, new in ran)
     sign = signature.of_accuracy if worsened else signature.of_wrong_output
@@ -161,7 +154,7 @@ def _wrong_where_it_failed(compared: CaseComparison, mode: Mode, runs: Runs) -> 
     repaired = [(old, new) for old, new in runs if new.status == "ok" and not absent(old)]
     if not any(new.accurate is False for _, new in repaired):
         return None
-    settled = DraftFinding(mode, "accuracy", "unchanged", "outputs are right", len(repaired))
+    settled = DraftFinding(mode, "accuracy", "unchanged", Reason("right"), len(repaired))
     unchecked = [(Sample(tree=old.tree, mode=mode), new) for old, new in repaired]
     draft = _by_repeats(compared, settled, unchecked, signature.of_accuracy, describe_accuracy, _shown_accuracy)
     return replace(draft, old=repaired[0][0].status)
@@ -169,20 +162,20 @@ def _wrong_where_it_failed(compared: CaseComparison, mode: Mode, runs: Runs) -> 
 
 def _unchecked(compared: CaseComparison, mode: Mode, ran: Runs) -> DraftFinding:
     """A change must not pass by making its outputs impossible to check."""
-    why = next((f": {note}" for note in ran[-1][1].notes if "check" in note), "")
-    reason = f"outputs were checked on the base, and cannot be on the head{why}"
+    why = ran[-1][1].unchecked
+    reason = Reason("unchecked").then("with_message", message=why) if why else Reason("unchecked")
     draft = DraftFinding(mode, "accuracy", "no_result", reason, len(ran), "right", "unchecked", signature="unchecked")
     return draft if len(ran) > 1 else replace(draft, verdict="pending", wants=compared.places(mode))
 
 
-def _unlike_base(sample: Sample, how: str) -> Sample:
+def _unlike_base(sample: Sample, how: Reason) -> Sample:
     if sample.accurate is False:
         return sample
-    fault = Fault(cause="accuracy", message=f"{how}, and `same_as_base` is set")
+    fault = Fault(cause="accuracy", message=str(Reason("same_as_base", how=how)))
     return sample.model_copy(update={"accurate": False, "accuracy_fault": fault})
 
 
-def _left_to_fix(sample: Sample) -> str | None:
+def _left_to_fix(sample: Sample) -> Reason | None:
     """Why a cell that got past one failure is still not verified."""
     if sample.shapes not in (None, "verified"):
         return describe_shapes(sample)
@@ -199,17 +192,19 @@ def _is_the_bases(metric: Metric, runs: Runs, old: Sample, new: Sample) -> bool 
     return True if relation in ("same", "progress") and old.shapes != "eager" != new.shapes else None
 
 
-def _beside_the_base(metric: Metric, runs: Runs, old: Sample, new: Sample) -> str:
-    """The end of a reason, where the base fails too."""
+def _beside_the_base(reason: Reason, metric: Metric, runs: Runs, old: Sample, new: Sample) -> Reason:
+    """Add to a reason how the base's failure differs from the head's, if it does."""
     if metric != "accuracy":
         differs = metric == "status" and signature.of_status(old) != signature.of_status(new)
-        return obstacles.compared(old, new) or (f"; the base {describe_status(old)}" if differs else "")
+        otherwise = reason.then("base_status", status=describe_status(old)) if differs else reason
+        return obstacles.contrasted(reason, old, new) or otherwise
     if not (old.errors and new.errors):
-        return ""
+        return reason
     if worse := far_worse([before for before, _ in runs], new):
-        return f"; {worse}"
+        return reason.then("far_worse", how=worse)
     before, after = max(old.errors.values()), max(new.errors.values())
-    return f"; progress: off by {percent(after)}, from {percent(before)}" if FAR_WORSE * after < before else ""
+    is_progress = FAR_WORSE * after < before
+    return reason.then("less_wrong", after=percent(after), before=percent(before)) if is_progress else reason
 
 
 def _by_repeats(
@@ -217,10 +212,10 @@ def _by_repeats(
     settled: DraftFinding,
     runs: Runs,
     sign: Callable[[Sample], str | None],
-    describe: Callable[[Sample], str],
+    describe: Callable[[Sample], Reason],
     show: Callable[[Sample], tuple[str | None, Fault | None]],
 ) -> DraftFinding:
-    """`settled` is the draft where nothing ever fails."""
+    """Judge a failure by how often each side has it. `settled` is the finding if neither ever does."""
     assert settled.mode
     base, head = [sign(old) for old, _ in runs], [sign(new) for _, new in runs]
     count, wants = len(runs), compared.places(settled.mode)
@@ -229,8 +224,8 @@ def _by_repeats(
             return settled
         old = runs[-1][0]
         left = next(filter(None, (_left_to_fix(new) for _, new in runs)), None)
-        news = f"progress, but it is not verified: {left}" if left else "fixed"
-        fixed = replace(settled, verdict="improved", old=show(old)[0], reason=f"{news}; on the base: {describe(old)}")
+        news = Reason("progress", left=left, before=describe(old)) if left else Reason("fixed", before=describe(old))
+        fixed = replace(settled, verdict="improved", old=show(old)[0], reason=news)
         needed = 2 if compared.last or old.status not in _ERRATIC else CRASHES_TO_BE_BROKEN
         sure = count >= needed or (compared.last and old.status not in _ERRATIC)
         return fixed if sure else replace(fixed, verdict="pending", wants=wants)
@@ -246,12 +241,12 @@ def _by_repeats(
     old, new = runs[shown]
     verdict, reason = weighed.verdict, describe(new)
     if quarantine and (verdict == "flaky" or (by_policy and verdict == "pending" and compared.last and not all(head))):
-        verdict, reason = "unstable", f"{reason}; quarantined: {quarantine}"
-    tally = f"{weighed.head} of {weighed.runs} runs on the head, {weighed.base} on the base"
+        verdict, reason = "unstable", reason.then("quarantined", why=quarantine)
+    reason = reason.then("tally", head=weighed.head, runs=weighed.runs, base=weighed.base)
     return replace(
         settled,
         verdict=verdict,
-        reason=f"{reason} ({tally})" + (_beside_the_base(settled.metric, runs, old, new) if both[shown] else ""),
+        reason=_beside_the_base(reason, settled.metric, runs, old, new) if both[shown] else reason,
         old=show(old)[0],
         new=show(new)[0],
         fault=show(new)[1],

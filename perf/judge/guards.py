@@ -1,4 +1,4 @@
-"""The draft on guards that would make backed mode compile again, at sizes that no probe has."""
+"""The finding on guards that would make backed mode compile again, at sizes that no probe has."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,9 +6,10 @@ from itertools import zip_longest
 
 from drperf.perf.judge import signature
 from drperf.perf.judge.case_comparison import CaseComparison
-from drperf.perf.judge.draft import DraftFinding, in_rounds
+from drperf.perf.judge.draft import DraftFinding
 from drperf.perf.judge.repeats import weigh
 from drperf.perf.model.evidence import Limit, Sample, Trial
+from drperf.perf.model.reasons import Reason, in_rounds
 
 # Each is tried at up to four sizes, and each size costs an eager call and a compiled one.
 MOST_GUARDS = 4
@@ -19,7 +20,7 @@ def guard_finding(compared: CaseComparison, ran: Sequence[tuple[Sample, Sample]]
     suspects = _suspects(compared)
     if not suspects or any(old.shapes == "eager" for old, _ in ran):
         return None
-    waiting = DraftFinding("backed", "shapes", "pending", "a new guard has not been tried yet", len(ran))
+    waiting = DraftFinding("backed", "shapes", "pending", Reason("guard_untried"), len(ran))
     waiting = replace(waiting, wants=compared.places("backed"))
     untried = []
     for limit in suspects:
@@ -33,8 +34,8 @@ def guard_finding(compared: CaseComparison, ran: Sequence[tuple[Sample, Sample]]
             continue
         weighed = weigh(base, head, None, quarantined=compared.policy_quarantine("backed", "shapes") is not None)
         at = ", ".join(f"{name}={value}" for name, value in limit.sizes.items())
-        reason = f"a new guard, {limit.fault.expression}, makes it compile again at {at} {in_rounds(len(trials))}"
-        fault = limit.fault.model_copy(update={"message": reason})
+        reason = Reason("new_guard", guard=limit.fault.expression, sizes=at, rounds=in_rounds(len(trials)))
+        fault = limit.fault.model_copy(update={"message": str(reason)})
         found = replace(
             waiting, verdict=weighed.verdict, reason=reason, rounds=len(trials), fault=fault, signature=sign
         )

@@ -9,9 +9,10 @@ from drperf.perf.judge.command_cases import split
 from drperf.perf.judge.estimate import variance
 from drperf.perf.judge.faults import machine_fault
 from drperf.perf.judge.series import series
-from drperf.perf.model.case import Case, Metric, Mode
+from drperf.perf.model.case import Case, Mode
 from drperf.perf.model.comparison import History, Noise
 from drperf.perf.model.evidence import Round, Sample
+from drperf.perf.model.metrics import COSTS, Metric
 
 # Five pushes of four rounds. A cell that calms down is cleared once its noisy rounds leave the window.
 WINDOW = 20
@@ -45,7 +46,7 @@ def history_of(
 
 def _history(case: Case, mode: Mode, rounds: Sequence[Round], earlier: History | None) -> History:
     samples = [s for taken in rounds for s in taken.samples if s.mode == mode and not machine_fault(s)]
-    noisy: tuple[Metric, ...] = ("latency", "memory", "call_overhead")
+    noisy = (metric for metric, cost in COSTS.items() if not cost.needs_cold)
     noise = {metric: found for metric in noisy if (found := _noise(rounds, mode, metric))}
     unstable: dict[Metric, str] = {}
     latency = noise.get("latency")

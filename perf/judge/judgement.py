@@ -9,8 +9,7 @@ from itertools import chain, repeat
 from drperf.perf.judge.alone import added_findings, alone_findings
 from drperf.perf.judge.case_comparison import CaseComparison
 from drperf.perf.judge.cells import summarise
-from drperf.perf.judge.changes import SIZED
-from drperf.perf.judge.command_cases import Parts, shown, split, told
+from drperf.perf.judge.command_cases import Parts, shown, split, without_repeats
 from drperf.perf.judge.draft import DraftFinding, nothing_compared
 from drperf.perf.judge.explain import explain
 from drperf.perf.judge.noise import Pool
@@ -20,21 +19,21 @@ from drperf.perf.judge.series import series
 from drperf.perf.judge.stack import inherited, with_stack
 from drperf.perf.judge.waivers import waive
 from drperf.perf.judge.workload import without_volatile_arguments
-from drperf.perf.model.case import Case, Metric
+from drperf.perf.model.case import Case
 from drperf.perf.model.comparison import Comparison, Pair, Pooled
 from drperf.perf.model.evidence import Round, RoundSpec
 from drperf.perf.model.findings import Cell, Explanation, Finding, Gap, Judgement
+from drperf.perf.model.metrics import COSTS, METRICS, Metric
+from drperf.perf.model.reasons import Reason
 
 Outside = tuple[dict[Metric, Pooled], ...]
-# The compiled programs say nothing about these.
-_UNEXPLAINED = ("status", "recompiles", "stalls", "memory_growth")
 
 
 def judge(comparison: Comparison, rounds: Sequence[Round], ended: str | None = None) -> Judgement:
-    """`ended` says why no more rounds will be taken, which turns what is pending into no result."""
+    """Judge a comparison by its rounds. `ended` says why no more will come, so what is pending has no result."""
     evaluator = _Evaluator(comparison, rounds, ended)
-    heard = [(case, evaluator.evaluate(case)) for case in comparison.every_case.values()]
-    parts = [part for _, own in heard for part in own]
+    evaluated = [(case, evaluator.evaluate(case)) for case in comparison.every_case.values()]
+    parts = [part for _, own in evaluated for part in own]
     items = [
         item for p in parts for item in shown(p.case, summarise(p.case, p.rounds, evaluator.trees, evaluator.runner))
     ]
@@ -42,28 +41,31 @@ def judge(comparison: Comparison, rounds: Sequence[Round], ended: str | None = N
         cells=tuple(item for item in items if isinstance(item, Cell)),
         gaps=tuple(item for item in items if isinstance(item, Gap)),
         findings=tuple(evaluator.findings(parts)),
-        wanted=tuple(filter(None, (evaluator.order(case, own) for case, own in heard))),
+        wanted=tuple(filter(None, (evaluator.order(case, own) for case, own in evaluated))),
     )
 
 
 def next_orders(
     comparison: Comparison, rounds: Sequence[Round], among: Collection[str] | None = None
 ) -> list[RoundSpec]:
-    """What `judge` would want, for all cases or for those keys, without the cost of its findings."""
+    """Return only the next rounds that `judge` would ask for, which is cheaper. `among` limits it to some cases."""
     evaluator = _Evaluator(comparison, rounds, None)
     cases = [case for key, case in comparison.every_case.items() if among is None or key in among]
     return list(filter(None, (evaluator.order(case, evaluator.evaluate(case)) for case in cases)))
 
 
 def noise_outside(comparison: Comparison, rounds: Sequence[Round]) -> Callable[[Collection[str]], Outside]:
-    """What the other cases lend to those with some keys. Or a shard could find settled what the whole leaves open."""
+    """Return a function from a shard's case keys to the pooled variance of the cases outside it.
+
+    Without it, a shard would use another noise prior and could stop before the whole comparison is decided.
+    """
     pools = _Evaluator(comparison, rounds, None).pools if rounds else []
 
-    def lent_to(keys: Collection[str]) -> Outside:
+    def outside_of(keys: Collection[str]) -> Outside:
         cells = {c.cell(mode, comparison.runner) for c in comparison.cases if c.key in keys for mode in c.modes}
         return tuple({metric: pool.without(cells) for metric, pool in own.items()} for own in pools)
 
-    return lent_to
+    return outside_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +94,7 @@ class _Evaluator:
         self.pools = self._pools_of(models, comparison.outside)
 
     def evaluate(self, whole: Case) -> list[_Evaluated]:
-        """Each cell has an equal share of the error rate, split among its tests, so that a shard needs no other."""
+        """Judge one case. Each cell has an equal share of the error rate (Bonferroni), so a shard needs no other."""
         parts = split(whole, self.rounds[whole.key], self.trees)
         if whole.command:
             # Its benchmarks do not take turns, so their noise says nothing of the models'.
@@ -116,7 +118,7 @@ class _Evaluator:
             own_drafts = [draft for part, draft in own if not (part.only_carries and draft.verdict == "unchanged")]
             general.append(self._general(pair, own_drafts, general))
             removed = [
-                (case, (), DraftFinding(mode, "status", "removed", "trunk's policy no longer has it"))
+                (case, (), DraftFinding(mode, "status", "removed", Reason("removed")))
                 for case in (pair.removed if pair else ())
                 for mode in case.modes
             ]
@@ -137,43 +139,45 @@ class _Evaluator:
     ) -> list[list[DraftFinding]]:
         pairs = self.comparison.pairs
         if not pairs:
-            return [self._finally(told(case, alone_findings(case, rounds, self.comparison.trees[0].tree)), case, None)]
+            return [
+                self._finished(
+                    without_repeats(case, alone_findings(case, rounds, self.comparison.trees[0].tree)), case, None
+                )
+            ]
         by_pair: list[list[DraftFinding]] = []
         for pair, pool in zip(pairs, pools, strict=True):
             if key not in self._judged:
                 adds = not pair.filtered and any(key == added.key for added in pair.added)
-                own = told(case, added_findings(case, rounds, pair.head)) if adds else []
-                by_pair.append(self._finally(own, case, pair))
+                own = without_repeats(case, added_findings(case, rounds, pair.head)) if adds else []
+                by_pair.append(self._finished(own, case, pair))
                 continue
             tests = math.ceil(self._cells * cell_tests * (1 if pair.base == pair.merge_base else 2)) or 1
             compared = CaseComparison(
                 self.comparison, case, rounds, pair.base, pair.head, pool, tests, bool(self.ended)
             )
-            own = [] if pair.filtered else self._finally(told(case, own_findings(compared)), case, pair)
+            own = [] if pair.filtered else self._finished(without_repeats(case, own_findings(compared)), case, pair)
             below = [(pairs[index], by_pair[index]) for index in pair.below]
             own, added = with_stack(replace(compared, base=pair.merge_base), pair, own, below)
-            by_pair.append(own + self._finally(told(case, added), case, pair))
+            by_pair.append(own + self._finished(without_repeats(case, added), case, pair))
         return by_pair
 
     def _general(
         self, pair: Pair | None, drafts: Sequence[DraftFinding], earlier: list[list[DraftFinding]]
     ) -> list[DraftFinding]:
-        """Drafts about no cell. Nothing measured is never a pass."""
+        """Return the findings that are about no cell, such as that nothing was measured."""
         below = [
             (self.comparison.pairs[i], r) for i in (pair.below if pair else ()) for r in earlier[i] if not r.origin
         ]
         if pair and pair.filtered:
-            found = [DraftFinding(None, "status", "skipped", "it touches no path that is measured")]
+            found = [DraftFinding(None, "status", "skipped", Reason("filtered"))]
         elif nothing_compared(drafts):
-            why = "no cell could run on both sides" if pair else "no cell could run"
-            return self._finally(
-                [DraftFinding(None, "status", "no_result", why if drafts else "no case is selected")], None, pair
-            )
+            why = "no_case" if not drafts else "nothing_ran_on_both" if pair else "nothing_ran"
+            return self._finished([DraftFinding(None, "status", "no_result", Reason(why))], None, pair)
         else:
             found = []
-        return self._finally([*found, *inherited(below)], None, pair)
+        return self._finished([*found, *inherited(below)], None, pair)
 
-    def _finally(self, drafts: list[DraftFinding], case: Case | None, pair: Pair | None) -> list[DraftFinding]:
+    def _finished(self, drafts: list[DraftFinding], case: Case | None, pair: Pair | None) -> list[DraftFinding]:
         if self.ended:
             drafts = [draft.given_up(self.ended) for draft in drafts]
         return [waive(draft, case, pair) for draft in drafts] if pair and pair.waivers else drafts
@@ -181,7 +185,7 @@ class _Evaluator:
     def _pools_of(self, parts: Parts, outside: Outside = ()) -> list[dict[Metric, Pool]]:
         pairs = self.comparison.pairs
         return [
-            {metric: self._pool(parts, pair, metric, lent.get(metric, Pooled())) for metric in SIZED}
+            {metric: self._pool(parts, pair, metric, lent.get(metric, Pooled())) for metric in COSTS}
             for pair, lent in zip(pairs, chain(outside, repeat({})), strict=False)
         ]
 
@@ -196,7 +200,7 @@ class _Evaluator:
 
 
 def _explanation(rounds: Sequence[Round], draft: DraftFinding, pair: Pair) -> Explanation | None:
-    if not rounds or draft.mode is None or draft.verdict != "real" or draft.metric in _UNEXPLAINED:
+    if not rounds or draft.mode is None or draft.verdict != "real" or not METRICS[draft.metric].is_explained:
         return None
     base = draft.baseline or (pair.merge_base if draft.stack else pair.base)
     return explain(rounds, (base, draft.mode), (pair.head, draft.mode))

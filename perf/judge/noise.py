@@ -5,11 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from statistics import median
 
 from drperf.perf.judge.estimate import variance
-from drperf.perf.model.case import Metric
 from drperf.perf.model.comparison import History, Noise, Pooled
+from drperf.perf.model.metrics import COSTS, Metric
 
-# The standard deviation of one process's log value, where nothing is known.
-DEFAULT_SD: dict[Metric, float] = {"latency": 0.015, "compile_time": 0.05, "memory": 0.01, "call_overhead": 0.03}
 DEFAULT_DF = 2
 # Counted instructions do not depend on the load, so the noise of clocks says nothing about them.
 COUNTED = Noise(sd=0.005, df=DEFAULT_DF)
@@ -42,7 +40,7 @@ class Pool:
     def prior(self, cell: str, history: History | None) -> Noise:
         own_squares, own_df = self._squares.get(cell, (0.0, 0))
         df = DEFAULT_DF + self._df - own_df
-        pooled = (DEFAULT_DF * DEFAULT_SD[self._metric] ** 2 + max(self._total - own_squares, 0)) / df
+        pooled = (DEFAULT_DF * COSTS[self._metric].noise ** 2 + max(self._total - own_squares, 0)) / df
         weight = min(df, POOL_DF)
         if history is None or (known := history.noise.get(self._metric)) is None:
             return Noise(sd=math.sqrt(pooled), df=weight)

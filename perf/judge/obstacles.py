@@ -5,6 +5,7 @@ from typing import Literal
 from drperf.perf.judge import signature
 from drperf.perf.judge.source import code_of
 from drperf.perf.model.evidence import Fault, Sample
+from drperf.perf.model.reasons import Reason
 
 # `added`: the head stops at a line that it brought, and still has the base's obstacle.
 Relation = Literal["same", "progress", "added", "other"]
@@ -29,14 +30,12 @@ def relation(old: Sample, new: Sample) -> Relation | None:
     return "added" if is_new and further <= 0 else "other"
 
 
-def compared(old: Sample, new: Sample) -> str:
-    """The end of a reason, for a failure that both sides have."""
+def contrasted(reason: Reason, old: Sample, new: Sample) -> Reason | None:
+    """Return the reason with the base's obstacle named, or None if both sides have the same one."""
     found, before = relation(old, new), old.obstacle
     if before is None or found in (None, "same"):
-        return ""
-    if found == "progress":
-        return f"; progress: the base's obstacle is gone ({_named(before)}), and this is the next"
-    return f"; the base fails in another way ({_named(before)})"
+        return None
+    return reason.then("next_obstacle" if found == "progress" else "other_obstacle", obstacle=_named(before))
 
 
 def _named(fault: Fault) -> str:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from drperf.perf.model.evidence import Output, Sample
+from drperf.perf.model.reasons import Reason
 
 # An error this many times the base's is another failure.
 FAR_WORSE = 4
@@ -14,7 +15,7 @@ _MOST_ERRORS = 64
 _UNBOUNDED = 1e30
 
 
-def moved(old: Sequence[Output], new: Sequence[Output]) -> str | None:
+def moved(old: Sequence[Output], new: Sequence[Output]) -> Reason | None:
     """Says which output is furthest from what it was on the base, and by how much. None if all are as they were."""
     if not old or not new:
         return None
@@ -23,35 +24,35 @@ def moved(old: Sequence[Output], new: Sequence[Output]) -> str | None:
     for before in old:
         now, name = after.get(before.path), before.path or "the output"
         if now is None:
-            return f"{name} differs from the base's: the head has none"
+            return Reason("output_gone", name=name)
         if (now.shape, len(now.values)) != (before.shape, len(before.values)):
-            return f"{name} differs from the base's: its shape went from {list(before.shape)} to {list(now.shape)}"
+            return Reason("output_reshaped", name=name, old=list(before.shape), new=list(now.shape))
         pairs = list(zip(before.values, now.values, strict=True))
         if any(_differ(a, b) and not abs(a - b) <= before.atol + before.rtol * abs(a) for a, b in pairs):
             distances[name] = _distance(pairs)
     if not distances:
         return None
     name = max(distances, key=distances.__getitem__)
-    size = f" by about {percent(distances[name])}" if math.isfinite(distances[name]) else ": not all of it is finite"
-    return f"{name} differs from the base's{size}"
+    code = "output_moved" if math.isfinite(distances[name]) else "output_not_finite"
+    return Reason(code, name=name, size=percent(distances[name]))
 
 
-def far_worse(base: Sequence[Sample], new: Sample) -> str | None:
+def far_worse(base: Sequence[Sample], new: Sample) -> Reason | None:
     """Says which of the head's outputs is wrong where the base's was right, or far more wrong than in any run."""
     for check, errors in new.errors_by_check.items():
         checked = [old.errors_by_check[check] for old in base if check in old.errors_by_check]
         for path, error in errors.items() if checked else ():
-            found = f"{path} is off by {percent(error)} {check}".strip()
+            found = {"name": path, "error": f"{percent(error)} {check}".strip()}
             if known := max(each.get(path, 0) for each in checked):
                 if error > FAR_WORSE * known:
-                    return f"{found}, and was off by {percent(known)} on the base"
+                    return Reason("more_wrong", **found, known=percent(known))
             elif all(len(each) < _MOST_ERRORS for each in checked) and error > NEWLY_WRONG * _tolerance(base, path):
-                return f"{found}, and was right on the base"
+                return Reason("newly_wrong", **found)
     for path, error in new.errors.items():
         known = max(_error_of(old, path) for old in base)
         if error > FAR_WORSE * known:
-            was = f"was off by {percent(known)}" if any(path in old.errors for old in base) else "was right"
-            return f"{path} is off by {percent(error)}, and {was} on the base"
+            code = "more_wrong" if any(path in old.errors for old in base) else "newly_wrong"
+            return Reason(code, name=path, error=percent(error), known=percent(known))
     return None
 
 

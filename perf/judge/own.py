@@ -1,4 +1,4 @@
-"""Every draft on one case between a PR's base and its head. Each metric is judged alone."""
+"""Every finding on one case between a PR's base and its head. Each metric is judged alone."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from dataclasses import replace
 from statistics import median
 
 from drperf.perf.judge.case_comparison import CaseComparison
-from drperf.perf.judge.changes import UNITS, change_finding
+from drperf.perf.judge.changes import change_finding
 from drperf.perf.judge.draft import DraftFinding
 from drperf.perf.judge.faults import fault_findings, machine_fault
 from drperf.perf.judge.plain_loop import loop_cost_findings
@@ -14,6 +14,7 @@ from drperf.perf.judge.series import sides
 from drperf.perf.judge.workload import input_changes, inputs_signature, may_be_volatile, same_inputs, setup_changes
 from drperf.perf.model.case import Mode
 from drperf.perf.model.evidence import Round, original_of
+from drperf.perf.model.reasons import Reason, quoted
 
 # Crashes and timings together never need more. It also ends a cell whose two sides are seldom both alive.
 MAX_ROUNDS_OF_A_CELL = 120
@@ -21,9 +22,9 @@ MAX_ROUNDS_OF_A_CELL = 120
 
 def own_findings(compared: CaseComparison) -> list[DraftFinding]:
     case = compared.case
-    drafts = [DraftFinding(mode, "status", "skipped", reason) for mode, reason in case.skipped.items()]
+    drafts = [DraftFinding(mode, "status", "skipped", quoted(reason)) for mode, reason in case.skipped.items()]
     if compared.base == compared.head:
-        same = "both sides are the same tree"
+        same = Reason("same_tree")
         return drafts + [DraftFinding(mode, "status", "unchanged", same) for mode in case.running_modes]
     for mode in case.running_modes:
         drafts += _with_notes(compared, mode, [*fault_findings(compared, mode), *_costs(compared, mode)])
@@ -38,17 +39,17 @@ def unless_stuck(compared: CaseComparison, draft: DraftFinding) -> DraftFinding:
         return draft
     places = set(map(original_of, draft.wants))
     shared = [taken for taken in compared.rounds if places <= taken.by_place.keys()]
-    if draft.metric == "compile_time":
+    if draft.needs_cold:
         shared = [taken for taken in shared if taken.cold]
     faults = [next(filter(None, (machine_fault(taken.by_place[p]) for p in places)), None) for taken in shared[-2:]]
     if len(faults) == 2 and faults[0] and faults[1]:
-        return draft.given_up(f"the runner cannot measure it: {faults[1].message}")
+        return draft.given_up(Reason("runner_cannot", message=faults[1].message))
     if len(shared) < MAX_ROUNDS_OF_A_CELL:
         return draft
     if _starved_by_the_base(compared, draft, shared):
-        reason = f"{draft.reason}; the base fails too often for {len(shared)} rounds to settle it"
+        reason = draft.reason.then("base_fails_too_often", count=len(shared))
         return replace(draft, verdict="unstable", reason=reason, wants=frozenset())
-    return draft.given_up(f"{len(shared)} rounds did not settle it")
+    return draft.given_up(Reason("rounds_spent", count=len(shared)))
 
 
 def _starved_by_the_base(compared: CaseComparison, draft: DraftFinding, shared: Sequence[Round]) -> bool:
@@ -76,7 +77,7 @@ def _costs(compared: CaseComparison, mode: Mode) -> Iterator[DraftFinding]:
         return
     _, old, new = ran[-1]
     if not any(same_inputs(a, b) for _, a, b in ran):
-        reason = f"the inputs differ, so the timings cannot be compared: {input_changes(old, new)}"
+        reason = Reason("inputs_differ", changes=input_changes(old, new))
         shown = (old.inputs, new.inputs) if old.inputs != new.inputs else (None, None)
         found = DraftFinding(mode, metric, "no_result", reason, len(ran), *shown, signature=inputs_signature(old, new))
         is_open = not compared.last and may_be_volatile(compared.rounds, old, new)
@@ -86,9 +87,8 @@ def _costs(compared: CaseComparison, mode: Mode) -> Iterator[DraftFinding]:
         before, after = (
             median([math.exp(logs[place][0]) for logs in read]) if read else None for place in (base, head)
         )
-        unit = new.compile_unit if metric == "compile_time" else UNITS[metric]
-        reason = f"shown, not judged: the base is {old.shapes} and the head is {new.shapes}"
-        yield DraftFinding(mode, metric, "skipped", reason, len(ran), before, after, unit)
+        reason = Reason("other_kind", old=old.shapes, new=new.shapes)
+        yield DraftFinding(mode, metric, "skipped", reason, len(ran), before, after, new.unit_of(metric))
     else:
         yield from filter(None, (change_finding(compared, mode, cost) for cost in compared.case.metrics))
         yield from loop_cost_findings(compared, mode)

@@ -7,7 +7,7 @@ from statistics import median
 
 from drperf.perf.judge import signature
 from drperf.perf.judge.case_comparison import CaseComparison
-from drperf.perf.judge.draft import DraftFinding, in_rounds
+from drperf.perf.judge.draft import DraftFinding
 from drperf.perf.judge.estimate import estimate
 from drperf.perf.judge.repeats import Signatures, weigh
 from drperf.perf.judge.sequential import GROSS, SequentialRule
@@ -15,6 +15,8 @@ from drperf.perf.judge.series import alike, sides
 from drperf.perf.model.case import Mode
 from drperf.perf.model.comparison import Noise
 from drperf.perf.model.evidence import Fault, Loop, Sample, Untrimmed
+from drperf.perf.model.metrics import METRICS
+from drperf.perf.model.reasons import Reason, in_rounds
 
 Loops = Sequence[tuple[Loop, Loop]]
 
@@ -41,7 +43,7 @@ def loop_error_finding(
         return None
     _, new = loops[_first(head)]
     assert new.error
-    reason = f"fails at call {new.calls_before_error + 1:,} of a plain loop: {new.error.message}"
+    reason = Reason("loop_error", call=new.calls_before_error + 1, message=new.error.message)
     found = DraftFinding(mode, "status", "pending", reason, len(loops), "ok", "error", fault=new.error)
     return _weighed(compared, found, head)
 
@@ -79,16 +81,15 @@ def recompiles_finding(
 
 
 def recompile_fault(loop: Loop) -> Fault | None:
-    return loop.recompile_fault and loop.recompile_fault.model_copy(update={"message": describe_recompiles(loop)})
+    return loop.recompile_fault and loop.recompile_fault.model_copy(update={"message": str(describe_recompiles(loop))})
 
 
-def describe_recompiles(loop: Loop) -> str:
+def describe_recompiles(loop: Loop) -> Reason:
     if not loop.recompiles:
-        return f"no recompile in a plain loop of {loop.calls:,} calls"
+        return Reason("no_recompile", calls=loop.calls)
     guard = loop.recompile_fault.expression if loop.recompile_fault else None
-    what = "keeps compiling again" if loop.keeps_recompiling else "compiles again"
-    because = f", as the guard {guard} fails" if guard else ""
-    return f"in a plain loop it {what} from call {loop.first_recompile or 1:,}{because}"
+    reason = Reason("keeps_recompiling" if loop.keeps_recompiling else "recompiles", call=loop.first_recompile or 1)
+    return reason.then("guard_fails", guard=guard) if guard else reason
 
 
 def loop_cost_findings(compared: CaseComparison, mode: Mode) -> Iterator[DraftFinding]:
@@ -111,7 +112,7 @@ def _stalls(compared: CaseComparison, mode: Mode) -> DraftFinding | None:
     needed = min(2 * outlier.calls, _MOST_CALLS) if outlier else 0
     timed = [each for each in timed if min(each[0].loop_planned, each[1].loop_planned) >= needed]
     if outlier and not timed:
-        reason = f"one of {outlier.calls:,} timed calls took {outlier.longest_ms:,.0f} ms; a longer loop is to follow"
+        reason = Reason("stall_suspected", calls=outlier.calls, longest=outlier.longest_ms)
         return DraftFinding(
             mode, "stalls", "pending", reason, wants=compared.places(mode), loop=True, loop_calls=needed
         )
@@ -134,19 +135,16 @@ def _stalls(compared: CaseComparison, mode: Mode) -> DraftFinding | None:
         answer = "worse"
     calls = min(each.all_calls for each in loops[-1])
     before, after = (median(loop.mean_ms or 0 for loop in side) for side in zip(*loops, strict=True))
-    draft = DraftFinding(mode, "stalls", "unchanged", f"no new stall in a plain loop of {calls:,} calls", len(loops))
+    draft = DraftFinding(mode, "stalls", "unchanged", Reason("no_stall", calls=calls), len(loops))
     if answer in ("cleared", "better"):
         return draft
     was, longest = (median(loop.longest_ms for loop in side) for side in zip(*loops, strict=True))
-    reason = (
-        f"the mean of a plain loop of {calls:,} calls is {found.change:.1%} slower than its steady calls explain "
-        f"{in_rounds(len(loops))}; its longest call takes {longest:,.3g} ms, against {was:,.3g} ms"
-    )
+    reason = Reason("stalls", calls=calls, change=found.change, rounds=in_rounds(len(loops)), longest=longest, was=was)
     draft = replace(draft, reason=reason, old=before, new=after, unit="ms", estimate=found)
     if answer == "open":
         return replace(draft, verdict="pending", wants=compared.places(mode), loop=True, loop_calls=needed)
     if quarantine := compared.policy_quarantine(mode, "stalls"):
-        return replace(draft, verdict="unstable", reason=f"{reason}; quarantined: {quarantine}")
+        return draft.quarantined(quarantine)
     return replace(draft, verdict="real" if answer == "worse" else "no_result")
 
 
@@ -173,17 +171,17 @@ def _growth(compared: CaseComparison, mode: Mode) -> DraftFinding | None:
     loops = [(a, b) for a, b in _loops(ran) if a.growth_bytes is not None and b.growth_bytes is not None]
     if not loops:
         calls = [min(a.all_calls, b.all_calls) for a, b in _loops(ran)]
-        reason = f"growth was not measured: the plain loop ended at call {max(calls, default=0) + 1:,}"
+        reason = Reason("growth_unmeasured", call=max(calls, default=0) + 1)
         return DraftFinding(mode, "memory_growth", "skipped", reason, len(calls)) if calls else None
     allowed = 1 + compared.case.thresholds.memory
     head = ["grows" if grows(b, allowed * (a.growth_bytes or 0)) else None for a, b in loops]
     old, new = loops[_first(head)]
-    reason = f"memory grows no faster in a plain loop of {new.growth_calls or new.calls:,} calls"
+    reason = Reason("no_growth", calls=new.growth_calls or new.calls)
     found = DraftFinding(mode, "memory_growth", "unchanged", reason, len(loops))
     if not any(head):
         return found
     before, after = ((each.growth_bytes or 0) / 1024 for each in (old, new))
-    found = replace(found, reason=describe_growth(new), old=before, new=after, unit="kB a call")
+    found = replace(found, reason=describe_growth(new), old=before, new=after, unit=METRICS["memory_growth"].unit)
     call_ms = new.mean_ms if new.mean_ms and new.mean_ms > 1 else 1
     needed = int(min(_CALLS_TO_CONFIRM_GROWTH, _MS_TO_CONFIRM_GROWTH / call_ms))
     return replace(_weighed(compared, found, head), loop_calls=needed)
@@ -194,9 +192,8 @@ def grows(loop: Loop, beyond: float = 0) -> bool:
     return more >= LEAST_GROWTH and more * (loop.growth_calls or loop.calls) >= LEAST_GROWN
 
 
-def describe_growth(loop: Loop) -> str:
-    calls = loop.growth_calls or loop.calls
-    return f"memory grows by {(loop.growth_bytes or 0) / 1024:,.1f} kB with each of {calls:,} calls in a plain loop"
+def describe_growth(loop: Loop) -> Reason:
+    return Reason("growth", kb=(loop.growth_bytes or 0) / 1024, calls=loop.growth_calls or loop.calls)
 
 
 def _loops(ran: Sequence[tuple[Sample, Sample]]) -> Loops:
@@ -213,6 +210,6 @@ def _weighed(compared: CaseComparison, draft: DraftFinding, head: Signatures) ->
     assert mode
     quarantine = compared.policy_quarantine(mode, draft.metric)
     weighed = weigh([None] * len(head), head, None, quarantined=quarantine is not None)
-    reason = f"{draft.reason} ({weighed.head} of {weighed.runs} runs on the head)"
+    reason = draft.reason.then("loop_tally", head=weighed.head, runs=weighed.runs)
     draft = replace(draft, verdict=weighed.verdict, reason=reason, signature=weighed.signature)
     return replace(draft, wants=compared.places(mode), loop=True) if weighed.is_open else draft

@@ -14,10 +14,10 @@ _ROUNDS_TO_CLEAR = 4
 
 
 def next_order(case: Case, rounds: Sequence[Round], drafts: Iterable[DraftFinding]) -> RoundSpec | None:
-    """Cold compiles cost most, so they wait until nothing else is wanted, but not for longer than reruns can take."""
+    """Return the round that the open findings need. Cold compiles cost most, so they come after warm reruns."""
     wanting = [draft for draft in drafts if draft.wants]
-    warm = {place for draft in wanting if draft.metric != "compile_time" for place in draft.wants}
-    cold = {place for draft in wanting if draft.metric == "compile_time" for place in draft.wants}
+    warm = {place for draft in wanting if not draft.needs_cold for place in draft.wants}
+    cold = {place for draft in wanting if draft.needs_cold for place in draft.wants}
     if warm and len(rounds) < MAX_RERUNS:
         cold = set()
     if not wanting:
@@ -41,20 +41,20 @@ def order_for(
     cold: bool = False,
     wanting: Sequence[DraftFinding] = (),
 ) -> RoundSpec:
-    """A mode is proved in full once, and then again in every round for as long as any tree has had a fault in it.
+    """Return a round of these workers. A mode is proved in full once, or in every round once any tree has a fault.
 
-    A twin's place becomes a second seat of the same tree and mode, after all the others.
+    A twin's place becomes a second worker of the same tree and mode, after all the others.
     """
     samples = [sample for taken in rounds for sample in taken.samples]
     seen = {(sample.tree, sample.mode) for sample in samples}
     faulty = {s.mode for s in samples if s.status != "ok" or s.shapes not in (None, "verified") or s.accurate is False}
     patience = {mode: [s.patience_s for s in samples if s.mode == mode and s.patience_s] for mode in case.modes}
-    seats = tuple(
+    workers = tuple(
         WorkerSpec(tree=t, mode=m, thorough=(t, m) not in seen or m in faulty, timeout=max(patience[m], default=None))
         for t, m in map(original_of, sorted(places, key=lambda place: (place != original_of(place), place)))
     )
     # Past the screening, a round over several trees is there to confirm a finding.
-    confirms = (len(rounds) >= 2 or bool(faulty)) and len({seat.tree for seat in seats}) > 1
+    confirms = (len(rounds) >= 2 or bool(faulty)) and len({worker.tree for worker in workers}) > 1
     only_clears = wanting and len(rounds) < _ROUNDS_TO_CLEAR and all(_only_unclear(case, one) for one in wanting)
     fresh = not only_clears and (confirms or any(map(_real_if_it_repeats, wanting)))
-    return RoundSpec(case=case, seats=with_extras(seats, rounds, wanting), cold=cold, fresh=fresh)
+    return RoundSpec(case=case, seats=with_extras(workers, rounds, wanting), cold=cold, fresh=fresh)

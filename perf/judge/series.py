@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from statistics import median
 
 from drperf.perf.judge.workload import same_inputs
-from drperf.perf.model.case import Metric, Mode
+from drperf.perf.model.case import Mode
 from drperf.perf.model.evidence import Place, Round, Sample
+from drperf.perf.model.metrics import Metric
 
 
 @dataclass(frozen=True, slots=True)

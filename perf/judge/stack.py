@@ -1,4 +1,4 @@
-"""Drafts on a PR that come from the stack under it: what it inherits, and small changes that add up."""
+"""Findings on a PR that come from the stack under it: what it inherits, and small changes that add up."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,8 +11,10 @@ from drperf.perf.judge.faults import fault_findings
 from drperf.perf.judge.own import unless_stuck
 from drperf.perf.judge.sequential import PATIENCE
 from drperf.perf.judge.series import alike, sides
-from drperf.perf.model.case import Metric, Mode
+from drperf.perf.model.case import Mode
 from drperf.perf.model.comparison import Pair
+from drperf.perf.model.metrics import COSTS, Metric
+from drperf.perf.model.reasons import Reason
 
 Below = Sequence[tuple[Pair, Sequence[DraftFinding]]]
 _ACCOUNTED = ("real", "waived")
@@ -21,9 +23,9 @@ _ACCOUNTED = ("real", "waived")
 def with_stack(
     compared: CaseComparison, pair: Pair, own: Sequence[DraftFinding], below: Below
 ) -> tuple[list[DraftFinding], list[DraftFinding]]:
-    """The own drafts that stand, and those that the stack adds.
+    """Return the PR's own findings that still stand, and those that its stack adds.
 
-    `question` sets the head against the merge base; `below` has each lower PR's drafts, bottom first.
+    `compared` sets the head against the merge base; `below` has each lower PR's drafts, bottom first.
     """
     lower = [(under, draft) for under, drafts in below for draft in drafts if draft.origin is None]
     drafts = [kept for draft in own if (kept := _not_trunks(draft, lower))]
@@ -48,7 +50,7 @@ def inherited(lower: Sequence[tuple[Pair, DraftFinding]]) -> Iterator[DraftFindi
             yield inherit(draft, under)
         elif draft.verdict in ("pending", "no_result") and (draft.mode, draft.verdict) not in waiting:
             waiting.add((draft.mode, draft.verdict))
-            yield replace(inherit(draft, under), wants=frozenset(), reason=f"lower in the stack, {draft.reason}")
+            yield replace(inherit(draft, under).because("from_below"), wants=frozenset())
 
 
 def inherit(draft: DraftFinding, under: Pair) -> DraftFinding:
@@ -98,8 +100,7 @@ def _added_up(
         above = replace(compared, base=trees[start])
         if draft := _residual(above, mode, metric, divided, unsettled):
             if start:
-                reason = f"{draft.reason}, counted from the lowest tree that can be compared"
-                draft = replace(draft, baseline=above.base, reason=reason)
+                draft = replace(draft.because("from_lowest_tree"), baseline=above.base)
             if draft.wants and draft.rounds >= PATIENCE and any(accounted):
                 # What is divided out has an error of its own, which only rounds of the trees in between can narrow.
                 between = {(tree, each) for tree in trees[start:] for each in _modes(mode, metric)}
@@ -154,13 +155,13 @@ def _residual(
         shared = sides(compared.rounds, (compared.base, mode), (compared.head, mode))
         missed = _comparable(compared, compared.base, mode) and not any(alike(old, new) for _, old, new in shared)
         if metric == compared.chief_metric and (missed or not shared):
-            return DraftFinding(mode, metric, "pending", "the stack has not been measured", wants=compared.places(mode))
+            return DraftFinding(mode, metric, "pending", Reason("stack_unmeasured"), wants=compared.places(mode))
         return None
-    draft = replace(draft, reason=f"with the stack under it, {draft.reason}")
+    draft = draft.because("with_stack")
     if draft.verdict == "improved":
         return replace(draft, verdict="unchanged", wants=frozenset(), detectable=None)
     if unsettled and draft.verdict != "unchanged":
         # It may all turn out to be one PR's own change, so only screening is worth a round yet.
-        screening = metric in ("latency", "call_overhead") and draft.rounds < 2
+        screening = metric in COSTS and COSTS[metric].is_timed and draft.rounds < 2
         return replace(draft, verdict="pending", wants=draft.wants if screening else frozenset())
     return draft

@@ -1,4 +1,4 @@
-"""Which drafts a maintainer's waivers cover."""
+"""Which findings a maintainer's waivers cover."""
 
 from dataclasses import replace
 
@@ -6,10 +6,11 @@ from drperf.perf.judge.draft import DraftFinding
 from drperf.perf.model.case import Case, names_case
 from drperf.perf.model.comparison import Pair, Waiver
 from drperf.perf.model.findings import BLOCKING
+from drperf.perf.model.reasons import Reason
 
 
 def waive(draft: DraftFinding, case: Case | None, pair: Pair) -> DraftFinding:
-    """A waived draft keeps what it wants measured: the PRs above need its size to divide it out."""
+    """Apply a PR's waivers. A waived finding still asks for rounds: the PRs above need its size to divide it out."""
     if draft.verdict not in BLOCKING and draft.verdict != "pending":
         return draft
     lapsed = None
@@ -17,10 +18,10 @@ def waive(draft: DraftFinding, case: Case | None, pair: Pair) -> DraftFinding:
         whole = waiver.head_tree == pair.head and waiver.case is None
         if whole or (case and _names(waiver, draft, case)):
             if whole or (case and not _outgrown(waiver, draft, case)):
-                reason = f"{draft.reason}; waived{_limit(waiver, draft)}: {waiver.reason}"
+                reason = draft.reason.then("waived", limit=_limit(waiver, draft), why=waiver.reason)
                 return replace(draft, verdict="waived", reason=reason, waived_by=waiver.by)
             lapsed = lapsed or waiver
-    return replace(draft, reason=f"{draft.reason}; it was waived only{_limit(lapsed, draft)}") if lapsed else draft
+    return draft.because("waiver_outgrown", limit=_limit(lapsed, draft)) if lapsed else draft
 
 
 def _names(waiver: Waiver, draft: DraftFinding, case: Case) -> bool:
@@ -46,7 +47,5 @@ def _outgrown(waiver: Waiver, draft: DraftFinding, case: Case) -> bool:
     return isinstance(draft.new, int | float) and draft.new > waiver.size * (1 + slack)
 
 
-def _limit(waiver: Waiver, draft: DraftFinding) -> str:
-    if waiver.size is None:
-        return ""
-    return f" up to {waiver.size:.1%}" if draft.estimate else f" up to {waiver.size:g}"
+def _limit(waiver: Waiver, draft: DraftFinding) -> Reason | str:
+    return "" if waiver.size is None else Reason("up_to_ratio" if draft.estimate else "up_to_count", size=waiver.size)

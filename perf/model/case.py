@@ -1,11 +1,12 @@
 """A case: a model with its inputs at one size, and everything about how it is measured and judged."""
 
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, JsonValue
 
 from drperf.perf.model.environment import Environment
+from drperf.perf.model.metrics import DEFAULT_COSTS, Cost, Thresholds
 from drperf.perf.patterns import matches_wildcards
 from drperf.perf.units import Fraction
 from drperf.perf.value import Value, digest
@@ -16,23 +17,6 @@ Dtype = Literal["float32", "float64", "float16", "bfloat16"]
 Autocast = Literal["float16", "bfloat16"]
 MatmulPrecision = Literal["highest", "high", "medium"]
 Device = Literal["cpu", "cuda"]
-Metric = Literal[
-    "status",
-    "shapes",
-    "accuracy",
-    "latency",
-    "gap",
-    "compile_time",
-    "memory",
-    "graph_breaks",
-    "call_overhead",
-    "recompiles",
-    "stalls",
-    "memory_growth",
-]
-Cost = Literal["latency", "compile_time", "memory", "call_overhead"]
-DEFAULT_COSTS: tuple[Cost, ...] = ("latency", "compile_time", "memory")
-COSTS: tuple[Cost, ...] = (*DEFAULT_COSTS, "call_overhead")
 Size = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
 
 
@@ -66,15 +50,21 @@ class Accuracy(Value):
     skip: str | None = None
 
 
-class Thresholds(Value):
-    """The smallest change of each metric that blocks."""
+class CellKey(NamedTuple):
+    """The parts of a cell's key. `case` is the case's key, and only `name` may hold a slash."""
 
-    latency: Fraction = 0.03
-    gap: Fraction = 0.03
-    compile_time: Fraction = 0.15
-    memory: Fraction = 0.10
-    call_overhead: Fraction = 0.15
-    stalls: Fraction = 0.15
+    name: str
+    mode: str
+    runner: str
+    case: str
+
+    @classmethod
+    def parse(cls, key: str) -> "CellKey":
+        """Parts that the key lacks are empty."""
+        return cls(*["", "", "", *key.rsplit("/", 3)][-4:])
+
+    def __str__(self) -> str:
+        return "/".join(self)
 
 
 class Case(Value):
@@ -129,7 +119,7 @@ class Case(Value):
 
     def cell(self, mode: Mode, runner: str) -> str:
         """The key of this case in one mode on one runner class."""
-        return f"{self.name}/{mode}/{runner}/{self.key}"
+        return str(CellKey(self.name, mode, runner, self.key))
 
     def changed(self, **fields: object) -> "Case":
         """A copy with other fields. `model_copy` would carry the cached key along."""

@@ -2,7 +2,8 @@
 
 from pydantic import Field
 
-from drperf.perf.model.case import Case, Metric, Mode
+from drperf.perf.model.case import Case, Mode
+from drperf.perf.model.metrics import Metric
 from drperf.perf.value import Value
 
 

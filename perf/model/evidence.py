@@ -8,14 +8,10 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from drperf.perf.model.case import COSTS, Case, Metric, Mode
+from drperf.perf.model.case import Case, Mode
+from drperf.perf.model.metrics import COSTS, METRICS, Metric
 from drperf.perf.model.turns import latencies
 from drperf.perf.value import Value
-
-# Readings below these are too coarse for a ratio.
-LEAST_COMPILE = 0.1
-LEAST_OVERHEAD_US = 1.0
-LEAST_MEMORY_MB = 1.0
 
 Integer = Annotated[int, Field(ge=-(2**63), lt=2**63)]  # JSON has larger ones than a float can take
 Place = tuple[str, Mode]  # a tree and a mode: where one worker sits in a round
@@ -185,6 +181,7 @@ class Sample(Value):
     shapes_fault: Fault | None = Field(default=None, description="Why the mode is not verified")
     accurate: bool | None = Field(default=None, description="None where outputs were not checked")
     accuracy_fault: Fault | None = None
+    unchecked: str | None = Field(default=None, description="Why outputs were not checked")
     errors: dict[str, float] = Field(default_factory=dict, description="Of each wrong tensor, in typical magnitudes")
     errors_by_check: dict[str, dict[str, float]] = Field(
         default_factory=dict, description="Where any is wrong, the same for each size or reference that was checked"
@@ -237,6 +234,9 @@ class Sample(Value):
     def compile_unit(self) -> str:
         return self.compile_cost.unit if self.compile_cost else "s"
 
+    def unit_of(self, metric: Metric) -> str:
+        return self.compile_unit if metric == "compile_time" else METRICS[metric].unit or ""
+
     @property
     def compile_work(self) -> float | None:
         """What compile time is judged by, in `compile_unit`."""
@@ -288,15 +288,15 @@ class Round(Value):
         """Each cost's log value by worker, with what must be equal, besides their inputs, to compare two workers."""
         found: dict[Metric, dict[Place, tuple[float, object]]] = {metric: {} for metric in COSTS}
         for place, sample in self.by_place.items():
-            costs: list[tuple[Metric, float | None, float, str | None]] = [
-                ("latency", self.latency_ms.get(place), 0, None),
-                ("compile_time", sample.compile_work if self.cold else None, LEAST_COMPILE, sample.compile_unit),
-                ("memory", sample.memory_mb, LEAST_MEMORY_MB, None),
-                ("call_overhead", sample.call_overhead_us, LEAST_OVERHEAD_US, None),
-            ]
-            for metric, value, least, unit in costs:
-                if sample.status == "ok" and value is not None and abs(value) < 1e12:
-                    found[metric][place] = math.log(max(value, least)), (sample.kind, unit)
+            for metric, cost in COSTS.items():
+                value = self.latency_ms.get(place) if metric == "latency" else getattr(sample, cost.field)
+                if (
+                    sample.status == "ok"
+                    and value is not None
+                    and abs(value) < 1e12
+                    and (self.cold or not cost.needs_cold)
+                ):
+                    found[metric][place] = math.log(max(value, cost.floor)), (sample.kind, sample.unit_of(metric))
         return found
 
 

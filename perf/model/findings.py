@@ -5,8 +5,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from drperf.perf.model.case import Metric, Mode
+from drperf.perf.model.case import Mode
 from drperf.perf.model.evidence import CompileCost, Fault, RoundSpec, Shapes, Status
+from drperf.perf.model.metrics import Metric
 from drperf.perf.value import Value
 
 Verdict = Literal[
@@ -57,6 +58,7 @@ class Finding(Value):
     change: float | None = None
     interval: tuple[float, float] | None = None
     reason: str
+    codes: tuple[str, ...] = Field(default=(), description="Of the reason; see templates/reasons.toml")
     pair: int | None = Field(default=None, description="Its pair's index; None where one tree is measured alone")
     from_tree: str | None = Field(default=None, description="The head tree of the pair that it is inherited from")
     from_scope: Literal["own", "stack"] = Field(default="own", description="Its scope on the pair that it comes from")
@@ -67,6 +69,9 @@ class Finding(Value):
     explanation: Explanation | None = None
     waived_by: str | None = None
     notes: tuple[str, ...] = Field(default=(), description="How the two sides' set-up differs, such as in threads")
+
+    def has_code(self, *codes: str) -> bool:
+        return any(code in self.codes for code in codes)
 
 
 class Cell(Value):

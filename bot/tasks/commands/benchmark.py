@@ -46,7 +46,7 @@ def benchmark(call: CommandContext, command: Benchmark) -> None:
     if len(context.store.requests.runs_by(call.login, now - 3600)) >= config.commands.runs_per_hour:
         raise CommandError("too_many_runs", limit=config.commands.runs_per_hour)
     if call.entry.problem:
-        raise CommandError("cannot_run", error=call.entry.problem)
+        raise CommandError("cannot_run", error=str(call.entry.problem))
     command = _checked(command, config)
     if command.against:
         commit = context.mirror.resolve(command.against)

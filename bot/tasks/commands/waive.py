@@ -7,9 +7,10 @@ from drperf.bot.plan.planner import plan_stack
 from drperf.bot.tasks.commands.arguments import Arguments, Takes, nearest, one_of
 from drperf.bot.tasks.commands.context import CommandContext
 from drperf.bot.tasks.load_snapshot import load_snapshot
-from drperf.perf.model.case import Metric, Mode, names_case
+from drperf.perf.model.case import Mode, names_case
 from drperf.perf.model.comparison import Waiver
 from drperf.perf.model.findings import Finding
+from drperf.perf.model.metrics import METRICS, Metric
 
 OPTIONS: dict[str, Takes] = {"--mode": "word", "--metric": "word", "--all": "nothing"}
 
@@ -95,6 +96,6 @@ def _covers(command: Waive, item: Finding | Waiver) -> bool:
 
 
 def _size(finding: Finding) -> float | None:
-    if finding.metric in ("graph_breaks", "recompiles", "memory_growth"):
+    if METRICS[finding.metric].is_count:
         return finding.new if isinstance(finding.new, int | float) else None
     return finding.change

@@ -7,8 +7,8 @@ from drperf.bot.projections.save import read_standing
 from drperf.bot.report.plots import Scale
 from drperf.bot.web.page_context import PageContext
 from drperf.bot.web.queries import compare as compared
-from drperf.perf.model.case import Thresholds
 from drperf.perf.model.comparison import Tree
+from drperf.perf.model.metrics import Thresholds
 
 _OFFERED = 40
 

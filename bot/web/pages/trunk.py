@@ -7,7 +7,7 @@ from drperf.bot.model.config import class_name
 from drperf.bot.projections.save import read_standing
 from drperf.bot.web.page_context import PageContext
 from drperf.bot.web.queries.trunk import Span
-from drperf.perf.model.case import COSTS
+from drperf.perf.model.metrics import COSTS
 
 METRICS = ("latency", "gap", *(metric for metric in COSTS if metric != "latency"))
 DAYS = 90

@@ -10,7 +10,8 @@ from drperf.bot.report.plots import Scale
 from drperf.bot.store import Store
 from drperf.bot.store.points import Point, Reading
 from drperf.perf.judge.trend import Step, find_trend
-from drperf.perf.model.case import Case, Thresholds
+from drperf.perf.model.case import Case
+from drperf.perf.model.metrics import Thresholds
 
 # However long the history, a page reads this many runs, evenly spread. A narrower range shows those between them.
 MOST_POINTS = 200

@@ -10,6 +10,7 @@ from drperf.perf.model.case import Case
 from drperf.perf.model.comparison import Comparison, Pair, Tree
 from drperf.perf.model.evidence import Fault
 from drperf.perf.model.findings import BLOCKING, Cell, Explanation, Finding, Gap, Judgement
+from drperf.perf.model.reasons import quoted
 from drperf.perf.model.results import Results
 
 TRUNK = Tree(tree="t0" * 20, commit="a" * 40, title="Release 1.0")
@@ -126,4 +127,4 @@ class Page(HTMLParser):
 
 
 def general_finding(verdict, reason, head_tree):
-    return DraftFinding(None, "status", verdict, reason).finding(None, "", (None, head_tree), None)
+    return DraftFinding(None, "status", verdict, quoted(reason)).finding(None, "", (None, head_tree), None)
