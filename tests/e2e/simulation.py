@@ -81,6 +81,40 @@ class Fleet:
         """The source of one sample's noise."""
         return self.dice
 
+    def run(self, ticket, effects):
+        """Measure a ticket's job. `effects` lists each tree's."""
+        comparison, started = ticket.job.comparison, Started(ticket)
+
+        def take(order):
+            samples = tuple(self.sample(order.case, seat, effects[seat.tree]) for seat in order.seats)
+            name = str(len(started.rounds))
+            about = {"id": name, "case": order.case.key, "runner": comparison.runner}
+            return Round(**about, cold=True, samples=samples, seconds=self.seconds_for(order, name))
+
+        started.ending = run_job(ticket.job, take, started.rounds.append, lambda: 10 * len(started.rounds))
+        return started
+
+    def sample(self, case, seat, effects):
+        dice = self.dice_for(case, seat.mode, effects)
+        effects = [e for e in effects if e["case"] == case.name and e.get("mode", seat.mode) == seat.mode]
+        effects = [e for e in effects if "model" not in e or e["model"] == case.model]
+        for effect in effects:
+            if "error" in effect and ("chance" not in effect or dice.random() < effect["chance"]):
+                fault = Fault(cause=effect.get("cause", "compile"), message=effect["error"], **effect.get("at", {}))
+                return Sample(tree=seat.tree, mode=seat.mode, status="error", fault=fault)
+        offset = math.exp(dice.gauss(0, self.noise.get(case.name, 0.002)))
+        ms = 10 * offset * math.prod(1 + effect.get("by", 0) for effect in effects)
+        return Sample(
+            tree=seat.tree,
+            mode=seat.mode,
+            shapes="verified",
+            accurate=True,
+            turns_ms=tuple((ms * (1 + dice.gauss(0, 0.001)),) for _ in range(5)),
+            graphs=1,
+            graph_breaks=0,
+            inputs="float32[8]",
+        )
+
 
 class SteadyFleet(Fleet):
     """A fleet whose results depend on no hash, key or ticket, nor on the order in which cases and trees are run.
@@ -133,43 +167,14 @@ class _Runner:
         return next((started for started in self.fleet.started if started.ticket.key == ticket.key), None)
 
     def execute(self, ticket):
-        comparison, started = ticket.job.comparison, Started(ticket)
+        comparison = ticket.job.comparison
         self.site.mirror.fetch_files(tree.tree for tree in comparison.trees)
         git = Git(self.site.mirror.path)  # with no token, as a real runner has none
         effects = {
             tree.tree: [json.loads(git.read(tree.tree, path)) for path in _effect_files(git, tree.tree)]
             for tree in comparison.trees
         }
-
-        def take(order):
-            samples = tuple(self.sample(order.case, seat, effects[seat.tree]) for seat in order.seats)
-            name = str(len(started.rounds))
-            about = {"id": name, "case": order.case.key, "runner": comparison.runner}
-            return Round(**about, cold=True, samples=samples, seconds=self.fleet.seconds_for(order, name))
-
-        started.ending = run_job(ticket.job, take, started.rounds.append, lambda: 10 * len(started.rounds))
-        return started
-
-    def sample(self, case, seat, effects):
-        dice = self.fleet.dice_for(case, seat.mode, effects)
-        effects = [e for e in effects if e["case"] == case.name and e.get("mode", seat.mode) == seat.mode]
-        effects = [e for e in effects if "model" not in e or e["model"] == case.model]
-        for effect in effects:
-            if "error" in effect and ("chance" not in effect or dice.random() < effect["chance"]):
-                fault = Fault(cause=effect.get("cause", "compile"), message=effect["error"], **effect.get("at", {}))
-                return Sample(tree=seat.tree, mode=seat.mode, status="error", fault=fault)
-        offset = math.exp(dice.gauss(0, self.fleet.noise.get(case.name, 0.002)))
-        ms = 10 * offset * math.prod(1 + effect.get("by", 0) for effect in effects)
-        return Sample(
-            tree=seat.tree,
-            mode=seat.mode,
-            shapes="verified",
-            accurate=True,
-            turns_ms=tuple((ms * (1 + dice.gauss(0, 0.001)),) for _ in range(5)),
-            graphs=1,
-            graph_breaks=0,
-            inputs="float32[8]",
-        )
+        return self.fleet.run(ticket, effects)
 
 
 def _effect_files(git, tree):

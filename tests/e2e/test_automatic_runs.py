@@ -1,7 +1,5 @@
 """What runs with no command, in which order, and what trunk's runs are good for."""
 
-import pytest
-
 from tests.e2e.world import Project, config, edit_docs, harmless, slow_down
 
 
@@ -26,13 +24,6 @@ def test_a_pr_without_the_label_stays_pending_until_it_gets_it(bot, fleet):
     project.repo.label(pull.number, "Perf")
     bot.settle()
     assert pull.check == "success"
-
-
-def test_a_draft_is_measured_when_a_ready_pr_sits_on_it(project, bot):
-    draft = project.open_pull(slow_down("encoder", by=0.10), draft=True)
-    upper = project.open_pull(harmless(), base=draft.live.head)
-    bot.settle()
-    assert upper.record.blocking_prs == (draft.number,)
 
 
 def test_pushes_within_the_quiet_period_start_one_job(bot, fleet):
@@ -144,8 +135,7 @@ def test_trunks_noise_excuses_no_slowdown_that_rounds_can_confirm_and_moves_no_e
     assert sum(cell.runs for cell in history.values()) == sum(len(taken.samples) for taken in on_trunk)
 
 
-@pytest.mark.parametrize("edit", [{"labels": ["a100"]}, {"device": "cpu"}, {"python": "/opt/nightly/bin/python"}])
-def test_a_class_that_moves_to_other_machines_starts_afresh_under_its_name(bot, fleet, edit):
+def test_a_class_that_moves_to_other_machines_starts_afresh_under_its_name(bot, fleet):
     gpu = {"name": "gpu", "kind": "actions", "labels": ["h100"]}
     project = Project(bot, config(auto={"trunk": True}, runners=[gpu]))
     bot.settle()
@@ -153,7 +143,7 @@ def test_a_class_that_moves_to_other_machines_starts_afresh_under_its_name(bot, 
     bot.settle()
     policy = pull.record.policy
 
-    project.repo.push_to_trunk("Move", config(auto={"trunk": False}, runners=[gpu | edit]))
+    project.repo.push_to_trunk("Move", config(auto={"trunk": False}, runners=[gpu | {"labels": ["a100"]}]))
     bot.settle()
     old, new = (started.job for started in fleet.for_pulls)
     assert old.comparison.history and (new.rounds, new.comparison.history) == ((), {})

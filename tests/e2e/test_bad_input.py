@@ -51,6 +51,7 @@ def test_once_a_pr_repairs_a_config_that_was_never_valid_the_others_are_judged(b
     still_broken = project.open_pull({CONFIG_PATH: "cases: !!bool x"})
     bot.settle()
     assert "Did you mean \\`thresholds\\`?" in slow.comment
+    assert (slow.record.outcome, repair.check) == ("no_result", "success")
     assert [bot.gate(pull).may_land for pull in (slow, still_broken, repair)] == [False, False, True]
 
     project.repo.push_to_trunk("Repair the config", config())

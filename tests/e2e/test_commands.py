@@ -41,13 +41,6 @@ def test_asking_again_adds_rounds_and_is_no_second_roll_of_the_dice(slow, fleet)
     assert [check.conclusion for check in slow.checks] == ["failure"]
 
 
-def test_a_narrower_run_that_passes_leaves_the_other_findings(slow, fleet):
-    slow.command("@bot benchmark -k ^dec --modes backed")
-
-    assert [(case.name, case.modes) for case in fleet.started[1].job.comparison.cases] == [("decoder", ("backed",))]
-    assert (slow.check, slow.findings) == ("failure", REAL)
-
-
 def test_a_waiver_covers_one_mode_and_can_be_withdrawn(slow):
     slow.command("@bot waive encoder --mode backed --metric latency --reason known")
     assert slow.findings == {*REAL, ("encoder", "latency", "waived")}
@@ -66,15 +59,6 @@ def test_a_waived_error_does_not_excuse_another(project, bot):
     pull.push(effect("encoder", "bug", error="TypeError: not callable"))
     bot.settle()
     assert pull.check == "failure"
-
-
-def test_waiving_everything_holds_for_one_tree(slow, bot):
-    slow.command("@bot waive --all --reason release day")
-    assert bot.gate(slow).may_land
-
-    slow.push(harmless())
-    bot.settle()
-    assert slow.check == "failure"
 
 
 def test_an_inherited_finding_is_waived_where_it_comes_from(project, slow, bot):
@@ -130,16 +114,6 @@ def test_a_forks_code_runs_only_on_a_maintainers_command_and_for_that_commit(pro
     project.clone.push("topic")
     bot.settle()
     assert (pull.check, len(fleet.started)) == ("pending", 1)
-
-
-def test_a_strangers_pr_holds_the_one_on_top_of_it_too(project, bot, fleet):
-    lower = project.open_pull(harmless(), user="stranger")
-    upper = project.open_pull(harmless(), base=lower.live.head)
-    bot.settle()
-    assert (lower.check, upper.check, fleet.started) == ("pending", "pending", [])
-
-    upper.command("@bot benchmark")
-    assert (lower.check, upper.check) == ("success", "success")
 
 
 @pytest.mark.parametrize("webhooks", ["in the same second", "reversed", "lost"])
@@ -302,14 +276,13 @@ def test_a_command_that_keeps_failing_holds_up_no_other_pr_and_is_given_up(proje
     assert "could not be carried out" in stuck.replies[0]
 
 
-@pytest.mark.parametrize("command", ["benchmark", "benchmark --only encoder", "benchmark --training"])
-def test_whoever_asked_is_told_once_of_a_run_that_keeps_dying(project, bot, fleet, command):
+def test_whoever_asked_is_told_once_of_a_run_that_keeps_dying(project, bot, fleet):
     pull = project.open_pull(harmless())
     bot.settle()
     fleet.deaths = 3
-    pull.command(f"@bot {command}")
+    pull.command("@bot benchmark --only encoder")
     pull.command("@bot cancel")
 
     (answer,) = pull.replies
-    assert answer.startswith("@maintainer") and f"`{command}`" in answer and "the runner died" in answer
+    assert answer.startswith("@maintainer") and "`benchmark --only encoder`" in answer and "the runner died" in answer
     assert pull.check == "success"

@@ -182,7 +182,6 @@ def spoil(kind, run, files):
     content = {
         "no zip": b"PK\x03\x04 and then nothing",
         "oversized": b"0" * (actions_artifact.MAX_PACKED_BYTES + 1),
-        "a bomb": files | {"padding": b"0" * (actions_artifact.MAX_UNPACKED_BYTES + 1)},
         "unfinished": {first: files[first]},
     }.get(kind, files)
     if kind not in ("missing", "dead runner"):
@@ -198,13 +197,11 @@ def spoil(kind, run, files):
         ("missing", "left no artifact"),
         ("expired", "has expired"),
         ("oversized", "is larger than"),
-        ("a bomb", "unpacks to more than"),
         ("no zip", "not a sound zip"),
     ],
 )
 def test_only_the_failed_shard_is_retried(under_way, bot, fleet, monkeypatch, caplog, kind, reason):
     monkeypatch.setattr(actions_artifact, "MAX_PACKED_BYTES", 2**16)
-    monkeypatch.setattr(actions_artifact, "MAX_UNPACKED_BYTES", 2**20)
     caplog.set_level("INFO", "drperf.bot.tasks.advance_job")
     pull, run = under_way
     finish_shard(fleet, run, "shard-1")

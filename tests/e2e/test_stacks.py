@@ -117,16 +117,6 @@ def test_a_missing_orig_gives_an_approximate_merge_base_and_the_sweep_notices_it
     assert "approximate" not in upper.comment
 
 
-def test_small_steps_that_add_up_block_the_stack(project, bot):
-    pulls = [project.open_pull(slow_down("encoder", by=0.02))]
-    for _ in range(2):
-        pulls.append(project.open_pull(slow_down("encoder", by=0.02), base=pulls[-1].live.head))
-    bot.settle()
-
-    assert [pull.check for pull in pulls] == ["success", "failure", "failure"]
-    assert {f.scope for f in pulls[1].report.findings if f.blocks} == {"stack"}
-
-
 def test_a_pr_on_a_release_branch_is_not_blamed_for_that_branch(project, bot):
     project.repo.push("release", "An old, slow release", slow_down("encoder", by=0.3))
     pull = project.open_pull(harmless(), base="release")

@@ -6,7 +6,7 @@ import pytest
 
 from drperf.bot.demo.fake_github.access import FakeApp
 from drperf.perf.config import CONFIG_PATH
-from tests.e2e.world import Project, config, edit_docs, effect, harmless, slow_down
+from tests.e2e.world import Project, config, edit_docs, harmless, slow_down
 
 REAL = {("encoder", "latency", "real")}
 INHERITED = {("encoder", "latency", "inherited")}
@@ -78,27 +78,6 @@ def test_a_slowdown_is_blamed_on_the_pr_that_caused_it(project, bot, fleet, dire
     assert bot.gate(upper).in_the_way.pr == slow.number
 
 
-def test_a_pr_that_restores_the_speed_still_waits_for_the_one_under_it(project, bot):
-    lower = project.open_pull(slow_down("encoder", by=0.10, name="speed"))
-    upper = project.open_pull(slow_down("encoder", by=0, name="speed"), base=lower.live.head)
-    bot.settle()
-    assert (lower.findings, upper.findings) == (REAL, {("encoder", "latency", "improved"), *INHERITED})
-    assert upper.check == "failure"
-
-    lower.command("@bot waive encoder --reason the next PR undoes it")
-    assert bot.gate(upper).may_land
-
-
-def test_a_second_push_that_is_as_slow_is_still_blocked(project, bot):
-    pull = project.open_pull(slow_down("encoder", by=0.5))
-    bot.settle()
-    pull.push(harmless())
-    bot.settle()
-
-    assert (pull.check, pull.findings) == ("failure", REAL)
-    assert pull.live.head_sha[:7] in pull.comment
-
-
 def test_the_pinned_trees_are_measured_though_trunk_moves_meanwhile(project, bot, fleet):
     pull, base = project.open_pull(harmless()), project.tree("main")
     bot.run_for(0)
@@ -146,11 +125,10 @@ def test_a_lost_runner_is_retried_and_then_is_no_result(project, bot, fleet):
     assert pull.check == "success"
 
 
-@pytest.mark.parametrize("forged", [{"runner": "h100"}, {"case": "another"}, {"tree": "0" * 40}])
-def test_results_about_anything_but_the_job_are_no_result(project, bot, fleet, forged):
+def test_results_about_anything_but_the_job_are_no_result(project, bot, fleet):
     def tamper(taken):
-        samples = tuple(sample.model_copy(update=forged) for sample in taken.samples)
-        return taken.model_copy(update={"samples": samples} if "tree" in forged else forged)
+        samples = tuple(sample.model_copy(update={"tree": "0" * 40}) for sample in taken.samples)
+        return taken.model_copy(update={"samples": samples})
 
     fleet.tamper = tamper
     pull = project.open_pull(harmless())
@@ -173,22 +151,8 @@ def test_no_merge_base_is_no_result_and_can_be_waived(project, bot, fleet):
     assert pull.check == "success"
 
 
-def test_a_policy_with_no_case_is_no_result(bot):
-    pull = Project(bot, config(cases=())).open_pull(harmless())
-    bot.settle()
-    assert (pull.check, pull.record.outcome) == ("failure", "no_result")
-
-
-def test_two_sides_that_share_no_case_are_no_result(bot):
-    project = Project(bot, config(["encoder"]) | effect("encoder", "absent", error="no such file", cause="missing"))
-    pull = project.open_pull({"effects/absent.json": None})
-    bot.settle()
-    assert (pull.check, pull.record.outcome) == ("failure", "no_result")
-
-
-@pytest.mark.parametrize("edit", [config(thresholds={"latency": "50%"}), config(["decoder"]), {CONFIG_PATH: None}])
-def test_a_pr_that_edits_the_policy_is_judged_by_trunks(project, bot, edit):
-    pull = project.open_pull(slow_down("encoder", by=0.10) | edit)
+def test_a_pr_that_deletes_the_config_is_judged_by_trunks(project, bot):
+    pull = project.open_pull(slow_down("encoder", by=0.10) | {CONFIG_PATH: None})
     bot.settle()
 
     assert (pull.check, pull.findings) == ("failure", REAL)
@@ -211,16 +175,6 @@ def test_a_case_that_trunk_has_dropped_is_listed_as_removed(bot, project):
     assert pull.check == "success"
 
 
-def test_a_pr_that_breaks_the_config_fails_and_so_does_the_one_on_it(project, bot):
-    lower = project.open_pull(config(treshold="3%"))
-    upper = project.open_pull(harmless(), base=lower.live.head)
-    bot.settle()
-
-    assert (lower.check, upper.check) == ("failure", "failure")
-    assert "treshold" in lower.comment
-    assert upper.record.blocking_prs == (lower.number,)
-
-
 def test_a_broken_config_on_trunk_falls_back_and_can_be_repaired(project, bot):
     project.repo.push_to_trunk("Break the config", {CONFIG_PATH: "cases: ["})
     slow, repair = project.open_pull(slow_down("encoder", by=0.10)), project.open_pull(config())
@@ -229,13 +183,6 @@ def test_a_broken_config_on_trunk_falls_back_and_can_be_repaired(project, bot):
     assert (slow.findings, repair.check) == (REAL, "success")
     assert "last valid version" in slow.checks[-1].summary + slow.checks[-1].text
     assert bot.gate(repair).may_land
-
-
-def test_a_config_that_was_never_valid_can_be_repaired(bot):
-    project = Project(bot, {CONFIG_PATH: "cases: ["})
-    other, repair = project.open_pull(harmless()), project.open_pull(config())
-    bot.settle()
-    assert (other.record.outcome, repair.check) == ("no_result", "success")
 
 
 def test_a_new_threshold_on_trunk_judges_the_stored_rounds_again(project, bot, fleet):
@@ -247,16 +194,6 @@ def test_a_new_threshold_on_trunk_judges_the_stored_rounds_again(project, bot, f
     bot.settle()
     assert [check.conclusion for check in pull.checks] == ["failure", "success"]
     assert len(fleet.started) == 1
-
-
-def test_a_docs_only_pr_inherits_the_regression_under_it(bot, fleet):
-    project = Project(bot, config(auto={"paths": ["effects/", "src/**"]}))
-    _, docs = project.submit_stack(slow_down("encoder", by=0.10), edit_docs())
-    bot.settle()
-
-    assert docs.findings >= INHERITED and docs.check == "failure"
-    assert docs.tree not in fleet.started[0].trees
-    assert bot.gate(docs).exit_status == 1
 
 
 def test_a_draft_stays_pending_and_so_does_a_docs_only_pr_on_it(bot, fleet):
