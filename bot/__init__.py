@@ -1,1 +1,1 @@
-"""Decides what to measure and tells people. The server never imports torch."""
+"""The GitHub bot: decides what to measure, and reports the results. The server never imports torch."""

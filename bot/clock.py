@@ -18,5 +18,5 @@ class Clock:
 
 
 def retry_delay(failures: int, first: float, longest: float) -> float:
-    """It doubles with each failure before this one."""
+    """Return an exponential backoff: `first`, doubled for each earlier failure, up to `longest`."""
     return min(first * 2.0 ** min(failures, 30), longest)

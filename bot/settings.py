@@ -1,4 +1,4 @@
-"""How one server is set up. What is measured and how it is judged is each repository's own config."""
+"""One server's settings. What is measured, and how it is judged, is in each repository's config."""
 
 import re
 from dataclasses import dataclass, field
@@ -45,7 +45,7 @@ class ServerSettings:
         return self.sweep_interval or (30 if self.polls else 300)
 
     def pull_page(self, repository: str, number: int) -> str | None:
-        """A PR's address on the dashboard, where people can reach one."""
+        """Return a PR's dashboard URL, or None if the dashboard is off or has no public URL."""
         linked = self.public_url and self.dashboard != "off"
         return f"{self.public_url}/repos/{repository}/pulls/{number}" if linked else None
 

@@ -1,4 +1,4 @@
-"""Learns that a commit's CI has moved, from webhooks and from the sweep, and wakes the PRs that it bears on."""
+"""Detects changes in a commit's CI runs, from webhooks and from the sweep, and enqueues the PRs that they affect."""
 
 import logging
 import secrets
@@ -24,13 +24,13 @@ _KEPT: dict[Shelf, int] = {"run": 2000, "log": 2000, "retry": 2000, "awaited": 2
 
 
 class News(Value):
-    """Changes whenever a PR's jobs are to be looked at again."""
+    """A random token that is replaced whenever a PR's CI jobs need triage again."""
 
     token: str
 
 
 class Awaiting(Value):
-    """The PRs whose verdicts wait for the jobs of a trunk commit."""
+    """The PRs whose triage waits for the CI jobs of a trunk commit."""
 
     numbers: tuple[int, ...] = ()
 
@@ -42,7 +42,7 @@ class Seen(Value):
 
 
 class Watch(Value):
-    """The runs that were new or unfinished at the last sweep. A repository has one only while triage is on."""
+    """The runs that were new or unfinished at the last sweep. It is stored only while triage is on."""
 
     at: float
     runs: dict[int, Seen]
@@ -58,7 +58,7 @@ def turn_on(store: Store, settings: TriageConfig) -> None:
 
 
 def on_ci_event(store: Store, name: str, event: Event, now: float) -> None:
-    """Takes in a `workflow_run` or `check_run` event. A job that passes can wait for the end of its run."""
+    """Handle a `workflow_run` or `check_run` webhook. A job that passed is ignored until its run ends."""
     job = event.check_run
     if name == "workflow_run":
         commit = event.run_commit if event.run_cause in EVENTS else None
@@ -70,7 +70,7 @@ def on_ci_event(store: Store, name: str, event: Event, now: float) -> None:
 
 
 def sweep_ci(store: Store, ci: Ci, enabled: bool, now: float) -> None:
-    """Five lists of runs, whatever the number of PRs. Long ones are read less often."""
+    """Enqueue the PRs whose CI runs changed. It reads five lists of runs, whatever the number of PRs."""
     notes = notes_of(store)
     if not enabled:
         if store.notes.get("triage"):
@@ -104,7 +104,7 @@ def sweep_ci(store: Store, ci: Ci, enabled: bool, now: float) -> None:
 
 
 def watch(store: Store, number: int, unfinished: list[CiRun], head: str, now: float) -> None:
-    """Has the PR woken when these runs end, even if one starts and ends between two sweeps."""
+    """Have the sweep enqueue the PR when these runs end, even if one starts and ends between two sweeps."""
     notes = notes_of(store)
     with store.database.transaction():
         for commit in {run.head_sha for run in unfinished} - {head}:
@@ -118,7 +118,7 @@ def watch(store: Store, number: int, unfinished: list[CiRun], head: str, now: fl
 
 
 def wake_at_next_sweep(store: Store, number: int, head: str, now: float) -> None:
-    """The PR is entered as a run that no list holds, so the sweep takes it to have ended."""
+    """Have the next sweep enqueue the PR, by watching a placeholder run that will seem to have ended."""
     notes = notes_of(store)
     before = notes.get("watch", "", Watch) or Watch(at=now, runs={})
     runs = {**before.runs, -number: Seen(commit=head, status="unread", attempt=0)}

@@ -1,4 +1,4 @@
-"""Stores what may be a command, and works out which commit it was meant for."""
+"""Stores comments that may hold commands, and works out which commit each was meant for."""
 
 import re
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ def receive_comment(store: Store, app: str, comment: Comment, now: float, *, by_
 
 
 def receive_missed(store: Store, repository: Repository, app: str, before: int, now: float) -> None:
-    """Stores the commands written before that comment whose webhooks have not come, so that all run in order."""
+    """Store the commands older than comment `before` whose webhooks have not come, so that all run in order."""
     swept = store.notes.get("comments")
     if swept is None:
         return
@@ -44,7 +44,7 @@ def receive_missed(store: Store, repository: Repository, app: str, before: int, 
 
 
 def is_meant_for(message: Message, pull: Pull, store: Store, repository: Repository) -> bool:
-    """Whether the PR's present head was its head when the message was written."""
+    """Return whether the PR's present head was its head when the message was written."""
     if message.commit:
         return message.commit == pull.head.sha
     if _pinned_commit(message, store.heads.of(pull.number)) == pull.head.sha:
@@ -58,7 +58,7 @@ def is_meant_for(message: Message, pull: Pull, store: Store, repository: Reposit
 
 
 def _pinned_commit(message: Message, heads: Sequence[Head]) -> str | None:
-    """The head when the message was written. GitHub's times are whole seconds, so webhook order breaks a tie."""
+    """Return the head when the message was written. GitHub's times are whole seconds; webhook order breaks ties."""
 
     def came_first(head: Head) -> bool:
         pushed_after = head.announced and message.last_head is not None and head.id > message.last_head
@@ -69,5 +69,5 @@ def _pinned_commit(message: Message, heads: Sequence[Head]) -> str | None:
 
 
 def may_address(body: str, app: str) -> bool:
-    """A quick look, for deciding which comments to keep."""
+    """Return whether a comment mentions the bot anywhere. `parse_comment` decides if it holds a command."""
     return re.search(rf"@(?:bot|{re.escape(app)})\b", body, re.IGNORECASE) is not None

@@ -1,4 +1,4 @@
-"""Turns a webhook into inbox entries. It calls nothing outside the database, so the answer is quick."""
+"""Turns a webhook into queued tasks. It touches only the database, so GitHub gets a quick response."""
 
 import re
 
@@ -15,7 +15,7 @@ _TICKET = re.compile(r"\b[0-9a-f]{16}\b")
 
 
 def handle_webhook(store: Store, app: str, name: str, delivery: str, event: Event, now: float) -> None:
-    """Call it inside a transaction, so that an event is kept whole or not at all."""
+    """Enqueue the tasks for an event. Call it inside a transaction, so that the event is stored atomically."""
     tasks = store.tasks
     if name in ("workflow_run", "check_run"):
         on_ci_event(store, name, event, now)
@@ -54,7 +54,7 @@ def _comment(store: Store, app: str, event: Event, now: float) -> None:
 
 
 def _rerun(store: Store, delivery: str, event: Event, now: float) -> None:
-    """The button means `benchmark`, on the check's own commit."""
+    """Treat the check's Re-run button as `@bot benchmark` on that check's commit."""
     run = event.check_run
     commit = run.head_sha if run else event.suite_commit
     if commit is None or event.sender is None or (run and run.name != CHECK_NAME):

@@ -1,1 +1,1 @@
-"""Idempotent writes to GitHub. Each reads first, so calling it again after any failure doubles nothing."""
+"""Idempotent writes to GitHub. Each reads first, so a retry after any failure creates no duplicate."""

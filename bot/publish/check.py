@@ -12,7 +12,7 @@ from drperf.perf.model.findings import Outcome
 
 
 def check_id(number: int) -> str:
-    """The `external_id` of a PR's checks. Two PRs can have one head commit."""
+    """Return the `external_id` of a PR's checks, which tells apart two PRs with the same head commit."""
     return f"pr-{number}"
 
 
@@ -27,9 +27,9 @@ def publish_pull_check(
     details_url: str,
     urgency: WritePriority = WritePriority.VERDICT,
 ) -> None:
-    """`twins` are the other PRs that may have this head. GitHub shows a commit's newest check on them all.
+    """Publish a PR's check, holding back a pass until its `twins` (other PRs with this head) pass too.
 
-    So a pass is held back until they all pass. The record in the check's text stays the PR's own.
+    GitHub shows a commit's newest check on all of its PRs. The record in the check's text stays the PR's own.
     """
     others = _outcomes(repository, app, commit, twins) if outcome == "pass" else {}
     if unsettled := {twin: theirs for twin, theirs in others.items() if theirs != "pass"}:
@@ -40,7 +40,7 @@ def publish_pull_check(
 
 
 def _outcomes(repository: Repository, app: str, commit: str, numbers: Iterable[int]) -> dict[int, Outcome]:
-    """Of those PRs that are open with this head. One that has no check yet is pending."""
+    """Return the published outcome of each of these PRs that is open with this head. No check means pending."""
     outcomes: dict[int, Outcome] = {}
     for pull in map(repository.pull, numbers):
         if pull and pull.open and pull.head.sha == commit:
@@ -60,7 +60,7 @@ def publish_check(
     details_url: str,
     urgency: WritePriority = WritePriority.VERDICT,
 ) -> None:
-    """Updates the newest check, unless it is about other trees or policy, or is completed with another outcome."""
+    """Update the newest check, or create one if that is for other trees or policy, or ended with another outcome."""
     runs = [run for run in repository.check_runs(commit, CHECK_NAME) if run.app == app]
     ours = [run for run in runs if run.external_id == external_id]
     conclusion = {"pass": "success", "pending": None}.get(outcome, "failure")
@@ -80,7 +80,7 @@ def publish_check(
 
 
 def withdraw_check(repository: Repository, app: str, commit: str, external_id: str) -> None:
-    """Ends the unfinished check of a commit that is no open PR's head any more."""
+    """Cancel the unfinished check on a commit that is no longer the PR's head."""
     for run in _ours(repository, app, commit, external_id):
         if not run.completed:
             _supersede(repository, run, WritePriority.PROGRESS)

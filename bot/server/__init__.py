@@ -1,4 +1,4 @@
-"""The running server: its threads, its leases, and the tasks of each repository's inbox."""
+"""The running server: its threads, and its lease on each repository."""
 
 from drperf.bot.server.loop import Server
 

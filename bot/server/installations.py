@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 
 def find_repositories(app: App, repositories: Repositories, now: float) -> None:
-    """An installation that cannot be read keeps those that it had."""
+    """Register and retire repositories. An installation that cannot be read keeps the ones that it had."""
     gone = {installed.info.id: installed.installation for installed in repositories.active()}
     for installation in app.installations():
         try:

@@ -1,4 +1,4 @@
-"""The server: webhooks in, a few threads on the inbox, and one writer for each repository."""
+"""The server: receives webhooks, and runs queued tasks on a few threads, with one writer for each repository."""
 
 import contextlib
 import logging
@@ -39,7 +39,7 @@ _PASSING_TROUBLE = (GitHubError, GitError, RateLimited, DatabaseError)
 
 
 class Server:
-    """With `threads=0` in the settings, work is done only inside `step` and `settle`."""
+    """The HTTP listener and the task threads. With `threads=0`, tasks run only inside `step` and `settle`."""
 
     def __init__(
         self, settings: ServerSettings, runners: Mapping[str, RunnerFactory] = RUNNERS, clock: Clock | None = None
@@ -121,13 +121,13 @@ class Server:
         self.database.close()
 
     def sweep(self) -> None:
-        """Has every repository swept now, and not at its next interval."""
+        """Enqueue a sweep of every repository now, ahead of its interval."""
         for installed in self._repositories.active():
             Store(self.database, installed.info.id).tasks.add("sweep", self.clock.now())
         self._find_soon()
 
     def step(self) -> bool:
-        """Does what is due, and says whether there was anything."""
+        """Run the tasks that are due, and return whether there were any."""
         worked = self._find_repositories()
         for installed in self._repositories.due(self._id, self.clock.now()):
             turn = self._turns[installed.info.id]
@@ -139,9 +139,9 @@ class Server:
         return worked
 
     def settle(self, timeout: float = 3600, flush: Callable[[], None] = lambda: None) -> None:
-        """Works and waits until nothing is left but the next sweep and merges under way.
+        """Run tasks until only the next sweep and the polling of merges are left.
 
-        `flush` waits for webhooks that are on their way. A fault in the server's own code is raised here.
+        `flush` waits for webhooks that are in flight. An unexpected exception in a task is raised here.
         """
         deadline = self.clock.now() + timeout
         if self.settings.polls:

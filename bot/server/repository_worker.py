@@ -1,4 +1,4 @@
-"""What a server keeps of one repository between tasks."""
+"""Runs one repository's tasks under its lease, and holds its mirror, runners and caches between them."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
@@ -41,7 +41,7 @@ class RepositoryWorker:
         self._busy_since: float | None = None
 
     def work(self, on_error: Callable[[Exception], None]) -> bool:
-        """Does the next task, and says whether there was one. The lease must be held."""
+        """Run the next task, and return whether there was one. The lease must be held."""
         now = self._clock.now()
         since, self._busy_since = self._busy_since or now, None
         if run_next_task(self.context(), now - since, on_error):
@@ -63,7 +63,7 @@ class RepositoryWorker:
 
     @contextlib.contextmanager
     def leased(self) -> Iterator[None]:
-        """Once another server has had the lease, no write gets through, to the database or to GitHub."""
+        """Take the lease and fence writes: once another server has held it, any write raises `LeaseLost`."""
         if not self._leases.lease(self.installed.info.id, self._server, self._clock.now()):
             raise LeaseLost(self.installed.info.full_name)
         with self._store.database.fenced(self._check_lease):

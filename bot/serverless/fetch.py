@@ -1,4 +1,4 @@
-"""Lays a stack out for `drperf compare --stack`, which then needs no token."""
+"""Prepares a stack's commits for `drperf compare --stack`, which then needs no token."""
 
 from drperf.bot.serverless.stack import ServerlessStack
 from drperf.bot.stacks.mirror import Mirror
@@ -9,9 +9,9 @@ _IDENTITY = {f"GIT_{role}_{field}": "drperf" for role in ("AUTHOR", "COMMITTER")
 
 
 def lay_out(subject: ServerlessStack, mirror: Mirror) -> None:
-    """The mirror is the `.git` of a folder. It gets a line of commits, one for each tree.
+    """Commit the stack's trees in one line, from tag `BOTTOM` to tag `TOP`, in a mirror that is a folder's `.git`.
 
-    Beside it go the policy, and the device where trunk's runner class has one.
+    The folder also gets the policy, and the device if trunk's runner class names one.
     """
     comparison = subject.comparison(subject.runner.name, "cpu")
     titles = {tree.tree: tree.title for tree in comparison.trees}

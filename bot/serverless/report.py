@@ -28,7 +28,7 @@ def post(
     app: str,
     run_url: str | None,
 ) -> Outcome:
-    """`sharing` are the open PRs that have this one's head."""
+    """Judge the uploaded rounds, publish the result and return it. `sharing` are the open PRs with this head."""
     entry = subject.top.entry
     upload = read_upload(subject, file, run_url)
     if subject.needs_rounds and not upload.rounds:
@@ -69,9 +69,10 @@ def _report(repository: Repository, subject: ServerlessStack, upload: RunnerSnap
 def _repeat_as_status(
     repository: Repository, commit: str, outcome: Outcome, title: str, url: str, *, may_be_held: bool
 ) -> None:
-    """GitHub files a workflow's check under the commit's oldest run, and hides it when that workflow runs again.
+    """Publish the outcome as a commit status too, under the check's name.
 
-    A required check would then be awaited for ever. A status of the same name stays.
+    GitHub files a workflow's check under the commit's oldest run, and hides it when that workflow runs again.
+    A required check would then never arrive, but a status stays.
     """
     state = {"pass": "success", "pending": "pending"}.get(outcome, "failure")
     if outcome == "pass" and may_be_held:
@@ -82,9 +83,9 @@ def _repeat_as_status(
 
 
 def _earlier_block(repository: Repository, app: str, commit: str, report: PullReport) -> CheckOutput | None:
-    """A check that blocked these very trees under this policy.
+    """Return the output of an earlier check that blocked the same trees under the same policy, if any.
 
-    Its rounds are gone, so new ones cannot be added to them, and alone they would be a second roll of the dice.
+    Its rounds are gone, and judging new ones alone would let a regression pass by being rerun often enough.
     """
     answer = {"outcome", "blocking_prs"}
     asked = record_of(report).model_dump(exclude=answer)

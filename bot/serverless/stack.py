@@ -1,4 +1,4 @@
-"""What is asked of a PR, worked out from GitHub and trunk alone. Both workflows start from it."""
+"""Reads a PR's stack and policy from GitHub and trunk, with no store. Both workflows start here."""
 
 from dataclasses import dataclass, replace
 
@@ -19,7 +19,7 @@ from drperf.perf.model.comparison import Comparison
 
 @dataclass(frozen=True)
 class ServerlessStack:
-    """`stack` ends with the PR itself."""
+    """A PR (`top`) and the PRs under it, with trunk's config."""
 
     trunk: Trunk
     stack: Stack
@@ -38,7 +38,7 @@ class ServerlessStack:
 
     @property
     def runner(self) -> RunnerClass:
-        """With no server there is one class: the first required one."""
+        """The first required runner class, which is the only one used without a server."""
         return self.trunk.config.required_runners[0]
 
     def comparison(self, runner: str, device: Device) -> Comparison:
@@ -47,7 +47,7 @@ class ServerlessStack:
 
 
 def read_stack(repository: Repository, mirror: Mirror, number: int, started_by: str | None = None) -> ServerlessStack:
-    """A fork's commit counts as approved unless `started_by` is given and has no write access."""
+    """Read the stack up to a PR. A fork counts as approved unless `started_by` is given and lacks write access."""
     info = repository.info
     trunk = read_trunk(mirror, info.default_branch)
     if trunk is None:

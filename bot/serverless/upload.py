@@ -1,4 +1,4 @@
-"""Reads the result file that the compare workflow uploaded. PR code had a hand in it, so only raw rounds are taken."""
+"""Reads the result file that the compare workflow uploaded. PR code could alter it, so only raw rounds are used."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""What the server remembers: SQLite by default, PostgreSQL by URL."""
+"""The server's persistent state: SQLite by default, PostgreSQL by URL."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ __all__ = ["Database", "DatabaseError", "Repositories", "Store"]
 
 @dataclass
 class Store:
-    """One repository's rows."""
+    """The queries over one repository's rows, grouped by table."""
 
     database: Database
     repository: int

@@ -1,4 +1,4 @@
-"""The writes to GitHub that wait, for `/metrics` and the dashboard."""
+"""Counts the pending writes to GitHub, for `/metrics` and the dashboard."""
 
 from drperf.bot.model.jobs import JobPriority
 from drperf.bot.model.writes import WritePriority
@@ -6,7 +6,7 @@ from drperf.bot.store import Store
 
 
 def writes_waiting(store: Store, now: float) -> dict[str, int]:
-    """In the order in which they go out. A dispatch may be waiting for a runner too."""
+    """Return the count for each kind of write, most urgent first. A dispatch may also be waiting for a runner."""
     posts = {urgency: count for urgency, (count, _) in store.outbox.waiting().items()}
     queued = [job.priority for job in store.jobs.open() if job.state == "queued" and job.due <= now]
     return {

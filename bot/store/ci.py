@@ -1,4 +1,4 @@
-"""What is remembered of other CI jobs. It is kept among the notes, and all of it can be read from GitHub again."""
+"""Triage's cache and state, as typed values in the `notes` table. All of it can be read from GitHub again."""
 
 from typing import Literal, TypeVar
 
@@ -14,7 +14,7 @@ Shelf = Literal["pull", "news", "awaited", "run", "log", "retry", "watch", "spen
 
 class CiNotes(Scoped):
     def get(self, shelf: Shelf, key: object, kind: type[V]) -> V | None:
-        """What another version wrote in another form counts as missing."""
+        """Return a stored value, or None if it is missing or was written in another version's format."""
         found = self._values(notes.c.value, notes.c.name == f"ci {shelf} {key}")
         try:
             return kind.model_validate_json(found[0]) if found else None
@@ -28,7 +28,7 @@ class CiNotes(Scoped):
         self._delete(notes, notes.c.name == f"ci {shelf} {key}")
 
     def prune(self, shelf: Shelf, keep: int) -> None:
-        """Drops all but the newest."""
+        """Delete all but the newest `keep` values of a namespace."""
         shelved = notes.c.name.startswith(f"ci {shelf} ")
         ids = sorted(self._values(notes.c.id, shelved), reverse=True)
         if len(ids) > keep:

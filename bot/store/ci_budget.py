@@ -1,4 +1,4 @@
-"""Holds all that triage asks of GitHub to `requests_per_hour`, so that it cannot crowd out verdicts."""
+"""Limits triage's requests to GitHub to `requests_per_hour`, so that it cannot crowd out verdicts."""
 
 from typing import Literal
 
@@ -21,13 +21,13 @@ class _Moment(Value):
 
 
 class Budget:
-    """Each account is the moment until which it is spent. It may run into debt, so that what was begun can finish."""
+    """Token buckets, each stored as the time until which it is spent. Debt is allowed, so started work can finish."""
 
     def __init__(self, store: Store) -> None:
         self._store, self._notes = store, CiNotes(store.database, store.repository)
 
     def wait(self, account: Account, now: float) -> float:
-        """The seconds until it is out of debt."""
+        """Return the seconds until the bucket is out of debt."""
         return max(0, self._spent_until(account, now) - now)
 
     def charge_requests(self, account: Account, requests: int, now: float) -> None:
@@ -40,7 +40,7 @@ class Budget:
         self._charge("reading", seconds / _SHARE_OF_TIME, now)
 
     def turn(self, number: int, now: float) -> float:
-        """When the PR may next be looked at. It keeps its place in the line until `use_turn`."""
+        """Reserve and return the time at which a PR may next be triaged. It is kept until `use_turn`."""
         if held := self._notes.get("news", f"{number} turn", _Moment):
             return held.at
         free = _Moment(at=max(self._spent_until("turns", now), self._spent_until("looks", now)))
@@ -57,7 +57,7 @@ class Budget:
         self._notes.drop("news", f"{number} turn")
 
     def _waking(self, number: int) -> int:
-        """The requests that a look causes around it: for trunk, each PR of the stack, and the comment."""
+        """Estimate the requests of the sync around a triage: for trunk, each PR of the stack, and the comment."""
         return 3 + len(self._store.pulls.linked([number]) | {number})
 
     def _spent_until(self, account: Account, now: float) -> float:

@@ -1,4 +1,4 @@
-"""Commands, and what they left behind. Each row has a name, so none is made twice."""
+"""Commands, and the run requests, waivers and merges that they create. Unique names make each insert idempotent."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -34,7 +34,7 @@ class MergeRequest(Value):
 
 class Messages(Scoped):
     def receive(self, message: Message, now: float, *, as_written: bool) -> bool:
-        """Only a comment's first text counts, so one that is known to be edited is taken only `as_written`."""
+        """Store a message and return whether it is new. An edited one is accepted only with its original text."""
         row = {"state": "new", "login": message.login.lower(), "received_at": now, "content": message.model_dump_json()}
         if self._add(commands, name=message.name, **row):
             return True
@@ -51,6 +51,7 @@ class Messages(Scoped):
         return sorted(messages, key=lambda message: (message.written_at, message.comment or 0))
 
     def advance(self, message: Message, done: int) -> None:
+        """Record how many of a message's commands have been executed."""
         content = message.model_copy(update={"done": done}).model_dump_json()
         self._update(commands, commands.c.name == message.name, content=content)
 
@@ -58,6 +59,7 @@ class Messages(Scoped):
         self._update(commands, commands.c.name == message.name, state=state)
 
     def answered(self, login: str, since: float) -> int:
+        """Count the user's messages since then that were executed or refused."""
         theirs = commands.c.login == login.lower(), commands.c.received_at > since
         return len(self._values(commands.c.id, *theirs, commands.c.state.in_(("obeyed", "refused"))))
 
@@ -75,7 +77,7 @@ class Requests(Scoped):
         ]
 
     def runs_by(self, login: str, since: float) -> set[str]:
-        """The names of the commands that started runs."""
+        """Return the names of the user's commands that started runs since then."""
         theirs = requests.c.login == login, requests.c.made_at > since
         return set(self._values(requests.c.command, *theirs, requests.c.benchmark.is_not(None)))
 
@@ -85,12 +87,12 @@ class Waivers(Scoped):
         self._add(waivers, number=number, name=name, waiver=waiver.model_dump_json(), made_at=now)
 
     def of(self, number: int) -> dict[str, Waiver]:
-        """Those in force, by name, oldest first."""
+        """Return a PR's waivers that are in force, by name, oldest first."""
         rows = self._rows(waivers, waivers.c.number == number, waivers.c.withdrawal.is_(None))
         return {row.name: Waiver.model_validate_json(row.waiver) for row in rows}
 
     def listing(self, window: Window) -> list[Granted]:
-        """Newest first."""
+        """Return a page of all waivers, newest first."""
         return [
             Granted(row.number, Waiver.model_validate_json(row.waiver), row.made_at, row.withdrawal is not None)
             for row in self._window(self._select(waivers).order_by(waivers.c.id.desc()), window)
@@ -105,7 +107,7 @@ class Merges(Scoped):
         self._add(merges, name=merge.name, state="open", content=merge.model_dump_json())
 
     def open(self) -> list[tuple[MergeRequest, float | None]]:
-        """Each with the time of its last dispatch, which may or may not have taken effect."""
+        """Return each open merge with the time of its last dispatch, which may not have reached GitHub."""
         rows = self._rows(merges, merges.c.state == "open")
         return [(MergeRequest.model_validate_json(row.content), row.dispatched_at) for row in rows]
 

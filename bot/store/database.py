@@ -24,7 +24,7 @@ _TIMEOUTS = {"connect_timeout": 10, "keepalives_idle": 20, "keepalives_interval"
 
 
 class Window(NamedTuple):
-    """The part of a long list that is read."""
+    """An offset and a limit, for pagination."""
 
     start: int
     size: int
@@ -78,7 +78,7 @@ class Database:
         self.read(text("SELECT 1"))
 
     def may_create_tables(self) -> bool:
-        """It changes nothing. SQLite has no privileges, so there it only proves that the file is a database."""
+        """Return whether the user has the CREATE privilege. On SQLite, only check that the file is a database."""
         query = (
             "count(*) >= 0 FROM sqlite_master" if self.is_sqlite else "has_schema_privilege(current_schema(), 'CREATE')"
         )
@@ -92,7 +92,7 @@ class Database:
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[Connection]:
-        """Every query of this thread joins it, until it ends."""
+        """Open a transaction that all of this thread's queries join. A nested call joins the outer one."""
         if connection := getattr(self._current, "connection", None):
             yield connection
             return
@@ -107,7 +107,7 @@ class Database:
 
     @contextlib.contextmanager
     def fenced(self, check: Callable[[], None]) -> Iterator[None]:
-        """`check` runs last in each of this thread's transactions, and may raise to undo it."""
+        """Run `check` before each commit of this thread. If it raises, the transaction is rolled back."""
         self._current.check = check
         try:
             yield
@@ -121,7 +121,7 @@ class Database:
             return list(connection.execute(query, values))
 
     def write(self, statement: Executable, values: Mapping[str, object] | None = None) -> int:
-        """Gives the number of rows that it changed."""
+        """Execute a statement and return the number of rows that it changed."""
         with self.transaction() as connection:
             return connection.execute(statement, values, execution_options={"preserve_rowcount": True}).rowcount
 
@@ -129,14 +129,14 @@ class Database:
         return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
 
     def prepared(self, build: Callable[["Database"], Executable]) -> Executable:
-        """Building a statement costs several times what running it does, so those that webhooks need are built once."""
+        """Return a cached statement. Building one costs several times as much as running it."""
         if build not in self._prepared:
             self._prepared[build] = build(self)
         return self._prepared[build]
 
 
 class Scoped:
-    """Queries that see one repository's rows only."""
+    """The base of query classes, which see only one repository's rows."""
 
     def __init__(self, database: Database, repository: int) -> None:
         self._database = database
@@ -155,7 +155,7 @@ class Scoped:
         return [row[0] for row in self._database.read(self._select(column.table, *where).with_only_columns(column))]
 
     def _add(self, table: Table, **values: object) -> bool:
-        """False where the row is there already."""
+        """Insert a row unless it exists, and return whether it was inserted."""
         insert = self._database.insert(table).values(repository=self._repository, **values)
         return self._database.write(insert.on_conflict_do_nothing()) > 0
 
@@ -165,6 +165,7 @@ class Scoped:
                 connection.execute(table.insert(), [{"repository": self._repository, **row} for row in rows])
 
     def _put(self, table: Table, key: dict[str, object], **values: object) -> None:
+        """Insert a row, or update the one with this key."""
         insert = self._database.insert(table).values(repository=self._repository, **key, **values)
         self._database.write(insert.on_conflict_do_update(index_elements=["repository", *key], set_=values))
 

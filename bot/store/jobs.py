@@ -1,4 +1,4 @@
-"""Attempts at work. Work is named by its content and belongs to no PR; PRs only say that they need it."""
+"""Attempts at jobs. A job's key (`work`) comes from its content, so several PRs can need the same job."""
 
 import json
 import secrets
@@ -36,20 +36,20 @@ class Jobs(Scoped):
         )
 
     def attempts(self, work: str) -> list[Attempt]:
-        """Those that count towards its retries, oldest first."""
+        """Return a job's attempts that count towards its retry limit, oldest first."""
         return self._attempts(jobs.c.work == work, jobs.c.counts, jobs.c.state != "cancelled")
 
     def open(self) -> list[Attempt]:
         return sorted(self._attempts(jobs.c.state.in_(OPEN)), key=lambda attempt: attempt.priority)
 
     def counts(self) -> dict[JobState, int]:
-        """Of the open attempts."""
+        """Count the open attempts by state."""
         query = self._select(jobs, jobs.c.state.in_(OPEN)).group_by(jobs.c.state)
         rows = self._database.read(query.with_only_columns(jobs.c.state, func.count().label("jobs")))
         return {row.state: row.jobs for row in rows}
 
     def listing(self, states: Sequence[JobState], window: Window) -> list[Attempt]:
-        """State by state: queued ones in the order that they start in, and others newest first."""
+        """Return a page of attempts, grouped by state: queued ones in starting order, others newest first."""
         end = window.start + window.size
         rows: list[Row[Any]] = []
         for state in states:
@@ -61,12 +61,12 @@ class Jobs(Scoped):
         return Job.unpack(self._values(jobs.c.job, jobs.c.id == attempt.id)[0])
 
     def revise(self, attempt: Attempt, job: Job, runner: RunnerClass, priority: JobPriority, due: float) -> None:
-        """Keeps a queued attempt in step with the config and the waivers."""
+        """Update a queued attempt to match the present config and waivers."""
         values = {"runner_class": runner.model_dump_json(), "priority": int(priority), "due": due}
         self._update(jobs, jobs.c.id == attempt.id, jobs.c.state == "queued", **_planned(job), **values)
 
     def mark_starting(self, attempt: Attempt, job: Job, now: float) -> None:
-        """Recorded before the runner is asked, so that a start that was cut short is looked for and not repeated."""
+        """Record a start before calling the runner, so that after a crash its run is looked for, not repeated."""
         self._update(jobs, jobs.c.id == attempt.id, state="starting", job=job.pack(), started_at=now)
 
     def follow(self, attempt: Attempt, handle: Handle, url: str | None, received: int, due: float) -> None:
@@ -74,6 +74,7 @@ class Jobs(Scoped):
         self._update(jobs, jobs.c.id == attempt.id, state="running", **values)
 
     def hold(self, attempt: Attempt, until: float, errors: int | None = None) -> None:
+        """Leave an attempt alone until a given time, even if it should be cancelled."""
         errors = attempt.errors if errors is None else errors
         self._update(jobs, jobs.c.id == attempt.id, due=until, held_until=until, errors=errors)
 
@@ -88,24 +89,24 @@ class Jobs(Scoped):
         self._update(jobs, jobs.c.id == attempt.id, state=state, reason=clean, job="", ended_at=now)
 
     def reset_retries(self, number: int) -> None:
-        """Gives all that a PR needs its full number of retries again."""
+        """Reset the retry count of the jobs that a PR needs."""
         work = self._values(needs.c.work, needs.c.number == number)
         resettable = of_kinds(lambda kind: kind.retried_on_command)
         self._update(jobs, jobs.c.work.in_(work), resettable, jobs.c.state.not_in(OPEN), counts=False)
 
     def need(self, number: int, work: Collection[str]) -> bool:
-        """Replaces all that a PR needs, and says whether that changed."""
+        """Replace the set of job keys that a PR needs, and return whether it changed."""
         with self._database.transaction():
             dropped = self._delete(needs, needs.c.number == number, needs.c.work.not_in(work))
             return bool(dropped + sum(self._add(needs, number=number, work=key) for key in work))
 
     def running_for(self, number: int) -> set[str]:
-        """The work under way that a PR was last seen to need."""
+        """Return the keys of the running jobs that a PR needs."""
         work = self._values(needs.c.work, needs.c.number == number)
         return set(self._values(jobs.c.work, jobs.c.work.in_(work), jobs.c.state == "running"))
 
     def needed(self) -> set[str]:
-        """Of the work that has an open attempt."""
+        """Return the keys of the open jobs that anything needs."""
         open_work = self._select(jobs, jobs.c.state.in_(OPEN)).with_only_columns(jobs.c.work)
         return set(self._values(needs.c.work, needs.c.work.in_(open_work)))
 

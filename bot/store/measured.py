@@ -1,4 +1,4 @@
-"""Names for what rounds hold only by hash: the commits that were measured, and the cases."""
+"""The measured commits and cases, which rounds refer to only by hash."""
 
 from collections.abc import Collection, Iterable
 
@@ -17,7 +17,7 @@ class Commits(Scoped):
                 self._add(commits, commit=tree.commit, content=tree.model_dump_json())
 
     def starting(self, prefix: str) -> list[Tree]:
-        """Two at most, which is enough to tell that a prefix is ambiguous."""
+        """Return up to two commits with this prefix, which is enough to show that it is ambiguous."""
         query = self._select(commits, commits.c.commit.between(prefix, prefix + "f" * 64))
         return [Tree.model_validate_json(row.content) for row in self._window(query, Window(0, 2))]
 

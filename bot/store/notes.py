@@ -1,4 +1,4 @@
-"""Single facts about a repository, such as how far its comments have been read."""
+"""A key-value table for single facts about a repository, such as how far its comments have been read."""
 
 from drperf.bot.store.database import Scoped
 from drperf.bot.store.schema import notes

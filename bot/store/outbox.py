@@ -1,4 +1,4 @@
-"""What each PR's check and comment should say. One that GitHub lacks waits here, until a newer one replaces it."""
+"""The outbox: the wanted state of each PR's check and comment, which waits until it is sent or replaced."""
 
 import zlib
 from collections.abc import Collection
@@ -20,7 +20,7 @@ _LONGEST_RETRY = 3600
 
 
 class PublishedState(Value):
-    """What a check or comment says. `record` is a hash of its trees, policy and outcome, and `words` of all of it."""
+    """Identifies a check's or comment's content. `record` hashes its trees, policy and outcome; `words` all of it."""
 
     commit: str = ""
     outcome: Outcome | None = None
@@ -60,7 +60,7 @@ class Outbox(Scoped):
     def put(
         self, number: int, kind: OutboxKind, wanted: PublishedState, content: str, urgency: WritePriority, due: float
     ) -> None:
-        """A PR has one check and one comment, and a withdrawal for each commit."""
+        """Queue or replace an item. A PR has one check, one comment, and a withdrawal for each commit."""
         key = {"number": number, "kind": kind, "subject": wanted.commit if kind == "withdrawal" else ""}
         row = {"wanted": wanted.model_dump_json(), "content": zlib.compress(content.encode())}
         with self._database.transaction():
@@ -68,12 +68,12 @@ class Outbox(Scoped):
             self._queue([outbox.c[name] == value for name, value in key.items()], urgency, due, **row)
 
     def resend(self, numbers: Collection[int], kind: OutboxKind, urgency: WritePriority, due: float) -> None:
-        """For what GitHub may no longer show as it should."""
+        """Queue these PRs' items again, because what GitHub shows may be out of date."""
         later = outbox.c.urgency.is_(None) | (outbox.c.urgency >= urgency)
         self._queue([outbox.c.number.in_(numbers), outbox.c.kind == kind, outbox.c.wanted != "{}", later], urgency, due)
 
     def close(self, number: int) -> None:
-        """What was shown is remembered, in case the PR is reopened."""
+        """Drop a closed PR's unsent items. What was published is kept, in case it is reopened."""
         theirs = outbox.c.number == number, outbox.c.kind != "withdrawal"
         self._update(outbox, *theirs, wanted="{}", content=b"", urgency=None)
 
@@ -81,13 +81,13 @@ class Outbox(Scoped):
         return self._delete(outbox, outbox.c.number == number, outbox.c.subject == commit) > 0
 
     def due(self, urgencies: Collection[WritePriority], now: float, limit: int) -> list[OutboxItem]:
-        """The most urgent first, and the oldest of those. Progress goes stale, so of that the newest."""
+        """Return the due items, most urgent and then oldest first. Progress goes stale, so its newest come first."""
         age = case((outbox.c.urgency == WritePriority.PROGRESS, -outbox.c.due), else_=outbox.c.due)
         query = self._light(outbox.c.urgency.in_(urgencies), outbox.c.due <= now)
         return self._items(query.order_by(outbox.c.urgency, outbox.c.kind, age, outbox.c.id).limit(limit))
 
     def waiting(self) -> dict[WritePriority, tuple[int, float]]:
-        """How many wait, and when the first is due."""
+        """Return, by urgency, how many items wait and when the first is due."""
         query = self._select(outbox, outbox.c.urgency.is_not(None)).group_by(outbox.c.urgency)
         columns = outbox.c.urgency, func.count().label("posts"), func.min(outbox.c.due).label("first")
         rows = self._database.read(query.with_only_columns(*columns))
@@ -103,7 +103,7 @@ class Outbox(Scoped):
             )
 
     def sent(self, item: OutboxItem, now: float) -> None:
-        """One that was queued again meanwhile stays queued."""
+        """Record that an item was published. One that was queued again meanwhile stays queued."""
         if item.kind == "withdrawal":
             self._delete(outbox, outbox.c.id == item.id)
             return
@@ -127,7 +127,7 @@ class Outbox(Scoped):
         self._update(replies, replies.c.name == reply.name, sent=True)
 
     def _queue(self, where: list[Condition], urgency: WritePriority, due: float, **values: object) -> None:
-        """One that waits as urgently already keeps its place, unless it is only progress."""
+        """Mark items as unsent. One that already waits at this urgency keeps its place, unless it is progress."""
         keeps = (outbox.c.urgency == urgency) & (outbox.c.urgency != WritePriority.PROGRESS) & (outbox.c.due < due)
         place = {"urgency": int(urgency), "due": case((keeps, outbox.c.due), else_=due)}
         with self._database.transaction():

@@ -17,7 +17,7 @@ _ALWAYS = "latency"
 
 
 class Reading(NamedTuple):
-    """`total` adds up the log changes measured side by side with the commit before, in every run after run `since`."""
+    """One cell's value. `total` sums its paired log changes from commit to commit, over the runs after `since`."""
 
     value: float
     unit: str
@@ -35,19 +35,19 @@ class Point:
     packed: bytes
 
     def readings(self) -> dict[str, Reading]:
-        """By cell key. They are unpacked at each call, so that a page need not hold every cell of every point."""
+        """Return the readings by cell key. They are not cached, so that a page need not hold every point's."""
         return {cell: Reading(*fields) for cell, fields in json.loads(zlib.decompress(self.packed)).items()}
 
 
 class Points(Scoped):
     def add(self, runner: str, run: int, tree: Tree, at: float, found: Mapping[str, Mapping[str, Reading]]) -> None:
-        """`found` is by metric, then by cell key."""
+        """Store one run of trunk. `found` is keyed by metric, then by cell key."""
         row = {"runner": runner, "run": run, "tree": tree.model_dump_json(), "at": at}
         for metric, readings in {_ALWAYS: {}, **found}.items():
             self._add(points, metric=metric, content=zlib.compress(json.dumps(readings).encode()), **row)
 
     def last_run(self, runner: str) -> int:
-        """0 where there is none."""
+        """Return the number of the latest run, or 0 if there is none."""
         return self._run(runner, points.c.run.desc()) or 0
 
     def first_run_since(self, runner: str, moment: float) -> int | None:

@@ -1,4 +1,4 @@
-"""What is remembered of open PRs: how they are stacked, and which heads they have had."""
+"""The stored state of open PRs: how they are stacked, and which head commits they have had."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -19,6 +19,7 @@ _ADD_HEAD = heads.insert()
 
 
 class Memory(Value):
+    """What one sync of a PR passes on to the next."""
     trees: str = Field(default="", description="Its head and baselines, for telling when they last changed")
     changed_at: float = 0
     histories: dict[str, int | None] = Field(default_factory=dict, description="Pinned to those trees, by runner class")
@@ -41,6 +42,7 @@ class Head:
 
 class Pulls(Scoped):
     def place(self, pull: Pull, below: Collection[int], first_commit: str) -> None:
+        """Store a PR's branches, its first commit and the PRs under it."""
         values = {"base_branch": pull.base.ref, "head_branch": pull.head.ref, "first_commit": first_commit}
         with self._database.transaction():
             if not self._add(pulls, number=pull.number, memory="{}", fingerprint="", **values):
@@ -50,7 +52,7 @@ class Pulls(Scoped):
                 self._add(links, number=pull.number, lower=lower)
 
     def reconciled(self, number: int, fingerprint: str) -> None:
-        """The sweep leaves a PR alone for as long as it has this fingerprint."""
+        """Record the fingerprint at which a PR was synced. The sweep skips the PR until that changes."""
         self._update(pulls, pulls.c.number == number, fingerprint=fingerprint)
 
     def forget(self, number: int) -> None:
@@ -70,14 +72,14 @@ class Pulls(Scoped):
         self._update(pulls, pulls.c.number == number, memory=memory.model_dump_json())
 
     def override_path_filter(self, number: int, head_tree: str) -> None:
-        """Have a PR measured from now on. Neither a cancel nor a push shows that its fault is gone."""
+        """Have a PR measured from now on, whatever its paths. A cancel or a push does not undo this."""
         Notes(self._database, self._repository).set(f"caught {number}", head_tree)
 
     def is_path_filter_overridden(self, number: int) -> bool:
         return Notes(self._database, self._repository).get(f"caught {number}") is not None
 
     def linked(self, numbers: Collection[int]) -> set[int]:
-        """Those that were last seen above or under any of these."""
+        """Return the PRs on either end of a stack link that involves any of these."""
         rows = self._rows(links, or_(links.c.number.in_(numbers), links.c.lower.in_(numbers)))
         return {number for row in rows for number in (row.number, row.lower)}
 
@@ -93,7 +95,7 @@ class Pulls(Scoped):
         return self._values(pulls.c.number, pulls.c.base_branch == branch)
 
     def starting_with(self, commits: Collection[str]) -> list[int]:
-        """Those whose first own commit is one of these."""
+        """Return the PRs whose first own commit is one of these."""
         found: list[int] = []
         rest = iter(commits)
         while batch := list(islice(rest, 500)):
@@ -103,7 +105,7 @@ class Pulls(Scoped):
 
 class Heads(Scoped):
     def record(self, pull: Pull, *, announced: bool = False) -> None:
-        """`updated_at` is the latest that the push can have been: comments and labels move it too."""
+        """Record a PR's head as of `updated_at`. That is an upper bound, since comments and labels move it too."""
         self.record_at(pull.number, pull.head.sha, pull.updated_at.timestamp(), announced=announced)
 
     def record_at(self, number: int, commit: str, since: float, *, announced: bool = False) -> None:
@@ -123,10 +125,10 @@ class Heads(Scoped):
         return set(self._values(heads.c.number, heads.c.commit == commit))
 
     def twins_of(self, number: int) -> set[int]:
-        """The other PRs that ever had a head that this one has had."""
+        """Return the other PRs that have ever had one of this PR's head commits."""
         commits = self._select(heads, heads.c.number == number).with_only_columns(heads.c.commit).correlate(None)
         return set(self._values(heads.c.number, heads.c.commit.in_(commits))) - {number}
 
     def is_new(self, commit: str) -> bool:
-        """Whether it has become a head only once, so that it can have no check from before."""
+        """Return whether a commit has become a head only once, so that it can have no earlier check."""
         return len(self._values(heads.c.id, heads.c.commit == commit)) <= 1

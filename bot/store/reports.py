@@ -1,4 +1,4 @@
-"""What each PR was last told, kept after it closes, and the bot's record of its own verdicts."""
+"""Each PR's latest report, which is kept after it closes, and the history of the bot's verdicts."""
 
 import hashlib
 import zlib
@@ -31,7 +31,7 @@ class Listed:
 
 
 class PullVerdict(Value):
-    """The bot's own answer on one version of a PR, and for one that blocked, what became of it."""
+    """The verdict on one version of a PR. If it blocked, `fate` says how that was resolved."""
 
     number: int
     trees: str
@@ -91,7 +91,7 @@ class Verdicts(Scoped):
             self._count(verdict, 1)
 
     def listing(self, outcome: str, fate: str | None, window: Window) -> list[PullVerdict]:
-        """Newest first. With no fate, of every fate."""
+        """Return a page of verdicts, newest first. A `fate` of None matches every resolution."""
         end = window.start + window.size
         rows: list[Any] = []
         for one in [fate] if fate else get_args(Resolution):
@@ -101,13 +101,13 @@ class Verdicts(Scoped):
         return [PullVerdict.model_validate_json(row.content) for row in rows[window.start : end]]
 
     def totals(self, since: float) -> dict[tuple[str, str], int]:
-        """By outcome and fate, over whole days."""
+        """Count the verdicts by outcome and resolution, over whole days."""
         query = self._select(tallies, tallies.c.day >= int(since // DAY)).group_by(tallies.c.kind)
         rows = self._database.read(query.with_only_columns(tallies.c.kind, func.sum(tallies.c.total).label("total")))
         return {(row.kind.split()[0], row.kind.split()[1]): int(row.total) for row in rows}
 
     def _count(self, verdict: PullVerdict, by: int) -> None:
-        """Kept by day, so that a year's totals read a year's days and not its verdicts."""
+        """Adjust the daily tally, so that `totals` reads rows by the day and not by the verdict."""
         day, kind = int(verdict.at // DAY), _kind(verdict)
         if not self._add(tallies, day=day, kind=kind, total=by):
             self._update(tallies, tallies.c.day == day, tallies.c.kind == kind, total=tallies.c.total + by)

@@ -31,7 +31,10 @@ class Repositories:
         self._database = database
 
     def register(self, info: RepositoryInfo, installation: int, now: float, *, hearsay: bool = False) -> bool:
-        """Has it swept if that changed anything, and says so. A webhook is `hearsay`, and makes nothing public."""
+        """Add or update a repository, enqueue a sweep if that changed it, and return whether it did.
+
+        A webhook may be stale, so it never turns a private repository public.
+        """
         known = next(iter(self._database.read(_KNOWN, {"repository": info.id})), None)
         if hearsay and known and known.active and RepositoryInfo.model_validate_json(known.info).private:
             info = info.model_copy(update={"private": True})
@@ -45,7 +48,7 @@ class Repositories:
         return True
 
     def retire(self, ids: Collection[int]) -> None:
-        """The App was removed from them. Their rows stay, in case it comes back."""
+        """Deactivate repositories that the App was removed from. Their rows stay, in case it is added again."""
         self._database.write(repositories.update().where(repositories.c.repository.in_(ids)).values(active=False))
 
     def active(self, *where: Condition) -> list[Installed]:
@@ -53,12 +56,12 @@ class Repositories:
         return [Installed(RepositoryInfo.model_validate_json(row.info), row.installation, row.added_at) for row in rows]
 
     def due(self, server: str, now: float) -> list[Installed]:
-        """Those with work that this server may do now."""
+        """Return the repositories that have due tasks, and that this server may lease."""
         waiting = select(inbox.c.repository).where(inbox.c.due <= now)
         return self.active(repositories.c.repository.in_(waiting), _free_for(server, now))
 
     def lease(self, repository: int, server: str, now: float) -> bool:
-        """Takes or renews the lease. A server keeps it until it stops, so that its local jobs stay in its reach."""
+        """Take or renew a lease. A server keeps it until it stops, since only it can reach its local jobs."""
         update = repositories.update().where(repositories.c.repository == repository, _free_for(server, now))
         return self._database.write(update.values(leased_by=server, leased_until=now + LEASE_SECONDS)) > 0
 
@@ -67,7 +70,7 @@ class Repositories:
         return next((row.leased_by for row in self._database.read(query)), None)
 
     def renew(self, server: str, now: float, repository: int | None = None) -> bool:
-        """Of one lease or of all. Unlike `lease`, it fails where another server has had it since."""
+        """Extend one of a server's leases, or all. Unlike `lease`, it fails if another server has held it since."""
         update = repositories.update().where(repositories.c.leased_by == server)
         update = update.where(repositories.c.repository == repository) if repository else update
         return self._database.write(update.values(leased_until=now + LEASE_SECONDS)) > 0
@@ -76,14 +79,14 @@ class Repositories:
         self._database.write(repositories.update().where(repositories.c.leased_by == server).values(leased_by=None))
 
     def next_due(self, now: float, periodic: Collection[str]) -> float | None:
-        """Entries of the `periodic` kinds count only once they are due, or have failed."""
+        """Return when the next task is due. `periodic` kinds count only once they are due or have failed."""
         counts = or_(inbox.c.kind.not_in(periodic), inbox.c.due <= now, inbox.c.failures > 0)
         query = select(func.min(inbox.c.due)).where(counts, _served(inbox.c.repository))
         due: float | None = self._database.read(query)[0][0]
         return due
 
     def backlog(self, now: float) -> dict[str, int]:
-        """Inbox entries that are due or were put off, by kind."""
+        """Count by kind the tasks that are due, and the `pull` and `commands` tasks that were deferred."""
         waiting = or_(inbox.c.due <= now, inbox.c.kind.in_(("pull", "commands")))
         query = (
             select(inbox.c.kind, func.count().label("entries"))

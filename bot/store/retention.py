@@ -1,4 +1,4 @@
-"""Deletes what is old and decides nothing any more."""
+"""Deletes old rows that no verdict depends on any more."""
 
 import json
 from collections.abc import Collection
@@ -14,7 +14,7 @@ from drperf.perf.judge.history import WINDOW
 
 class Retention(Scoped):
     def old_jobs(self, before: float, live_trees: Collection[str]) -> list[int]:
-        """Those that ended by then, but for those that an open PR's verdict or trunk's history rests on."""
+        """Return the jobs that ended before then, except those that an open PR or trunk's history depends on."""
         unneeded = jobs.c.work.not_in(self._select(needs).with_only_columns(needs.c.work))
         query = self._select(jobs, jobs.c.ended_at < before, unneeded)
         rows = self._database.read(query.with_only_columns(jobs.c.id, jobs.c.trees, jobs.c.runner, jobs.c.work))
@@ -30,17 +30,17 @@ class Retention(Scoped):
             self._delete(jobs, jobs.c.id == job)
 
     def drop_histories(self, pinned: Collection[int]) -> None:
-        """All but these and each class's latest."""
+        """Delete every history except the pinned ones and each runner class's latest."""
         latest = self._select(histories).with_only_columns(func.max(histories.c.id)).group_by(histories.c.runner)
         self._delete(histories, histories.c.id.not_in(pinned), histories.c.id.not_in(latest.correlate(None)))
 
     def drop_heads(self, before: float) -> None:
-        """Of the PRs that are not open."""
+        """Delete the old heads of PRs that are not open."""
         is_open = self._select(pulls, pulls.c.number == heads.c.number).exists()
         self._delete(heads, heads.c.since < before, ~is_open)
 
     def _last_on_trunk(self, runner: str) -> list[int]:
-        """Each has at least one round of a case, so these hold all of its history."""
+        """Return the trunk jobs that cover the history's window. Each has at least one round of a case."""
         done = jobs.c.state == "done", of_kinds(lambda kind: kind.feeds_history), jobs.c.runner == runner
         query = self._select(jobs, *done).with_only_columns(jobs.c.id).order_by(jobs.c.id.desc())
         return [row.id for row in self._window(query, Window(0, WINDOW))]

@@ -1,4 +1,4 @@
-"""Rounds, which are never changed, and what trunk's rounds said at each point in time."""
+"""Stored rounds, which are immutable, and snapshots of the history derived from trunk's rounds."""
 
 import zlib
 from collections.abc import Collection, Iterator, Sequence
@@ -20,7 +20,7 @@ _CELLS = TypeAdapter(dict[str, History])
 
 class Rounds(Scoped):
     def add(self, some: Sequence[Round], attempt: Attempt, now: float) -> int:
-        """Gives the size in bytes of those that were not there already. Their ids are made the attempt's own."""
+        """Store the rounds that are new, under ids unique to the attempt, and return their size in bytes."""
         known = set(self._values(rounds.c.name, rounds.c.job == attempt.id))
         named = {f"{attempt.ticket}-{digest([taken.case, taken.id])}": taken for taken in reversed(some)}
         new = [taken.model_copy(update={"id": name}) for name, taken in reversed(named.items()) if name not in known]
@@ -43,7 +43,7 @@ class Rounds(Scoped):
         return sum(map(len, contents))
 
     def about(self, comparison: Comparison) -> list[Round]:
-        """Every round that holds a head of the comparison, oldest first."""
+        """Return every round that holds a head of the comparison, oldest first."""
         holding = self._holding(comparison.runner, {pair.head for pair in comparison.pairs})
         rows = self._rows(rounds, rounds.c.id.in_(holding), rounds.c.case.in_(comparison.every_case))
         return [_round(row.content) for row in rows]
@@ -55,7 +55,7 @@ class Rounds(Scoped):
         return [(_round(row.content), row.url) for row in self._database.read(query)]
 
     def cases_on(self, tree: str) -> Iterator[tuple[str, str]]:
-        """Each runner class and case key that has a round of it. It hops along the index, as trunk's have many."""
+        """Yield each runner class and case key with a round of a tree. It skips through the index, for speed."""
         columns = round_trees.c.runner, round_trees.c.case
         query = self._select(round_trees, round_trees.c.tree == tree).with_only_columns(*columns).order_by(*columns)
         runner = case = ""
@@ -64,7 +64,7 @@ class Rounds(Scoped):
             yield runner, case
 
     def latest(self, runner: str, case: str, tree: str, limit: int, beside: str | None = None) -> list[Round]:
-        """Those that hold the tree, and the one `beside` it if that is given. Oldest first."""
+        """Return the latest rounds that hold `tree`, and also `beside` if that is given, oldest first."""
         query = self._holding(runner, [tree]).where(round_trees.c.case == case)
         if beside:
             other = round_trees.alias()
@@ -81,13 +81,13 @@ class Rounds(Scoped):
         return next((row.url for row in self._database.read(query)), None)
 
     def of_trunk(self, runner: str, case: str, limit: int) -> list[Round]:
-        """The latest, oldest first."""
+        """Return a case's latest rounds from trunk jobs, oldest first."""
         query = self._select(rounds, rounds.c.runner == runner, rounds.c.case == case, rounds.c.trunk == true())
         rows = self._database.read(query.order_by(rounds.c.id.desc()).limit(limit))
         return [_round(row.content) for row in reversed(rows)]
 
     def durations(self, runner: str, cases: Collection[str], before: float) -> dict[str, float]:
-        """Seconds a round, for the cases that had run by then: lately for PRs, or else for trunk."""
+        """Return each case's mean seconds a round, from its last PR rounds before then, or else from trunk's."""
         known = rounds.c.taken_at < before
         query = self._select(rounds, rounds.c.runner == runner, rounds.c.case == bindparam("key"), known)
         query = query.where(rounds.c.trunk == bindparam("on_trunk")).with_only_columns(rounds.c.seconds)

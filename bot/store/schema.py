@@ -12,7 +12,7 @@ metadata = MetaData(naming_convention={"ix": "%(table_name)s_%(column_0_N_name)s
 
 
 class _Text(TypeDecorator[str]):
-    """PostgreSQL refuses NUL, and no database takes half of a surrogate pair."""
+    """Text with NULs and lone surrogates replaced. PostgreSQL refuses the former, and every database the latter."""
 
     impl = Text
     cache_ok = True
@@ -26,7 +26,7 @@ def _column(name: str, kind: Any = _Text, *, null: bool = False) -> Column[Any]:
 
 
 def _table(name: str, *items: SchemaItem) -> Table:
-    """`id` gives the order of arrival, and `repository` is GitHub's id, which survives a rename."""
+    """Define a table with a serial `id`, and a `repository` that holds GitHub's id, which survives a rename."""
     serial: Column[int] = Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
     return Table(name, metadata, serial, _column("repository", BigInteger), *items, sqlite_autoincrement=True)
 

@@ -1,4 +1,4 @@
-"""The durable list of things to look at again. Asking twice leaves one entry."""
+"""The durable task queue, stored in the `inbox` table. Adding a task twice leaves one row."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ class TaskQueue(Scoped):
                 self.add("pull", due, number, bulk=bulk)
 
     def due(self, now: float, limit: int, busy_for: float = 0) -> list[Task]:
-        """The most pressing entries. One that a busy server has kept waiting goes ahead, so that no kind starves."""
+        """Return the due tasks, most urgent first. A busy server moves long-waiting ones ahead, so none starves."""
         starved = (inbox.c.due < now - _PATIENCE) & (inbox.c.kind != "pull")
         rank = case((starved, 0), else_=inbox.c.rank) if busy_for > _PATIENCE else inbox.c.rank
         query = self._select(inbox, inbox.c.due <= now).order_by(rank, inbox.c.due, inbox.c.id).limit(limit)
@@ -56,7 +56,7 @@ class TaskQueue(Scoped):
         return [_entry(row) for row in rows]
 
     def finish(self, entry: Task, again: float | None = None) -> None:
-        """An entry that was added again meanwhile stays as it is, since what it tells of may have been missed."""
+        """Delete a task, or reschedule it for `again`. One that was added again meanwhile stays, to be rerun."""
         unchanged = inbox.c.id == entry.id, inbox.c.version == entry.version
         if again is None:
             self._delete(inbox, *unchanged)

@@ -1,4 +1,4 @@
-"""An installation's recent writes to GitHub, kept so that a restart or a second server does not count from zero."""
+"""An installation's recent writes to GitHub, stored so that the rate limit holds across restarts and servers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

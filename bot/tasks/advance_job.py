@@ -1,4 +1,4 @@
-"""Starts, follows and cancels one job."""
+"""Starts, polls and cancels one job."""
 
 import contextlib
 import logging
@@ -36,7 +36,7 @@ Step = Literal["start", "poll", "cancel"]
 
 
 def advance(context: TaskContext, attempt: Attempt, step: Step, pace: float = 0) -> None:
-    """One job's trouble holds up no other. `pace` is the least time until the next poll."""
+    """Take one step of a job, and back off if that fails. `pace` is the least number of seconds to the next poll."""
     try:
         _advance(context, attempt, step, pace)
     except (DatabaseError, LeaseLost):
@@ -128,6 +128,7 @@ def _cancel(context: TaskContext, attempt: Attempt, ticket: Submission) -> None:
 
 
 def _collect(context: TaskContext, attempt: Attempt, ticket: Submission, pace: float = 0) -> Progress:
+    """Poll the runner, store the new rounds, and enqueue a progress update for the PRs that need the job."""
     store, runner = context.store, context.runner(attempt.runner.kind)
     progress = runner.poll(ticket, attempt.handle)
     now, received = context.clock.now(), attempt.received
@@ -150,7 +151,7 @@ def _collect(context: TaskContext, attempt: Attempt, ticket: Submission, pace: f
 
 
 def _fail(context: TaskContext, attempt: Attempt, ticket: Submission, reason: str, handle: Handle) -> None:
-    """Its run is stopped first, so that it never takes a machine beside its retry."""
+    """Mark an attempt as failed. Its run is stopped first, so that it never occupies a machine beside its retry."""
     with contextlib.suppress(RunnerError):
         _stop(context, attempt, ticket, handle)
     _record_end(context, attempt, ticket.job, "failed", reason)

@@ -1,4 +1,4 @@
-"""All that one task has at hand."""
+"""What a task's handler is given."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from drperf.bot.store import Store
 
 @dataclass
 class TaskContext:
-    """Made anew for each task, so that what it reads from GitHub is newer than the news that caused the task."""
+    """Created for each task, so that what it caches from GitHub is newer than the event that caused the task."""
 
     repository: Repository
     mirror: Mirror

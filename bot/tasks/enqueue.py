@@ -21,7 +21,7 @@ class QueuedComment(Value):
 
 
 def enqueue_check(context: TaskContext, report: PullReport, output: CheckOutput, bulk: bool) -> None:
-    """`bulk` says that the PR was woken with many others, so that only a new outcome is urgent."""
+    """Queue a PR's check. With `bulk`, the PR was enqueued with many others, so only a new outcome is urgent."""
     store, number, commit = context.store, report.number, report.head.commit
     assert commit
     url = report.dashboard_url or f"{report.repository_url}/pull/{number}"
@@ -48,14 +48,14 @@ def enqueue_comment(context: TaskContext, report: PullReport, bulk: bool) -> Non
 
 
 def enqueue_reply(context: TaskContext, name: str, number: int, template: str, /, **values: object) -> None:
-    """Queues a comment from templates/replies/."""
+    """Queue a comment rendered from templates/replies/TEMPLATE.md, once for each `name` and PR."""
     body = render(f"replies/{template}.md", bot=f"@{context.app}", **values).strip()
     context.store.outbox.add_reply(Reply(name=f"{name}-{number}", number=number, body=body))
     context.store.tasks.add("commands", context.clock.now())
 
 
 def withdraw_unfinished(context: TaskContext, number: int, head: str | None) -> None:
-    """Has the check ended that may still be unfinished on a commit other than `head`."""
+    """Queue the withdrawal of a check that may still be in progress on a commit other than `head`."""
     pulls, outbox = context.store.pulls, context.store.outbox
     with context.store.database.transaction():
         if (commit := pulls.memory(number).checked) and commit != head:
@@ -92,14 +92,14 @@ def _record(report: PullReport) -> str:
 
 
 def _in_progress(report: PullReport) -> bool:
-    """A PR that is held is pending too, but its report will not change by itself."""
+    """Return whether the report will change by itself. A cancelled, unapproved or draft PR's will not."""
     held = any(notice.kind in ("cancelled", "awaiting_approval", "draft") for notice in report.notices)
     findings = (*report.general, *(finding for section in report.sections for finding in section.findings))
     return report.other_jobs.pending or (not held and any(finding.verdict == "pending" for finding in findings))
 
 
 def _deserves(report: PullReport) -> bool:
-    """A PR that nothing ran for gets a comment only when something blocks it, or another CI job failed."""
+    """Return whether to create a comment. A PR that nothing ran for gets one only if something blocks or failed."""
     idle = any(notice.kind in ("filtered", "missing_label") for notice in report.notices)
     failed = report.other_jobs.failed or any(f.blocks for f in report.findings)
     return not idle or failed or any(s.ran or s.advisory for s in report.sections)

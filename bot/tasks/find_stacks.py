@@ -1,4 +1,4 @@
-"""Finds the stacks that some PRs belong to, and remembers how they are linked."""
+"""Finds the stacks that some PRs belong to, and stores how they are linked."""
 
 from collections.abc import Callable, Iterable
 
@@ -10,7 +10,7 @@ from drperf.perf.value import digest
 
 
 def fingerprint(pull: Pull, tip: Callable[[str], str | None], trunk: str) -> str:
-    """Changes with all that a verdict depends on. ghstack can move `orig` or `base` and leave the PR untouched."""
+    """Hash the PR state that a verdict depends on. ghstack can move `orig` or `base` without updating the PR."""
     branches = (None if pull.base.ref == trunk else pull.base.ref, orig_branch(pull))
     tips = [tip(branch) for branch in branches if branch]
     return digest(
@@ -19,7 +19,7 @@ def fingerprint(pull: Pull, tip: Callable[[str], str | None], trunk: str) -> str
 
 
 def find_stacks(context: TaskContext, trunk: str, numbers: Iterable[int]) -> tuple[list[list[StackEntry]], set[int]]:
-    """Every stack that these PRs are or were part of, each bottom first, and the PRs met that are not open."""
+    """Return the stacks that these PRs are or were in, each bottom first, and the numbers that are not open."""
     entries: dict[int, StackEntry] = {}
     seen: set[int] = set()
     frontier = set(numbers)

@@ -21,7 +21,7 @@ _ITEMS_A_TASK = 10
 
 
 def flush_outbox(context: TaskContext, urgencies: Collection[WritePriority]) -> float | None:
-    """Gives the time at which the next can go. One that fails is tried again later, and holds up no other."""
+    """Send a batch of due items, and return when the next can go. One that fails is retried, and blocks no other."""
     outbox = context.store.outbox
     for item in outbox.due(urgencies, context.clock.now(), _ITEMS_A_TASK):
         assert item.urgency is not None
@@ -42,7 +42,7 @@ def flush_outbox(context: TaskContext, urgencies: Collection[WritePriority]) -> 
 
 
 def flush_replies(context: TaskContext) -> None:
-    """Send the replies and reactions, each PR's in order. One that fails holds up its own PR's, and is then raised."""
+    """Send the replies and reactions in order. A failure blocks the rest of its own PR's, and is raised at the end."""
     failed: dict[int, GitHubError] = {}
     for reply in (each for each in context.store.outbox.replies() if each.number not in failed):
         try:
@@ -61,14 +61,14 @@ def flush_replies(context: TaskContext) -> None:
 
 
 def send_checks_now(context: TaskContext, numbers: Collection[int]) -> None:
-    """For a command that reads them back. Those that were sent are looked for too, since GitHub deletes old checks."""
+    """Publish these PRs' checks at once, even those already sent, since GitHub deletes old checks."""
     for number in numbers:
         if (item := context.store.outbox.get(number, "check")) and item.wanted.commit:
             _send(context, item, WritePriority.COMMAND)
 
 
 def wake_twins(context: TaskContext, number: int) -> None:
-    """The checks of the PRs that share a head with this one depend on it."""
+    """Queue the checks of the PRs that share a head commit with this one, since they depend on its outcome."""
     if twins := context.store.heads.twins_of(number):
         context.store.outbox.resend(twins, "check", WritePriority.VERDICT, context.clock.now())
 

@@ -1,4 +1,4 @@
-"""Brings each cell's history in line with trunk's latest rounds."""
+"""Updates each cell's history from trunk's latest rounds."""
 
 from drperf.bot.runners.results import on_device
 from drperf.bot.tasks.context import TaskContext
@@ -10,7 +10,7 @@ from drperf.perf.model.evidence import Round
 
 
 def update_history(context: TaskContext, comparison: Comparison, device: Device | None) -> list[Round]:
-    """Gives the rounds that the history is made of."""
+    """Store a new history if it changed, and return the rounds that it is derived from."""
     store, cases, runner = context.store, comparison.cases, comparison.runner
     latest = (on_device(store.rounds.of_trunk(runner, case.key, WINDOW), device) for case in cases)
     rounds = [compact(taken) for own in latest for taken in own]

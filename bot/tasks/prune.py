@@ -1,4 +1,4 @@
-"""Keeps the database from growing without end."""
+"""Deletes old jobs, rounds, histories and heads, at most once an hour."""
 
 from drperf.bot.clock import DAY
 from drperf.bot.tasks.context import TaskContext
@@ -8,7 +8,7 @@ _JOBS_A_TASK = 20
 
 
 def prune(context: TaskContext) -> float | None:
-    """Gives the time at which to go on, while there is more."""
+    """Delete one batch. Return when to continue, or None when all is done."""
     store, now = context.store, context.clock.now()
     if now - float(store.notes.get("pruned") or 0) < _EVERY:
         return None

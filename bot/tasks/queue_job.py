@@ -10,12 +10,12 @@ RETRY_SECONDS = 10
 
 
 def device_of(runner: RunnerClass) -> Device:
-    """The one device that a class measures. It also picks the skips and the suites' sizes."""
+    """Return the device that a runner class measures on. It also decides the skips and the suites' sizes."""
     return runner.known_device or default_device()
 
 
 def ensure_queued(context: TaskContext, request: JobRequest, bulk: bool = False) -> bool:
-    """Queues an attempt if one is due. Says whether the work is queued or under way."""
+    """Queue or update an attempt if the job needs one. Return whether the job is queued or running."""
     jobs, now = context.store.jobs, context.clock.now()
     attempts = jobs.attempts(request.key)
     last = attempts[-1] if attempts else None

@@ -15,7 +15,7 @@ _STARTS_A_TASK = 10
 
 
 def schedule_jobs(context: TaskContext) -> float | None:
-    """Gives the time of the next look, while any job is open."""
+    """Cancel, poll and start the jobs that are due. Return when to run again, or None if no job is open."""
     jobs, now = context.store.jobs, context.clock.now()
     attempts, needed = jobs.open(), jobs.needed()
     pace = _SECONDS_A_JOB * sum(a.state != "queued" and a.runner.kind == "actions" for a in attempts)
@@ -45,14 +45,14 @@ def on_run_completed(context: TaskContext, ticket: str) -> None:
 
 
 def stop_embedded_jobs(context: TaskContext) -> None:
-    """For a server that is shutting down. The next one starts them again, with the rounds that they took."""
+    """Cancel the jobs that run inside this server, at shutdown. The next server resumes from their stored rounds."""
     for attempt in context.store.jobs.open():
         if attempt.state != "queued" and context.runner(attempt.runner.kind).embedded:
             advance(context, attempt, "cancel")
 
 
 def _start_queued(context: TaskContext, attempts: Sequence[Attempt], now: float) -> list[float]:
-    """Gives the times at which to try those that had room and could not start."""
+    """Start the queued jobs that have a free slot. Return the times at which to try the rest."""
     busy = Counter(attempt.runner.name for attempt in attempts if attempt.state != "queued")
     pressed = {attempt.runner.name for attempt in attempts if _is_pressing(attempt)}
     held: dict[tuple[str, WritePriority], float] = {}
@@ -73,12 +73,12 @@ def _start_queued(context: TaskContext, attempts: Sequence[Attempt], now: float)
 
 
 def _is_pressing(attempt: Attempt) -> bool:
-    """It is queued, and somebody is waiting for it."""
+    """Return whether the attempt is queued above background priority."""
     return attempt.state == "queued" and attempt.priority < JobPriority.BACKGROUND
 
 
 def _in_the_way(attempt: Attempt, attempts: Sequence[Attempt], now: float) -> bool:
-    """A job that nobody waits for gives its place to one that is pressing, and keeps the rounds that it has taken."""
+    """Return whether a running background job must give its slot to an urgent one. Its rounds are kept."""
     if attempt.priority < JobPriority.BACKGROUND or attempt.state == "queued":
         return False
     same = [other for other in attempts if other.runner.name == attempt.runner.name]
@@ -92,5 +92,5 @@ def _urgency(attempt: Attempt) -> WritePriority:
 
 
 def _wait(context: TaskContext, attempt: Attempt, urgency: WritePriority) -> float:
-    """Only Actions takes a write to start or stop a job."""
+    """Return the seconds until the rate limit allows a start or a cancel. Only Actions needs a write for those."""
     return context.rate_limiter.wait(urgency) if attempt.runner.kind == "actions" else 0

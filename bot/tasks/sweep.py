@@ -1,4 +1,4 @@
-"""Finds what webhooks did not tell. It writes nothing to GitHub, and its requests grow with pages, not with PRs."""
+"""Finds what missed webhooks would have reported. It only reads GitHub, by the page and not by the PR."""
 
 from drperf.bot.clock import DAY
 from drperf.bot.github.api import PAGE_SIZE
@@ -19,7 +19,10 @@ _SECONDS_A_PAGE = 10
 
 
 def sweep(context: TaskContext) -> float:
-    """Gives the time of the next sweep. Commands that were written before the repository was added are never run."""
+    """Enqueue whatever has changed, and return the time of the next sweep.
+
+    Commands that were written before the App was installed are never run.
+    """
     store, trunk, now = context.store, context.trunk, context.clock.now()
     store.tasks.add("trunk", now)
     store.tasks.add("prune", now)
@@ -49,7 +52,7 @@ def sweep(context: TaskContext) -> float:
 
 
 def on_branch_pushed(context: TaskContext, branch: str) -> None:
-    """Wakes whatever a push to this branch bears on."""
+    """Enqueue the tasks that a push to this branch affects."""
     store, now = context.store, context.clock.now()
     if branch in (context.repository.info.default_branch, store.notes.get("trunk")):
         store.tasks.add("trunk", now)

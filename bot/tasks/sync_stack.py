@@ -18,7 +18,7 @@ from drperf.bot.tasks.triage.follow import follow_ci, forget_ci, jobs_as_known
 
 
 def sync_pulls(context: TaskContext, numbers: Collection[int], bulk: bool) -> dict[int, float]:
-    """Gives the time at which to come back, for each PR that needs it. What is woken in `bulk` can wait."""
+    """Sync the stacks of these PRs, at background priority if `bulk`. Return, by PR, when to sync again."""
     trunk = context.trunk
     stacks, gone = find_stacks(context, trunk.branch, numbers) if trunk else ([], set(numbers))
     again: dict[int, float] = {}

@@ -1,4 +1,4 @@
-"""Follows trunk: wakes the PRs that a push or a quarantine bears on, and measures the tip for the history."""
+"""Follows trunk: enqueues the PRs that a push or a quarantine affects, and measures the tip for the history."""
 
 from drperf.bot.model.config import RunnerClass
 from drperf.bot.model.jobs import TRUNK_JOB, JobRequest
@@ -52,7 +52,7 @@ def sync_trunk(context: TaskContext) -> None:
 
 
 def _with_new_merge_base(context: TaskContext, trunk: Trunk) -> list[int]:
-    """A push moves a PR's merge base only if it takes in that PR's first commit, or rewrites history."""
+    """Return the PRs whose merge base may have moved: trunk gained their first commit, or was rewritten."""
     pulls, git, old = context.store.pulls, context.mirror.git, context.store.notes.get("tip")
     if old is None or old == trunk.commit:
         return []
@@ -62,6 +62,7 @@ def _with_new_merge_base(context: TaskContext, trunk: Trunk) -> list[int]:
 
 
 def _trunk_job(context: TaskContext, trunk: Trunk, runner: RunnerClass) -> JobRequest | None:
+    """Return the job that compares trunk's tip with the commit last measured, or None if none is needed."""
     config, git = trunk.config, context.mirror.git
     if not (config.auto.trunk and runner.required and config.cases):
         return None

@@ -1,4 +1,4 @@
-"""Splits one command's line into names and options. It reads what people type, on phones too."""
+"""Splits one command's line into names and options. It accepts the curly quotes and long dashes that phones type."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -36,7 +36,7 @@ class Arguments:
 
 
 def words_of(line: str) -> Iterator[Word]:
-    """Yield each word as typed, after the option that it spells. Backslashes stay, since `-k` takes a regex."""
+    """Yield (option or None, word as typed) for each word. Backslashes stay, since `-k` takes a regex."""
     for found in _WORD.finditer(line.translate(_TYPOGRAPHY)):
         quoted = next((text for text in found.groups()[1:] if text is not None), None)
         word = found[0] if quoted is None else found[1] or ""
@@ -50,7 +50,7 @@ def words_of(line: str) -> Iterator[Word]:
 
 
 def read_arguments(verb: str, known: Mapping[str, Takes], words: list[Word]) -> Arguments:
-    """Sort the words after the verb. Raises `CommandError` for an unknown option, or one without its value."""
+    """Sort the words after the verb into names and options. Raises `CommandError` for an unknown or empty option."""
     names: list[str] = []
     options: dict[str, list[str]] = {}
     taking = None

@@ -1,4 +1,4 @@
-"""`benchmark` and `cancel`. Both only record the wish; the reconciler starts and stops the jobs."""
+"""`benchmark` and `cancel`. Both only store a request; the next sync of the stack starts or stops the jobs."""
 
 from typing import get_args
 
@@ -63,7 +63,7 @@ def benchmark(call: CommandContext, command: Benchmark) -> None:
 
 
 def cancel(call: CommandContext, _: Command) -> None:
-    """A stack is one job, so all of it stops."""
+    """Cancel every PR of the stack, since a stack is measured as one job."""
     with call.taking_effect():
         for entry in call.stack:
             request = RunRequest(call.name, call.login, None)
@@ -71,7 +71,7 @@ def cancel(call: CommandContext, _: Command) -> None:
 
 
 def _reach(call: CommandContext) -> list[StackEntry]:
-    """The whole stack, less any stranger's commit that the commented one does not hold: that needs its own command."""
+    """Return the PRs that `--stack` covers. Untrusted code needs its own command, unless this PR contains it."""
     held = [call.entry]
     for lower in reversed(call.stack):
         if lower.number in call.entry.below and held[-1].sits_on(lower):
@@ -85,7 +85,7 @@ def _reach(call: CommandContext) -> list[StackEntry]:
 
 
 def _checked(command: Benchmark, config: Config) -> Benchmark:
-    """Refuses what could not run, and gives names in the config's own letter case."""
+    """Return the command with case names spelled as in the config. Raises `CommandError` if it cannot run."""
     runners = runners_for(command, config)
     if not runners:
         known = [runner.name for runner in config.runners]

@@ -53,7 +53,7 @@ class CommandContext:
 
     @contextlib.contextmanager
     def taking_effect(self) -> Iterator[None]:
-        """Open a transaction that also marks the command as done and has the PR synced, so that it runs once."""
+        """Open a transaction that also marks the command as done, so that it runs once, and enqueues the PR."""
         store = self.context.store
         with store.database.transaction():
             yield

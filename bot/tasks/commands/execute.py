@@ -1,4 +1,4 @@
-"""Carries out the stored commands in the order they were written, and answers each."""
+"""Executes the stored commands in the order they were written, and answers each."""
 
 import logging
 from typing import Literal
@@ -28,7 +28,7 @@ Result = Literal["obeyed", "refused", "ignored"]
 
 
 def execute_commands(context: TaskContext) -> None:
-    """A command or reply that fails is tried again later. It holds up those after it on its own PR, and no others."""
+    """Execute the waiting commands and send replies. A failure is retried, and blocks only its own PR's commands."""
     troubles: dict[int, Exception] = {}
     for message in _waiting(context):
         if message.number in troubles:
@@ -49,6 +49,7 @@ def execute_commands(context: TaskContext) -> None:
 
 
 def _waiting(context: TaskContext) -> list[Message]:
+    """Return the waiting messages, after fetching any earlier ones whose webhooks were missed."""
     waiting = context.store.commands.waiting()
     if newest := max((message.comment or 0 for message in waiting), default=0):
         try:
@@ -96,7 +97,7 @@ def _refuse(context: TaskContext, message: Message, error: CommandError) -> None
 
 
 def _finish(context: TaskContext, message: Message, result: Result, reaction: str | None = None) -> None:
-    """The answer is stored together with the result, so that no message gets two."""
+    """Store a message's result and queue its reaction in one transaction, so that it is answered once."""
     with context.store.database.transaction():
         context.store.commands.finish(message, result)
         if reaction and message.comment:

@@ -58,7 +58,7 @@ def merge(call: CommandContext, _command: Command) -> None:
 
 
 def follow_merges(context: TaskContext) -> float | None:
-    """Gives the time of the next look, while any merge is open."""
+    """Dispatch or poll each open merge. Return when to poll again, or None if none is open."""
     for one, dispatched_at in context.store.merges.open():
         try:
             _follow(context, one, dispatched_at)

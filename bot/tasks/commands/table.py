@@ -1,4 +1,4 @@
-"""Every `@bot` command: how it is read, who may give it, and what carries it out."""
+"""The table of `@bot` commands: each one's options, permissions and handler."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field

@@ -39,7 +39,7 @@ def read_waive(arguments: Arguments) -> Waive:
 
 
 def waive(call: CommandContext, command: Waive) -> None:
-    """A waiver names findings that stand now, at their present size, so that it cannot excuse what comes later."""
+    """Waive the matching findings at their present size, so that a later or larger regression still blocks."""
     store = call.context.store
     if command.case is None:
         waivers = [Waiver(by=call.login, reason=command.reason, head_tree=call.entry.head.tree)]

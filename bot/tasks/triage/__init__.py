@@ -1,1 +1,1 @@
-"""Reads a PR's other CI jobs from GitHub, and has `bot.triage` sort them."""
+"""Reads a PR's other CI jobs from GitHub, and has `bot.triage` classify them."""

@@ -1,4 +1,4 @@
-"""Keeps each PR's sorted jobs up to date. Nothing that goes wrong here reaches the check or holds up the comment."""
+"""Keeps the triage of each PR's CI jobs up to date. A failure here never affects the check or delays the comment."""
 
 import logging
 
@@ -27,14 +27,14 @@ _DORMANT_SECONDS = 3 * 24 * 3600
 
 
 class SortingInputs(Value):
-    """Hashes of all that a PR's jobs are sorted by."""
+    """Hashes of a triage's inputs: the PR's `jobs`, and the `excuses` that a failure may have."""
 
     jobs: str
     excuses: str
 
 
 class SortedJobs(Value):
-    """It has no `question` while the look is unfinished."""
+    """A PR's stored triage. `question` holds the inputs that it is valid for, or None if it is incomplete."""
 
     commit: str
     question: SortingInputs | None = None
@@ -42,14 +42,14 @@ class SortedJobs(Value):
     errors: int = 0
 
     def answers(self, question: SortingInputs) -> bool:
-        """Excuses matter only where something failed, so a new `unstable` issue costs the other PRs nothing."""
+        """Return whether it is valid for these inputs. Excuses count only if some job failed, to save requests."""
         if self.question is None or self.question.jobs != question.jobs:
             return False
         return self.question.excuses == question.excuses or all(f.cause == "running" for f in self.jobs.findings)
 
 
 def follow_ci(context: TaskContext, trunk: Trunk, stack: Stack) -> dict[int, float]:
-    """Gives the time at which to come back, by PR. A PR with no news costs no request."""
+    """Triage the stack's PRs whose inputs changed, as the budget allows. Return, by PR, when to try again."""
     settings = trunk.config.triage
     if not settings.enabled:
         return {}
@@ -85,7 +85,7 @@ def follow_ci(context: TaskContext, trunk: Trunk, stack: Stack) -> dict[int, flo
 def _take_turn(
     context: TaskContext, look: Look, number: int, known: SortedJobs, question: SortingInputs
 ) -> tuple[SortedJobs, float | None]:
-    """With the seconds after which to look again, where the look could not be finished."""
+    """Triage one PR. Return the result, and the seconds after which to retry if it is incomplete."""
     budget, head, now = Budget(context.store), known.commit, context.clock.now()
     wait: float | None = max(budget.wait("looks", now), context.repository.api.rate_limiter.wait_for_spare())
     budget.use_turn(number, now)
@@ -118,4 +118,5 @@ def forget_ci(context: TaskContext, number: int) -> None:
 
 
 def _behind(known: SortedJobs, errors: int) -> SortedJobs:
+    """Return the stored findings, marked as out of date."""
     return SortedJobs(commit=known.commit, jobs=OtherJobs(findings=known.jobs.findings, behind=True), errors=errors)

@@ -1,4 +1,4 @@
-"""Reads runs, jobs and logs, and charges them to the budget. What cannot change any more is read once."""
+"""Reads runs, jobs and logs, and charges them to the budget. Finished ones are cached in the store."""
 
 import contextlib
 from collections import Counter
@@ -28,7 +28,7 @@ LAG_SECONDS = 120
 
 
 class Unread(Exception):
-    """A log that is needed can be read in `seconds`."""
+    """A log cannot be read yet. Try again in `seconds`."""
 
     def __init__(self, seconds: float) -> None:
         super().__init__(f"A log is left for {seconds:.0f} s.")
@@ -50,7 +50,7 @@ class _Retry(Value):
 
 
 class Gatherer:
-    """Lives for one task."""
+    """Reads CI data from GitHub for one task."""
 
     def __init__(self, context: TaskContext, settings: TriageConfig) -> None:
         self._desk, self._settings = context, settings
@@ -62,7 +62,7 @@ class Gatherer:
 
     @cached_property
     def trunk_commits(self) -> list[Commit]:
-        """Oldest first."""
+        """Trunk's latest commits, oldest first."""
         assert self._desk.trunk
         limit, tip = f"-{HISTORY_COMMITS}", self._desk.trunk.commit
         listed = self._desk.mirror.git.run("log", "--first-parent", "--reverse", "-z", "--format=%H %B", limit, tip)
@@ -81,7 +81,7 @@ class Gatherer:
         return self._history[workflow]
 
     def jobs(self, run: CiRun) -> dict[str, list[CiJob]]:
-        """Each job's executions, oldest first. Its copies in later attempts have its times, and are left out."""
+        """Return each job's executions, oldest first, without the copies that GitHub lists in later attempts."""
         executions: dict[str, dict[object, CiJob]] = {}
         for job in sorted(self._listed(run), key=lambda job: (job.run_attempt, job.id)):
             same = (job.started_at, job.completed_at, job.conclusion) if job.completed_at else job.id
@@ -95,9 +95,9 @@ class Gatherer:
         ]
 
     def retry(self, run: CiRun, names: list[str]) -> float | None:
-        """Runs the first of these jobs again, or all if no other failed. Gives the seconds until that must show.
+        """Rerun these jobs if no other failed, or else the first of them. The request is repeated only if lost.
 
-        None where GitHub refuses. An attempt is retried once: a request is repeated only when it had no effect.
+        Return the seconds within which the new attempt should appear, or None if GitHub refuses.
         """
         key, now = f"{run.id} {run.run_attempt}", self._desk.clock.now()
         asked = self._notes.get("retry", key, _Retry)
@@ -174,7 +174,7 @@ class Gatherer:
 
 
 def _told_apart(jobs: list[CiJob]) -> Iterator[CiJob]:
-    """Jobs of one name are numbered as shards, or one that passes would look like a rerun of one that failed."""
+    """Number the jobs that share a name like shards, or one that passed would look like a rerun of one that failed."""
     counts, seen = Counter((job.run_attempt, job.name) for job in jobs), Counter[tuple[int, str]]()
     for job in sorted(jobs, key=lambda job: job.id):
         key = job.run_attempt, job.name

@@ -1,4 +1,4 @@
-"""One look at one PR's jobs: finds what each must be held to, has it sorted, and retries what deserves it."""
+"""Triages one PR: finds each CI job's precedents, classifies the job, and retries it if that may help."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -17,7 +17,7 @@ _CREATED_WITHIN = 10
 
 
 class Look:
-    """`unfinished` collects the runs whose end can change what was found."""
+    """One triage of one PR. `unfinished` collects the runs that can still change the result."""
 
     def __init__(
         self,
@@ -35,7 +35,7 @@ class Look:
         self.unfinished: list[CiRun] = []
 
     def sort(self) -> tuple[OtherJobs, float | None]:
-        """With the seconds after which to look again, where something had to be left."""
+        """Return the findings, and the seconds after which to retry if they are incomplete."""
         runs = self._gatherer.runs_of(self._entry.pull.head.sha)
         self.unfinished += [run for run in runs if run.status != "completed"]
         found = [finding for run in runs if not _passed_at_once(run) for finding in self._sort_run(run)]
@@ -77,7 +77,7 @@ class Look:
             yield finding.model_copy(update={"verdict": "pending", "cause": "retried"}) if retrying else finding
 
     def _retry(self, run: CiRun, names: list[str], all_read: bool) -> bool:
-        """Whether they will run again. GitHub allows it only once the run has ended, and one request may serve all."""
+        """Rerun jobs once their run has ended and all its logs are read. Return whether they will run again."""
         if not self._may_retry or run.run_attempt >= MAX_ATTEMPTS or run.conclusion == "cancelled":
             return False
         if run.status != "completed" or not all_read:
@@ -92,7 +92,7 @@ class Look:
         return line_of(self._gatherer.trunk_commits, {entry.number, *entry.below}, entry.pull.title)
 
     def _precedents(self, run: CiRun, name: str, title: str) -> Precedents:
-        """Only pushes to trunk are evidence: never a branch, another PR, or a commit with this PR's own landing."""
+        """Return the job's results on trunk and on lower PRs. Trunk commits with this PR's own landing don't count."""
         line, entry = self._line, self._entry
         root = entry.merge_base.commit if entry.merge_base else None
         pushed = {one.head_sha: one for one in reversed(self._gatherer.history(run.workflow_id, self._trunk.branch))}
@@ -133,11 +133,11 @@ class Look:
 
 
 def _not_started(run: CiRun) -> bool:
-    """Its jobs need not be listed. A run is also `queued` whenever a later job waits for a runner."""
+    """Return whether a run has no jobs to list yet. `queued` alone may mean that a later job awaits a runner."""
     untouched = (run.updated_at - run.created_at).total_seconds() < _CREATED_WITHIN
     return untouched and run.status not in ("in_progress", "completed") and run.run_attempt == 1
 
 
 def _passed_at_once(run: CiRun) -> bool:
-    """Its jobs need not be listed."""
+    """Return whether a run passed on its first attempt, so that its jobs need not be listed."""
     return run.conclusion == "success" and run.run_attempt == 1
