@@ -27,6 +27,6 @@ def log_as_json(level: str) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
-    # It warns of each request that has to wait, which slows a server that is behind already.
+    # Waitress warns of each request that has to wait, which slows a server that is behind already.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     logging.getLogger("drperf").setLevel(level.upper())

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from drperf.perf.errors import InputError
 
-LEAST_TOKEN = 16
+MIN_TOKEN_LENGTH = 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,8 +65,8 @@ def parse_public_url(text: str) -> str:
 
 
 def parse_token(text: str) -> str:
-    if len(text.strip()) < LEAST_TOKEN:
-        raise ValueError(f"it needs {LEAST_TOKEN} characters or more; make one with `openssl rand -hex 20`")
+    if len(text.strip()) < MIN_TOKEN_LENGTH:
+        raise ValueError(f"it needs {MIN_TOKEN_LENGTH} characters or more; make one with `openssl rand -hex 20`")
     return text.strip()
 
 

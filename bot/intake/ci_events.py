@@ -9,50 +9,46 @@ from drperf.bot.github.events import Event
 from drperf.bot.model.github import ACTIONS_APP
 from drperf.bot.model.triage_config import TriageConfig
 from drperf.bot.store import Store
-from drperf.bot.store.ci import CiNotes, Shelf
-from drperf.bot.store.ci_budget import Budget
+from drperf.bot.store.ci import Namespace
+from drperf.bot.store.ci_budget import TriageBudget
 from drperf.perf.value import Value
 
 log = logging.getLogger(__name__)
 
-# Jobs end in bursts, and one look serves them all.
+# Jobs end in bursts, and one triage serves them all.
 SETTLE_SECONDS = 30
 LISTED_STATUSES = ("pending", "queued", "waiting", "in_progress")
-_OVERLAP = 120
-_MOST_UNLISTED = 5000
-_KEPT: dict[Shelf, int] = {"run": 2000, "log": 2000, "retry": 2000, "awaited": 2000, "news": 10_000}
+_OVERLAP_SECONDS = 120
+_MAX_UNLISTED = 5000
+_MAX_NOTES: dict[Namespace, int] = {"run": 2000, "log": 2000, "retry": 2000, "awaited": 2000, "news": 10_000}
 
 
-class News(Value):
+class TriageTrigger(Value):
     """A random token that is replaced whenever a PR's CI jobs need triage again."""
 
     token: str
 
 
-class Awaiting(Value):
+class WaitingPulls(Value):
     """The PRs whose triage waits for the CI jobs of a trunk commit."""
 
     numbers: tuple[int, ...] = ()
 
 
-class Seen(Value):
+class SeenRun(Value):
     commit: str
     status: str
     attempt: int
 
 
-class Watch(Value):
+class WatchedRuns(Value):
     """The runs that were new or unfinished at the last sweep. It is stored only while triage is on."""
 
     at: float
-    runs: dict[int, Seen]
+    runs: dict[int, SeenRun]
 
 
-def notes_of(store: Store) -> CiNotes:
-    return CiNotes(store.database, store.repository)
-
-
-def turn_on(store: Store, settings: TriageConfig) -> None:
+def enable_triage(store: Store, settings: TriageConfig) -> None:
     if store.notes.get("triage") != str(settings.requests_per_hour):
         store.notes.set("triage", str(settings.requests_per_hour))
 
@@ -66,24 +62,24 @@ def on_ci_event(store: Store, name: str, event: Event, now: float) -> None:
         failed = job and job.app == ACTIONS_APP and job.conclusion in ("failure", "timed_out")
         commit = job.head_sha if job and failed else None
     if commit and store.notes.get("triage"):
-        _wake(store, commit, now, now + SETTLE_SECONDS)
+        _enqueue_triage(store, commit, now, now + SETTLE_SECONDS)
 
 
 def sweep_ci(store: Store, ci: Ci, enabled: bool, now: float) -> None:
     """Enqueue the PRs whose CI runs changed. It reads five lists of runs, whatever the number of PRs."""
-    notes = notes_of(store)
+    notes = store.ci_notes
     if not enabled:
         if store.notes.get("triage"):
             store.notes.set("triage", "")
             notes.drop("watch", "")
         return
-    budget, before = Budget(store), notes.get("watch", "", Watch) or Watch(at=now, runs={})
+    budget, before = TriageBudget(store), _watched(store, now)
     if budget.wait("lists", now) or ci.repository.api.rate_limiter.wait_for_spare():
         return
     try:
         unfinished = [ci.runs_in(status) for status in LISTED_STATUSES]
-        # On whole ten minutes, the query repeats, and GitHub does not count the answer that nothing changed.
-        lists = [*unfinished, ci.runs_since((before.at - _OVERLAP) // 600 * 600)]
+        # Rounded to ten minutes, the query repeats and can get a 304, which GitHub's rate limit does not count.
+        lists = [*unfinished, ci.runs_since((before.at - _OVERLAP_SECONDS) // 600 * 600)]
     except GitHubError as error:
         log.warning("cannot list the CI runs", extra={"error": str(error)})
         return
@@ -91,48 +87,51 @@ def sweep_ci(store: Store, ci: Ci, enabled: bool, now: float) -> None:
     runs = {run.id: _seen(run) for listed in lists for run in listed if run.event in EVENTS}
     moved = {seen.commit for key, seen in runs.items() if before.runs.get(key) != seen}
     absent = {key: seen for key, seen in before.runs.items() if key not in runs and seen.status != "completed"}
-    # GitHub cuts a long list off at its old end, so a run from before that may not have ended.
+    # GitHub truncates a long list, so an absent run that is older than the cut may still be running.
     cut_at = max((listed[-1].id for listed in unfinished if len(listed) >= MAX_LISTED), default=0)
     moved |= {seen.commit for key, seen in absent.items() if not 0 < key < cut_at}
-    runs |= {key: absent[key] for key in sorted(absent)[-_MOST_UNLISTED:] if 0 < key < cut_at}
+    runs |= {key: absent[key] for key in sorted(absent)[-_MAX_UNLISTED:] if 0 < key < cut_at}
     with store.database.transaction():
         for commit in moved:
-            _wake(store, commit, now, now)
-        notes.set("watch", "", Watch(at=now, runs=runs))
-    for shelf, keep in _KEPT.items():
-        notes.prune(shelf, keep)
+            _enqueue_triage(store, commit, now, now)
+        notes.set("watch", "", WatchedRuns(at=now, runs=runs))
+    for namespace, keep in _MAX_NOTES.items():
+        notes.prune(namespace, keep)
 
 
-def watch(store: Store, number: int, unfinished: list[CiRun], head: str, now: float) -> None:
+def watch_runs(store: Store, number: int, unfinished: list[CiRun], head: str, now: float) -> None:
     """Have the sweep enqueue the PR when these runs end, even if one starts and ends between two sweeps."""
-    notes = notes_of(store)
+    notes = store.ci_notes
     with store.database.transaction():
         for commit in {run.head_sha for run in unfinished} - {head}:
-            numbers = (notes.get("awaited", commit, Awaiting) or Awaiting()).numbers
-            notes.set("awaited", commit, Awaiting(numbers=tuple({*numbers, number})))
+            numbers = (notes.get("awaited", commit, WaitingPulls) or WaitingPulls()).numbers
+            notes.set("awaited", commit, WaitingPulls(numbers=tuple({*numbers, number})))
         if runs := {run.id: _seen(run) for run in unfinished if run.status in LISTED_STATUSES}:
-            before = notes.get("watch", "", Watch) or Watch(at=now, runs={})
-            # Another PR may not have seen what this one has, so a run that the sweep knows as unfinished is left.
+            before = _watched(store, now)
+            # Keep the sweep's own state of an unfinished run, or other PRs would miss the change to it.
             known = {key: seen for key, seen in before.runs.items() if seen.status != "completed" or key not in runs}
             notes.set("watch", "", before.model_copy(update={"runs": runs | known}))
 
 
-def wake_at_next_sweep(store: Store, number: int, head: str, now: float) -> None:
+def enqueue_at_next_sweep(store: Store, number: int, head: str, now: float) -> None:
     """Have the next sweep enqueue the PR, by watching a placeholder run that will seem to have ended."""
-    notes = notes_of(store)
-    before = notes.get("watch", "", Watch) or Watch(at=now, runs={})
-    runs = {**before.runs, -number: Seen(commit=head, status="unread", attempt=0)}
-    notes.set("watch", "", before.model_copy(update={"runs": runs}))
+    before = _watched(store, now)
+    runs = {**before.runs, -number: SeenRun(commit=head, status="unread", attempt=0)}
+    store.ci_notes.set("watch", "", before.model_copy(update={"runs": runs}))
 
 
-def _seen(run: CiRun) -> Seen:
-    return Seen(commit=run.head_sha, status=run.status, attempt=run.run_attempt)
+def _watched(store: Store, now: float) -> WatchedRuns:
+    return store.ci_notes.get("watch", "", WatchedRuns) or WatchedRuns(at=now, runs={})
 
 
-def _wake(store: Store, commit: str, now: float, earliest: float) -> None:
-    notes = notes_of(store)
-    numbers = store.heads.pulls_at(commit) | set((notes.get("awaited", commit, Awaiting) or Awaiting()).numbers)
+def _seen(run: CiRun) -> SeenRun:
+    return SeenRun(commit=run.head_sha, status=run.status, attempt=run.run_attempt)
+
+
+def _enqueue_triage(store: Store, commit: str, now: float, earliest: float) -> None:
+    notes = store.ci_notes
+    numbers = store.heads.pulls_at(commit) | set((notes.get("awaited", commit, WaitingPulls) or WaitingPulls()).numbers)
     for number in sorted(numbers):
-        turn = Budget(store).turn(number, now)
-        notes.set("news", number, News(token=secrets.token_hex(8)))
-        store.tasks.add("pull", max(turn, earliest), number, bulk=True)
+        slot = TriageBudget(store).reserve_slot(number, now)
+        notes.set("news", number, TriageTrigger(token=secrets.token_hex(8)))
+        store.tasks.add("pull", max(slot, earliest), number, bulk=True)

@@ -10,7 +10,7 @@ from drperf.bot.store import Store
 from drperf.bot.store.pulls import Head
 
 
-def name_of(comment: Comment) -> str:
+def message_name(comment: Comment) -> str:
     return f"comment-{comment.id}"
 
 
@@ -19,7 +19,7 @@ def receive_comment(store: Store, app: str, comment: Comment, now: float, *, by_
         return
     with store.database.transaction():
         message = Message(
-            name=name_of(comment),
+            name=message_name(comment),
             number=comment.number,
             login=comment.user.login,
             body=comment.body,

@@ -4,7 +4,7 @@ import re
 
 from drperf.bot.github.events import Event
 from drperf.bot.intake.ci_events import on_ci_event
-from drperf.bot.intake.comments import may_address, name_of, receive_comment
+from drperf.bot.intake.comments import may_address, message_name, receive_comment
 from drperf.bot.model.check import CHECK_NAME
 from drperf.bot.model.commands import Message
 from drperf.bot.model.writes import WritePriority
@@ -50,7 +50,7 @@ def _comment(store: Store, app: str, event: Event, now: float) -> None:
         receive_comment(store, app, comment, now, by_webhook=True)
     elif event.action == "edited" and may_address(comment.body, app):
         # An edit within the comment's first second looks like none to the sweep.
-        store.commands.note_edit(name_of(comment), now)
+        store.commands.mark_edited(message_name(comment), now)
 
 
 def _rerun(store: Store, delivery: str, event: Event, now: float) -> None:

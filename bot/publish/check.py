@@ -44,7 +44,7 @@ def _outcomes(repository: Repository, app: str, commit: str, numbers: Iterable[i
     outcomes: dict[int, Outcome] = {}
     for pull in map(repository.pull, numbers):
         if pull and pull.open and pull.head.sha == commit:
-            runs = _ours(repository, app, commit, check_id(pull.number))
+            runs = _own_checks(repository, app, commit, check_id(pull.number))
             record = read_record(runs[0].text) if runs else None
             outcomes[pull.number] = record.outcome if record else "pending"
     return outcomes
@@ -65,7 +65,7 @@ def publish_check(
     ours = [run for run in runs if run.external_id == external_id]
     conclusion = {"pass": "success", "pending": None}.get(outcome, "failure")
     state = {"status": "completed", "conclusion": conclusion} if conclusion else {"status": "in_progress"}
-    present = ours[0] if ours and _continues(ours[0], conclusion, output) else None
+    present = ours[0] if ours and _can_update(ours[0], conclusion, output) else None
     if present and present is not runs[0] and (runs[0].conclusion == "success") != (outcome == "pass"):
         present = None  # another PR's newer check hides it, and says the opposite
     for run in ours:
@@ -81,25 +81,24 @@ def publish_check(
 
 def withdraw_check(repository: Repository, app: str, commit: str, external_id: str) -> None:
     """Cancel the unfinished check on a commit that is no longer the PR's head."""
-    for run in _ours(repository, app, commit, external_id):
+    for run in _own_checks(repository, app, commit, external_id):
         if not run.completed:
             _supersede(repository, run, WritePriority.PROGRESS)
 
 
-def _ours(repository: Repository, app: str, commit: str, external_id: str) -> list[CheckRun]:
-    return [
-        run for run in repository.check_runs(commit, CHECK_NAME) if (run.app, run.external_id) == (app, external_id)
-    ]
+def _own_checks(repository: Repository, app: str, commit: str, external_id: str) -> list[CheckRun]:
+    runs = repository.check_runs(commit, CHECK_NAME)
+    return [run for run in runs if (run.app, run.external_id) == (app, external_id)]
 
 
-def _continues(run: CheckRun, conclusion: str | None, output: CheckOutput) -> bool:
+def _can_update(run: CheckRun, conclusion: str | None, output: CheckOutput) -> bool:
     old, new = read_record(run.text), read_record(output.text)
     if run.completed and run.conclusion != conclusion:
         return False
     if old is None or new is None:
         return old is new
-    free = {"blocking_prs"} if run.completed else {"blocking_prs", "outcome"}
-    return old.model_dump(exclude=free) == new.model_dump(exclude=free)
+    ignored = {"blocking_prs"} if run.completed else {"blocking_prs", "outcome"}
+    return old.model_dump(exclude=ignored) == new.model_dump(exclude=ignored)
 
 
 def _differs(run: CheckRun, output: CheckOutput) -> bool:

@@ -26,11 +26,11 @@ def publish_comment(
         elif ours and ours[0].body.strip() != body.strip():
             repository.edit_comment(ours[0].id, body, urgency)
     except GitHubError as error:
-        # The check still tells, where a conversation is locked or has reached 2,500 comments.
+        # A locked conversation, or one with 2,500 comments, takes no more. The check still shows the result.
         if not (error.status == 403 and re.search("locked|Commenting is disabled", str(error))):
             raise
-    for double in ours[1:]:
-        repository.delete_comment(double.id)
+    for duplicate in ours[1:]:
+        repository.delete_comment(duplicate.id)
 
 
 def publish_reply(repository: Repository, app: str, number: int, name: str, body: str) -> None:

@@ -10,7 +10,7 @@ from drperf.bot.store import Repositories
 log = logging.getLogger(__name__)
 
 
-def find_repositories(app: App, repositories: Repositories, now: float) -> None:
+def sync_repositories(app: App, repositories: Repositories, now: float) -> None:
     """Register and retire repositories. An installation that cannot be read keeps the ones that it had."""
     gone = {installed.info.id: installed.installation for installed in repositories.active()}
     for installation in app.installations():

@@ -15,11 +15,11 @@ from drperf.bot.github.app import App
 from drperf.bot.github.rate_limiter import RateLimited, RateLimiter
 from drperf.bot.runners.interface import RunnerFactory
 from drperf.bot.runners.kinds import RUNNERS
-from drperf.bot.server.installations import find_repositories
+from drperf.bot.server.installations import sync_repositories
 from drperf.bot.server.repository_worker import RepositoryWorker
 from drperf.bot.settings import ServerSettings
 from drperf.bot.store import Database, DatabaseError, Repositories, Store
-from drperf.bot.store.repositories import LEASE_SECONDS, Installed, LeaseLost
+from drperf.bot.store.repositories import LEASE_SECONDS, InstalledRepository, LeaseLost
 from drperf.bot.store.write_log import SharedWriteLog
 from drperf.bot.tasks.schedule_jobs import stop_embedded_jobs
 from drperf.bot.web.app import Backend, create_app
@@ -31,11 +31,11 @@ from drperf.perf.git import GitError
 log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 0.5
-# Or a flood of webhooks would have every idle thread ask the database for work after each.
-_GATHER_SECONDS = 0.2
-# A thread then looks at the other repositories, so that a busy one cannot keep them waiting.
-_TASKS_A_TURN = 20
-_PASSING_TROUBLE = (GitHubError, GitError, RateLimited, DatabaseError)
+# Without this, every idle thread would query the database after each webhook of a burst.
+_DEBOUNCE_SECONDS = 0.2
+# A thread then moves on to the other repositories, so that a busy one cannot starve them.
+_TASKS_PER_TURN = 20
+_TRANSIENT_ERRORS = (GitHubError, GitError, RateLimited, DatabaseError)
 
 
 class Server:
@@ -52,11 +52,11 @@ class Server:
         self._repositories = Repositories(self.database)
         self._app = App(settings.api_url, str(settings.app_id), settings.private_key, self.clock, self._rate_limiter)
         self._workers: dict[int, RepositoryWorker] = {}
-        self._turns: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
-        self._finding = threading.Lock()
-        self._find_at = 0.0
+        self._locks: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
+        self._discovery_lock = threading.Lock()
+        self._discover_at = 0.0
         self._threads: list[threading.Thread] = []
-        self._awake = threading.Event()
+        self._has_work = threading.Event()
         self._stopping = threading.Event()
         self._last_error: Exception | None = None
 
@@ -93,8 +93,8 @@ class Server:
             self.clock,
             slug,
             settings.webhook_secret,
-            self._awake.set,
-            self._find_soon,
+            self._has_work.set,
+            self._discover_soon,
             self._is_working,
         )
         app = create_app(backend)
@@ -102,7 +102,7 @@ class Server:
             add_dashboard(app, self.database, self.clock, settings)
         self._listener = Listener(app, settings.host, settings.port)
         self.sweep()
-        for target in (self._keep_leases, *[self._work] * settings.threads):
+        for target in (self._renew_leases, *[self._work] * settings.threads):
             self._threads.append(threading.Thread(target=target, name="drperf-tasks", daemon=True))
             self._threads[-1].start()
         log.info("serving", extra={"url": self.url, "app": slug, "polls": settings.polls})
@@ -110,11 +110,11 @@ class Server:
     def stop(self) -> None:
         self._listener.close()
         self._stopping.set()
-        self._awake.set()
+        self._has_work.set()
         for thread in self._threads:
             thread.join()
         for worker in self._workers.values():
-            with contextlib.suppress(LeaseLost, *_PASSING_TROUBLE), worker.leased():
+            with contextlib.suppress(LeaseLost, *_TRANSIENT_ERRORS), worker.leased():
                 stop_embedded_jobs(worker.context())
         with contextlib.suppress(DatabaseError):
             self._repositories.release(self._id)
@@ -124,18 +124,18 @@ class Server:
         """Enqueue a sweep of every repository now, ahead of its interval."""
         for installed in self._repositories.active():
             Store(self.database, installed.info.id).tasks.add("sweep", self.clock.now())
-        self._find_soon()
+        self._discover_soon()
 
     def step(self) -> bool:
         """Run the tasks that are due, and return whether there were any."""
-        worked = self._find_repositories()
+        worked = self._discover()
         for installed in self._repositories.due(self._id, self.clock.now()):
-            turn = self._turns[installed.info.id]
-            if turn.acquire(blocking=False):
+            lock = self._locks[installed.info.id]
+            if lock.acquire(blocking=False):
                 try:
-                    worked |= self._take_turn(installed)
+                    worked |= self._run_tasks(installed)
                 finally:
-                    turn.release()
+                    lock.release()
         return worked
 
     def settle(self, timeout: float = 3600, flush: Callable[[], None] = lambda: None) -> None:
@@ -149,12 +149,12 @@ class Server:
         while True:
             flush()
             worked = self.step()
-            if self._last_error and not isinstance(self._last_error, _PASSING_TROUBLE):
+            if self._last_error and not isinstance(self._last_error, _TRANSIENT_ERRORS):
                 error, self._last_error = self._last_error, None
                 raise error
             now = self.clock.now()
             due = self._repositories.next_due(now, periodic=("sweep", "merges"))
-            busy = self._finding.locked() or any(turn.locked() for turn in list(self._turns.values()))
+            busy = self._discovery_lock.locked() or any(lock.locked() for lock in list(self._locks.values()))
             if not worked and not busy and due is None:
                 return
             if now > deadline:
@@ -164,7 +164,7 @@ class Server:
             elif not worked and due is not None:
                 self.clock.sleep(min(max(due - now, 0.05), 10))
 
-    def _take_turn(self, installed: Installed) -> bool:
+    def _run_tasks(self, installed: InstalledRepository) -> bool:
         worker = self._workers.get(installed.info.id)
         if worker is None or worker.installed != installed:
             worker = RepositoryWorker(
@@ -173,21 +173,21 @@ class Server:
             self._workers[installed.info.id] = worker
         done = 0
         with contextlib.suppress(LeaseLost), worker.leased():
-            while done < _TASKS_A_TURN and not self._stopping.is_set() and worker.work(self._note_error):
+            while done < _TASKS_PER_TURN and not self._stopping.is_set() and worker.work(self._record_error):
                 done += 1
         return done > 0
 
-    def _find_repositories(self) -> bool:
-        if self.clock.now() < self._find_at or not self._finding.acquire(blocking=False):
+    def _discover(self) -> bool:
+        if self.clock.now() < self._discover_at or not self._discovery_lock.acquire(blocking=False):
             return False
         try:
-            self._find_at = self.clock.now() + self.settings.sweep_seconds
-            find_repositories(self._app, self._repositories, self.clock.now())
-        except _PASSING_TROUBLE as error:
+            self._discover_at = self.clock.now() + self.settings.sweep_seconds
+            sync_repositories(self._app, self._repositories, self.clock.now())
+        except _TRANSIENT_ERRORS as error:
             log.warning("cannot list the App's installations", extra={"error": str(error)})
-            self._find_at = min(self._find_at, self.clock.now() + 30)
+            self._discover_at = min(self._discover_at, self.clock.now() + 30)
         finally:
-            self._finding.release()
+            self._discovery_lock.release()
         return True
 
     def _work(self) -> None:
@@ -195,25 +195,25 @@ class Server:
             try:
                 worked = self.step()
             except Exception as error:
-                log.error(str(error), exc_info=not isinstance(error, _PASSING_TROUBLE))
-                self._note_error(error)
+                log.error(str(error), exc_info=not isinstance(error, _TRANSIENT_ERRORS))
+                self._record_error(error)
                 self._stopping.wait(2)
                 continue
-            if not worked and self._awake.wait(_IDLE_SECONDS):
-                self._stopping.wait(_GATHER_SECONDS)
-                self._awake.clear()
+            if not worked and self._has_work.wait(_IDLE_SECONDS):
+                self._stopping.wait(_DEBOUNCE_SECONDS)
+                self._has_work.clear()
 
-    def _keep_leases(self) -> None:
+    def _renew_leases(self) -> None:
         while not self._stopping.wait(LEASE_SECONDS / 4):
             with contextlib.suppress(DatabaseError):
                 self._repositories.renew(self._id, self.clock.now())
 
-    def _find_soon(self) -> None:
-        self._find_at = 0
-        self._awake.set()
+    def _discover_soon(self) -> None:
+        self._discover_at = 0
+        self._has_work.set()
 
-    def _note_error(self, error: Exception) -> None:
-        if self._last_error is None or isinstance(self._last_error, _PASSING_TROUBLE):
+    def _record_error(self, error: Exception) -> None:
+        if self._last_error is None or isinstance(self._last_error, _TRANSIENT_ERRORS):
             self._last_error = error
 
     def _is_working(self) -> bool:

@@ -10,7 +10,7 @@ from drperf.bot.runners.interface import Runner, RunnerContext, RunnerError, Run
 from drperf.bot.settings import ServerSettings
 from drperf.bot.stacks.mirror import Mirror
 from drperf.bot.store import Database, Repositories, Store
-from drperf.bot.store.repositories import Installed, LeaseLost
+from drperf.bot.store.repositories import InstalledRepository, LeaseLost
 from drperf.bot.tasks.context import TaskContext
 from drperf.bot.tasks.dispatch import run_next_task
 
@@ -20,7 +20,7 @@ _TRUST_SECONDS = 300
 class RepositoryWorker:
     def __init__(
         self,
-        installed: Installed,
+        installed: InstalledRepository,
         server: str,
         app: App,
         database: Database,
@@ -81,8 +81,8 @@ class RepositoryWorker:
         if kind not in self._factories:
             raise RunnerError(f"this server has no runner of kind {kind}")
         if kind not in self._runners:
-            site = RunnerContext(self._repository, self._mirror, self._folder / kind, self._clock)
-            self._runners[kind] = self._factories[kind](site)
+            context = RunnerContext(self._repository, self._mirror, self._folder / kind, self._clock)
+            self._runners[kind] = self._factories[kind](context)
         return self._runners[kind]
 
     def _trusts(self, login: str) -> bool:

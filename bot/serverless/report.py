@@ -32,10 +32,10 @@ def post(
     entry = subject.top.entry
     upload = read_upload(subject, file, run_url)
     if subject.needs_rounds and not upload.rounds:
-        # A run that was skipped or broke says nothing against an earlier verdict on the same trees and policy.
-        standing = gate_stack(repository, app, subject.trunk.policy, [entry]).pulls[0].state
-        if standing in ("pass", "blocked"):
-            return standing
+        # A skipped or failed run does not overturn an earlier verdict on the same trees and policy.
+        published = gate_stack(repository, app, subject.trunk.policy, [entry]).pulls[0].state
+        if published in ("pass", "blocked"):
+            return published
     report = _report(repository, subject, upload)
     url = run_url or f"{repository.info.html_url}/pull/{report.number}"
     commit, output = entry.pull.head.sha, render_check(report)
@@ -87,10 +87,10 @@ def _earlier_block(repository: Repository, app: str, commit: str, report: PullRe
 
     Its rounds are gone, and judging new ones alone would let a regression pass by being rerun often enough.
     """
-    answer = {"outcome", "blocking_prs"}
-    asked = record_of(report).model_dump(exclude=answer)
+    result_fields = {"outcome", "blocking_prs"}
+    inputs = record_of(report).model_dump(exclude=result_fields)
     for run in repository.check_runs(commit, CHECK_NAME):
         record = read_record(run.text) if run.app == app else None
-        if record and record.outcome == "blocked" and record.model_dump(exclude=answer) == asked:
+        if record and record.outcome == "blocked" and record.model_dump(exclude=result_fields) == inputs:
             return CheckOutput(title=run.title, summary=run.summary, text=run.text)
     return None

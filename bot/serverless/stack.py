@@ -52,7 +52,7 @@ def read_stack(repository: Repository, mirror: Mirror, number: int, started_by: 
     trunk = read_trunk(mirror, info.default_branch)
     if trunk is None:
         raise InputError(f"{info.full_name} has no {CONFIG_PATH} on {info.default_branch}. Run `drperf init`.")
-    # When to run is the workflow's to say.
+    # The workflow's triggers decide when to run, so only the path filter is kept from `auto`.
     trunk = replace(
         trunk, config=trunk.config.model_copy(update={"auto": Auto(paths=trunk.config.auto.paths, drafts=True)})
     )

@@ -17,34 +17,34 @@ _DEVICES: dict[str, Device] = {"local-cpu": "cpu", "local-cuda": "cuda"}
 def read_upload(subject: ServerlessStack, file: Path, run_url: str | None) -> RunnerSnapshot:
     """Return the file's rounds, or none and the reason. A PR that awaits approval has neither, and stays pending."""
 
-    def nothing(why: str | None) -> RunnerSnapshot:
+    def no_rounds(why: str | None) -> RunnerSnapshot:
         return RunnerSnapshot(subject.runner, subject.runner.name, subject.runner.known_device or "cpu", ended=why)
 
     if not subject.top.trusted:
-        return nothing(None)
+        return no_rounds(None)
     if file.is_symlink() or not file.is_file():
-        return nothing("the run left no results; see its log")
+        return no_rounds("the run left no results; see its log")
     if file.stat().st_size > MAX_BYTES:
-        return nothing(f"the results are larger than {MAX_BYTES >> 20} MB")
+        return no_rounds(f"the results are larger than {MAX_BYTES >> 20} MB")
     try:
         results = read_results(file)
     except InputError:
-        return nothing("the results are malformed")
+        return no_rounds("the results are malformed")
     key = results.comparison.runner
     if (device := _DEVICES.get(key)) is None:
-        return nothing("the results are not those of `drperf compare`")
+        return no_rounds("the results are not those of `drperf compare`")
     if (wanted := subject.runner.known_device) not in (None, device):
-        return nothing(f"the results are from another device: {device}, where the config names {wanted}")
+        return no_rounds(f"the results are from another device: {device}, where the config names {wanted}")
     comparison = subject.comparison(key, device)
     trees = {tree.tree for tree in comparison.trees}
     if not trees <= {tree.tree for tree in results.trees}:
-        return nothing("the results are stale: they are of other trees than this PR has now")
+        return no_rounds("the results are stale: they are of other trees than this PR has now")
     rounds = tuple(taken.of_trees(trees) for taken in results.rounds if taken.case in comparison.every_case)
     try:
         for taken in rounds:
             check_round(taken, Job(comparison=comparison, device=device))
     except RunnerError as error:
-        return nothing(f"the results are stale or malformed: {error}")
+        return no_rounds(f"the results are stale or malformed: {error}")
     ended = "the run ended before it was settled"
     if {case.key for case in comparison.cases} - {case.key for case in results.comparison.cases}:
         ended = "the results are stale: trunk's cases have changed since"

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from drperf.bot.store.ci import CiNotes
 from drperf.bot.store.commands import Merges, Messages, Requests, Waivers
 from drperf.bot.store.database import Database, DatabaseError
 from drperf.bot.store.jobs import Jobs
@@ -31,6 +32,7 @@ class Store:
         self.tasks = TaskQueue(*scope)
         self.outbox = Outbox(*scope)
         self.notes = Notes(*scope)
+        self.ci_notes = CiNotes(*scope)
         self.pulls = Pulls(*scope)
         self.heads = Heads(*scope)
         self.jobs = Jobs(*scope)

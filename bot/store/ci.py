@@ -4,32 +4,32 @@ from typing import Literal, TypeVar
 
 from pydantic import ValidationError
 
-from drperf.bot.store.database import Scoped
+from drperf.bot.store.database import RepositoryQueries
 from drperf.bot.store.schema import notes
 from drperf.perf.value import Value
 
 V = TypeVar("V", bound=Value)
-Shelf = Literal["pull", "news", "awaited", "run", "log", "retry", "watch", "spent"]
+Namespace = Literal["pull", "news", "awaited", "run", "log", "retry", "watch", "spent"]
 
 
-class CiNotes(Scoped):
-    def get(self, shelf: Shelf, key: object, kind: type[V]) -> V | None:
+class CiNotes(RepositoryQueries):
+    def get(self, namespace: Namespace, key: object, kind: type[V]) -> V | None:
         """Return a stored value, or None if it is missing or was written in another version's format."""
-        found = self._values(notes.c.value, notes.c.name == f"ci {shelf} {key}")
+        found = self._values(notes.c.value, notes.c.name == f"ci {namespace} {key}")
         try:
             return kind.model_validate_json(found[0]) if found else None
         except ValidationError:
             return None
 
-    def set(self, shelf: Shelf, key: object, value: Value) -> None:
-        self._put(notes, {"name": f"ci {shelf} {key}"}, value=value.model_dump_json(exclude_defaults=True))
+    def set(self, namespace: Namespace, key: object, value: Value) -> None:
+        self._put(notes, {"name": f"ci {namespace} {key}"}, value=value.model_dump_json(exclude_defaults=True))
 
-    def drop(self, shelf: Shelf, key: object) -> None:
-        self._delete(notes, notes.c.name == f"ci {shelf} {key}")
+    def drop(self, namespace: Namespace, key: object) -> None:
+        self._delete(notes, notes.c.name == f"ci {namespace} {key}")
 
-    def prune(self, shelf: Shelf, keep: int) -> None:
+    def prune(self, namespace: Namespace, keep: int) -> None:
         """Delete all but the newest `keep` values of a namespace."""
-        shelved = notes.c.name.startswith(f"ci {shelf} ")
-        ids = sorted(self._values(notes.c.id, shelved), reverse=True)
+        in_namespace = notes.c.name.startswith(f"ci {namespace} ")
+        ids = sorted(self._values(notes.c.id, in_namespace), reverse=True)
         if len(ids) > keep:
-            self._delete(notes, shelved, notes.c.id <= ids[keep])
+            self._delete(notes, in_namespace, notes.c.id <= ids[keep])

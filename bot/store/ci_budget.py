@@ -4,65 +4,65 @@ from typing import Literal
 
 from drperf.bot.model.triage_config import TriageConfig
 from drperf.bot.store import Store
-from drperf.bot.store.ci import CiNotes
 from drperf.perf.value import Value
 
-# What was not spent can be saved up for this long.
-_SAVED_SECONDS = 600
+# The size of a bucket: unused budget accumulates for this long.
+_BURST_SECONDS = 600
 _SHARE_OF_LISTS = 0.2
 _SHARE_OF_TIME = 0.2
-_USUAL_LOOK = 3
+_REQUESTS_PER_TRIAGE = 3
 
-Account = Literal["lists", "looks", "reading", "turns"]
+Bucket = Literal["lists", "looks", "reading", "turns"]
+"""The sweep's requests, the requests of PRs' triage, the time spent on logs, and the triage that PRs have reserved."""
 
 
-class _Moment(Value):
+class _Timestamp(Value):
     at: float
 
 
-class Budget:
+class TriageBudget:
     """Token buckets, each stored as the time until which it is spent. Debt is allowed, so started work can finish."""
 
     def __init__(self, store: Store) -> None:
-        self._store, self._notes = store, CiNotes(store.database, store.repository)
+        self._store, self._notes = store, store.ci_notes
 
-    def wait(self, account: Account, now: float) -> float:
+    def wait(self, bucket: Bucket, now: float) -> float:
         """Return the seconds until the bucket is out of debt."""
-        return max(0, self._spent_until(account, now) - now)
+        return max(0, self._spent_until(bucket, now) - now)
 
-    def charge_requests(self, account: Account, requests: int, now: float) -> None:
-        # Webhooks have no config at hand, so the figure is kept in the note that says that triage is on.
+    def charge_requests(self, bucket: Bucket, requests: int, now: float) -> None:
+        # Webhooks have no config at hand, so the limit is stored as the "triage" note.
         per_hour = int(self._store.notes.get("triage") or TriageConfig().requests_per_hour)
-        share = _SHARE_OF_LISTS if account == "lists" else 1 - _SHARE_OF_LISTS
-        self._charge(account, requests * 3600 / (per_hour * share), now)
+        share = _SHARE_OF_LISTS if bucket == "lists" else 1 - _SHARE_OF_LISTS
+        self._charge(bucket, requests * 3600 / (per_hour * share), now)
 
     def charge_reading(self, seconds: float, now: float) -> None:
         self._charge("reading", seconds / _SHARE_OF_TIME, now)
 
-    def turn(self, number: int, now: float) -> float:
-        """Reserve and return the time at which a PR may next be triaged. It is kept until `use_turn`."""
-        if held := self._notes.get("news", f"{number} turn", _Moment):
+    def reserve_slot(self, number: int, now: float) -> float:
+        """Reserve and return the time at which a PR may next be triaged. It is kept until `use_slot`."""
+        if held := self._notes.get("news", f"{number} turn", _Timestamp):
             return held.at
-        free = _Moment(at=max(self._spent_until("turns", now), self._spent_until("looks", now)))
+        free = _Timestamp(at=max(self._spent_until("turns", now), self._spent_until("looks", now)))
         self._notes.set("spent", "turns", free)
-        self.charge_requests("turns", self._waking(number) + _USUAL_LOOK, now)
+        self.charge_requests("turns", self._sync_requests(number) + _REQUESTS_PER_TRIAGE, now)
         self._notes.set("news", f"{number} turn", free)
         return free.at
 
-    def use_turn(self, number: int, now: float) -> None:
-        self.drop_turn(number)
-        self.charge_requests("looks", self._waking(number), now)
+    def use_slot(self, number: int, now: float) -> None:
+        self.release_slot(number)
+        self.charge_requests("looks", self._sync_requests(number), now)
 
-    def drop_turn(self, number: int) -> None:
+    def release_slot(self, number: int) -> None:
         self._notes.drop("news", f"{number} turn")
 
-    def _waking(self, number: int) -> int:
+    def _sync_requests(self, number: int) -> int:
         """Estimate the requests of the sync around a triage: for trunk, each PR of the stack, and the comment."""
         return 3 + len(self._store.pulls.linked([number]) | {number})
 
-    def _spent_until(self, account: Account, now: float) -> float:
-        known = self._notes.get("spent", account, _Moment)
-        return max(known.at if known else 0, now - _SAVED_SECONDS)
+    def _spent_until(self, bucket: Bucket, now: float) -> float:
+        known = self._notes.get("spent", bucket, _Timestamp)
+        return max(known.at if known else 0, now - _BURST_SECONDS)
 
-    def _charge(self, account: Account, seconds: float, now: float) -> None:
-        self._notes.set("spent", account, _Moment(at=self._spent_until(account, now) + seconds))
+    def _charge(self, bucket: Bucket, seconds: float, now: float) -> None:
+        self._notes.set("spent", bucket, _Timestamp(at=self._spent_until(bucket, now) + seconds))

@@ -6,14 +6,14 @@ from typing import Literal
 from pydantic import Field
 
 from drperf.bot.model.commands import Benchmark, Message, RunRequest
-from drperf.bot.store.database import Scoped, Window
+from drperf.bot.store.database import RepositoryQueries, Window
 from drperf.bot.store.schema import commands, merges, requests, waivers
 from drperf.perf.model.comparison import Waiver
 from drperf.perf.value import Value
 
 
 @dataclass(frozen=True)
-class Granted:
+class GrantedWaiver:
     number: int
     waiver: Waiver
     at: float
@@ -32,9 +32,9 @@ class MergeRequest(Value):
     dispatched: bool = Field(default=False, description="GitHub has confirmed the dispatch")
 
 
-class Messages(Scoped):
+class Messages(RepositoryQueries):
     def receive(self, message: Message, now: float, *, as_written: bool) -> bool:
-        """Store a message and return whether it is new. An edited one is accepted only with its original text."""
+        """Store a message and return whether it is new. Once edited, it is accepted only `as_written` at first."""
         row = {"state": "new", "login": message.login.lower(), "received_at": now, "content": message.model_dump_json()}
         if self._add(commands, name=message.name, **row):
             return True
@@ -43,7 +43,7 @@ class Messages(Scoped):
             and self._update(commands, commands.c.name == message.name, commands.c.state == "edited", **row) > 0
         )
 
-    def note_edit(self, name: str, now: float) -> None:
+    def mark_edited(self, name: str, now: float) -> None:
         self._add(commands, name=name, state="edited", login="", received_at=now, content="")
 
     def waiting(self) -> list[Message]:
@@ -64,7 +64,7 @@ class Messages(Scoped):
         return len(self._values(commands.c.id, *theirs, commands.c.state.in_(("obeyed", "refused"))))
 
 
-class Requests(Scoped):
+class Requests(RepositoryQueries):
     def add(self, number: int, commit: str, request: RunRequest, now: float) -> None:
         benchmark = request.benchmark.model_dump_json() if request.benchmark else None
         row = {"command": request.command, "login": request.login, "made_at": now, "benchmark": benchmark}
@@ -82,7 +82,7 @@ class Requests(Scoped):
         return set(self._values(requests.c.command, *theirs, requests.c.benchmark.is_not(None)))
 
 
-class Waivers(Scoped):
+class Waivers(RepositoryQueries):
     def add(self, number: int, name: str, waiver: Waiver, now: float) -> None:
         self._add(waivers, number=number, name=name, waiver=waiver.model_dump_json(), made_at=now)
 
@@ -91,10 +91,10 @@ class Waivers(Scoped):
         rows = self._rows(waivers, waivers.c.number == number, waivers.c.withdrawal.is_(None))
         return {row.name: Waiver.model_validate_json(row.waiver) for row in rows}
 
-    def listing(self, window: Window) -> list[Granted]:
+    def listing(self, window: Window) -> list[GrantedWaiver]:
         """Return a page of all waivers, newest first."""
         return [
-            Granted(row.number, Waiver.model_validate_json(row.waiver), row.made_at, row.withdrawal is not None)
+            GrantedWaiver(row.number, Waiver.model_validate_json(row.waiver), row.made_at, row.withdrawal is not None)
             for row in self._window(self._select(waivers).order_by(waivers.c.id.desc()), window)
         ]
 
@@ -102,7 +102,7 @@ class Waivers(Scoped):
         self._update(waivers, waivers.c.number == number, waivers.c.name.in_(names), withdrawal=command)
 
 
-class Merges(Scoped):
+class Merges(RepositoryQueries):
     def add(self, merge: MergeRequest) -> None:
         self._add(merges, name=merge.name, state="open", content=merge.model_dump_json())
 

@@ -135,7 +135,7 @@ class Database:
         return self._prepared[build]
 
 
-class Scoped:
+class RepositoryQueries:
     """The base of query classes, which see only one repository's rows."""
 
     def __init__(self, database: Database, repository: int) -> None:
@@ -144,6 +144,9 @@ class Scoped:
 
     def _select(self, table: Table, *where: Condition) -> Select[Any]:
         return select(table).where(table.c.repository == self._repository, *where)
+
+    def _select_without(self, blob: str, table: Table, *where: Condition) -> Select[Any]:
+        return self._select(table, *where).with_only_columns(*(column for column in table.c if column.name != blob))
 
     def _rows(self, table: Table, *where: Condition) -> Sequence[Row[Any]]:
         return self._database.read(self._select(table, *where).order_by(table.c.id))
@@ -182,6 +185,6 @@ def _configure_sqlite(connection: Any, _: object) -> None:
 
 
 def _configure_postgresql(connection: Any, _: object) -> None:
-    # A frozen server must not hold its rows against the one that takes over.
+    # A frozen server must not hold row locks against the one that takes over.
     connection.execute("SET idle_in_transaction_session_timeout = '60s'")
     connection.commit()

@@ -6,16 +6,16 @@ from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Row, Select, func, or_
+from sqlalchemy import Row, func, or_
 
 from drperf.bot.model.config import RunnerClass
 from drperf.bot.model.jobs import JOB_KINDS, OPEN, Attempt, Handle, JobKind, JobPriority, JobState
-from drperf.bot.store.database import Condition, Scoped, Window
+from drperf.bot.store.database import Condition, RepositoryQueries, Window
 from drperf.bot.store.schema import jobs, needs
 from drperf.perf.model.job import Job
 
 
-class Jobs(Scoped):
+class Jobs(RepositoryQueries):
     def queue(self, work: str, job: Job, runner: RunnerClass, priority: JobPriority, due: float) -> None:
         self._add(
             jobs,
@@ -32,7 +32,7 @@ class Jobs(Scoped):
             errors=0,
             reason="",
             due=due,
-            **_planned(job),
+            **_job_columns(job),
         )
 
     def attempts(self, work: str) -> list[Attempt]:
@@ -54,7 +54,8 @@ class Jobs(Scoped):
         rows: list[Row[Any]] = []
         for state in states:
             order = (jobs.c.priority, jobs.c.id) if state == "queued" else (jobs.c.id.desc(),)
-            rows += self._window(self._light(jobs.c.state == state).order_by(*order), Window(0, end - len(rows)))
+            query = self._select_without("job", jobs, jobs.c.state == state)
+            rows += self._window(query.order_by(*order), Window(0, end - len(rows)))
         return [_attempt(row) for row in rows[window.start :]]
 
     def content(self, attempt: Attempt) -> Job:
@@ -63,13 +64,13 @@ class Jobs(Scoped):
     def revise(self, attempt: Attempt, job: Job, runner: RunnerClass, priority: JobPriority, due: float) -> None:
         """Update a queued attempt to match the present config and waivers."""
         values = {"runner_class": runner.model_dump_json(), "priority": int(priority), "due": due}
-        self._update(jobs, jobs.c.id == attempt.id, jobs.c.state == "queued", **_planned(job), **values)
+        self._update(jobs, jobs.c.id == attempt.id, jobs.c.state == "queued", **_job_columns(job), **values)
 
     def mark_starting(self, attempt: Attempt, job: Job, now: float) -> None:
         """Record a start before calling the runner, so that after a crash its run is looked for, not repeated."""
         self._update(jobs, jobs.c.id == attempt.id, state="starting", job=job.pack(), started_at=now)
 
-    def follow(self, attempt: Attempt, handle: Handle, url: str | None, received: int, due: float) -> None:
+    def mark_running(self, attempt: Attempt, handle: Handle, url: str | None, received: int, due: float) -> None:
         values = {"handle": json.dumps(handle), "url": url, "received": received, "due": due}
         self._update(jobs, jobs.c.id == attempt.id, state="running", **values)
 
@@ -78,10 +79,10 @@ class Jobs(Scoped):
         errors = attempt.errors if errors is None else errors
         self._update(jobs, jobs.c.id == attempt.id, due=until, held_until=until, errors=errors)
 
-    def note_recovery(self, attempt: Attempt) -> None:
+    def reset_errors(self, attempt: Attempt) -> None:
         self._update(jobs, jobs.c.id == attempt.id, errors=0)
 
-    def hurry(self, ticket: str, now: float) -> None:
+    def poll_now(self, ticket: str, now: float) -> None:
         self._update(jobs, jobs.c.ticket == ticket, jobs.c.state == "running", due=now, heard_at=now)
 
     def end(self, attempt: Attempt, state: JobState, reason: str, now: float) -> None:
@@ -114,10 +115,8 @@ class Jobs(Scoped):
         return self._values(needs.c.number, needs.c.work == work)
 
     def _attempts(self, *where: Condition) -> list[Attempt]:
-        return [_attempt(row) for row in self._database.read(self._light(*where).order_by(jobs.c.id))]
-
-    def _light(self, *where: Condition) -> Select[Any]:
-        return self._select(jobs, *where).with_only_columns(*(column for column in jobs.c if column.name != "job"))
+        query = self._select_without("job", jobs, *where).order_by(jobs.c.id)
+        return [_attempt(row) for row in self._database.read(query)]
 
 
 def of_kinds(test: Callable[[JobKind], bool]) -> Condition:
@@ -125,7 +124,7 @@ def of_kinds(test: Callable[[JobKind], bool]) -> Condition:
     return or_(*(jobs.c.work.startswith(kind.key("")) for kind in JOB_KINDS.values() if test(kind)))
 
 
-def _planned(job: Job) -> dict[str, str]:
+def _job_columns(job: Job) -> dict[str, str]:
     pairs, trees = job.comparison.pairs, job.comparison.trees
     pulls = [pair.pr for pair in pairs if pair.pr]
     return {"job": job.pack(), "pulls": json.dumps(pulls), "trees": json.dumps([tree.tree for tree in trees])}

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterable
 
-from drperf.bot.store.database import Scoped, Window
+from drperf.bot.store.database import RepositoryQueries, Window
 from drperf.bot.store.schema import cases, commits
 from drperf.perf.model.case import Case
 from drperf.perf.model.comparison import Tree
 
 
-class Commits(Scoped):
+class Commits(RepositoryQueries):
     def add(self, trees: Iterable[Tree]) -> None:
         for tree in trees:
             if tree.commit and tree.title:
@@ -26,10 +26,10 @@ class Commits(Scoped):
         return [Tree.model_validate_json(row.content) for row in rows]
 
 
-class Cases(Scoped):
-    def add(self, some: Collection[Case]) -> None:
-        known = self.get([case.key for case in some])
-        for case in some:
+class Cases(RepositoryQueries):
+    def add(self, batch: Collection[Case]) -> None:
+        known = self.get([case.key for case in batch])
+        for case in batch:
             content = case.model_dump_json(exclude_defaults=True)
             if case.key not in known or known[case.key].model_dump_json(exclude_defaults=True) != content:
                 self._put(cases, {"key": case.key}, content=content)

@@ -1,10 +1,10 @@
 """A key-value table for single facts about a repository, such as how far its comments have been read."""
 
-from drperf.bot.store.database import Scoped
+from drperf.bot.store.database import RepositoryQueries
 from drperf.bot.store.schema import notes
 
 
-class Notes(Scoped):
+class Notes(RepositoryQueries):
     def get(self, name: str) -> str | None:
         return next(iter(self._values(notes.c.value, notes.c.name == name)), None)
 

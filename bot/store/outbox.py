@@ -9,7 +9,7 @@ from sqlalchemy import Row, Select, case, func
 
 from drperf.bot.clock import retry_delay
 from drperf.bot.model.writes import WritePriority
-from drperf.bot.store.database import Condition, Scoped
+from drperf.bot.store.database import Condition, RepositoryQueries
 from drperf.bot.store.schema import outbox, replies
 from drperf.bot.store.task_queue import TaskQueue
 from drperf.perf.model.findings import Outcome
@@ -35,7 +35,7 @@ class OutboxItem:
     kind: OutboxKind
     wanted: PublishedState
     shown: PublishedState
-    """Only its commit is known while a write of another record may have taken effect."""
+    """What GitHub shows. Only its commit is set while a write of a new record is unconfirmed."""
     urgency: WritePriority | None
     """None once it has been sent."""
     sent_at: float
@@ -53,9 +53,10 @@ class Reply(Value):
     reaction: str | None = None
 
 
-class Outbox(Scoped):
+class Outbox(RepositoryQueries):
     def get(self, number: int, kind: OutboxKind) -> OutboxItem | None:
-        return next(iter(self._items(self._light(outbox.c.number == number, outbox.c.kind == kind))), None)
+        query = self._select_without("content", outbox, outbox.c.number == number, outbox.c.kind == kind)
+        return next(iter(self._items(query)), None)
 
     def put(
         self, number: int, kind: OutboxKind, wanted: PublishedState, content: str, urgency: WritePriority, due: float
@@ -83,15 +84,15 @@ class Outbox(Scoped):
     def due(self, urgencies: Collection[WritePriority], now: float, limit: int) -> list[OutboxItem]:
         """Return the due items, most urgent and then oldest first. Progress goes stale, so its newest come first."""
         age = case((outbox.c.urgency == WritePriority.PROGRESS, -outbox.c.due), else_=outbox.c.due)
-        query = self._light(outbox.c.urgency.in_(urgencies), outbox.c.due <= now)
+        query = self._select_without("content", outbox, outbox.c.urgency.in_(urgencies), outbox.c.due <= now)
         return self._items(query.order_by(outbox.c.urgency, outbox.c.kind, age, outbox.c.id).limit(limit))
 
     def waiting(self) -> dict[WritePriority, tuple[int, float]]:
         """Return, by urgency, how many items wait and when the first is due."""
         query = self._select(outbox, outbox.c.urgency.is_not(None)).group_by(outbox.c.urgency)
-        columns = outbox.c.urgency, func.count().label("posts"), func.min(outbox.c.due).label("first")
+        columns = outbox.c.urgency, func.count().label("pending"), func.min(outbox.c.due).label("first")
         rows = self._database.read(query.with_only_columns(*columns))
-        return {WritePriority(row.urgency): (row.posts, row.first) for row in rows}
+        return {WritePriority(row.urgency): (row.pending, row.first) for row in rows}
 
     def content(self, item: OutboxItem) -> str:
         return zlib.decompress(self._values(outbox.c.content, outbox.c.id == item.id)[0]).decode()
@@ -132,12 +133,8 @@ class Outbox(Scoped):
         place = {"urgency": int(urgency), "due": case((keeps, outbox.c.due), else_=due)}
         with self._database.transaction():
             if self._update(outbox, *where, version=outbox.c.version + 1, **place, **values):
-                TaskQueue(self._database, self._repository).add(
-                    "verdicts" if urgency <= WritePriority.VERDICT else "comments", due
-                )
-
-    def _light(self, *where: Condition) -> Select[Any]:
-        return self._select(outbox, *where).with_only_columns(*(c for c in outbox.c if c.name != "content"))
+                tasks = TaskQueue(self._database, self._repository)
+                tasks.add("verdicts" if urgency <= WritePriority.VERDICT else "comments", due)
 
     def _items(self, query: Select[Any]) -> list[OutboxItem]:
         return list(map(_item, self._database.read(query)))

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement
 
-from drperf.bot.store.database import Condition, Scoped, Window
+from drperf.bot.store.database import Condition, RepositoryQueries, Window
 from drperf.bot.store.schema import points
 from drperf.perf.model.comparison import Tree
 
 # Every run has a point of this metric, even one in which no cell was timed.
-_ALWAYS = "latency"
+_MARKER_METRIC = "latency"
 
 
 class Reading(NamedTuple):
@@ -39,11 +39,11 @@ class Point:
         return {cell: Reading(*fields) for cell, fields in json.loads(zlib.decompress(self.packed)).items()}
 
 
-class Points(Scoped):
+class Points(RepositoryQueries):
     def add(self, runner: str, run: int, tree: Tree, at: float, found: Mapping[str, Mapping[str, Reading]]) -> None:
         """Store one run of trunk. `found` is keyed by metric, then by cell key."""
         row = {"runner": runner, "run": run, "tree": tree.model_dump_json(), "at": at}
-        for metric, readings in {_ALWAYS: {}, **found}.items():
+        for metric, readings in {_MARKER_METRIC: {}, **found}.items():
             self._add(points, metric=metric, content=zlib.compress(json.dumps(readings).encode()), **row)
 
     def last_run(self, runner: str) -> int:
@@ -59,6 +59,6 @@ class Points(Scoped):
         return [Point(row.run, Tree.model_validate_json(row.tree), row.at, row.content) for row in rows]
 
     def _run(self, runner: str, order: ColumnElement[Any], *where: Condition) -> int | None:
-        query = self._select(points, points.c.runner == runner, points.c.metric == _ALWAYS, *where)
+        query = self._select(points, points.c.runner == runner, points.c.metric == _MARKER_METRIC, *where)
         rows = self._window(query.with_only_columns(points.c.run).order_by(order), Window(0, 1))
         return next((row.run for row in rows), None)

@@ -8,7 +8,7 @@ from pydantic import Field
 from sqlalchemy import bindparam, or_, select
 
 from drperf.bot.model.github import Pull
-from drperf.bot.store.database import Scoped
+from drperf.bot.store.database import RepositoryQueries
 from drperf.bot.store.notes import Notes
 from drperf.bot.store.schema import heads, links, pulls
 from drperf.perf.value import Value
@@ -18,9 +18,10 @@ _HEADS = select(heads).where(heads.c.repository == bindparam("repository"), head
 _ADD_HEAD = heads.insert()
 
 
-class Memory(Value):
+class PullSyncState(Value):
     """What one sync of a PR passes on to the next."""
-    trees: str = Field(default="", description="Its head and baselines, for telling when they last changed")
+
+    trees: str = Field(default="", description="Its head and base trees, to detect when they change")
     changed_at: float = 0
     histories: dict[str, int | None] = Field(default_factory=dict, description="Pinned to those trees, by runner class")
     checked: str | None = Field(default=None, description="The commit that may have an unfinished check")
@@ -40,7 +41,7 @@ class Head:
     announced: bool
 
 
-class Pulls(Scoped):
+class Pulls(RepositoryQueries):
     def place(self, pull: Pull, below: Collection[int], first_commit: str) -> None:
         """Store a PR's branches, its first commit and the PRs under it."""
         values = {"base_branch": pull.base.ref, "head_branch": pull.head.ref, "first_commit": first_commit}
@@ -60,12 +61,12 @@ class Pulls(Scoped):
             self._delete(pulls, pulls.c.number == number)
             self._delete(links, links.c.number == number)
 
-    def memory(self, number: int) -> Memory:
+    def memory(self, number: int) -> PullSyncState:
         found = self._values(pulls.c.memory, pulls.c.number == number)
-        return Memory.model_validate_json(found[0]) if found else Memory()
+        return PullSyncState.model_validate_json(found[0]) if found else PullSyncState()
 
-    def memories(self) -> list[Memory]:
-        return list(map(Memory.model_validate_json, self._values(pulls.c.memory)))
+    def memories(self) -> list[PullSyncState]:
+        return list(map(PullSyncState.model_validate_json, self._values(pulls.c.memory)))
 
     def remember(self, number: int, **changes: object) -> None:
         memory = self.memory(number).model_copy(update=changes)
@@ -103,12 +104,10 @@ class Pulls(Scoped):
         return found
 
 
-class Heads(Scoped):
+class Heads(RepositoryQueries):
     def record(self, pull: Pull, *, announced: bool = False) -> None:
         """Record a PR's head as of `updated_at`. That is an upper bound, since comments and labels move it too."""
-        self.record_at(pull.number, pull.head.sha, pull.updated_at.timestamp(), announced=announced)
-
-    def record_at(self, number: int, commit: str, since: float, *, announced: bool = False) -> None:
+        number, commit, since = pull.number, pull.head.sha, pull.updated_at.timestamp()
         known = self.of(number)
         before = max((head for head in known if head.since <= since), key=lambda h: (h.since, h.id), default=None)
         if before is None or before.commit != commit:

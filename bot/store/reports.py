@@ -9,19 +9,19 @@ from sqlalchemy import func
 
 from drperf.bot.clock import DAY
 from drperf.bot.model.report import PullReport
-from drperf.bot.store.database import Scoped, Window
+from drperf.bot.store.database import RepositoryQueries, Window
 from drperf.bot.store.schema import reports, tallies, verdicts
 from drperf.perf.model.findings import Outcome
 from drperf.perf.value import Value
 
 # No index serves a search for words, so it covers only the PRs that changed last.
-SEARCHED = 5000
-Order = Literal["updated", "newest", "oldest"]
+MAX_SEARCHED_PULLS = 5000
+PullOrder = Literal["updated", "newest", "oldest"]
 Resolution = Literal["standing", "pushed", "closed", "rerun", "waived", "quarantined", "policy"]
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedPull:
     number: int
     title: str
     outcome: Outcome
@@ -44,7 +44,7 @@ class PullVerdict(Value):
     summary: str = ""
 
 
-class Reports(Scoped):
+class Reports(RepositoryQueries):
     def put(self, report: PullReport, title: str, headline: str, now: float) -> None:
         content = report.model_dump_json(exclude_defaults=True).encode()
         digest = hashlib.sha256(content + title.encode()).hexdigest()
@@ -56,24 +56,26 @@ class Reports(Scoped):
     def close(self, number: int, now: float) -> None:
         self._update(reports, reports.c.number == number, reports.c.open, open=False, updated_at=now)
 
-    def get(self, number: int) -> tuple[Listed, PullReport] | None:
+    def get(self, number: int) -> tuple[ListedPull, PullReport] | None:
         for row in self._rows(reports, reports.c.number == number):
             return _listed(row), PullReport.model_validate_json(zlib.decompress(row.content))
         return None
 
-    def listing(self, open: bool, outcome: str | None, words: str, order: Order, window: Window) -> list[Listed]:
+    def listing(
+        self, open: bool, outcome: str | None, words: str, order: PullOrder, window: Window
+    ) -> list[ListedPull]:
         where = [reports.c.open == open, *(reports.c.title.icontains(word, autoescape=True) for word in words.split())]
         where += [reports.c.outcome == outcome] if outcome else []
         if words:
             times = self._select(reports, reports.c.open == open).with_only_columns(reports.c.updated_at)
-            oldest = self._window(times.order_by(reports.c.updated_at.desc()), Window(SEARCHED, 1))
+            oldest = self._window(times.order_by(reports.c.updated_at.desc()), Window(MAX_SEARCHED_PULLS, 1))
             where += [reports.c.updated_at >= row.updated_at for row in oldest]
         by = {"updated": reports.c.updated_at.desc(), "newest": reports.c.number.desc(), "oldest": reports.c.number}
-        query = self._select(reports, *where).with_only_columns(*(c for c in reports.c if c.name != "content"))
+        query = self._select_without("content", reports, *where)
         return [_listed(row) for row in self._window(query.order_by(by[order]), window)]
 
 
-class Verdicts(Scoped):
+class Verdicts(RepositoryQueries):
     def latest(self, number: int) -> PullVerdict | None:
         query = self._select(verdicts, verdicts.c.number == number).order_by(verdicts.c.id.desc())
         return next((PullVerdict.model_validate_json(row.content) for row in self._window(query, Window(0, 1))), None)
@@ -94,8 +96,8 @@ class Verdicts(Scoped):
         """Return a page of verdicts, newest first. A `fate` of None matches every resolution."""
         end = window.start + window.size
         rows: list[Any] = []
-        for one in [fate] if fate else get_args(Resolution):
-            query = self._select(verdicts, verdicts.c.kind == f"{outcome} {one}").order_by(verdicts.c.id.desc())
+        for resolution in [fate] if fate else get_args(Resolution):
+            query = self._select(verdicts, verdicts.c.kind == f"{outcome} {resolution}").order_by(verdicts.c.id.desc())
             rows += self._window(query, Window(0, end))
         rows.sort(key=lambda row: -row.id)
         return [PullVerdict.model_validate_json(row.content) for row in rows[window.start : end]]
@@ -117,5 +119,5 @@ def _kind(verdict: PullVerdict) -> str:
     return f"{verdict.outcome} {verdict.fate}"
 
 
-def _listed(row: Any) -> Listed:
-    return Listed(row.number, row.title, row.outcome, row.headline, row.open, row.updated_at)
+def _listed(row: Any) -> ListedPull:
+    return ListedPull(row.number, row.title, row.outcome, row.headline, row.open, row.updated_at)

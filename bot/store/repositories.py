@@ -12,7 +12,7 @@ from drperf.bot.store.schema import inbox, jobs, repositories
 from drperf.bot.store.task_queue import TaskQueue
 
 LEASE_SECONDS = 60
-_KNOWN = select(repositories).where(repositories.c.repository == bindparam("repository"))
+_SELECT_BY_ID = select(repositories).where(repositories.c.repository == bindparam("repository"))
 
 
 class LeaseLost(Exception):
@@ -20,7 +20,7 @@ class LeaseLost(Exception):
 
 
 @dataclass(frozen=True)
-class Installed:
+class InstalledRepository:
     info: RepositoryInfo
     installation: int
     added_at: float
@@ -30,13 +30,13 @@ class Repositories:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def register(self, info: RepositoryInfo, installation: int, now: float, *, hearsay: bool = False) -> bool:
+    def register(self, info: RepositoryInfo, installation: int, now: float, *, from_webhook: bool = False) -> bool:
         """Add or update a repository, enqueue a sweep if that changed it, and return whether it did.
 
-        A webhook may be stale, so it never turns a private repository public.
+        A webhook may be stale, so one never turns a private repository public.
         """
-        known = next(iter(self._database.read(_KNOWN, {"repository": info.id})), None)
-        if hearsay and known and known.active and RepositoryInfo.model_validate_json(known.info).private:
+        known = next(iter(self._database.read(_SELECT_BY_ID, {"repository": info.id})), None)
+        if from_webhook and known and known.active and RepositoryInfo.model_validate_json(known.info).private:
             info = info.model_copy(update={"private": True})
         values = {"installation": installation, "info": info.model_dump_json(), "active": True}
         if known and all(getattr(known, name) == value for name, value in values.items()):
@@ -51,18 +51,21 @@ class Repositories:
         """Deactivate repositories that the App was removed from. Their rows stay, in case it is added again."""
         self._database.write(repositories.update().where(repositories.c.repository.in_(ids)).values(active=False))
 
-    def active(self, *where: Condition) -> list[Installed]:
+    def active(self, *where: Condition) -> list[InstalledRepository]:
         rows = self._database.read(select(repositories).where(repositories.c.active, *where))
-        return [Installed(RepositoryInfo.model_validate_json(row.info), row.installation, row.added_at) for row in rows]
+        return [
+            InstalledRepository(RepositoryInfo.model_validate_json(row.info), row.installation, row.added_at)
+            for row in rows
+        ]
 
-    def due(self, server: str, now: float) -> list[Installed]:
+    def due(self, server: str, now: float) -> list[InstalledRepository]:
         """Return the repositories that have due tasks, and that this server may lease."""
         waiting = select(inbox.c.repository).where(inbox.c.due <= now)
-        return self.active(repositories.c.repository.in_(waiting), _free_for(server, now))
+        return self.active(repositories.c.repository.in_(waiting), _leasable_by(server, now))
 
     def lease(self, repository: int, server: str, now: float) -> bool:
         """Take or renew a lease. A server keeps it until it stops, since only it can reach its local jobs."""
-        update = repositories.update().where(repositories.c.repository == repository, _free_for(server, now))
+        update = repositories.update().where(repositories.c.repository == repository, _leasable_by(server, now))
         return self._database.write(update.values(leased_by=server, leased_until=now + LEASE_SECONDS)) > 0
 
     def holder(self, repository: int) -> str | None:
@@ -81,7 +84,7 @@ class Repositories:
     def next_due(self, now: float, periodic: Collection[str]) -> float | None:
         """Return when the next task is due. `periodic` kinds count only once they are due or have failed."""
         counts = or_(inbox.c.kind.not_in(periodic), inbox.c.due <= now, inbox.c.failures > 0)
-        query = select(func.min(inbox.c.due)).where(counts, _served(inbox.c.repository))
+        query = select(func.min(inbox.c.due)).where(counts, _is_active(inbox.c.repository))
         due: float | None = self._database.read(query)[0][0]
         return due
 
@@ -89,21 +92,21 @@ class Repositories:
         """Count by kind the tasks that are due, and the `pull` and `commands` tasks that were deferred."""
         waiting = or_(inbox.c.due <= now, inbox.c.kind.in_(("pull", "commands")))
         query = (
-            select(inbox.c.kind, func.count().label("entries"))
-            .where(waiting, _served(inbox.c.repository))
+            select(inbox.c.kind, func.count().label("tasks"))
+            .where(waiting, _is_active(inbox.c.repository))
             .group_by(inbox.c.kind)
         )
-        return {row.kind: row.entries for row in self._database.read(query)}
+        return {row.kind: row.tasks for row in self._database.read(query)}
 
     def open_jobs(self) -> dict[str, int]:
         query = select(jobs.c.state, func.count().label("jobs")).where(jobs.c.state.in_(OPEN))
         return {row.state: row.jobs for row in self._database.read(query.group_by(jobs.c.state))}
 
 
-def _free_for(server: str, now: float) -> Condition:
+def _leasable_by(server: str, now: float) -> Condition:
     holder = repositories.c.leased_by
     return or_(holder.is_(None), holder == server, repositories.c.leased_until < now)
 
 
-def _served(column: object) -> Condition:
+def _is_active(column: object) -> Condition:
     return select(repositories.c.id).where(repositories.c.repository == column, repositories.c.active).exists()

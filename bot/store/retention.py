@@ -6,13 +6,13 @@ from collections.abc import Collection
 from sqlalchemy import func
 
 from drperf.bot.model.jobs import kind_of
-from drperf.bot.store.database import Scoped, Window
+from drperf.bot.store.database import RepositoryQueries, Window
 from drperf.bot.store.jobs import of_kinds
 from drperf.bot.store.schema import heads, histories, jobs, needs, pulls, round_trees, rounds
 from drperf.perf.judge.history import WINDOW
 
 
-class Retention(Scoped):
+class Retention(RepositoryQueries):
     def old_jobs(self, before: float, live_trees: Collection[str]) -> list[int]:
         """Return the jobs that ended before then, except those that an open PR or trunk's history depends on."""
         unneeded = jobs.c.work.not_in(self._select(needs).with_only_columns(needs.c.work))

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import Select, bindparam, func, select, true, tuple_
 
 from drperf.bot.model.jobs import Attempt
-from drperf.bot.store.database import Scoped, Window
+from drperf.bot.store.database import RepositoryQueries, Window
 from drperf.bot.store.schema import histories, jobs, round_trees, rounds
 from drperf.perf.model.comparison import Comparison, History
 from drperf.perf.model.evidence import Round
@@ -18,11 +18,11 @@ from drperf.perf.value import digest
 _CELLS = TypeAdapter(dict[str, History])
 
 
-class Rounds(Scoped):
-    def add(self, some: Sequence[Round], attempt: Attempt, now: float) -> int:
+class Rounds(RepositoryQueries):
+    def add(self, batch: Sequence[Round], attempt: Attempt, now: float) -> int:
         """Store the rounds that are new, under ids unique to the attempt, and return their size in bytes."""
         known = set(self._values(rounds.c.name, rounds.c.job == attempt.id))
-        named = {f"{attempt.ticket}-{digest([taken.case, taken.id])}": taken for taken in reversed(some)}
+        named = {f"{attempt.ticket}-{digest([taken.case, taken.id])}": taken for taken in reversed(batch)}
         new = [taken.model_copy(update={"id": name}) for name, taken in reversed(named.items()) if name not in known]
         # Packed before the transaction, which webhooks wait for.
         contents = [taken.model_dump_json(exclude_defaults=True).encode() for taken in new]
@@ -104,7 +104,7 @@ class Rounds(Scoped):
         return query.with_only_columns(round_trees.c.round)
 
 
-class Histories(Scoped):
+class Histories(RepositoryQueries):
     def add(self, runner: str, cells: dict[str, History]) -> None:
         self._add(histories, runner=runner, cells=_CELLS.dump_json(cells, exclude_defaults=True).decode())
 

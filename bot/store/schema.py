@@ -42,6 +42,7 @@ repositories = _table(
     Unique("repository"),
 )
 notes = _table("notes", _column("name"), _column("value"), Unique("repository", "name"))
+# The task queue.
 inbox = _table(
     "inbox",
     _column("kind"),

@@ -26,8 +26,8 @@ from drperf.perf.model.job import Job
 
 log = logging.getLogger(__name__)
 
-_AFTER_ERROR = 20
-_START_PATIENCE = 1800
+_BACKOFF_SECONDS = 20
+_START_TIMEOUT = 1800
 # GitHub has runs that answer every cancel with a 500.
 _CANCEL_TRIES = 4
 _FAULT_TRIES = 5
@@ -42,9 +42,9 @@ def advance(context: TaskContext, attempt: Attempt, step: Step, pace: float = 0)
     except (DatabaseError, LeaseLost):
         raise
     except Exception:
-        # The task still fails, so that the fault is seen. Its next try passes this job by.
+        # Re-raise so that the error is logged. The task's retry skips this job, so that it blocks no other.
         if attempt.errors < _FAULT_TRIES:
-            _hold_after_error(context, attempt)
+            _back_off(context, attempt)
         else:
             _record_end(context, attempt, None, "failed", "the server cannot handle the job; its log says why")
         raise
@@ -53,36 +53,36 @@ def advance(context: TaskContext, attempt: Attempt, step: Step, pace: float = 0)
 def _advance(context: TaskContext, attempt: Attempt, step: Step, pace: float) -> None:
     jobs, now = context.store.jobs, context.clock.now()
     job = jobs.content(attempt)
-    ticket = Submission(attempt.ticket, job, attempt.runner, attempt.started_at or now)
+    submission = Submission(attempt.ticket, job, attempt.runner, attempt.started_at or now)
     try:
         try:
             match step:
                 case "start":
-                    _start(context, attempt, ticket)
+                    _start(context, attempt, submission)
                 case "poll":
-                    _poll(context, attempt, ticket, pace)
+                    _poll(context, attempt, submission, pace)
                 case "cancel":
-                    _cancel(context, attempt, ticket)
+                    _cancel(context, attempt, submission)
         except RunnerError as error:
-            _fail(context, attempt, ticket, str(error), attempt.handle)
+            _fail(context, attempt, submission, str(error), attempt.handle)
     except RateLimited as limited:
         jobs.hold(attempt, now + limited.seconds)
     except (GitHubError, GitError, OSError) as error:
         log.warning("cannot %s a job", step, extra={"job": attempt.ticket, "error": str(error)})
-        if attempt.state == "starting" and now - ticket.issued_at > _START_PATIENCE:
+        if attempt.state == "starting" and now - submission.issued_at > _START_TIMEOUT:
             _record_end(context, attempt, job, "failed", "the job could not be started; the server's log says why")
-            _clear_up(context, ticket, attempt.handle)
+            _clean_up(context, submission, attempt.handle)
         else:
-            _hold_after_error(context, attempt)
+            _back_off(context, attempt)
 
 
-def _hold_after_error(context: TaskContext, attempt: Attempt) -> None:
-    until = context.clock.now() + retry_delay(attempt.errors, _AFTER_ERROR, 300)
+def _back_off(context: TaskContext, attempt: Attempt) -> None:
+    until = context.clock.now() + retry_delay(attempt.errors, _BACKOFF_SECONDS, 300)
     context.store.jobs.hold(attempt, until, attempt.errors + 1)
 
 
-def _start(context: TaskContext, attempt: Attempt, ticket: Submission) -> None:
-    store, job = context.store, ticket.job
+def _start(context: TaskContext, attempt: Attempt, submission: Submission) -> None:
+    store, job = context.store, submission.job
     comparison = job.comparison
     if attempt.state == "queued":
         known = [] if attempt.kind.feeds_history else on_device(store.rounds.about(comparison), job.device)
@@ -90,59 +90,61 @@ def _start(context: TaskContext, attempt: Attempt, ticket: Submission) -> None:
         rounds = tuple(compact(taken).of_trees(trees) for taken in known)
         job = job.model_copy(update={"rounds": rounds, "seed": random.Random(attempt.ticket).getrandbits(31)})
         context.repository.before_write()
-        store.jobs.mark_starting(attempt, job, ticket.issued_at)
+        store.jobs.mark_starting(attempt, job, submission.issued_at)
     wanted = {order.case.key for order in next_orders(comparison, job.rounds)}
-    # A retry owes no fresh rounds of the cases that got theirs from the shards that did not fail.
+    # Rounds from the surviving shards of failed attempts count towards `at_least`.
     earlier = tuple(f"{other.ticket}-" for other in store.jobs.attempts(attempt.work) if other.state == "failed")
     fresh = Counter(taken.case for taken in job.rounds if taken.id.startswith(earlier))
     wanted |= {key for key in comparison.every_case if fresh[key] < job.at_least}
-    # The bot wanted rounds, so where the travelling evidence names no case, the job gets them all.
+    # The plan asked for rounds, so if the job's own rounds leave no case unsettled, run every case.
     unsettled = tuple(key for key in comparison.every_case if not wanted or key in wanted)
-    # A start that is repeated must split the job as before, or it would not know its own run.
-    durations = store.rounds.durations(comparison.runner, unsettled, ticket.issued_at)
+    # Only durations from before the first start, so that a repeated start shards alike and finds its own run.
+    durations = store.rounds.durations(comparison.runner, unsettled, submission.issued_at)
     runner = context.runner(attempt.runner.kind)
-    ticket = Submission(ticket.key, job, ticket.runner, ticket.issued_at, unsettled, durations)
-    handle = runner.start(ticket, attempt.state == "starting")
-    store.jobs.follow(attempt, handle, None, 0, context.clock.now() + runner.poll_interval)
-    log.info("started a job", extra={"job": ticket.key, "runner": comparison.runner, "trees": len(comparison.trees)})
+    submission = Submission(submission.key, job, submission.runner, submission.issued_at, unsettled, durations)
+    handle = runner.start(submission, attempt.state == "starting")
+    store.jobs.mark_running(attempt, handle, None, 0, context.clock.now() + runner.poll_interval)
+    log.info(
+        "started a job", extra={"job": submission.key, "runner": comparison.runner, "trees": len(comparison.trees)}
+    )
 
 
-def _poll(context: TaskContext, attempt: Attempt, ticket: Submission, pace: float) -> None:
-    progress = _collect(context, attempt, ticket, pace)
-    if progress.failure or (progress.ending and not progress.ending.settled and ticket.job.at_most is None):
+def _poll(context: TaskContext, attempt: Attempt, submission: Submission, pace: float) -> None:
+    progress = _collect(context, attempt, submission, pace)
+    if progress.failure or (progress.ending and not progress.ending.settled and submission.job.at_most is None):
         reason = progress.failure or (progress.ending and progress.ending.reason) or "the job ended early"
-        _fail(context, attempt, ticket, reason, progress.handle)
+        _fail(context, attempt, submission, reason, progress.handle)
     elif progress.ending:
-        _record_end(context, attempt, ticket.job, "done", "")
-        _clear_up(context, ticket, progress.handle)
+        _record_end(context, attempt, submission.job, "done", "")
+        _clean_up(context, submission, progress.handle)
     elif attempt.errors:
-        context.store.jobs.note_recovery(attempt)
+        context.store.jobs.reset_errors(attempt)
 
 
-def _cancel(context: TaskContext, attempt: Attempt, ticket: Submission) -> None:
-    ticket = replace(ticket, stopping=True)
-    handle = _collect(context, attempt, ticket).handle if attempt.state == "running" else attempt.handle
+def _cancel(context: TaskContext, attempt: Attempt, submission: Submission) -> None:
+    submission = replace(submission, stopping=True)
+    handle = _collect(context, attempt, submission).handle if attempt.state == "running" else attempt.handle
     if attempt.state != "queued":
-        _stop(context, attempt, ticket, handle)
-    _record_end(context, attempt, ticket.job, "cancelled", "")
+        _stop(context, attempt, submission, handle)
+    _record_end(context, attempt, submission.job, "cancelled", "")
 
 
-def _collect(context: TaskContext, attempt: Attempt, ticket: Submission, pace: float = 0) -> Progress:
+def _collect(context: TaskContext, attempt: Attempt, submission: Submission, pace: float = 0) -> Progress:
     """Poll the runner, store the new rounds, and enqueue a progress update for the PRs that need the job."""
     store, runner = context.store, context.runner(attempt.runner.kind)
-    progress = runner.poll(ticket, attempt.handle)
+    progress = runner.poll(submission, attempt.handle)
     now, received = context.clock.now(), attempt.received
     for taken in progress.rounds:
-        check_round(taken, ticket.job)
+        check_round(taken, submission.job)
     if progress.rounds:
         if not received:
-            save_names(store, ticket.job.comparison)
+            save_names(store, submission.job.comparison)
         received += store.rounds.add(progress.rounds, attempt, now)
     if received > MAX_JOB_BYTES:
         raise RunnerError(f"its results are larger than {MAX_JOB_BYTES >> 20} MB")
     due = now + max(runner.poll_interval, 0 if runner.embedded else pace)
     with store.database.transaction():
-        store.jobs.follow(attempt, progress.handle, progress.url or attempt.url, received, due)
+        store.jobs.mark_running(attempt, progress.handle, progress.url or attempt.url, received, due)
         for number in store.jobs.needed_by(attempt.work) if progress.rounds and attempt.kind.task == "pull" else ():
             comment = store.outbox.get(number, "comment")
             show_at = max(now, comment.sent_at + context.settings.progress_interval) if comment else now
@@ -150,42 +152,42 @@ def _collect(context: TaskContext, attempt: Attempt, ticket: Submission, pace: f
     return progress
 
 
-def _fail(context: TaskContext, attempt: Attempt, ticket: Submission, reason: str, handle: Handle) -> None:
+def _fail(context: TaskContext, attempt: Attempt, submission: Submission, reason: str, handle: Handle) -> None:
     """Mark an attempt as failed. Its run is stopped first, so that it never occupies a machine beside its retry."""
     with contextlib.suppress(RunnerError):
-        _stop(context, attempt, ticket, handle)
-    _record_end(context, attempt, ticket.job, "failed", reason)
+        _stop(context, attempt, submission, handle)
+    _record_end(context, attempt, submission.job, "failed", reason)
 
 
-def _stop(context: TaskContext, attempt: Attempt, ticket: Submission, handle: Handle) -> None:
+def _stop(context: TaskContext, attempt: Attempt, submission: Submission, handle: Handle) -> None:
     if attempt.errors < _CANCEL_TRIES:
-        context.runner(attempt.runner.kind).cancel(ticket, handle)
+        context.runner(attempt.runner.kind).cancel(submission, handle)
     else:
-        _clear_up(context, ticket, handle)
+        _clean_up(context, submission, handle)
 
 
-def _clear_up(context: TaskContext, ticket: Submission, handle: Handle) -> None:
+def _clean_up(context: TaskContext, submission: Submission, handle: Handle) -> None:
     try:
-        context.runner(ticket.runner.kind).cancel(ticket, handle)
+        context.runner(submission.runner.kind).cancel(submission, handle)
     except (RunnerError, GitHubError, RateLimited, OSError) as error:
-        log.warning("cannot clear up after a job", extra={"job": ticket.key, "error": str(error)})
+        log.warning("cannot clear up after a job", extra={"job": submission.key, "error": str(error)})
 
 
 def _record_end(context: TaskContext, attempt: Attempt, job: Job | None, state: JobState, reason: str) -> None:
     store, comparison, now = context.store, job and job.comparison, context.clock.now()
-    # Worked out before the transaction, which webhooks wait for.
-    found = None
+    # Computed before the transaction, which webhooks wait for.
+    readings = None
     if job and comparison and attempt.kind.feeds_history and attempt.state != "queued":
         rounds = update_history(context, comparison, job.device)
-        found = trunk_readings(store, comparison, rounds) if state == "done" else None
+        readings = trunk_readings(store, comparison, rounds) if state == "done" else None
     with store.database.transaction():
         store.jobs.end(attempt, state, reason, now)
         # Requeue a preempted background job at background priority.
         preempted = (attempt.priority, state) == (JobPriority.CATCH_UP, "cancelled")
         for number in store.jobs.needed_by(attempt.work):
             store.tasks.add(attempt.kind.task, now, number if attempt.kind.task == "pull" else "", bulk=preempted)
-        if comparison and found is not None:
+        if comparison and readings is not None:
             store.notes.set(f"measured {comparison.runner}", comparison.trees[-1].model_dump_json())
-            save_trunk_run(store, comparison, found, now)
+            save_trunk_run(store, comparison, readings, now)
     telemetry.JOBS.labels(attempt.runner.name, state).inc()
     log.info("a job ended", extra={"job": attempt.ticket, "state": state, "reason": reason})

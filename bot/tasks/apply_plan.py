@@ -1,4 +1,4 @@
-"""Stores a stack's plan in one transaction: its jobs, its checks, and what later plans must remember."""
+"""Stores a stack's plan in one transaction: its jobs, its checks, and the state that later plans need."""
 
 from drperf.bot.model.jobs import given_up
 from drperf.bot.model.report import PullReport
@@ -18,7 +18,7 @@ def apply_plan(context: TaskContext, snapshot: StackSnapshot, plan: StackPlan, b
     ]
     checks = [render_check(report) for report in reports]  # before the transaction, which webhooks wait for
     with context.store.database.transaction():
-        _remember(context, snapshot, plan)
+        _save_pull_state(context, snapshot, plan)
         _queue_jobs(context, snapshot, plan, bulk)
         for report, check in zip(reports, checks, strict=True):
             enqueue_check(context, report, check, bulk)
@@ -28,7 +28,7 @@ def apply_plan(context: TaskContext, snapshot: StackSnapshot, plan: StackPlan, b
     return reports
 
 
-def _remember(context: TaskContext, snapshot: StackSnapshot, plan: StackPlan) -> None:
+def _save_pull_state(context: TaskContext, snapshot: StackSnapshot, plan: StackPlan) -> None:
     pulls, used = context.store.pulls, {on.key: on.history_id for on in snapshot.runners.values()}
     for member in plan.stack.members:
         pinned = pulls.memory(member.number).histories

@@ -29,9 +29,9 @@ class TaskContext:
     added_at: float
     """When the App was installed on the repository."""
     runner: Callable[[str], Runner]
-    """By kind."""
+    """Returns the runner of a kind."""
     trusts: Callable[[str], bool]
-    """Whether an author may write. Unlike a commenter's access, it is remembered for a few minutes."""
+    """Whether a user has write access. Unlike the check on commands, it is cached for a few minutes."""
 
     @property
     def rate_limiter(self) -> RateLimiter:

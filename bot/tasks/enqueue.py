@@ -29,9 +29,9 @@ def enqueue_check(context: TaskContext, report: PullReport, output: CheckOutput,
     withdraw_unfinished(context, number, commit)
     last = store.outbox.get(number, "check")
     shown = last.shown if last else PublishedState()
-    # A pending check is urgent only where it may replace one that has an answer.
-    unanswered = shown.outcome == "pending" if shown.commit == commit else store.heads.is_new(commit)
-    if shown.record == _record(report) or (report.outcome == "pending" and unanswered):
+    # A pending check is urgent only where it may replace a completed one.
+    has_no_result = shown.outcome == "pending" if shown.commit == commit else store.heads.is_new(commit)
+    if shown.record == _record_digest(report) or (report.outcome == "pending" and has_no_result):
         urgency = WritePriority.PROGRESS if _in_progress(report) else WritePriority.COMMENT
     else:
         urgency = WritePriority.VERDICT
@@ -40,11 +40,10 @@ def enqueue_check(context: TaskContext, report: PullReport, output: CheckOutput,
 
 def enqueue_comment(context: TaskContext, report: PullReport, bulk: bool) -> None:
     last = context.store.outbox.get(report.number, "comment")
-    is_new = report.outcome != "pending" and (last is None or last.shown.record != _record(report))
+    is_new = report.outcome != "pending" and (last is None or last.shown.record != _record_digest(report))
     urgency = WritePriority.COMMENT if is_new or not _in_progress(report) else WritePriority.PROGRESS
-    _queue(
-        context, report, "comment", QueuedComment(body=render_comment(report), create=_deserves(report)), urgency, bulk
-    )
+    comment = QueuedComment(body=render_comment(report), create=_needs_comment(report))
+    _queue(context, report, "comment", comment, urgency, bulk)
 
 
 def enqueue_reply(context: TaskContext, name: str, number: int, template: str, /, **values: object) -> None:
@@ -72,7 +71,7 @@ def _queue(
 ) -> None:
     outbox, due, text = context.store.outbox, context.clock.now(), content.model_dump_json()
     wanted = PublishedState(
-        commit=report.head.commit or "", outcome=report.outcome, record=_record(report), words=digest(text)
+        commit=report.head.commit or "", outcome=report.outcome, record=_record_digest(report), words=digest(text)
     )
     last = outbox.get(report.number, kind)
     shown = last.shown if last else PublishedState()
@@ -87,7 +86,7 @@ def _queue(
     outbox.put(report.number, kind, wanted, text, urgency, due)
 
 
-def _record(report: PullReport) -> str:
+def _record_digest(report: PullReport) -> str:
     return digest([report.head.commit, record_of(report).model_dump(mode="json")])
 
 
@@ -98,7 +97,7 @@ def _in_progress(report: PullReport) -> bool:
     return report.other_jobs.pending or (not held and any(finding.verdict == "pending" for finding in findings))
 
 
-def _deserves(report: PullReport) -> bool:
+def _needs_comment(report: PullReport) -> bool:
     """Return whether to create a comment. A PR that nothing ran for gets one only if something blocks or failed."""
     idle = any(notice.kind in ("filtered", "missing_label") for notice in report.notices)
     failed = report.other_jobs.failed or any(f.blocks for f in report.findings)

@@ -30,15 +30,15 @@ def find_stacks(context: TaskContext, trunk: str, numbers: Iterable[int]) -> tup
         found = context.store.pulls.linked(frontier)
         for pull in filter(None, map(context.resolver.open_pull, sorted(frontier))):
             entry = entries[pull.number] = context.resolver.entry(pull)
-            _place(context, entry)
+            _save_entry(context, entry)
             found.update(entry.below)
             if not pull.from_fork and pull.head.ref != trunk:
                 found.update(context.store.pulls.with_base(pull.head.ref))
         frontier = found - seen
-    return _split(entries), seen - entries.keys()
+    return _group_into_stacks(entries), seen - entries.keys()
 
 
-def _place(context: TaskContext, entry: StackEntry) -> None:
+def _save_entry(context: TaskContext, entry: StackEntry) -> None:
     pull, base, store = entry.pull, entry.base, context.store
     own = (
         context.mirror.git.run("rev-list", "--first-parent", f"{base.commit}..{pull.head.sha}").split() if base else []
@@ -50,7 +50,7 @@ def _place(context: TaskContext, entry: StackEntry) -> None:
         store.pulls.remember(pull.number, trees=trees, changed_at=context.clock.now(), histories={})
 
 
-def _split(entries: dict[int, StackEntry]) -> list[list[StackEntry]]:
+def _group_into_stacks(entries: dict[int, StackEntry]) -> list[list[StackEntry]]:
     groups: list[set[int]] = []
     for entry in entries.values():
         own = {entry.number, *entry.below} & entries.keys()

@@ -12,18 +12,18 @@ from drperf.bot.publish.comment import publish_comment, publish_reply
 from drperf.bot.store.outbox import OutboxItem
 from drperf.bot.tasks.context import TaskContext
 from drperf.bot.tasks.enqueue import QueuedCheck, QueuedComment
-from drperf.bot.tasks.merge_groups import wake_merge_groups
+from drperf.bot.tasks.merge_groups import enqueue_merge_groups
 
 log = logging.getLogger(__name__)
 
-# Then whatever has become more urgent goes first.
-_ITEMS_A_TASK = 10
+# Small batches let more urgent tasks run in between.
+_ITEMS_PER_TASK = 10
 
 
 def flush_outbox(context: TaskContext, urgencies: Collection[WritePriority]) -> float | None:
     """Send a batch of due items, and return when the next can go. One that fails is retried, and blocks no other."""
     outbox = context.store.outbox
-    for item in outbox.due(urgencies, context.clock.now(), _ITEMS_A_TASK):
+    for item in outbox.due(urgencies, context.clock.now(), _ITEMS_PER_TASK):
         assert item.urgency is not None
         if context.rate_limiter.wait(item.urgency):
             break
@@ -56,8 +56,8 @@ def flush_replies(context: TaskContext) -> None:
                 continue
             log.warning("GitHub refused a reply", extra={"pr": reply.number, "error": str(error)})
         context.store.outbox.reply_sent(reply)
-    for error_of_one in failed.values():
-        raise error_of_one
+    if failed:
+        raise next(iter(failed.values()))
 
 
 def send_checks_now(context: TaskContext, numbers: Collection[int]) -> None:
@@ -67,7 +67,7 @@ def send_checks_now(context: TaskContext, numbers: Collection[int]) -> None:
             _send(context, item, WritePriority.COMMAND)
 
 
-def wake_twins(context: TaskContext, number: int) -> None:
+def enqueue_twin_checks(context: TaskContext, number: int) -> None:
     """Queue the checks of the PRs that share a head commit with this one, since they depend on its outcome."""
     if twins := context.store.heads.twins_of(number):
         context.store.outbox.resend(twins, "check", WritePriority.VERDICT, context.clock.now())
@@ -77,7 +77,7 @@ def _send(context: TaskContext, item: OutboxItem, urgency: WritePriority) -> Non
     context.store.outbox.mark_sending(item)
     match item.kind:
         case "check":
-            _check(context, item, urgency)
+            _send_check(context, item, urgency)
         case "comment":
             comment = QueuedComment.model_validate_json(context.store.outbox.content(item))
             publish_comment(context.repository, context.app, item.number, comment.body, urgency, create=comment.create)
@@ -86,7 +86,7 @@ def _send(context: TaskContext, item: OutboxItem, urgency: WritePriority) -> Non
     context.store.outbox.sent(item, context.clock.now())
 
 
-def _check(context: TaskContext, item: OutboxItem, urgency: WritePriority) -> None:
+def _send_check(context: TaskContext, item: OutboxItem, urgency: WritePriority) -> None:
     store, number, commit, outcome = context.store, item.number, item.wanted.commit, item.wanted.outcome
     assert outcome
     check = QueuedCheck.model_validate_json(store.outbox.content(item))
@@ -99,5 +99,5 @@ def _check(context: TaskContext, item: OutboxItem, urgency: WritePriority) -> No
     if outcome != "pending" and not twins:
         store.pulls.remember(number, checked=None)
     if item.shown.record != item.wanted.record:
-        wake_twins(context, number)
-        wake_merge_groups(context)
+        enqueue_twin_checks(context, number)
+        enqueue_merge_groups(context)

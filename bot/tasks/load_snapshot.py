@@ -31,7 +31,7 @@ def load_snapshot(context: TaskContext, trunk: Trunk, entries: Sequence[StackEnt
         app=context.app,
         trunk=trunk,
         stack=stack,
-        runners={runner.name: _on_runner(context, config, stack, runner) for runner in runners},
+        runners={runner.name: _runner_snapshot(context, config, stack, runner) for runner in runners},
         quarantine=quarantine,
         trees={commit: context.mirror.git.tree(commit) for commit in against if commit},
     )
@@ -56,7 +56,7 @@ def _pull_state(context: TaskContext, config: Config, entry: StackEntry) -> Pull
     )
 
 
-def _on_runner(context: TaskContext, config: Config, stack: Stack, runner: RunnerClass) -> RunnerSnapshot:
+def _runner_snapshot(context: TaskContext, config: Config, stack: Stack, runner: RunnerClass) -> RunnerSnapshot:
     store, key, device = context.store, config.class_key(runner), device_of(runner)
     stored = store.rounds.holding(key, {member.entry.head.tree for member in stack.comparable})
     # A stack keeps the history that it was first judged with, so that trunk's later rounds move no verdict.

@@ -13,7 +13,7 @@ QUEUE_BRANCHES = "gh-readonly-queue/"
 _NUMBER = re.compile(r"/pr-(\d+)-\w+$")
 
 
-def wake_merge_groups(context: TaskContext) -> None:
+def enqueue_merge_groups(context: TaskContext) -> None:
     if context.mirror.branches(QUEUE_BRANCHES):
         context.store.tasks.add("queue", context.clock.now())
 
@@ -33,7 +33,7 @@ def report_merge_groups(context: TaskContext) -> None:
     for commit in gates:
         # A group is built on those ahead of it in the queue, and would land them too.
         held = context.mirror.git.run("rev-list", "--first-parent", "--reverse", f"{trunk.commit}..{commit}").split()
-        rows = {row.pr: row for one in dict.fromkeys([*held, commit]) if one in gates for row in gates[one].pulls}
+        rows = {row.pr: row for sha in dict.fromkeys([*held, commit]) if sha in gates for row in gates[sha].pulls}
         group = Gate(pulls=tuple(rows.values()))
         obstacle = group.in_the_way
         title = f"#{obstacle.pr} is in the way" if obstacle else "Every PR in the group passes"

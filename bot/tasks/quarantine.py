@@ -13,6 +13,7 @@ _TITLE = re.compile(r"\s*UNSTABLE:?\s+`?(.+?)`?\s*", re.IGNORECASE)
 
 
 def read_unstable_issues(context: TaskContext) -> str:
+    """Read the issues from GitHub, and store and return their entries as JSON."""
     issues = sorted(context.repository.open_issues("unstable"), key=lambda issue: issue.number)
     entries = tuple(
         Quarantine(case=title[1], reason=f"issue {issue.number} marks it unstable")

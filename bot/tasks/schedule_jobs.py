@@ -8,31 +8,31 @@ from drperf.bot.model.writes import WritePriority
 from drperf.bot.tasks.advance_job import advance
 from drperf.bot.tasks.context import TaskContext
 
-# Each further job of a fleet makes all be polled this much less often, so that polls take 450 an hour at most.
-_SECONDS_A_JOB = 8
-# Then whatever has become more urgent goes first.
-_STARTS_A_TASK = 10
+# Each running Actions job adds this to the poll interval, which caps polls at 450 an hour.
+_POLL_SECONDS_PER_JOB = 8
+# Small batches let more urgent tasks run in between.
+_STARTS_PER_TASK = 10
 
 
 def schedule_jobs(context: TaskContext) -> float | None:
     """Cancel, poll and start the jobs that are due. Return when to run again, or None if no job is open."""
     jobs, now = context.store.jobs, context.clock.now()
     attempts, needed = jobs.open(), jobs.needed()
-    pace = _SECONDS_A_JOB * sum(a.state != "queued" and a.runner.kind == "actions" for a in attempts)
+    pace = _POLL_SECONDS_PER_JOB * sum(a.state != "queued" and a.runner.kind == "actions" for a in attempts)
     for attempt in attempts:
         if attempt.held_until > now:
             continue
-        if attempt.work not in needed or _in_the_way(attempt, attempts, now):
-            if attempt.state != "queued" and (seconds := _wait(context, attempt, WritePriority.DISPATCH)):
+        if attempt.work not in needed or _is_preempted(attempt, attempts, now):
+            if attempt.state != "queued" and (seconds := _rate_limit_wait(context, attempt, WritePriority.DISPATCH)):
                 jobs.hold(attempt, now + seconds)
             else:
                 advance(context, attempt, "cancel")
         elif attempt.state == "starting" and attempt.due <= now:
             advance(context, attempt, "start")
         elif attempt.state == "running" and attempt.due <= now:
-            # An artifact is listed a while after its run has ended, so news is followed up closely at first.
+            # An artifact is listed a while after its run has ended, so poll often just after that webhook.
             advance(context, attempt, "poll", min(pace, now - (attempt.heard_at or 0)))
-    # A job that has just ended may have settled what a queued one is for, so its PRs are looked at first.
+    # A job that has just ended may have settled what a queued one is for, so its PRs are synced first.
     if len(jobs.open()) < len(attempts):
         return now
     held_until = _start_queued(context, attempts, now)
@@ -40,7 +40,7 @@ def schedule_jobs(context: TaskContext) -> float | None:
 
 
 def on_run_completed(context: TaskContext, ticket: str) -> None:
-    context.store.jobs.hurry(ticket, context.clock.now())
+    context.store.jobs.poll_now(ticket, context.clock.now())
     context.store.tasks.add("jobs", context.clock.now())
 
 
@@ -54,43 +54,43 @@ def stop_embedded_jobs(context: TaskContext) -> None:
 def _start_queued(context: TaskContext, attempts: Sequence[Attempt], now: float) -> list[float]:
     """Start the queued jobs that have a free slot. Return the times at which to try the rest."""
     busy = Counter(attempt.runner.name for attempt in attempts if attempt.state != "queued")
-    pressed = {attempt.runner.name for attempt in attempts if _is_pressing(attempt)}
+    contended = {attempt.runner.name for attempt in attempts if _is_urgent(attempt)}
     held: dict[tuple[str, WritePriority], float] = {}
     started = 0
     for attempt in attempts:
-        name, urgency = attempt.runner.name, _urgency(attempt)
-        has_room = busy[name] < attempt.runner.jobs and (_is_pressing(attempt) or name not in pressed)
+        name, urgency = attempt.runner.name, _write_priority(attempt)
+        has_room = busy[name] < attempt.runner.jobs and (_is_urgent(attempt) or name not in contended)
         if attempt.state != "queued" or attempt.due > now or not has_room or (name, urgency) in held:
             continue
-        if (seconds := _wait(context, attempt, urgency)) or started == _STARTS_A_TASK:
+        if (seconds := _rate_limit_wait(context, attempt, urgency)) or started == _STARTS_PER_TASK:
             held[name, urgency] = now + seconds
         else:
             advance(context, attempt, "start")
             busy[name] += 1
             started += 1
-    # Those that have started may have been all that kept a less pressing job waiting.
+    # Run again at once: background jobs may have waited only for those that have now started.
     return [*held.values(), *[now] * bool(started)]
 
 
-def _is_pressing(attempt: Attempt) -> bool:
+def _is_urgent(attempt: Attempt) -> bool:
     """Return whether the attempt is queued above background priority."""
     return attempt.state == "queued" and attempt.priority < JobPriority.BACKGROUND
 
 
-def _in_the_way(attempt: Attempt, attempts: Sequence[Attempt], now: float) -> bool:
+def _is_preempted(attempt: Attempt, attempts: Sequence[Attempt], now: float) -> bool:
     """Return whether a running background job must give its slot to an urgent one. Its rounds are kept."""
     if attempt.priority < JobPriority.BACKGROUND or attempt.state == "queued":
         return False
     same = [other for other in attempts if other.runner.name == attempt.runner.name]
     running = [other for other in same if other.state != "queued"]
-    short = len(running) + sum(_is_pressing(other) and other.due <= now for other in same) - attempt.runner.jobs
-    return short > 0 and attempt in running[-short:] and any(_is_pressing(o) and o.due <= now for o in same)
+    shortfall = len(running) + sum(_is_urgent(other) and other.due <= now for other in same) - attempt.runner.jobs
+    return shortfall > 0 and attempt in running[-shortfall:] and any(_is_urgent(o) and o.due <= now for o in same)
 
 
-def _urgency(attempt: Attempt) -> WritePriority:
+def _write_priority(attempt: Attempt) -> WritePriority:
     return WritePriority.PROGRESS if attempt.priority == JobPriority.CATCH_UP else WritePriority.DISPATCH
 
 
-def _wait(context: TaskContext, attempt: Attempt, urgency: WritePriority) -> float:
+def _rate_limit_wait(context: TaskContext, attempt: Attempt, urgency: WritePriority) -> float:
     """Return the seconds until the rate limit allows a start or a cancel. Only Actions needs a write for those."""
     return context.rate_limiter.wait(urgency) if attempt.runner.kind == "actions" else 0

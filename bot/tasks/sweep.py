@@ -11,11 +11,11 @@ from drperf.bot.tasks.find_stacks import fingerprint
 from drperf.bot.tasks.merge_groups import QUEUE_BRANCHES
 
 # A comment can show up in the list a little after its time, and clocks differ.
-_OVERLAP = 60
-# A PR that is first met after lying this long, as when the App is installed, is in no hurry.
-_IDLE = DAY
+_OVERLAP_SECONDS = 60
+# A new PR that has been idle this long, as when the App is first installed, gets background priority.
+_IDLE_SECONDS = DAY
 # Any push changes every page of PRs, so long lists are read less often: 360 pages an hour at most.
-_SECONDS_A_PAGE = 10
+_SECONDS_PER_PAGE = 10
 
 
 def sweep(context: TaskContext) -> float:
@@ -36,19 +36,21 @@ def sweep(context: TaskContext) -> float:
         last = known.pop(pull.number, None)
         if last != fingerprint(pull, tips.get, trunk.branch):
             store.heads.record(pull)
-            store.tasks.add("pull", now, pull.number, bulk=not last and now - pull.updated_at.timestamp() > _IDLE)
+            store.tasks.add(
+                "pull", now, pull.number, bulk=not last and now - pull.updated_at.timestamp() > _IDLE_SECONDS
+            )
     store.tasks.add_pulls(known, now)
     if any(branch.startswith(QUEUE_BRANCHES) for branch in tips):
         store.tasks.add("queue", now)
     latest = float(store.notes.get("comments") or context.added_at)
-    for comment in context.repository.comments_since(latest - _OVERLAP):
+    for comment in context.repository.comments_since(latest - _OVERLAP_SECONDS):
         latest = max(latest, comment.updated_at.timestamp())
         if comment.created_at == comment.updated_at and comment.created_at.timestamp() >= int(context.added_at):
             receive_comment(store, context.app, comment, now, by_webhook=False)
     store.notes.set("comments", str(latest))
     context.mirror.tidy(tips, numbers)
     sweep_ci(store, Ci(context.repository), trunk.config.triage.enabled, now)
-    return context.clock.now() + max(context.settings.sweep_seconds, len(numbers) // PAGE_SIZE * _SECONDS_A_PAGE)
+    return context.clock.now() + max(context.settings.sweep_seconds, len(numbers) // PAGE_SIZE * _SECONDS_PER_PAGE)
 
 
 def on_branch_pushed(context: TaskContext, branch: str) -> None:

@@ -10,11 +10,11 @@ from drperf.bot.tasks.apply_plan import apply_plan
 from drperf.bot.tasks.context import TaskContext
 from drperf.bot.tasks.enqueue import enqueue_comment, withdraw_unfinished
 from drperf.bot.tasks.find_stacks import find_stacks, fingerprint
-from drperf.bot.tasks.flush_outbox import wake_twins
+from drperf.bot.tasks.flush_outbox import enqueue_twin_checks
 from drperf.bot.tasks.load_snapshot import load_snapshot
-from drperf.bot.tasks.merge_groups import wake_merge_groups
+from drperf.bot.tasks.merge_groups import enqueue_merge_groups
 from drperf.bot.tasks.old_plan import require_agreement
-from drperf.bot.tasks.triage.follow import follow_ci, forget_ci, jobs_as_known
+from drperf.bot.tasks.triage.sync_triage import drop_triage, stored_triage, sync_triage
 
 
 def sync_pulls(context: TaskContext, numbers: Collection[int], bulk: bool) -> dict[int, float]:
@@ -25,7 +25,7 @@ def sync_pulls(context: TaskContext, numbers: Collection[int], bulk: bool) -> di
     for stack in stacks:
         assert trunk
         seen = {entry.number: fingerprint(entry.pull, context.mirror.branch, trunk.branch) for entry in stack}
-        # A push whose webhook has not come is no less urgent for being found this way.
+        # A push is urgent even if a background sync finds it before its webhook arrives.
         pushed = any(known not in ("", seen[n]) for n, known in context.store.pulls.fingerprints(seen).items())
         again |= sync_stack(context, trunk, stack, triage=True, bulk=bulk and not pushed)
         for number in seen:
@@ -33,7 +33,7 @@ def sync_pulls(context: TaskContext, numbers: Collection[int], bulk: bool) -> di
     for number in gone:
         _close(context, number)
     if stacks:
-        wake_merge_groups(context)
+        enqueue_merge_groups(context)
     return again
 
 
@@ -48,7 +48,7 @@ def sync_stack(
     for report in reports:
         save_report(context.store, _with_other_jobs(context, trunk, report), context.clock.now())
     # Triage reads logs, which is slow, so the checks do not wait for it.
-    again = follow_ci(context, trunk, plan.stack) if triage else {}
+    again = sync_triage(context, trunk, plan.stack) if triage else {}
     for report in reports:
         shown = _with_other_jobs(context, trunk, report)
         if trunk.config.triage.enabled:
@@ -58,7 +58,7 @@ def sync_stack(
 
 
 def _with_other_jobs(context: TaskContext, trunk: Trunk, report: PullReport) -> PullReport:
-    return report.model_copy(update={"other_jobs": jobs_as_known(context, trunk, report)})
+    return report.model_copy(update={"other_jobs": stored_triage(context, trunk, report)})
 
 
 def _close(context: TaskContext, number: int) -> None:
@@ -67,7 +67,7 @@ def _close(context: TaskContext, number: int) -> None:
             context.store.tasks.add("jobs", context.clock.now())
         withdraw_unfinished(context, number, None)
         context.store.outbox.close(number)
-        wake_twins(context, number)
-        forget_ci(context, number)
+        enqueue_twin_checks(context, number)
+        drop_triage(context, number)
         save_closing(context.store, number, context.clock.now())
         context.store.pulls.forget(number)

@@ -6,7 +6,7 @@ from drperf.bot.model.stack import Trunk
 from drperf.bot.plan.jobs import content_of, job_for
 from drperf.bot.plan.policy import cases_of
 from drperf.bot.projections.save import Standing, save_standing
-from drperf.bot.store.task_queue import FEW
+from drperf.bot.store.task_queue import BULK_THRESHOLD
 from drperf.bot.tasks.context import TaskContext
 from drperf.bot.tasks.quarantine import quarantine_of, read_unstable_issues
 from drperf.bot.tasks.queue_job import device_of, ensure_queued
@@ -18,30 +18,28 @@ ROUNDS_ON_TRUNK = 4
 
 def sync_trunk(context: TaskContext) -> None:
     store, trunk, now = context.store, context.trunk, context.clock.now()
-    standing, woken = "", []
+    policy_digest, affected, requests = "", [], []
     if trunk:
         read_unstable_issues(context)
         in_force = quarantine_of(context, trunk.config)
         runners = tuple(trunk.config.class_key(runner) for runner in trunk.config.required_runners)
         save_standing(store, Standing(runners=runners, quarantine=in_force))
         quarantine = [entry.model_dump() for entry in in_force]
-        standing = digest([trunk.config.model_dump(mode="json"), trunk.policy, trunk.error, quarantine])
-        woken = _with_new_merge_base(context, trunk)
-    requests = (
-        [request for runner in trunk.config.runners if (request := _trunk_job(context, trunk, runner))] if trunk else []
-    )
+        policy_digest = digest([trunk.config.model_dump(mode="json"), trunk.policy, trunk.error, quarantine])
+        affected = _with_new_merge_base(context, trunk)
+        requests = [request for runner in trunk.config.runners if (request := _trunk_job(context, trunk, runner))]
     with store.database.transaction():
         before = store.notes.get("context")
-        if standing != before:
-            woken = list(store.pulls.fingerprints())
-            store.notes.set("context", standing)
+        if policy_digest != before:
+            affected = list(store.pulls.fingerprints())
+            store.notes.set("context", policy_digest)
         if trunk:
             store.notes.set("tip", trunk.commit)
             store.notes.set("trunk", trunk.branch)
         if trunk and before == "":
             store.tasks.add("sweep", now)
-        store.tasks.add_pulls(woken, now, bulk=len(woken) > FEW)
-        # Pushes that come while trunk is being measured are coalesced: the tip of that moment goes next.
+        store.tasks.add_pulls(affected, now, bulk=len(affected) > BULK_THRESHOLD)
+        # Pushes that come while trunk is being measured are coalesced: only the latest tip is measured next.
         running = store.jobs.running_for(TRUNK_JOB.owner) if trunk else set()
         busy = {attempt.runner.name for attempt in store.jobs.open() if attempt.work in running}
         queued = {

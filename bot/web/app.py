@@ -80,7 +80,7 @@ def _receive(backend: Backend) -> tuple[str, int]:
         database, now = backend.database, backend.clock.now()
         delivery = digest(request.headers.get("X-GitHub-Delivery"))
         with database.transaction():
-            Repositories(database).register(event.repository, event.installation, now, hearsay=True)
+            Repositories(database).register(event.repository, event.installation, now, from_webhook=True)
             handle_webhook(Store(database, event.repository.id), backend.app, name, delivery, event, now)
     backend.wake()
     return "accepted", 202

@@ -11,7 +11,7 @@ from drperf.bot.projections.save import Standing
 from drperf.bot.store.commands import MergeRequest
 from drperf.bot.store.outbox import PublishedState, Reply
 from drperf.bot.store.points import Reading
-from drperf.bot.store.pulls import Memory
+from drperf.bot.store.pulls import PullSyncState
 from drperf.bot.store.reports import PullVerdict
 from drperf.bot.tasks.enqueue import QueuedCheck, QueuedComment
 from drperf.perf.model.case import Case
@@ -40,7 +40,7 @@ TYPES = {
     "outbox.wanted": PublishedState,
     "points.content": dict[str, Reading],
     "points.tree": Tree,
-    "pulls.memory": Memory,
+    "pulls.memory": PullSyncState,
     "replies.content": Reply,
     "reports.content": PullReport,
     "repositories.info": RepositoryInfo,

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from drperf.bot.model.commands import CommandError
 from drperf.perf import spelling
 
-Takes = Literal["nothing", "word", "text"]
+OptionValue = Literal["nothing", "word", "text"]
 """What follows an option. A `word` goes on while it ends in a comma, and `text` runs up to the next option."""
 Word = tuple[str | None, str]
 
@@ -35,7 +35,7 @@ class Arguments:
         return tuple(dict.fromkeys(filter(None, items)))
 
 
-def words_of(line: str) -> Iterator[Word]:
+def split_words(line: str) -> Iterator[Word]:
     """Yield (option or None, word as typed) for each word. Backslashes stay, since `-k` takes a regex."""
     for found in _WORD.finditer(line.translate(_TYPOGRAPHY)):
         quoted = next((text for text in found.groups()[1:] if text is not None), None)
@@ -49,19 +49,19 @@ def words_of(line: str) -> Iterator[Word]:
             yield None, text
 
 
-def read_arguments(verb: str, known: Mapping[str, Takes], words: list[Word]) -> Arguments:
+def read_arguments(verb: str, known: Mapping[str, OptionValue], words: list[Word]) -> Arguments:
     """Sort the words after the verb into names and options. Raises `CommandError` for an unknown or empty option."""
     names: list[str] = []
     options: dict[str, list[str]] = {}
-    taking = None
+    open_option = None
     for option, word in words:
-        is_in_text = taking and known[taking] == "text" and options[taking]
+        is_in_text = open_option and known[open_option] == "text" and options[open_option]
         if option and (option in known or not is_in_text):
             options.setdefault(one_of(option, known, f"option of {verb}"), [])
-            taking = None if known[option] == "nothing" else option
-        elif taking:
-            options[taking].append(word)
-            taking = taking if known[taking] == "text" or word.endswith(",") else None
+            open_option = None if known[option] == "nothing" else option
+        elif open_option:
+            options[open_option].append(word)
+            open_option = open_option if known[open_option] == "text" or word.endswith(",") else None
         else:
             names.append(word)
     for option, values in options.items():

@@ -9,7 +9,7 @@ from drperf.bot.model.config import Config
 from drperf.bot.model.stack import StackEntry
 from drperf.bot.plan.policy import cases_of
 from drperf.bot.plan.requested import runners_for
-from drperf.bot.tasks.commands.arguments import Arguments, Takes, nearest, one_of
+from drperf.bot.tasks.commands.arguments import Arguments, OptionValue, nearest, one_of
 from drperf.bot.tasks.commands.context import CommandContext
 from drperf.bot.tasks.queue_job import device_of
 from drperf.perf.config import select_cases
@@ -17,7 +17,7 @@ from drperf.perf.config.schema import CaseSettings
 from drperf.perf.errors import InputError
 from drperf.perf.model.case import Mode
 
-OPTIONS: dict[str, Takes] = {
+OPTIONS: dict[str, OptionValue] = {
     **dict.fromkeys(("--suite", "--only", "-k", "--modes", "--backend"), "word"),
     "--training": "nothing",
     "--runner": "word",
@@ -47,14 +47,14 @@ def benchmark(call: CommandContext, command: Benchmark) -> None:
         raise CommandError("too_many_runs", limit=config.commands.runs_per_hour)
     if call.entry.problem:
         raise CommandError("cannot_run", error=call.entry.problem)
-    command = _checked(command, config)
+    command = _validated(command, config)
     if command.against:
         commit = context.mirror.resolve(command.against)
         if commit is None:
             raise CommandError("no_ref", ref=command.against)
         command = command.model_copy(update={"against_commit": commit})
-    entries = _reach(call) if command.stack else [call.entry]
-    with call.taking_effect():
+    entries = _covered_entries(call) if command.stack else [call.entry]
+    with call.transaction():
         for entry in entries:
             request = RunRequest(call.name, call.login, command)
             context.store.requests.add(entry.number, entry.pull.head.sha, request, now)
@@ -64,27 +64,27 @@ def benchmark(call: CommandContext, command: Benchmark) -> None:
 
 def cancel(call: CommandContext, _: Command) -> None:
     """Cancel every PR of the stack, since a stack is measured as one job."""
-    with call.taking_effect():
+    with call.transaction():
         for entry in call.stack:
             request = RunRequest(call.name, call.login, None)
             call.context.store.requests.add(entry.number, entry.pull.head.sha, request, call.context.clock.now())
 
 
-def _reach(call: CommandContext) -> list[StackEntry]:
+def _covered_entries(call: CommandContext) -> list[StackEntry]:
     """Return the PRs that `--stack` covers. Untrusted code needs its own command, unless this PR contains it."""
-    held = [call.entry]
+    contained = [call.entry]
     for lower in reversed(call.stack):
-        if lower.number in call.entry.below and held[-1].sits_on(lower):
-            held.append(lower)
-    strangers = {
-        p.number
-        for p in call.stack
-        if p not in held and (p.pull.from_fork or not call.context.trusts(p.pull.user.login))
+        if lower.number in call.entry.below and contained[-1].sits_on(lower):
+            contained.append(lower)
+    untrusted = {
+        entry.number
+        for entry in call.stack
+        if entry not in contained and (entry.pull.from_fork or not call.context.trusts(entry.pull.user.login))
     }
-    return [p for p in call.stack if p in held or not strangers & {p.number, *p.below}]
+    return [entry for entry in call.stack if entry in contained or not untrusted & {entry.number, *entry.below}]
 
 
-def _checked(command: Benchmark, config: Config) -> Benchmark:
+def _validated(command: Benchmark, config: Config) -> Benchmark:
     """Return the command with case names spelled as in the config. Raises `CommandError` if it cannot run."""
     runners = runners_for(command, config)
     if not runners:

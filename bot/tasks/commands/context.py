@@ -52,7 +52,7 @@ class CommandContext:
         enqueue_reply(self.context, self.name, self.number, template, **values)
 
     @contextlib.contextmanager
-    def taking_effect(self) -> Iterator[None]:
+    def transaction(self) -> Iterator[None]:
         """Open a transaction that also marks the command as done, so that it runs once, and enqueues the PR."""
         store = self.context.store
         with store.database.transaction():

@@ -21,31 +21,32 @@ from drperf.bot.tasks.flush_outbox import flush_replies
 log = logging.getLogger(__name__)
 
 # Anyone can comment, and every answer spends some of the installation's writes.
-_ANSWERS_TO_STRANGERS = 5
-_PATIENCE = 3600
+_UNTRUSTED_ANSWERS_PER_HOUR = 5
+_GIVE_UP_AFTER = 3600
 
 Result = Literal["obeyed", "refused", "ignored"]
+"""Stored in the database and shown in `/metrics`. "obeyed" means executed."""
 
 
 def execute_commands(context: TaskContext) -> None:
     """Execute the waiting commands and send replies. A failure is retried, and blocks only its own PR's commands."""
-    troubles: dict[int, Exception] = {}
+    errors: dict[int, Exception] = {}
     for message in _waiting(context):
-        if message.number in troubles:
+        if message.number in errors:
             continue
         try:
-            _consider(context, message)
+            _handle_message(context, message)
         except LeaseLost:
             raise
         except Exception as error:
             if isinstance(error, RateLimited | DatabaseError) or not _is_overdue(context, message):
-                troubles[message.number] = error
+                errors[message.number] = error
                 continue
             log.exception("giving up on a command", extra={"pr": message.number, "id": message.name})
             _refuse(context, message, CommandError("failed"))
     flush_replies(context)
-    for trouble in troubles.values():
-        raise trouble
+    if errors:
+        raise next(iter(errors.values()))
 
 
 def _waiting(context: TaskContext) -> list[Message]:
@@ -62,10 +63,10 @@ def _waiting(context: TaskContext) -> list[Message]:
 
 
 def _is_overdue(context: TaskContext, message: Message) -> bool:
-    return context.clock.now() - message.written_at >= _PATIENCE
+    return context.clock.now() - message.written_at >= _GIVE_UP_AFTER
 
 
-def _consider(context: TaskContext, message: Message) -> None:
+def _handle_message(context: TaskContext, message: Message) -> None:
     trunk = context.trunk
     pull = context.resolver.pull(message.number) if trunk else None
     if trunk is None or pull is None or _is_rate_limited(context, message):
@@ -74,9 +75,8 @@ def _consider(context: TaskContext, message: Message) -> None:
     try:
         commands = parse_comment(message.body, context.app)
         left = list(enumerate(commands))[message.done :]
-        if any(not COMMANDS[command.verb].is_public for _, command in left) and not context.repository.may_write(
-            message.login
-        ):
+        needs_access = any(not COMMANDS[command.verb].is_public for _, command in left)
+        if needs_access and not context.repository.may_write(message.login):
             raise CommandError("no_access", login=message.login)
         for index, command in left:
             _execute(CommandContext(context, trunk, message, index, pull), command)
@@ -111,7 +111,7 @@ def _finish(context: TaskContext, message: Message, result: Result, reaction: st
 
 def _is_rate_limited(context: TaskContext, message: Message) -> bool:
     answered = context.store.commands.answered(message.login, context.clock.now() - 3600)
-    return answered >= _ANSWERS_TO_STRANGERS and not context.trusts(message.login)
+    return answered >= _UNTRUSTED_ANSWERS_PER_HOUR and not context.trusts(message.login)
 
 
 def _execute(call: CommandContext, command: Command) -> None:

@@ -14,7 +14,7 @@ from drperf.bot.tasks.enqueue import enqueue_reply
 from drperf.bot.tasks.flush_outbox import send_checks_now
 from drperf.bot.tasks.sync_stack import sync_stack
 
-_POLL = 20
+_POLL_SECONDS = 20
 _GIVE_UP_AFTER = 3600
 
 
@@ -50,7 +50,7 @@ def merge(call: CommandContext, _command: Command) -> None:
         ref=call.trunk.branch,
         asked_at=context.clock.now(),
     )
-    with call.taking_effect():
+    with call.transaction():
         store.merges.add(accepted)
         store.tasks.add("merges", context.clock.now())
         for number in numbers:
@@ -59,34 +59,36 @@ def merge(call: CommandContext, _command: Command) -> None:
 
 def follow_merges(context: TaskContext) -> float | None:
     """Dispatch or poll each open merge. Return when to poll again, or None if none is open."""
-    for one, dispatched_at in context.store.merges.open():
+    for request, dispatched_at in context.store.merges.open():
         try:
-            _follow(context, one, dispatched_at)
+            _follow(context, request, dispatched_at)
         except GitHubError as error:
             if not error.refused:
                 raise
-            _fail(context, one, error=str(error))
-    return context.clock.now() + _POLL if context.store.merges.open() else None
+            _fail(context, request, error=str(error))
+    return context.clock.now() + _POLL_SECONDS if context.store.merges.open() else None
 
 
-def _follow(context: TaskContext, one: MergeRequest, dispatched_at: float | None) -> None:
+def _follow(context: TaskContext, request: MergeRequest, dispatched_at: float | None) -> None:
     merges, now = context.store.merges, context.clock.now()
-    dispatch = WorkflowDispatch(context.repository, one.workflow, one.ref, one.name, one.asked_at)
+    dispatch = WorkflowDispatch(context.repository, request.workflow, request.ref, request.name, request.asked_at)
     run = next(iter(dispatch.runs()), None) if dispatched_at else None
     if run and run.status == "completed":
-        merges.finish(one, "landed") if run.conclusion == "success" else _fail(context, one, url=run.html_url)
-    elif run or may_still_appear(dispatched_at, one.dispatched, now):
+        merges.finish(request, "landed") if run.conclusion == "success" else _fail(context, request, url=run.html_url)
+    elif run or may_still_appear(dispatched_at, request.dispatched, now):
         return
-    elif now - one.asked_at > _GIVE_UP_AFTER:
-        _fail(context, one, error=f"No run of {one.workflow} with the merge's id in its name appeared.")
-    elif not one.dispatched:
-        merges.mark_dispatching(one, now)
-        inputs = {"pr": str(one.number), "commits": " ".join(one.commits), "id": one.name}
+    elif now - request.asked_at > _GIVE_UP_AFTER:
+        _fail(context, request, error=f"No run of {request.workflow} with the merge's id in its name appeared.")
+    elif not request.dispatched:
+        merges.mark_dispatching(request, now)
+        inputs = {"pr": str(request.number), "commits": " ".join(request.commits), "id": request.name}
         dispatch.send(inputs, WritePriority.COMMAND)
-        merges.mark_dispatching(one.model_copy(update={"dispatched": True}), now)
+        merges.mark_dispatching(request.model_copy(update={"dispatched": True}), now)
 
 
-def _fail(context: TaskContext, one: MergeRequest, url: str | None = None, error: str | None = None) -> None:
+def _fail(context: TaskContext, request: MergeRequest, url: str | None = None, error: str | None = None) -> None:
     with context.store.database.transaction():
-        context.store.merges.finish(one, "failed")
-        enqueue_reply(context, f"{one.name}-failed", one.number, "merge_failed", merge=one, url=url, error=error)
+        context.store.merges.finish(request, "failed")
+        enqueue_reply(
+            context, f"{request.name}-failed", request.number, "merge_failed", merge=request, url=url, error=error
+        )

@@ -6,7 +6,7 @@ from typing import Any
 
 from drperf.bot.model.commands import Command
 from drperf.bot.tasks.commands import benchmark, merge, usage, waive
-from drperf.bot.tasks.commands.arguments import Arguments, Takes
+from drperf.bot.tasks.commands.arguments import Arguments, OptionValue
 from drperf.bot.tasks.commands.context import CommandContext
 
 
@@ -17,23 +17,23 @@ class CommandSpec:
     verb: str
     execute: Callable[[CommandContext, Any], None]
     read: Callable[[Arguments], Command] = lambda arguments: Command(verb=arguments.verb)
-    options: Mapping[str, Takes] = field(default_factory=dict)
-    most_names: int = 0
+    options: Mapping[str, OptionValue] = field(default_factory=dict)
+    max_names: int = 0
     """How many words it takes besides its options."""
     is_public: bool = False
     """Anyone may give it, on a closed PR too. Otherwise it needs write access and an open PR."""
     on_any_commit: bool = False
     """It is safe even if the PR's head has moved since it was written."""
     reaction: str | None = None
-    """In place of the usual thumbs-up."""
+    """Replaces the usual thumbs-up."""
 
 
 COMMANDS = {
     spec.verb: spec
     for spec in (
         CommandSpec("benchmark", benchmark.benchmark, benchmark.read_benchmark, benchmark.OPTIONS),
-        CommandSpec("waive", waive.waive, waive.read_waive, {**waive.OPTIONS, "--reason": "text"}, most_names=1),
-        CommandSpec("unwaive", waive.unwaive, waive.read_waive, waive.OPTIONS, most_names=1, on_any_commit=True),
+        CommandSpec("waive", waive.waive, waive.read_waive, {**waive.OPTIONS, "--reason": "text"}, max_names=1),
+        CommandSpec("unwaive", waive.unwaive, waive.read_waive, waive.OPTIONS, max_names=1, on_any_commit=True),
         CommandSpec("cancel", benchmark.cancel, on_any_commit=True),
         CommandSpec("merge", merge.merge, reaction="rocket"),
         CommandSpec("help", usage.show_help, is_public=True, on_any_commit=True),

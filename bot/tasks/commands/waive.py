@@ -4,14 +4,14 @@ from typing import get_args
 
 from drperf.bot.model.commands import Command, CommandError
 from drperf.bot.plan.planner import plan_stack
-from drperf.bot.tasks.commands.arguments import Arguments, Takes, nearest, one_of
+from drperf.bot.tasks.commands.arguments import Arguments, OptionValue, nearest, one_of
 from drperf.bot.tasks.commands.context import CommandContext
 from drperf.bot.tasks.load_snapshot import load_snapshot
 from drperf.perf.model.case import Metric, Mode, names_case
 from drperf.perf.model.comparison import Waiver
 from drperf.perf.model.findings import Finding
 
-OPTIONS: dict[str, Takes] = {"--mode": "word", "--metric": "word", "--all": "nothing"}
+OPTIONS: dict[str, OptionValue] = {"--mode": "word", "--metric": "word", "--all": "nothing"}
 
 
 class Waive(Command):
@@ -56,7 +56,7 @@ def waive(call: CommandContext, command: Waive) -> None:
             )
             for finding in _findings(call, command)
         ]
-    with call.taking_effect():
+    with call.transaction():
         for index, waiver in enumerate(waivers):
             store.waivers.add(call.number, f"{call.name}-{index}", waiver, call.context.clock.now())
 
@@ -67,7 +67,7 @@ def unwaive(call: CommandContext, command: Waive) -> None:
     names = [name for name, waiver in waivers.items() if command.case is None or _covers(command, waiver)]
     if not names:
         raise CommandError("no_waiver", waived=sorted({waiver.case or "--all" for waiver in waivers.values()}))
-    with call.taking_effect():
+    with call.transaction():
         store.waivers.withdraw(call.number, names, call.name)
 
 

@@ -15,7 +15,7 @@ from drperf.bot.report.evidence import CellEvidence, rounds_by_name
 from drperf.bot.report.results_table import Commits, ResultsTable
 from drperf.bot.report.standalone import markdown_report
 from drperf.bot.report.templates import render
-from drperf.bot.store.reports import Listed, Order
+from drperf.bot.store.reports import ListedPull, PullOrder
 from drperf.bot.web.page_context import PageContext
 from drperf.bot.web.queries.downloads import calls_csv, results_json, results_of, rounds_of
 from drperf.perf.model.findings import Outcome
@@ -29,7 +29,7 @@ def listing(visit: PageContext) -> str | Response:
     if (number := re.fullmatch(r"#?([0-9]{1,9})", words)) and reports.get(int(number[1])):
         return redirect(f"{visit.home}/pulls/{number[1]}")
     state, outcome = visit.choice("state", ("open", "closed")), visit.choice("outcome", ("", *get_args(Outcome)))
-    order: Order = visit.choice("sort", get_args(Order))
+    order: PullOrder = visit.choice("sort", get_args(PullOrder))
     return visit.show("pulls", page=visit.page(lambda w: reports.listing(state == "open", outcome, words, order, w)))
 
 
@@ -74,7 +74,7 @@ def download(visit: PageContext, number: int, file: str) -> Response:
     return response
 
 
-def _report(visit: PageContext, number: int) -> tuple[Listed, PullReport]:
+def _report(visit: PageContext, number: int) -> tuple[ListedPull, PullReport]:
     return visit.store.reports.get(number) or abort(404, f"Dr. Perf has no report on #{number}.")
 
 

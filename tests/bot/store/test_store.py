@@ -143,7 +143,7 @@ def test_a_failed_transaction_leaves_nothing(database, store):
 
 def test_an_edited_comment_is_taken_only_as_it_was_first_written(store):
     message = Message(name="comment-1", number=7, login="maintainer", body="@bot help \0")
-    store.commands.note_edit(message.name, 0)
+    store.commands.mark_edited(message.name, 0)
     taken = [store.commands.receive(message, 0, as_written=first) for first in (False, True, True)]
     assert (taken, store.commands.waiting()) == ([False, True, False], [message])
 
@@ -152,8 +152,8 @@ def test_an_old_webhook_cannot_make_a_repository_public(database):
     repositories = Repositories(database)
     info = RepositoryInfo(id=BIG_ID, full_name="a/b", html_url="", clone_url="", default_branch="main", private=False)
     seen = []
-    for private, hearsay in ((False, True), (True, True), (False, True), (False, False)):
-        repositories.register(info.model_copy(update={"private": private}), 1, 0, hearsay=hearsay)
+    for private, from_webhook in ((False, True), (True, True), (False, True), (False, False)):
+        repositories.register(info.model_copy(update={"private": private}), 1, 0, from_webhook=from_webhook)
         seen.append(repositories.active()[0].info.private)
     assert seen == [False, True, True, False]
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from drperf.bot.github.ci import CiJob, CiRun
 from drperf.bot.model.ci_jobs import VERDICTS, JobFinding, OtherJobs
 from drperf.bot.model.stack import StackEntry, Trunk
-from drperf.bot.tasks.triage.gather import Gatherer, Unread
+from drperf.bot.tasks.triage.ci_reader import CiReader, LogNotReady
 from drperf.bot.triage.landings import TrunkLine, line_of
 from drperf.bot.triage.names import names_job, without_shard
 from drperf.bot.triage.sorting import CiAttempt, Precedents, TrunkJob, deserves_retry, needs_precedents, sort_job
@@ -16,34 +16,34 @@ MAX_ATTEMPTS = 4
 _CREATED_WITHIN = 10
 
 
-class Look:
+class PullTriage:
     """One triage of one PR. `unfinished` collects the runs that can still change the result."""
 
     def __init__(
         self,
-        gatherer: Gatherer,
+        reader: CiReader,
         trunk: Trunk,
         entry: StackEntry,
         lower: Mapping[int, Sequence[JobFinding]],
         unstable: Mapping[str, str],
         may_retry: bool,
     ) -> None:
-        self._gatherer, self._trunk, self._entry = gatherer, trunk, entry
+        self._reader, self._trunk, self._entry = reader, trunk, entry
         self._lower, self._unstable = lower, unstable
         self._may_retry = may_retry and trunk.config.triage.retry
         self._waits: list[float] = []
         self.unfinished: list[CiRun] = []
 
-    def sort(self) -> tuple[OtherJobs, float | None]:
+    def classify(self) -> tuple[OtherJobs, float | None]:
         """Return the findings, and the seconds after which to retry if they are incomplete."""
-        runs = self._gatherer.runs_of(self._entry.pull.head.sha)
+        runs = self._reader.runs_of(self._entry.pull.head.sha)
         self.unfinished += [run for run in runs if run.status != "completed"]
-        found = [finding for run in runs if not _passed_at_once(run) for finding in self._sort_run(run)]
+        found = [finding for run in runs if not _passed_first_time(run) for finding in self._classify_run(run)]
         found.sort(key=lambda finding: (VERDICTS.index(finding.verdict), finding.name))
         return OtherJobs(findings=tuple(found)), min(self._waits, default=None)
 
-    def _sort_run(self, run: CiRun) -> Iterator[JobFinding]:
-        jobs, ignore = {} if _not_started(run) else self._gatherer.jobs(run), self._trunk.config.triage.ignore
+    def _classify_run(self, run: CiRun) -> Iterator[JobFinding]:
+        jobs, ignore = {} if _not_started(run) else self._reader.jobs(run), self._trunk.config.triage.ignore
         if not jobs and not any(
             names_job(pattern, run.name, "") or names_job(pattern, "", run.name) for pattern in ignore
         ):
@@ -58,11 +58,11 @@ class Look:
             title = f"{workflow} / {name}"
             unstable = next((why for marked, why in self._unstable.items() if names_job(marked, workflow, name)), None)
             try:
-                attempts = self._gatherer.attempts(executions)
+                attempts = self._reader.attempts(executions)
                 compared = needs_precedents(attempts) and not unstable
                 precedents = self._precedents(run, name, title) if compared else Precedents()
-            except Unread as unread:
-                self._waits.append(unread.seconds)
+            except LogNotReady as not_ready:
+                self._waits.append(not_ready.seconds)
                 all_read = False
                 yield JobFinding(name=title, url=executions[-1].html_url, verdict="pending", cause="unread")
                 continue
@@ -82,24 +82,24 @@ class Look:
             return False
         if run.status != "completed" or not all_read:
             return True
-        wait = self._gatherer.retry(run, names)
+        wait = self._reader.retry(run, names)
         self._waits += filter(None, [wait])
         return wait is not None
 
     @cached_property
-    def _line(self) -> TrunkLine:
+    def _trunk_line(self) -> TrunkLine:
         entry = self._entry
-        return line_of(self._gatherer.trunk_commits, {entry.number, *entry.below}, entry.pull.title)
+        return line_of(self._reader.trunk_commits, {entry.number, *entry.below}, entry.pull.title)
 
     def _precedents(self, run: CiRun, name: str, title: str) -> Precedents:
         """Return the job's results on trunk and on lower PRs. Trunk commits with this PR's own landing don't count."""
-        line, entry = self._line, self._entry
+        line, entry = self._trunk_line, self._entry
         root = entry.merge_base.commit if entry.merge_base else None
-        pushed = {one.head_sha: one for one in reversed(self._gatherer.history(run.workflow_id, self._trunk.branch))}
+        pushed = {one.head_sha: one for one in reversed(self._reader.history(run.workflow_id, self._trunk.branch))}
         recent = [pushed[commit] for commit in line.commits if commit in pushed]
         at_root = pushed.get(root or "")
         if root and at_root is None:
-            same = (one for one in self._gatherer.runs_of(root) if one.workflow_id == run.workflow_id)
+            same = (one for one in self._reader.runs_of(root) if one.workflow_id == run.workflow_id)
             at_root = next((one for one in same if one.event == "push"), None)
         merged = None
         if run.event == "pull_request" and entry.pull.base.ref == self._trunk.branch:
@@ -122,14 +122,14 @@ class Look:
     def _on_trunk(self, run: CiRun | None, name: str) -> TrunkJob | None:
         if run is None:
             return None
-        if _passed_at_once(run):
+        if _passed_first_time(run):
             return TrunkJob([[CiAttempt(run.html_url, "success")]])
         shards: list[list[CiJob]] = [
             executions
-            for other, executions in self._gatherer.jobs(run).items()
+            for other, executions in self._reader.jobs(run).items()
             if without_shard(other) == without_shard(name)
         ]
-        return TrunkJob([self._gatherer.attempts(executions) for executions in shards]) if shards else None
+        return TrunkJob([self._reader.attempts(executions) for executions in shards]) if shards else None
 
 
 def _not_started(run: CiRun) -> bool:
@@ -138,6 +138,6 @@ def _not_started(run: CiRun) -> bool:
     return untouched and run.status not in ("in_progress", "completed") and run.run_attempt == 1
 
 
-def _passed_at_once(run: CiRun) -> bool:
+def _passed_first_time(run: CiRun) -> bool:
     """Return whether a run passed on its first attempt, so that its jobs need not be listed."""
     return run.conclusion == "success" and run.run_attempt == 1
