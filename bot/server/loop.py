@@ -88,16 +88,8 @@ class Server:
                 f"{error}\nCheck --api-url, --app-id and --private-key, and this machine's clock."
             ) from None
         self.database.migrate()
-        backend = Backend(
-            self.database,
-            self.clock,
-            slug,
-            settings.webhook_secret,
-            self._has_work.set,
-            self._discover_soon,
-            self._is_working,
-        )
-        app = create_app(backend)
+        callbacks = self._has_work.set, self._discover_soon, self._is_working
+        app = create_app(Backend(self.database, self.clock, slug, settings.webhook_secret, *callbacks))
         if settings.dashboard != "off":
             add_dashboard(app, self.database, self.clock, settings)
         self._listener = Listener(app, settings.host, settings.port)

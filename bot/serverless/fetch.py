@@ -24,9 +24,8 @@ def lay_out(subject: ServerlessStack, mirror: Mirror) -> None:
     git, commits = mirror.git, list[str]()
     for tree in trees:
         parent = ("-p", commits[-1]) if commits else ()
-        commits.append(
-            git.run("commit-tree", "--no-gpg-sign", *parent, "-m", titles[tree] or "base", tree, env=_IDENTITY)
-        )
+        title = titles[tree] or "base"
+        commits.append(git.run("commit-tree", "--no-gpg-sign", *parent, "-m", title, tree, env=_IDENTITY))
     git.run("update-ref", f"refs/tags/{BOTTOM}", commits[0])
     git.run("update-ref", f"refs/tags/{TOP}", commits[-1])
     git.run("config", "core.bare", "false")

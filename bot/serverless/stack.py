@@ -53,9 +53,8 @@ def read_stack(repository: Repository, mirror: Mirror, number: int, started_by: 
     if trunk is None:
         raise InputError(f"{info.full_name} has no {CONFIG_PATH} on {info.default_branch}. Run `drperf init`.")
     # The workflow's triggers decide when to run, so only the path filter is kept from `auto`.
-    trunk = replace(
-        trunk, config=trunk.config.model_copy(update={"auto": Auto(paths=trunk.config.auto.paths, drafts=True)})
-    )
+    auto = Auto(paths=trunk.config.auto.paths, drafts=True)
+    trunk = replace(trunk, config=trunk.config.model_copy(update={"auto": auto}))
     resolver = StackResolver(repository, mirror, trunk.branch)
     pull = resolver.pull(number)
     if pull is None or not pull.open:

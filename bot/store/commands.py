@@ -34,14 +34,11 @@ class MergeRequest(Value):
 
 class Messages(RepositoryQueries):
     def receive(self, message: Message, now: float, *, as_written: bool) -> bool:
-        """Store a message and return whether it is new. Once edited, it is accepted only `as_written` at first."""
+        """Store a message and return whether it is new. An edited one needs `as_written`: it is the first text."""
         row = {"state": "new", "login": message.login.lower(), "received_at": now, "content": message.model_dump_json()}
-        if self._add(commands, name=message.name, **row):
-            return True
-        return (
-            as_written
-            and self._update(commands, commands.c.name == message.name, commands.c.state == "edited", **row) > 0
-        )
+        edited = commands.c.name == message.name, commands.c.state == "edited"
+        is_new = self._add(commands, name=message.name, **row)
+        return is_new or (as_written and self._update(commands, *edited, **row) > 0)
 
     def mark_edited(self, name: str, now: float) -> None:
         self._add(commands, name=name, state="edited", login="", received_at=now, content="")

@@ -99,9 +99,8 @@ class Outbox(RepositoryQueries):
 
     def mark_sending(self, item: OutboxItem) -> None:
         if item.shown.record != item.wanted.record:
-            self._update(
-                outbox, outbox.c.id == item.id, shown=PublishedState(commit=item.wanted.commit).model_dump_json()
-            )
+            unconfirmed = PublishedState(commit=item.wanted.commit)
+            self._update(outbox, outbox.c.id == item.id, shown=unconfirmed.model_dump_json())
 
     def sent(self, item: OutboxItem, now: float) -> None:
         """Record that an item was published. One that was queued again meanwhile stays queued."""

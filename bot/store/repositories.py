@@ -31,11 +31,9 @@ class Repositories:
         self._database = database
 
     def register(self, info: RepositoryInfo, installation: int, now: float, *, from_webhook: bool = False) -> bool:
-        """Add or update a repository, enqueue a sweep if that changed it, and return whether it did.
-
-        A webhook may be stale, so one never turns a private repository public.
-        """
+        """Add or update a repository. If that changed it, enqueue a sweep and return True."""
         known = next(iter(self._database.read(_SELECT_BY_ID, {"repository": info.id})), None)
+        # A webhook may be stale, so it never makes a private repository public.
         if from_webhook and known and known.active and RepositoryInfo.model_validate_json(known.info).private:
             info = info.model_copy(update={"private": True})
         values = {"installation": installation, "info": info.model_dump_json(), "active": True}
@@ -91,12 +89,8 @@ class Repositories:
     def backlog(self, now: float) -> dict[str, int]:
         """Count by kind the tasks that are due, and the `pull` and `commands` tasks that were deferred."""
         waiting = or_(inbox.c.due <= now, inbox.c.kind.in_(("pull", "commands")))
-        query = (
-            select(inbox.c.kind, func.count().label("tasks"))
-            .where(waiting, _is_active(inbox.c.repository))
-            .group_by(inbox.c.kind)
-        )
-        return {row.kind: row.tasks for row in self._database.read(query)}
+        query = select(inbox.c.kind, func.count().label("tasks")).where(waiting, _is_active(inbox.c.repository))
+        return {row.kind: row.tasks for row in self._database.read(query.group_by(inbox.c.kind))}
 
     def open_jobs(self) -> dict[str, int]:
         query = select(jobs.c.state, func.count().label("jobs")).where(jobs.c.state.in_(OPEN))

@@ -36,10 +36,8 @@ class Rounds(RepositoryQueries):
             stored = self._select(rounds, rounds.c.job == attempt.id).with_only_columns(rounds.c.name, rounds.c.id)
             ids = {row.name: row.id for row in self._database.read(stored)}
             places = [(taken, tree) for taken in new for tree in {sample.tree for sample in taken.samples}]
-            self._add_all(
-                round_trees,
-                [{"runner": t.runner, "tree": tree, "case": t.case, "round": ids[t.id]} for t, tree in places],
-            )
+            index = [{"runner": t.runner, "tree": tree, "case": t.case, "round": ids[t.id]} for t, tree in places]
+            self._add_all(round_trees, index)
         return sum(map(len, contents))
 
     def about(self, comparison: Comparison) -> list[Round]:

@@ -101,11 +101,11 @@ def _start(context: TaskContext, attempt: Attempt, submission: Submission) -> No
     # Only durations from before the first start, so that a repeated start shards alike and finds its own run.
     durations = store.rounds.durations(comparison.runner, unsettled, submission.issued_at)
     runner = context.runner(attempt.runner.kind)
-    submission = Submission(submission.key, job, submission.runner, submission.issued_at, unsettled, durations)
+    submission = Submission(attempt.ticket, job, attempt.runner, submission.issued_at, unsettled, durations)
     handle = runner.start(submission, attempt.state == "starting")
     store.jobs.mark_running(attempt, handle, None, 0, context.clock.now() + runner.poll_interval)
     log.info(
-        "started a job", extra={"job": submission.key, "runner": comparison.runner, "trees": len(comparison.trees)}
+        "started a job", extra={"job": attempt.ticket, "runner": comparison.runner, "trees": len(comparison.trees)}
     )
 
 

@@ -13,9 +13,8 @@ def fingerprint(pull: Pull, tip: Callable[[str], str | None], trunk: str) -> str
     """Hash the PR state that a verdict depends on. ghstack can move `orig` or `base` without updating the PR."""
     branches = (None if pull.base.ref == trunk else pull.base.ref, orig_branch(pull))
     tips = [tip(branch) for branch in branches if branch]
-    return digest(
-        [pull.head.sha, pull.base.ref, pull.draft, pull.title, sorted(label.name for label in pull.labels), tips]
-    )
+    labels = sorted(label.name for label in pull.labels)
+    return digest([pull.head.sha, pull.base.ref, pull.draft, pull.title, labels, tips])
 
 
 def find_stacks(context: TaskContext, trunk: str, numbers: Iterable[int]) -> tuple[list[list[StackEntry]], set[int]]:
@@ -40,9 +39,8 @@ def find_stacks(context: TaskContext, trunk: str, numbers: Iterable[int]) -> tup
 
 def _save_entry(context: TaskContext, entry: StackEntry) -> None:
     pull, base, store = entry.pull, entry.base, context.store
-    own = (
-        context.mirror.git.run("rev-list", "--first-parent", f"{base.commit}..{pull.head.sha}").split() if base else []
-    )
+    git = context.mirror.git
+    own = git.run("rev-list", "--first-parent", f"{base.commit}..{pull.head.sha}").split() if base else []
     store.heads.record(pull)
     store.pulls.place(pull, entry.below, own[-1] if own else "")
     trees = f"{entry.head.tree} {base and base.tree}"
@@ -54,8 +52,6 @@ def _group_into_stacks(entries: dict[int, StackEntry]) -> list[list[StackEntry]]
     groups: list[set[int]] = []
     for entry in entries.values():
         own = {entry.number, *entry.below} & entries.keys()
-        groups = [
-            *(group for group in groups if not group & own),
-            own.union(*(group for group in groups if group & own)),
-        ]
+        merged = own.union(*(group for group in groups if group & own))
+        groups = [*(group for group in groups if not group & own), merged]
     return [sorted((entries[n] for n in group), key=lambda p: (len(p.below), p.number)) for group in groups]

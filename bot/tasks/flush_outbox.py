@@ -36,9 +36,8 @@ def flush_outbox(context: TaskContext, urgencies: Collection[WritePriority]) -> 
             telemetry.ERRORS.labels(item.kind).inc()
             outbox.fail(item, context.clock.now())
     now, waiting = context.clock.now(), outbox.waiting()
-    return min(
-        (max(waiting[u][1], now + context.rate_limiter.wait(u)) for u in urgencies if u in waiting), default=None
-    )
+    times = (max(waiting[u][1], now + context.rate_limiter.wait(u)) for u in urgencies if u in waiting)
+    return min(times, default=None)
 
 
 def flush_replies(context: TaskContext) -> None:

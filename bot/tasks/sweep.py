@@ -19,10 +19,7 @@ _SECONDS_PER_PAGE = 10
 
 
 def sweep(context: TaskContext) -> float:
-    """Enqueue whatever has changed, and return the time of the next sweep.
-
-    Commands that were written before the App was installed are never run.
-    """
+    """Enqueue what has changed, and return when to sweep next. Commands from before the installation never run."""
     store, trunk, now = context.store, context.trunk, context.clock.now()
     store.tasks.add("trunk", now)
     store.tasks.add("prune", now)

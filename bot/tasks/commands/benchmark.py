@@ -89,9 +89,8 @@ def _validated(command: Benchmark, config: Config) -> Benchmark:
     runners = runners_for(command, config)
     if not runners:
         known = [runner.name for runner in config.runners]
-        raise CommandError(
-            "unknown", what="runner", word=command.runner, nearest=nearest(command.runner or "", known), known=known
-        )
+        suggestion = nearest(command.runner or "", known)
+        raise CommandError("unknown", what="runner", word=command.runner, nearest=suggestion, known=known)
     if command.plain:
         return command
     try:

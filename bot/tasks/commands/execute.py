@@ -101,10 +101,8 @@ def _finish(context: TaskContext, message: Message, result: Result, reaction: st
     with context.store.database.transaction():
         context.store.commands.finish(message, result)
         if reaction and message.comment:
-            name = f"{message.name}-reaction"
-            context.store.outbox.add_reply(
-                Reply(name=name, number=message.number, comment=message.comment, reaction=reaction)
-            )
+            name, outbox = f"{message.name}-reaction", context.store.outbox
+            outbox.add_reply(Reply(name=name, number=message.number, comment=message.comment, reaction=reaction))
     telemetry.COMMANDS.labels(result).inc()
     log.info("a command was %s", result, extra={"pr": message.number, "by": message.login, "id": message.name})
 

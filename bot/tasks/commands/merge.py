@@ -86,9 +86,7 @@ def _follow(context: TaskContext, request: MergeRequest, dispatched_at: float | 
         merges.mark_dispatching(request.model_copy(update={"dispatched": True}), now)
 
 
-def _fail(context: TaskContext, request: MergeRequest, url: str | None = None, error: str | None = None) -> None:
+def _fail(context: TaskContext, merge: MergeRequest, url: str | None = None, error: str | None = None) -> None:
     with context.store.database.transaction():
-        context.store.merges.finish(request, "failed")
-        enqueue_reply(
-            context, f"{request.name}-failed", request.number, "merge_failed", merge=request, url=url, error=error
-        )
+        context.store.merges.finish(merge, "failed")
+        enqueue_reply(context, f"{merge.name}-failed", merge.number, "merge_failed", merge=merge, url=url, error=error)

@@ -84,9 +84,8 @@ def _findings(call: CommandContext, command: Waive) -> list[Finding]:
         raise CommandError("waive_lower", case=command.case, lower=named[0].from_pr)
     cases = sorted({finding.case for finding in blocking})
     known = any(names_case((command.case or "").lower(), finding.case.lower()) for finding in report.findings)
-    raise CommandError(
-        "nothing_to_waive", case=command.case, nearest=None if known else nearest(command.case or "", cases)
-    )
+    suggestion = None if known else nearest(command.case or "", cases)
+    raise CommandError("nothing_to_waive", case=command.case, nearest=suggestion)
 
 
 def _covers(command: Waive, item: Finding | Waiver) -> bool:

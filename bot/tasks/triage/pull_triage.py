@@ -44,9 +44,8 @@ class PullTriage:
 
     def _classify_run(self, run: CiRun) -> Iterator[JobFinding]:
         jobs, ignore = {} if _not_started(run) else self._reader.jobs(run), self._trunk.config.triage.ignore
-        if not jobs and not any(
-            names_job(pattern, run.name, "") or names_job(pattern, "", run.name) for pattern in ignore
-        ):
+        ignored = (names_job(pattern, run.name, "") or names_job(pattern, "", run.name) for pattern in ignore)
+        if not jobs and not any(ignored):
             conclusion = "startup_failure" if run.conclusion == "failure" else run.conclusion
             yield from filter(None, [sort_job(run.name, [CiAttempt(run.html_url, conclusion)], Precedents(), None)])
         retriable: dict[str, JobFinding] = {}

@@ -71,10 +71,8 @@ def sync_triage(context: TaskContext, trunk: Trunk, stack: Stack) -> dict[int, f
         dormant = not (stored or trigger) and now - entry.pull.updated_at.timestamp() > _DORMANT_SECONDS
         if not (dormant or known.is_valid_for(inputs)):
             if (slot := budget.reserve_slot(number, now)) > now:
-                known, again[number] = (
-                    _outdated(known, known.errors) if slot > now + _SHORT_WAIT_SECONDS else known,
-                    slot,
-                )
+                known = _outdated(known) if slot > now + _SHORT_WAIT_SECONDS else known
+                again[number] = slot
             else:
                 triage = PullTriage(reader, trunk, entry, lower, unstable, may_retry)
                 known, wait = _run_triage(context, triage, number, known, inputs)
@@ -93,15 +91,15 @@ def _run_triage(
     wait: float | None = max(budget.wait("looks", now), context.rate_limiter.wait_for_spare())
     budget.use_slot(number, now)
     if wait:
-        return _outdated(known, known.errors) if wait > _SHORT_WAIT_SECONDS else known, wait
+        return _outdated(known) if wait > _SHORT_WAIT_SECONDS else known, wait
     try:
         jobs, wait = triage.classify()
         known = StoredTriage(commit=head, question=None if wait else inputs, jobs=jobs)
     except RateLimited as limited:
-        known, wait = _outdated(known, known.errors), limited.seconds
+        known, wait = _outdated(known), limited.seconds
     except (GitHubError, GitError) as error:
         log.warning("cannot read the other CI jobs", extra={"pr": number, "error": str(error)})
-        known = _outdated(known, known.errors + 1)
+        known = _outdated(known, new_errors=1)
         wait = 5 * 2**known.errors if known.errors < _MAX_TRIES else None
         if wait is None:
             enqueue_at_next_sweep(context.store, number, head, now)
@@ -120,6 +118,7 @@ def drop_triage(context: TaskContext, number: int) -> None:
     TriageBudget(context.store).release_slot(number)
 
 
-def _outdated(known: StoredTriage, errors: int) -> StoredTriage:
+def _outdated(known: StoredTriage, new_errors: int = 0) -> StoredTriage:
     """Return the stored findings, marked as out of date."""
-    return StoredTriage(commit=known.commit, jobs=OtherJobs(findings=known.jobs.findings, behind=True), errors=errors)
+    jobs = OtherJobs(findings=known.jobs.findings, behind=True)
+    return StoredTriage(commit=known.commit, jobs=jobs, errors=known.errors + new_errors)
