@@ -10,6 +10,7 @@ from drperf.perf.value import Value
 
 V = TypeVar("V", bound=Value)
 Namespace = Literal["pull", "news", "awaited", "run", "log", "retry", "watch", "spent"]
+"""The kinds of note. "news" has each PR's `TriageTrigger` and reserved slot; "spent" has the budget."""
 
 
 class CiNotes(RepositoryQueries):
