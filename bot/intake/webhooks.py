@@ -1,10 +1,10 @@
-"""Turns a webhook into inbox entries. It calls nothing outside the database, so the answer is quick."""
+"""Turns a webhook into queued tasks. It touches only the database, so GitHub gets a quick response."""
 
 import re
 
 from drperf.bot.github.events import Event
 from drperf.bot.intake.ci_events import on_ci_event
-from drperf.bot.intake.comments import may_address, name_of, receive_comment
+from drperf.bot.intake.comments import may_address, message_name, receive_comment
 from drperf.bot.model.check import CHECK_NAME
 from drperf.bot.model.commands import Message
 from drperf.bot.model.writes import WritePriority
@@ -15,7 +15,7 @@ _TICKET = re.compile(r"\b[0-9a-f]{16}\b")
 
 
 def handle_webhook(store: Store, app: str, name: str, delivery: str, event: Event, now: float) -> None:
-    """Call it inside a transaction, so that an event is kept whole or not at all."""
+    """Enqueue the tasks for an event. Call it inside a transaction, so that the event is stored atomically."""
     tasks = store.tasks
     if name in ("workflow_run", "check_run"):
         on_ci_event(store, name, event, now)
@@ -50,11 +50,11 @@ def _comment(store: Store, app: str, event: Event, now: float) -> None:
         receive_comment(store, app, comment, now, by_webhook=True)
     elif event.action == "edited" and may_address(comment.body, app):
         # An edit within the comment's first second looks like none to the sweep.
-        store.commands.note_edit(name_of(comment), now)
+        store.commands.mark_edited(message_name(comment), now)
 
 
 def _rerun(store: Store, delivery: str, event: Event, now: float) -> None:
-    """The button means `benchmark`, on the check's own commit."""
+    """Treat the check's Re-run button as `@bot benchmark` on that check's commit."""
     run = event.check_run
     commit = run.head_sha if run else event.suite_commit
     if commit is None or event.sender is None or (run and run.name != CHECK_NAME):

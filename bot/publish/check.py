@@ -12,7 +12,7 @@ from drperf.perf.model.findings import Outcome
 
 
 def check_id(number: int) -> str:
-    """The `external_id` of a PR's checks. Two PRs can have one head commit."""
+    """Return the `external_id` of a PR's checks, which tells apart two PRs with the same head commit."""
     return f"pr-{number}"
 
 
@@ -27,9 +27,9 @@ def publish_pull_check(
     details_url: str,
     urgency: WritePriority = WritePriority.VERDICT,
 ) -> None:
-    """`twins` are the other PRs that may have this head. GitHub shows a commit's newest check on them all.
+    """Publish a PR's check, holding back a pass until its `twins` (other PRs with this head) pass too.
 
-    So a pass is held back until they all pass. The record in the check's text stays the PR's own.
+    GitHub shows a commit's newest check on all of its PRs. The record in the check's text stays the PR's own.
     """
     others = _outcomes(repository, app, commit, twins) if outcome == "pass" else {}
     if unsettled := {twin: theirs for twin, theirs in others.items() if theirs != "pass"}:
@@ -40,11 +40,11 @@ def publish_pull_check(
 
 
 def _outcomes(repository: Repository, app: str, commit: str, numbers: Iterable[int]) -> dict[int, Outcome]:
-    """Of those PRs that are open with this head. One that has no check yet is pending."""
+    """Return the published outcome of each of these PRs that is open with this head. No check means pending."""
     outcomes: dict[int, Outcome] = {}
     for pull in map(repository.pull, numbers):
         if pull and pull.open and pull.head.sha == commit:
-            runs = _ours(repository, app, commit, check_id(pull.number))
+            runs = _own_checks(repository, app, commit, check_id(pull.number))
             record = read_record(runs[0].text) if runs else None
             outcomes[pull.number] = record.outcome if record else "pending"
     return outcomes
@@ -60,12 +60,12 @@ def publish_check(
     details_url: str,
     urgency: WritePriority = WritePriority.VERDICT,
 ) -> None:
-    """Updates the newest check, unless it is about other trees or policy, or is completed with another outcome."""
+    """Update the newest check, or create one if that is for other trees or policy, or ended with another outcome."""
     runs = [run for run in repository.check_runs(commit, CHECK_NAME) if run.app == app]
     ours = [run for run in runs if run.external_id == external_id]
     conclusion = {"pass": "success", "pending": None}.get(outcome, "failure")
     state = {"status": "completed", "conclusion": conclusion} if conclusion else {"status": "in_progress"}
-    present = ours[0] if ours and _continues(ours[0], conclusion, output) else None
+    present = ours[0] if ours and _can_update(ours[0], conclusion, output) else None
     if present and present is not runs[0] and (runs[0].conclusion == "success") != (outcome == "pass"):
         present = None  # another PR's newer check hides it, and says the opposite
     for run in ours:
@@ -80,26 +80,25 @@ def publish_check(
 
 
 def withdraw_check(repository: Repository, app: str, commit: str, external_id: str) -> None:
-    """Ends the unfinished check of a commit that is no open PR's head any more."""
-    for run in _ours(repository, app, commit, external_id):
+    """Cancel the unfinished check on a commit that is no longer the PR's head."""
+    for run in _own_checks(repository, app, commit, external_id):
         if not run.completed:
             _supersede(repository, run, WritePriority.PROGRESS)
 
 
-def _ours(repository: Repository, app: str, commit: str, external_id: str) -> list[CheckRun]:
-    return [
-        run for run in repository.check_runs(commit, CHECK_NAME) if (run.app, run.external_id) == (app, external_id)
-    ]
+def _own_checks(repository: Repository, app: str, commit: str, external_id: str) -> list[CheckRun]:
+    runs = repository.check_runs(commit, CHECK_NAME)
+    return [run for run in runs if (run.app, run.external_id) == (app, external_id)]
 
 
-def _continues(run: CheckRun, conclusion: str | None, output: CheckOutput) -> bool:
+def _can_update(run: CheckRun, conclusion: str | None, output: CheckOutput) -> bool:
     old, new = read_record(run.text), read_record(output.text)
     if run.completed and run.conclusion != conclusion:
         return False
     if old is None or new is None:
         return old is new
-    free = {"blocking_prs"} if run.completed else {"blocking_prs", "outcome"}
-    return old.model_dump(exclude=free) == new.model_dump(exclude=free)
+    ignored = {"blocking_prs"} if run.completed else {"blocking_prs", "outcome"}
+    return old.model_dump(exclude=ignored) == new.model_dump(exclude=ignored)
 
 
 def _differs(run: CheckRun, output: CheckOutput) -> bool:

@@ -10,8 +10,8 @@ from drperf.bot.store import Repositories
 log = logging.getLogger(__name__)
 
 
-def find_repositories(app: App, repositories: Repositories, now: float) -> None:
-    """An installation that cannot be read keeps those that it had."""
+def sync_repositories(app: App, repositories: Repositories, now: float) -> None:
+    """Register and retire repositories. An installation that cannot be read keeps the ones that it had."""
     gone = {installed.info.id: installed.installation for installed in repositories.active()}
     for installation in app.installations():
         try:

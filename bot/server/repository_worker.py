@@ -1,4 +1,4 @@
-"""What a server keeps of one repository between tasks."""
+"""Runs one repository's tasks under its lease, and holds its mirror, runners and caches between them."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
@@ -10,7 +10,7 @@ from drperf.bot.runners.interface import Runner, RunnerContext, RunnerError, Run
 from drperf.bot.settings import ServerSettings
 from drperf.bot.stacks.mirror import Mirror
 from drperf.bot.store import Database, Repositories, Store
-from drperf.bot.store.repositories import Installed, LeaseLost
+from drperf.bot.store.repositories import InstalledRepository, LeaseLost
 from drperf.bot.tasks.context import TaskContext
 from drperf.bot.tasks.dispatch import run_next_task
 
@@ -20,7 +20,7 @@ _TRUST_SECONDS = 300
 class RepositoryWorker:
     def __init__(
         self,
-        installed: Installed,
+        installed: InstalledRepository,
         server: str,
         app: App,
         database: Database,
@@ -41,7 +41,7 @@ class RepositoryWorker:
         self._busy_since: float | None = None
 
     def work(self, on_error: Callable[[Exception], None]) -> bool:
-        """Does the next task, and says whether there was one. The lease must be held."""
+        """Run the next task, and return whether there was one. The lease must be held."""
         now = self._clock.now()
         since, self._busy_since = self._busy_since or now, None
         if run_next_task(self.context(), now - since, on_error):
@@ -63,7 +63,7 @@ class RepositoryWorker:
 
     @contextlib.contextmanager
     def leased(self) -> Iterator[None]:
-        """Once another server has had the lease, no write gets through, to the database or to GitHub."""
+        """Take the lease and fence writes: once another server has held it, any write raises `LeaseLost`."""
         if not self._leases.lease(self.installed.info.id, self._server, self._clock.now()):
             raise LeaseLost(self.installed.info.full_name)
         with self._store.database.fenced(self._check_lease):
@@ -81,8 +81,8 @@ class RepositoryWorker:
         if kind not in self._factories:
             raise RunnerError(f"this server has no runner of kind {kind}")
         if kind not in self._runners:
-            site = RunnerContext(self._repository, self._mirror, self._folder / kind, self._clock)
-            self._runners[kind] = self._factories[kind](site)
+            context = RunnerContext(self._repository, self._mirror, self._folder / kind, self._clock)
+            self._runners[kind] = self._factories[kind](context)
         return self._runners[kind]
 
     def _trusts(self, login: str) -> bool:

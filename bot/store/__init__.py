@@ -1,7 +1,8 @@
-"""What the server remembers: SQLite by default, PostgreSQL by URL."""
+"""The server's persistent state: SQLite by default, PostgreSQL by URL."""
 
 from dataclasses import dataclass
 
+from drperf.bot.store.ci import CiNotes
 from drperf.bot.store.commands import Merges, Messages, Requests, Waivers
 from drperf.bot.store.database import Database, DatabaseError
 from drperf.bot.store.jobs import Jobs
@@ -21,7 +22,7 @@ __all__ = ["Database", "DatabaseError", "Repositories", "Store"]
 
 @dataclass
 class Store:
-    """One repository's rows."""
+    """The queries over one repository's rows, grouped by table."""
 
     database: Database
     repository: int
@@ -31,6 +32,7 @@ class Store:
         self.tasks = TaskQueue(*scope)
         self.outbox = Outbox(*scope)
         self.notes = Notes(*scope)
+        self.ci_notes = CiNotes(*scope)
         self.pulls = Pulls(*scope)
         self.heads = Heads(*scope)
         self.jobs = Jobs(*scope)

@@ -1,4 +1,4 @@
-"""The writes to GitHub that wait, for `/metrics` and the dashboard."""
+"""Counts the pending writes to GitHub, for `/metrics` and the dashboard."""
 
 from drperf.bot.model.jobs import JobPriority
 from drperf.bot.model.writes import WritePriority
@@ -6,13 +6,13 @@ from drperf.bot.store import Store
 
 
 def writes_waiting(store: Store, now: float) -> dict[str, int]:
-    """In the order in which they go out. A dispatch may be waiting for a runner too."""
-    posts = {urgency: count for urgency, (count, _) in store.outbox.waiting().items()}
+    """Return the count for each kind of write, most urgent first. A dispatch may also be waiting for a runner."""
+    items = {urgency: count for urgency, (count, _) in store.outbox.waiting().items()}
     queued = [job.priority for job in store.jobs.open() if job.state == "queued" and job.due <= now]
     return {
         "commands": len(store.commands.waiting()) + len(store.outbox.replies()),
-        "checks": posts.get(WritePriority.VERDICT, 0),
+        "checks": items.get(WritePriority.VERDICT, 0),
         "dispatches": queued.count(JobPriority.COMMAND) + queued.count(JobPriority.AUTOMATIC),
-        "comments": posts.get(WritePriority.COMMENT, 0),
-        "progress": posts.get(WritePriority.PROGRESS, 0) + queued.count(JobPriority.CATCH_UP),
+        "comments": items.get(WritePriority.COMMENT, 0),
+        "progress": items.get(WritePriority.PROGRESS, 0) + queued.count(JobPriority.CATCH_UP),
     }

@@ -1,4 +1,4 @@
-"""Commands, and what they left behind. Each row has a name, so none is made twice."""
+"""Commands, and the run requests, waivers and merges that they create. Unique names make each insert idempotent."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,14 +6,14 @@ from typing import Literal
 from pydantic import Field
 
 from drperf.bot.model.commands import Benchmark, Message, RunRequest
-from drperf.bot.store.database import Scoped, Window
+from drperf.bot.store.database import RepositoryQueries, Window
 from drperf.bot.store.schema import commands, merges, requests, waivers
 from drperf.perf.model.comparison import Waiver
 from drperf.perf.value import Value
 
 
 @dataclass(frozen=True)
-class Granted:
+class GrantedWaiver:
     number: int
     waiver: Waiver
     at: float
@@ -32,18 +32,15 @@ class MergeRequest(Value):
     dispatched: bool = Field(default=False, description="GitHub has confirmed the dispatch")
 
 
-class Messages(Scoped):
+class Messages(RepositoryQueries):
     def receive(self, message: Message, now: float, *, as_written: bool) -> bool:
-        """Only a comment's first text counts, so one that is known to be edited is taken only `as_written`."""
+        """Store a message and return whether it is new. An edited one needs `as_written`: it is the first text."""
         row = {"state": "new", "login": message.login.lower(), "received_at": now, "content": message.model_dump_json()}
-        if self._add(commands, name=message.name, **row):
-            return True
-        return (
-            as_written
-            and self._update(commands, commands.c.name == message.name, commands.c.state == "edited", **row) > 0
-        )
+        edited = commands.c.name == message.name, commands.c.state == "edited"
+        is_new = self._add(commands, name=message.name, **row)
+        return is_new or (as_written and self._update(commands, *edited, **row) > 0)
 
-    def note_edit(self, name: str, now: float) -> None:
+    def mark_edited(self, name: str, now: float) -> None:
         self._add(commands, name=name, state="edited", login="", received_at=now, content="")
 
     def waiting(self) -> list[Message]:
@@ -51,6 +48,7 @@ class Messages(Scoped):
         return sorted(messages, key=lambda message: (message.written_at, message.comment or 0))
 
     def advance(self, message: Message, done: int) -> None:
+        """Record how many of a message's commands have been executed."""
         content = message.model_copy(update={"done": done}).model_dump_json()
         self._update(commands, commands.c.name == message.name, content=content)
 
@@ -58,11 +56,12 @@ class Messages(Scoped):
         self._update(commands, commands.c.name == message.name, state=state)
 
     def answered(self, login: str, since: float) -> int:
+        """Count the user's messages since then that were executed or refused."""
         theirs = commands.c.login == login.lower(), commands.c.received_at > since
         return len(self._values(commands.c.id, *theirs, commands.c.state.in_(("obeyed", "refused"))))
 
 
-class Requests(Scoped):
+class Requests(RepositoryQueries):
     def add(self, number: int, commit: str, request: RunRequest, now: float) -> None:
         benchmark = request.benchmark.model_dump_json() if request.benchmark else None
         row = {"command": request.command, "login": request.login, "made_at": now, "benchmark": benchmark}
@@ -75,24 +74,24 @@ class Requests(Scoped):
         ]
 
     def runs_by(self, login: str, since: float) -> set[str]:
-        """The names of the commands that started runs."""
+        """Return the names of the user's commands that started runs since then."""
         theirs = requests.c.login == login, requests.c.made_at > since
         return set(self._values(requests.c.command, *theirs, requests.c.benchmark.is_not(None)))
 
 
-class Waivers(Scoped):
+class Waivers(RepositoryQueries):
     def add(self, number: int, name: str, waiver: Waiver, now: float) -> None:
         self._add(waivers, number=number, name=name, waiver=waiver.model_dump_json(), made_at=now)
 
     def of(self, number: int) -> dict[str, Waiver]:
-        """Those in force, by name, oldest first."""
+        """Return a PR's waivers that are in force, by name, oldest first."""
         rows = self._rows(waivers, waivers.c.number == number, waivers.c.withdrawal.is_(None))
         return {row.name: Waiver.model_validate_json(row.waiver) for row in rows}
 
-    def listing(self, window: Window) -> list[Granted]:
-        """Newest first."""
+    def listing(self, window: Window) -> list[GrantedWaiver]:
+        """Return a page of all waivers, newest first."""
         return [
-            Granted(row.number, Waiver.model_validate_json(row.waiver), row.made_at, row.withdrawal is not None)
+            GrantedWaiver(row.number, Waiver.model_validate_json(row.waiver), row.made_at, row.withdrawal is not None)
             for row in self._window(self._select(waivers).order_by(waivers.c.id.desc()), window)
         ]
 
@@ -100,12 +99,12 @@ class Waivers(Scoped):
         self._update(waivers, waivers.c.number == number, waivers.c.name.in_(names), withdrawal=command)
 
 
-class Merges(Scoped):
+class Merges(RepositoryQueries):
     def add(self, merge: MergeRequest) -> None:
         self._add(merges, name=merge.name, state="open", content=merge.model_dump_json())
 
     def open(self) -> list[tuple[MergeRequest, float | None]]:
-        """Each with the time of its last dispatch, which may or may not have taken effect."""
+        """Return each open merge with the time of its last dispatch, which may not have reached GitHub."""
         rows = self._rows(merges, merges.c.state == "open")
         return [(MergeRequest.model_validate_json(row.content), row.dispatched_at) for row in rows]
 

@@ -1,4 +1,4 @@
-"""What each PR's check and comment should say. One that GitHub lacks waits here, until a newer one replaces it."""
+"""The outbox: the wanted state of each PR's check and comment, which waits until it is sent or replaced."""
 
 import zlib
 from collections.abc import Collection
@@ -9,7 +9,7 @@ from sqlalchemy import Row, Select, case, func
 
 from drperf.bot.clock import retry_delay
 from drperf.bot.model.writes import WritePriority
-from drperf.bot.store.database import Condition, Scoped
+from drperf.bot.store.database import Condition, RepositoryQueries
 from drperf.bot.store.schema import outbox, replies
 from drperf.bot.store.task_queue import TaskQueue
 from drperf.perf.model.findings import Outcome
@@ -20,7 +20,7 @@ _LONGEST_RETRY = 3600
 
 
 class PublishedState(Value):
-    """What a check or comment says. `record` is a hash of its trees, policy and outcome, and `words` of all of it."""
+    """Identifies a check's or comment's content. `record` hashes its trees, policy and outcome; `words` all of it."""
 
     commit: str = ""
     outcome: Outcome | None = None
@@ -35,7 +35,7 @@ class OutboxItem:
     kind: OutboxKind
     wanted: PublishedState
     shown: PublishedState
-    """Only its commit is known while a write of another record may have taken effect."""
+    """What GitHub shows. Only its commit is set while a write of a new record is unconfirmed."""
     urgency: WritePriority | None
     """None once it has been sent."""
     sent_at: float
@@ -53,14 +53,15 @@ class Reply(Value):
     reaction: str | None = None
 
 
-class Outbox(Scoped):
+class Outbox(RepositoryQueries):
     def get(self, number: int, kind: OutboxKind) -> OutboxItem | None:
-        return next(iter(self._items(self._light(outbox.c.number == number, outbox.c.kind == kind))), None)
+        query = self._select_without("content", outbox, outbox.c.number == number, outbox.c.kind == kind)
+        return next(iter(self._items(query)), None)
 
     def put(
         self, number: int, kind: OutboxKind, wanted: PublishedState, content: str, urgency: WritePriority, due: float
     ) -> None:
-        """A PR has one check and one comment, and a withdrawal for each commit."""
+        """Queue or replace an item. A PR has one check, one comment, and a withdrawal for each commit."""
         key = {"number": number, "kind": kind, "subject": wanted.commit if kind == "withdrawal" else ""}
         row = {"wanted": wanted.model_dump_json(), "content": zlib.compress(content.encode())}
         with self._database.transaction():
@@ -68,12 +69,12 @@ class Outbox(Scoped):
             self._queue([outbox.c[name] == value for name, value in key.items()], urgency, due, **row)
 
     def resend(self, numbers: Collection[int], kind: OutboxKind, urgency: WritePriority, due: float) -> None:
-        """For what GitHub may no longer show as it should."""
+        """Queue these PRs' items again, because what GitHub shows may be out of date."""
         later = outbox.c.urgency.is_(None) | (outbox.c.urgency >= urgency)
         self._queue([outbox.c.number.in_(numbers), outbox.c.kind == kind, outbox.c.wanted != "{}", later], urgency, due)
 
     def close(self, number: int) -> None:
-        """What was shown is remembered, in case the PR is reopened."""
+        """Drop a closed PR's unsent items. What was published is kept, in case it is reopened."""
         theirs = outbox.c.number == number, outbox.c.kind != "withdrawal"
         self._update(outbox, *theirs, wanted="{}", content=b"", urgency=None)
 
@@ -81,29 +82,28 @@ class Outbox(Scoped):
         return self._delete(outbox, outbox.c.number == number, outbox.c.subject == commit) > 0
 
     def due(self, urgencies: Collection[WritePriority], now: float, limit: int) -> list[OutboxItem]:
-        """The most urgent first, and the oldest of those. Progress goes stale, so of that the newest."""
+        """Return the due items, most urgent and then oldest first. Progress goes stale, so its newest come first."""
         age = case((outbox.c.urgency == WritePriority.PROGRESS, -outbox.c.due), else_=outbox.c.due)
-        query = self._light(outbox.c.urgency.in_(urgencies), outbox.c.due <= now)
+        query = self._select_without("content", outbox, outbox.c.urgency.in_(urgencies), outbox.c.due <= now)
         return self._items(query.order_by(outbox.c.urgency, outbox.c.kind, age, outbox.c.id).limit(limit))
 
     def waiting(self) -> dict[WritePriority, tuple[int, float]]:
-        """How many wait, and when the first is due."""
+        """Return, by urgency, how many items wait and when the first is due."""
         query = self._select(outbox, outbox.c.urgency.is_not(None)).group_by(outbox.c.urgency)
-        columns = outbox.c.urgency, func.count().label("posts"), func.min(outbox.c.due).label("first")
+        columns = outbox.c.urgency, func.count().label("pending"), func.min(outbox.c.due).label("first")
         rows = self._database.read(query.with_only_columns(*columns))
-        return {WritePriority(row.urgency): (row.posts, row.first) for row in rows}
+        return {WritePriority(row.urgency): (row.pending, row.first) for row in rows}
 
     def content(self, item: OutboxItem) -> str:
         return zlib.decompress(self._values(outbox.c.content, outbox.c.id == item.id)[0]).decode()
 
     def mark_sending(self, item: OutboxItem) -> None:
         if item.shown.record != item.wanted.record:
-            self._update(
-                outbox, outbox.c.id == item.id, shown=PublishedState(commit=item.wanted.commit).model_dump_json()
-            )
+            unconfirmed = PublishedState(commit=item.wanted.commit)
+            self._update(outbox, outbox.c.id == item.id, shown=unconfirmed.model_dump_json())
 
     def sent(self, item: OutboxItem, now: float) -> None:
-        """One that was queued again meanwhile stays queued."""
+        """Record that an item was published. One that was queued again meanwhile stays queued."""
         if item.kind == "withdrawal":
             self._delete(outbox, outbox.c.id == item.id)
             return
@@ -127,17 +127,13 @@ class Outbox(Scoped):
         self._update(replies, replies.c.name == reply.name, sent=True)
 
     def _queue(self, where: list[Condition], urgency: WritePriority, due: float, **values: object) -> None:
-        """One that waits as urgently already keeps its place, unless it is only progress."""
+        """Mark items as unsent. One that already waits at this urgency keeps its place, unless it is progress."""
         keeps = (outbox.c.urgency == urgency) & (outbox.c.urgency != WritePriority.PROGRESS) & (outbox.c.due < due)
         place = {"urgency": int(urgency), "due": case((keeps, outbox.c.due), else_=due)}
         with self._database.transaction():
             if self._update(outbox, *where, version=outbox.c.version + 1, **place, **values):
-                TaskQueue(self._database, self._repository).add(
-                    "verdicts" if urgency <= WritePriority.VERDICT else "comments", due
-                )
-
-    def _light(self, *where: Condition) -> Select[Any]:
-        return self._select(outbox, *where).with_only_columns(*(c for c in outbox.c if c.name != "content"))
+                tasks = TaskQueue(self._database, self._repository)
+                tasks.add("verdicts" if urgency <= WritePriority.VERDICT else "comments", due)
 
     def _items(self, query: Select[Any]) -> list[OutboxItem]:
         return list(map(_item, self._database.read(query)))

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement
 
-from drperf.bot.store.database import Condition, Scoped, Window
+from drperf.bot.store.database import Condition, RepositoryQueries, Window
 from drperf.bot.store.schema import points
 from drperf.perf.model.comparison import Tree
 
 # Every run has a point of this metric, even one in which no cell was timed.
-_ALWAYS = "latency"
+_MARKER_METRIC = "latency"
 
 
 class Reading(NamedTuple):
-    """`total` adds up the log changes measured side by side with the commit before, in every run after run `since`."""
+    """One cell's value. `total` sums its paired log changes from commit to commit, over the runs after `since`."""
 
     value: float
     unit: str
@@ -35,19 +35,19 @@ class Point:
     packed: bytes
 
     def readings(self) -> dict[str, Reading]:
-        """By cell key. They are unpacked at each call, so that a page need not hold every cell of every point."""
+        """Return the readings by cell key. They are not cached, so that a page need not hold every point's."""
         return {cell: Reading(*fields) for cell, fields in json.loads(zlib.decompress(self.packed)).items()}
 
 
-class Points(Scoped):
+class Points(RepositoryQueries):
     def add(self, runner: str, run: int, tree: Tree, at: float, found: Mapping[str, Mapping[str, Reading]]) -> None:
-        """`found` is by metric, then by cell key."""
+        """Store one run of trunk. `found` is keyed by metric, then by cell key."""
         row = {"runner": runner, "run": run, "tree": tree.model_dump_json(), "at": at}
-        for metric, readings in {_ALWAYS: {}, **found}.items():
+        for metric, readings in {_MARKER_METRIC: {}, **found}.items():
             self._add(points, metric=metric, content=zlib.compress(json.dumps(readings).encode()), **row)
 
     def last_run(self, runner: str) -> int:
-        """0 where there is none."""
+        """Return the number of the latest run, or 0 if there is none."""
         return self._run(runner, points.c.run.desc()) or 0
 
     def first_run_since(self, runner: str, moment: float) -> int | None:
@@ -59,6 +59,6 @@ class Points(Scoped):
         return [Point(row.run, Tree.model_validate_json(row.tree), row.at, row.content) for row in rows]
 
     def _run(self, runner: str, order: ColumnElement[Any], *where: Condition) -> int | None:
-        query = self._select(points, points.c.runner == runner, points.c.metric == _ALWAYS, *where)
+        query = self._select(points, points.c.runner == runner, points.c.metric == _MARKER_METRIC, *where)
         rows = self._window(query.with_only_columns(points.c.run).order_by(order), Window(0, 1))
         return next((row.run for row in rows), None)

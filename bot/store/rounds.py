@@ -1,4 +1,4 @@
-"""Rounds, which are never changed, and what trunk's rounds said at each point in time."""
+"""Stored rounds, which are immutable, and snapshots of the history derived from trunk's rounds."""
 
 import zlib
 from collections.abc import Collection, Iterator, Sequence
@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import Select, bindparam, func, select, true, tuple_
 
 from drperf.bot.model.jobs import Attempt
-from drperf.bot.store.database import Scoped, Window
+from drperf.bot.store.database import RepositoryQueries, Window
 from drperf.bot.store.schema import histories, jobs, round_trees, rounds
 from drperf.perf.model.comparison import Comparison, History
 from drperf.perf.model.evidence import Round
@@ -18,11 +18,11 @@ from drperf.perf.value import digest
 _CELLS = TypeAdapter(dict[str, History])
 
 
-class Rounds(Scoped):
-    def add(self, some: Sequence[Round], attempt: Attempt, now: float) -> int:
-        """Gives the size in bytes of those that were not there already. Their ids are made the attempt's own."""
+class Rounds(RepositoryQueries):
+    def add(self, batch: Sequence[Round], attempt: Attempt, now: float) -> int:
+        """Store the rounds that are new, under ids unique to the attempt, and return their size in bytes."""
         known = set(self._values(rounds.c.name, rounds.c.job == attempt.id))
-        named = {f"{attempt.ticket}-{digest([taken.case, taken.id])}": taken for taken in reversed(some)}
+        named = {f"{attempt.ticket}-{digest([taken.case, taken.id])}": taken for taken in reversed(batch)}
         new = [taken.model_copy(update={"id": name}) for name, taken in reversed(named.items()) if name not in known]
         # Packed before the transaction, which webhooks wait for.
         contents = [taken.model_dump_json(exclude_defaults=True).encode() for taken in new]
@@ -36,14 +36,12 @@ class Rounds(Scoped):
             stored = self._select(rounds, rounds.c.job == attempt.id).with_only_columns(rounds.c.name, rounds.c.id)
             ids = {row.name: row.id for row in self._database.read(stored)}
             places = [(taken, tree) for taken in new for tree in {sample.tree for sample in taken.samples}]
-            self._add_all(
-                round_trees,
-                [{"runner": t.runner, "tree": tree, "case": t.case, "round": ids[t.id]} for t, tree in places],
-            )
+            index = [{"runner": t.runner, "tree": tree, "case": t.case, "round": ids[t.id]} for t, tree in places]
+            self._add_all(round_trees, index)
         return sum(map(len, contents))
 
     def about(self, comparison: Comparison) -> list[Round]:
-        """Every round that holds a head of the comparison, oldest first."""
+        """Return every round that holds a head of the comparison, oldest first."""
         holding = self._holding(comparison.runner, {pair.head for pair in comparison.pairs})
         rows = self._rows(rounds, rounds.c.id.in_(holding), rounds.c.case.in_(comparison.every_case))
         return [_round(row.content) for row in rows]
@@ -55,7 +53,7 @@ class Rounds(Scoped):
         return [(_round(row.content), row.url) for row in self._database.read(query)]
 
     def cases_on(self, tree: str) -> Iterator[tuple[str, str]]:
-        """Each runner class and case key that has a round of it. It hops along the index, as trunk's have many."""
+        """Yield each runner class and case key with a round of a tree. It skips through the index, for speed."""
         columns = round_trees.c.runner, round_trees.c.case
         query = self._select(round_trees, round_trees.c.tree == tree).with_only_columns(*columns).order_by(*columns)
         runner = case = ""
@@ -64,7 +62,7 @@ class Rounds(Scoped):
             yield runner, case
 
     def latest(self, runner: str, case: str, tree: str, limit: int, beside: str | None = None) -> list[Round]:
-        """Those that hold the tree, and the one `beside` it if that is given. Oldest first."""
+        """Return the latest rounds that hold `tree`, and also `beside` if that is given, oldest first."""
         query = self._holding(runner, [tree]).where(round_trees.c.case == case)
         if beside:
             other = round_trees.alias()
@@ -75,13 +73,13 @@ class Rounds(Scoped):
         return [_round(row.content) for row in rows]
 
     def of_trunk(self, runner: str, case: str, limit: int) -> list[Round]:
-        """The latest, oldest first."""
+        """Return a case's latest rounds from trunk jobs, oldest first."""
         query = self._select(rounds, rounds.c.runner == runner, rounds.c.case == case, rounds.c.trunk == true())
         rows = self._database.read(query.order_by(rounds.c.id.desc()).limit(limit))
         return [_round(row.content) for row in reversed(rows)]
 
     def durations(self, runner: str, cases: Collection[str], before: float) -> dict[str, float]:
-        """Seconds a round, for the cases that had run by then: lately for PRs, or else for trunk."""
+        """Return each case's mean seconds a round, from its last PR rounds before then, or else from trunk's."""
         known = rounds.c.taken_at < before
         query = self._select(rounds, rounds.c.runner == runner, rounds.c.case == bindparam("key"), known)
         query = query.where(rounds.c.trunk == bindparam("on_trunk")).with_only_columns(rounds.c.seconds)
@@ -98,7 +96,7 @@ class Rounds(Scoped):
         return query.with_only_columns(round_trees.c.round)
 
 
-class Histories(Scoped):
+class Histories(RepositoryQueries):
     def add(self, runner: str, cells: dict[str, History]) -> None:
         self._add(histories, runner=runner, cells=_CELLS.dump_json(cells, exclude_defaults=True).decode())
 

@@ -1,4 +1,4 @@
-"""All that one task has at hand."""
+"""What a task's handler is given."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from drperf.bot.store import Store
 
 @dataclass
 class TaskContext:
-    """Made anew for each task, so that what it reads from GitHub is newer than the news that caused the task."""
+    """Created for each task, so that what it caches from GitHub is newer than the event that caused the task."""
 
     repository: Repository
     mirror: Mirror
@@ -29,9 +29,9 @@ class TaskContext:
     added_at: float
     """When the App was installed on the repository."""
     runner: Callable[[str], Runner]
-    """By kind."""
+    """Returns the runner of a kind."""
     trusts: Callable[[str], bool]
-    """Whether an author may write. Unlike a commenter's access, it is remembered for a few minutes."""
+    """Whether a user has write access. Unlike the check on commands, it is cached for a few minutes."""
 
     @property
     def rate_limiter(self) -> RateLimiter:

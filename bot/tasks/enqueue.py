@@ -21,7 +21,7 @@ class QueuedComment(Value):
 
 
 def enqueue_check(context: TaskContext, report: PullReport, output: CheckOutput, bulk: bool) -> None:
-    """`bulk` says that the PR was woken with many others, so that only a new outcome is urgent."""
+    """Queue a PR's check. With `bulk`, the PR was enqueued with many others, so only a new outcome is urgent."""
     store, number, commit = context.store, report.number, report.head.commit
     assert commit
     url = report.dashboard_url or f"{report.repository_url}/pull/{number}"
@@ -29,9 +29,9 @@ def enqueue_check(context: TaskContext, report: PullReport, output: CheckOutput,
     withdraw_unfinished(context, number, commit)
     last = store.outbox.get(number, "check")
     shown = last.shown if last else PublishedState()
-    # A pending check is urgent only where it may replace one that has an answer.
-    unanswered = shown.outcome == "pending" if shown.commit == commit else store.heads.is_new(commit)
-    if shown.record == _record(report) or (report.outcome == "pending" and unanswered):
+    # A pending check is urgent only where it may replace a completed one.
+    has_no_result = shown.outcome == "pending" if shown.commit == commit else store.heads.is_new(commit)
+    if shown.record == _record_digest(report) or (report.outcome == "pending" and has_no_result):
         urgency = WritePriority.PROGRESS if _in_progress(report) else WritePriority.COMMENT
     else:
         urgency = WritePriority.VERDICT
@@ -40,22 +40,21 @@ def enqueue_check(context: TaskContext, report: PullReport, output: CheckOutput,
 
 def enqueue_comment(context: TaskContext, report: PullReport, bulk: bool) -> None:
     last = context.store.outbox.get(report.number, "comment")
-    is_new = report.outcome != "pending" and (last is None or last.shown.record != _record(report))
+    is_new = report.outcome != "pending" and (last is None or last.shown.record != _record_digest(report))
     urgency = WritePriority.COMMENT if is_new or not _in_progress(report) else WritePriority.PROGRESS
-    _queue(
-        context, report, "comment", QueuedComment(body=render_comment(report), create=_deserves(report)), urgency, bulk
-    )
+    comment = QueuedComment(body=render_comment(report), create=_needs_comment(report))
+    _queue(context, report, "comment", comment, urgency, bulk)
 
 
 def enqueue_reply(context: TaskContext, name: str, number: int, template: str, /, **values: object) -> None:
-    """Queues a comment from templates/replies/."""
+    """Queue a comment rendered from templates/replies/TEMPLATE.md, once for each `name` and PR."""
     body = render(f"replies/{template}.md", bot=f"@{context.app}", **values).strip()
     context.store.outbox.add_reply(Reply(name=f"{name}-{number}", number=number, body=body))
     context.store.tasks.add("commands", context.clock.now())
 
 
 def withdraw_unfinished(context: TaskContext, number: int, head: str | None) -> None:
-    """Has the check ended that may still be unfinished on a commit other than `head`."""
+    """Queue the withdrawal of a check that may still be in progress on a commit other than `head`."""
     pulls, outbox = context.store.pulls, context.store.outbox
     with context.store.database.transaction():
         if (commit := pulls.memory(number).checked) and commit != head:
@@ -72,7 +71,7 @@ def _queue(
 ) -> None:
     outbox, due, text = context.store.outbox, context.clock.now(), content.model_dump_json()
     wanted = PublishedState(
-        commit=report.head.commit or "", outcome=report.outcome, record=_record(report), words=digest(text)
+        commit=report.head.commit or "", outcome=report.outcome, record=_record_digest(report), words=digest(text)
     )
     last = outbox.get(report.number, kind)
     shown = last.shown if last else PublishedState()
@@ -87,19 +86,19 @@ def _queue(
     outbox.put(report.number, kind, wanted, text, urgency, due)
 
 
-def _record(report: PullReport) -> str:
+def _record_digest(report: PullReport) -> str:
     return digest([report.head.commit, record_of(report).model_dump(mode="json")])
 
 
 def _in_progress(report: PullReport) -> bool:
-    """A PR that is held is pending too, but its report will not change by itself."""
+    """Return whether the report will change by itself. A cancelled, unapproved or draft PR's will not."""
     held = any(notice.kind in ("cancelled", "awaiting_approval", "draft") for notice in report.notices)
     findings = (*report.general, *(finding for section in report.sections for finding in section.findings))
     return report.other_jobs.pending or (not held and any(finding.verdict == "pending" for finding in findings))
 
 
-def _deserves(report: PullReport) -> bool:
-    """A PR that nothing ran for gets a comment only when something blocks it, or another CI job failed."""
+def _needs_comment(report: PullReport) -> bool:
+    """Return whether to create a comment. A PR that nothing ran for gets one only if something blocks or failed."""
     idle = any(notice.kind in ("filtered", "missing_label") for notice in report.notices)
     failed = report.other_jobs.failed or any(f.blocks for f in report.findings)
     return not idle or failed or any(s.ran or s.advisory for s in report.sections)

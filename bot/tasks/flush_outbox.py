@@ -12,18 +12,18 @@ from drperf.bot.publish.comment import publish_comment, publish_reply
 from drperf.bot.store.outbox import OutboxItem
 from drperf.bot.tasks.context import TaskContext
 from drperf.bot.tasks.enqueue import QueuedCheck, QueuedComment
-from drperf.bot.tasks.merge_groups import wake_merge_groups
+from drperf.bot.tasks.merge_groups import enqueue_merge_groups
 
 log = logging.getLogger(__name__)
 
-# Then whatever has become more urgent goes first.
-_ITEMS_A_TASK = 10
+# Small batches let more urgent tasks run in between.
+_ITEMS_PER_TASK = 10
 
 
 def flush_outbox(context: TaskContext, urgencies: Collection[WritePriority]) -> float | None:
-    """Gives the time at which the next can go. One that fails is tried again later, and holds up no other."""
+    """Send a batch of due items, and return when the next can go. One that fails is retried, and blocks no other."""
     outbox = context.store.outbox
-    for item in outbox.due(urgencies, context.clock.now(), _ITEMS_A_TASK):
+    for item in outbox.due(urgencies, context.clock.now(), _ITEMS_PER_TASK):
         assert item.urgency is not None
         if context.rate_limiter.wait(item.urgency):
             break
@@ -36,13 +36,12 @@ def flush_outbox(context: TaskContext, urgencies: Collection[WritePriority]) -> 
             telemetry.ERRORS.labels(item.kind).inc()
             outbox.fail(item, context.clock.now())
     now, waiting = context.clock.now(), outbox.waiting()
-    return min(
-        (max(waiting[u][1], now + context.rate_limiter.wait(u)) for u in urgencies if u in waiting), default=None
-    )
+    times = (max(waiting[u][1], now + context.rate_limiter.wait(u)) for u in urgencies if u in waiting)
+    return min(times, default=None)
 
 
 def flush_replies(context: TaskContext) -> None:
-    """Send the replies and reactions, each PR's in order. One that fails holds up its own PR's, and is then raised."""
+    """Send the replies and reactions in order. A failure blocks the rest of its own PR's, and is raised at the end."""
     failed: dict[int, GitHubError] = {}
     for reply in (each for each in context.store.outbox.replies() if each.number not in failed):
         try:
@@ -56,19 +55,19 @@ def flush_replies(context: TaskContext) -> None:
                 continue
             log.warning("GitHub refused a reply", extra={"pr": reply.number, "error": str(error)})
         context.store.outbox.reply_sent(reply)
-    for error_of_one in failed.values():
-        raise error_of_one
+    if failed:
+        raise next(iter(failed.values()))
 
 
 def send_checks_now(context: TaskContext, numbers: Collection[int]) -> None:
-    """For a command that reads them back. Those that were sent are looked for too, since GitHub deletes old checks."""
+    """Publish these PRs' checks at once, even those already sent, since GitHub deletes old checks."""
     for number in numbers:
         if (item := context.store.outbox.get(number, "check")) and item.wanted.commit:
             _send(context, item, WritePriority.COMMAND)
 
 
-def wake_twins(context: TaskContext, number: int) -> None:
-    """The checks of the PRs that share a head with this one depend on it."""
+def enqueue_twin_checks(context: TaskContext, number: int) -> None:
+    """Queue the checks of the PRs that share a head commit with this one, since they depend on its outcome."""
     if twins := context.store.heads.twins_of(number):
         context.store.outbox.resend(twins, "check", WritePriority.VERDICT, context.clock.now())
 
@@ -77,7 +76,7 @@ def _send(context: TaskContext, item: OutboxItem, urgency: WritePriority) -> Non
     context.store.outbox.mark_sending(item)
     match item.kind:
         case "check":
-            _check(context, item, urgency)
+            _send_check(context, item, urgency)
         case "comment":
             comment = QueuedComment.model_validate_json(context.store.outbox.content(item))
             publish_comment(context.repository, context.app, item.number, comment.body, urgency, create=comment.create)
@@ -86,7 +85,7 @@ def _send(context: TaskContext, item: OutboxItem, urgency: WritePriority) -> Non
     context.store.outbox.sent(item, context.clock.now())
 
 
-def _check(context: TaskContext, item: OutboxItem, urgency: WritePriority) -> None:
+def _send_check(context: TaskContext, item: OutboxItem, urgency: WritePriority) -> None:
     store, number, commit, outcome = context.store, item.number, item.wanted.commit, item.wanted.outcome
     assert outcome
     check = QueuedCheck.model_validate_json(store.outbox.content(item))
@@ -99,5 +98,5 @@ def _check(context: TaskContext, item: OutboxItem, urgency: WritePriority) -> No
     if outcome != "pending" and not twins:
         store.pulls.remember(number, checked=None)
     if item.shown.record != item.wanted.record:
-        wake_twins(context, number)
-        wake_merge_groups(context)
+        enqueue_twin_checks(context, number)
+        enqueue_merge_groups(context)

@@ -1,4 +1,4 @@
-"""Follows trunk: wakes the PRs that a push or a quarantine bears on, and measures the tip for the history."""
+"""Follows trunk: enqueues the PRs that a push or a quarantine affects, and measures the tip for the history."""
 
 from drperf.bot.model.config import RunnerClass
 from drperf.bot.model.jobs import TRUNK_JOB, JobRequest
@@ -6,7 +6,7 @@ from drperf.bot.model.stack import Trunk
 from drperf.bot.plan.jobs import content_of, job_for
 from drperf.bot.plan.policy import cases_of
 from drperf.bot.projections.save import Standing, save_standing
-from drperf.bot.store.task_queue import FEW
+from drperf.bot.store.task_queue import BULK_THRESHOLD
 from drperf.bot.tasks.context import TaskContext
 from drperf.bot.tasks.quarantine import quarantine_of, read_unstable_issues
 from drperf.bot.tasks.queue_job import device_of, ensure_queued
@@ -18,30 +18,28 @@ ROUNDS_ON_TRUNK = 4
 
 def sync_trunk(context: TaskContext) -> None:
     store, trunk, now = context.store, context.trunk, context.clock.now()
-    standing, woken = "", []
+    policy_digest, affected, requests = "", [], []
     if trunk:
         read_unstable_issues(context)
         in_force = quarantine_of(context, trunk.config)
         runners = tuple(trunk.config.class_key(runner) for runner in trunk.config.required_runners)
         save_standing(store, Standing(runners=runners, quarantine=in_force))
         quarantine = [entry.model_dump() for entry in in_force]
-        standing = digest([trunk.config.model_dump(mode="json"), trunk.policy, trunk.error, quarantine])
-        woken = _with_new_merge_base(context, trunk)
-    requests = (
-        [request for runner in trunk.config.runners if (request := _trunk_job(context, trunk, runner))] if trunk else []
-    )
+        policy_digest = digest([trunk.config.model_dump(mode="json"), trunk.policy, trunk.error, quarantine])
+        affected = _with_new_merge_base(context, trunk)
+        requests = [request for runner in trunk.config.runners if (request := _trunk_job(context, trunk, runner))]
     with store.database.transaction():
         before = store.notes.get("context")
-        if standing != before:
-            woken = list(store.pulls.fingerprints())
-            store.notes.set("context", standing)
+        if policy_digest != before:
+            affected = list(store.pulls.fingerprints())
+            store.notes.set("context", policy_digest)
         if trunk:
             store.notes.set("tip", trunk.commit)
             store.notes.set("trunk", trunk.branch)
         if trunk and before == "":
             store.tasks.add("sweep", now)
-        store.tasks.add_pulls(woken, now, bulk=len(woken) > FEW)
-        # Pushes that come while trunk is being measured are coalesced: the tip of that moment goes next.
+        store.tasks.add_pulls(affected, now, bulk=len(affected) > BULK_THRESHOLD)
+        # Pushes that come while trunk is being measured are coalesced: only the latest tip is measured next.
         running = store.jobs.running_for(TRUNK_JOB.owner) if trunk else set()
         busy = {attempt.runner.name for attempt in store.jobs.open() if attempt.work in running}
         queued = {
@@ -52,7 +50,7 @@ def sync_trunk(context: TaskContext) -> None:
 
 
 def _with_new_merge_base(context: TaskContext, trunk: Trunk) -> list[int]:
-    """A push moves a PR's merge base only if it takes in that PR's first commit, or rewrites history."""
+    """Return the PRs whose merge base may have moved: trunk gained their first commit, or was rewritten."""
     pulls, git, old = context.store.pulls, context.mirror.git, context.store.notes.get("tip")
     if old is None or old == trunk.commit:
         return []
@@ -62,6 +60,7 @@ def _with_new_merge_base(context: TaskContext, trunk: Trunk) -> list[int]:
 
 
 def _trunk_job(context: TaskContext, trunk: Trunk, runner: RunnerClass) -> JobRequest | None:
+    """Return the job that compares trunk's tip with the commit last measured, or None if none is needed."""
     config, git = trunk.config, context.mirror.git
     if not (config.auto.trunk and runner.required and config.cases):
         return None

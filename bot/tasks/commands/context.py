@@ -52,8 +52,8 @@ class CommandContext:
         enqueue_reply(self.context, self.name, self.number, template, **values)
 
     @contextlib.contextmanager
-    def taking_effect(self) -> Iterator[None]:
-        """Open a transaction that also marks the command as done and has the PR synced, so that it runs once."""
+    def transaction(self) -> Iterator[None]:
+        """Open a transaction that also marks the command as done, so that it runs once, and enqueues the PR."""
         store = self.context.store
         with store.database.transaction():
             yield

@@ -1,4 +1,4 @@
-"""Carries out the stored commands in the order they were written, and answers each."""
+"""Executes the stored commands in the order they were written, and answers each."""
 
 import logging
 from typing import Literal
@@ -21,34 +21,36 @@ from drperf.bot.tasks.flush_outbox import flush_replies
 log = logging.getLogger(__name__)
 
 # Anyone can comment, and every answer spends some of the installation's writes.
-_ANSWERS_TO_STRANGERS = 5
-_PATIENCE = 3600
+_UNTRUSTED_ANSWERS_PER_HOUR = 5
+_GIVE_UP_AFTER = 3600
 
 Result = Literal["obeyed", "refused", "ignored"]
+"""Stored in the database and shown in `/metrics`. "obeyed" means executed."""
 
 
 def execute_commands(context: TaskContext) -> None:
-    """A command or reply that fails is tried again later. It holds up those after it on its own PR, and no others."""
-    troubles: dict[int, Exception] = {}
+    """Execute the waiting commands and send replies. A failure is retried, and blocks only its own PR's commands."""
+    errors: dict[int, Exception] = {}
     for message in _waiting(context):
-        if message.number in troubles:
+        if message.number in errors:
             continue
         try:
-            _consider(context, message)
+            _handle_message(context, message)
         except LeaseLost:
             raise
         except Exception as error:
             if isinstance(error, RateLimited | DatabaseError) or not _is_overdue(context, message):
-                troubles[message.number] = error
+                errors[message.number] = error
                 continue
             log.exception("giving up on a command", extra={"pr": message.number, "id": message.name})
             _refuse(context, message, CommandError("failed"))
     flush_replies(context)
-    for trouble in troubles.values():
-        raise trouble
+    if errors:
+        raise next(iter(errors.values()))
 
 
 def _waiting(context: TaskContext) -> list[Message]:
+    """Return the waiting messages, after fetching any earlier ones whose webhooks were missed."""
     waiting = context.store.commands.waiting()
     if newest := max((message.comment or 0 for message in waiting), default=0):
         try:
@@ -61,10 +63,10 @@ def _waiting(context: TaskContext) -> list[Message]:
 
 
 def _is_overdue(context: TaskContext, message: Message) -> bool:
-    return context.clock.now() - message.written_at >= _PATIENCE
+    return context.clock.now() - message.written_at >= _GIVE_UP_AFTER
 
 
-def _consider(context: TaskContext, message: Message) -> None:
+def _handle_message(context: TaskContext, message: Message) -> None:
     trunk = context.trunk
     pull = context.resolver.pull(message.number) if trunk else None
     if trunk is None or pull is None or _is_rate_limited(context, message):
@@ -73,9 +75,8 @@ def _consider(context: TaskContext, message: Message) -> None:
     try:
         commands = parse_comment(message.body, context.app)
         left = list(enumerate(commands))[message.done :]
-        if any(not COMMANDS[command.verb].is_public for _, command in left) and not context.repository.may_write(
-            message.login
-        ):
+        needs_access = any(not COMMANDS[command.verb].is_public for _, command in left)
+        if needs_access and not context.repository.may_write(message.login):
             raise CommandError("no_access", login=message.login)
         for index, command in left:
             _execute(CommandContext(context, trunk, message, index, pull), command)
@@ -96,21 +97,19 @@ def _refuse(context: TaskContext, message: Message, error: CommandError) -> None
 
 
 def _finish(context: TaskContext, message: Message, result: Result, reaction: str | None = None) -> None:
-    """The answer is stored together with the result, so that no message gets two."""
+    """Store a message's result and queue its reaction in one transaction, so that it is answered once."""
     with context.store.database.transaction():
         context.store.commands.finish(message, result)
         if reaction and message.comment:
-            name = f"{message.name}-reaction"
-            context.store.outbox.add_reply(
-                Reply(name=name, number=message.number, comment=message.comment, reaction=reaction)
-            )
+            name, outbox = f"{message.name}-reaction", context.store.outbox
+            outbox.add_reply(Reply(name=name, number=message.number, comment=message.comment, reaction=reaction))
     telemetry.COMMANDS.labels(result).inc()
     log.info("a command was %s", result, extra={"pr": message.number, "by": message.login, "id": message.name})
 
 
 def _is_rate_limited(context: TaskContext, message: Message) -> bool:
     answered = context.store.commands.answered(message.login, context.clock.now() - 3600)
-    return answered >= _ANSWERS_TO_STRANGERS and not context.trusts(message.login)
+    return answered >= _UNTRUSTED_ANSWERS_PER_HOUR and not context.trusts(message.login)
 
 
 def _execute(call: CommandContext, command: Command) -> None:

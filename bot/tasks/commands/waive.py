@@ -4,7 +4,7 @@ from typing import get_args
 
 from drperf.bot.model.commands import Command, CommandError
 from drperf.bot.plan.planner import plan_stack
-from drperf.bot.tasks.commands.arguments import Arguments, Takes, nearest, one_of
+from drperf.bot.tasks.commands.arguments import Arguments, OptionValue, nearest, one_of
 from drperf.bot.tasks.commands.context import CommandContext
 from drperf.bot.tasks.load_snapshot import load_snapshot
 from drperf.perf.model.case import Mode, names_case
@@ -12,7 +12,7 @@ from drperf.perf.model.comparison import Waiver
 from drperf.perf.model.findings import Finding
 from drperf.perf.model.metrics import METRICS, Metric
 
-OPTIONS: dict[str, Takes] = {"--mode": "word", "--metric": "word", "--all": "nothing"}
+OPTIONS: dict[str, OptionValue] = {"--mode": "word", "--metric": "word", "--all": "nothing"}
 
 
 class Waive(Command):
@@ -40,7 +40,7 @@ def read_waive(arguments: Arguments) -> Waive:
 
 
 def waive(call: CommandContext, command: Waive) -> None:
-    """A waiver names findings that stand now, at their present size, so that it cannot excuse what comes later."""
+    """Waive the matching findings at their present size, so that a later or larger regression still blocks."""
     store = call.context.store
     if command.case is None:
         waivers = [Waiver(by=call.login, reason=command.reason, head_tree=call.entry.head.tree)]
@@ -57,7 +57,7 @@ def waive(call: CommandContext, command: Waive) -> None:
             )
             for finding in _findings(call, command)
         ]
-    with call.taking_effect():
+    with call.transaction():
         for index, waiver in enumerate(waivers):
             store.waivers.add(call.number, f"{call.name}-{index}", waiver, call.context.clock.now())
 
@@ -68,7 +68,7 @@ def unwaive(call: CommandContext, command: Waive) -> None:
     names = [name for name, waiver in waivers.items() if command.case is None or _covers(command, waiver)]
     if not names:
         raise CommandError("no_waiver", waived=sorted({waiver.case or "--all" for waiver in waivers.values()}))
-    with call.taking_effect():
+    with call.transaction():
         store.waivers.withdraw(call.number, names, call.name)
 
 
@@ -85,9 +85,8 @@ def _findings(call: CommandContext, command: Waive) -> list[Finding]:
         raise CommandError("waive_lower", case=command.case, lower=named[0].from_pr)
     cases = sorted({finding.case for finding in blocking})
     known = any(names_case((command.case or "").lower(), finding.case.lower()) for finding in report.findings)
-    raise CommandError(
-        "nothing_to_waive", case=command.case, nearest=None if known else nearest(command.case or "", cases)
-    )
+    suggestion = None if known else nearest(command.case or "", cases)
+    raise CommandError("nothing_to_waive", case=command.case, nearest=suggestion)
 
 
 def _covers(command: Waive, item: Finding | Waiver) -> bool:
