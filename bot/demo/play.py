@@ -67,9 +67,9 @@ class _ProgressPrinter:
         self._titles: dict[int, str] = {}
         self._step = ""
 
-    def runner(self, site: RunnerContext) -> LocalRunner:
-        self._folders.append(site.folder)
-        return LocalRunner(site)
+    def runner(self, context: RunnerContext) -> LocalRunner:
+        self._folders.append(context.folder)
+        return LocalRunner(context)
 
     def say(self, text: str, style: str = "") -> None:
         minutes, seconds = divmod(int(time.monotonic() - self._started), 60)

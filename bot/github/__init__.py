@@ -1,1 +1,1 @@
-"""The only code that speaks to GitHub."""
+"""The GitHub client. No other package calls GitHub's API."""

@@ -30,16 +30,15 @@ class Actions:
         return self.repository.api.find(self._path(f"runs/{run}"), WorkflowRun)
 
     def jobs(self, run: int) -> dict[str, RunJob]:
-        return {
-            job.name: job for job in self.repository.api.pages(self._path(f"runs/{run}/jobs"), RunJob, None, "jobs")
-        }
+        listed = self.repository.api.pages(self._path(f"runs/{run}/jobs"), RunJob, None, "jobs")
+        return {job.name: job for job in listed}
 
     def artifacts(self, run: int) -> dict[str, Artifact]:
         listed = self.repository.api.pages(self._path(f"runs/{run}/artifacts"), Artifact, None, "artifacts")
         return {artifact.name: artifact for artifact in sorted(listed, key=lambda artifact: artifact.id)}
 
     def download(self, artifact: int, limit: int) -> bytes:
-        """The zip file. Reading stops soon after `limit` bytes."""
+        """Return an artifact's zip file, cut off soon after `limit` bytes."""
         content = bytearray()
         for chunk in download(self.repository.api, self._path(f"artifacts/{artifact}/zip"), f"Artifact {artifact}"):
             content += chunk
@@ -48,7 +47,7 @@ class Actions:
         return bytes(content)
 
     def cancel(self, run: int, *, force: bool = False) -> None:
-        """A run that has ended or is gone needs no cancelling."""
+        """Cancel a run. One that has ended or was deleted is no error."""
         try:
             self.repository.send("POST", f"/actions/runs/{run}/{'force-' * force}cancel", None, WritePriority.DISPATCH)
         except GitHubError as error:

@@ -1,7 +1,6 @@
 """Requests to GitHub through PyGithub, with typed replies.
 
-PyGithub's own retries repeat POSTs, which doubles comments and runs, so they are off. Callers look for a write's
-effect before they try it again.
+PyGithub's retries are off: they repeat POSTs, which duplicates comments and runs. Callers keep writes idempotent.
 """
 
 import json
@@ -25,11 +24,11 @@ T = TypeVar("T")
 Query = Mapping[str, str | int]
 
 PAGE_SIZE = 100
-_REMEMBERED_BYTES = 16 * 2**20
+_CACHE_BYTES = 16 * 2**20
 
 
 class GitHubError(Exception):
-    """`status` is None where no usable reply came. Then, and on a 5xx, a write may still have taken effect."""
+    """A failed request. With no `status` (no usable reply) or a 5xx, a write may still have taken effect."""
 
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
@@ -37,7 +36,7 @@ class GitHubError(Exception):
 
     @property
     def refused(self) -> bool:
-        """GitHub understood, did nothing, and would answer the same again."""
+        """Whether the error is permanent: the request had no effect, and a retry would fail too."""
         return self.status in (403, 404, 410, 422)
 
 
@@ -51,7 +50,7 @@ class Credential:
         return self._token
 
     def forget(self) -> bool:
-        """Drops a token that GitHub rejected, and says whether the next one will differ."""
+        """Drop a token that GitHub rejected. Return whether a new one can be had."""
         return False
 
 
@@ -69,14 +68,14 @@ class _Bearer(Auth.Auth):
 
 
 class Api:
-    """May be shared by threads: each gets a client of its own."""
+    """A thread-safe, rate-limited REST client with an ETag cache."""
 
     def __init__(self, url: str, credential: Credential, rate_limiter: RateLimiter | None = None) -> None:
         self.url = url.rstrip("/")
         self.credential = credential
         self.rate_limiter = rate_limiter or RateLimiter(Clock())
         self._local = threading.local()
-        self._replies = _Replies()
+        self._cache = _ReplyCache()
 
     @property
     def requester(self) -> Requester:
@@ -95,7 +94,7 @@ class Api:
         return self._read(path, kind, query or {}, None)[0]
 
     def find(self, path: str, kind: type[T]) -> T | None:
-        """Like `get`, with None for what does not exist."""
+        """Like `get`, but return None for a resource that does not exist."""
         try:
             return self.get(path, kind)
         except GitHubError as error:
@@ -104,7 +103,7 @@ class Api:
             raise
 
     def pages(self, path: str, kind: type[T], query: Query | None = None, under: str | None = None) -> Iterator[T]:
-        """Every item of a list. `under` is its key, where the reply is an object."""
+        """Yield every item of a paginated list. `under` is the list's key, if the reply is an object."""
         page, more = 1, True
         while more:
             paged = {**(query or {}), "per_page": PAGE_SIZE, "page": page}
@@ -112,9 +111,9 @@ class Api:
             yield from items
             page += 1
 
-    def send(self, method: str, path: str, body: object, urgency: WritePriority) -> Any:
-        """One write. Gives the reply's JSON, or None where it has none."""
-        _, _, text = self.request(method, path, body=body, urgency=urgency)
+    def send(self, method: str, path: str, body: object, priority: WritePriority) -> Any:
+        """Make one write, and return the reply's JSON, or None if it is empty."""
+        _, _, text = self.request(method, path, body=body, priority=priority)
         return _decode(text, path) if text else None
 
     def request(
@@ -124,13 +123,13 @@ class Api:
         query: Query | None = None,
         headers: Mapping[str, str] | None = None,
         body: object = None,
-        urgency: WritePriority | None = None,
+        priority: WritePriority | None = None,
     ) -> tuple[int, dict[str, str], str]:
-        """The status, headers and text of a reply that is no error. Redirects to downloads are not followed."""
+        """Return a reply's status, headers and text, or raise `GitHubError`. Download redirects are not followed."""
         for may_renew in (True, False):
-            self.rate_limiter.spend(urgency)
+            self.rate_limiter.spend(priority)
             try:
-                status, replied, text = self.requester.requestJson(
+                status, received, text = self.requester.requestJson(
                     method, path, dict(query or {}), dict(headers or {}), body
                 )
             except (requests.RequestException, RuntimeError) as error:  # PyGithub's, for a redirect to another host
@@ -139,30 +138,30 @@ class Api:
             telemetry.REQUESTS.labels(method, status).inc()
             if not (status == 401 and may_renew and self.credential.forget()):
                 break
-        self._mind_limits(status, replied, text)
-        if status in (307, 308) and "location" in replied and path.startswith("/"):
+        self._check_rate_limit(status, received, text)
+        if status in (307, 308) and "location" in received and path.startswith("/"):
             # A write to a renamed repository. PyGithub keeps only the address's path, so the token goes nowhere else.
-            return self.request(method, replied["location"], None, headers, body, urgency)
+            return self.request(method, received["location"], None, headers, body, priority)
         if status >= (400 if method == "GET" else 300):
             raise GitHubError(f"{method} {path}: GitHub answered {status}: {' '.join(text.split())[:300]}", status)
-        return status, replied, text
+        return status, received, text
 
-    def _mind_limits(self, status: int, headers: Mapping[str, str], text: str) -> None:
-        standing = [headers.get(f"x-ratelimit-{name}", "") for name in ("remaining", "limit", "reset")]
-        if all(map(str.isdigit, standing)):
-            self.rate_limiter.note_standing(*map(int, standing))
-        spent, retry_after = standing[0] == "0", headers.get("retry-after", "")
-        if status == 429 or (status == 403 and (spent or retry_after or "rate limit" in text.lower())):
+    def _check_rate_limit(self, status: int, headers: Mapping[str, str], text: str) -> None:
+        quota = [headers.get(f"x-ratelimit-{name}", "") for name in ("remaining", "limit", "reset")]
+        if all(map(str.isdigit, quota)):
+            self.rate_limiter.update_quota(*map(int, quota))
+        exhausted, retry_after = quota[0] == "0", headers.get("retry-after", "")
+        if status == 429 or (status == 403 and (exhausted or retry_after or "rate limit" in text.lower())):
             seconds = float(retry_after) if retry_after.isdigit() else self.rate_limiter.wait(None)
             raise RateLimited(self.rate_limiter.pause(seconds or None))
 
     def _read(self, path: str, kind: type[T], query: Query, under: str | None) -> tuple[T, bool]:
-        """A conditional request, since GitHub does not count a 304. Also says whether another page may follow."""
+        """Return a GET's value, and whether a page may follow. Sends the ETag: a 304 is free of the rate limit."""
         key = (path, tuple(query.items()), kind)
-        known = self._replies.get(key)
-        status, headers, text = self.request("GET", path, query, {"If-None-Match": known[0]} if known else None)
-        if status == 304 and known:
-            return cast(tuple[T, bool], known[1])
+        cached = self._cache.get(key)
+        status, headers, text = self.request("GET", path, query, {"If-None-Match": cached[0]} if cached else None)
+        if status == 304 and cached:
+            return cast(tuple[T, bool], cached[1])
         content = _decode(text, path)
         try:
             value = _adapter(cast(Any, kind)).validate_python(content[under] if under else content)
@@ -171,12 +170,12 @@ class Api:
         # A full last page keeps its ETag when another page appears after it.
         more = 'rel="next"' in headers.get("link", "") or (isinstance(value, list) and len(value) >= PAGE_SIZE)
         if "etag" in headers and not (isinstance(value, list) and "link" in headers and len(value) < PAGE_SIZE):
-            self._replies.put(key, headers["etag"], (value, more), len(repr(value)))
+            self._cache.put(key, headers["etag"], (value, more), len(repr(value)))
         return value, more
 
 
-class _Replies:
-    """The latest replies by request, up to a size."""
+class _ReplyCache:
+    """An LRU cache of ETags and parsed replies, bounded by size."""
 
     def __init__(self) -> None:
         self._entries: OrderedDict[object, tuple[str, object, int]] = OrderedDict()
@@ -194,7 +193,7 @@ class _Replies:
         with self._lock:
             self._size += size - self._entries.pop(key, ("", None, 0))[2]
             self._entries[key] = (etag, value, size)
-            while self._size > _REMEMBERED_BYTES:
+            while self._size > _CACHE_BYTES:
                 self._size -= self._entries.popitem(last=False)[1][2]
 
 

@@ -15,7 +15,7 @@ from drperf.bot.model.github import Payload, RepositoryInfo
 from drperf.bot.model.writes import WritePriority
 
 # A git fetch that starts with a token must be able to finish with it.
-_RENEW_EARLY = 600
+_RENEW_MARGIN_SECONDS = 600
 
 
 class _Identity(Payload):
@@ -27,7 +27,7 @@ class _Installation(Payload):
     suspended_at: datetime | None = None
 
 
-class _Grant(Payload):
+class _AccessToken(Payload):
     token: str
     expires_at: datetime
 
@@ -46,25 +46,28 @@ class _InstallationToken(Credential):
         self._app = app
         self._clock = clock
         self._path = f"/app/installations/{installation}/access_tokens"
-        self._grant: _Grant | None = None
+        self._current: _AccessToken | None = None
         self._lock = threading.Lock()
 
     def token(self) -> str:
         with self._lock:
-            if self._grant is None or self._grant.expires_at.timestamp() - self._clock.now() < _RENEW_EARLY:
-                self._grant = self._mint()
-            return self._grant.token
+            if (
+                self._current is None
+                or self._current.expires_at.timestamp() - self._clock.now() < _RENEW_MARGIN_SECONDS
+            ):
+                self._current = self._mint()
+            return self._current.token
 
-    def _mint(self) -> _Grant:
+    def _mint(self) -> _AccessToken:
         try:
-            return _Grant.model_validate(self._app.send("POST", self._path, {}, WritePriority.COMMAND))
+            return _AccessToken.model_validate(self._app.send("POST", self._path, {}, WritePriority.COMMAND))
         except GitHubError as error:
-            # With its status, this would pass for GitHub's answer to the request that needed the token.
+            # Drop the status, or callers would take it for the reply to their own request.
             raise GitHubError(f"The App got no token; is it still installed? {error}") from None
 
     def forget(self) -> bool:
         with self._lock:
-            self._grant = None
+            self._current = None
         return True
 
 
@@ -77,7 +80,7 @@ class App:
         clock: Clock,
         rate_limiter: Callable[[int], RateLimiter] | None = None,
     ) -> None:
-        """`allowance` makes an installation's."""
+        """`rate_limiter` builds the limiter for an installation's id."""
         self.api = Api(api_url, _Jwt(Auth.AppAuth(app_id, private_key)), RateLimiter(clock))
         self._clock = clock
         self._rate_limiter = rate_limiter or (lambda _: RateLimiter(clock))
@@ -98,7 +101,6 @@ class App:
         return [one.id for one in self.api.pages("/app/installations", _Installation) if not one.suspended_at]
 
     def repositories(self, installation: int) -> Iterator[RepositoryInfo]:
-        listed = self.installation(installation).pages(
-            "/installation/repositories", RepositoryInfo, None, "repositories"
-        )
+        api = self.installation(installation)
+        listed = api.pages("/installation/repositories", RepositoryInfo, None, "repositories")
         return (info for info in listed if not info.archived)

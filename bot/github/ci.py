@@ -11,7 +11,7 @@ from drperf.bot.github.repository import Repository
 from drperf.bot.model.github import Payload, Text, timestamp
 from drperf.bot.model.writes import WritePriority
 
-# GitHub ends a filtered list of runs here.
+# GitHub truncates a filtered list of runs at this length.
 MAX_LISTED = 1000
 # The runs that GitHub shows on a PR.
 EVENTS = ("pull_request", "pull_request_target", "push")
@@ -50,8 +50,8 @@ class _Runs(Payload):
     workflow_runs: tuple[CiRun, ...]
 
 
-def standing(runs: Iterable[CiRun]) -> list[CiRun]:
-    """Of a commit's runs, those that a PR shows: the newest of each workflow and event, but for Dr. Perf's own."""
+def latest_runs(runs: Iterable[CiRun]) -> list[CiRun]:
+    """Return the runs that a PR shows for a commit: the newest of each workflow and event, except Dr. Perf's."""
     shown = (run for run in runs if run.event in EVENTS and "/drperf-" not in run.path)
     return list({(run.workflow_id, run.event): run for run in sorted(shown, key=lambda run: run.id)}.values())
 
@@ -70,7 +70,7 @@ class Ci:
         return self._runs({"created": f">={timestamp(moment)}"})
 
     def pushed_runs(self, workflow: int, branch: str, count: int) -> list[CiRun]:
-        """A workflow's newest runs for pushes to a branch. A workflow that only a PR has, has none."""
+        """Return a workflow's newest runs for pushes to a branch; none if the workflow exists only in a PR."""
         query: Query = {"branch": branch, "event": "push", "per_page": count}
         try:
             return list(self.repository.api.get(self._path(f"workflows/{workflow}/runs"), _Runs, query).workflow_runs)
@@ -80,15 +80,15 @@ class Ci:
             return []
 
     def jobs(self, run: int) -> list[CiJob]:
-        """Of every attempt. GitHub lists a job that was not run again under the new attempt too, with a new id."""
+        """Return the jobs of every attempt. A job that was not rerun is repeated in later attempts, with a new id."""
         return list(self.repository.api.pages(self._path(f"runs/{run}/jobs"), CiJob, {"filter": "all"}, "jobs"))
 
     def log(self, job: int) -> Generator[bytes, None, None]:
-        """In chunks. Where there is no log, the error's status is 404 or 410."""
+        """Stream a job's log. A missing log raises `GitHubError` with status 404 or 410."""
         return download(self.repository.api, self._path(f"jobs/{job}/logs"), f"The log of job {job}")
 
     def rerun_job(self, job: int) -> None:
-        """With the jobs that need it. GitHub refuses while the run is under way."""
+        """Rerun a job and its dependents. GitHub refuses while the run is in progress."""
         self.repository.send("POST", f"/actions/jobs/{job}/rerun", None, WritePriority.PROGRESS)
 
     def rerun_failed_jobs(self, run: int) -> None:

@@ -1,4 +1,4 @@
-"""Artifacts and logs, which GitHub serves from another host, at an address that is good for a minute."""
+"""Downloads artifacts and logs, which GitHub redirects to a short-lived signed URL on another host."""
 
 from collections.abc import Generator
 
@@ -10,7 +10,7 @@ _CHUNK_BYTES = 2**18
 
 
 def download(api: Api, path: str, what: str) -> Generator[bytes, None, None]:
-    """In chunks. Where there is no such file, the error's status is 404 or 410."""
+    """Stream a file. A missing file raises `GitHubError` with status 404 or 410."""
     _, headers, _ = api.request("GET", path)
     try:
         # The address is signed, so it gets no token, and stays out of the error.

@@ -11,7 +11,7 @@ MAX_BODY_BYTES = 25 * 2**20
 
 
 class Event(Payload):
-    """One shape for every kind of event; each fills the fields that it has."""
+    """The payload of any webhook. Fields that an event does not have keep their defaults."""
 
     action: str = ""
     installation: int | None = Field(default=None, validation_alias=AliasPath("installation", "id"))

@@ -1,4 +1,4 @@
-"""Keeps one installation within GitHub's limits, by putting off the least urgent requests first."""
+"""Keeps one installation within GitHub's rate limits by deferring low-priority requests first."""
 
 import threading
 from collections import deque
@@ -12,7 +12,7 @@ from drperf.bot.model.writes import WritePriority
 HOUR = 3600
 
 
-# How much of a limit may already be spent. The rest is kept for more urgent writes, and for minting tokens.
+# The share of a limit up to which each priority may write. The rest is for higher priorities and for minting tokens.
 _SHARES = {
     WritePriority.COMMAND: 0.99,
     WritePriority.VERDICT: 0.96,
@@ -20,11 +20,11 @@ _SHARES = {
     WritePriority.COMMENT: 0.88,
     WritePriority.PROGRESS: 0.60,
 }
-# Progress is held to its share of every ten minutes too, or a burst of it would use up the hour to come.
-_PACE = 600
-# The share of the hour's requests that work which can wait leaves alone.
+# Progress updates are also limited per ten minutes, so that a burst cannot use up the whole hour's share.
+_PROGRESS_WINDOW = 600
+# Background work stops when less than this share of the hourly quota is left.
 _RESERVE = 0.5
-_FORGIVEN_AFTER = 300
+_BACKOFF_RESET_SECONDS = 300
 
 
 class RateLimited(Exception):
@@ -41,7 +41,7 @@ class WriteLog(Protocol):
     def add(self, moment: float) -> None: ...
 
     def since(self, moment: float) -> Sequence[float]:
-        """Oldest first."""
+        """Return the times after `moment`, oldest first."""
 
 
 class _MemoryWriteLog:
@@ -58,7 +58,7 @@ class _MemoryWriteLog:
 
 
 class RateLimiter:
-    """With no `ledger`, it knows only of its own writes."""
+    """A sliding-window limiter. Without a shared `write_log`, it counts only this process's writes."""
 
     def __init__(
         self, clock: Clock, writes_per_hour: int = 500, writes_per_minute: int = 80, write_log: WriteLog | None = None
@@ -67,50 +67,50 @@ class RateLimiter:
         self._limits: dict[int, float] = {HOUR: writes_per_hour, 60: writes_per_minute}
         self._write_log = write_log or _MemoryWriteLog()
         self._paused_until = 0.0
-        self._short_until = 0.0
+        self._low_quota_until = 0.0
         self._refusals = 0
         self._lock = threading.RLock()
 
-    def wait(self, urgency: WritePriority | None) -> float:
-        """Seconds until such a write may be made, or with None a read."""
+    def wait(self, priority: WritePriority | None) -> float:
+        """Return the seconds until a write of this priority is allowed. None stands for a read."""
         with self._lock:
             now = self.clock.now()
-            return max(0, self._paused_until - now, 0 if urgency is None else self._free_at(urgency, now) - now)
+            return max(0, self._paused_until - now, 0 if priority is None else self._next_slot(priority, now) - now)
 
-    def spend(self, urgency: WritePriority | None) -> None:
-        """Counts a write, or with None allows a read. Raises `RateLimited` if it has to wait."""
+    def spend(self, priority: WritePriority | None) -> None:
+        """Count a write, or admit a read (None). Raise `RateLimited` if it must wait."""
         with self._lock:
-            if seconds := self.wait(urgency):
+            if seconds := self.wait(priority):
                 telemetry.DEFERRED.inc()
                 raise RateLimited(seconds)
-            if urgency is not None:
+            if priority is not None:
                 self._write_log.add(self.clock.now())
 
     def wait_for_spare(self) -> float:
-        """Seconds until there are requests to spare for work that nobody is waiting on."""
-        return max(0, self._short_until - self.clock.now(), self.wait(None))
+        """Return the seconds until there is quota to spare for background work."""
+        return max(0, self._low_quota_until - self.clock.now(), self.wait(None))
 
     def pause(self, seconds: float | None) -> float:
-        """Stops all requests. Where GitHub names no time, the pause starts at a minute and doubles."""
+        """Stop all requests, and return for how long. With None, back off exponentially from a minute."""
         with self._lock:
             if seconds is None:
-                if self.clock.now() > self._paused_until + _FORGIVEN_AFTER:
+                if self.clock.now() > self._paused_until + _BACKOFF_RESET_SECONDS:
                     self._refusals = 0
                 seconds = retry_delay(self._refusals, 60, 900)
                 self._refusals += 1
             self._paused_until = max(self._paused_until, self.clock.now() + seconds)
             return seconds
 
-    def note_standing(self, remaining: int, limit: int, reset: float) -> None:
-        """What GitHub says is left of the hour's requests."""
-        self._short_until = reset if remaining < _RESERVE * limit else 0
+    def update_quota(self, remaining: int, limit: int, reset: float) -> None:
+        """Record the hourly quota from a reply's `x-ratelimit-*` headers."""
+        self._low_quota_until = reset if remaining < _RESERVE * limit else 0
         if remaining == 0:
             self.pause(max(1.0, reset - self.clock.now()))
 
-    def _free_at(self, urgency: WritePriority, now: float) -> float:
+    def _next_slot(self, priority: WritePriority, now: float) -> float:
         limits, writes = dict(self._limits), self._write_log.since(now - HOUR - 1)
-        if urgency == WritePriority.PROGRESS:
-            limits[_PACE] = limits[HOUR] * _PACE / HOUR
-        shares = {window: max(1, int(limit * _SHARES[urgency])) for window, limit in limits.items()}
+        if priority == WritePriority.PROGRESS:
+            limits[_PROGRESS_WINDOW] = limits[HOUR] * _PROGRESS_WINDOW / HOUR
+        shares = {window: max(1, int(limit * _SHARES[priority])) for window, limit in limits.items()}
         # GitHub sees a write a moment after it is counted here.
         return max((writes[-share] + window + 1 for window, share in shares.items() if len(writes) >= share), default=0)

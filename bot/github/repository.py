@@ -1,4 +1,4 @@
-"""What the bot asks of one repository. It works the same with an App's token and a person's."""
+"""The API calls on one repository. They work with an App's token or a user's."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class _Permission(Payload):
 
 @dataclass(frozen=True)
 class Repository:
-    """`before_write` may raise to stop a write, as the server does when it has lost its lease."""
+    """A client for one repository. `before_write` may raise to veto a write, as after a lost lease."""
 
     api: Api
     info: RepositoryInfo
@@ -42,7 +42,7 @@ class Repository:
 
     @staticmethod
     def connect(api_url: str, token: str, name: str) -> "Repository":
-        """With a plain token. `name` is owner/name."""
+        """Connect to the repository `name` (owner/name) with a fixed token."""
         api = Api(api_url, Credential(token))
         return Repository(api, api.get(f"/repos/{name}", RepositoryInfo))
 
@@ -50,13 +50,13 @@ class Repository:
     def path(self) -> str:
         return f"/repos/{self.info.full_name}"
 
-    def send(self, method: str, path: str, body: object, urgency: WritePriority) -> Any:
-        """One write, to a path under the repository's own."""
+    def send(self, method: str, path: str, body: object, priority: WritePriority) -> Any:
+        """Make one write. `path` is relative to the repository's URL."""
         self.before_write()
-        return self.api.send(method, self.path + path, body, urgency)
+        return self.api.send(method, self.path + path, body, priority)
 
     def tip(self, branch: str) -> str | None:
-        """None where the branch is missing, or the repository is still empty."""
+        """Return a branch's commit, or None if the branch is missing or the repository is empty."""
         try:
             return self.api.get(f"{self.path}/git/ref/heads/{quote(branch)}", _Ref).commit
         except GitHubError as error:
@@ -71,14 +71,14 @@ class Repository:
         return self.api.pages(f"{self.path}/pulls", Pull, {"state": "open", "sort": "created", "direction": "asc"})
 
     def pull_of_branch(self, branch: str) -> Pull | None:
-        """The oldest open PR whose head is this branch of the repository itself."""
+        """Return the oldest open PR, forks aside, whose head is this branch."""
         query = {"state": "open", "head": f"{self.info.full_name.partition('/')[0]}:{branch}"}
         pulls = self.api.pages(f"{self.path}/pulls", Pull, query)
         own = (pull for pull in pulls if pull.head.ref == branch and not pull.from_fork)
         return min(own, key=lambda pull: pull.number, default=None)
 
     def last_push(self, number: int) -> Push | None:
-        """The push that made a PR's head. None where GitHub does not show it, as for a private fork."""
+        """Return the push that made a PR's head, or None if GitHub hides it, as for a private fork."""
         pull = self.pull(number)
         if pull is None or pull.head.repository_name is None:
             return None
@@ -92,7 +92,7 @@ class Repository:
         return pushes[0] if pushes and pushes[0].after == pull.head.sha else None
 
     def pulls_onto(self, branch: str) -> list[Pull]:
-        """The open PRs that have it as their base."""
+        """Return the open PRs whose base is this branch."""
         return list(self.api.pages(f"{self.path}/pulls", Pull, {"state": "open", "base": branch}))
 
     def reviews(self, number: int) -> Iterator[Review]:
@@ -115,7 +115,7 @@ class Repository:
         return self.api.pages(f"{self.path}/issues/{number}/comments", Comment)
 
     def comments_since(self, moment: float) -> Iterator[Comment]:
-        """On every issue and PR, in the order of their last change."""
+        """Yield the comments on all issues and PRs that changed since `moment`, oldest change first."""
         seen: set[tuple[int, datetime]] = set()
         for comment in self._changed_comments(moment):
             if (comment.id, comment.updated_at) not in seen:
@@ -123,7 +123,7 @@ class Repository:
                 yield comment
 
     def _changed_comments(self, moment: float) -> Iterator[Comment]:
-        """Pages by time, with repeats. By number, an edit or a deletion meanwhile would push a comment past unseen."""
+        """Paginate by time, with duplicates. Page numbers would skip a comment if another changed meanwhile."""
         while True:
             query = {"since": timestamp(moment), "sort": "updated", "direction": "asc"}
             for count, comment in enumerate(self.api.pages(f"{self.path}/issues/comments", Comment, query), 1):
@@ -134,11 +134,11 @@ class Repository:
             else:
                 return
 
-    def add_comment(self, number: int, body: str, urgency: WritePriority) -> None:
-        self.send("POST", f"/issues/{number}/comments", {"body": body}, urgency)
+    def add_comment(self, number: int, body: str, priority: WritePriority) -> None:
+        self.send("POST", f"/issues/{number}/comments", {"body": body}, priority)
 
-    def edit_comment(self, comment: int, body: str, urgency: WritePriority) -> None:
-        self.send("PATCH", f"/issues/comments/{comment}", {"body": body}, urgency)
+    def edit_comment(self, comment: int, body: str, priority: WritePriority) -> None:
+        self.send("PATCH", f"/issues/comments/{comment}", {"body": body}, priority)
 
     def delete_comment(self, comment: int) -> None:
         self.send("DELETE", f"/issues/comments/{comment}", None, WritePriority.COMMENT)
@@ -147,20 +147,20 @@ class Repository:
         self.send("POST", f"/issues/comments/{comment}/reactions", {"content": reaction}, WritePriority.COMMAND)
 
     def check_runs(self, commit: str, name: str | None = None) -> list[CheckRun]:
-        """Superseded ones too, newest first."""
+        """Return a commit's check runs, including superseded ones, newest first."""
         query = {"filter": "all", **({"check_name": name} if name else {})}
         runs = self.api.pages(f"{self.path}/commits/{commit}/check-runs", CheckRun, query, "check_runs")
         return sorted(runs, key=lambda run: -run.id)
 
     def statuses(self, commit: str) -> list[CommitStatus]:
-        """The latest of each context."""
+        """Return a commit's latest status for each context."""
         return list(self.api.pages(f"{self.path}/commits/{commit}/status", CommitStatus, under="statuses"))
 
-    def create_check(self, fields: Mapping[str, object], urgency: WritePriority) -> None:
-        self.send("POST", "/check-runs", fields, urgency)
+    def create_check(self, fields: Mapping[str, object], priority: WritePriority) -> None:
+        self.send("POST", "/check-runs", fields, priority)
 
-    def update_check(self, check: int, fields: Mapping[str, object], urgency: WritePriority) -> None:
-        self.send("PATCH", f"/check-runs/{check}", fields, urgency)
+    def update_check(self, check: int, fields: Mapping[str, object], priority: WritePriority) -> None:
+        self.send("PATCH", f"/check-runs/{check}", fields, priority)
 
     def set_status(self, commit: str, context: str, state: str, description: str, url: str) -> None:
         # GitHub refuses a longer description, and one with a character of four bytes.

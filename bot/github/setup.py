@@ -1,4 +1,4 @@
-"""How an App and a repository's Actions are set up."""
+"""Reads the settings of the App and of a repository's Actions, for `drperf doctor`."""
 
 from datetime import datetime
 
@@ -51,5 +51,5 @@ def workflow_named(repository: Repository, file: str) -> Workflow | None:
 
 
 def runners_of(repository: Repository) -> list[SelfHostedRunner]:
-    """Its own, without the organization's. Only an administrator may list them."""
+    """Return the repository's own runners, not the organization's. Needs an administrator's token."""
     return list(repository.api.pages(f"{repository.path}/actions/runners", SelfHostedRunner, None, "runners"))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from drperf.bot.github.api import GitHubError
-from drperf.bot.github.ci import Ci, standing
+from drperf.bot.github.ci import Ci, latest_runs
 from drperf.bot.github.repository import Repository
 from drperf.bot.model.check import CHECK_NAME
 from drperf.bot.model.config import MergeConfig as MergeRules
@@ -52,7 +52,7 @@ def _other_checks(repository: Repository, commit: str) -> list[tuple[str, str | 
     results = [(check.name, check.conclusion) for check in newest.values()]
     # A job has no check until those that it needs have ended, and a run that cannot start has none at all.
     told = {check.suite for check in newest.values() if check.conclusion not in _PASSING}
-    untold = (run for run in standing(runs) if run.check_suite_id not in told and run.conclusion not in _PASSING)
+    untold = (run for run in latest_runs(runs) if run.check_suite_id not in told and run.conclusion not in _PASSING)
     results += [(run.name, run.conclusion) for run in untold]
     statuses = _if_allowed(lambda: repository.statuses(commit))
     return results + [(status.context, status.state) for status in statuses if status.context != CHECK_NAME]

@@ -1,1 +1,1 @@
-"""Where jobs run."""
+"""Runners execute benchmark jobs, on the server's machine or on GitHub Actions."""

@@ -1,4 +1,4 @@
-"""Reads a shard's artifact. PR code had a hand in it, so nothing is unpacked to disk and everything is capped."""
+"""Reads a shard's artifact. It is untrusted, so it is never unpacked to disk and every size is capped."""
 
 import io
 import re
@@ -13,7 +13,8 @@ from drperf.perf.model.job import Ending, Job
 MAX_PACKED_BYTES = 32 * 2**20
 MAX_UNPACKED_BYTES = 128 * 2**20
 MAX_FILES = 20_000
-_ENTRY_MARK = b"PK\x01\x02"
+_ZIP_ENTRY_SIGNATURE = b"PK\x01\x02"
+_ENDING = "ending.json"
 _ROUND = re.compile(r"round-[0-9]{1,9}\.json")
 
 
@@ -23,10 +24,10 @@ def require_small(size: int) -> None:
 
 
 def read_artifact(content: bytes, job: Job) -> tuple[list[Round], Ending | None]:
-    """Its rounds, and its ending unless the job died. One bad file discredits them all."""
+    """Return an artifact's rounds and its ending (None if the job died). One bad file rejects the whole artifact."""
     require_small(len(content))
     # Counted before zipfile lists them, which for a million takes seconds and more memory than the server has.
-    if content.count(_ENTRY_MARK) > MAX_FILES:
+    if content.count(_ZIP_ENTRY_SIGNATURE) > MAX_FILES:
         raise RunnerError(f"its artifact holds more than {MAX_FILES:,} files")
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -36,9 +37,7 @@ def read_artifact(content: bytes, job: Job) -> tuple[list[Round], Ending | None]
                 raise RunnerError(f"its artifact unpacks to more than {MAX_UNPACKED_BYTES >> 20} MB")
             names = sorted({entry.filename for entry in entries})
             rounds = [parse_result(_read(archive, name), Round, name) for name in names if _ROUND.fullmatch(name)]
-            ending = (
-                parse_result(_read(archive, "ending.json"), Ending, "ending.json") if "ending.json" in names else None
-            )
+            ending = parse_result(_read(archive, _ENDING), Ending, _ENDING) if _ENDING in names else None
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError):
         raise RunnerError("its artifact is not a sound zip file") from None
     for taken in rounds:
@@ -47,7 +46,7 @@ def read_artifact(content: bytes, job: Job) -> tuple[list[Round], Ending | None]
 
 
 def _read(archive: zipfile.ZipFile, name: str) -> bytes:
-    # The other methods unpack a whole block at once, however large.
+    # zipfile decompresses bzip2 and LZMA with no bound on the output.
     if archive.getinfo(name).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise zipfile.BadZipFile
     with archive.open(name) as file:

@@ -15,13 +15,13 @@ from drperf.perf.value import digest
 INPUT_CHARACTERS = 65_000
 MATRIX_JOBS = 256
 _SET_UP_MINUTES = 20
-_LONGEST_MINUTES = 5 * 24 * 60
+_MAX_MINUTES = 5 * 24 * 60
 
 Inputs = dict[str, str]
 
 
 def balance(cases: Sequence[str], durations: Mapping[str, float], count: int) -> list[list[str]]:
-    """The longest case goes first, each to the shard with the least work. A new case counts as a typical one."""
+    """Split cases into shards, longest first onto the least loaded. An unknown duration counts as the median."""
     typical = statistics.median([durations[key] for key in cases if key in durations] or [1])
     seconds = {key: durations.get(key, typical) for key in cases}
     shards: list[list[str]] = [[] for _ in range(min(count, len(cases)))]
@@ -33,8 +33,8 @@ def balance(cases: Sequence[str], durations: Mapping[str, float], count: int) ->
     return shards
 
 
-def narrow(job: Job, keys: Collection[str], outside: Outside) -> Job:
-    """The job for some of its cases, with all of its trees, and judged as strictly as the whole."""
+def shard_job(job: Job, keys: Collection[str], outside: Outside) -> Job:
+    """Return a shard's job: some of the cases, all of the trees, and the whole job's statistical settings."""
     whole = job.comparison
     pairs = (
         pair.model_copy(update={"added": tuple(case for case in pair.added if case.key in keys), "removed": ()})
@@ -53,41 +53,41 @@ def narrow(job: Job, keys: Collection[str], outside: Outside) -> Job:
     return job.model_copy(update={"comparison": whole.model_copy(update=part), "rounds": rounds, "python": python})
 
 
-def minutes_for(job: Job) -> int:
-    """The budget, and a round that starts as it ends and in which every worker takes all of its time."""
+def timeout_minutes(job: Job) -> int:
+    """Return a job's timeout: its budget, plus one last round in which every worker times out, plus set-up."""
     comparison = job.comparison
     workers = (case.timeout * len(case.running_modes) for case in comparison.every_case.values())
     seconds = job.budget + max(workers, default=0) * len(comparison.trees)
-    return min(math.ceil(seconds / 60) + _SET_UP_MINUTES, _LONGEST_MINUTES)
+    return min(math.ceil(seconds / 60) + _SET_UP_MINUTES, _MAX_MINUTES)
 
 
-def dispatches(ticket: Submission) -> list[Inputs]:
-    """The workflow's inputs for each run. An `id` names the ticket and the content."""
-    comparison = ticket.job.comparison
+def dispatches(submission: Submission) -> list[Inputs]:
+    """Return the workflow inputs for each run. Each `id` is the submission's key plus a hash of the content."""
+    comparison = submission.job.comparison
     if any(tree.commit is None for tree in comparison.trees):
         raise RunnerError("a tree has no commit, so a runner cannot fetch it")
     common = {
-        "labels": json.dumps(ticket.runner.labels),
+        "labels": json.dumps(submission.runner.labels),
         "commits": " ".join(dict.fromkeys(str(tree.commit) for tree in comparison.trees)),
-        "minutes": str(minutes_for(ticket.job)),
+        "minutes": str(timeout_minutes(submission.job)),
     }
 
     def inputs(jobs: Mapping[str, str]) -> Inputs:
-        name = f"{ticket.key}-{digest(jobs)[:8]}"
+        name = f"{submission.key}-{digest(jobs)[:8]}"
         return {"id": name, **common, "shards": json.dumps([*jobs]), "jobs": json.dumps(jobs)}
 
     def fits(jobs: Mapping[str, str]) -> bool:
         return len(jobs) <= MATRIX_JOBS and len(json.dumps(inputs(jobs))) <= INPUT_CHARACTERS
 
-    wanted = [key for key in comparison.every_case if not ticket.unsettled or key in ticket.unsettled]
-    waiting = balance(wanted, ticket.durations, ticket.runner.shards)
-    lent_to = noise_outside(comparison, ticket.job.rounds)
+    wanted = [key for key in comparison.every_case if not submission.unsettled or key in submission.unsettled]
+    waiting = balance(wanted, submission.durations, submission.runner.shards)
+    outside_noise = noise_outside(comparison, submission.job.rounds)
     runs: list[dict[str, str]] = []
     while waiting:
         keys = waiting.pop(0)
-        name, job = f"shard-{sum(map(len, runs)) + 1}", narrow(ticket.job, set(keys), lent_to(set(keys)))
+        name, job = f"shard-{sum(map(len, runs)) + 1}", shard_job(submission.job, set(keys), outside_noise(set(keys)))
         if not fits({name: job.pack()}) and len(keys) > 1:
-            waiting[:0] = balance(keys, ticket.durations, 2)
+            waiting[:0] = balance(keys, submission.durations, 2)
             continue
         # A lone case that is too large starts with fewer of its rounds. The bot still judges them all.
         while not fits(shard := {name: job.pack()}):

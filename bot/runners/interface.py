@@ -1,4 +1,4 @@
-"""What the bot needs of a runner: start, poll and cancel."""
+"""The interface that a runner implements: start, poll and cancel."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ class RunnerError(Exception):
 
 @dataclass(frozen=True)
 class RunnerContext:
-    """The repository that a runner works for. `folder` is the runner's own."""
+    """What a runner is built with. `folder` is its private working directory."""
 
     repository: Repository
     mirror: Mirror
@@ -30,7 +30,7 @@ class RunnerContext:
 
 @dataclass(frozen=True)
 class Submission:
-    """One attempt at a job. A retry is a new ticket whose job holds the rounds taken so far."""
+    """One attempt at a job. A retry is a new submission, whose job holds the rounds taken so far."""
 
     key: str
     """Unique, and recorded before `start` is called."""
@@ -42,35 +42,35 @@ class Submission:
     durations: dict[str, float] = field(default_factory=dict)
     """Seconds that a round took lately, by case key. Given to `start` only."""
     stopping: bool = False
-    """`cancel` follows this `poll`, so it starts nothing."""
+    """The job is about to be cancelled, so `poll` must start nothing."""
 
 
 @dataclass(frozen=True)
 class Progress:
-    """The job is over once it has an `ending` or a `failure`. With several shards, that is when all are."""
+    """The result of a poll. `ending` or `failure` is set once every shard of the job has finished."""
 
     handle: Handle
     rounds: tuple[Round, ...] = ()
-    """What has arrived. Giving a round twice does no harm."""
+    """The rounds received. Duplicates are ignored."""
     url: str | None = None
     ending: Ending | None = None
     failure: str | None = None
 
 
 class Runner(Protocol):
-    """Any error but `RunnerError` leaves the job as it is, and the same call is made again later."""
+    """Executes jobs. `RunnerError` fails the attempt; after any other exception, the same call is retried later."""
 
     poll_interval: float
     embedded: bool
-    """Its jobs are processes of the server, and are stopped with it."""
+    """Whether its jobs are child processes of the server, which stop when it does."""
 
-    def start(self, ticket: Submission, again: bool) -> Handle:
-        """`again` says that an earlier call was cut short and may have taken effect: look for that first."""
+    def start(self, submission: Submission, again: bool) -> Handle:
+        """Start a job. `again` means that an interrupted call may have started it already, so look for it first."""
 
-    def poll(self, ticket: Submission, handle: Handle) -> Progress: ...
+    def poll(self, submission: Submission, handle: Handle) -> Progress: ...
 
-    def cancel(self, ticket: Submission, handle: Handle) -> None:
-        """Stops the job and frees what it holds. It is called after every job, and may get an empty handle."""
+    def cancel(self, submission: Submission, handle: Handle) -> None:
+        """Stop the job and free its resources. Called after every job, possibly with an empty handle."""
 
 
 RunnerFactory = Callable[[RunnerContext], Runner]

@@ -1,4 +1,4 @@
-"""The runner behind each `kind` of the config."""
+"""Maps each runner `kind` in the config to its class."""
 
 from drperf.bot.runners.actions import ActionsRunner
 from drperf.bot.runners.interface import RunnerFactory

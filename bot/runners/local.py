@@ -36,33 +36,35 @@ def job_environment(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 class LocalRunner:
-    """All that it knows of a job is in the job's folder, so a restarted server picks the job up again."""
+    """Keeps all of a job's state in the job's folder, so a restarted server can resume it."""
 
     poll_interval = 1.0
     embedded = True
 
-    def __init__(self, site: RunnerContext) -> None:
-        self._site = site
+    def __init__(self, context: RunnerContext) -> None:
+        self._context = context
         self._children: dict[str, subprocess.Popen[bytes]] = {}
 
-    def start(self, ticket: Submission, again: bool) -> Handle:
-        folder = self._folder(ticket)
+    def start(self, submission: Submission, again: bool) -> Handle:
+        folder = self._folder(submission)
         if (folder / "process").exists() or (folder / "out" / "ending.json").exists():
             return {}
-        if again and (unrecorded := next((each for each in psutil.process_iter() if _works_in(each, folder)), None)):
+        if again and (
+            unrecorded := next((each for each in psutil.process_iter() if _is_job_process(each, folder)), None)
+        ):
             (folder / "process").write_text(str(unrecorded.pid))
             return {}
         self._prune()
-        self._site.mirror.fetch_files(tree.tree for tree in ticket.job.comparison.trees)
-        for commit in {case.environment.commit for case in ticket.job.comparison.every_case.values()}:
+        self._context.mirror.fetch_files(tree.tree for tree in submission.job.comparison.trees)
+        for commit in {case.environment.commit for case in submission.job.comparison.every_case.values()}:
             if commit:
-                self._site.mirror.fetch_commit(commit)
+                self._context.mirror.fetch_commit(commit)
         (folder / "out").mkdir(parents=True, exist_ok=True)
-        (folder / "job").write_text(ticket.job.pack())
+        (folder / "job").write_text(submission.job.pack())
         command = [sys.executable, "-P", "-m", "drperf.bot.cli", "measure", "job"]
         with (folder / "log").open("wb") as log:
             child = subprocess.Popen(
-                [*command, "--repository", str(self._site.mirror.path), "--out", str(folder / "out")],
+                [*command, "--repository", str(self._context.mirror.path), "--out", str(folder / "out")],
                 cwd=folder,
                 env=job_environment(os.environ),
                 stdin=subprocess.DEVNULL,
@@ -70,14 +72,14 @@ class LocalRunner:
                 stderr=log,
                 start_new_session=True,
             )
-        self._children[ticket.key] = child
+        self._children[submission.key] = child
         (folder / "process").write_text(str(child.pid))
         return {}
 
-    def poll(self, ticket: Submission, handle: Handle) -> Progress:
-        out = self._folder(ticket) / "out"
-        # Asked before the files are listed, so that whatever it wrote before it ended is seen.
-        alive = self._process(ticket) is not None
+    def poll(self, submission: Submission, handle: Handle) -> Progress:
+        out = self._folder(submission) / "out"
+        # Check this before listing the files, so that nothing written just before the exit is missed.
+        alive = self._process(submission) is not None
         ended = (out / "ending.json").exists()
         seen = handle.get("seen")
         files = sorted(out.glob("round-*.json"))
@@ -85,49 +87,49 @@ class LocalRunner:
         handle = {"seen": [file.name for file in files]}
         if ended:
             return Progress(handle, rounds, ending=_read(out / "ending.json", Ending))
-        return Progress(handle, rounds, failure=None if alive else f"the runner died{self._last_words(ticket)}")
+        return Progress(handle, rounds, failure=None if alive else f"the runner died{self._last_log_line(submission)}")
 
-    def cancel(self, ticket: Submission, handle: Handle) -> None:
-        if process := self._process(ticket):
+    def cancel(self, submission: Submission, handle: Handle) -> None:
+        if process := self._process(submission):
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.terminate()
                 psutil.wait_procs([process], timeout=_GRACE_S)
-                process.kill()  # its workers' keepers then see to the rest
-        if child := self._children.pop(ticket.key, None):
+                process.kill()  # each worker's subreaper then kills its descendants
+        if child := self._children.pop(submission.key, None):
             child.kill()
             child.wait()
-        shutil.rmtree(self._folder(ticket), ignore_errors=True)
+        shutil.rmtree(self._folder(submission), ignore_errors=True)
 
     def _prune(self) -> None:
-        """A server that is killed just as a job ends never cancels it."""
-        for out in self._site.folder.glob("*/out"):
+        """Delete old job folders, which a server leaves behind if it is killed before `cancel`."""
+        for out in self._context.folder.glob("*/out"):
             with contextlib.suppress(OSError):
                 if time.time() - out.stat().st_mtime > KEPT_DAYS * 86400:
                     shutil.rmtree(out.parent)
 
-    def _folder(self, ticket: Submission) -> Path:
-        return self._site.folder / ticket.key
+    def _folder(self, submission: Submission) -> Path:
+        return self._context.folder / submission.key
 
-    def _process(self, ticket: Submission) -> psutil.Process | None:
-        """The job's process while it lives."""
-        folder = self._folder(ticket)
+    def _process(self, submission: Submission) -> psutil.Process | None:
+        """Return the job's process, or None if it has exited."""
+        folder = self._folder(submission)
         try:
-            if child := self._children.get(ticket.key):
+            if child := self._children.get(submission.key):
                 return psutil.Process(child.pid) if child.poll() is None else None
             process = psutil.Process(int((folder / "process").read_text()))
-            return process if _works_in(process, folder) else None
+            return process if _is_job_process(process, folder) else None
         except (OSError, ValueError, psutil.Error):
             return None
 
-    def _last_words(self, ticket: Submission) -> str:
-        with contextlib.suppress(OSError, IndexError), (self._folder(ticket) / "log").open("rb") as log:
+    def _last_log_line(self, submission: Submission) -> str:
+        with contextlib.suppress(OSError, IndexError), (self._folder(submission) / "log").open("rb") as log:
             log.seek(max(0, log.seek(0, os.SEEK_END) - 1000))
             return ": " + log.read(1000).decode(errors="replace").strip().splitlines()[-1]
         return ""
 
 
-def _works_in(process: psutil.Process, folder: Path) -> bool:
-    """The command line tells a job's process from another that has been given its id."""
+def _is_job_process(process: psutil.Process, folder: Path) -> bool:
+    """Return whether this is the job's process, by its command line, since a PID can be reused."""
     with contextlib.suppress(psutil.Error):
         return str(folder / "out") in process.cmdline()
     return False

@@ -1,4 +1,4 @@
-"""Reads what a job wrote. PR code had a hand in it, so it is size-capped and checked against the job."""
+"""Parses a job's output. It is untrusted, so its size is capped and it is validated against the job."""
 
 import re
 from collections.abc import Iterable
@@ -22,7 +22,7 @@ _BACKSLASH_OR_NUL = re.compile(rb"\\\\|\\u0000")
 
 
 def parse_result(content: bytes, kind: type[V], name: str) -> V:
-    """A round or an ending. Callers need read no more than one byte past the limit."""
+    """Parse a round or an ending. Callers need to read at most `MAX_FILE_BYTES + 1` bytes."""
     if len(content) > MAX_FILE_BYTES:
         raise RunnerError(f"{name} is larger than {MAX_FILE_BYTES >> 20} MB")
     if rb"\u0000" in content:  # PostgreSQL would refuse it
@@ -34,10 +34,10 @@ def parse_result(content: bytes, kind: type[V], name: str) -> V:
 
 
 def check_round(taken: Round, job: Job) -> None:
-    """Refuses a round that speaks of anything but the job's own runner class, device, cases, trees and modes."""
+    """Raise `RunnerError` unless a round matches the job's runner class, device, cases, trees and modes."""
     comparison = job.comparison
     case = comparison.every_case.get(taken.case)
-    seats = [(sample.tree, sample.mode) for sample in taken.samples]
+    workers = [(sample.tree, sample.mode) for sample in taken.samples]
     trees = {tree.tree for tree in comparison.trees}
     if taken.runner != comparison.runner:
         raise RunnerError("a round names another runner class")
@@ -45,9 +45,9 @@ def check_round(taken: Round, job: Job) -> None:
         raise RunnerError(f"a round was measured on {taken.environment['device'][:20]}, and its class is {job.device}")
     if case is None:
         raise RunnerError("a round is of a case that the job does not have")
-    if any(tree not in trees or mode not in case.modes for tree, mode in seats):
+    if any(tree not in trees or mode not in case.modes for tree, mode in workers):
         raise RunnerError("a round holds a tree or mode that the job does not have")
-    if len(taken.by_place) < len(seats):
+    if len(taken.by_place) < len(workers):
         raise RunnerError("a round holds one tree and mode more than twice")
     for names in (sample.benchmarks_ms for sample in taken.samples):
         if len(names) > MAX_BENCHMARKS or any(len(name) > MAX_NAME for name in names):
@@ -57,5 +57,5 @@ def check_round(taken: Round, job: Job) -> None:
 
 
 def on_device(rounds: Iterable[Round], device: Device | None) -> list[Round]:
-    """Leaves out the rounds of another device. A class that names none may have measured both over time."""
+    """Drop the rounds measured on another device. A runner class with no fixed device may have used both."""
     return [taken for taken in rounds if device is None or taken.environment.get("device", device) == device]

@@ -1,1 +1,1 @@
-"""What git says of a repository: its trunk, and where each PR stands. Needs a token and no database."""
+"""Reads trunk and the stacks of PRs from git. Needs a token but no database."""

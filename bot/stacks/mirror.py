@@ -16,19 +16,19 @@ _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--recurse-s
 
 
 class Mirror:
-    """The token reaches git through its environment alone, so it is never on disk or in a command line."""
+    """A bare partial clone. The token is passed in git's environment, never on disk or in a command line."""
 
     def __init__(self, path: Path, url: str, credential: Credential) -> None:
         self.path = path.absolute()
         self._url = url
         self._credential = credential
-        # What a hash names never changes.
+        # Safe to cache, since git objects are immutable.
         self.tree = lru_cache(4096)(lambda commit: self.git.tree(commit))
         self.read = lru_cache(16)(lambda commit, path, check_size: self.git.read(commit, path, check_size))
 
     @property
     def git(self) -> Git:
-        """Reading a blob through it fetches that blob."""
+        """An authenticated `Git` for the mirror. It fetches missing blobs on demand."""
         basic = base64.b64encode(f"x-access-token:{self._credential.token()}".encode()).decode()
         settings = {
             "remote.origin.url": self._url,
@@ -45,7 +45,7 @@ class Mirror:
         return Git(self.path, env)
 
     def fetch(self, refs: Iterable[str]) -> None:
-        """Brings every ref that starts with one of these up to date, and drops those that are gone."""
+        """Fetch and prune every ref that starts with one of these prefixes."""
         wanted = sorted(set(refs))
         if refspecs := "".join(f"+{ref}*:{ref}*\n" for ref in wanted):
             try:
@@ -58,41 +58,41 @@ class Mirror:
                 self._fetch(refspecs, "--prune")
 
     def fetch_files(self, trees: Iterable[str]) -> None:
-        """Fetches the blobs of these trees, so that a process with no token can check them out."""
+        """Fetch the blobs of these trees, so that a process with no token can check them out."""
         listed = self.git.run("rev-list", "--objects", "--missing=print", "--no-object-names", *trees)
         if missing := "".join(f"{line[1:]}\n" for line in listed.splitlines() if line.startswith("?")):
             self._fetch(missing, negotiation="noop")
 
     def fetch_commit(self, commit: str) -> None:
-        """Fetches a commit that no fetched ref may lead to, with its folders and history. One that is gone is left."""
+        """Fetch a commit by its hash. Does nothing if the remote no longer has it."""
         with contextlib.suppress(GitError):
             self._fetch(f"{commit}\n")
 
     def branch(self, name: str) -> str | None:
-        """The tip, as last fetched."""
+        """Return a branch's commit, as last fetched."""
         return self.git.commit(f"refs/heads/{name}") if self.path.exists() else None
 
     def has(self, ref: str, commit: str) -> bool:
         return self.git.commit(ref) == commit
 
     def tidy(self, branches: Collection[str], pulls: Collection[int]) -> None:
-        """Drops the refs of all other branches and PRs, and packs when git finds that due."""
+        """Delete the refs of all other branches and PRs, and run `git gc --auto`."""
         kept = {*(f"refs/heads/{name}" for name in branches), *(f"refs/pull/{number}/head" for number in pulls)}
         with self._writing():
             self._drop(set(self.git.run("for-each-ref", "--format=%(refname)").splitlines()) - kept)
             self.git.run("gc", "--auto", "--quiet")
 
     def branches(self, prefix: str) -> dict[str, str]:
-        """The tips of the branches in a folder, as last fetched."""
+        """Return the commit of each branch under a prefix, as last fetched."""
         return _tips(self.git.run("for-each-ref", "--format=%(objectname) %(refname)", f"refs/heads/{prefix}"))
 
     def remote_branches(self) -> dict[str, str]:
-        """The present tips of all branches, in one request and with no fetch."""
+        """Return the current commit of every remote branch, without fetching."""
         self._create()
         return _tips(self._remote("ls-remote", "--heads", "origin"))
 
     def resolve(self, ref: str) -> str | None:
-        """The commit that a person means by a branch, tag or SHA."""
+        """Fetch a branch or tag, and return its commit. A SHA is accepted too."""
         if self.git.ask("check-ref-format", f"refs/heads/{ref}") is None:
             return None
         self.fetch([f"refs/heads/{ref}", f"refs/tags/{ref}"])
@@ -114,7 +114,7 @@ class Mirror:
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
-        """A git that was killed leaves lock files, which would stop every later one. They go, for the next try."""
+        """Hold the mirror's write lock. If a killed git left lock files, delete them so that a retry can succeed."""
         self._create()
         with FileLock(self.path / "drperf.turn"):
             try:

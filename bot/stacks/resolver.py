@@ -1,4 +1,4 @@
-"""Where a PR stands: its two baselines and the open PRs under it."""
+"""Finds a PR's place in its stack: its base, its merge base with trunk, and the open PRs under it."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,7 @@ from drperf.perf.model.comparison import Tree
 
 
 class StackResolver:
-    """One look at a repository's PRs: each is read and fetched once. Trunk must be fetched already."""
+    """Resolves PRs to stack entries, reading and fetching each PR only once. Trunk must be fetched already."""
 
     def __init__(self, repository: Repository, mirror: Mirror, trunk: str) -> None:
         self._repository = repository
@@ -32,7 +32,7 @@ class StackResolver:
         return pull if pull and pull.open else None
 
     def fetch(self, numbers: Iterable[int]) -> None:
-        """Fetches the branches of several PRs at once."""
+        """Fetch the branches of several PRs at once."""
         refs = set()
         for pull in filter(None, map(self.open_pull, numbers)):
             base, head = _refs(pull)
@@ -50,7 +50,7 @@ class StackResolver:
         return self._entries[pull.number]
 
     def up_to(self, pull: Pull) -> list[StackEntry]:
-        """The PR and all that would land with it, bottom first."""
+        """Return the PR and every open PR that would land with it, bottom first."""
         top = self.entry(pull)
         self.fetch(top.below)
         return [*(self.entry(lower) for number in top.below if (lower := self.open_pull(number))), top]
@@ -63,7 +63,7 @@ class StackResolver:
         base = self._tree(git.merge_base(f"refs/heads/{pull.base.ref}", pull.head.sha))
         if branch := orig_branch(pull):
             return self._locate_ghstack(pull, head, base, self._mirror.branch(branch))
-        lower = self._by_branches(pull)
+        lower = self._lower_from_branches(pull)
         self.fetch(one.number for one in lower)
         root = self._tree(git.merge_base(f"refs/heads/{lower[0].base.ref}", pull.head.sha)) if lower else base
         return StackEntry(pull, head, base, root, tuple(one.number for one in lower))
@@ -72,9 +72,13 @@ class StackResolver:
         git, trunk = self._mirror.git, f"refs/heads/{self._trunk}"
         classic = pull.base.ref.endswith("/base") and folder_of(pull.base.ref) is not None
         if orig is None:
-            below = self._by_list(pull, base) if classic else tuple(one.number for one in self._by_branches(pull))
+            below = (
+                self._lower_from_description(pull, base)
+                if classic
+                else tuple(one.number for one in self._lower_from_branches(pull))
+            )
             return StackEntry(pull, head, base, self._tree(git.merge_base(trunk, pull.head.sha)), below)
-        below, own, lowest = self._by_trailers(pull, orig, classic)
+        below, own, lowest = self._lower_from_trailers(pull, orig, classic)
         if self._mirror.tree(orig) != head.tree:
             return StackEntry(pull, head, base, self._tree(git.merge_base(trunk, pull.head.sha)), below)
         if not classic:
@@ -84,11 +88,11 @@ class StackResolver:
         root = self._tree(git.commit(f"{lowest}^")) if git.merge_base(trunk, orig) else None
         return StackEntry(pull, head, base, root, below, orig)
 
-    def _by_trailers(self, pull: Pull, orig: str, classic: bool) -> tuple[tuple[int, ...], str, str]:
-        """The open PRs among the commits under `orig`, the lowest commit that the PR answers for, and the stack's.
+    def _lower_from_trailers(self, pull: Pull, orig: str, classic: bool) -> tuple[tuple[int, ...], str, str]:
+        """Return the open PRs under `orig`, the PR's own lowest commit and the stack's, from commit trailers.
 
-        A direct PR's head holds the commits of PRs that were closed without landing, so merging it lands them.
-        A classic one lands only by cherry-picks, which leave them out.
+        A direct PR's head contains the commits of lower PRs that were closed unmerged, so they count as its own.
+        A classic PR lands by cherry-pick, which leaves them out.
         """
         span = f"refs/heads/{self._trunk}..{orig}"
         log = self._mirror.git.run("log", "-z", "--first-parent", f"-{2 * MAX_DEPTH}", "--format=%H %B", span, "--")
@@ -109,7 +113,7 @@ class StackResolver:
         return tuple(below), own, lowest
 
     def _has_landed(self, number: int, commit: str, above: Pull) -> bool:
-        """Whether a closed PR's commit reached trunk, or the release branch that the PR above it is for."""
+        """Return whether a closed PR's commit reached trunk, or the release branch that the PR above it targets."""
         closed, git, trunk = self.pull(number), self._mirror.git, f"refs/heads/{self._trunk}"
         if closed and closed.merged_at and folder_of(closed.base.ref) is None:
             return True
@@ -123,8 +127,8 @@ class StackResolver:
         self._mirror.fetch([trunk])
         return has_landed(self._mirror, number, f"{commit}..{trunk}")
 
-    def _by_list(self, pull: Pull, base: Tree | None) -> tuple[int, ...]:
-        """The description's list is believed only as far as the trees bear it out."""
+    def _lower_from_description(self, pull: Pull, base: Tree | None) -> tuple[int, ...]:
+        """Return the lower PRs that the PR's description lists, keeping only those whose trees chain up."""
         git = self._mirror.git
         listed = listed_under(pull.body, pull.number)[:MAX_DEPTH]
         self.fetch(listed)
@@ -135,8 +139,8 @@ class StackResolver:
                 base = self._tree(git.merge_base(f"refs/heads/{lower.base.ref}", lower.head.sha))
         return tuple(below)
 
-    def _by_branches(self, pull: Pull) -> list[Pull]:
-        """Follows each PR's base to the open PR that has that branch as its head."""
+    def _lower_from_branches(self, pull: Pull) -> list[Pull]:
+        """Return the lower PRs, bottom first, by following each base branch to the PR that has it as its head."""
         chain = [pull]
         while chain[0].base.ref != self._trunk and len(chain) <= MAX_DEPTH:
             folder = folder_of(chain[0].base.ref)
@@ -151,13 +155,13 @@ class StackResolver:
 
 
 def has_landed(mirror: Mirror, number: int, span: str) -> bool:
-    """Whether one of these commits has the PR's trailer."""
+    """Return whether a commit in the revision range `span` has the PR's ghstack trailer."""
     messages = mirror.git.run("log", "-z", "-20", "--format=%B", f"--grep=/pull/{number}$", span, "--")
     return any(pull_in_trailer(message) == number for message in messages.split("\0"))
 
 
 def _refs(pull: Pull) -> tuple[str, str]:
-    """The base and the head, each as a ref or as the whole of a ghstack folder."""
+    """Return the ref prefixes to fetch for a PR's base and head. For ghstack, each is the whole `gh/USER/N/`."""
     base = f"refs/heads/{folder_of(pull.base.ref) or pull.base.ref}"
     if pull.from_fork:
         return base, f"refs/pull/{pull.number}/head"

@@ -1,4 +1,4 @@
-"""Trunk, and the version of the config that counts."""
+"""Reads trunk's tip and its config. If the config is invalid, the last valid version is used."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -16,9 +16,9 @@ Tip = Callable[[str], str | None]
 
 
 def read_trunk(mirror: Mirror, default_branch: str, tip: Tip | None = None) -> Trunk | None:
-    """Fetches trunk. None where the repository has no config. The default branch's config may name another trunk.
+    """Fetch and return trunk, or None if there is no config. The default branch's config may name another trunk.
 
-    `tip` gives a branch's present commit, which saves the fetch when the mirror has it already.
+    `tip` returns a branch's current commit, which avoids the fetch if the mirror is up to date.
     """
     default = _read_branch(mirror, default_branch, tip)
     name = default.config.trunk if default else None
@@ -33,7 +33,7 @@ def read_trunk(mirror: Mirror, default_branch: str, tip: Tip | None = None) -> T
 
 
 def config_at(mirror: Mirror, commit: str) -> Config | InputError | None:
-    """A commit's config, what is wrong with it, or None where it has none."""
+    """Return a commit's config, the error if it is invalid, or None if it has none."""
     try:
         content = mirror.read(commit, CONFIG_PATH, _require_small)
     except GitError:

@@ -1,1 +1,1 @@
-"""Sorts a PR's other CI jobs. Only `gather`, `follow` and `watch` reach GitHub, git or the store; the rest is pure."""
+"""Classifies the failures of a PR's other CI jobs from their logs. Pure: `tasks/triage` does the I/O."""

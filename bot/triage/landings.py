@@ -1,4 +1,4 @@
-"""Which of trunk's commits may speak for trunk. One that holds this PR's own earlier landing may not."""
+"""Finds landings and reverts on trunk, so that a PR's own earlier landing cannot excuse its failures."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -7,7 +7,7 @@ from functools import cached_property
 
 from drperf.bot.model.ghstack_marks import pull_in_trailer
 
-# As git, and as GitHub's Revert button, word it.
+# The messages of `git revert` and of GitHub's Revert button.
 _REVERTS = re.compile(
     r"This reverts commit ([0-9a-f]{7,40})|(?:^Reverts [\w./-]*#|^Merge pull request \S+ from \S+/revert-)(\d{1,9})\b",
     re.MULTILINE,
@@ -26,7 +26,7 @@ class Commit:
 
     @property
     def title(self) -> str:
-        """Of the PR that it landed. A merge commit has it in its body."""
+        """The title of the PR that this commit landed. A merge commit has it in its body."""
         merged = self.subject.startswith("Merge pull request #")
         line = self.message.partition("\n")[2].strip().partition("\n")[0] if merged else self.subject
         return _NAMES_PULL.sub("", line).strip()
@@ -38,29 +38,31 @@ class Commit:
 
 
 @dataclass(frozen=True)
-class TrunkLine:
-    """Trunk's commits, oldest first. `reverted` ones held a change that was taken back; `own` ones, this PR's."""
+class TrunkHistory:
+    """Trunk's commits, oldest first. `own` ones contain this PR's change; `reverted` ones, a later-reverted change."""
 
     commits: tuple[str, ...]
     own: frozenset[str]
     reverted: frozenset[str]
 
 
-def line_of(commits: Sequence[Commit], numbers: Collection[int], title: str) -> TrunkLine:
-    """`numbers` are the PR and those under it. A PR that lands a change again is known by quoting its title."""
+def trunk_history(commits: Sequence[Commit], numbers: Collection[int], title: str) -> TrunkHistory:
+    """Mark trunk's commits for a PR. `numbers` are it and the PRs under it; a reland is recognised by its title."""
     shas = [commit.sha for commit in commits]
     ends: dict[int, int] = {}
-    for at, commit in enumerate(commits):
+    for index, commit in enumerate(commits):
         for sha, number in _REVERTS.findall(commit.message):
             earlier = (
-                i for i in reversed(range(at)) if (shas[i].startswith(sha) if sha else commits[i].pull == int(number))
+                i
+                for i in reversed(range(index))
+                if (shas[i].startswith(sha) if sha else commits[i].pull == int(number))
             )
             if (start := next(earlier, None)) is not None:
-                ends.setdefault(start, at)
+                ends.setdefault(start, index)
     own: set[str] = set()
-    for at, commit in enumerate(commits):
-        relanded = at in ends and bool(commit.title) and commit.title.lower() in title.lower()
-        if relanded or (at not in ends.values() and commit.pull in numbers):
-            own.update(shas[at : ends.get(at)])
+    for index, commit in enumerate(commits):
+        relanded = index in ends and bool(commit.title) and commit.title.lower() in title.lower()
+        if relanded or (index not in ends.values() and commit.pull in numbers):
+            own.update(shas[index : ends.get(index)])
     reverted = {sha for start, end in ends.items() for sha in shas[start:end]}
-    return TrunkLine(tuple(shas), frozenset(own), frozenset(reverted))
+    return TrunkHistory(tuple(shas), frozenset(own), frozenset(reverted))

@@ -1,4 +1,4 @@
-"""Cuts a stream of bytes into lines, in bounded memory, and finds the few that are worth a closer look."""
+"""Splits a byte stream into lines in bounded memory, and finds the lines that contain given keywords."""
 
 import re
 from collections import defaultdict
@@ -21,20 +21,20 @@ _PREFIXES = re.compile(
 
 
 def blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Whole lines, each ended by one line feed. Of a line that spans chunks, only the start is kept."""
+    """Regroup chunks into blocks of whole lines. A line that spans chunks is truncated to `MAX_LINE_BYTES`."""
     start = b""
     for chunk in chunks:
         whole, ended, rest = (start + chunk).rpartition(b"\n")
         if ended:
             yield whole + ended
-        # A progress bar is redrawn after a carriage return, and what ends it comes last.
+        # Keep only the last redraw of a progress bar, which follows the last carriage return.
         start = rest[rest.rstrip(b"\r").rfind(b"\r") + 1 :][:MAX_LINE_BYTES]
     if start:
         yield start + b"\n"
 
 
 def lines_with(block: bytes, words: Collection[str]) -> Iterator[tuple[int, int, str, tuple[str, ...]]]:
-    """Each line that holds any of these lower-case words: its index and offset, its clean text, and those words."""
+    """Yield (index, offset, clean text, matched words) for each line that contains one of these lower-case words."""
     lowered = block.lower()
     found: dict[int, list[str]] = defaultdict(list)
     for word in words:
@@ -49,7 +49,7 @@ def lines_with(block: bytes, words: Collection[str]) -> Iterator[tuple[int, int,
 
 
 def last_paragraph(before: bytes) -> tuple[int, str] | None:
-    """Its first line, or its last if it is long, with how many lines back that is. `before` ends with a line feed."""
+    """Return (lines back, text) for the first line of the last paragraph, or for its last line if it is long."""
     found: list[tuple[int, str]] = []
     for back, line in enumerate(map(clean, reversed(before.split(b"\n")[1:-1])), 1):
         if line.startswith("##[") or (found and not line):
@@ -62,7 +62,7 @@ def last_paragraph(before: bytes) -> tuple[int, str] | None:
 
 
 def opens_step(title: str, following: bytes) -> bool:
-    """A script may call a group of its own `Run tests`. Only the runner goes on with the script or the settings."""
+    """Return whether a `Run ...` group starts a step, by the next line. A script can print such a group too."""
     line = clean(following)
     return line == title or line.startswith(_STEP_HEADS) or _SCRIPT_COLOUR in _visible(following)
 
@@ -72,7 +72,7 @@ def _visible(line: bytes) -> str:
 
 
 def clean(line: bytes) -> str:
-    """Without colours, and without what the runner and the like put before it."""
+    """Decode a line, and strip its colours and its prefixes, such as the timestamp."""
     text = _visible(line)
     if "\x1b" in text:
         text = _ESCAPES.sub("", text)

@@ -18,21 +18,21 @@ SHOWN_CHARACTERS = 500
 
 _MARK = "##["
 _STEP_MARK = "##[group]Run "
-_PLACE_MARK = "--> "
+_LOCATION_MARK = "--> "
 _RUFF_CODE = re.compile(r"[A-Z]+\d{2,4} ")
-_LOOK_BACK = 4000
-_LONG_BEFORE = 100
-_WORDS = tuple(dict.fromkeys([_MARK, _PLACE_MARK, *(word for rule in RULES for word in rule.words)]))
+_LOOK_BACK_BYTES = 4000
+_STALE_CAUSE_LINES = 100
+_WORDS = tuple(dict.fromkeys([_MARK, _LOCATION_MARK, *(word for rule in RULES for word in rule.words)]))
 # Within this many lines of a service's failure, tools report their own errors about it.
-_AFTERMATH = 30
-_NEVER_AFTERMATH = ("python", "pytest", "crash", "ninja")
+_OUTAGE_LINES = 30
+_NEVER_CAUSED_BY_OUTAGE = ("python", "pytest", "crash", "ninja")
 _FOLDERS = re.compile(r"(?<![\w.~+@=-])(?:[\w.~+@=-]*[/\\])+(?=[\w.-])")
 _DECIMALS = re.compile(r"(?<=\d\.\d)\d+")
 _SOURCE_FILE = re.compile(r"\.(?:py|cpp|cu|h|so)\b(?::\d+)*")
 
 
-def read_log(chunks: Iterable[bytes], own: Sequence[OwnRule] = ()) -> LogSummary:
-    """`own` are the config's rules, which go before all others. One that takes too long ends the reading."""
+def read_log(chunks: Iterable[bytes], config_rules: Sequence[OwnRule] = ()) -> LogSummary:
+    """Return a log's failures. `config_rules` are tried first; if one times out, the scan stops early."""
     steps, size = Steps(), 0
 
     def within_limit() -> Iterator[bytes]:
@@ -44,20 +44,20 @@ def read_log(chunks: Iterable[bytes], own: Sequence[OwnRule] = ()) -> LogSummary
             yield chunk
 
     try:
-        _scan(blocks(within_limit()), tuple(map(_compiled, own)), steps)
-        whole = size <= MAX_LOG_BYTES
+        _scan(blocks(within_limit()), tuple(map(_compile_rule, config_rules)), steps)
+        complete = size <= MAX_LOG_BYTES
     except TooSlow:
-        whole = False
+        complete = False
     steps.end()
-    return _reading(steps, whole)
+    return _summarise(steps, complete)
 
 
-def _scan(log: Iterable[bytes], own_rules: tuple[LogRule, ...], steps: Steps) -> None:
-    words = (*_WORDS, EVERY_LINE) if own_rules else _WORDS
+def _scan(log: Iterable[bytes], custom_rules: tuple[LogRule, ...], steps: Steps) -> None:
+    words = (*_WORDS, EVERY_LINE) if custom_rules else _WORDS
     first, earlier = 1, b""
 
     def text_before(block: bytes, start: int) -> bytes:
-        return (earlier + block[max(0, start - _LOOK_BACK) : start])[-_LOOK_BACK:]
+        return (earlier + block[max(0, start - _LOOK_BACK_BYTES) : start])[-_LOOK_BACK_BYTES:]
 
     title: str | None = None  # of a group that may open a step, until the line after it has been seen
     for block in log:
@@ -72,55 +72,57 @@ def _scan(log: Iterable[bytes], own_rules: tuple[LogRule, ...], steps: Steps) ->
                 elif opens_step(name, block[end : block.index(b"\n", end)]):
                     steps.begin()
                 continue
-            if line.startswith(_PLACE_MARK):
+            if line.startswith(_LOCATION_MARK):
                 # Ruff gives the fault on one line and its place on the next.
                 fault = clean(text_before(block, start)[:-1].rpartition(b"\n")[2])
                 if _RUFF_CODE.match(fault):
-                    line = f"{line.removeprefix(_PLACE_MARK)}: {fault}"
+                    line = f"{line.removeprefix(_LOCATION_MARK)}: {fault}"
             ends_step = line.startswith(ERROR_MARK) and not steps.failing
             if line.startswith(_MARK):
                 steps.mark(line)
-            if not steps.in_script and (hit := _hit(line, first + index, own_rules + _rules_for(found))):
-                if ends_step and hit.rank == Rank.OUTCOME and _in_doubt(steps.present, hit.number):
-                    _add_last_words(steps.present, text_before(block, start), hit.number, own_rules)
-                steps.present.add(hit)
+            if not steps.in_script and (hit := _match_line(line, first + index, custom_rules + _rules_for(found))):
+                if ends_step and hit.rank == Rank.OUTCOME and _cause_is_unclear(steps.current, hit.number):
+                    _add_final_paragraph(steps.current, text_before(block, start), hit.number, custom_rules)
+                steps.current.add(hit)
         first += block.count(b"\n")
-        earlier = (earlier + block[-_LOOK_BACK:])[-_LOOK_BACK:]
+        earlier = (earlier + block[-_LOOK_BACK_BYTES:])[-_LOOK_BACK_BYTES:]
 
 
-def _reading(steps: Steps, whole: bool) -> LogSummary:
+def _summarise(steps: Steps, complete: bool) -> LogSummary:
     causes, incidental = (steps.failed, steps.passed) if steps.failures else (steps.passed, Hits())
-    failures = _failures(causes)
+    failures = _distinct_failures(causes)
     specific = [failure for failure in failures if not failure.generic]
     seen = {failure.signature for failure in failures}
     generic = [failure for failure in failures if failure.generic]
-    generic += [f.model_copy(update={"generic": True}) for f in _failures(incidental) if f.signature not in seen]
+    generic += [
+        f.model_copy(update={"generic": True}) for f in _distinct_failures(incidental) if f.signature not in seen
+    ]
     return LogSummary(
         failures=(*specific[:MAX_FAILURES], *generic[:MAX_GENERIC]),
-        complete=whole and not causes.overflowed and len(specific) <= MAX_FAILURES,
+        complete=complete and not causes.overflowed and len(specific) <= MAX_FAILURES,
         explained=steps.explained and bool(specific),
     )
 
 
-def _in_doubt(hits: Hits, end: int) -> bool:
-    """An exception or an outage long before the step's end may be one that the step survived."""
-    return hits.best >= Rank.VAGUE or (hits.best == Rank.CAUSE and end - hits.last_cause > _LONG_BEFORE)
+def _cause_is_unclear(hits: Hits, end: int) -> bool:
+    """Return whether a step's cause is unclear: only vague errors, or one so early that the step may have survived it."""
+    return hits.best >= Rank.VAGUE or (hits.best == Rank.CAUSE and end - hits.last_cause > _STALE_CAUSE_LINES)
 
 
-def _add_last_words(hits: Hits, before: bytes, number: int, own_rules: tuple[LogRule, ...]) -> None:
-    """A script that no rule knows tends to give its reason just before it exits.
+def _add_final_paragraph(hits: Hits, before: bytes, number: int, rules: tuple[LogRule, ...]) -> None:
+    """Add the paragraph before a step's exit as a hit, since an unknown script often prints its reason there.
 
-    Alone, that is only shown. Beside errors that may be mere noise, it has to match as well.
+    Alone, it is only displayed. Beside other errors, which may be noise, it must also match for a job to be excused.
     """
     if paragraph := last_paragraph(before):
         back, line = paragraph
-        if not any(hit.number == number - back for hit in hits) and not any(r.pattern.search(line) for r in own_rules):
+        if not any(hit.number == number - back for hit in hits) and not any(r.pattern.search(line) for r in rules):
             hits.add(Hit(LAST_WORDS, max(hits.best, Rank.VAGUE), number - back, line[:SHOWN_CHARACTERS], "", line))
 
 
-def _compiled(own: OwnRule) -> LogRule:
-    rank = None if own.kind == "ignore" else Rank.OWN
-    return LogRule("config", rank, (), Expression(own.pattern), own.kind == "infrastructure")
+def _compile_rule(rule: OwnRule) -> LogRule:
+    rank = None if rule.kind == "ignore" else Rank.OWN
+    return LogRule("config", rank, (), Expression(rule.pattern), rule.kind == "infrastructure")
 
 
 @lru_cache(maxsize=4096)
@@ -128,7 +130,7 @@ def _rules_for(words: tuple[str, ...]) -> tuple[LogRule, ...]:
     return tuple(rule for rule in RULES if not set(rule.words).isdisjoint(words))
 
 
-def _hit(line: str, number: int, rules: tuple[LogRule, ...]) -> Hit | None:
+def _match_line(line: str, number: int, rules: tuple[LogRule, ...]) -> Hit | None:
     text = line.removeprefix(ERROR_MARK).lstrip()
     annotated = line.startswith(ERROR_MARK)
     for rule in (*rules, ANNOTATION) if annotated else rules:
@@ -144,18 +146,18 @@ def _hit(line: str, number: int, rules: tuple[LogRule, ...]) -> Hit | None:
     return None
 
 
-def _failures(hits: Hits) -> list[LogFailure]:
-    """Most telling first, each once. A test that is named again with its error is listed with that error."""
+def _distinct_failures(hits: Hits) -> list[LogFailure]:
+    """Return the distinct failures, most informative first. A test named twice keeps the hit with its error."""
     explained = {(hit.rank, hit.subject) for hit in hits if hit.subject and hit.message}
     outages = [hit for hit in hits if hit.rule.infrastructure]
     failures: dict[str, LogFailure] = {}
-    for hit in sorted(hits, key=lambda h: (h.rank, h.step, h.number if h.first_tells_most else -h.number)):
+    for hit in sorted(hits, key=lambda h: (h.rank, h.step, h.number if h.earliest_first else -h.number)):
         if hit.message or (hit.rank, hit.subject) not in explained:
-            signature = ": ".join(filter(None, (hit.subject, _stable(hit.message))))[:SHOWN_CHARACTERS]
+            signature = ": ".join(filter(None, (hit.subject, _normalise_message(hit.message))))[:SHOWN_CHARACTERS]
             failure = LogFailure(
                 line=hit.line,
                 signature=signature,
-                infrastructure=hit.rule.infrastructure or _is_aftermath(hit, outages),
+                infrastructure=hit.rule.infrastructure or _caused_by_outage(hit, outages),
                 generic=hit.rank == Rank.OUTCOME,
                 rule=hit.rule.name,
                 line_number=hit.number,
@@ -164,13 +166,13 @@ def _failures(hits: Hits) -> list[LogFailure]:
     return list(failures.values())
 
 
-def _is_aftermath(hit: Hit, outages: Sequence[Hit]) -> bool:
-    if hit.rank not in (Rank.CAUSE, Rank.VAGUE) or hit.rule.name in _NEVER_AFTERMATH:
+def _caused_by_outage(hit: Hit, outages: Sequence[Hit]) -> bool:
+    if hit.rank not in (Rank.CAUSE, Rank.VAGUE) or hit.rule.name in _NEVER_CAUSED_BY_OUTAGE:
         return False
-    return any(abs(hit.number - outage.number) <= _AFTERMATH or hit.step > outage.step for outage in outages)
+    return any(abs(hit.number - outage.number) <= _OUTAGE_LINES or hit.step > outage.step for outage in outages)
 
 
-def _stable(message: str) -> str:
-    """A file keeps its name, since `cannot open a.py` and `cannot open b.py` are two failures."""
+def _normalise_message(message: str) -> str:
+    """Normalise a message for comparison. File names stay: `cannot open a.py` and `cannot open b.py` differ."""
     text = _SOURCE_FILE.sub("", _FOLDERS.sub("", message[:SHOWN_CHARACTERS]))
     return normalise(_DECIMALS.sub("", text))  # many decimals would be taken for a hash

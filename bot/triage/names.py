@@ -1,4 +1,4 @@
-"""A job's name without what differs between its shards, and the patterns that name jobs."""
+"""Normalises CI job names across shards, and matches them against the config's patterns."""
 
 import re
 
@@ -7,18 +7,18 @@ from drperf.perf.patterns import matches_wildcards
 _SHARD = re.compile(r"\b(?:shard|split|chunk|part|group|partition)[ _=:#-]*\d+(?:(?:\s*/\s*|[ _-]of[ _-])\d+)?\b", re.I)
 _FRACTION = re.compile(r"(?<![\w.])(\d{1,3})(?:/| of )(\d{1,3})(?![\w.])")
 _MATRIX = re.compile(r"\(([^()]*)\)")
-_LONGEST = 300
+_MAX_NAME_LENGTH = 300
 
 
 def without_shard(name: str) -> str:
-    """`test (default, 2, 5, linux.g5)` gives `test (default, linux.g5)`. A lone number stays: it may be a version."""
-    name = _FRACTION.sub(lambda m: "" if int(m[1]) <= int(m[2]) else m[0], _SHARD.sub("", name[:_LONGEST]))
+    """Strip shard numbers: `test (default, 2, 5, g5)` gives `test (default, g5)`. A lone number may be a version."""
+    name = _FRACTION.sub(lambda m: "" if int(m[1]) <= int(m[2]) else m[0], _SHARD.sub("", name[:_MAX_NAME_LENGTH]))
     name = _MATRIX.sub(lambda found: f"({', '.join(_without_index(found[1]))})", name)
     return " ".join(re.sub(r"\(\)|\[\s*\]", "", name).split()).rstrip(" -_/,:")
 
 
-def names_job(pattern: str, workflow: str, job: str) -> bool:
-    """With or without its workflow, its shard, or the end of its matrix values. `*` is any text."""
+def matches_job(pattern: str, workflow: str, job: str) -> bool:
+    """Return whether a `*` pattern matches a job, with or without its workflow, shard or trailing matrix values."""
     bare = without_shard(job)
     start, _, values = bare.removesuffix(")").partition(" (")
     parts = values.split(", ")
@@ -29,7 +29,7 @@ def names_job(pattern: str, workflow: str, job: str) -> bool:
 
 
 def _without_index(values: str) -> list[str]:
-    """Drops two whole numbers in a row that read as `2 of 5`."""
+    """Split matrix values, dropping two consecutive integers that read as `2 of 5`."""
     parts = [part.strip() for part in values.split(",") if part.strip()]
     for at in range(len(parts) - 1):
         index, count = parts[at : at + 2]

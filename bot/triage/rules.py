@@ -1,4 +1,4 @@
-"""The lines by which common tools say that something failed. Of the rules that match a line, the first counts."""
+"""Patterns for the failure lines of common tools. The first rule that matches a line wins."""
 
 import re
 from dataclasses import dataclass
@@ -8,26 +8,26 @@ from drperf.perf.patterns import Expression
 
 
 class Rank(IntEnum):
-    """How much a line tells, most first."""
+    """How informative a line is, most first."""
 
     OWN = 0
     RUNNER = 1
     VERDICT = 2
-    """A test runner's last word, after its own retries."""
+    """A test runner's final result, after its own retries."""
     TEST = 3
     BUILD = 4
     CAUSE = 5
     VAGUE = 6
     OUTCOME = 7
-    """It says that something failed, and not what or why."""
+    """A bare failure, such as an exit code, with no subject or cause."""
 
 
 @dataclass(frozen=True)
 class LogRule:
-    """It is tried only on lines that hold one of its `words`.
+    """A pattern, tried only on lines that contain one of its `words`. With no `rank`, a match ignores the line.
 
-    The group `subject` names what failed, and is compared as it is. The group `message` is compared without its
-    addresses, times and the like. With neither, the whole line is the message. A rule with no rank ignores the line.
+    The group `subject` names what failed, and is compared verbatim. The group `message` is compared without its
+    addresses, times and the like. With neither, the whole line is the message.
     """
 
     name: str

@@ -1,4 +1,4 @@
-"""Gives one job its verdict. Each failure in its log is judged alone, so an old one never hides a new one."""
+"""Classifies one CI job. Each failure in its log is matched separately, so a known one never hides a new one."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -27,11 +27,11 @@ class CiAttempt:
 
     @property
     def infrastructure(self) -> bool:
-        """The machine or a service failed, and nothing else did. A runner that is lost leaves no log."""
+        """Whether only the machine or a service failed. A failure with no log counts, as a lost runner leaves none."""
         if not self.failed or self.reading is None:
             return self.failed
-        whole = self.reading.complete and self.reading.explained
-        return whole and {failure.infrastructure for failure in self.reading.specific} == {True}
+        complete = self.reading.complete and self.reading.explained
+        return complete and {failure.infrastructure for failure in self.reading.specific} == {True}
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class TrunkJob:
 
 @dataclass(frozen=True)
 class Precedents:
-    """The same job elsewhere. `merged` is on the trunk commit that GitHub merged the PR into to test it."""
+    """The same job's results on trunk and on lower PRs. `merged` is on the trunk side of GitHub's test merge."""
 
     merge_base: TrunkJob | None = None
     merged: TrunkJob | None = None
@@ -75,10 +75,10 @@ class _Match:
 _WORST_FIRST = ("real", "inherited", "broken_trunk", "flaky")
 
 
-def sort_job(
+def classify_job(
     name: str, attempts: Sequence[CiAttempt], precedents: Precedents, unstable: str | None
 ) -> JobFinding | None:
-    """None for a job with nothing to tell. `unstable` is the reason, where an issue marks the job so."""
+    """Return a job's verdict, or None if it has nothing to report. `unstable` is why an issue marks it unstable."""
     last = attempts[-1]
     earlier = next((attempt for attempt in reversed(attempts[:-1]) if attempt.failed), None)
 
@@ -115,32 +115,31 @@ def sort_job(
         return finding("real", "unexplained")
     blamed = worst.verdict in ("real", "inherited")
     deciding = tuple(failure for failure, match in matches if match.verdict == worst.verdict or not blamed)
-    said = {"failures": deciding, "excused": len(failures) - len(deciding)}
-    return finding(worst.verdict, worst.cause).model_copy(
-        update={**said, "evidence": worst.evidence, "from_pr": worst.from_pr}
-    )
+    fields: dict[str, object] = {"failures": deciding, "excused": len(failures) - len(deciding)}
+    fields |= {"evidence": worst.evidence, "from_pr": worst.from_pr}
+    return finding(worst.verdict, worst.cause).model_copy(update=fields)
 
 
 def needs_precedents(attempts: Sequence[CiAttempt]) -> bool:
-    """Whether anything but its own attempts can change the job's verdict."""
+    """Return whether results on trunk or on lower PRs could change the job's verdict."""
     return bool(attempts[-1].signatures) and not attempts[-1].infrastructure
 
 
 def deserves_retry(attempts: Sequence[CiAttempt]) -> bool:
-    """A job is skipped, and has not run, in an attempt where one that it needs has failed."""
+    """Return whether the job's first real attempt failed on infrastructure. Skipped attempts do not count."""
     return attempts[-1].infrastructure and all(attempt.conclusion == "skipped" for attempt in attempts[:-1])
 
 
 def _match(failure: LogFailure, precedents: Precedents) -> _Match:
     signature = failure.signature
-    if precedents.merge_base and (same := precedents.merge_base.ends_with(signature)):
-        return _Match("broken_trunk", "merge_base", same.url)
-    if precedents.merged and (same := precedents.merged.ends_with(signature)):
-        return _Match("broken_trunk", "trunk", same.url)
-    if precedents.merge_base and (same := precedents.merge_base.recovered_from(signature)):
-        return _Match("flaky", "comes_and_goes", same.url)
-    if same := _comes_and_goes(signature, precedents.history):
-        return _Match("flaky", "comes_and_goes", same.url)
+    if precedents.merge_base and (attempt := precedents.merge_base.ends_with(signature)):
+        return _Match("broken_trunk", "merge_base", attempt.url)
+    if precedents.merged and (attempt := precedents.merged.ends_with(signature)):
+        return _Match("broken_trunk", "trunk", attempt.url)
+    if precedents.merge_base and (attempt := precedents.merge_base.recovered_from(signature)):
+        return _Match("flaky", "comes_and_goes", attempt.url)
+    if attempt := _flaky_on_trunk(signature, precedents.history):
+        return _Match("flaky", "comes_and_goes", attempt.url)
     for number, findings in precedents.lower.items():
         for lower in findings:
             if lower.verdict == "real" and any(signature == theirs.signature for theirs in lower.failures):
@@ -148,10 +147,13 @@ def _match(failure: LogFailure, precedents: Precedents) -> _Match:
     return _Match("real", "new")
 
 
-def _comes_and_goes(signature: str, history: Sequence[TrunkJob]) -> CiAttempt | None:
-    """One unbroken spell of failures is a fault that was fixed, and a PR can bring that back. It takes two."""
+def _flaky_on_trunk(signature: str, history: Sequence[TrunkJob]) -> CiAttempt | None:
+    """Return a trunk attempt that shows the failure is flaky: it passed on a rerun, or failed in two streaks.
+
+    A single streak is a fault that was fixed, which a PR can reintroduce.
+    """
     if recovered := next(filter(None, (job.recovered_from(signature) for job in reversed(history))), None):
         return recovered
-    telling = [job.ends_with(signature) for job in history if job.passed or job.ends_with(signature)]
-    spells = [list(spell) for failed, spell in groupby(telling, key=bool) if failed]
-    return spells[-1][-1] if len(spells) > 1 else None
+    results = [job.ends_with(signature) for job in history if job.passed or job.ends_with(signature)]
+    streaks = [list(streak) for failed, streak in groupby(results, key=bool) if failed]
+    return streaks[-1][-1] if len(streaks) > 1 else None

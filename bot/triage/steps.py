@@ -12,7 +12,7 @@ ERROR_MARK = "##[error]"
 
 @dataclass(frozen=True)
 class Hit:
-    """`step` counts the failed steps before its own."""
+    """A line that a rule matched. `number` is its line number, and `step` counts the failed steps before its own."""
 
     rule: LogRule
     rank: Rank
@@ -23,13 +23,13 @@ class Hit:
     step: int = 0
 
     @property
-    def first_tells_most(self) -> bool:
-        """A compiler's first error causes the rest. Of exceptions, the one that ended the step is the last."""
+    def earliest_first(self) -> bool:
+        """Whether the earliest such hit matters most, as with compiler errors. For exceptions, the last one does."""
         return self.rank < Rank.CAUSE or self.rank == Rank.OUTCOME or self.rule.name == "annotation"
 
 
 class Hits:
-    """The last of each text, and at most `MAX_FAILURES` of each rank."""
+    """Hits without duplicates (the last is kept), and at most `MAX_FAILURES` of each rank."""
 
     def __init__(self) -> None:
         self._by_rank: dict[Rank, dict[tuple[str, str], Hit]] = defaultdict(dict)
@@ -51,20 +51,20 @@ class Hits:
         if hit.rank < Rank.VAGUE:
             self.last_cause = hit.number
         if len(same) > MAX_FAILURES:
-            del same[key if hit.first_tells_most else next(iter(same))]
+            del same[key if hit.earliest_first else next(iter(same))]
             self.overflowed |= hit.rank != Rank.OUTCOME
 
-    def take(self, other: "Hits", step: int) -> None:
+    def merge(self, other: "Hits", step: int) -> None:
         self.overflowed |= other.overflowed
         for hit in other:
             self.add(replace(hit, step=step))
 
 
 class Steps:
-    """Follows the runner's marks. A step's script is not its output, and an error in a step that passed is no cause."""
+    """Groups hits by whether their step failed, from the runner's `##[...]` markers. Echoed scripts are skipped."""
 
     def __init__(self) -> None:
-        self.failed, self.passed, self.present = Hits(), Hits(), Hits()
+        self.failed, self.passed, self.current = Hits(), Hits(), Hits()
         self.in_script = self.failing = False
         self.failures = 0
         self.explained = True
@@ -82,7 +82,7 @@ class Steps:
 
     def end(self) -> None:
         if self.failing and not self.failures:
-            self.explained = self.present.best != Rank.OUTCOME
-        (self.failed if self.failing else self.passed).take(self.present, self.failures)
+            self.explained = self.current.best != Rank.OUTCOME
+        (self.failed if self.failing else self.passed).merge(self.current, self.failures)
         self.failures += self.failing
-        self.present, self.failing = Hits(), False
+        self.current, self.failing = Hits(), False

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from drperf.bot.github.api import PAGE_SIZE, GitHubError
-from drperf.bot.github.ci import Ci, CiJob, CiRun, standing
+from drperf.bot.github.ci import Ci, CiJob, CiRun, latest_runs
 from drperf.bot.github.rate_limiter import RateLimited
 from drperf.bot.intake.ci_events import notes_of
 from drperf.bot.model.ci_jobs import LogSummary
@@ -71,7 +71,7 @@ class Gatherer:
     def runs_of(self, commit: str) -> list[CiRun]:
         if commit not in self._runs:
             self._charge()
-            self._runs[commit] = standing(self._ci.runs_of(commit))
+            self._runs[commit] = latest_runs(self._ci.runs_of(commit))
         return self._runs[commit]
 
     def history(self, workflow: int, branch: str) -> list[CiRun]:

@@ -7,9 +7,9 @@ from drperf.bot.github.ci import CiJob, CiRun
 from drperf.bot.model.ci_jobs import VERDICTS, JobFinding, OtherJobs
 from drperf.bot.model.stack import StackEntry, Trunk
 from drperf.bot.tasks.triage.gather import Gatherer, Unread
-from drperf.bot.triage.landings import TrunkLine, line_of
-from drperf.bot.triage.names import names_job, without_shard
-from drperf.bot.triage.sorting import CiAttempt, Precedents, TrunkJob, deserves_retry, needs_precedents, sort_job
+from drperf.bot.triage.landings import TrunkHistory, trunk_history
+from drperf.bot.triage.names import matches_job, without_shard
+from drperf.bot.triage.sorting import CiAttempt, Precedents, TrunkJob, classify_job, deserves_retry, needs_precedents
 
 # Jobs that are retried one at a time each take an attempt of their run.
 MAX_ATTEMPTS = 4
@@ -45,18 +45,20 @@ class Look:
     def _sort_run(self, run: CiRun) -> Iterator[JobFinding]:
         jobs, ignore = {} if _not_started(run) else self._gatherer.jobs(run), self._trunk.config.triage.ignore
         if not jobs and not any(
-            names_job(pattern, run.name, "") or names_job(pattern, "", run.name) for pattern in ignore
+            matches_job(pattern, run.name, "") or matches_job(pattern, "", run.name) for pattern in ignore
         ):
             conclusion = "startup_failure" if run.conclusion == "failure" else run.conclusion
-            yield from filter(None, [sort_job(run.name, [CiAttempt(run.html_url, conclusion)], Precedents(), None)])
+            yield from filter(None, [classify_job(run.name, [CiAttempt(run.html_url, conclusion)], Precedents(), None)])
         retriable: dict[str, JobFinding] = {}
         all_read = True
         for name, executions in jobs.items():
             workflow = executions[-1].workflow_name or run.name
-            if any(names_job(pattern, workflow, name) for pattern in ignore):
+            if any(matches_job(pattern, workflow, name) for pattern in ignore):
                 continue
             title = f"{workflow} / {name}"
-            unstable = next((why for marked, why in self._unstable.items() if names_job(marked, workflow, name)), None)
+            unstable = next(
+                (why for marked, why in self._unstable.items() if matches_job(marked, workflow, name)), None
+            )
             try:
                 attempts = self._gatherer.attempts(executions)
                 compared = needs_precedents(attempts) and not unstable
@@ -66,7 +68,7 @@ class Look:
                 all_read = False
                 yield JobFinding(name=title, url=executions[-1].html_url, verdict="pending", cause="unread")
                 continue
-            if finding := sort_job(title, attempts, precedents, unstable):
+            if finding := classify_job(title, attempts, precedents, unstable):
                 # GitHub lists the checks that workflows post among the jobs. They had no runner, and cannot be run.
                 if deserves_retry(attempts) and executions[-1].runner_name and not unstable:
                     retriable[name] = finding
@@ -87,9 +89,9 @@ class Look:
         return wait is not None
 
     @cached_property
-    def _line(self) -> TrunkLine:
+    def _line(self) -> TrunkHistory:
         entry = self._entry
-        return line_of(self._gatherer.trunk_commits, {entry.number, *entry.below}, entry.pull.title)
+        return trunk_history(self._gatherer.trunk_commits, {entry.number, *entry.below}, entry.pull.title)
 
     def _precedents(self, run: CiRun, name: str, title: str) -> Precedents:
         """Only pushes to trunk are evidence: never a branch, another PR, or a commit with this PR's own landing."""

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from drperf.bot.model.config import RunnerClass
-from drperf.bot.runners.actions_shards import balance, dispatches, narrow
+from drperf.bot.runners.actions_shards import balance, dispatches, shard_job
 from drperf.bot.runners.interface import RunnerError, Submission
 from drperf.perf.judge import next_orders, noise_outside
 from drperf.perf.model.case import Case
@@ -97,6 +97,6 @@ def test_a_shard_wants_just_the_rounds_that_the_whole_does(seed):
         for n in range(dice.randint(1, 6))
     ]
     job, lent_to = Job(comparison=whole, rounds=rounds), noise_outside(whole, rounds)
-    shards = (Job.unpack(narrow(job, {c.key}, lent_to({c.key})).pack()) for c in cases)
+    shards = (Job.unpack(shard_job(job, {c.key}, lent_to({c.key})).pack()) for c in cases)
     wanted = next_orders(whole, rounds)
     assert wanted and [order for job in shards for order in next_orders(job.comparison, job.rounds)] == wanted

@@ -1,9 +1,9 @@
 import pytest
 
 from drperf.bot.model.ci_jobs import LogFailure, LogSummary
-from drperf.bot.triage.landings import Commit, line_of
-from drperf.bot.triage.names import names_job, without_shard
-from drperf.bot.triage.sorting import CiAttempt, Precedents, TrunkJob, deserves_retry, sort_job
+from drperf.bot.triage.landings import Commit, trunk_history
+from drperf.bot.triage.names import matches_job, without_shard
+from drperf.bot.triage.sorting import CiAttempt, Precedents, TrunkJob, classify_job, deserves_retry
 
 PASSED = CiAttempt("passed", "success")
 
@@ -50,7 +50,7 @@ BROKEN = Precedents(merge_base=trunk(A))
     ],
 )
 def test_verdicts(attempts, precedents, verdict):
-    found = sort_job("test", attempts, precedents, None)
+    found = classify_job("test", attempts, precedents, None)
     assert (found and found.verdict) == verdict
 
 
@@ -81,7 +81,7 @@ def test_a_pattern_names_whole_parts_of_a_job():
     job = "test (gpu, 1, 2, linux.g5)"
     naming = ("test", "ci / test (gpu)", "test (gpu, 2, 2, linux.g5)", "CI / *", "*gpu*")
     others = ("tes", "test (cpu)", "test (gp)", "Nightly / test", "test*cpu*", "gpu")
-    assert [pattern for pattern in (*naming, *others) if names_job(pattern, "CI", job)] == list(naming)
+    assert [pattern for pattern in (*naming, *others) if matches_job(pattern, "CI", job)] == list(naming)
 
 
 @pytest.mark.parametrize(
@@ -94,6 +94,6 @@ def test_a_pattern_names_whole_parts_of_a_job():
 )
 def test_a_prs_own_landing_taints_trunk_until_its_revert(landing, revert, title):
     commits = [Commit(letter * 40, text) for letter, text in zip("abcd", ("Old", landing, "Next", revert), strict=True)]
-    assert line_of(commits, {7}, title).own == {"b" * 40, "c" * 40}
-    others = line_of(commits, {8}, "Unrelated")
+    assert trunk_history(commits, {7}, title).own == {"b" * 40, "c" * 40}
+    others = trunk_history(commits, {8}, "Unrelated")
     assert (others.own, others.reverted) == (set(), {"b" * 40, "c" * 40})
