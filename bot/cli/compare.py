@@ -35,7 +35,7 @@ def command(options: Options, base: str | None, head: str | None, stack: bool) -
     Your checkout is never changed. Exits 1 where a finding blocks, and 3 where there is no result.
     """
     with revisions(base, head, stack) as (git, trees):
-        policy, own = _policies(git, trees, options)
+        policy, head_config = _policies(git, trees, options)
         python = options.python or policy.environment.python
         device = find_device(options.device, python)
         comparison = Comparison(
@@ -46,7 +46,7 @@ def command(options: Options, base: str | None, head: str | None, stack: bool) -
             quarantine=policy.quarantine_on(Clock().today()),
         )
         try:
-            cases, added = _cases(policy, own, options, device)
+            cases, added = _cases(policy, head_config, options, device)
         except NoMatch as error:
             nothing_selected(comparison, options, str(error))
         *lower, top = comparison.pairs
@@ -76,34 +76,34 @@ def _pairs(trees: Sequence[Tree]) -> tuple[Pair, ...]:
 
 
 def _policies(git: Git, trees: Sequence[Tree], options: Options) -> tuple[Config, Config | None]:
-    """The policy that judges, and the head's own where that is another."""
+    """Return the config that judges, and the head's config if that differs."""
     if options.config:
         return read_config(options.config), None
     old, new = (git.read(tree.tree, CONFIG_PATH) for tree in (trees[0], trees[-1]))
-    own = None if new is None else parse_config(new, CONFIG_PATH, Config)
-    if old is None and own is None and not suites_of(Config(), options.selection):
+    head_config = None if new is None else parse_config(new, CONFIG_PATH, Config)
+    if old is None and head_config is None and not suites_of(Config(), options.selection):
         raise InputError(
             f"Neither side has {CONFIG_PATH}. Write it with `drperf init`, give --config FILE, "
             "or use a built-in suite with --suite huggingface."
         )
     if old is None or old == new:
-        return own or Config(), None
+        return head_config or Config(), None
     try:
         policy = parse_config(old, f"{CONFIG_PATH} at the merge base", Config)
     except InputError as error:
-        if own is None:
+        if head_config is None:
             raise
         progress.print(f"The merge base's config is invalid, so the head's is used. {error}")
-        return own, None
-    if own is None or policy != own or policy.policy_hash != own.policy_hash:
+        return head_config, None
+    if head_config is None or policy != head_config or policy.policy_hash != head_config.policy_hash:
         progress.print(f"This change edits {CONFIG_PATH}. It is judged by the merge base's, unless you give --config.")
-    return policy, own
+    return policy, head_config
 
 
 def _cases(
-    policy: Config, own: Config | None, options: Options, device: Device
+    policy: Config, head_config: Config | None, options: Options, device: Device
 ) -> tuple[tuple[Case, ...], tuple[Case, ...]]:
-    """The cases that are judged, and those that the head adds."""
+    """Return the cases that are judged, and those that the head adds."""
 
     def selected(config: Config) -> tuple[Case, ...]:
         return select_cases(config, options.selection, device, str(options.config or CONFIG_PATH))
@@ -114,8 +114,8 @@ def _cases(
         except NothingSelected:
             return ()
 
-    cases = selected(judging_config(policy, [own], lambda config: bool(selected_if_any(config))))
-    return cases, cases_beyond(selected_if_any(own), cases)
+    cases = selected(judging_config(policy, [head_config], lambda config: bool(selected_if_any(config))))
+    return cases, cases_beyond(selected_if_any(head_config), cases)
 
 
 def _only_the_base_lacks_the_cases(results: Results) -> bool:
@@ -125,9 +125,10 @@ def _only_the_base_lacks_the_cases(results: Results) -> bool:
 
 
 def _bad_cases(results: Results) -> list[str]:
-    """A case that only fails to load on both sides is trunk's failure, unless that is true of them all.
+    """Return a message for each case that is the user's error (exit status 2) and not a finding.
 
-    One that lacks a file or a package is no result instead.
+    A case that fails to load on both sides counts as broken on trunk, unless all cases do.
+    One that lacks a file or a package gives no result instead.
     """
     if results.outcome == "blocked":
         return []

@@ -1,4 +1,4 @@
-"""How commands that need only a token reach a repository."""
+"""The options and the GitHub connection of commands that need only a token."""
 
 import contextlib
 import os
@@ -21,7 +21,7 @@ PULL_NUMBER = click.IntRange(1, 999_999_999)
 
 
 def repository_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds `repo` and `api_url`. GitHub Actions sets the variables of both."""
+    """Add `--repo` and `--api-url`. GitHub Actions sets the environment variables of both."""
     repo = click.option(
         "--repo", envvar="GITHUB_REPOSITORY", show_envvar=True, metavar="OWNER/NAME", help="The repository."
     )
@@ -47,7 +47,7 @@ def token_from_environment() -> str:
 
 @contextlib.contextmanager
 def connected(repo: str | None, api_url: str) -> Iterator[Repository]:
-    """A refusal is bad input, and any other trouble with GitHub is no result."""
+    """Connect to the repository. A 401, 403 or 404 is bad input (exit 2); other GitHub errors exit 3."""
     if repo is None or not is_repository_name(repo):
         raise InputError("Name the repository with --repo OWNER/NAME, or set GITHUB_REPOSITORY.")
     if not (token := token_from_environment()):

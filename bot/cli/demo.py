@@ -9,7 +9,7 @@ import click
 from rich.console import Console
 
 from drperf.bot.demo.fake_github.errors import CommandFailed
-from drperf.bot.demo.needs import missing
+from drperf.bot.demo.needs import missing_prerequisites
 from drperf.bot.demo.page import print_published, render_page
 from drperf.bot.demo.play import play
 from drperf.bot.demo.published import expectations
@@ -31,8 +31,8 @@ def command(out: Path) -> None:
 
     It needs no account and no network. It exits 1 if the bot does not judge the PRs as they deserve.
     """
-    if lacks := missing():
-        raise InputError("\n  ".join(["The demo cannot run here:", *lacks]))
+    if problems := missing_prerequisites():
+        raise InputError("\n  ".join(["The demo cannot run here:", *problems]))
     page = out.absolute() / "demo.html"
     try:
         out.mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,7 @@ from typing import get_args
 import click
 from rich.console import Console
 
-from drperf.bot.cli.flags import write_json
+from drperf.bot.cli.flags import FILE, write_json
 from drperf.bot.report.diff import print_diff
 from drperf.perf.errors import InputError
 from drperf.perf.formats.judge import Terms, judge_files
@@ -20,17 +20,15 @@ from drperf.perf.model.findings import EXIT_STATUS
 from drperf.perf.spelling import suggestion
 from drperf.perf.units import parse_fraction
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
-
 
 @click.command("diff")
-@click.argument("old", type=_FILE)
-@click.argument("new", type=_FILE)
+@click.argument("old", type=FILE)
+@click.argument("new", type=FILE)
 @click.option("--threshold", multiple=True, metavar="METRIC=SIZE", help="Such as latency=5%. May be repeated.")
 @click.option("--higher-is-better", "higher", multiple=True, metavar="NAME", help="For a metric of a v3 file.")
 @click.option("--lower-is-better", "lower", multiple=True, metavar="NAME", help="For a metric of a v3 file.")
 @click.option("--across-machines", is_flag=True, help="Judge costs even where the files name different hardware.")
-@click.option("--json", "json_file", type=_FILE, help="Also write the findings to this file.")
+@click.option("--json", "json_file", type=FILE, help="Also write the findings to this file.")
 def command(
     old: Path,
     new: Path,

@@ -9,7 +9,7 @@ import click
 from drperf.bot.cli.connection import is_repository_name, repository_options, token_from_environment
 from drperf.bot.cli.flags import server_option, write_json
 from drperf.bot.cli.outputs import json_option
-from drperf.bot.install.doctor import Doctor, Given
+from drperf.bot.install.doctor import Doctor, DoctorOptions
 from drperf.bot.report.escape import for_terminal, one_line
 from drperf.perf.errors import InputError
 from drperf.perf.model.case import Device
@@ -28,18 +28,18 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None
 @click.option("--machine", is_flag=True, help="Check only this machine's compiler and device, as on a runner.")
 @click.option("--device", type=click.Choice(get_args(Device)), help="With --machine: that of the runner's class.")
 @json_option
-def command(machine: bool, device: Device | None, json_file: Path | None, **given: Any) -> None:
+def command(machine: bool, device: Device | None, json_file: Path | None, **options: Any) -> None:
     """Check the set-up, and give the fix for each fault. It changes nothing, and exits 1 where a check fails.
 
     Run it with the server's options or environment. With no server, set GITHUB_TOKEN instead. An administrator's
     GITHUB_TOKEN also lets it see the runners.
     """
-    if given["repo"] is not None and not is_repository_name(given["repo"]):
-        raise InputError(f"--repo: `{given['repo']}` is not OWNER/NAME.")
+    if options["repo"] is not None and not is_repository_name(options["repo"]):
+        raise InputError(f"--repo: `{options['repo']}` is not OWNER/NAME.")
     if device and not machine:
         raise InputError("--device goes with --machine. Otherwise the config names each class's device.")
-    doctor = Doctor(Given(token=token_from_environment(), **given))
-    checkup = doctor.machine(device) if machine else doctor.everything()
+    doctor = Doctor(DoctorOptions(token=token_from_environment(), **options))
+    checkup = doctor.check_machine(device) if machine else doctor.check_all()
     for check in checkup.checks:
         status = click.style(f"{check.status:<8}", fg=_COLOURS[check.status])
         click.echo(f"{status} {check.topic:<12} {for_terminal(one_line(check.detail))}")

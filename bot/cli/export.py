@@ -4,17 +4,16 @@ from pathlib import Path
 
 import click
 
+from drperf.bot.cli.flags import FILE
 from drperf.perf.errors import InputError
 from drperf.perf.formats.export import export_csv, export_v3
 from drperf.perf.formats.read import read_results
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
-
 
 @click.command("export")
-@click.argument("file", type=_FILE)
-@click.option("--csv", "csv_file", type=_FILE, help="Write PyTorch's performance CSV to this file.")
-@click.option("--v3-json", "v3_file", type=_FILE, help="Write PyTorch's benchmark v3 JSON to this file.")
+@click.argument("file", type=FILE)
+@click.option("--csv", "csv_file", type=FILE, help="Write PyTorch's performance CSV to this file.")
+@click.option("--v3-json", "v3_file", type=FILE, help="Write PyTorch's benchmark v3 JSON to this file.")
 @click.option("--base", is_flag=True, help="Of a comparison, take the merge base in place of the head.")
 def command(file: Path, csv_file: Path | None, v3_file: Path | None, base: bool) -> None:
     """Write FILE, which `run` or `compare` saved with --json, in PyTorch's formats."""

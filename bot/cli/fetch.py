@@ -27,13 +27,13 @@ def command(pr: int, folder: Path, head: str | None, repo: str | None, api_url: 
         except OSError as error:
             raise InputError(f"{folder} cannot be made: {error.strerror}. Name a new folder.") from None
         mirror = Mirror(folder / ".git", repository.info.clone_url, repository.api.credential)
-        subject = read_stack(repository, mirror, pr)
-        if head not in (None, subject.top.entry.pull.head.sha):
+        stack = read_stack(repository, mirror, pr)
+        if head not in (None, stack.top.entry.pull.head.sha):
             click.echo(f"#{pr} has another head by now, so nothing is to be measured.")
-        elif not subject.needs_rounds:
-            click.echo(subject.top.entry.problem or f"#{pr} touches no measured path.")
+        elif not stack.needs_rounds:
+            click.echo(stack.top.entry.problem or f"#{pr} touches no measured path.")
         else:
-            lay_out(subject, mirror)
-            device = f" --device {known}" if (known := subject.runner.known_device) else ""
+            lay_out(stack, mirror)
+            device = f" --device {known}" if (known := stack.runner.known_device) else ""
             options = f"--stack --config {POLICY}{device} --json FILE"
             click.echo(f"In {folder}, run: drperf compare {BOTTOM} {TOP} {options}")

@@ -1,4 +1,4 @@
-"""Flags that several of the commands that measure nothing have."""
+"""Options that several commands share."""
 
 import re
 from collections.abc import Callable
@@ -9,9 +9,11 @@ import click
 
 from drperf.perf.errors import InputError
 
+FILE = click.Path(dir_okay=False, path_type=Path)
+
 
 def server_option(name: str, **attributes: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """It can also come from the environment: --app-id from DRPERF_APP_ID."""
+    """Return a click option that also reads the environment: --app-id from DRPERF_APP_ID."""
     variable = "DRPERF_" + name.removeprefix("--").replace("-", "_").upper()
     return click.option(name, envvar=variable, show_envvar=True, show_default=True, **attributes)
 
@@ -23,7 +25,7 @@ def check_api_url(url: str) -> str:
 
 
 def write_json(path: Path | None, document: str) -> None:
-    """To the file that `--json` named, if it did."""
+    """Write the document to the `--json` file, if one was given."""
     try:
         if path:
             path.write_text(document + "\n", encoding="utf-8")

@@ -33,7 +33,7 @@ def local_runner(device: Device) -> str:
 
 
 def measure(job: Job, source: Git | Path, warm: bool = False) -> Results:
-    """Whatever stops it, the rounds taken so far are judged."""
+    """Run a job and judge it. After Ctrl-C or SIGTERM, the rounds finished so far are judged."""
     rounds: list[Round] = []
     started = time.monotonic()
     keys = list(job.comparison.every_case)
@@ -44,17 +44,17 @@ def measure(job: Job, source: Git | Path, warm: bool = False) -> Results:
             def show(text: str) -> None:
                 status.update(Text(for_terminal(text)))
 
-            with bench_for(job, source, show, warm) as bench:
+            with bench_for(job, source, show, warm) as round_runner:
 
-                def take(order: RoundSpec) -> Round:
-                    number = sum(taken.case == order.case.key for taken in rounds) + 1
+                def take(spec: RoundSpec) -> Round:
+                    number = sum(taken.case == spec.case.key for taken in rounds) + 1
                     minutes, seconds = divmod(int(time.monotonic() - started), 60)
-                    case = f"{for_terminal(order.case.name)} (case {keys.index(order.case.key) + 1} of {len(keys)})"
-                    workers = f"{len(order.seats)} worker{'s' * (len(order.seats) > 1)}"
+                    case = f"{for_terminal(spec.case.name)} (case {keys.index(spec.case.key) + 1} of {len(keys)})"
+                    workers = f"{len(spec.seats)} worker{'s' * (len(spec.seats) > 1)}"
                     progress.print(f"[{minutes}:{seconds:02}] {case}: round {number}, {workers}", style="dim")
-                    return bench.take(order)
+                    return round_runner.take(spec)
 
-                ended = run_job(job, take, rounds.append, concurrency=bench.concurrency).reason
+                ended = run_job(job, take, rounds.append, concurrency=round_runner.concurrency).reason
     except KeyboardInterrupt:
         progress.print(f"Interrupted. Judging the {len(rounds)} finished round{'s' * (len(rounds) != 1)}.")
         ended = "it was interrupted"
@@ -62,7 +62,7 @@ def measure(job: Job, source: Git | Path, warm: bool = False) -> Results:
 
 
 def bad_cases(results: Results, causes: Collection[Cause]) -> Iterator[str]:
-    """A message for each case whose every worker failed for one of those causes: the user's to fix, not a finding."""
+    """Yield a message for each case whose workers all failed for one of `causes`: a user error, not a finding."""
     for case in results.comparison.cases:
         faults = [sample.fault for taken in results.rounds if taken.case == case.key for sample in taken.samples]
         if faults and (fault := faults[-1]) and all(each and each.cause in causes for each in faults):
@@ -71,7 +71,7 @@ def bad_cases(results: Results, causes: Collection[Cause]) -> Iterator[str]:
 
 
 def finish(results: Results, options: Options, show: Callable[[Console], None], bad: Collection[str] = ()) -> NoReturn:
-    """Shows the results and exits with their status, or with 2 where cases are bad."""
+    """Show and save the results, then exit with their status, or with 2 if there are `bad` cases."""
     try:
         if len(bad) < len(results.comparison.cases) or not bad:
             show(Console(highlight=False))

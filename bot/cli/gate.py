@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from drperf.bot.cli.connection import connected, repository_options
-from drperf.bot.cli.flags import write_json
+from drperf.bot.cli.flags import FILE, write_json
 from drperf.bot.merging.gate import Gate, gate
 from drperf.bot.report.escape import for_terminal, one_line
 from drperf.bot.stacks.mirror import Mirror
@@ -19,9 +19,7 @@ from drperf.perf.errors import InputError
 @click.argument("pr")
 @repository_options
 @click.option("--mirror", type=click.Path(file_okay=False, path_type=Path), help="Keep the fetched history here.")
-@click.option(
-    "--json", "json_file", type=click.Path(dir_okay=False, path_type=Path), help="Also write the answer here."
-)
+@click.option("--json", "json_file", type=FILE, help="Also write the answer here.")
 def command(pr: str, repo: str | None, api_url: str, mirror: Path | None, json_file: Path | None) -> None:
     """Say whether PR (a number or a URL), with every open PR under it, may land.
 

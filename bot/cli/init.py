@@ -86,7 +86,7 @@ def command(
 
 
 def _origin(root: Path) -> tuple[str, str]:
-    """GitHub's host and the repository's name, or placeholders."""
+    """Return the host and owner/name of the `origin` remote, or placeholders."""
     found = _REMOTE.fullmatch(Git(root).ask("remote", "get-url", "origin") or "")
     if found is None:
         return "github.com", "OWNER/NAME"

@@ -33,12 +33,12 @@ def command(job_file: Path, repository: Path, out: Path) -> None:
         saved.append(taken.id)
         _write(out / f"round-{len(saved):05}.json", taken)
 
-    with bench_for(job, Git(repository), lambda text: click.echo(for_terminal(text))) as bench:
-        _write(out / "ending.json", run_job(job, bench.take, save, concurrency=bench.concurrency))
+    with bench_for(job, Git(repository), lambda text: click.echo(for_terminal(text))) as round_runner:
+        _write(out / "ending.json", run_job(job, round_runner.take, save, concurrency=round_runner.concurrency))
 
 
 def _write(path: Path, value: Value) -> None:
-    """Whole or not at all, as the bot reads the folder while the job runs."""
+    """Write a file atomically, since the bot reads the folder while the job runs."""
     partial = path.with_name(f".{path.name}.partial")
     partial.write_text(value.model_dump_json(), encoding="utf-8")
     partial.replace(path)

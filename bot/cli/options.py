@@ -10,7 +10,8 @@ from typing import Any, get_args
 import click
 from pydantic import ValidationError
 
-from drperf.bot.cli.outputs import OUTPUTS, checked
+from drperf.bot.cli.flags import FILE
+from drperf.bot.cli.outputs import OUTPUTS, check_writable
 from drperf.bot.model.config import Config
 from drperf.perf.config import Selection, parse_config
 from drperf.perf.config.document import MAX_BYTES, read_document
@@ -24,7 +25,7 @@ from drperf.perf.spelling import nearest
 from drperf.perf.units import parse_duration
 
 _OPTIONS = [
-    click.option("--config", type=click.Path(dir_okay=False, path_type=Path), help="In place of .github/drperf.yml."),
+    click.option("--config", type=FILE, help="In place of .github/drperf.yml."),
     click.option("--suite", multiple=True, metavar="NAME", help="A built-in suite, in place of the config's cases."),
     click.option("--only", multiple=True, metavar="NAME", help="Only this case. May be repeated."),
     click.option("-k", "pattern", metavar="REGEX", help="Only cases whose name matches."),
@@ -45,10 +46,7 @@ _OPTIONS = [
     ),
     click.option("--python", metavar="PATH", help="The interpreter whose torch is measured."),
     click.option("--budget", metavar="DURATION", help="Start no round after this long, such as 10m."),
-    *(
-        click.option(flag, type=click.Path(dir_okay=False, path_type=Path), help=f"Also write {what} to this file.")
-        for flag, (what, _) in OUTPUTS.items()
-    ),
+    *(click.option(flag, type=FILE, help=f"Also write {what} to this file.") for flag, (what, _) in OUTPUTS.items()),
 ]
 
 
@@ -63,7 +61,7 @@ class Options:
 
 
 def measuring_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the shared options, and hands them to the command as `options`."""
+    """Add the shared options, and pass them to the command as `options`."""
 
     @functools.wraps(command)
     def with_options(**given: Any) -> None:
@@ -85,7 +83,7 @@ def measuring_options(command: Callable[..., None]) -> Callable[..., None]:
             overrides=_overrides(given.pop("settings")),
         )
         plain = {name: given.pop(name) for name in ("config", "device", "python")}
-        files = checked({flag: path for flag in OUTPUTS if (path := given.pop(flag[2:].replace("-", "_")))})
+        files = check_writable({flag: path for flag in OUTPUTS if (path := given.pop(flag[2:].replace("-", "_")))})
         budget = _budget(given.pop("budget"))
         command(options=Options(selection=selection, budget=budget, files=files, **plain), **given)
 
@@ -104,7 +102,7 @@ def read_config(path: Path, source: str | None = None) -> Config:
 
 
 def _require_text(values: Iterable[tuple[str, ...] | str | None]) -> None:
-    """Python keeps an argument's other bytes as halves of surrogate pairs, which no result file could hold."""
+    """Reject arguments that are not UTF-8. Python holds their bytes as lone surrogates, which JSON cannot save."""
     for text in ("".join(value or ()) for value in values):
         if re.search("[\ud800-\udfff]", text):
             raise InputError(f"The argument {text!r} is not UTF-8 text. Type it again.")
@@ -120,7 +118,7 @@ def _names(values: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _in_checkout(model: str) -> str:
-    """A file inside the checkout is named from its root, so that each tree supplies its own version."""
+    """Make a model's path relative to the checkout's root, so that each tree supplies its own version."""
     root = Path(Git(Path.cwd()).ask("rev-parse", "--show-toplevel") or Path.cwd())
 
     def named(match: re.Match[str]) -> str:
@@ -170,7 +168,7 @@ def _overrides(assignments: tuple[str, ...]) -> CaseSettings:
 
 
 def _value(text: str, key: tuple[str, ...]) -> object:
-    """Reads a value as the config file would under that key. Text needs no quotes, whatever it holds."""
+    """Parse a value as the config file would under that key. Strings need no quotes."""
     expected = functools.reduce(expected_under, key, expected_of(CaseSettings))
     if expected == (str,) and not text.startswith(("'", '"')):
         return text

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from drperf.bot.cli.flags import FILE
 from drperf.bot.report.standalone import html_report, markdown_report
 from drperf.perf.errors import InputError
 from drperf.perf.formats.export import export_csv, export_v3
@@ -22,14 +23,14 @@ OUTPUTS: dict[str, tuple[str, Callable[[Results, Path], object]]] = {
 json_option = click.option(
     "--json",
     "json_file",
-    type=click.Path(dir_okay=False, path_type=Path),
-    callback=lambda _context, _option, path: path and checked({"--json": path})["--json"],
+    type=FILE,
+    callback=lambda _context, _option, path: path and check_writable({"--json": path})["--json"],
     help="Also write the results to this file.",
 )
 
 
-def checked(files: Mapping[str, Path]) -> Mapping[str, Path]:
-    """Before anything runs, so that an hour of measuring is not lost to a typo."""
+def check_writable(files: Mapping[str, Path]) -> Mapping[str, Path]:
+    """Check that the output paths are writable before anything runs, so that a typo cannot lose a long run."""
     flags: dict[Path, str] = {}
     for flag, path in files.items():
         if not path.parent.is_dir():
@@ -42,7 +43,7 @@ def checked(files: Mapping[str, Path]) -> Mapping[str, Path]:
 
 
 def write_all(results: Results, files: Mapping[str, Path]) -> None:
-    """One that fails does not cost the others."""
+    """Write every output file, and report any failures together at the end."""
     failures = []
     for flag, path in files.items():
         try:

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 
 class _Pipe(io.FileIO):
-    """Discards what nobody reads any more."""
+    """A file that discards writes once its reader has closed the pipe."""
 
     def write(self, data: Any, /) -> int:
         try:
@@ -19,7 +19,7 @@ class _Pipe(io.FileIO):
 
 
 def survive_closed_pipes() -> None:
-    """Replaces the process's own stdout and stderr. Streams that a caller has put in their place are left alone."""
+    """Make stdout and stderr ignore a closed pipe. Streams that a caller has replaced are left alone."""
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout is sys.__stdout__:
         sys.stdout = _reopened(sys.stdout)
     if isinstance(sys.stderr, io.TextIOWrapper) and sys.stderr is sys.__stderr__:

@@ -51,14 +51,14 @@ def command(
         if not numbers:
             click.echo(f"No open PR has the head {head} any more, so there is nothing to report.")
         for number in numbers:
-            subject = read_stack(repository, mirror, number, started_by)
-            present = subject.top.entry.pull.head.sha
+            stack = read_stack(repository, mirror, number, started_by)
+            present = stack.top.entry.pull.head.sha
             if head not in (None, present):
                 continue
             sharing = [other for other in heads if heads[other] == present]
-            outcome = post(repository, subject, sharing, file, app, run_url)
+            outcome = post(repository, stack, sharing, file, app, run_url)
             statuses.add(EXIT_STATUS[outcome])
             click.echo(f"#{number}: {outcome.replace('_', ' ')}")
-            if subject.trunk.config.app != app:
+            if stack.trunk.config.app != app:
                 click.echo(f"`drperf gate` believes this check only with `app: {app}` in {CONFIG_PATH}.", err=True)
     sys.exit(0 if exit_zero else 1 if 1 in statuses else max(statuses, default=3))

@@ -1,4 +1,4 @@
-"""The trees that `drperf compare` sets against each other."""
+"""Resolves the arguments of `drperf compare` to trees."""
 
 import contextlib
 import difflib
@@ -18,7 +18,7 @@ _TRUNKS = ("upstream/HEAD", "origin/HEAD", "origin/main", "origin/master", "main
 
 @contextlib.contextmanager
 def revisions(base: str | None, head: str | None, stack: bool) -> Iterator[tuple[Git, list[Tree]]]:
-    """A repository that holds them, and the trees from the merge base up to the head."""
+    """Yield the trees from the merge base up to the head, with a repository that contains them."""
     try:
         git = Git(Path(Git(Path.cwd()).run("rev-parse", "--show-toplevel")))
     except GitError as error:
@@ -34,7 +34,7 @@ def revisions(base: str | None, head: str | None, stack: bool) -> Iterator[tuple
     commits = git.run("rev-list", "--reverse", "--first-parent", f"{merge_base}..{tip}").split() if stack else [tip]
     if len(commits) > MAX_STACK:
         raise InputError(f"--stack: {len(commits)} commits are over the limit of {MAX_STACK}. Name a nearer BASE.")
-    trees = [_described(git, commit) for commit in (merge_base, *(commits or [tip]))]
+    trees = [_tree_of(git, commit) for commit in (merge_base, *(commits or [tip]))]
     if head:
         yield git, trees
         return
@@ -45,7 +45,7 @@ def revisions(base: str | None, head: str | None, stack: bool) -> Iterator[tuple
         yield view, trees
 
 
-def _described(git: Git, commit: str) -> Tree:
+def _tree_of(git: Git, commit: str) -> Tree:
     title = git.run("log", "-1", "--no-show-signature", "--format=%s", commit)
     return Tree(tree=git.tree(commit), commit=commit, title=title)
 
@@ -60,7 +60,7 @@ def _resolve(git: Git, ref: str, role: str) -> str:
 
 def _trunk(git: Git, tip: str) -> str:
     names: tuple[str, ...] = _TRUNKS
-    # A broken config is reported later, by the code that knows whose version counts.
+    # A broken config is reported later, once it is known which version judges.
     with contextlib.suppress(InputError):
         if trunk := parse_config(git.read(tip, CONFIG_PATH) or b"", CONFIG_PATH, Config).trunk:
             names = (f"upstream/{trunk}", f"origin/{trunk}", trunk)

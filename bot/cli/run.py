@@ -59,7 +59,7 @@ def command(options: Options, gaps: bool, rounds: int | None, warm: bool) -> Non
 
 
 def _root(config: Path | None) -> tuple[Path, bool]:
-    """The folder that cases are named from, and whether it is a git checkout."""
+    """Return the folder that case paths are relative to, and whether it is a git checkout."""
     here = Path.cwd()
     if config and config.resolve().parent.name == ".github":
         here = config.resolve().parents[1]

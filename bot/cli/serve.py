@@ -16,7 +16,7 @@ from drperf.bot.settings import ServerSettings, parse_public_url, parse_token, r
 from drperf.perf.errors import InputError
 from drperf.perf.units import parse_duration
 
-# A webhook lets go of the interpreter dozens of times, and would wait Python's usual 5 ms for a busy judge each time.
+# A webhook releases the GIL dozens of times, and by default would wait 5 ms each time while the judge is busy.
 _SWITCH_SECONDS = 0.0005
 
 

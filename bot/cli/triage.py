@@ -41,26 +41,26 @@ def command(log: Path, config: Path | None, json_file: Path | None) -> None:
         raise InputError(f"--json: {json_file} is the log itself. Give another path.")
     try:
         with io.BufferedReader(cast(io.RawIOBase, sys.stdin.buffer)) if str(log) == "-" else log.open("rb") as stream:
-            reading = read_log(_text(stream, log), rules)
+            summary = read_log(_chunks(stream, log), rules)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{log}: cannot be read: {getattr(error, 'strerror', None) or error}.") from None
     # With the escape, it is the same JSON, and no command to the Actions runner.
-    document = json.dumps({"format": 1, **reading.model_dump()}, indent=2).replace("##[", r"#\u0023[")
+    document = json.dumps({"format": 1, **summary.model_dump()}, indent=2).replace("##[", r"#\u0023[")
     if str(json_file) == "-":
         click.echo(document)
         return
-    click.echo(for_terminal(render("triage/failures.txt", reading=reading)).strip("\n"))
+    click.echo(for_terminal(render("triage/failures.txt", reading=summary)).strip("\n"))
     write_json(json_file, document)
 
 
 def _config_nearby() -> Path | None:
-    """That of the checkout which holds the working directory."""
+    """Return the config of the checkout that contains the working directory, if it has one."""
     here = Path.cwd()
     root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
     return root / CONFIG_PATH if (root / CONFIG_PATH).is_file() else None
 
 
-def _text(stream: "io.BufferedReader[Any]", name: Path) -> Iterator[bytes]:
+def _chunks(stream: "io.BufferedReader[Any]", name: Path) -> Iterator[bytes]:
     """As UTF-8. PowerShell saves a log as UTF-16."""
     zipped = stream.peek(2).startswith(b"\x1f\x8b")
     read = partial(gzip.GzipFile(fileobj=stream).read if zipped else stream.read, _CHUNK_BYTES)

@@ -1,4 +1,4 @@
-"""Submits the stack, and lets the real server judge it with the real local runner."""
+"""Runs the demo: submits the stack to a fake GitHub, and lets the real server and local runner judge it."""
 
 import contextlib
 import time
@@ -26,7 +26,7 @@ _TIMEOUT_SECONDS = 4500
 def play(folder: Path, console: Console) -> list[PublishedPull]:
     """Run the demo until the bot is idle, and return its three PRs, bottom first."""
     with console.status("Starting") as status, CoreGitHub(folder / "github") as github:
-        watch = _ProgressPrinter(console, status)
+        printer = _ProgressPrinter(console, status)
         repository = FakeRepository(github, "demo/transformer")
         github.add_repository(repository, project.FILES)
         repository.roles["author"] = "write"
@@ -38,22 +38,22 @@ def play(folder: Path, console: Console) -> list[PublishedPull]:
             data=folder / "server",
             threads=0,
         )
-        with Server(settings, runners={"local": watch.runner}) as server:
+        with Server(settings, runners={"local": printer.runner}) as server:
             github.deliver_to(server.webhook_url)
-            watch.say("The bot and a stand-in for GitHub are up, on this machine only")
-            watch.say("Submitting three commits with ghstack")
+            printer.say("The bot and a stand-in for GitHub are up, on this machine only")
+            printer.say("Submitting three commits with ghstack")
             # With no workers, the server only stores its webhooks until `settle`, and so sees the stack whole.
             pulls = [repository.pull(number) for number in project.submit(GhstackClone(repository, "author"))]
             for pull, change in zip(pulls, project.CHANGES, strict=True):
-                watch.say(f"#{pull.number} {pull.title}. {change.catch}")
-            watch.say("Compiling and timing four trees in two modes. This takes a few minutes.")
+                printer.say(f"#{pull.number} {pull.title}. {change.catch}")
+            printer.say("Compiling and timing four trees in two modes. This takes a few minutes.")
 
-            def follow() -> None:
+            def on_poll() -> None:
                 github.flush()
-                watch.look(pulls)
+                printer.update(pulls)
 
-            server.settle(_TIMEOUT_SECONDS, follow)
-            watch.look(pulls)
+            server.settle(_TIMEOUT_SECONDS, on_poll)
+            printer.update(pulls)
         return [PublishedPull.on(pull) for pull in pulls]
 
 
@@ -75,7 +75,7 @@ class _ProgressPrinter:
         minutes, seconds = divmod(int(time.monotonic() - self._started), 60)
         Screen(self._console).prose(f"[{minutes}:{seconds:02}] {text}", style=style)
 
-    def look(self, pulls: list[FakePull]) -> None:
+    def update(self, pulls: list[FakePull]) -> None:
         for shown in map(PublishedPull.on, pulls):
             if shown.check_title and self._titles.get(shown.number) != shown.check_title:
                 self._titles[shown.number] = shown.check_title

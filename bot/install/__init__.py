@@ -1,1 +1,1 @@
-"""Setting a repository up, and checking the set-up."""
+"""`drperf init`, which sets a repository up, and `drperf doctor`, which checks the set-up."""

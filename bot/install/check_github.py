@@ -34,8 +34,8 @@ def check_permissions(granted: Mapping[str, str]) -> Iterator[Diagnosis]:
             "permissions", f"`{scope}: {level}` is missing ({use})", _GRANT
         )
     needed = {scope: level for scope, (level, _) in PERMISSIONS.items()}
-    if spare := sorted(f"{s}: {level}" for s, level in granted.items() if needed.get(s) not in (level, "write")):
-        yield warning("permissions", f"more than is needed: {', '.join(spare)}", "Reduce them to the manifest's.")
+    if excess := sorted(f"{s}: {level}" for s, level in granted.items() if needed.get(s) not in (level, "write")):
+        yield warning("permissions", f"more than is needed: {', '.join(excess)}", "Reduce them to the manifest's.")
     elif not lacking:
         yield ok("permissions", "all that is needed, and no more")
 
@@ -73,8 +73,8 @@ def check_webhook(app: Api, installation: setup.Installation, has_secret: bool) 
     if hook.content_type != "json":
         return failed("webhook", "it is not sent as JSON", "Set the webhook's content type to application/json.")
     # GitHub sends the check events to any App that writes checks, and merge groups only to one that may read them.
-    unlisted = {"check_run", "check_suite", *(() if "merge_queues" in installation.permissions else ["merge_group"])}
-    if missing := sorted(set(EVENTS) - set(installation.events) - unlisted):
+    implicit = {"check_run", "check_suite", *(() if "merge_queues" in installation.permissions else ["merge_group"])}
+    if missing := sorted(set(EVENTS) - set(installation.events) - implicit):
         fix = "Subscribe to them under the App's Permissions & events."
         return failed("webhook", f"these events are not sent: {', '.join(missing)}", fix)
     if (last := setup.last_delivery(app)) is None:
@@ -108,7 +108,7 @@ def _check_workflow(repository: Repository, mirror: Mirror, name: str, shipped: 
         return failed("workflow", f"{name} is not on {branch}", f"Run `{init}`, commit and push.")
     try:
         document = yaml.safe_load(content)
-        current = _interface(document) == _interface(yaml.safe_load(files.shipped_workflow(shipped)))
+        current = _workflow_interface(document) == _workflow_interface(yaml.safe_load(files.shipped_workflow(shipped)))
         source = str(document.get("env", {}).get("DRPERF_SOURCE"))
     except (yaml.YAMLError, AttributeError, KeyError, TypeError):
         current, source = False, ""
@@ -126,7 +126,7 @@ def _check_workflow(repository: Repository, mirror: Mirror, name: str, shipped: 
     return ok("workflow", f"{name} is active")
 
 
-def _interface(document: Any) -> object:
+def _workflow_interface(document: Any) -> object:
     # YAML 1.1 reads the key `on` as true.
     triggers = document.get("on") or document[True]
     inputs = (triggers.get("workflow_dispatch") or {}).get("inputs", {})
@@ -152,11 +152,11 @@ def check_runners(repository: Repository, mirror: Mirror, config: Config) -> Ite
         return
     for name, labels in classes.items():
         wanted = {label.lower() for label in labels}
-        fitting = [runner for runner in runners if wanted <= {label.name.lower() for label in runner.labels}]
-        online = sum(runner.status == "online" for runner in fitting)
+        matching = [runner for runner in runners if wanted <= {label.name.lower() for label in runner.labels}]
+        online = sum(runner.status == "online" for runner in matching)
         if online:
-            yield ok("runners", f"{name}: {online} of {len(fitting)} online")
-        elif fitting:
+            yield ok("runners", f"{name}: {online} of {len(matching)} online")
+        elif matching:
             yield failed("runners", f"{name}: every runner is offline", "Start the runner's service on its machine.")
         else:
             fix = "Add one under Settings, Actions, Runners, unless the organization or GitHub provides it."

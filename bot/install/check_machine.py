@@ -44,7 +44,7 @@ def check_database(url: str | None, data: Path) -> Diagnosis:
 
 
 def check_compiler(python: str | None) -> Diagnosis:
-    """Inductor compiles C++20 against the measured Python's headers."""
+    """Check that C++20 compiles against the measured Python's headers, as Inductor needs."""
     compiler = os.environ.get("CXX") or ("clang++" if sys.platform == "darwin" else "g++")
     try:
         include = _run([interpreter(python), "-c", _INCLUDE]).strip()

@@ -10,7 +10,7 @@ Topic = Literal[
 
 
 class Diagnosis(Value):
-    """A `warning` may be no fault, and `skipped` was not looked at. Only `failed` sets the exit status."""
+    """The result of one check. Only `failed` affects the exit status; `skipped` means that it was not run."""
 
     topic: Topic
     status: Literal["ok", "warning", "failed", "skipped"]

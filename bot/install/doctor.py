@@ -1,4 +1,4 @@
-"""Runs every check that the credentials allow, and says which it could not."""
+"""Runs every check that the credentials allow, and reports the rest as skipped."""
 
 import tempfile
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ _NEEDS_APP = "Give --app-id and --private-key."
 
 
 @dataclass(frozen=True, kw_only=True)
-class Given:
+class DoctorOptions:
     repo: str | None
     api_url: str
     app_id: str | None
@@ -41,56 +41,58 @@ class Given:
 
 
 class Doctor:
-    def __init__(self, given: Given) -> None:
-        self._given = given
+    def __init__(self, options: DoctorOptions) -> None:
+        self._options = options
         self._config: Config | None = None
 
-    def everything(self) -> Checkup:
+    def check_all(self) -> Checkup:
         found: list[Diagnosis] = []
         try:
-            for diagnosis in self._github():
+            for diagnosis in self._check_github():
                 found.append(diagnosis)
         except (GitHubError, RateLimited, GitError) as error:
             fix = "Check --api-url and --repo, the App's id and key or the token, and this machine's clock."
             found.append(failed("credentials", str(error), fix))
         except InputError as error:
             found.append(failed("credentials", str(error), "Generate a private key on the App's settings page."))
-        found += self._here()
+        found += self._check_this_machine()
         seen = {diagnosis.topic for diagnosis in found}
         found += [skipped(topic, "a fault above is in the way") for topic in get_args(Topic) if topic not in seen]
         return _checkup(found)
 
-    def machine(self, device: Device | None) -> Checkup:
-        return _checkup([check_compiler(self._given.python), check_device(device, self._given.python)])
+    def check_machine(self, device: Device | None) -> Checkup:
+        return _checkup([check_compiler(self._options.python), check_device(device, self._options.python)])
 
-    def _github(self) -> Iterator[Diagnosis]:
-        given, slug = self._given, None
-        if not (given.app_id and given.private_key) and (given.app_id or given.private_key or not given.token):
+    def _check_github(self) -> Iterator[Diagnosis]:
+        options, slug = self._options, None
+        if not (options.app_id and options.private_key) and (
+            options.app_id or options.private_key or not options.token
+        ):
             yield failed("credentials", "they are missing", f"{_NEEDS_APP} With no server, set GITHUB_TOKEN.")
             return
-        if given.repo is None:
+        if options.repo is None:
             yield failed("credentials", "no repository is named", "Give --repo OWNER/NAME.")
             return
-        if given.app_id and given.private_key:
+        if options.app_id and options.private_key:
             clock = Clock()
-            app = App(given.api_url, given.app_id, read_private_key(given.private_key), clock)
-            slug, installation = app.slug, setup.installation_on(app.api, given.repo)
+            app = App(options.api_url, options.app_id, read_private_key(options.private_key), clock)
+            slug, installation = app.slug, setup.installation_on(app.api, options.repo)
             if installation is None or installation.suspended_at:
-                detail = f"`{slug}` is {'suspended' if installation else 'not installed'} on {given.repo}"
+                detail = f"`{slug}` is {'suspended' if installation else 'not installed'} on {options.repo}"
                 yield failed("credentials", detail, "Install it from the App's settings page, under Install App.")
                 return
-            yield ok("credentials", f"`{slug}` is installed on {given.repo}")
+            yield ok("credentials", f"`{slug}` is installed on {options.repo}")
             yield from on_github.check_permissions(installation.permissions)
-            yield on_github.check_webhook(app.api, installation, bool(given.webhook_secret))
+            yield on_github.check_webhook(app.api, installation, bool(options.webhook_secret))
             api = app.installation(installation.id)
-            repository = Repository(api, api.get(f"/repos/{given.repo}", RepositoryInfo))
+            repository = Repository(api, api.get(f"/repos/{options.repo}", RepositoryInfo))
         else:
-            repository = Repository.connect(given.api_url, given.token, given.repo)
-            yield ok("credentials", f"the token can read {given.repo}")
-        yield from self._repository(repository, slug)
+            repository = Repository.connect(options.api_url, options.token, options.repo)
+            yield ok("credentials", f"the token can read {options.repo}")
+        yield from self._check_repository(repository, slug)
 
-    def _repository(self, repository: Repository, slug: str | None) -> Iterator[Diagnosis]:
-        given = self._given
+    def _check_repository(self, repository: Repository, slug: str | None) -> Iterator[Diagnosis]:
+        options = self._options
         with tempfile.TemporaryDirectory(prefix="drperf-doctor-") as scratch:
             mirror = Mirror(Path(scratch), repository.info.clone_url, repository.api.credential)
             trunk = read_trunk(mirror, repository.info.default_branch)
@@ -103,27 +105,27 @@ class Doctor:
                 why = ("there is no server", None) if self._serverless else ("a token cannot see the App", _NEEDS_APP)
                 yield from (skipped("permissions", *why), skipped("webhook", *why))
             yield from on_github.check_workflows(repository, mirror, trunk.config)
-            if given.token:
-                repository = Repository.connect(given.api_url, given.token, repository.info.full_name)
+            if options.token:
+                repository = Repository.connect(options.api_url, options.token, repository.info.full_name)
             yield from on_github.check_runners(repository, mirror, trunk.config)
 
     @property
     def _serverless(self) -> bool:
         return self._config is not None and self._config.app == ACTIONS_APP
 
-    def _here(self) -> Iterator[Diagnosis]:
-        given, config = self._given, self._config or Config()
+    def _check_this_machine(self) -> Iterator[Diagnosis]:
+        options, config = self._options, self._config or Config()
         local: list[RunnerClass] = [] if self._serverless else [r for r in config.runners if r.kind == "local"]
         yield (
             skipped("database", "there is no server")
             if self._serverless
-            else check_database(given.database_url, given.data)
+            else check_database(options.database_url, options.data)
         )
         if not local:
             elsewhere = "nothing is measured on this machine", "On a runner, run `drperf doctor --machine`."
             yield from (skipped("compiler", *elsewhere), skipped("device", *elsewhere))
         for runner in local:
-            python = given.python or runner.python or config.environment.python
+            python = options.python or runner.python or config.environment.python
             yield from (check_compiler(python), check_device(runner.device, python))
 
 

@@ -24,7 +24,7 @@ def workflow(name: str, source: str, labels: Sequence[str]) -> str:
 
 
 def config(app: str, server: bool, labels: Sequence[str], device: Device | None) -> str:
-    """With `labels`, jobs go to GitHub Actions."""
+    """Return the starter config. With `labels`, jobs run on GitHub Actions."""
     listed = json.dumps(list(labels)) if labels else None
     return render("init/drperf.yml", app=app, server=server, labels=listed, device=device) + "\n"
 

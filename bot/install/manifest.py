@@ -1,4 +1,4 @@
-"""The GitHub App: the least that it must be allowed, and the page that registers it."""
+"""The GitHub App's manifest, with its minimal permissions, and the URL that registers it."""
 
 from typing import Any
 from urllib.parse import urlencode
@@ -28,7 +28,7 @@ def manifest(name: str, homepage: str, webhook_url: str | None) -> dict[str, Any
 
 
 def registration_url(server: str, organization: str | None, app: dict[str, Any]) -> str:
-    """GitHub's form for a new App, filled in from the manifest."""
+    """Return the URL of GitHub's form for a new App, prefilled from the manifest."""
     hook = app.get("hook_attributes")
     fields = [
         *((key, app[key]) for key in ("name", "url")),

@@ -14,7 +14,7 @@ _EXAMPLE = "--source git+https://github.com/OWNER/drperf@COMMIT"
 
 
 def source_of(given: str) -> str:
-    """What pip is given: a git URL, the URL of an archive, or an absolute path."""
+    """Validate `--source`, and return it as pip takes it: a git URL, an archive's URL or an absolute path."""
     if "${{" in given or not given.isprintable():
         raise InputError(f"--source: {given!r} cannot stand in a workflow. Write it like {_EXAMPLE}.")
     if scp := re.fullmatch(r"git@([\w.-]+):(\S+)", given):
@@ -30,7 +30,7 @@ def source_of(given: str) -> str:
 
 
 def detect_source() -> str:
-    """Where this copy came from, pinned to its commit where that is known."""
+    """Return where this copy was installed from, pinned to its commit if that is known."""
     origin = json.loads(metadata.distribution("drperf").read_text("direct_url.json") or "{}")
     url = origin.get("url")
     if url is None:

@@ -1,1 +1,1 @@
-"""Whether a stack may land, and landing it. Needs a token and no database."""
+"""Decides whether a stack may land, and lands it. Needs a token but no database."""

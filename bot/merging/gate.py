@@ -23,8 +23,8 @@ log = logging.getLogger(__name__)
 State = Literal["pass", "blocked", "no_result", "pending", "stale", "missing"]
 
 
-class Gated(Value):
-    """One PR's standing."""
+class GatedPull(Value):
+    """One PR's state at the gate."""
 
     pr: int
     state: State
@@ -35,7 +35,7 @@ class Gated(Value):
 
 class Gate(Value):
     format: Literal[1] = 1
-    pulls: tuple[Gated, ...] = Field(description="Bottom first; the last is the PR that was asked about")
+    pulls: tuple[GatedPull, ...] = Field(description="Bottom first; the last is the PR that was asked about")
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -44,7 +44,7 @@ class Gate(Value):
 
     @computed_field  # type: ignore[prop-decorator]
     @property
-    def in_the_way(self) -> Gated | None:
+    def in_the_way(self) -> GatedPull | None:
         """The lowest PR with a real failure, or else the lowest that does not pass."""
         refused = [pull for pull in self.pulls if pull.state != "pass"]
         return next((pull for pull in refused if pull.state == "blocked"), next(iter(refused), None))
@@ -55,7 +55,7 @@ class Gate(Value):
 
 
 def gate(repository: Repository, mirror: Mirror, number: int) -> Gate:
-    """Answers for the PR and every open PR under it."""
+    """Return whether a PR, with every open PR under it, may land."""
     name = repository.info.full_name
     trunk = read_trunk(mirror, repository.info.default_branch)
     if trunk is None:
@@ -69,7 +69,7 @@ def gate(repository: Repository, mirror: Mirror, number: int) -> Gate:
 
 
 def warn_if_invalid(trunk: Trunk) -> None:
-    """It is no reason to refuse, or the PR that repairs the config could not land."""
+    """Log an invalid trunk config. It must not block, or the PR that repairs it could not land."""
     if trunk.error:
         log.warning(
             "Trunk's config is invalid or too new for this drperf, so its last valid version is used. %s",
@@ -81,17 +81,17 @@ def gate_stack(repository: Repository, app: str, policy: str, stack: Sequence[St
     rows = []
     for index, entry in enumerate(stack):
         checks = repository.check_runs(entry.pull.head.sha, CHECK_NAME)
-        state, reason = _standing(entry, stack[index - 1] if index else None, checks, app, policy)
-        rows.append(Gated(pr=entry.number, state=state, reason=reason, head=entry.head.commit, orig=entry.orig))
+        state, reason = _pull_state(entry, stack[index - 1] if index else None, checks, app, policy)
+        rows.append(GatedPull(pr=entry.number, state=state, reason=reason, head=entry.head.commit, orig=entry.orig))
     return Gate(pulls=tuple(rows))
 
 
-def _standing(
+def _pull_state(
     entry: StackEntry, lower: StackEntry | None, checks: list[CheckRun], app: str, policy: str
 ) -> tuple[State, str]:
-    store = ((run, read_record(run.text)) for run in checks if run.app == app)
-    # A check of the App's with no record may be this PR's too, and must not let an older one speak for it.
-    run, record = next(((r, rec) for r, rec in store if rec is None or rec.pr == entry.number), (None, None))
+    records = ((run, read_record(run.text)) for run in checks if run.app == app)
+    # A newer check with no record may be this PR's too, so do not fall back to an older one.
+    run, record = next(((r, rec) for r, rec in records if rec is None or rec.pr == entry.number), (None, None))
     if run is None:
         other = next((run.app for run in checks if run.app != app), None)
         hint = f"; there is one from `{other}`, which `app` in {CONFIG_PATH} does not name"

@@ -1,4 +1,4 @@
-"""Lands a gated stack with `ghstack land`, which itself takes whatever the branches hold when it fetches."""
+"""Lands a gated stack with `ghstack land`. A pre-push hook aborts it if a branch moved after the gate."""
 
 import os
 import subprocess
@@ -21,9 +21,9 @@ from drperf.bot.stacks.trunk import read_trunk
 from drperf.perf.config import CONFIG_PATH
 from drperf.perf.errors import InputError
 
-_TRIES = 3
+_MAX_ATTEMPTS = 3
 # git runs this before each of ghstack's pushes. `gated` has a line of SHA and ref for each `head` and `orig`.
-_GUARD = """\
+_PRE_PUSH_HOOK = """\
 #!/bin/sh
 hooks=$(dirname "$0")
 refuse() { echo "drperf: $1 after it was gated" >&2; exit 1; }
@@ -46,7 +46,7 @@ done
 
 @dataclass(frozen=True)
 class Landing:
-    """`status` is the exit status. `retry` says that trunk moved meanwhile."""
+    """The result of a landing. `status` is the exit status; `retry` means that trunk moved meanwhile."""
 
     status: int
     message: str
@@ -54,17 +54,17 @@ class Landing:
 
 
 def land(repository: Repository, token: str, number: int, commits: Sequence[str]) -> Landing:
-    """`token` pushes. `commits` are the `orig` commits that may land, bottom first; none means the present ones."""
+    """Land a PR's stack, pushing with `token`. `commits`, if given, pins the `orig` commits, bottom first."""
     pinned = list(commits)
-    for _ in range(_TRIES):
+    for _ in range(_MAX_ATTEMPTS):
         with tempfile.TemporaryDirectory(prefix="drperf-land-") as scratch:
-            landing = _try(repository, token, number, pinned, Path(scratch))
+            landing = _attempt(repository, token, number, pinned, Path(scratch))
         if not landing.retry:
             break
     return landing
 
 
-def _try(repository: Repository, token: str, number: int, pinned: list[str], scratch: Path) -> Landing:
+def _attempt(repository: Repository, token: str, number: int, pinned: list[str], scratch: Path) -> Landing:
     info = repository.info
     mirror = Mirror(scratch / "work" / ".git", info.clone_url, Credential(token))
     trunk = _landable_trunk(repository, mirror)
@@ -106,7 +106,7 @@ def _landable_trunk(repository: Repository, mirror: Mirror) -> Trunk:
 
 
 def _refusal(repository: Repository, trunk: Trunk, stack: Sequence[StackEntry]) -> Landing | None:
-    """Anyone with write access can start the workflow, so it asks all that `merge` asks."""
+    """Return why the stack may not land, if so. Repeats `merge`'s checks, since any writer can start the workflow."""
     gate = gate_stack(repository, trunk.config.app, trunk.policy, stack)
     if obstacle := gate.in_the_way:
         return Landing(gate.exit_status, f"#{obstacle.pr} is in the way: {obstacle.reason}. Nothing was landed.")
@@ -119,24 +119,20 @@ def _refusal(repository: Repository, trunk: Trunk, stack: Sequence[StackEntry]) 
 
 
 def _ghstack_land(mirror: Mirror, url: str, token: str, trunk: Trunk, stack: Sequence[StackEntry]) -> str:
-    """Makes the mirror a working copy that fetches only this stack. Gives ghstack's output if it failed."""
+    """Run `ghstack land` in the mirror, fetching only this stack. Return its output if it failed, else ""."""
     git, work, host = mirror.git, mirror.path.parent, urlsplit(url).netloc
     folders = {str(folder_of(entry.pull.head.ref)): entry for entry in stack}
     hooks = work.parent / "hooks"
     hooks.mkdir()
-    (hooks / "pre-push").write_text(_GUARD)
+    (hooks / "pre-push").write_text(_PRE_PUSH_HOOK)
     (hooks / "pre-push").chmod(0o700)
     tips = (f"{p.pull.head.sha}\trefs/heads/{f}head\n{p.orig}\trefs/heads/{f}orig\n" for f, p in folders.items())
     (hooks / "gated").write_text("".join(tips))
     for branches in (trunk.branch, *(f"{folder}*" for folder in folders)):
         git.run("config", "--add", "remote.origin.fetch", f"+refs/heads/{branches}:refs/remotes/origin/{branches}")
     email = f"drperf@users.noreply.{urlsplit(url).hostname}"
-    for key, value in {
-        "core.bare": "false",
-        "core.hooksPath": hooks,
-        "user.name": "Dr. Perf",
-        "user.email": email,
-    }.items():
+    settings = {"core.bare": "false", "core.hooksPath": hooks, "user.name": "Dr. Perf", "user.email": email}
+    for key, value in settings.items():
         git.run("config", key, str(value))
     git.run("checkout", "--quiet", "--force", "--detach", trunk.commit, env={"GIT_WORK_TREE": str(work)})
     # ghstack reads the nearest of these above the working copy. The folder is private to this user.

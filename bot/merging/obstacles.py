@@ -1,4 +1,4 @@
-"""What stands in a PR's way besides Dr. Perf's own check: reviews, other checks and the PRs above it."""
+"""What blocks a merge besides Dr. Perf's own check: reviews, other checks and dependent PRs."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
@@ -7,21 +7,21 @@ from drperf.bot.github.api import GitHubError
 from drperf.bot.github.ci import Ci, latest_runs
 from drperf.bot.github.repository import Repository
 from drperf.bot.model.check import CHECK_NAME
-from drperf.bot.model.config import MergeConfig as MergeRules
+from drperf.bot.model.config import MergeConfig
 from drperf.bot.model.github import Pull
 
 T = TypeVar("T")
 _PASSING = ("success", "neutral", "skipped")
 
 
-def merge_obstacles(repository: Repository, rules: MergeRules, pull: Pull) -> Iterator[str]:
+def merge_obstacles(repository: Repository, rules: MergeConfig, pull: Pull) -> Iterator[str]:
     if pull.draft:
         yield "it is a draft"
-    stances = {
+    reviews = {
         r.user.login: r.state for r in repository.reviews(pull.number) if r.state not in ("COMMENTED", "PENDING")
     }
     counted = {
-        login: state for login, state in stances.items() if login != pull.user.login and repository.may_write(login)
+        login: state for login, state in reviews.items() if login != pull.user.login and repository.may_write(login)
     }
     yield from (f"{login} has requested changes" for login, state in counted.items() if state == "CHANGES_REQUESTED")
     if (approvals := list(counted.values()).count("APPROVED")) < rules.approvals:
@@ -34,7 +34,7 @@ def merge_obstacles(repository: Repository, rules: MergeRules, pull: Pull) -> It
 
 
 def stranded(repository: Repository, stack: Sequence[Pull]) -> Iterator[tuple[int, str]]:
-    """By PR. `ghstack land` deletes the stack's branches, and GitHub then closes every PR that is based on one."""
+    """Yield (PR, reason) where landing would delete the base branch of another PR, which GitHub then closes."""
     for pull in stack:
         for other in repository.pulls_onto(pull.head.ref):
             if all(other.number != landing.number for landing in stack):
@@ -43,23 +43,25 @@ def stranded(repository: Repository, stack: Sequence[Pull]) -> Iterator[tuple[in
 
 
 def _other_checks(repository: Repository, commit: str) -> list[tuple[str, str | None]]:
-    """The newest result of each check and commit status. Jobs of two workflows are two checks, whatever their names."""
+    """Return the newest result of each check and commit status. Same-named jobs of two workflows are distinct."""
     checks = list(reversed(repository.check_runs(commit)))
     runs = _if_allowed(lambda: Ci(repository).runs_of(commit))
-    # Each run has a suite of its own, so only this tells that a run replaces an earlier one.
+    # Each run has its own suite, so map suites to workflows to see which run supersedes which.
     workflows = {run.check_suite_id: (run.workflow_id, run.event) for run in runs}
     newest = {(one.app, workflows.get(one.suite, one.suite), one.name): one for one in checks if one.name != CHECK_NAME}
     results = [(check.name, check.conclusion) for check in newest.values()]
     # A job has no check until those that it needs have ended, and a run that cannot start has none at all.
-    told = {check.suite for check in newest.values() if check.conclusion not in _PASSING}
-    untold = (run for run in latest_runs(runs) if run.check_suite_id not in told and run.conclusion not in _PASSING)
-    results += [(run.name, run.conclusion) for run in untold]
+    failing_suites = {check.suite for check in newest.values() if check.conclusion not in _PASSING}
+    unreported = (
+        run for run in latest_runs(runs) if run.check_suite_id not in failing_suites and run.conclusion not in _PASSING
+    )
+    results += [(run.name, run.conclusion) for run in unreported]
     statuses = _if_allowed(lambda: repository.statuses(commit))
     return results + [(status.context, status.state) for status in statuses if status.context != CHECK_NAME]
 
 
 def _if_allowed(read: Callable[[], list[T]]) -> list[T]:
-    """Runs and statuses each take a permission that the token need not have."""
+    """Return `read()`, or an empty list if the token lacks the permission."""
     try:
         return read()
     except GitHubError as error:

@@ -105,7 +105,7 @@ def _summarise(steps: Steps, complete: bool) -> LogSummary:
 
 
 def _cause_is_unclear(hits: Hits, end: int) -> bool:
-    """Return whether a step's cause is unclear: only vague errors, or one so early that the step may have survived it."""
+    """Return whether a step has only vague errors, or a cause so early that the step may have survived it."""
     return hits.best >= Rank.VAGUE or (hits.best == Rank.CAUSE and end - hits.last_cause > _STALE_CAUSE_LINES)
 
 

@@ -1,4 +1,4 @@
-"""Who may see a repository's pages."""
+"""Access control for the dashboard: the token, the login form and the session cookie."""
 
 import hashlib
 import hmac
@@ -18,8 +18,8 @@ SESSION_DAYS = 30
 class Access:
     def __init__(self, app: Flask, settings: ServerSettings) -> None:
         self._token = settings.dashboard_token
-        self._always = settings.dashboard == "token"
-        # With the App's key in it, a stolen cookie is no help in guessing the token. A new token ends every session.
+        self._token_for_public = settings.dashboard == "token"
+        # Keyed by the App's key, so a stolen cookie cannot be used to guess the token. A new token ends all sessions.
         app.secret_key = hmac.digest(settings.private_key.encode(), f"session {self._token}".encode(), "sha256")
         app.config.update(
             SESSION_COOKIE_NAME="drperf",
@@ -37,9 +37,9 @@ class Access:
         return bool(self._token and session.get("in")) or self._matches(given.token if given else None)
 
     def may_see(self, repository: RepositoryInfo) -> bool:
-        return not (repository.private or self._always) or self.signed_in
+        return not (repository.private or self._token_for_public) or self.signed_in
 
-    def ask(self, target: str, wrong: bool = False) -> Response:
+    def login_page(self, target: str, wrong: bool = False) -> Response:
         page = render_page("login", target=target, wrong=wrong, has_token=bool(self._token))
         return Response(page, 401, {"WWW-Authenticate": "Bearer"}, mimetype="text/html")
 
@@ -50,10 +50,10 @@ class Access:
 
     def _log_in(self) -> Response:
         target = request.form.get("next", "")
-        # Only a page of this server, so that a link to the form cannot send people elsewhere.
+        # Prevent an open redirect.
         target = target if re.fullmatch(r"/repos/[!-~]+", target) else "/"
         if not self._matches(request.form.get("token")):
-            return self.ask(target, wrong=request.method == "POST")
+            return self.login_page(target, wrong=request.method == "POST")
         session.permanent = True
         session["in"] = True
         return redirect(target, 303)

@@ -1,4 +1,4 @@
-"""The routes."""
+"""The Flask app, with the routes for webhooks, health and Prometheus metrics."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -18,7 +18,7 @@ from drperf.bot.store import Database, DatabaseError, Repositories, Store
 from drperf.bot.store.backlog import writes_waiting
 from drperf.perf.value import digest
 
-Answer = tuple[dict[str, str], int]
+JsonReply = tuple[dict[str, str], int]
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Backend:
     secret: str | None
     wake: Callable[[], None]
     find_repositories: Callable[[], None]
-    """Asks for the installations to be read again soon."""
+    """Schedules a refresh of the App's installations."""
     is_working: Callable[[], bool]
 
 
@@ -39,16 +39,16 @@ def create_app(backend: Backend) -> Flask:
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
     backlog = CollectorRegistry()
-    backlog.register(_Backlog(backend))
+    backlog.register(_BacklogCollector(backend))
 
     @app.post("/webhook")
-    def webhook() -> Answer:
-        result, status = _receive(backend)
+    def webhook() -> JsonReply:
+        result, status = _receive_webhook(backend)
         telemetry.WEBHOOKS.labels(status).inc()
         return {"status": result}, status
 
     @app.get("/healthz")
-    def health() -> Answer:
+    def health() -> JsonReply:
         backend.database.ping()
         return ({"status": "ok"}, 200) if backend.is_working() else ({"status": "a thread has stopped"}, 503)
 
@@ -57,14 +57,14 @@ def create_app(backend: Backend) -> Flask:
         return Response(generate_latest(REGISTRY) + generate_latest(backlog), content_type=CONTENT_TYPE_LATEST)
 
     @app.errorhandler(DatabaseError)
-    def no_database(error: DatabaseError) -> Answer:
+    def no_database(error: DatabaseError) -> JsonReply:
         app.logger.error("the database cannot be reached", extra={"error": str(error)})
         return {"status": "the database cannot be reached"}, 503
 
     return app
 
 
-def _receive(backend: Backend) -> tuple[str, int]:
+def _receive_webhook(backend: Backend) -> tuple[str, int]:
     if not backend.secret:
         return "this server has no webhook secret, so it polls", 404
     body, name = request.get_data(), request.headers.get("X-GitHub-Event", "")
@@ -86,7 +86,7 @@ def _receive(backend: Backend) -> tuple[str, int]:
     return "accepted", 202
 
 
-class _Backlog(Collector):
+class _BacklogCollector(Collector):
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
 
@@ -96,12 +96,12 @@ class _Backlog(Collector):
         writes: Counter[str] = Counter()
         for installed in repositories.active():
             writes.update(writes_waiting(Store(database, installed.info.id), now))
-        for name, meaning, label, counts in (
+        for name, description, label, counts in (
             ("drperf_inbox_entries", "Entries waiting in the inbox", "kind", repositories.backlog(now)),
             ("drperf_writes_waiting", "Writes to GitHub that wait", "kind", writes),
             ("drperf_open_jobs", "Jobs that have not ended", "state", repositories.open_jobs()),
         ):
-            gauge = GaugeMetricFamily(name, meaning, labels=[label])
+            gauge = GaugeMetricFamily(name, description, labels=[label])
             for value, count in counts.items():
                 gauge.add_metric([value], count)
             yield gauge

@@ -1,4 +1,4 @@
-"""The dashboard's routes, and what holds for all of them."""
+"""The dashboard's routes, with their access check, concurrency limit and security headers."""
 
 import threading
 from collections.abc import Callable
@@ -38,7 +38,7 @@ _PAGES: dict[str, View] = {
 
 def add_dashboard(app: Flask, database: Database, clock: Clock, settings: ServerSettings) -> None:
     access, repositories = Access(app, settings), Repositories(database)
-    room = threading.BoundedSemaphore(PAGES_AT_ONCE)
+    page_slots = threading.BoundedSemaphore(PAGES_AT_ONCE)
 
     @app.get("/")
     def index() -> str:
@@ -51,29 +51,29 @@ def add_dashboard(app: Flask, database: Database, clock: Clock, settings: Server
         info = next((one.info for one in repositories.active() if one.info.full_name.lower() == wanted), None)
         if info is None and access.signed_in:
             abort(404, "This server has no such repository.")
-        # A stranger gets one answer for both, and so cannot learn the names of private repositories.
+        # Missing and private repositories get the same reply, so that private names do not leak.
         if info is None or not access.may_see(info):
-            return access.ask(quote(request.full_path.removesuffix("?"), safe="/?&=%+"))
-        if not room.acquire(blocking=False):
+            return access.login_page(quote(request.full_path.removesuffix("?"), safe="/?&=%+"))
+        if not page_slots.acquire(blocking=False):
             raise ServiceUnavailable("The dashboard is busy. Try again in a moment.", retry_after=2)
         try:
             return view(PageContext(info, Store(database, info.id), clock.now()), **parts)
         finally:
-            room.release()
+            page_slots.release()
 
     for path, view in _PAGES.items():
         rule = f"/repos/<owner>/<name>{path}"
         app.add_url_rule(rule, rule, serve, defaults={"view": view}, strict_slashes=False)
 
     @app.errorhandler(HTTPException)
-    def refuse(error: HTTPException) -> Response:
+    def error_page(error: HTTPException) -> Response:
         response = error.get_response()
         assert isinstance(response, Response)
         response.set_data(render_page("error", error=error))
         return response
 
     @app.after_request
-    def protect(response: Response) -> Response:
+    def add_security_headers(response: Response) -> Response:
         response.headers["Content-Security-Policy"] = f"{content_policy()}; frame-ancestors 'none'"
         response.headers["X-Content-Type-Options"] = "nosniff"
         response.headers["Referrer-Policy"] = "same-origin"

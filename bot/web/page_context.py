@@ -1,4 +1,4 @@
-"""One request for a page of one repository: its rows, its query, and its addresses."""
+"""The context of one dashboard request: the repository, its store, and the parsed query string."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -39,10 +39,10 @@ class PageContext:
         return f"/repos/{self.repository.full_name}"
 
     def show(self, template: str, /, **values: object) -> str:
-        return render_page(template, visit=self, has_session=bool(session), **values)
+        return render_page(template, context=self, has_session=bool(session), **values)
 
     def address(self, path: str | None = None, /, **changes: object) -> str:
-        """This page's, or another's of the repository, with this query and those changes to it."""
+        """Return the URL of this page, or of `path` in the repository, with `changes` applied to the query."""
         query = {**request.args.to_dict(), "page": None, **changes}
         kept = urlencode({name: value for name, value in query.items() if value not in (None, "")})
         return (request.path if path is None else self.home + path) + (f"?{kept}" if kept else "")
@@ -51,7 +51,7 @@ class PageContext:
         return one_line(request.args.get(name, ""))[:200]
 
     def choice(self, name: str, choices: Sequence[Choice]) -> Choice:
-        """The first is the default."""
+        """Return a query parameter that must be one of `choices`. The first is the default."""
         given = request.args.get(name) or choices[0]
         for choice in choices:
             if choice == given:

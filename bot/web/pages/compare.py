@@ -1,4 +1,4 @@
-"""Two commits, left and right."""
+"""The page that compares two commits."""
 
 import re
 
@@ -6,55 +6,55 @@ from drperf.bot.model.config import class_name
 from drperf.bot.projections.save import read_standing
 from drperf.bot.report.plots import Scale
 from drperf.bot.web.page_context import PageContext
-from drperf.bot.web.queries import compare as compared
+from drperf.bot.web.queries import compare as queries
 from drperf.perf.model.case import Thresholds
 from drperf.perf.model.comparison import Tree
 
-_OFFERED = 40
+_SUGGESTED_COMMITS = 40
 
 
-def compare(visit: PageContext) -> str:
-    store = visit.store
-    asked = [visit.text(side) for side in ("left", "right")]
+def compare(context: PageContext) -> str:
+    store = context.store
+    asked = [context.text(side) for side in ("left", "right")]
     if not any(asked):
-        asked = _latest_on_trunk(visit)
-    found = [_find(visit, text) for text in asked]
+        asked = _latest_on_trunk(context)
+    found = [_find(context, text) for text in asked]
     left, right = (trees[0] if len(trees) == 1 else None for trees in found)
-    models = compared.compare(store, left.tree, right.tree) if left and right else []
-    choices = {name: sorted({getattr(model, name) for model in models}) for name in ("runner", "suite", "mode")}
+    rows = queries.compare(store, left.tree, right.tree) if left and right else []
+    choices = {name: sorted({getattr(row, name) for row in rows}) for name in ("runner", "suite", "mode")}
     shown = [
-        model
-        for model in models
-        if visit.text("runner") in ("", model.runner, class_name(model.runner))
-        and all(visit.text(name) in ("", getattr(model, name)) for name in ("suite", "mode"))
+        row
+        for row in rows
+        if context.text("runner") in ("", row.runner, class_name(row.runner))
+        and all(context.text(name) in ("", getattr(row, name)) for name in ("suite", "mode"))
     ]
-    ends = (end for model in shown if model.latency for end in model.latency.interval)
-    return visit.show(
+    ends = (end for row in shown if row.latency for end in row.latency.interval)
+    return context.show(
         "compare",
         sides=list(zip(("left", "right"), asked, found, strict=True)),
         left=left,
         right=right,
-        offered=store.commits.latest(_OFFERED),
+        offered=store.commits.latest(_SUGGESTED_COMMITS),
         choices=choices,
         models=shown,
-        summaries=compared.summaries(shown),
+        summaries=queries.summaries(shown),
         scale=Scale.of_changes(ends, Thresholds().latency),
     )
 
 
-def _latest_on_trunk(visit: PageContext) -> list[str]:
-    points = visit.store.points
-    for runner in read_standing(visit.store).runners:
+def _latest_on_trunk(context: PageContext) -> list[str]:
+    points = context.store.points
+    for runner in read_standing(context.store).runners:
         last = points.last_run(runner)
         if last > 1:
             return [(point.tree.commit or "")[:12] for point in points.get(runner, "latency", [last - 1, last])]
     return ["", ""]
 
 
-def _find(visit: PageContext, text: str) -> list[Tree]:
-    """From the start of a commit's hash, or from `#12` for a PR's head."""
+def _find(context: PageContext, text: str) -> list[Tree]:
+    """Return the trees that match a commit hash prefix, or `#12` for a PR's head."""
     if re.fullmatch(r"[0-9a-fA-F]{7,64}", text):
-        return visit.store.commits.starting(text.lower())
-    if (number := re.fullmatch(r"#?([0-9]{1,9})", text)) and (kept := visit.store.reports.get(int(number[1]))):
-        return visit.store.commits.starting(kept[1].head.commit or kept[1].head.tree)
+        return context.store.commits.starting(text.lower())
+    if (number := re.fullmatch(r"#?([0-9]{1,9})", text)) and (stored := context.store.reports.get(int(number[1]))):
+        return context.store.commits.starting(stored[1].head.commit or stored[1].head.tree)
     return []

@@ -21,79 +21,81 @@ from drperf.bot.web.queries.downloads import calls_csv, results_json, results_of
 from drperf.perf.model.findings import Outcome
 
 SHOWN_ROUNDS = 60
-_TYPES = {"results.json": "application/json", "calls.csv": "text/csv", "report.md": "text/markdown"}
+_MIME_TYPES = {"results.json": "application/json", "calls.csv": "text/csv", "report.md": "text/markdown"}
 
 
-def listing(visit: PageContext) -> str | Response:
-    words, reports = visit.text("q"), visit.store.reports
+def listing(context: PageContext) -> str | Response:
+    words, reports = context.text("q"), context.store.reports
     if (number := re.fullmatch(r"#?([0-9]{1,9})", words)) and reports.get(int(number[1])):
-        return redirect(f"{visit.home}/pulls/{number[1]}")
-    state, outcome = visit.choice("state", ("open", "closed")), visit.choice("outcome", ("", *get_args(Outcome)))
-    order: Order = visit.choice("sort", get_args(Order))
-    return visit.show("pulls", page=visit.page(lambda w: reports.listing(state == "open", outcome, words, order, w)))
+        return redirect(f"{context.home}/pulls/{number[1]}")
+    state, outcome = context.choice("state", ("open", "closed")), context.choice("outcome", ("", *get_args(Outcome)))
+    order: Order = context.choice("sort", get_args(Order))
+    return context.show(
+        "pulls", page=context.page(lambda w: reports.listing(state == "open", outcome, words, order, w))
+    )
 
 
-def pull(visit: PageContext, number: int) -> str:
-    listed, report = _report(visit, number)
+def pull(context: PageContext, number: int) -> str:
+    listed, report = _report(context, number)
     markdown = MarkdownIt("commonmark", {"html": False})
     notices = (render("pages/notice.md", notice=notice, report=report) for notice in report.notices)
-    return visit.show(
+    return context.show(
         "pull",
         listed=listed,
         report=report,
         notices=[Markup(markdown.renderInline(notice.strip())) for notice in notices],
-        sheets=[(section, _sheet(report, section)) for section in report.sections],
+        sheets=[(section, _results_table(report, section)) for section in report.sections],
     )
 
 
-def cell(visit: PageContext, number: int, anchor: str) -> str:
-    listed, report = _report(visit, number)
-    section = _section(visit, report, anchor)
-    sheet = _sheet(report, section, anchor)
-    row = sheet.rows[0]
-    rounds = rounds_of(visit.store, section, row.case.key, SHOWN_ROUNDS)
+def cell(context: PageContext, number: int, anchor: str) -> str:
+    listed, report = _report(context, number)
+    section = _section(context, report, anchor)
+    table = _results_table(report, section, anchor)
+    row = table.rows[0]
+    rounds = rounds_of(context.store, section, row.case.key, SHOWN_ROUNDS)
     own = rounds_by_name(row.case, rounds).get(row.name, ())
     evidence = CellEvidence(own, section.pair.base, section.pair.head, row.mode)
-    return visit.show("cell", listed=listed, section=section, sheet=sheet, row=row, evidence=evidence)
+    return context.show("cell", listed=listed, section=section, sheet=table, row=row, evidence=evidence)
 
 
-def download(visit: PageContext, number: int, file: str) -> Response:
-    _, report = _report(visit, number)
-    section = _section(visit, report)
+def download(context: PageContext, number: int, file: str) -> Response:
+    _, report = _report(context, number)
+    section = _section(context, report)
     if file == "report.md":
         parts = iter([markdown_report(results_of(section), _commits(report))])
     else:
-        parts = (results_json if file == "results.json" else calls_csv)(visit.store, section)
+        parts = (results_json if file == "results.json" else calls_csv)(context.store, section)
     # Through a file, so that a slow reader holds neither memory nor one of the listener's threads.
     spool = tempfile.TemporaryFile()  # noqa: SIM115
     spool.writelines(part.encode() for part in parts)
     size = spool.tell()
     spool.seek(0)
-    response = send_file(spool, _TYPES[file], as_attachment=True, download_name=f"pr-{number}-{file}")
+    response = send_file(spool, _MIME_TYPES[file], as_attachment=True, download_name=f"pr-{number}-{file}")
     response.content_length = size
     return response
 
 
-def _report(visit: PageContext, number: int) -> tuple[Listed, PullReport]:
-    return visit.store.reports.get(number) or abort(404, f"Dr. Perf has no report on #{number}.")
+def _report(context: PageContext, number: int) -> tuple[Listed, PullReport]:
+    return context.store.reports.get(number) or abort(404, f"Dr. Perf has no report on #{number}.")
 
 
-def _section(visit: PageContext, report: PullReport, anchor: str | None = None) -> Section:
-    """The one that the query names, or else the first that has the cell."""
-    asked = visit.number("section", 0)
+def _section(context: PageContext, report: PullReport, anchor: str | None = None) -> Section:
+    """Return the section that the query names, or else the first that has the cell."""
+    asked = context.number("section", 0)
     for index, section in enumerate(report.sections, 1):
-        if asked in (0, index) and (anchor is None or _sheet(report, section, anchor).rows):
+        if asked in (0, index) and (anchor is None or _results_table(report, section, anchor).rows):
             return section
     raise NotFound(f"The present report on #{report.number} has no such results.")
 
 
-def _sheet(report: PullReport, section: Section, anchor: str | None = None) -> ResultsTable:
+def _results_table(report: PullReport, section: Section, anchor: str | None = None) -> ResultsTable:
     findings = [finding for finding in section.findings if anchor in (None, ResultsTable.anchor(finding.cell))]
-    commits, extra = _commits(report), bool(section.advisory)
-    return ResultsTable(section.comparison, section.pair, findings, section.cells, section.gaps, commits, extra)
+    commits, advisory = _commits(report), bool(section.advisory)
+    return ResultsTable(section.comparison, section.pair, findings, section.cells, section.gaps, commits, advisory)
 
 
 def _commits(report: PullReport) -> Commits:
-    """Under ghstack, a neighbour's commit has the same tree but is no ancestor."""
+    """Return each PR's own commits. Under ghstack, a neighbour's commit has the same tree but is no ancestor."""
     each = [(None, (report.merge_base, report.base, report.head)), *((row.number, row.commits) for row in report.stack)]
     return {number: [tree for tree in trees if tree and tree.commit] for number, trees in each}

@@ -1,4 +1,4 @@
-"""Any two measured commits, side by side. Nothing here is a verdict."""
+"""Compares the stored rounds of any two commits. It gives figures, not verdicts."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -16,9 +16,9 @@ from drperf.perf.model.case import Case, Mode
 from drperf.perf.model.evidence import Round
 from drperf.perf.model.findings import Cell, Gap
 
-# Of each case. A commit of trunk is in the rounds of every PR that starts from it.
-MOST_ROUNDS = 6
-Place = tuple[str, str, Mode]  # a tree, the name of a case or benchmark, and a mode
+# Per case. A trunk commit can have many, as it is in the rounds of every PR based on it.
+MAX_ROUNDS = 6
+_ReadingKey = tuple[str, str, Mode]  # a tree, the name of a case or benchmark, and a mode
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class CommitReadings:
 
 
 @dataclass(frozen=True)
-class Both:
+class FigurePair:
     left: float | None
     right: float | None
 
@@ -47,7 +47,7 @@ class Both:
 
 @dataclass(frozen=True)
 class CaseRow:
-    """`latency` is given only where the two were measured `together`."""
+    """One case in one mode on both commits. `latency` is set only if they were measured in the same rounds."""
 
     cell: str
     name: str
@@ -67,8 +67,8 @@ class CaseRow:
     def shared(self) -> bool:
         return self.left is not None and self.right is not None
 
-    def figure(self, name: str) -> Both:
-        return Both(*(side.figure(name) if side else None for side in (self.left, self.right)))
+    def figure(self, name: str) -> FigurePair:
+        return FigurePair(*(side.figure(name) if side else None for side in (self.left, self.right)))
 
 
 @dataclass(frozen=True)
@@ -79,72 +79,69 @@ class Summary:
 
     @property
     def passed(self) -> tuple[int, int]:
-        left = sum(bool(model.left and model.left.passed) for model in self.models)
-        return left, sum(bool(model.right and model.right.passed) for model in self.models)
+        left = sum(bool(row.left and row.left.passed) for row in self.models)
+        return left, sum(bool(row.right and row.right.passed) for row in self.models)
 
-    def figure(self, name: str) -> Both:
-        """Geometric means, over the cases that have the figure on both sides."""
-        pairs = [(both.left, both.right) for m in self.models if (both := m.figure(name)).left and both.right]
-        return Both(*map(geometric_mean, zip(*pairs, strict=True))) if pairs else Both(None, None)
+    def figure(self, name: str) -> FigurePair:
+        """Return the geometric means, over the cases that have the figure on both sides."""
+        pairs = [(both.left, both.right) for row in self.models if (both := row.figure(name)).left and both.right]
+        return FigurePair(*map(geometric_mean, zip(*pairs, strict=True))) if pairs else FigurePair(None, None)
 
 
 def compare(store: Store, left: str, right: str) -> list[CaseRow]:
-    """Of two trees. What broke comes first, then what slowed most."""
-    held = sorted({*store.rounds.cases_on(left), *store.rounds.cases_on(right)})
-    cases = store.cases.get({key for _, key in held})
-    models = [m for runner, key in held if key in cases for m in _models(store, runner, cases[key], left, right)]
-    return sorted(models, key=_concern)
+    """Return a row for each case and mode of two trees: newly broken ones first, then the largest slowdowns."""
+    measured = sorted({*store.rounds.cases_on(left), *store.rounds.cases_on(right)})
+    cases = store.cases.get({key for _, key in measured})
+    groups = (_case_rows(store, runner, cases[key], left, right) for runner, key in measured if key in cases)
+    return sorted((row for group in groups for row in group), key=_worst_first)
 
 
 def summaries(models: Sequence[CaseRow]) -> list[Summary]:
     groups: dict[tuple[str, ...], list[CaseRow]] = defaultdict(list)
-    for model in models:
-        if model.shared:
-            case = model.case
+    for row in models:
+        if row.shared:
+            case = row.case
             precision = case.dtype or "", case.matmul_precision or ""
-            groups[model.runner, model.suite, case.phase, case.backend, *precision, model.mode].append(model)
+            groups[row.runner, row.suite, case.phase, case.backend, *precision, row.mode].append(row)
     return [Summary(groups[key]) for key in sorted(groups)]
 
 
-def _models(store: Store, runner: str, case: Case, left: str, right: str) -> Iterator[CaseRow]:
+def _case_rows(store: Store, runner: str, case: Case, left: str, right: str) -> Iterator[CaseRow]:
     def rounds(tree: str, beside: str | None = None) -> list[Round]:
-        return list(map(compact, store.rounds.latest(runner, case.key, tree, MOST_ROUNDS, beside)))
+        return list(map(compact, store.rounds.latest(runner, case.key, tree, MAX_ROUNDS, beside)))
 
     shared = rounds(right, left) if left != right else []
-    both = _sides(case, shared, runner, left, right)
-    apart: dict[Place, CommitReadings] = {}
+    both = _readings(case, shared, runner, left, right)
+    unpaired: dict[_ReadingKey, CommitReadings] = {}
     if any((tree, case.name, mode) not in both for tree in (left, right) for mode in case.running_modes):
-        apart = _sides(case, rounds(left), runner, left) | _sides(case, rounds(right), runner, right)
+        unpaired = _readings(case, rounds(left), runner, left) | _readings(case, rounds(right), runner, right)
     named = rounds_by_name(case, shared)
-    for name, mode in dict.fromkeys(place[1:] for place in (*both, *apart)):
+    for name, mode in dict.fromkeys(place[1:] for place in (*both, *unpaired)):
         together = any((left, mode) in taken.by_place and (right, mode) in taken.by_place for taken in shared)
-        old, new = ((both if together else apart).get((tree, name, mode)) for tree in (left, right))
+        old, new = ((both if together else unpaired).get((tree, name, mode)) for tree in (left, right))
         latency = paired_change(named.get(name, ()), "latency", mode, left, right)
         if known := old or new:
             yield CaseRow(known.cell.cell, name, runner, case, mode, old, new, together, latency)
 
 
-def _sides(case: Case, rounds: Sequence[Round], runner: str, *trees: str) -> dict[Place, CommitReadings]:
+def _readings(case: Case, rounds: Sequence[Round], runner: str, *trees: str) -> dict[_ReadingKey, CommitReadings]:
     modes = tuple(dict.fromkeys(sample.mode for taken in rounds for sample in taken.samples))
     parts = split(case.model_copy(update={"modes": modes, "skipped": {}}), rounds, trees)
     found = [item for part, own in parts for item in summarise(part, own, trees, runner)]
     gaps = {item.tree: item for item in found if isinstance(item, Gap)}
+    cells = (cell for cell in found if isinstance(cell, Cell) and _measured(cell))
     return {
-        (cell.tree, cell.case, cell.mode): CommitReadings(
-            cell, gaps.get(cell.tree) if cell.mode == "unbacked" else None
-        )
-        for cell in found
-        if isinstance(cell, Cell) and _measured(cell)
+        (c.tree, c.case, c.mode): CommitReadings(c, gaps.get(c.tree) if c.mode == "unbacked" else None) for c in cells
     }
 
 
 def _measured(cell: Cell) -> bool:
-    """A case that a commit does not have is no failure of that commit."""
+    """Return whether a cell has a result. A case that a commit lacks is not a failure of that commit."""
     missing = cell.fault is not None and cell.fault.cause == "missing"
     return cell.status != "skipped" and not missing and concerns(cell.fault)
 
 
-def _concern(model: CaseRow) -> tuple[object, ...]:
-    broke = bool(model.left and model.right and model.left.passed and not model.right.passed)
-    change = model.latency.change if model.latency else model.figure("latency_ms").change
-    return not broke, not model.shared, -(change or 0), model.name, model.mode
+def _worst_first(row: CaseRow) -> tuple[object, ...]:
+    broke = bool(row.left and row.right and row.left.passed and not row.right.passed)
+    change = row.latency.change if row.latency else row.figure("latency_ms").change
+    return not broke, not row.shared, -(change or 0), row.name, row.mode

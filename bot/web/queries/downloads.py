@@ -1,4 +1,4 @@
-"""A PR's results as files. They are made a case at a time, since all of a PR's rounds may not fit in memory."""
+"""Exports a PR's results as files, one case at a time, since all of its rounds may not fit in memory."""
 
 import csv
 import io
@@ -12,16 +12,16 @@ from drperf.perf.model.findings import Judgement
 from drperf.perf.model.results import Results
 
 # More than the judge ever asks of one case.
-MOST_ROUNDS = 200
+MAX_ROUNDS = 200
 _COLUMNS = ("case", "mode", "runner", "tree", "round", "status", "turn", "call", "latency_ms")
 
 
-def rounds_of(store: Store, section: Section, case: str, limit: int = MOST_ROUNDS) -> list[Round]:
+def rounds_of(store: Store, section: Section, case: str, limit: int = MAX_ROUNDS) -> list[Round]:
     return store.rounds.latest(section.comparison.runner, case, section.pair.head, limit)
 
 
 def results_of(section: Section) -> Results:
-    """Without the rounds. Readers take the last of `trees` for the head, so the PRs above are left out of those."""
+    """Return a section's results without rounds. Higher PRs' trees are dropped: readers take the last as the head."""
     judgement = Judgement(cells=section.cells, gaps=section.gaps, findings=section.findings)
     environment = section.ran.environment if section.ran else {}
     pair, named = section.pair, {tree.tree: tree for tree in section.comparison.trees}
@@ -33,13 +33,13 @@ def results_of(section: Section) -> Results:
 
 
 def results_json(store: Store, section: Section) -> Iterator[str]:
-    """What `compare --json` writes, with the rounds of the PRs under this one too, so that it can be judged again."""
+    """Yield the JSON that `compare --json` writes. Lower PRs' rounds are included, so it can be judged again."""
     comparison = section.comparison
     heads = [section.pair.head, *(comparison.pairs[index].head for index in section.pair.below)]
     yield results_of(section).model_dump_json(exclude={"rounds"}).removesuffix("}") + ',"rounds":['
     separator = ""
     for case in comparison.every_case:
-        found = (r for head in heads for r in store.rounds.latest(comparison.runner, case, head, MOST_ROUNDS))
+        found = (r for head in heads for r in store.rounds.latest(comparison.runner, case, head, MAX_ROUNDS))
         for taken in {taken.id: taken for taken in found}.values():
             yield separator + taken.model_dump_json()
             separator = ","
@@ -47,7 +47,7 @@ def results_json(store: Store, section: Section) -> Iterator[str]:
 
 
 def calls_csv(store: Store, section: Section) -> Iterator[str]:
-    """A row for each timed call, and one for each worker that timed none."""
+    """Yield CSV with a row for each timed call, and one for each worker that timed none."""
     yield ",".join(_COLUMNS) + "\r\n"
     pair = section.pair
     for key, case in section.comparison.every_case.items():

@@ -4,7 +4,7 @@ from drperf.bot.projections.save import save_names, save_trunk_run, trunk_readin
 from drperf.bot.store import Store
 from drperf.bot.store.points import Reading
 from drperf.bot.web.queries.compare import compare
-from drperf.bot.web.queries.trunk import MOST_POINTS, Span
+from drperf.bot.web.queries.trunk import MAX_POINTS, RunRange
 from drperf.perf.model.case import Case
 from drperf.perf.model.comparison import Comparison, Tree
 from drperf.perf.model.evidence import Round, Sample
@@ -29,7 +29,7 @@ def measure(rows: Store, code, machine, case=MODEL, skip=()):
         rows.rounds.add(rounds, job, index)
         save_names(rows, comparison)
         save_trunk_run(rows, comparison, trunk_readings(rows, comparison, rounds), index)
-    (line,) = Span(rows, "h100", "latency", 1, rows.points.last_run("h100")).lines()
+    (line,) = RunRange(rows, "h100", "latency", 1, rows.points.last_run("h100")).lines()
     return line
 
 
@@ -58,8 +58,8 @@ def test_a_long_history_is_thinned_and_a_narrower_span_finds_the_commit(store): 
         for run in range(1, 601):
             readings = {MODEL.cell("backed", "h100"): Reading(10 + (run >= 333), "ms", run, 0, 0)}
             store.points.add("h100", run, Tree(tree=str(run)), run, {"latency": readings})
-    whole = Span(store, "h100", "latency", store.points.first_run_since("h100", 0), 600)
+    whole = RunRange(store, "h100", "latency", store.points.first_run_since("h100", 0), 600)
     (wide,) = whole.lines()[0].changes
-    assert len(whole.points) == MOST_POINTS and wide.before.run < 333 <= wide.after.run
-    (exact,) = Span(store, "h100", "latency", wide.before.run - 20, wide.after.run + 20).lines()[0].changes
+    assert len(whole.points) == MAX_POINTS and wide.before.run < 333 <= wide.after.run
+    (exact,) = RunRange(store, "h100", "latency", wide.before.run - 20, wide.after.run + 20).lines()[0].changes
     assert (exact.before.run, exact.after.run) == (332, 333)
