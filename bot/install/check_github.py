@@ -25,15 +25,12 @@ _ON_HOSTED_RUNNERS = ("drperf-land.yml", "drperf-report.yml")
 
 
 def check_permissions(granted: Mapping[str, str]) -> Iterator[Diagnosis]:
-    lacking = [
-        s for s, (level, _) in PERMISSIONS.items() if _LEVELS.index(granted.get(s, "none")) < _LEVELS.index(level)
-    ]
+    needed = {scope: level for scope, (level, _) in PERMISSIONS.items()}
+    lacking = [scope for scope in needed if _LEVELS.index(granted.get(scope, "none")) < _LEVELS.index(needed[scope])]
     for scope in lacking:
         level, use = PERMISSIONS[scope]
-        yield (warning if scope in _OPTIONAL else failed)(
-            "permissions", f"`{scope}: {level}` is missing ({use})", _GRANT
-        )
-    needed = {scope: level for scope, (level, _) in PERMISSIONS.items()}
+        diagnose = warning if scope in _OPTIONAL else failed
+        yield diagnose("permissions", f"`{scope}: {level}` is missing ({use})", _GRANT)
     if excess := sorted(f"{s}: {level}" for s, level in granted.items() if needed.get(s) not in (level, "write")):
         yield warning("permissions", f"more than is needed: {', '.join(excess)}", "Reduce them to the manifest's.")
     elif not lacking:
@@ -117,9 +114,8 @@ def _check_workflow(repository: Repository, mirror: Mirror, name: str, shipped: 
         return failed("workflow", detail, f"Run `{init} --force-workflows`, commit and push.")
     found = setup.workflow_named(repository, name)
     if found is None or found.state != "active":
-        return failed(
-            "workflow", f"{name} is disabled", "Enable it, and Actions itself, in the repository's Actions tab."
-        )
+        fix = "Enable it, and Actions itself, in the repository's Actions tab."
+        return failed("workflow", f"{name} is disabled", fix)
     if shipped in _ON_HOSTED_RUNNERS and is_local(source):
         fix = f"Unless its runner has that path, run `{init} --force-workflows --source GIT_URL`."
         return warning("workflow", f"{name} installs drperf from {source}", fix)

@@ -54,9 +54,8 @@ def check_compiler(python: str | None) -> Diagnosis:
     except InputError as error:
         return failed("compiler", str(error), "Correct `python` in the config, or --python.")
     except (OSError, ValueError, subprocess.TimeoutExpired):
-        return failed(
-            "compiler", f"{compiler} cannot be run", "Install g++ (apt install g++), or name a compiler in CXX."
-        )
+        fix = "Install g++ (apt install g++), or name a compiler in CXX."
+        return failed("compiler", f"{compiler} cannot be run", fix)
     except subprocess.CalledProcessError as error:
         if "Python.h" in error.stderr:
             return failed("compiler", "Python's headers are missing", "Install them (apt install python3-dev).")

@@ -65,9 +65,7 @@ class Doctor:
 
     def _check_github(self) -> Iterator[Diagnosis]:
         options, slug = self._options, None
-        if not (options.app_id and options.private_key) and (
-            options.app_id or options.private_key or not options.token
-        ):
+        if bool(options.app_id) != bool(options.private_key) or not (options.app_id or options.token):
             yield failed("credentials", "they are missing", f"{_NEEDS_APP} With no server, set GITHUB_TOKEN.")
             return
         if options.repo is None:
@@ -116,11 +114,10 @@ class Doctor:
     def _check_this_machine(self) -> Iterator[Diagnosis]:
         options, config = self._options, self._config or Config()
         local: list[RunnerClass] = [] if self._serverless else [r for r in config.runners if r.kind == "local"]
-        yield (
-            skipped("database", "there is no server")
-            if self._serverless
-            else check_database(options.database_url, options.data)
-        )
+        if self._serverless:
+            yield skipped("database", "there is no server")
+        else:
+            yield check_database(options.database_url, options.data)
         if not local:
             elsewhere = "nothing is measured on this machine", "On a runner, run `drperf doctor --machine`."
             yield from (skipped("compiler", *elsewhere), skipped("device", *elsewhere))

@@ -17,12 +17,8 @@ _PASSING = ("success", "neutral", "skipped")
 def merge_obstacles(repository: Repository, rules: MergeConfig, pull: Pull) -> Iterator[str]:
     if pull.draft:
         yield "it is a draft"
-    reviews = {
-        r.user.login: r.state for r in repository.reviews(pull.number) if r.state not in ("COMMENTED", "PENDING")
-    }
-    counted = {
-        login: state for login, state in reviews.items() if login != pull.user.login and repository.may_write(login)
-    }
+    latest = {r.user.login: r.state for r in repository.reviews(pull.number) if r.state not in ("COMMENTED", "PENDING")}
+    counted = {user: state for user, state in latest.items() if user != pull.user.login and repository.may_write(user)}
     yield from (f"{login} has requested changes" for login, state in counted.items() if state == "CHANGES_REQUESTED")
     if (approvals := list(counted.values()).count("APPROVED")) < rules.approvals:
         yield f"it has {approvals} of the {rules.approvals} approvals needed from people with write access"

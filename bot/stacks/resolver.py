@@ -63,7 +63,7 @@ class StackResolver:
         base = self._tree(git.merge_base(f"refs/heads/{pull.base.ref}", pull.head.sha))
         if branch := orig_branch(pull):
             return self._locate_ghstack(pull, head, base, self._mirror.branch(branch))
-        lower = self._lower_from_branches(pull)
+        lower = self._below_by_branches(pull)
         self.fetch(one.number for one in lower)
         root = self._tree(git.merge_base(f"refs/heads/{lower[0].base.ref}", pull.head.sha)) if lower else base
         return StackEntry(pull, head, base, root, tuple(one.number for one in lower))
@@ -72,13 +72,12 @@ class StackResolver:
         git, trunk = self._mirror.git, f"refs/heads/{self._trunk}"
         classic = pull.base.ref.endswith("/base") and folder_of(pull.base.ref) is not None
         if orig is None:
-            below = (
-                self._lower_from_description(pull, base)
-                if classic
-                else tuple(one.number for one in self._lower_from_branches(pull))
-            )
+            if classic:
+                below = self._below_by_body(pull, base)
+            else:
+                below = tuple(one.number for one in self._below_by_branches(pull))
             return StackEntry(pull, head, base, self._tree(git.merge_base(trunk, pull.head.sha)), below)
-        below, own, lowest = self._lower_from_trailers(pull, orig, classic)
+        below, own, lowest = self._below_by_trailers(pull, orig, classic)
         if self._mirror.tree(orig) != head.tree:
             return StackEntry(pull, head, base, self._tree(git.merge_base(trunk, pull.head.sha)), below)
         if not classic:
@@ -88,7 +87,7 @@ class StackResolver:
         root = self._tree(git.commit(f"{lowest}^")) if git.merge_base(trunk, orig) else None
         return StackEntry(pull, head, base, root, below, orig)
 
-    def _lower_from_trailers(self, pull: Pull, orig: str, classic: bool) -> tuple[tuple[int, ...], str, str]:
+    def _below_by_trailers(self, pull: Pull, orig: str, classic: bool) -> tuple[tuple[int, ...], str, str]:
         """Return the open PRs under `orig`, the PR's own lowest commit and the stack's, from commit trailers.
 
         A direct PR's head contains the commits of lower PRs that were closed unmerged, so they count as its own.
@@ -127,7 +126,7 @@ class StackResolver:
         self._mirror.fetch([trunk])
         return has_landed(self._mirror, number, f"{commit}..{trunk}")
 
-    def _lower_from_description(self, pull: Pull, base: Tree | None) -> tuple[int, ...]:
+    def _below_by_body(self, pull: Pull, base: Tree | None) -> tuple[int, ...]:
         """Return the lower PRs that the PR's description lists, keeping only those whose trees chain up."""
         git = self._mirror.git
         listed = listed_under(pull.body, pull.number)[:MAX_DEPTH]
@@ -139,7 +138,7 @@ class StackResolver:
                 base = self._tree(git.merge_base(f"refs/heads/{lower.base.ref}", lower.head.sha))
         return tuple(below)
 
-    def _lower_from_branches(self, pull: Pull) -> list[Pull]:
+    def _below_by_branches(self, pull: Pull) -> list[Pull]:
         """Return the lower PRs, bottom first, by following each base branch to the PR that has it as its head."""
         chain = [pull]
         while chain[0].base.ref != self._trunk and len(chain) <= MAX_DEPTH:

@@ -52,13 +52,9 @@ def trunk_history(commits: Sequence[Commit], numbers: Collection[int], title: st
     ends: dict[int, int] = {}
     for index, commit in enumerate(commits):
         for sha, number in _REVERTS.findall(commit.message):
-            earlier = (
-                i
-                for i in reversed(range(index))
-                if (shas[i].startswith(sha) if sha else commits[i].pull == int(number))
-            )
-            if (start := next(earlier, None)) is not None:
-                ends.setdefault(start, index)
+            targets = [i for i in range(index) if (shas[i].startswith(sha) if sha else commits[i].pull == int(number))]
+            if targets:
+                ends.setdefault(targets[-1], index)
     own: set[str] = set()
     for index, commit in enumerate(commits):
         relanded = index in ends and bool(commit.title) and commit.title.lower() in title.lower()

@@ -94,9 +94,8 @@ def _summarise(steps: Steps, complete: bool) -> LogSummary:
     specific = [failure for failure in failures if not failure.generic]
     seen = {failure.signature for failure in failures}
     generic = [failure for failure in failures if failure.generic]
-    generic += [
-        f.model_copy(update={"generic": True}) for f in _distinct_failures(incidental) if f.signature not in seen
-    ]
+    others = (failure for failure in _distinct_failures(incidental) if failure.signature not in seen)
+    generic += [failure.model_copy(update={"generic": True}) for failure in others]
     return LogSummary(
         failures=(*specific[:MAX_FAILURES], *generic[:MAX_GENERIC]),
         complete=complete and not causes.overflowed and len(specific) <= MAX_FAILURES,

@@ -30,9 +30,8 @@ def listing(context: PageContext) -> str | Response:
         return redirect(f"{context.home}/pulls/{number[1]}")
     state, outcome = context.choice("state", ("open", "closed")), context.choice("outcome", ("", *get_args(Outcome)))
     order: Order = context.choice("sort", get_args(Order))
-    return context.show(
-        "pulls", page=context.page(lambda w: reports.listing(state == "open", outcome, words, order, w))
-    )
+    page = context.page(lambda window: reports.listing(state == "open", outcome, words, order, window))
+    return context.show("pulls", page=page)
 
 
 def pull(context: PageContext, number: int) -> str:

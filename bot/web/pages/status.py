@@ -18,14 +18,8 @@ def queue(context: PageContext) -> str:
     counts = jobs.counts()
     states = [one for one in _STATES if one == state or (state == "open" and one in OPEN)]
     page = context.page(lambda window: jobs.listing(states, window))
-    return context.show(
-        "queue",
-        page=page,
-        states=_STATES,
-        counts=counts,
-        backlog=context.store.tasks.count_due(context.now),
-        writes=writes_waiting(context.store, context.now),
-    )
+    backlog, writes = context.store.tasks.count_due(context.now), writes_waiting(context.store, context.now)
+    return context.show("queue", page=page, states=_STATES, counts=counts, backlog=backlog, writes=writes)
 
 
 def quarantine(context: PageContext) -> str:
@@ -45,9 +39,7 @@ def waivers(context: PageContext) -> str:
 
 def record(context: PageContext) -> str:
     verdicts, days = context.store.verdicts, context.number("days", 30, 36500)
-    outcome, resolution = (
-        context.choice("outcome", ("blocked", "no_result")),
-        context.choice("fate", ("", *get_args(Resolution))),
-    )
+    outcome = context.choice("outcome", ("blocked", "no_result"))
+    resolution = context.choice("fate", ("", *get_args(Resolution)))
     page = context.page(lambda window: verdicts.listing(outcome, resolution, window))
     return context.show("record", totals=verdicts.totals(context.now - days * DAY), page=page, days=days)
