@@ -1,6 +1,5 @@
 """`drperf triage`."""
 
-import codecs
 import gzip
 import io
 import json
@@ -61,18 +60,16 @@ def _config_nearby() -> Path | None:
 
 
 def _chunks(stream: "io.BufferedReader[Any]", name: Path) -> Iterator[bytes]:
-    """As UTF-8. PowerShell saves a log as UTF-16."""
+    """Return the bytes of a log that may be gzipped. `read_log` decodes each line that it needs, as UTF-8."""
     zipped = stream.peek(2).startswith(b"\x1f\x8b")
     read = partial(gzip.GzipFile(fileobj=stream).read if zipped else stream.read, _CHUNK_BYTES)
     start = read()
     chunks = chain([start], iter(read, b""))
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return (text.encode() for text in codecs.iterdecode(chunks, "utf-16", "replace"))
     if start.startswith(b"PK\x03\x04"):
         raise InputError(f"{name} is a zip archive. Unpack it, and give one job's log.")
     if start[:256].count(b"\0") > 1:
         raise InputError(f"{name} is not text. Give a job's log, in UTF-8.")
     if b"\n" not in start:
-        # Where no line feed ends lines, a carriage return does, and is no progress bar's.
+        # With no line feed in sight, a carriage return ends a line and does not redraw a progress bar.
         return (chunk.replace(b"\r", b"\n") for chunk in chunks)
     return chunks

@@ -33,7 +33,7 @@ def test_it_lists_the_failures_and_writes_them_as_json(triage, tmp_path):
 
 @pytest.mark.parametrize(
     "content",
-    [LOG.encode("utf-8-sig"), LOG.encode("utf-16"), gzip.compress(LOG.encode(), mtime=0)]
+    [LOG.encode("utf-8-sig"), gzip.compress(LOG.encode(), mtime=0)]
     + [LOG.replace("\n", end).encode() for end in ("\r\n", "\r")],
 )
 def test_a_log_reads_the_same_however_it_was_saved(triage, content):
@@ -53,6 +53,7 @@ def test_it_takes_rules_from_the_checkouts_config(triage, tmp_path):
     [
         (b"PK\x03\x04", (), "zip archive"),
         (b"\x7fELF\0\0", (), "not text"),
+        (LOG.encode("utf-16"), (), "in UTF-8"),
         (gzip.compress(LOG.encode(), mtime=0)[:30], (), "cannot be read"),
         (b"", ("--json", "job.log"), "the log itself"),
         (b"", ("--config", "none.yml"), "none.yml: cannot be read"),
