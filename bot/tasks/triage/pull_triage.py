@@ -7,9 +7,9 @@ from drperf.bot.github.ci import CiJob, CiRun
 from drperf.bot.model.ci_jobs import VERDICTS, JobFinding, OtherJobs
 from drperf.bot.model.stack import StackEntry, Trunk
 from drperf.bot.tasks.triage.ci_reader import CiReader, LogNotReady
-from drperf.bot.triage.landings import TrunkLine, line_of
-from drperf.bot.triage.names import names_job, without_shard
-from drperf.bot.triage.sorting import CiAttempt, Precedents, TrunkJob, deserves_retry, needs_precedents, sort_job
+from drperf.bot.triage.landings import TrunkHistory, trunk_history
+from drperf.bot.triage.names import matches_job, without_shard
+from drperf.bot.triage.sorting import CiAttempt, Precedents, TrunkJob, deserves_retry, needs_precedents, classify_job
 
 # Jobs that are retried one at a time each take an attempt of their run.
 MAX_ATTEMPTS = 4
@@ -44,18 +44,20 @@ class PullTriage:
 
     def _classify_run(self, run: CiRun) -> Iterator[JobFinding]:
         jobs, ignore = {} if _not_started(run) else self._reader.jobs(run), self._trunk.config.triage.ignore
-        ignored = (names_job(pattern, run.name, "") or names_job(pattern, "", run.name) for pattern in ignore)
+        ignored = (matches_job(pattern, run.name, "") or matches_job(pattern, "", run.name) for pattern in ignore)
         if not jobs and not any(ignored):
             conclusion = "startup_failure" if run.conclusion == "failure" else run.conclusion
-            yield from filter(None, [sort_job(run.name, [CiAttempt(run.html_url, conclusion)], Precedents(), None)])
+            yield from filter(None, [classify_job(run.name, [CiAttempt(run.html_url, conclusion)], Precedents(), None)])
         retriable: dict[str, JobFinding] = {}
         all_read = True
         for name, executions in jobs.items():
             workflow = executions[-1].workflow_name or run.name
-            if any(names_job(pattern, workflow, name) for pattern in ignore):
+            if any(matches_job(pattern, workflow, name) for pattern in ignore):
                 continue
             title = f"{workflow} / {name}"
-            unstable = next((why for marked, why in self._unstable.items() if names_job(marked, workflow, name)), None)
+            unstable = next(
+                (why for marked, why in self._unstable.items() if matches_job(marked, workflow, name)), None
+            )
             try:
                 attempts = self._reader.attempts(executions)
                 compared = needs_precedents(attempts) and not unstable
@@ -65,7 +67,7 @@ class PullTriage:
                 all_read = False
                 yield JobFinding(name=title, url=executions[-1].html_url, verdict="pending", cause="unread")
                 continue
-            if finding := sort_job(title, attempts, precedents, unstable):
+            if finding := classify_job(title, attempts, precedents, unstable):
                 # GitHub lists the checks that workflows post among the jobs. They had no runner, and cannot be run.
                 if deserves_retry(attempts) and executions[-1].runner_name and not unstable:
                     retriable[name] = finding
@@ -86,9 +88,9 @@ class PullTriage:
         return wait is not None
 
     @cached_property
-    def _trunk_line(self) -> TrunkLine:
+    def _trunk_line(self) -> TrunkHistory:
         entry = self._entry
-        return line_of(self._reader.trunk_commits, {entry.number, *entry.below}, entry.pull.title)
+        return trunk_history(self._reader.trunk_commits, {entry.number, *entry.below}, entry.pull.title)
 
     def _precedents(self, run: CiRun, name: str, title: str) -> Precedents:
         """Return the job's results on trunk and on lower PRs. Trunk commits with this PR's own landing don't count."""
