@@ -10,8 +10,8 @@ from rich.console import Console
 
 from drperf.bot.cli.flags import write_json
 from drperf.bot.report.diff import print_diff
+from drperf.perf.diff.compare import DiffOptions, judge_files
 from drperf.perf.errors import InputError
-from drperf.perf.formats.judge import Terms, judge_files
 from drperf.perf.formats.quantities import quantity_of
 from drperf.perf.formats.read import read_saved
 from drperf.perf.formats.saved import Saved
@@ -51,7 +51,7 @@ def command(
     before, after = read_saved(old), read_saved(new)
     directions = {**_directions(lower, False, before), **_directions(higher, True, before)}
     names = click.format_filename(old), click.format_filename(new)
-    diff = judge_files(before, after, names, Terms(thresholds, directions, across_machines))
+    diff = judge_files(before, after, names, DiffOptions(thresholds, directions, across_machines))
     print_diff(Console(highlight=False), diff)
     write_json(json_file, diff.model_dump_json())
     sys.exit(EXIT_STATUS[diff.outcome])

@@ -7,7 +7,7 @@ from rich.console import Console
 from drperf.bot.report.escape import one_line
 from drperf.bot.report.screen import Screen
 from drperf.bot.report.templates import render
-from drperf.perf.formats.diff import Diff, Difference
+from drperf.perf.diff.result import Diff, FileFinding
 from drperf.perf.model.findings import Verdict
 
 _ORDER: tuple[Verdict, ...] = (
@@ -40,11 +40,11 @@ def print_diff(console: Console, diff: Diff) -> None:
     screen.prose(headline, style=style)
 
 
-def _worth_listing(diff: Diff) -> list[Difference]:
+def _worth_listing(diff: Diff) -> list[FileFinding]:
     """Of a name with nothing to report, one line: its timing, where it has one."""
     news = [finding for finding in diff.findings if finding.verdict != "unchanged"]
     told = {finding.cell for finding in news}
-    quiet: dict[str, Difference] = {}
+    quiet: dict[str, FileFinding] = {}
     for finding in sorted(diff.findings, key=lambda f: (f.metric != "latency", f.change is None, f.metric == "status")):
         if finding.cell not in told:
             quiet.setdefault(finding.cell, finding)

@@ -1,14 +1,12 @@
 """What a result file says of the machine that it was measured on, in terms that all formats share."""
 
 import re
-from collections.abc import Iterator
 
 # Pairs such as ("CPU", "Xeon W-2255"). Runs that were joined may give a part twice. A host's name is no part.
 Hardware = frozenset[tuple[str, str]]
 
 _UNKNOWN = ("", "0", "none", "null", "unknown")
 _ARCHITECTURE = re.compile(r"\b(x86_64|amd64|aarch64|arm64|armv\w+|i[3-6]86|ppc64(le)?|s390x|riscv64)\b", re.IGNORECASE)
-_SAME = {"amd64": "x86_64", "aarch64": "arm64", "darwin": "macos"}
 
 
 def hardware_of(**parts: object) -> Hardware:
@@ -21,15 +19,3 @@ def architecture_in(text: object) -> str | None:
     """`x86_64`, from `Linux-5.4-x86_64-with-glibc2.31`."""
     found = _ARCHITECTURE.search(str(text))
     return found[0] if found else None
-
-
-def differences(old: Hardware, new: Hardware) -> Iterator[str]:
-    """A phrase for each part that both name, and name differently."""
-    for part in sorted({part for part, _ in old} & {part for part, _ in new}, key=str.lower):
-        before, after = ({_spelled(text): text for name, text in sorted(side) if name == part} for side in (old, new))
-        if before.keys() != after.keys():
-            yield f"{part} was {' and '.join(before.values())} and is {' and '.join(after.values())}"
-
-
-def _spelled(text: str) -> str:
-    return _SAME.get(text.lower(), text.lower())

@@ -1,7 +1,6 @@
 """What a result file says, in terms that all formats share."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -73,13 +72,13 @@ def pooled(benchmarks: Iterable[SavedBenchmark]) -> tuple[SavedBenchmark, ...]:
     listed = list(benchmarks)
     for each in listed:
         if "batch_size" in each.traits:
-            batches.setdefault(_identity(each, without="batch_size"), set()).add(each.traits["batch_size"])
+            batches.setdefault(identity(each, without="batch_size"), set()).add(each.traits["batch_size"])
     for each in listed:
         if not each.ran and "batch_size" not in each.traits:
             each = replace(each, unsized=each.checks["status"])
-        if not each.ran and len(known := batches.get(_identity(each), set())) == 1:
+        if not each.ran and len(known := batches.get(identity(each), set())) == 1:
             each = replace(each, traits={**each.traits, "batch_size": min(known)})
-        groups.setdefault(_identity(each), []).append(each)
+        groups.setdefault(identity(each), []).append(each)
     return tuple(map(_joined, groups.values()))
 
 
@@ -102,23 +101,7 @@ def by_name(benchmarks: Iterable[SavedBenchmark]) -> dict[str, list[SavedBenchma
     return groups
 
 
-def with_failures_placed(
-    benchmarks: Sequence[SavedBenchmark], earlier: Sequence[SavedBenchmark]
-) -> Iterator[SavedBenchmark]:
-    """A failure with no batch size is that of the sizes which `earlier` has and these lack. All have one name."""
-    present = set(map(_identity, benchmarks))
-    absent = [each for each in earlier if "batch_size" in each.traits and _identity(each) not in present]
-    for each in benchmarks:
-        own = _identity(each, without="batch_size")
-        lost = [other for other in absent if each.unsized and _identity(other, without="batch_size") == own]
-        yield from (SavedBenchmark(each.name, other.traits, {"status": each.unsized}) for other in lost)
-        if not lost:
-            yield each
-        elif rest := Counter(each.checks["status"]) - Counter(each.unsized):
-            yield replace(each, checks={**each.checks, "status": tuple(rest.elements())})
-
-
-def _identity(benchmark: SavedBenchmark, without: str = "") -> object:
+def identity(benchmark: SavedBenchmark, without: str = "") -> object:
     return benchmark.name, frozenset(item for item in benchmark.traits.items() if item[0] != without)
 
 

@@ -18,7 +18,7 @@ from drperf.bot.model.ci_jobs import LogSummary
 from drperf.bot.model.config import Config
 from drperf.bot.server import loop
 from drperf.bot.tasks.commands.table import COMMANDS as BOT_COMMANDS
-from drperf.perf.formats.diff import Diff
+from drperf.perf.diff.result import Diff
 from drperf.perf.model.results import Results
 from tests.e2e.simulation import FastClock
 from tests.release.history import serving

@@ -7,9 +7,9 @@ import pytest
 from click.testing import CliRunner
 
 from drperf.bot.cli import main
+from drperf.perf.diff.unpaired import change_between
 from drperf.perf.formats.read import read_saved
 from drperf.perf.formats.saved import LATENCY, Measure
-from drperf.perf.formats.unpaired import change_between
 from drperf.perf.model.results import Results
 from tests.perf.judge.lab import WRONG, Lab, case, fails, only
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from statistics import fmean, median
 
-from drperf.perf.formats.diff import Basis
+from drperf.perf.diff.result import Basis
 from drperf.perf.formats.saved import Measure, Quantity
 from drperf.perf.judge.changes import LEAST_CHANGE
 from drperf.perf.judge.estimate import Estimate, variance

@@ -36,7 +36,7 @@ class FileCell(Value):
     speedup: float | None
 
 
-class Difference(Value):
+class FileFinding(Value):
     """A finding, whose `metric` may also be one that only other tools have."""
 
     cell: str
@@ -68,5 +68,5 @@ class Diff(Value):
     trees: tuple[DiffedFile, DiffedFile]
     cells: tuple[FileCell, ...]
     gaps: tuple[()] = ()
-    findings: tuple[Difference, ...]
+    findings: tuple[FileFinding, ...]
     unshared: tuple[str, ...] = Field(description="Quantities that only one of the files has")

@@ -5,22 +5,10 @@ from dataclasses import asdict, dataclass, field, replace
 from statistics import geometric_mean
 from typing import get_args
 
-from drperf.perf.formats.diff import Diff, DiffedFile, Difference, FileCell, Side
-from drperf.perf.formats.hardware import differences
-from drperf.perf.formats.saved import (
-    LATENCY,
-    SKIPPED,
-    SPEEDUP,
-    Check,
-    Quantity,
-    Saved,
-    SavedBenchmark,
-    by_name,
-    label,
-    varying,
-    with_failures_placed,
-)
-from drperf.perf.formats.unpaired import UnpairedChange, change_between
+from drperf.perf.diff.matching import Match, hardware_changes, match_benchmarks
+from drperf.perf.diff.result import Diff, DiffedFile, FileCell, FileFinding, Side
+from drperf.perf.diff.unpaired import UnpairedChange, change_between
+from drperf.perf.formats.saved import LATENCY, SKIPPED, SPEEDUP, Check, Quantity, Saved, SavedBenchmark
 from drperf.perf.judge.repeats import FISHER_P, fisher
 from drperf.perf.model.case import Mode, Thresholds
 from drperf.perf.model.findings import BLOCKING, Verdict
@@ -36,7 +24,7 @@ _PASSES: dict[Check, tuple[str, str]] = {
 
 
 @dataclass(frozen=True)
-class Terms:
+class DiffOptions:
     """What the command line sets: thresholds by cost, and whether higher is better by a quantity's name."""
 
     thresholds: Mapping[str, float] = field(default_factory=dict)
@@ -44,11 +32,8 @@ class Terms:
     across_machines: bool = False
 
 
-Match = tuple[str, SavedBenchmark | None, SavedBenchmark | None]
-
-
-def judge_files(old: Saved, new: Saved, names: tuple[str, str], terms: Terms) -> Diff:
-    matches = list(_matches(old, new))
+def judge_files(old: Saved, new: Saved, names: tuple[str, str], options: DiffOptions) -> Diff:
+    matches = list(match_benchmarks(old, new))
     had, has = ({quantity for each in saved.benchmarks for quantity in each.measures} for saved in (old, new))
     direct = {quantity.cost for quantity in had & has if not quantity.stands_in}
     judged = {quantity for quantity in had & has if not (quantity.stands_in and quantity.cost in direct)}
@@ -56,13 +41,13 @@ def judge_files(old: Saved, new: Saved, names: tuple[str, str], terms: Terms) ->
         # Equal graph breaks or memory must not pass a file that has lost its timings.
         judged |= {quantity for quantity in had if quantity.metric in _TIMINGS}
     tests = sum(len(judged & {*a.measures} & {*b.measures}) for _, a, b in matches if a and b)
-    findings = [finding for match in matches for finding in _findings(match, judged, terms, max(tests, 1))]
+    findings = [finding for match in matches for finding in _findings(match, judged, options, max(tests, 1))]
     if not any(
         f.blocks or (f.metric != "status" and f.verdict != "skipped") or f.verdict == "improved" for f in findings
     ):
         why = "no name has a result in both files that can be compared"
         why = why if any(a and b for _, a, b in matches) else "the two files share no name"
-        findings.insert(0, _difference("", None, "status", "no_result", why))
+        findings.insert(0, _finding("", None, "status", "no_result", why))
     verdicts = {finding.verdict for finding in findings}
     return Diff(
         outcome="blocked" if "real" in verdicts else "no_result" if "no_result" in verdicts else "pass",
@@ -73,41 +58,19 @@ def judge_files(old: Saved, new: Saved, names: tuple[str, str], terms: Terms) ->
     )
 
 
-def _matches(old: Saved, new: Saved) -> Iterator[Match]:
-    """By name in any letter case, and only where a file has several of one name, also by what tells those apart."""
-    olds = by_name(old.benchmarks)
-    unmatched = olds.keys() - {each.name for each in new.benchmarks}
-    spelled = {name.casefold(): name for name in sorted(unmatched)}
-    news = by_name(
-        each if each.name in olds else replace(each, name=spelled.get(each.name.casefold(), each.name))
-        for each in new.benchmarks
-    )
-    for name in {**olds, **news}:
-        sides = olds.get(name, []), list(with_failures_placed(news.get(name, []), olds.get(name, [])))
-        traits = varying(sides[0]) | varying(sides[1])
-        # A trait that is not needed would turn a change of it into one removed name and one added.
-        for fewer in (traits & {"tag"}, traits - {"batch_size"}):
-            if all(len({label(each, fewer) for each in side}) == len(side) for side in sides):
-                traits = fewer
-                break
-        before, after = ({label(each, traits): each for each in side} for side in sides)
-        for key in {**before, **after}:
-            yield key, before.get(key), after.get(key)
-
-
-def _findings(match: Match, judged: set[Quantity], terms: Terms, tests: int) -> Iterator[Difference]:
+def _findings(match: Match, judged: set[Quantity], options: DiffOptions, tests: int) -> Iterator[FileFinding]:
     key, old, new = match
     if old is None or new is None:
         only = old or new
         fails = "" if only and only.ran else ", where it did not run"
         reason = f"only the {'old' if old else 'new'} file has it{fails}"
-        yield _difference(key, only, "status", "removed" if old else "new", reason)
+        yield _finding(key, only, "status", "removed" if old else "new", reason)
         return
     yield from _checks(key, old, new)
     if not (old.ran and new.ran):
         return
-    if not terms.across_machines and (unlike := "; ".join(differences(old.hardware, new.hardware))):
-        yield _difference(key, new, "machine", "no_result", f"differs between the files: {unlike}")
+    if not options.across_machines and (unlike := "; ".join(hardware_changes(old.hardware, new.hardware))):
+        yield _finding(key, new, "machine", "no_result", f"differs between the files: {unlike}")
         judged = {quantity for quantity in judged if not quantity.cost}
     differing = [t for t in _MUST_AGREE if len({each.traits[t] for each in (old, new) if t in each.traits}) > 1]
     weights = [each.traits.get("uncast_weights") for each in (old, new)]
@@ -117,7 +80,7 @@ def _findings(match: Match, judged: set[Quantity], terms: Terms, tests: int) -> 
     proofs = [each.checks["shapes"] for each in (old, new) if "shapes" in each.checks]
     for quantity in (quantity for quantity in {**old.measures, **new.measures} if quantity in judged):
         before, after = old.measures.get(quantity), new.measures.get(quantity)
-        quantity = replace(quantity, higher_is_better=terms.directions.get(quantity.name, quantity.higher_is_better))
+        quantity = replace(quantity, higher_is_better=options.directions.get(quantity.name, quantity.higher_is_better))
         if before is None or after is None:
             lost = after is None and quantity.metric in _TIMINGS
             change = UnpairedChange(
@@ -130,15 +93,15 @@ def _findings(match: Match, judged: set[Quantity], terms: Terms, tests: int) -> 
             change = UnpairedChange("skipped", "not judged: its mode is proved in only one of the files")
         else:
             usual = before.threshold or getattr(Thresholds(), quantity.cost or "latency")
-            change = change_between(quantity, before, after, terms.thresholds.get(quantity.cost or "", usual), tests)
+            change = change_between(quantity, before, after, options.thresholds.get(quantity.cost or "", usual), tests)
             if all(weights) and weights[0] != weights[1]:
                 change = replace(change, reason=f"{change.reason}; the weights were {weights[0]} and are {weights[1]}")
         about = {"quantity": quantity.name, "higher_is_better": quantity.higher_is_better, "unit": quantity.unit}
         samples = (len(before.values), len(after.values)) if before and after else None
-        yield _difference(key, new, quantity.metric, **{**asdict(change), **about}, samples=samples)
+        yield _finding(key, new, quantity.metric, **{**asdict(change), **about}, samples=samples)
 
 
-def _checks(key: str, old: SavedBenchmark, new: SavedBenchmark) -> Iterator[Difference]:
+def _checks(key: str, old: SavedBenchmark, new: SavedBenchmark) -> Iterator[FileFinding]:
     unchecked = [check for check, runs in new.checks.items() if check not in old.checks and any(runs)]
     if unchecked and not old.ran:
         # It runs now, but is not fixed.
@@ -149,12 +112,12 @@ def _checks(key: str, old: SavedBenchmark, new: SavedBenchmark) -> Iterator[Diff
             yield _check(key, new, check, old.checks[check], new.checks[check])
         elif check in unchecked:
             word = next(filter(None, new.checks[check]))
-            yield _difference(key, new, check, "no_result", f"it gives: {word}; the old file did not check", new=word)
+            yield _finding(key, new, check, "no_result", f"it gives: {word}; the old file did not check", new=word)
 
 
 def _check(
     key: str, of: SavedBenchmark, check: Check, old: Sequence[str | None], new: Sequence[str | None]
-) -> Difference:
+) -> FileFinding:
     passes, reason = _PASSES[check]
     before, after = (next(filter(None, reversed(runs)), None) for runs in (old, new))
     failed_before, failed_after = (sum(map(bool, runs)) for runs in (old, new))
@@ -172,14 +135,14 @@ def _check(
         verdict, reason = "real" if surely else "flaky", f"it now gives: {after}"
     if verdict in ("real", "flaky") and max(len(old), len(new)) > 1:
         reason += f" ({failed_after} of {len(new)} runs; before, {failed_before} of {len(old)})"
-    return _difference(key, of, check, verdict, reason, old=before if all(old) else passes, new=after or passes)
+    return _finding(key, of, check, verdict, reason, old=before if all(old) else passes, new=after or passes)
 
 
-def _difference(
+def _finding(
     key: str, of: SavedBenchmark | None, metric: str, verdict: Verdict, reason: str, **more: object
-) -> Difference:
+) -> FileFinding:
     named = {**_naming(key, of), "metric": metric, "quantity": metric}
-    return Difference.model_validate(
+    return FileFinding.model_validate(
         {**named, "verdict": verdict, "blocks": verdict in BLOCKING, "reason": reason, **more}
     )
 
