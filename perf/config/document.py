@@ -1,6 +1,6 @@
 """From the bytes of a YAML file to plain values, within limits that are checked before anything is built."""
 
-import codecs
+import json
 import re
 from collections.abc import Iterator
 from typing import ClassVar, NamedTuple
@@ -54,7 +54,13 @@ class Document(NamedTuple):
 
 def read_document(content: bytes, source: str, expected: Expected, key: Key = ()) -> Document:
     """`source` names the file in messages. `key` is the content's place in a config, where it is only a part."""
-    text = _decode(content, source)
+    require_small(len(content), source)
+    try:
+        # YAML and JSON detect their encoding by the same rule.
+        text = content.decode(json.detect_encoding(content)).replace("\N{NO-BREAK SPACE}", " ")
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise InputError(f"{source}:{line}: is not UTF-8 text. Save the file as UTF-8.") from None
     try:
         _check_limits(text, source)
         root = yaml.compose(text, _Loader)
@@ -114,17 +120,6 @@ def _fix_for(line: str) -> str:
 def require_small(size: int, source: str) -> None:
     if size > MAX_BYTES:
         raise InputError(f"{source}: is larger than {MAX_BYTES >> 20} MB. Share settings at the top, or with aliases.")
-
-
-def _decode(content: bytes, source: str) -> str:
-    require_small(len(content), source)
-    utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = content.decode("utf-16" if utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content[: error.start].count(b"\n") + 1
-        raise InputError(f"{source}:{line}: is not UTF-8 text. Save the file as UTF-8.") from None
-    return text.replace("\N{NO-BREAK SPACE}", " ")
 
 
 class _Extent(NamedTuple):

@@ -1,6 +1,5 @@
 """Reads a result file of any format, which its content tells, as people save it."""
 
-import codecs
 import gzip
 import io
 import json
@@ -26,10 +25,6 @@ from drperf.perf.value import first_mistake
 
 MAX_BYTES = 256 * 2**20
 _FORMATS = "Dr. Perf's JSON, PyTorch's performance or accuracy CSV or v3 JSON, pytest-benchmark JSON or pyperf JSON"
-_MARKS = (
-    *((codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32")),
-    *((codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16")),
-)
 # Joined files have a byte-order mark in the middle, terminals leave colours, and DOS tools end a file with Ctrl-Z.
 _INVISIBLE = re.compile(r"[\ufeff\u200b\x1a]|\x1b\[[0-9;]*m")
 # Those that are sound come first, so that the group holds only the others.
@@ -72,17 +67,16 @@ def _text(path: Path) -> str:
         raise InputError(f"is larger than {MAX_BYTES >> 20} MB. Save fewer benchmarks, or no raw timings.")
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError("is a workbook or an archive. Save the sheet as CSV, or unpack the archive.")
-    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), "utf-8")
     try:
-        text = content.decode(encoding)
+        text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
-        line = content[: error.start].count(b"\n") + 1
-        raise InputError(f"line {line} is not {encoding.upper()} text. Save the file as UTF-8.") from None
+        line = error.object[: error.start].count(b"\n") + 1
+        raise InputError(f"line {line} is not {error.encoding.upper()} text. Save the file as UTF-8.") from None
     del content  # the text may take four times as much, and is copied below
     if sys.getsizeof(text) > 2 * MAX_BYTES:
         raise InputError(f"has emoji or rare characters, and so may have {MAX_BYTES >> 21} MB at most. Save less.")
     if "\0" in text:
-        raise InputError("is binary, or UTF-16 with no byte-order mark. Save the file as UTF-8.")
+        raise InputError("is binary, or mixes UTF-16 with other text. Save the file as UTF-8.")
     text = _INVISIBLE.sub("", text)
     text = text.replace("\N{NO-BREAK SPACE}", " ")
     return unicodedata.normalize("NFC", text)

@@ -45,6 +45,7 @@ def parse(text):
         ("- a", "expected a mapping"),
         ("a: &a [*a]", "an alias holds itself"),
         ("# caf\xe9".encode("latin-1"), "drperf.yml:1: is not UTF-8"),
+        ("\n".encode("utf-8-sig") + b"# \xe9", "drperf.yml:2: is not UTF-8"),
     ],
 )
 def test_a_mistake_gets_the_file_the_key_and_the_fix(text, message):
@@ -62,9 +63,13 @@ def test_aliases_cannot_blow_up():
         parse("\n".join(levels))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
 def test_a_file_saved_on_windows_reads_the_same(encoding):
     assert parse(ENCODER.replace("\n", "\r\n").replace("/", "\\").encode(encoding)) == parse(ENCODER)
+
+
+def test_a_config_pasted_with_no_break_spaces_reads_the_same():
+    assert parse(ENCODER.replace(" ", "\N{NO-BREAK SPACE}")) == parse(ENCODER)
 
 
 def test_a_quarantine_holds_through_its_last_day():

@@ -49,6 +49,9 @@ def test_a_performance_csv_is_read_by_header_with_its_units_and_its_zero_row(sav
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", "\t").encode("utf-16"),
+        ("\ufeff" + CLEAN).encode("utf-16-be"),
+        CLEAN.encode("utf-16-le"),
+        CLEAN.encode("utf-32"),
         gzip.compress(CLEAN.encode(), mtime=0),
         EUROPEAN,
         "sep=;\n" + EUROPEAN.replace("1234,5", "1.234,5"),
@@ -59,7 +62,7 @@ def test_a_performance_csv_is_read_by_header_with_its_units_and_its_zero_row(sav
         "Nightly run, by name; all GPUs\n\n" + CLEAN,
         CLEAN.replace("é", "e\N{COMBINING ACUTE ACCENT}"),
     ],
-    ids=range(12),
+    ids=range(15),
 )
 def test_a_csv_as_people_save_it_reads_as_the_clean_one(saved, content):
     assert saved(content) == saved(CLEAN)
@@ -82,6 +85,8 @@ def test_a_csv_as_people_save_it_reads_as_the_clean_one(saved, content):
         ("name,abs_latency\n", "holds no results"),
         ("model,time\na,1\n", "needs a header with `name`"),
         (CLEAN.encode("cp1252"), "line 2 is not UTF-8"),
+        (CLEAN.encode("utf-16")[:-1], "line 3 is not UTF-16"),
+        (CLEAN.encode() + "cpu,a".encode("utf-16-le"), "mixes UTF-16 with other text"),
         (b"PK\x03\x04", "workbook"),
         ("", "is empty"),
         ('{"benchmarks": [{"name": "a", "stats": {"med', "not valid JSON at line 1"),
