@@ -1,4 +1,4 @@
-"""The error that users can fix."""
+"""The exception for errors that users can fix."""
 
 
 class InputError(Exception):

@@ -1,4 +1,4 @@
-"""Questions to a git repository. None of them changes its refs, index or working tree."""
+"""Read-only git commands: none changes the repository's refs, index or working tree."""
 
 import os
 import subprocess
@@ -12,7 +12,7 @@ from drperf.perf.errors import InputError
 
 
 class GitError(InputError):
-    """git refused, and this is what it said."""
+    """A git command failed. The message includes its stderr."""
 
 
 class TreeEntry(NamedTuple):
@@ -59,7 +59,7 @@ class Git:
         return self.raw(*args, env=env).decode(errors="replace").strip()
 
     def ask(self, *args: str) -> str | None:
-        """The answer, or None where git has none."""
+        """Like `run`, but returns None if the command fails."""
         try:
             return self.run(*args)
         except GitError:
@@ -75,7 +75,7 @@ class Git:
         return self.ask("merge-base", "--end-of-options", one, other)
 
     def read(self, tree: str, path: str, check_size: Callable[[int], None] | None = None) -> bytes | None:
-        """A file of a tree or commit, or None where it has none. A failure to fetch it is an error, not None."""
+        """A file's content in a tree or commit, or None if it is absent. A failure to fetch it raises."""
         entry = self.run("ls-tree", "--full-tree", tree, "--", path).split()
         if not entry or entry[1] != "blob":
             return None
@@ -84,13 +84,13 @@ class Git:
         return self.raw("cat-file", "blob", entry[2])
 
     def entries(self, tree: str, *folders: str) -> dict[str, TreeEntry]:
-        """By path. Like `changes`, it reads no blob."""
+        """The tree's entries by path, recursively. Reads no blob."""
         lines = os.fsdecode(self.raw("ls-tree", "-r", "-z", "--full-tree", tree, "--", *folders)).split("\0")[:-1]
         rows = (line.split("\t", 1) for line in lines)
         return {path: TreeEntry(*about.split()[::2]) for about, path in rows}
 
     def changes(self, old: str, new: str) -> list[PathChange]:
-        """A rename is a deletion and an addition."""
+        """The paths that differ between two trees. A rename is a deletion and an addition."""
         listed = self.raw("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new)
         fields = os.fsdecode(listed).split("\0")[:-1]
         found = []

@@ -1,4 +1,4 @@
-"""Matches what people write, wildcards and regular expressions, in bounded time."""
+"""Matches users' wildcards and regular expressions in bounded time."""
 
 import math
 import re
@@ -6,7 +6,7 @@ import re
 import regex
 
 MAX_CHARACTERS = 1000
-MAX_WRITTEN_OUT = 50_000
+MAX_EXPANDED = 50_000
 SECONDS = 0.5
 
 _COUNT = re.compile(r"\{(\d+)")
@@ -15,7 +15,7 @@ _VERBOSE = re.compile(r"(?<!\\)\(\?[a-zA-Z0-9]*x")
 
 
 def matches_wildcards(pattern: str, text: str) -> bool:
-    """`*` is any text, and nothing else is special."""
+    """Whether the whole text matches. `*` is any text, and nothing else is special."""
     if "*" not in pattern:
         return text == pattern
     first, *middle, last = pattern.split("*")
@@ -34,23 +34,23 @@ class TooSlow(TimeoutError):
 
 
 class Expression:
-    """A regular expression in Python's syntax. `re` cannot be stopped, so `regex` runs it. Raises `ValueError`."""
+    """A regular expression with a timeout, which `regex` has and `re` lacks. Raises `ValueError` if it is invalid."""
 
-    def __init__(self, written: str, ignore_case: bool = False) -> None:
-        if len(written) > MAX_CHARACTERS:
+    def __init__(self, pattern: str, ignore_case: bool = False) -> None:
+        if len(pattern) > MAX_CHARACTERS:
             raise ValueError(f"it has over {MAX_CHARACTERS:,} characters")
-        if _VERBOSE.search(written):
+        if _VERBOSE.search(pattern):
             raise ValueError("write it without the flag `x`")
-        if len(written) * _repeats(written) > MAX_WRITTEN_OUT:
-            raise ValueError(f"its length times its counts of repeats is over {MAX_WRITTEN_OUT:,}")
+        if len(pattern) * _repeats(pattern) > MAX_EXPANDED:
+            raise ValueError(f"its length times its counts of repeats is over {MAX_EXPANDED:,}")
         try:
-            re.compile(written)
-            self._compiled = regex.compile(written, regex.IGNORECASE if ignore_case else 0, cache_pattern=False)
+            re.compile(pattern)
+            self._compiled = regex.compile(pattern, regex.IGNORECASE if ignore_case else 0, cache_pattern=False)
         except (re.error, regex.error, OverflowError, RecursionError) as error:
             raise ValueError(str(error)) from None
 
     def search(self, text: str, seconds: float = SECONDS) -> re.Match[str] | None:
-        """Raises `TooSlow`. The limit is on the whole process's CPU time, so other threads wait meanwhile."""
+        """Searches, or raises `TooSlow`. It holds the GIL, since the timeout counts the whole process's CPU time."""
         try:
             found: re.Match[str] | None = self._compiled.search(text, timeout=max(seconds, 1e-6), concurrent=False)
         except TimeoutError:
@@ -58,7 +58,7 @@ class Expression:
         return found
 
 
-def _repeats(written: str) -> int:
-    """At most how many copies of any part compiling makes, were all the groups nested. That has no timeout."""
-    groups = math.prod(int(count or 1) + 1 for count in _REPEATED_GROUP.findall(written))
-    return groups * max([1, *(int(found[1]) for found in _COUNT.finditer(_REPEATED_GROUP.sub(")", written)))])
+def _repeats(pattern: str) -> int:
+    """An upper bound on the copies that compiling makes of a repeated part. Compiling has no timeout."""
+    groups = math.prod(int(count or 1) + 1 for count in _REPEATED_GROUP.findall(pattern))
+    return groups * max([1, *(int(found[1]) for found in _COUNT.finditer(_REPEATED_GROUP.sub(")", pattern)))])

@@ -1,4 +1,4 @@
-"""Percentages and durations as people type them."""
+"""Parses percentages and durations."""
 
 import re
 from decimal import Decimal
@@ -36,14 +36,14 @@ def parse_duration(value: object) -> float:
 
 
 def _text(value: object) -> str:
-    """A float has no exponent here, so that whatever was written out reads back."""
+    """The value as text. A float gets no exponent, which the parsers would refuse."""
     return f"{Decimal(str(value)):f}" if isinstance(value, float) else str(value).strip()
 
 
-def _written(fraction: float) -> float | str:
-    """From 100% up, only the form with a percent sign reads back."""
+def _serialize_fraction(fraction: float) -> float | str:
+    """Serializes a fraction. From 100% up it needs the percent sign to be parsed again."""
     return fraction if fraction < 1 else f"{Decimal(str(fraction)) * 100:f}%"
 
 
-Fraction = Annotated[float, BeforeValidator(parse_fraction), Field(gt=0, lt=1e6), PlainSerializer(_written)]
+Fraction = Annotated[float, BeforeValidator(parse_fraction), Field(gt=0, lt=1e6), PlainSerializer(_serialize_fraction)]
 Duration = Annotated[float, BeforeValidator(parse_duration)]

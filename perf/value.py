@@ -7,13 +7,13 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 
 class Value(BaseModel):
-    """Frozen, and strict about unknown keys."""
+    """A frozen model that refuses unknown keys."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="constants")
 
 
-def first_mistake(error: ValidationError) -> str:
-    """`rounds.0.id: Field required`. pydantic can only list all of them, which is too costly for very many."""
+def first_error(error: ValidationError) -> str:
+    """Formats the first error, as in `rounds.0.id: Field required`. Very many are only counted: listing is costly."""
     if error.error_count() > 10_000:
         return f"{error.error_count():,} mistakes"
     first = error.errors(include_url=False, include_input=False)[0]
@@ -21,5 +21,5 @@ def first_mistake(error: ValidationError) -> str:
 
 
 def digest(content: object) -> str:
-    """A short, stable name for JSON-like content."""
+    """A short, stable hash of JSON-like content."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]

@@ -14,7 +14,7 @@ from drperf.perf.diff.compare import DiffOptions, judge_files
 from drperf.perf.errors import InputError
 from drperf.perf.formats.quantities import quantity_of
 from drperf.perf.formats.read import read_saved
-from drperf.perf.formats.saved import Saved
+from drperf.perf.formats.saved import SavedResults
 from drperf.perf.model.case import Cost
 from drperf.perf.model.findings import EXIT_STATUS
 from drperf.perf.spelling import suggestion
@@ -70,7 +70,7 @@ def _threshold(text: str) -> tuple[str, float]:
     return name, fraction
 
 
-def _directions(names: Iterable[str], higher: bool, saved: Saved) -> dict[str, bool]:
+def _directions(names: Iterable[str], higher: bool, saved: SavedResults) -> dict[str, bool]:
     known = sorted({quantity.name for each in saved.benchmarks for quantity in each.measures})
     directions = {}
     for given in names:

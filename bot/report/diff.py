@@ -1,4 +1,4 @@
-"""What `drperf diff` prints."""
+"""Prints the result of `drperf diff`."""
 
 from collections import Counter
 
@@ -17,10 +17,10 @@ _ORDER: tuple[Verdict, ...] = (
 
 
 def print_diff(console: Console, diff: Diff) -> None:
-    """The verdict, the findings by verdict, what they rest on, and the verdict again."""
+    """Prints the headline, the findings grouped by verdict, the notes, and the headline again."""
     screen = Screen(console)
     style = "bold green" if diff.outcome == "pass" else "bold red"
-    listed = _worth_listing(diff)
+    listed = _findings_to_list(diff)
     headline = _line(
         "headline", diff=diff, counts=Counter(verdict for _, verdict in {(f.cell, f.verdict) for f in listed})
     )
@@ -40,15 +40,15 @@ def print_diff(console: Console, diff: Diff) -> None:
     screen.prose(headline, style=style)
 
 
-def _worth_listing(diff: Diff) -> list[FileFinding]:
-    """Of a name with nothing to report, one line: its timing, where it has one."""
-    news = [finding for finding in diff.findings if finding.verdict != "unchanged"]
-    told = {finding.cell for finding in news}
-    quiet: dict[str, FileFinding] = {}
+def _findings_to_list(diff: Diff) -> list[FileFinding]:
+    """Every finding that is not `unchanged`, and one for each other benchmark, preferably its latency."""
+    notable = [finding for finding in diff.findings if finding.verdict != "unchanged"]
+    listed = {finding.cell for finding in notable}
+    others: dict[str, FileFinding] = {}
     for finding in sorted(diff.findings, key=lambda f: (f.metric != "latency", f.change is None, f.metric == "status")):
-        if finding.cell not in told:
-            quiet.setdefault(finding.cell, finding)
-    return [*news, *quiet.values()]
+        if finding.cell not in listed:
+            others.setdefault(finding.cell, finding)
+    return [*notable, *others.values()]
 
 
 def _line(name: str, **values: object) -> str:

@@ -12,7 +12,7 @@ from drperf.perf.judge.command_cases import MAX_BENCHMARKS
 from drperf.perf.model.case import Device
 from drperf.perf.model.evidence import Round
 from drperf.perf.model.job import Job
-from drperf.perf.value import Value, first_mistake
+from drperf.perf.value import Value, first_error
 
 V = TypeVar("V", bound=Value)
 
@@ -30,7 +30,7 @@ def parse_result(content: bytes, kind: type[V], name: str) -> V:
     try:
         return kind.model_validate_json(content)
     except ValidationError as error:
-        raise RunnerError(f"{name} is malformed ({first_mistake(error)})") from None
+        raise RunnerError(f"{name} is malformed ({first_error(error)})") from None
 
 
 def check_round(taken: Round, job: Job) -> None:

@@ -1,4 +1,4 @@
-"""The policy file: its keys, how it is read, and the cases that it gives."""
+"""The config file: its schema, its parser, and the selection of cases from it."""
 
 from drperf.perf.config.parse import parse_config
 from drperf.perf.config.schema import CONFIG_PATH, Policy

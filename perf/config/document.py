@@ -1,4 +1,4 @@
-"""From the bytes of a YAML file to plain values, within limits that are checked before anything is built."""
+"""Parses YAML bytes into plain values, checking size limits before anything is built."""
 
 import json
 import re
@@ -32,7 +32,7 @@ _TAGS = (None, _STRING_TAG)
 
 # libyaml is ten times as fast, and PyYAML's wheels have it.
 class _Loader(yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader):  # type: ignore[misc]
-    """Marks unquoted values, and leaves their types to `read_plain`."""
+    """Tags unquoted scalars without resolving their types, which `read_plain` does."""
 
     yaml_implicit_resolvers: ClassVar = {
         "<": [(_MERGE_TAG, re.compile("<<$"))],
@@ -53,7 +53,7 @@ class Document(NamedTuple):
 
 
 def read_document(content: bytes, source: str, expected: Expected, key: Key = ()) -> Document:
-    """`source` names the file in messages. `key` is the content's place in a config, where it is only a part."""
+    """Parses YAML. `source` names the file in errors; `key` is the content's place in a config, if it is a part."""
     require_small(len(content), source)
     try:
         # YAML and JSON detect their encoding by the same rule.
@@ -64,11 +64,11 @@ def read_document(content: bytes, source: str, expected: Expected, key: Key = ()
     try:
         _check_limits(text, source)
         root = yaml.compose(text, _Loader)
-        lines = dict(_walk(root, (), source))
+        lines = dict(_key_lines(root, (), source))
         return Document(root and _build(root, expected, key, source), lines)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
-        fix = _fix_for("".join(text.splitlines()[line : line + 1]))
+        fix = _syntax_hint("".join(text.splitlines()[line : line + 1]))
         problem = " ".join(filter(None, (error.context, error.problem)))
         raise InputError(f"{source}:{line + 1}: is not valid YAML: {problem[:200]}. {fix}") from None
     except (yaml.YAMLError, ValueError) as error:
@@ -76,12 +76,12 @@ def read_document(content: bytes, source: str, expected: Expected, key: Key = ()
 
 
 def write_document(data: object) -> str:
-    """YAML that `read_document` reads back as the same values."""
+    """Dumps YAML that `read_document` reads back as the same values."""
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False)
 
 
 def path_of(key: Key) -> str:
-    """`cases[0].args.eps`."""
+    """Formats a key as a path, such as `cases[0].args.eps`."""
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part[:80]}" for part in key).lstrip(".")
 
 
@@ -107,11 +107,11 @@ def _build(node: yaml.Node, expected: Expected, key: Key, source: str) -> object
 
 
 def _key(node: yaml.Node) -> object:
-    """A key that is a number stays one, so that the schema refuses it: `{eps: 0,5}` has the key 5."""
+    """Parses a mapping key. A number stays one, so that the schema refuses it: `{eps: 0,5}` has the key 5."""
     return number_or_text(node.value) if node.tag == _UNQUOTED_TAG else node.value
 
 
-def _fix_for(line: str) -> str:
+def _syntax_hint(line: str) -> str:
     if line.startswith("```"):
         return "Remove the code fence."
     return "Indent with spaces." if re.match(r" *\t", line) else "Check the indentation, brackets and quotes."
@@ -122,15 +122,15 @@ def require_small(size: int, source: str) -> None:
         raise InputError(f"{source}: is larger than {MAX_BYTES >> 20} MB. Share settings at the top, or with aliases.")
 
 
-class _Extent(NamedTuple):
+class _ExpandedSize(NamedTuple):
     values: int
     characters: int
     depth: int
 
 
 def _check_limits(text: str, source: str) -> None:
-    """An alias counts as all that it stands for. libyaml's events need no recursion, so depth cannot crash it here."""
-    anchored: dict[str | None, _Extent | None] = {}
+    """Checks depth and size with aliases expanded. It reads events, so deep nesting cannot overflow the stack."""
+    anchored: dict[str | None, _ExpandedSize | None] = {}
     opened: list[tuple[str | None, int, int]] = []  # each collection's anchor, and the totals at its start
     depths = [0]  # of the deepest thing so far inside each of them
     values = characters = 0
@@ -144,15 +144,15 @@ def _check_limits(text: str, source: str) -> None:
             values, characters = values + 1, characters + len(getattr(event, "value", ""))
         if isinstance(event, yaml.ScalarEvent | yaml.CollectionEndEvent):
             (anchor, first_value, first_character), depth = opened.pop(), depths.pop() + 1
-            anchored[anchor] = _Extent(values - first_value, characters - first_character, depth)
+            anchored[anchor] = _ExpandedSize(values - first_value, characters - first_character, depth)
             depths[-1] = max(depths[-1], depth)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchored:
                 raise InputError(f"{where}: `*{event.anchor}` is an alias of nothing. Put it in quotes if it is text.")
-            if (extent := anchored[event.anchor]) is None:
+            if (size := anchored[event.anchor]) is None:
                 raise InputError(f"{where}: an alias holds itself. Remove it.")
-            values, characters = values + extent.values, characters + extent.characters
-            depths[-1] = max(depths[-1], extent.depth)
+            values, characters = values + size.values, characters + size.characters
+            depths[-1] = max(depths[-1], size.depth)
         if len(opened) + depths[-1] > MAX_DEPTH:
             raise InputError(f"{where}: is nested over {MAX_DEPTH} levels deep. Flatten it.")
         if values > MAX_VALUES or characters > MAX_CHARACTERS:
@@ -172,12 +172,12 @@ def _check_value(event: yaml.ScalarEvent | yaml.CollectionStartEvent, where: str
             raise InputError(f"{where}: has a number that is too long. Put it in quotes if it is text.")
 
 
-def _walk(node: yaml.Node | None, key: Key, source: str) -> Iterator[tuple[Key, int]]:
-    """Each key with its line. A key given twice is refused, since YAML would drop the first in silence."""
+def _key_lines(node: yaml.Node | None, key: Key, source: str) -> Iterator[tuple[Key, int]]:
+    """Yields each key with its line. Refuses a duplicate key, which YAML would silently overwrite."""
     if isinstance(node, yaml.SequenceNode):
         for index, item in enumerate(node.value):
             yield (*key, index), item.start_mark.line + 1
-            yield from _walk(item, (*key, index), source)
+            yield from _key_lines(item, (*key, index), source)
     elif isinstance(node, yaml.MappingNode):
         seen: dict[str, int] = {}
         for name_node, value in node.value:
@@ -188,4 +188,4 @@ def _walk(node: yaml.Node | None, key: Key, source: str) -> Iterator[tuple[Key, 
                 raise InputError(f"{source}:{line}: `{name}` is given on line {seen[name]} too. Keep one of them.")
             seen[name] = line
             yield (*key, name), line
-            yield from _walk(value, (*key, name), source)
+            yield from _key_lines(value, (*key, name), source)

@@ -1,4 +1,4 @@
-"""Reads a config, and turns each mistake into a message with the file, the line, the key and the fix."""
+"""Parses a config, and turns each error into a message with the file, the line, the key and the fix."""
 
 import re
 import typing
@@ -16,7 +16,7 @@ from drperf.perf.spelling import nearest, suggestion
 
 P = TypeVar("P", bound=Policy)
 
-_SHOWN_MISTAKES = 10
+_MAX_ERRORS = 10
 _EXPECTED = {
     "model_type": "a mapping of `key: value` lines",
     "dict_type": "a mapping of `key: value` lines",
@@ -32,7 +32,7 @@ _EXPECTED = {
 
 
 def parse_config(content: bytes, source: str, schema: type[P]) -> P:
-    """`source` names the file in messages."""
+    """Parses and validates a config. `source` names the file in error messages."""
     data, lines = read_document(content, source, (schema,))
     try:
         policy = schema.model_validate({} if data is None else data)
@@ -43,17 +43,17 @@ def parse_config(content: bytes, source: str, schema: type[P]) -> P:
 
 
 def explain(error: ValidationError, schema: type[BaseModel], source: str, lines: dict[Key, int]) -> str:
-    """A line for each of the first mistakes. An unknown key comes first, as it often causes the others."""
+    """Formats the first validation errors, one a line. Unknown keys come first, as they often cause the others."""
     found: dict[Key, str] = {}
     for detail in sorted(error.errors(), key=lambda d: (d["type"] != "extra_forbidden", -len(d["loc"]))):
         key = _key_of(detail)
-        if len(found) < _SHOWN_MISTAKES and not any(other[: len(key)] == key for other in found):
-            found[key] = _problem(detail, key, schema)
+        if len(found) < _MAX_ERRORS and not any(other[: len(key)] == key for other in found):
+            found[key] = _describe(detail, key, schema)
     return "\n".join(_locate(source, key, lines) + problem for key, problem in found.items())
 
 
 def _key_of(detail: ErrorDetails) -> Key:
-    """pydantic's place also names the branches of unions. An unknown key is last, and may look like one."""
+    """The error's location without pydantic's union branches. An unknown key is kept even if it looks like one."""
     place = detail["loc"]
     end = len(place) - (detail["type"] == "extra_forbidden")
     return (*(part for part in place[:end] if not _is_union_branch(part)), *place[end:])
@@ -69,10 +69,10 @@ def _locate(source: str, key: Key, lines: dict[Key, int]) -> str:
     return (f"{source}:{line}: " if line else f"{source}: ") + (f"{path}: " if path else "")
 
 
-def _problem(detail: ErrorDetails, key: Key, schema: type[BaseModel]) -> str:
+def _describe(detail: ErrorDetails, key: Key, schema: type[BaseModel]) -> str:
     kind, context, given = detail["type"], detail.get("ctx", {}), repr(detail["input"])[:80]
     if kind == "extra_forbidden":
-        return "unknown key. " + _instead_of(str(key[-1]), _model_at(schema, key[:-1]))
+        return "unknown key. " + _unknown_key_hint(str(key[-1]), _model_at(schema, key[:-1]))
     if kind == "missing":
         return "is missing. Add it."
     if kind == "literal_error":
@@ -84,15 +84,15 @@ def _problem(detail: ErrorDetails, key: Key, schema: type[BaseModel]) -> str:
         return f"has over {context['max_length']:,} values. List fewer."
     if kind == "value_error":
         # It may quote a long value at its start, and gives the fix at its end.
-        said = str(context["error"])
-        return f"{said}." if len(said) < 400 else f"{said[:150]}…{said[-200:]}."
+        message = str(context["error"])
+        return f"{message}." if len(message) < 400 else f"{message[:150]}…{message[-200:]}."
     if kind in _EXPECTED:
         return f"expected {_EXPECTED[kind]}, not {given}."
     return f"{detail['msg'].replace('Input should', 'should')}, not {given}."
 
 
-def _instead_of(unknown: str, model: type[BaseModel]) -> str:
-    """The nearest key, unless a right one has only lost its indentation."""
+def _unknown_key_hint(unknown: str, model: type[BaseModel]) -> str:
+    """Suggests the nearest key, or the parent of a valid key that has lost its indentation."""
     if not nearest(unknown, model.model_fields, cutoff=0.8):
         for name, field in model.model_fields.items():
             if any(unknown in inner.model_fields for inner in _models_in(field.annotation)):

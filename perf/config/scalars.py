@@ -12,7 +12,7 @@ from pydantic import BaseModel, JsonValue
 
 from drperf.perf.errors import InputError
 
-# The types that a value may have, with unions spread out.
+# The types that a value may have, with unions flattened.
 Expected = tuple[object, ...]
 
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -26,7 +26,7 @@ _NOT_FINITE = re.compile(r"[-+]?\.inf|\.nan", re.IGNORECASE)
 
 
 class AmbiguousValue(InputError):
-    """The key takes any type, and the spelling could mean two."""
+    """An unquoted value that could be of two types, under a key that accepts any."""
 
 
 def expected_of(annotation: object) -> Expected:
@@ -39,7 +39,7 @@ def expected_of(annotation: object) -> Expected:
 
 
 def expected_under(expected: Expected, name: str) -> Expected:
-    """What is expected under that key of a mapping, which may stand for a list of one."""
+    """The types expected under a key of a mapping. The mapping may be shorthand for a list of one."""
     for each in (*expected, *expected_of_items(expected)):
         if each is JsonValue:
             return expected
@@ -51,13 +51,13 @@ def expected_under(expected: Expected, name: str) -> Expected:
 
 
 def expected_of_items(expected: Expected) -> Expected:
-    """What is expected of a list's items, or of one item that stands for a list. A list may name a mapping's keys."""
+    """The types expected of a list's items. One item may be shorthand for a list, and a list for a dict's keys."""
     inner = (typing.get_args(each)[0] if typing.get_origin(each) in (tuple, dict) else each for each in expected)
     return tuple(each for annotation in inner for each in expected_of(annotation))
 
 
 def read_plain(text: str, expected: Expected, is_argument: bool) -> object:
-    """`is_argument` says that the value goes to the user's function, for which `no` may be a word or a switch."""
+    """Parses an unquoted scalar. With `is_argument` it goes to the user's function, where `no` is ambiguous."""
     takes_any = any(each is JsonValue for each in expected)
     is_optional = types.NoneType in expected
     if text in _NULLS or (text == "None" and (takes_any or is_optional)):
@@ -81,7 +81,7 @@ def read_plain(text: str, expected: Expected, is_argument: bool) -> object:
 
 
 def number_or_text(text: str) -> int | float | str:
-    """Numbers are spelled as in Python, except that leading zeros are allowed, and `.inf` and `.nan`."""
+    """Parses a Python number, also with leading zeros or as `.inf` or `.nan`. Other text is returned as it is."""
     if _DECIMAL.fullmatch(text):
         return int(text)
     if _OTHER_BASE.fullmatch(text):

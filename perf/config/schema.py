@@ -37,8 +37,8 @@ MAX_WILDCARDS = 200
 _COMMAND_KEYS = {"name", "command", "thresholds", "timeout", "env"}
 
 
-def _listed(value: object) -> object:
-    """One item where a list is expected is that list."""
+def _as_list(value: object) -> object:
+    """Wraps a single item in a list, and turns None into an empty one."""
     return [] if value is None else value if isinstance(value, list | tuple) else [value]
 
 
@@ -51,7 +51,7 @@ def _dimensions(value: object) -> object:
     return {name: {} for name in names}
 
 
-def _function(text: str) -> str:
+def _function_path(text: str) -> str:
     file, _, name = text.rpartition(":")
     if not file.endswith(".py") or not re.fullmatch(r"[^\W\d]\w*(\.\w+)*", name):
         raise ValueError(f"{text!r} does not name a function; write it like benchmarks/encoder.py:model")
@@ -61,19 +61,19 @@ def _function(text: str) -> str:
     return f"{path}:{name}"
 
 
-Function = Annotated[str, AfterValidator(_function)]
-Words = Annotated[str, Field(min_length=1)]
-# macOS saves an accent apart from its letter, and such a name would not match the same one typed in a comment.
-CaseName = Annotated[Words, AfterValidator(lambda name: unicodedata.normalize("NFC", name))]
+Function = Annotated[str, AfterValidator(_function_path)]
+NonEmptyText = Annotated[str, Field(min_length=1)]
+# macOS saves accents decomposed (NFD), and such a name would not match the same one typed in a comment.
+CaseName = Annotated[NonEmptyText, AfterValidator(lambda name: unicodedata.normalize("NFC", name))]
 
 
 class CaseSettings(Value):
-    """Keys that may stand at the top, for all cases, or on one entry."""
+    """Keys that may be set at the top level, for all cases, or on one entry."""
 
-    modes: Annotated[tuple[Mode, ...], BeforeValidator(_listed), Field(min_length=1)] = ("backed", "unbacked")
-    metrics: Annotated[tuple[Cost, ...], BeforeValidator(_listed), Field(min_length=1)] = DEFAULT_COSTS
+    modes: Annotated[tuple[Mode, ...], BeforeValidator(_as_list), Field(min_length=1)] = ("backed", "unbacked")
+    metrics: Annotated[tuple[Cost, ...], BeforeValidator(_as_list), Field(min_length=1)] = DEFAULT_COSTS
     compile_clock: Literal["wall", "work"] = "wall"
-    backend: Annotated[str, AfterValidator(lambda name: _function(name) if ":" in name else name)] = "inductor"
+    backend: Annotated[str, AfterValidator(lambda name: _function_path(name) if ":" in name else name)] = "inductor"
     dtype: Dtype | None = None
     autocast: Autocast | None = None
     matmul_precision: MatmulPrecision | None = None
@@ -92,7 +92,7 @@ class CaseSettings(Value):
 
     @field_validator("torch_config")
     @classmethod
-    def _prefixed(cls, settings: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    def _check_prefixes(cls, settings: dict[str, JsonValue]) -> dict[str, JsonValue]:
         for name in settings:
             whose, dot, rest = name.partition(".")
             if whose not in TORCH_CONFIGS:
@@ -103,7 +103,7 @@ class CaseSettings(Value):
 
     @field_validator("env")
     @classmethod
-    def _are_variables(cls, env: dict[str, str]) -> dict[str, str]:
+    def _check_variable_names(cls, env: dict[str, str]) -> dict[str, str]:
         for name in env:
             if not name or "=" in name:
                 raise ValueError(f"{name!r} cannot name a variable; write it like OMP_NUM_THREADS: 4")
@@ -114,10 +114,10 @@ class CaseSettings(Value):
     def _reference_is_a_function(cls, accuracy: Accuracy) -> Accuracy:
         if accuracy.reference is None:
             return accuracy
-        return accuracy.model_copy(update={"reference": _function(accuracy.reference)})
+        return accuracy.model_copy(update={"reference": _function_path(accuracy.reference)})
 
     def given(self, mode: str = "python") -> dict[str, object]:
-        """The settings that were written out, and nothing that is only a default."""
+        """The settings that were set explicitly, without defaults."""
         return self.model_dump(mode=mode, include=set(CaseSettings.model_fields), exclude_unset=True)
 
 
@@ -127,11 +127,11 @@ class CaseEntry(CaseSettings):
     name: Annotated[CaseName, Field(max_length=200)] | None = None
     model: Function | None = None
     inputs: Function | None = None
-    command: Words | None = None
+    command: NonEmptyText | None = None
     suite: str | None = None
-    only: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    only: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
     sizes: dict[str, Size | Annotated[tuple[Size, ...], Field(min_length=1)]] = Field(default_factory=dict)
-    sweep: dict[str, Annotated[tuple[Size, ...], BeforeValidator(_listed)]] = Field(default_factory=dict)
+    sweep: dict[str, Annotated[tuple[Size, ...], BeforeValidator(_as_list)]] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _case_or_suite(self) -> Self:
@@ -159,27 +159,27 @@ class Skip(Value):
     backend: str | None = None
     mode: Mode | None = None
     device: Device | None = None
-    reason: Words
+    reason: NonEmptyText
 
 
 class QuarantineEntry(Value):
     case: CaseName
     mode: Mode | None = None
     metric: Metric | None = None
-    reason: Words
+    reason: NonEmptyText
     until: datetime.date
 
 
 class Policy(CaseSettings):
-    cases: Annotated[tuple[CaseEntry, ...], BeforeValidator(_listed)] = ()
-    skip: Annotated[tuple[Skip, ...], BeforeValidator(_listed)] = ()
-    quarantine: Annotated[tuple[QuarantineEntry, ...], BeforeValidator(_listed)] = ()
+    cases: Annotated[tuple[CaseEntry, ...], BeforeValidator(_as_list)] = ()
+    skip: Annotated[tuple[Skip, ...], BeforeValidator(_as_list)] = ()
+    quarantine: Annotated[tuple[QuarantineEntry, ...], BeforeValidator(_as_list)] = ()
     environment: Environment = Environment()
     budget: Annotated[Duration, Field(gt=0)] = 3600
 
     @model_validator(mode="after")
-    def _names_few_enough(self) -> Self:
-        """Each of these is held against every case."""
+    def _limit_names(self) -> Self:
+        """Limits the names and wildcards, since each is matched against every case."""
         names = [name for entry in self.cases for name in entry.only]
         names += [skip.case or "*" for skip in self.skip] + [entry.case for entry in self.quarantine]
         if len(names) > MAX_NAMED or sum(name.count("*") for name in names) > MAX_WILDCARDS:
@@ -190,7 +190,7 @@ class Policy(CaseSettings):
         return self
 
     def quarantine_on(self, day: datetime.date) -> tuple[Quarantine, ...]:
-        """The entries that have not expired. One holds through its last day."""
+        """The quarantine entries in force on a day. `until` is inclusive."""
         return tuple(
             Quarantine(case=q.case, mode=q.mode, metric=q.metric, reason=f"{q.reason} (until {q.until})")
             for q in self.quarantine

@@ -1,4 +1,4 @@
-"""From a policy and a selection to cases."""
+"""Expands a policy and the command line's selection into cases."""
 
 import itertools
 import math
@@ -13,7 +13,7 @@ from drperf.perf.errors import InputError
 from drperf.perf.model.case import Autocast, Case, Device, Dimension, Dtype, Mode, Phase, names_case
 from drperf.perf.patterns import SECONDS, Expression, TooSlow
 from drperf.perf.spelling import nearest, suggestion
-from drperf.perf.suites.catalog import SUITES, Definition, Wanted, definitions_of, is_outside
+from drperf.perf.suites.catalog import SUITES, Definition, SuiteOptions, definitions_of, is_external_model
 from drperf.perf.value import Value
 
 MAX_CELLS = 5000
@@ -28,11 +28,11 @@ class NothingSelected(InputError):
 
 
 class NoMatch(NothingSelected):
-    """A pattern matches no case. Unlike a wrong name, that is no mistake, only no result."""
+    """A `-k` pattern matches no case. Unlike a wrong name, this gives no result and not a usage error."""
 
 
 class Selection(Value):
-    """What a command line narrows or overrides. `suites` run in place of the policy's cases."""
+    """The command line's filters and overrides. `suites` run in place of the policy's cases."""
 
     suites: tuple[str, ...] = ()
     only: tuple[str, ...] = ()
@@ -80,9 +80,9 @@ def _cases(policy: Policy, selection: Selection, device: Device, source: str) ->
         for definition in _definitions(entry, origin, selection, device):
             sizes = {**definition.get("sizes", {}), **entry.sizes}
             if entry.command:
-                fields = _command(entry, policy, selection)
+                fields = _command_fields(entry, policy, selection)
             else:
-                fields = _model(definition, entry, policy, selection, sizes, origin)
+                fields = _model_fields(definition, entry, policy, selection, sizes, origin)
             fields |= {"environment": policy.environment.model_copy(update={"python": None}), "suite": entry.suite}
             # Each case carries its own copy of the settings, into every job and result file.
             characters_each = len(repr((fields, sizes.keys())))
@@ -104,14 +104,14 @@ def _cases(policy: Policy, selection: Selection, device: Device, source: str) ->
 
 
 def suites_of(policy: Policy, selection: Selection) -> tuple[str, ...]:
-    """Those that run in place of the policy's cases. A model from outside needs no suite to be named."""
+    """The suites that run in place of the policy's cases. A new external model implies `huggingface`."""
     known = [name for entry in policy.cases for name in (entry.name or "", *entry.only)]
-    outside = (name for name in selection.only if is_outside(name) and "*" not in name)
-    is_new = any(not any(names_case(name, each) or name.startswith(f"{each}[") for each in known) for name in outside)
+    external = (name for name in selection.only if is_external_model(name) and "*" not in name)
+    is_new = any(not any(names_case(name, each) or name.startswith(f"{each}[") for each in known) for name in external)
     return tuple(dict.fromkeys(selection.suites or (["huggingface"] if is_new else [])))
 
 
-def _model(
+def _model_fields(
     definition: Definition,
     entry: CaseEntry,
     policy: Policy,
@@ -122,7 +122,7 @@ def _model(
     flags = selection.model_dump(include={"modes", "backend", "dtype", "autocast", "phase"}, exclude_none=True)
     written = policy.given(), definition, entry.given(), selection.overrides.given(), flags
     # `Case` defaults to float32 for the sake of stored cases, so "cast nothing" has to be spelled out.
-    fields = _layer({"dtype": None}, definition.get("defaults", {}), *written, definition.get("fixed", {}))
+    fields = _merge({"dtype": None}, definition.get("defaults", {}), *written, definition.get("fixed", {}))
     fields.pop("defaults", None)
     fields.pop("fixed", None)
     fields["dynamic"] = _dynamic(fields.get("dynamic"), sizes, {*entry.dynamic, *selection.overrides.dynamic}, origin)
@@ -137,9 +137,9 @@ def _model(
     return fields
 
 
-def _command(entry: CaseEntry, policy: Policy, selection: Selection) -> dict[str, Any]:
-    """Whatever it runs, Dr. Perf compiles nothing for it, so its one mode is eager."""
-    given = _layer(policy.given(), entry.given(), selection.overrides.given())
+def _command_fields(entry: CaseEntry, policy: Policy, selection: Selection) -> dict[str, Any]:
+    """The fields of a command case. Dr. Perf compiles nothing for it, so its only mode is eager."""
+    given = _merge(policy.given(), entry.given(), selection.overrides.given())
     settings: dict[str, Any] = {key: given[key] for key in ("thresholds", "timeout", "env") if key in given}
     return {**settings, "name": entry.name, "command": entry.command, "modes": ["eager"], "metrics": ["latency"]}
 
@@ -152,7 +152,7 @@ def _definitions(entry: CaseEntry, origin: str, selection: Selection, device: De
     backend = selection.backend or selection.overrides.given().get("backend") or entry.given().get("backend")
     has_batch = "batch" in {**entry.sizes, **selection.sizes}
     names = selection.only if origin == "--suite" else entry.only
-    found = definitions_of(entry.suite, Wanted(device, names, has_batch, str(backend) if backend else None))
+    found = definitions_of(entry.suite, SuiteOptions(device, names, has_batch, str(backend) if backend else None))
     known = [definition["name"] for definition in found]
     for name in entry.only:
         if not any(names_case(name, each) for each in known):
@@ -161,19 +161,19 @@ def _definitions(entry: CaseEntry, origin: str, selection: Selection, device: De
     return list(picked.values()) or found
 
 
-def _layer(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Later layers win. Mappings merge key by key, but `dynamic` is always given whole."""
+def _merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Merges settings, with later layers winning. Mappings merge key by key, but `dynamic` is replaced whole."""
     merged: dict[str, Any] = {}
     for layer in layers:
         for key, value in layer.items():
             both = isinstance(value, dict) and isinstance(merged.get(key), dict)
-            merged[key] = _layer(merged[key], value) if both and key != "dynamic" else value
+            merged[key] = _merge(merged[key], value) if both and key != "dynamic" else value
     return merged
 
 
-def _dynamic(given: Any, sizes: Mapping[str, object], asked: set[str], origin: str) -> dict[str, Any]:
-    """A name given at the top applies to the cases that have such a size; one asked of this entry must exist."""
-    _require_sizes(asked, sizes, f"{origin}.dynamic")
+def _dynamic(given: Any, sizes: Mapping[str, object], required: set[str], origin: str) -> dict[str, Any]:
+    """The case's dynamic sizes. A top-level name that it lacks is ignored; one in `required` is an error."""
+    _require_sizes(required, sizes, f"{origin}.dynamic")
     names = ["batch"] if given is None else given
     return {name: names[name] if isinstance(names, dict) else {} for name in names if name in sizes}
 
@@ -186,7 +186,7 @@ def _require_sizes(names: Iterable[str], sizes: Mapping[str, object], where: str
 
 
 def _expand(sizes: Mapping[str, Any], forced: Mapping[str, int], origin: str) -> Iterator[tuple[str, dict[str, int]]]:
-    """One case per value of each size that is a list, with the suffix of its name."""
+    """Yields a name suffix and sizes for each combination of the sizes that are lists."""
     listed = [name for name, value in sizes.items() if isinstance(value, tuple | list)]
     choices = {name: [value] for name, value in sizes.items()}
     choices |= {name: list(dict.fromkeys(sizes[name])) for name in listed}
@@ -225,11 +225,11 @@ def _check_dimensions(case: Case) -> None:
     for name, dimension in case.dynamic.items():
         hint = () if dimension.hint is None else (dimension.hint,)
         for value in (case.sizes[name], *hint, *dimension.check, *case.sweep.get(name, ())):
-            if broken := _broken_bound(dimension, value):
-                raise InputError(f"{case.origin}.dynamic.{name}: {value} is {broken}. Change the one or the other.")
+            if violated := _violated_bound(dimension, value):
+                raise InputError(f"{case.origin}.dynamic.{name}: {value} is {violated}. Change the one or the other.")
 
 
-def _broken_bound(dimension: Dimension, value: int) -> str | None:
+def _violated_bound(dimension: Dimension, value: int) -> str | None:
     if dimension.min is not None and value < dimension.min:
         return f"under its `min` of {dimension.min}"
     if dimension.max is not None and value > dimension.max:
@@ -238,7 +238,7 @@ def _broken_bound(dimension: Dimension, value: int) -> str | None:
 
 
 def _with_possible_modes(case: Case) -> Case:
-    """With no dynamic size, backed and unbacked would compile the same program twice, under two wrong names."""
+    """Replaces backed and unbacked by one mode if no size is dynamic, as both would compile the same program."""
     if case.dynamic:
         return case
     instead: Mode = "backed" if case.compile and case.compile.dynamic else "static"
@@ -247,7 +247,7 @@ def _with_possible_modes(case: Case) -> Case:
 
 
 def _with_skips(case: Case, policy: Policy, device: Device) -> Case:
-    impossible = {mode: reason for mode in case.modes if (reason := _cannot_give(case, mode))}
+    impossible = {mode: reason for mode in case.modes if (reason := _unsupported_reason(case, mode))}
     listed = {
         mode: skip.reason
         for skip in policy.skip
@@ -258,7 +258,7 @@ def _with_skips(case: Case, policy: Policy, device: Device) -> Case:
     return case.changed(skipped={**case.skipped, **impossible, **listed}) if impossible or listed else case
 
 
-def _cannot_give(case: Case, mode: Mode) -> str | None:
+def _unsupported_reason(case: Case, mode: Mode) -> str | None:
     name = _EXPORTING.get(case.backend)
     if name is None or mode == "eager":
         return None

@@ -1,4 +1,4 @@
-"""Judges two saved result files, for `drperf diff`."""
+"""Turns two result files into findings."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -8,7 +8,7 @@ from typing import get_args
 from drperf.perf.diff.matching import Match, hardware_changes, match_benchmarks
 from drperf.perf.diff.result import Diff, DiffedFile, FileCell, FileFinding, Side
 from drperf.perf.diff.unpaired import UnpairedChange, change_between
-from drperf.perf.formats.saved import LATENCY, SKIPPED, SPEEDUP, Check, Quantity, Saved, SavedBenchmark
+from drperf.perf.formats.saved import LATENCY, SKIPPED, SPEEDUP, Check, Quantity, SavedBenchmark, SavedResults
 from drperf.perf.judge.repeats import FISHER_P, fisher
 from drperf.perf.model.case import Mode, Thresholds
 from drperf.perf.model.findings import BLOCKING, Verdict
@@ -25,21 +25,21 @@ _PASSES: dict[Check, tuple[str, str]] = {
 
 @dataclass(frozen=True)
 class DiffOptions:
-    """What the command line sets: thresholds by cost, and whether higher is better by a quantity's name."""
+    """Command-line options: thresholds by cost, and whether higher is better by quantity name."""
 
     thresholds: Mapping[str, float] = field(default_factory=dict)
     directions: Mapping[str, bool] = field(default_factory=dict)
     across_machines: bool = False
 
 
-def judge_files(old: Saved, new: Saved, names: tuple[str, str], options: DiffOptions) -> Diff:
+def judge_files(old: SavedResults, new: SavedResults, names: tuple[str, str], options: DiffOptions) -> Diff:
     matches = list(match_benchmarks(old, new))
-    had, has = ({quantity for each in saved.benchmarks for quantity in each.measures} for saved in (old, new))
-    direct = {quantity.cost for quantity in had & has if not quantity.stands_in}
-    judged = {quantity for quantity in had & has if not (quantity.stands_in and quantity.cost in direct)}
+    in_old, in_new = ({quantity for each in saved.benchmarks for quantity in each.measures} for saved in (old, new))
+    direct = {quantity.cost for quantity in in_old & in_new if not quantity.is_proxy}
+    judged = {quantity for quantity in in_old & in_new if not (quantity.is_proxy and quantity.cost in direct)}
     if not any(quantity.metric in _TIMINGS for quantity in judged):
         # Equal graph breaks or memory must not pass a file that has lost its timings.
-        judged |= {quantity for quantity in had if quantity.metric in _TIMINGS}
+        judged |= {quantity for quantity in in_old if quantity.metric in _TIMINGS}
     tests = sum(len(judged & {*a.measures} & {*b.measures}) for _, a, b in matches if a and b)
     findings = [finding for match in matches for finding in _findings(match, judged, options, max(tests, 1))]
     if not any(
@@ -54,7 +54,7 @@ def judge_files(old: Saved, new: Saved, names: tuple[str, str], options: DiffOpt
         trees=(_file("old", old, names[0]), _file("new", new, names[1])),
         cells=tuple(cell for match in matches for cell in _cells(match)),
         findings=tuple(findings),
-        unshared=tuple(sorted({q.name for q in had ^ has if not q.stands_in})),
+        unshared=tuple(sorted({q.name for q in in_old ^ in_new if not q.is_proxy})),
     )
 
 
@@ -66,11 +66,11 @@ def _findings(match: Match, judged: set[Quantity], options: DiffOptions, tests: 
         reason = f"only the {'old' if old else 'new'} file has it{fails}"
         yield _finding(key, only, "status", "removed" if old else "new", reason)
         return
-    yield from _checks(key, old, new)
+    yield from _check_findings(key, old, new)
     if not (old.ran and new.ran):
         return
-    if not options.across_machines and (unlike := "; ".join(hardware_changes(old.hardware, new.hardware))):
-        yield _finding(key, new, "machine", "no_result", f"differs between the files: {unlike}")
+    if not options.across_machines and (changes := "; ".join(hardware_changes(old.hardware, new.hardware))):
+        yield _finding(key, new, "machine", "no_result", f"differs between the files: {changes}")
         judged = {quantity for quantity in judged if not quantity.cost}
     differing = [t for t in _MUST_AGREE if len({each.traits[t] for each in (old, new) if t in each.traits}) > 1]
     weights = [each.traits.get("uncast_weights") for each in (old, new)]
@@ -92,8 +92,10 @@ def _findings(match: Match, judged: set[Quantity], options: DiffOptions, tests: 
         elif len(set(proofs)) > 1 and quantity.cost:
             change = UnpairedChange("skipped", "not judged: its mode is proved in only one of the files")
         else:
-            usual = before.threshold or getattr(Thresholds(), quantity.cost or "latency")
-            change = change_between(quantity, before, after, options.thresholds.get(quantity.cost or "", usual), tests)
+            default = before.threshold or getattr(Thresholds(), quantity.cost or "latency")
+            change = change_between(
+                quantity, before, after, options.thresholds.get(quantity.cost or "", default), tests
+            )
             if all(weights) and weights[0] != weights[1]:
                 change = replace(change, reason=f"{change.reason}; the weights were {weights[0]} and are {weights[1]}")
         about = {"quantity": quantity.name, "higher_is_better": quantity.higher_is_better, "unit": quantity.unit}
@@ -101,21 +103,21 @@ def _findings(match: Match, judged: set[Quantity], options: DiffOptions, tests: 
         yield _finding(key, new, quantity.metric, **{**asdict(change), **about}, samples=samples)
 
 
-def _checks(key: str, old: SavedBenchmark, new: SavedBenchmark) -> Iterator[FileFinding]:
+def _check_findings(key: str, old: SavedBenchmark, new: SavedBenchmark) -> Iterator[FileFinding]:
     unchecked = [check for check, runs in new.checks.items() if check not in old.checks and any(runs)]
     if unchecked and not old.ran:
         # It runs now, but is not fixed.
-        yield from (_check(key, new, check, old.checks["status"], new.checks[check]) for check in unchecked)
+        yield from (_check_finding(key, new, check, old.checks["status"], new.checks[check]) for check in unchecked)
         return
     for check in get_args(Check):
         if check in old.checks and check in new.checks:
-            yield _check(key, new, check, old.checks[check], new.checks[check])
+            yield _check_finding(key, new, check, old.checks[check], new.checks[check])
         elif check in unchecked:
             word = next(filter(None, new.checks[check]))
             yield _finding(key, new, check, "no_result", f"it gives: {word}; the old file did not check", new=word)
 
 
-def _check(
+def _check_finding(
     key: str, of: SavedBenchmark, check: Check, old: Sequence[str | None], new: Sequence[str | None]
 ) -> FileFinding:
     passes, reason = _PASSES[check]
@@ -131,8 +133,8 @@ def _check(
     elif all(new) and set(new) <= set(old):
         verdict, reason = ("broken_trunk", f"in both files: {after}") if all(old) else ("flaky", f"it gives: {after}")
     else:
-        surely = all(new) or (len(old) == len(new) and fisher(failed_after, failed_before, len(new)) <= FISHER_P)
-        verdict, reason = "real" if surely else "flaky", f"it now gives: {after}"
+        confirmed = all(new) or (len(old) == len(new) and fisher(failed_after, failed_before, len(new)) <= FISHER_P)
+        verdict, reason = "real" if confirmed else "flaky", f"it now gives: {after}"
     if verdict in ("real", "flaky") and max(len(old), len(new)) > 1:
         reason += f" ({failed_after} of {len(new)} runs; before, {failed_before} of {len(old)})"
     return _finding(key, of, check, verdict, reason, old=before if all(old) else passes, new=after or passes)
@@ -141,14 +143,14 @@ def _check(
 def _finding(
     key: str, of: SavedBenchmark | None, metric: str, verdict: Verdict, reason: str, **more: object
 ) -> FileFinding:
-    named = {**_naming(key, of), "metric": metric, "quantity": metric}
+    named = {**_cell_fields(key, of), "metric": metric, "quantity": metric}
     return FileFinding.model_validate(
         {**named, "verdict": verdict, "blocks": verdict in BLOCKING, "reason": reason, **more}
     )
 
 
-def _naming(key: str, of: SavedBenchmark | None) -> dict[str, str | None]:
-    """Our own files have the mode as the tag."""
+def _cell_fields(key: str, of: SavedBenchmark | None) -> dict[str, str | None]:
+    """The `cell`, `case` and `mode` fields. Dr. Perf's own files store the mode as the tag."""
     mode = of.traits.get("tag") if of and of.traits.get("tag") in get_args(Mode) else None
     return {"cell": key, "case": of.name if of and key == f"{of.name}[tag={mode}]" else key, "mode": mode}
 
@@ -162,7 +164,7 @@ def _cells(match: Match) -> Iterator[FileCell]:
             shapes = "verified" if each.checks.get("shapes") == (None,) else None
             found = {"status": status, "shapes": shapes, "latency_ms": latency, "speedup": speedup}
             yield FileCell.model_validate(
-                {**_naming(key, each), "tree": tree, "backend": each.traits.get("backend"), **found}
+                {**_cell_fields(key, each), "tree": tree, "backend": each.traits.get("backend"), **found}
             )
 
 
@@ -173,5 +175,5 @@ def _typical(benchmark: SavedBenchmark, quantity: Quantity) -> float | None:
     return geometric_mean(values) if len(values) > 1 else values[0]
 
 
-def _file(side: Side, saved: Saved, name: str) -> DiffedFile:
+def _file(side: Side, saved: SavedResults, name: str) -> DiffedFile:
     return DiffedFile(tree=side, commit=saved.commit, file=name, kind=saved.kind, machine=saved.machine)

@@ -1,26 +1,26 @@
-"""What `drperf diff` finds, with the keys of our own result file."""
+"""The result of `drperf diff`. Its JSON uses the keys of Dr. Perf's own result file."""
 
 from typing import Literal
 
 from pydantic import Field
 
-from drperf.perf.formats.saved import Kind
+from drperf.perf.formats.saved import FileKind
 from drperf.perf.model.findings import Outcome, Verdict
 from drperf.perf.value import Value
 
 Side = Literal["old", "new"]
-# What an interval rests on, or why there is none.
+# What an interval is estimated from, or why there is none.
 Basis = Literal["processes", "calls", "too_few", "steady"]
 
 
 class DiffedFile(Value):
-    """Stands where a comparison has a tree."""
+    """One of the two files, in the place that a comparison gives to a tree."""
 
     tree: Side
     commit: str | None
     pr: None = None
     file: str
-    kind: Kind
+    kind: FileKind
     machine: str | None
 
 
@@ -37,7 +37,7 @@ class FileCell(Value):
 
 
 class FileFinding(Value):
-    """A finding, whose `metric` may also be one that only other tools have."""
+    """The judge's `Finding` for two files: it has no rounds, and `metric` may be one that only other tools have."""
 
     cell: str
     case: str

@@ -12,13 +12,13 @@ from drperf.perf.judge.noise import DEFAULT_DF, DEFAULT_SD
 from drperf.perf.judge.sequential import ALPHA, DESIGN, GROSS
 from drperf.perf.model.findings import Verdict
 
-# A lone process's calls cannot show how far it sits from other processes, so the usual spread is taken as nearly sure.
+# One process cannot show the variance between processes, so the prior gets many degrees of freedom.
 LONE_PROCESS_DF = 30
 
 
 @dataclass(frozen=True)
 class UnpairedChange:
-    """`change` and `interval` are of the quantity's own value, whichever way is better."""
+    """A verdict with its figures. `change` and `interval` are of the raw value, whichever direction is better."""
 
     verdict: Verdict
     reason: str
@@ -32,74 +32,76 @@ class UnpairedChange:
 
 def change_between(quantity: Quantity, old: Measure, new: Measure, threshold: float, tests: int) -> UnpairedChange:
     if quantity.cost is None:
-        return _count(quantity, old, new)
+        return _count_change(quantity, old, new)
     if not all(1e-100 < value < 1e100 for value in (*old.values, *new.values)):
         if quantity.higher_is_better is None:
             return UnpairedChange("skipped", "not judged: its name does not say which way is better")
         return UnpairedChange("no_result", "a value is missing, zero, negative or not a number")
     logs = [[math.log(value) for value in side.values] for side in (old, new)]
-    levels = [fmean(own) for own in logs]
+    means = [fmean(own) for own in logs]
     before, after = (
-        own.values[0] if len(own.values) == 1 else math.exp(at) for own, at in zip((old, new), levels, strict=True)
+        own.values[0] if len(own.values) == 1 else math.exp(at) for own, at in zip((old, new), means, strict=True)
     )
-    mean = levels[1] - levels[0]
-    spreads = [_spread(own, side, DEFAULT_SD[quantity.cost]) for own, side in zip(logs, (old, new), strict=True)]
-    found = _estimate(mean, spreads[0], spreads[1]) if spreads[0] and spreads[1] else None
+    mean = means[1] - means[0]
+    variances = [
+        _variance_of_mean(own, side, DEFAULT_SD[quantity.cost]) for own, side in zip(logs, (old, new), strict=True)
+    ]
+    estimate = _welch(mean, variances[0], variances[1]) if variances[0] and variances[1] else None
 
     # Rates are turned into costs, so that a threshold means the same either way.
     sign = -1 if quantity.higher_is_better else 1
     worse = sign * mean
     least = LEAST_CHANGE[quantity.cost] if quantity.unit in ("s", "MB") else 0
     limit = math.log1p(max(threshold, least / before))
-    margin = found.margin(ALPHA / tests) if found else math.inf
-    sure = abs(mean) > margin or (found is None and quantity.steady)
+    margin = estimate.margin(ALPHA / tests) if estimate else math.inf
+    significant = abs(mean) > margin or (estimate is None and quantity.steady)
     gross = quantity.cost == "latency" and min(sign * v for v in logs[1]) - max(sign * v for v in logs[0]) > GROSS
-    reason, detectable = _size(quantity, math.expm1(mean)), None
+    reason, detectable = _describe_change(quantity, math.expm1(mean)), None
     verdict: Verdict = "unchanged"
     if quantity.higher_is_better is None:
         verdict, reason = "skipped", "shown, not judged: its name does not say which way is better"
-    elif worse >= limit and (sure or gross):
+    elif worse >= limit and (significant or gross):
         verdict = "real"
-    elif worse <= -limit and (found is None or abs(mean) > found.margin(0.025)):
+    elif worse <= -limit and (estimate is None or abs(mean) > estimate.margin(0.025)):
         verdict = "improved"
-    elif found is None:
+    elif estimate is None:
         verdict = "no_result" if worse >= limit else "unchanged"
-    elif worse >= limit or worse + found.margin(0.025) > max(DESIGN * limit, 3 * DEFAULT_SD[quantity.cost] + limit):
+    elif worse >= limit or worse + estimate.margin(0.025) > max(DESIGN * limit, 3 * DEFAULT_SD[quantity.cost] + limit):
         verdict, detectable = "unstable", math.expm1(min(max(limit, margin), 100))
         reason += f"; only a change of {detectable:.0%} or more could have been confirmed"
-        if worse >= limit and spreads[0] and spreads[1] and spreads[0][0] < 0.3**2 * spreads[1][0]:
+        if worse >= limit and variances[0] and variances[1] and variances[0][0] < 0.3**2 * variances[1][0]:
             verdict, reason = "no_result", f"{reason}; the old file is steady, and the new one is not"
 
     basis: Basis = "steady" if quantity.steady else "too_few"
-    if found:
+    if estimate:
         basis = "processes" if min(len(old.values), len(new.values)) > 1 else "calls"
     elif basis == "too_few":
         reason += "; too few samples for an interval"
     return UnpairedChange(
-        verdict, reason, before, after, math.expm1(mean), found.interval if found else None, detectable, basis
+        verdict, reason, before, after, math.expm1(mean), estimate.interval if estimate else None, detectable, basis
     )
 
 
-def _spread(logs: list[float], measure: Measure, usual_sd: float) -> tuple[float, float] | None:
-    """The variance of a side's level, and its degrees of freedom. As in rounds, few samples borrow the usual spread."""
+def _variance_of_mean(logs: list[float], measure: Measure, prior_sd: float) -> tuple[float, float] | None:
+    """The variance of one side's mean and its degrees of freedom. With few samples it is raised towards the prior."""
     count = len(logs)
     if count == 1:
         return (
-            None if measure.call_error is None else (usual_sd**2 + min(measure.call_error, 100) ** 2, LONE_PROCESS_DF)
+            None if measure.call_error is None else (prior_sd**2 + min(measure.call_error, 100) ** 2, LONE_PROCESS_DF)
         )
     df = DEFAULT_DF + count - 1
     own = variance(logs)
-    return max(own, (DEFAULT_DF * usual_sd**2 + (count - 1) * own) / df) / count, df
+    return max(own, (DEFAULT_DF * prior_sd**2 + (count - 1) * own) / df) / count, df
 
 
-def _estimate(mean: float, old: tuple[float, float], new: tuple[float, float]) -> Estimate:
-    """Welch's."""
+def _welch(mean: float, old: tuple[float, float], new: tuple[float, float]) -> Estimate:
+    """The difference of two means, with Welch's standard error and degrees of freedom."""
     total = old[0] + new[0]
     df = total**2 / sum(spread**2 / df for spread, df in (old, new))
     return Estimate(0, mean, math.sqrt(total), math.sqrt(total), df)
 
 
-def _count(quantity: Quantity, old: Measure, new: Measure) -> UnpairedChange:
+def _count_change(quantity: Quantity, old: Measure, new: Measure) -> UnpairedChange:
     if not all(0 <= value < 1e15 for value in (*old.values, *new.values)):
         return UnpairedChange("no_result", "a count is negative or not a number")
     before, after = median(old.values), median(new.values)
@@ -112,7 +114,7 @@ def _count(quantity: Quantity, old: Measure, new: Measure) -> UnpairedChange:
     return UnpairedChange(verdict, reason, before, after, basis="steady")
 
 
-def _size(quantity: Quantity, change: float) -> str:
+def _describe_change(quantity: Quantity, change: float) -> str:
     worse = (change >= 0) != bool(quantity.higher_is_better)
     if quantity.cost == "memory":
         words = ("less memory", "more memory")[worse]

@@ -1,1 +1,1 @@
-"""Other tools' result files, in and out. docs/result-files.md lists them."""
+"""Readers and writers of result files. docs/result-files.md lists the formats."""

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from drperf.perf.errors import InputError
-from drperf.perf.formats.ours import saved_of
+from drperf.perf.formats.native import saved_of
 from drperf.perf.formats.pytorch_csv import FORMULA_STARTS
 from drperf.perf.formats.quantities import BYTES_IN_MB
 from drperf.perf.formats.saved import (
@@ -38,11 +38,11 @@ _NUMBERS = ("speedup", "abs_latency", "compilation_latency", "compression_ratio"
 
 
 def export_csv(results: Results, path: Path, base: bool = False) -> None:
-    """A row for each cell, with its mode as the tag. As upstream, a failure is a row of zeros."""
+    """Writes a row for each cell, with its mode as the tag. As in PyTorch's files, a failure is a row of zeros."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(("dev", "name", "batch_size", "tag", *_NUMBERS))
-    # The same figures as in the report, from which the drift between rounds is taken out.
+    # Use the report's figures, which are corrected for drift between rounds.
     shown = {(c.case, str(c.mode)): c for c in results.cells if c.tree == results.trees[0 if base else -1].tree}
     for cell in _cells(results, base):
         traits = cell.traits
@@ -60,7 +60,7 @@ def export_csv(results: Results, path: Path, base: bool = False) -> None:
 
 
 def export_v3(results: Results, path: Path, base: bool = False) -> None:
-    """An array with a record for each metric of each cell, and a value for each round."""
+    """Writes a record for each metric of each cell, with a value for each round."""
     records = [record for cell in _cells(results, base) for record in _records(cell)]
     _write(path, "[\n" + ",\n".join(json.dumps(record, allow_nan=False) for record in records) + "\n]\n")
 
@@ -72,7 +72,7 @@ def _cells(results: Results, base: bool) -> Iterator[SavedBenchmark]:
 
 
 def _failed(cell: SavedBenchmark) -> bool:
-    """A latency must not go out under a mode that was not proved, or for wrong outputs."""
+    """Whether to export the cell as failed: it did not run, has a bad timing, is unverified or has wrong outputs."""
     untimed = LATENCY in cell.measures and not all(map(math.isfinite, cell.measures[LATENCY].values))
     return not cell.ran or untimed or any(any(runs) for check, runs in cell.checks.items() if check != "status")
 
@@ -110,7 +110,7 @@ def _number(name: str, value: float | None) -> str:
 
 
 def csv_text(cell: str) -> str:
-    """One line, which neither a spreadsheet takes for a formula nor a terminal for an escape code."""
+    """Escapes text as one line that cannot act as a spreadsheet formula or a terminal escape code."""
     line = re.sub(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]", " ", cell).strip()
     return f"'{line}" if line.lstrip("' ").startswith(FORMULA_STARTS) else line
 
@@ -119,6 +119,6 @@ def _write(path: Path, text: str) -> None:
     try:
         path.write_text(text, encoding="utf-8", errors="replace")
     except BrokenPipeError:
-        pass  # it is a pipe such as /dev/stdout, whose reader has left
+        pass  # the reader of a pipe such as /dev/stdout has closed it
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}. Give another path.") from None

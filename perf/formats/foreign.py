@@ -1,4 +1,4 @@
-"""The base of the parts of other tools' JSON that are read."""
+"""Pydantic types for reading other tools' JSON."""
 
 from typing import Annotated, TypeVar
 
@@ -7,19 +7,19 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 T = TypeVar("T")
 
 
-def _not_a_flag(value: object) -> object:
+def _reject_bool(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("expected a number")
     return value
 
 
-Number = Annotated[float, BeforeValidator(_not_a_flag)]
+Number = Annotated[float, BeforeValidator(_reject_bool)]
 Name = Annotated[str, Field(min_length=1)]
-# It stops at its first mistake, since a list of millions of them would fill the memory.
+# Validation stops at the first bad item, since millions of errors would fill the memory.
 Items = Annotated[list[T], Field(fail_fast=True)]
 
 
-class Foreign(BaseModel):
-    """Unknown keys are passed over, since those tools add to their formats."""
+class ForeignModel(BaseModel):
+    """Ignores unknown keys, since other tools add to their formats."""
 
     model_config = ConfigDict(frozen=True, str_strip_whitespace=True, coerce_numbers_to_str=True)

@@ -1,8 +1,8 @@
-"""What a result file says of the machine that it was measured on, in terms that all formats share."""
+"""The hardware that a result file was measured on, in a form common to all formats."""
 
 import re
 
-# Pairs such as ("CPU", "Xeon W-2255"). Runs that were joined may give a part twice. A host's name is no part.
+# Pairs such as ("CPU", "Xeon W-2255"), without the host name. Concatenated runs may give a part twice.
 Hardware = frozenset[tuple[str, str]]
 
 _UNKNOWN = ("", "0", "none", "null", "unknown")
@@ -10,12 +10,12 @@ _ARCHITECTURE = re.compile(r"\b(x86_64|amd64|aarch64|arm64|armv\w+|i[3-6]86|ppc6
 
 
 def hardware_of(**parts: object) -> Hardware:
-    """Leaves out the parts that the file does not know. `CPU_count=8` gives ("CPU count", "8")."""
+    """Builds the pairs, leaving out unknown values: `CPU_count=8` gives ("CPU count", "8")."""
     texts = ((part.replace("_", " "), " ".join(str(value).split())[:200]) for part, value in parts.items())
     return frozenset((part, text) for part, text in texts if text.lower() not in _UNKNOWN)
 
 
 def architecture_in(text: object) -> str | None:
-    """`x86_64`, from `Linux-5.4-x86_64-with-glibc2.31`."""
+    """Finds an architecture in a platform string: `x86_64` in `Linux-5.4-x86_64-with-glibc2.31`."""
     found = _ARCHITECTURE.search(str(text))
     return found[0] if found else None

@@ -1,4 +1,4 @@
-"""How much a result file may hold. Parsed, a cell or an object takes up to a hundred times its bytes."""
+"""Size limits for result files. Once parsed, a cell or an object takes up to a hundred times its bytes."""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 def require_small_json(text: str) -> None:
-    """Counts without parsing: each value follows a comma or an opening bracket that is outside the strings."""
+    """Refuses JSON with too many values, by counting commas and brackets outside strings instead of parsing."""
     if sum(map(text.count, "{[,")) <= MAX_JSON_VALUES and text.count("{") <= MAX_JSON_OBJECTS:
         return
     objects = values = 0

@@ -1,4 +1,4 @@
-"""Reads pyperf's suites. Each worker process is one sample; warm-ups and calibration runs are none."""
+"""Reads pyperf's JSON. Each worker process is one sample; warm-ups and calibration runs are ignored."""
 
 import math
 from collections.abc import Sequence
@@ -9,11 +9,11 @@ import numpy as np
 from pydantic import AliasChoices, Field, field_validator
 
 from drperf.perf.errors import InputError
-from drperf.perf.formats.foreign import Foreign, Items, Number
+from drperf.perf.formats.foreign import ForeignModel, Items, Number
 from drperf.perf.formats.hardware import Hardware, architecture_in, hardware_of
-from drperf.perf.formats.pytest_benchmark import LEAST_CALLS
+from drperf.perf.formats.pytest_benchmark import MIN_CALLS
 from drperf.perf.formats.quantities import BYTES_IN_MB
-from drperf.perf.formats.saved import LATENCY, MEMORY, Measure, Quantity, Saved, SavedBenchmark, pooled
+from drperf.perf.formats.saved import LATENCY, MEMORY, Measure, Quantity, SavedBenchmark, SavedResults, pool_repeats
 
 _UNITS = {
     "second": (LATENCY, 1000),
@@ -22,7 +22,7 @@ _UNITS = {
 }
 
 
-class _Metadata(Foreign):
+class _Metadata(ForeignModel):
     name: str | None = None
     unit: Literal["second", "byte", "integer"] | None = None
     commit_id: str | None = None
@@ -37,22 +37,22 @@ class _Metadata(Foreign):
         return unit.strip().lower() if isinstance(unit, str) else unit
 
 
-class _PyperfRun(Foreign):
+class _PyperfRun(ForeignModel):
     metadata: _Metadata = _Metadata()
     values: Items[Number] = Field(default_factory=list, validation_alias=AliasChoices("values", "samples"))
 
 
-class _PyperfBenchmark(Foreign):
+class _PyperfBenchmark(ForeignModel):
     metadata: _Metadata = Field(default=_Metadata(), validation_alias=AliasChoices("metadata", "common_metadata"))
     runs: Items[_PyperfRun]
 
 
-class _Suite(Foreign):
+class _Suite(ForeignModel):
     metadata: _Metadata = _Metadata()
     benchmarks: Items[_PyperfBenchmark]
 
 
-def read_pyperf(documents: Sequence[object]) -> Saved:
+def read_pyperf(documents: Sequence[object]) -> SavedResults:
     suites = [_Suite.model_validate(document) for document in documents]
     found = []
     for suite in suites:
@@ -65,12 +65,12 @@ def read_pyperf(documents: Sequence[object]) -> Saved:
                 quantity, factor = _UNITS[next((level.unit for level in levels if level.unit), "second")]
                 measures = {quantity: _measure(run.values, factor)}
                 found.append(SavedBenchmark(name, measures=measures, hardware=_hardware(levels)))
-    return Saved("pyperf", pooled(found), suites[0].metadata.commit_id, suites[0].metadata.hostname)
+    return SavedResults("pyperf", pool_repeats(found), suites[0].metadata.commit_id, suites[0].metadata.hostname)
 
 
 @lru_cache(maxsize=16)
 def _hardware(levels: tuple[_Metadata, ...]) -> Hardware:
-    """pyperf moves a key up to the benchmark or the suite where all runs agree on it."""
+    """Looks through run, benchmark and suite, since pyperf moves a key up where all runs agree on it."""
     platform = next((level.platform for level in levels if level.platform), "")
     return hardware_of(
         system=platform.partition("-")[0],
@@ -84,5 +84,5 @@ def _measure(values: Sequence[float], factor: float) -> Measure:
     if not all(0 < value < 1e100 for value in values):
         return Measure((math.nan,))
     mean = float(np.mean(values))
-    error = float(np.std(values, ddof=1)) / mean / math.sqrt(len(values)) if len(values) >= LEAST_CALLS else None
+    error = float(np.std(values, ddof=1)) / mean / math.sqrt(len(values)) if len(values) >= MIN_CALLS else None
     return Measure((mean * factor,), error)

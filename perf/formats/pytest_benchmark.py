@@ -1,4 +1,4 @@
-"""Reads what pytest-benchmark saves. Files that were joined with `cat` give one sample each."""
+"""Reads pytest-benchmark's JSON. Files that were joined with `cat` give one sample each."""
 
 import math
 from collections.abc import Sequence
@@ -6,37 +6,37 @@ from functools import cached_property
 
 from pydantic import AliasChoices, Field, JsonValue
 
-from drperf.perf.formats.foreign import Foreign, Items, Name, Number
+from drperf.perf.formats.foreign import ForeignModel, Items, Name, Number
 from drperf.perf.formats.hardware import Hardware, hardware_of
-from drperf.perf.formats.saved import LATENCY, Measure, Saved, SavedBenchmark, pooled
+from drperf.perf.formats.saved import LATENCY, Measure, SavedBenchmark, SavedResults, pool_repeats
 
-LEAST_CALLS = 5
+MIN_CALLS = 5
 # The standard error of the median of n normal values is this many interquartile ranges over the root of n.
 _MEDIAN_ERROR = 1.2533 / 1.349
 
 
-class _Stats(Foreign):
+class _Stats(ForeignModel):
     median: Number
     iqr: Number | None = None
     rounds: int = Field(default=0, lt=10**15)
 
     @property
     def measure(self) -> Measure:
-        known = self.iqr is not None and 0 <= self.iqr < math.inf and self.rounds >= LEAST_CALLS and self.median > 0
+        known = self.iqr is not None and 0 <= self.iqr < math.inf and self.rounds >= MIN_CALLS and self.median > 0
         error = _MEDIAN_ERROR * (self.iqr or 0) / self.median / math.sqrt(self.rounds) if known else None
         return Measure((self.median * 1000,), error)
 
 
-class _Test(Foreign):
+class _Test(ForeignModel):
     name: Name = Field(validation_alias=AliasChoices("fullname", "name"))
     stats: _Stats
 
 
-class _Commit(Foreign):
+class _Commit(ForeignModel):
     id: str | None = None
 
 
-class _Machine(Foreign):
+class _Machine(ForeignModel):
     node: str | None = None
     system: str | None = None
     machine: str | None = None
@@ -49,13 +49,13 @@ class _Machine(Foreign):
         return hardware_of(system=self.system, architecture=self.machine, CPU=brand, CPU_count=cpu.get("count"))
 
 
-class _Run(Foreign):
+class _Run(ForeignModel):
     benchmarks: Items[_Test]
     commit_info: _Commit | None = None
     machine_info: _Machine | None = None
 
 
-def read_pytest_benchmark(documents: Sequence[object]) -> Saved:
+def read_pytest_benchmark(documents: Sequence[object]) -> SavedResults:
     runs = [_Run.model_validate(document) for document in documents]
     tests = (
         SavedBenchmark(
@@ -65,4 +65,6 @@ def read_pytest_benchmark(documents: Sequence[object]) -> Saved:
         for test in run.benchmarks
     )
     commit, machine = runs[0].commit_info or _Commit(), runs[0].machine_info or _Machine()
-    return Saved("pytest-benchmark", pooled(tests), None if commit.id == "unversioned" else commit.id, machine.node)
+    return SavedResults(
+        "pytest-benchmark", pool_repeats(tests), None if commit.id == "unversioned" else commit.id, machine.node
+    )

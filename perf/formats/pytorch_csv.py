@@ -11,9 +11,9 @@ from dataclasses import replace
 
 from drperf.perf.errors import InputError
 from drperf.perf.formats.limits import MAX_CSV_CELLS, MAX_CSV_ROWS
-from drperf.perf.formats.numbers import Numbers
-from drperf.perf.formats.quantities import harness_benchmark, is_known, plain, quantity_of
-from drperf.perf.formats.saved import LATENCY, Saved, SavedBenchmark, pooled
+from drperf.perf.formats.numbers import NumberParser
+from drperf.perf.formats.quantities import harness_benchmark, is_known, quantity_of, snake_case
+from drperf.perf.formats.saved import LATENCY, SavedBenchmark, SavedResults, pool_repeats
 
 Row = tuple[int, list[str]]
 Record = tuple[int, dict[str, str]]
@@ -25,8 +25,8 @@ _COUNTS_HEADER = ("name", "metric", "value", "margin")
 _SUMMARIES = {"total", "totals", "grand total", "sum", "average", "mean", "geomean"}
 
 
-def read_csv(text: str) -> Saved | None:
-    """None where no line is a header that it knows."""
+def read_csv(text: str) -> SavedResults | None:
+    """Reads the CSV, or returns None if no line is a known header."""
     for delimiter in _DELIMITERS:
         if delimiter not in text:
             continue
@@ -36,8 +36,10 @@ def read_csv(text: str) -> Saved | None:
         except InputError:
             continue
         if header:
-            read = _models if _is_header(header[1]) else _counts
-            return Saved("pytorch-csv", pooled(read(_within_limits(itertools.chain([header], rows)), delimiter)))
+            read = _read_models if _is_header(header[1]) else _read_counts
+            return SavedResults(
+                "pytorch-csv", pool_repeats(read(_within_limits(itertools.chain([header], rows)), delimiter))
+            )
     return None
 
 
@@ -46,7 +48,7 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
     try:
         for cells in reader:
             if any(cell.strip() for cell in cells) and not cells[0].startswith(("# ", "```")):
-                yield reader.line_num, [_unguarded(cell.strip()) for cell in cells]
+                yield reader.line_num, [_unescape(cell.strip()) for cell in cells]
     except csv.Error as error:
         raise InputError(f"line {reader.line_num}: {error}. Check its quotes.") from None
 
@@ -61,15 +63,15 @@ def _within_limits(rows: Iterable[Row]) -> list[Row]:
     return kept
 
 
-def _unguarded(cell: str) -> str:
-    """Without the apostrophe that keeps a spreadsheet from taking it for a formula."""
+def _unescape(cell: str) -> str:
+    """Removes the apostrophe that stops a spreadsheet from reading a cell as a formula."""
     return cell[1:] if cell.startswith("'") and cell.lstrip("'").startswith(FORMULA_STARTS) else cell
 
 
 def _is_header(cells: Sequence[str]) -> bool:
     if not any(cell.lower() == "name" for cell in cells):
         return False
-    return any(plain(cell) == "accuracy" or is_known(cell) for cell in cells)
+    return any(snake_case(cell) == "accuracy" or is_known(cell) for cell in cells)
 
 
 def _is_count(cells: Sequence[str]) -> bool:
@@ -77,11 +79,11 @@ def _is_count(cells: Sequence[str]) -> bool:
 
 
 def _records(rows: Sequence[Row], delimiter: str) -> Iterator[Record]:
-    """A header may come again, with other columns, where files were joined."""
+    """Yields each row by column name. Concatenated files may repeat the header, with other columns."""
     header: list[str] = []
     for line, cells in rows:
         if _is_header(cells):
-            header = [plain(cell) for cell in cells]
+            header = [snake_case(cell) for cell in cells]
             for name, count in Counter(filter(None, header)).items():
                 if count > 1:
                     raise InputError(f"line {line}: the column `{name}` is there twice. Keep one of them.")
@@ -93,13 +95,13 @@ def _records(rows: Sequence[Row], delimiter: str) -> Iterator[Record]:
         yield line, dict(zip(header, cells, strict=False))
 
 
-def _models(rows: Sequence[Row], delimiter: str) -> Iterator[SavedBenchmark]:
+def _read_models(rows: Sequence[Row], delimiter: str) -> Iterator[SavedBenchmark]:
     records = list(_records(rows, delimiter))
     cells = [
         {column: (f"line {line}, `{column}`", text) for column, text in record.items() if _is_numeric(column)}
         for line, record in records
     ]
-    numbers = Numbers((cell for row in cells for cell in row.values()), delimiter)
+    numbers = NumberParser((cell for row in cells for cell in row.values()), delimiter)
     for (line, record), own in zip(records, cells, strict=True):
         # A kernel may well be called `sum` or `mean`, but a summary has no device.
         if not record["name"] or (record["name"].lower().rstrip(":") in _SUMMARIES and not record.get("dev")):
@@ -128,9 +130,9 @@ def _is_latency(column: str) -> bool:
     return found is not None and found[0] == LATENCY
 
 
-def _counts(rows: Sequence[Row], delimiter: str) -> Iterator[SavedBenchmark]:
-    """`name,metric,value`, and in a file of expected results a margin, which serves as the threshold."""
-    numbers = Numbers(((f"line {line}", cell) for line, cells in rows for cell in cells[2:4]), delimiter)
+def _read_counts(rows: Sequence[Row], delimiter: str) -> Iterator[SavedBenchmark]:
+    """Reads `name,metric,value` rows. A file of expected results adds a margin, which becomes the threshold."""
+    numbers = NumberParser(((f"line {line}", cell) for line, cells in rows for cell in cells[2:4]), delimiter)
     for line, cells in rows:
         found = [numbers.read(f"line {line}", cell) for cell in cells[2:]]
         if not cells[0] or not _is_count(cells) or found[0] is None or any(cells[len(_COUNTS_HEADER) :]):

@@ -1,4 +1,4 @@
-"""From the names that PyTorch's files give their columns and metrics to quantities, units and directions."""
+"""Maps the column and metric names of PyTorch's files to quantities, units and directions."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -24,7 +24,7 @@ BYTES_IN_MB = 2**20
 ZERO_ROW = "a row of zeros, which marks a failed run"
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "sec": 1, "seconds": 1, "min": 60}
 _BYTES = {"b": 1, "bytes": 1, "kb": 2**10, "kib": 2**10, "mb": 2**20, "mib": 2**20, "gb": 1e9, "gib": 2**30}
-# Each with the unit that it is written in, where the name gives none.
+# Each name's quantity, and the unit to assume where the name gives none.
 _KNOWN: dict[str, tuple[Quantity, str | None]] = {
     "abs_latency": (LATENCY, "ms"),
     "compilation_latency": (COMPILE_TIME, "s"),
@@ -52,8 +52,8 @@ _LONGEST_NAME = 400
 _WRONG = ("fail_accuracy", "not_bitwise_equivalent", "fail_batch_invariance")
 
 
-def plain(name: str) -> str:
-    """`Abs Latency` and `absLatency` are `abs_latency`."""
+def snake_case(name: str) -> str:
+    """Turns `Abs Latency` and `absLatency` into `abs_latency`."""
     spaced = name if re.search(r"[\s_(\[]", name.strip()) else re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
     return re.sub(r"[\s_-]+", "_", spaced.strip().lower())
 
@@ -65,8 +65,8 @@ def is_known(name: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def quantity_of(given: str) -> tuple[Quantity, float] | None:
-    """With the factor that converts its values. None for what is never judged."""
-    name = plain(given[:_LONGEST_NAME])
+    """The name's quantity and the factor that converts values to its unit, or None if it is never judged."""
+    name = snake_case(given[:_LONGEST_NAME])
     if _RATE.search(name):
         return Quantity(name, "throughput", None, "latency", higher_is_better=True), 1
     parts = _WITH_UNIT.fullmatch(name)
@@ -94,16 +94,16 @@ def quantity_of(given: str) -> tuple[Quantity, float] | None:
 
 
 def harness_benchmark(
-    name: str, traits: Mapping[str, str], numbers: Mapping[str, Sequence[float]], words: Sequence[str]
+    name: str, traits: Mapping[str, str], numbers: Mapping[str, Sequence[float]], statuses: Sequence[str]
 ) -> SavedBenchmark:
-    """A row of a CSV, or the records of one model. `words` are its results in an accuracy run."""
+    """Builds a benchmark from a CSV row or one model's v3 records. `statuses` come from an accuracy run."""
     values: dict[Quantity, list[float]] = {}
     for column, own in numbers.items():
         if own and (found := quantity_of(column)):
             values.setdefault(found[0], []).extend(value * found[1] for value in own)
     timings = [values[quantity] for quantity in (LATENCY, SPEEDUP) if quantity in values]
-    if words:
-        checks = _checks([word.strip().lower() for word in words])
+    if statuses:
+        checks = _checks([word.strip().lower() for word in statuses])
         values.pop(COMPILE_TIME, None)  # in an accuracy run it is another timer, under other settings
     elif timings and all(value == 0 for own in timings for value in own):
         checks = {"status": (ZERO_ROW,) * len(timings[0])}
@@ -120,8 +120,8 @@ def harness_benchmark(
     )
 
 
-def _checks(words: Sequence[str]) -> dict[Check, tuple[str | None, ...]]:
-    checked = [word for word in words if word == "pass" or word.startswith(_WRONG)]
-    status = tuple(None if word in checked else SKIPPED if word == "pass_due_to_skip" else word for word in words)
+def _checks(statuses: Sequence[str]) -> dict[Check, tuple[str | None, ...]]:
+    checked = [word for word in statuses if word == "pass" or word.startswith(_WRONG)]
+    status = tuple(None if word in checked else SKIPPED if word == "pass_due_to_skip" else word for word in statuses)
     accuracy = tuple(None if word == "pass" else word for word in checked)
     return {"status": status, "accuracy": accuracy} if accuracy else {"status": status}

@@ -1,4 +1,4 @@
-"""Reads a result file of any format, which its content tells, as people save it."""
+"""Reads a result file, detecting its format from its content."""
 
 import gzip
 import io
@@ -14,28 +14,28 @@ from pydantic import ValidationError
 
 from drperf.perf.errors import InputError
 from drperf.perf.formats.limits import MAX_CSV_CHARACTERS, MAX_JSON_OBJECTS, MAX_RESULTS, require_small_json
-from drperf.perf.formats.ours import saved_of
+from drperf.perf.formats.native import saved_of
 from drperf.perf.formats.pyperf import read_pyperf
 from drperf.perf.formats.pytest_benchmark import read_pytest_benchmark
 from drperf.perf.formats.pytorch_csv import read_csv
 from drperf.perf.formats.pytorch_v3 import read_v3
-from drperf.perf.formats.saved import Saved
+from drperf.perf.formats.saved import SavedResults
 from drperf.perf.model.results import Results
-from drperf.perf.value import first_mistake
+from drperf.perf.value import first_error
 
 MAX_BYTES = 256 * 2**20
 _FORMATS = "Dr. Perf's JSON, PyTorch's performance or accuracy CSV or v3 JSON, pytest-benchmark JSON or pyperf JSON"
 # Joined files have a byte-order mark in the middle, terminals leave colours, and DOS tools end a file with Ctrl-Z.
 _INVISIBLE = re.compile(r"[\ufeff\u200b\x1a]|\x1b\[[0-9;]*m")
-# Those that are sound come first, so that the group holds only the others.
+# Valid escapes are matched first, so that the group captures only NULs and lone surrogates.
 _ESCAPE = re.compile(r"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(u0000|ud[89a-f]\w\w))", re.IGNORECASE)
 _SPACE = re.compile(r"\s*")
 
 
-def read_saved(path: Path, source: str | None = None) -> Saved:
-    """`source` names the file in messages."""
+def read_saved(path: Path, source: str | None = None) -> SavedResults:
+    """Reads a file of any supported format. `source` names it in error messages."""
     try:
-        saved = _parse(_text(path))
+        saved = _parse(_read_text(path))
         if not saved.benchmarks and saved.kind != "drperf":
             raise InputError("holds no results.")
         if len(saved.benchmarks) > MAX_RESULTS:
@@ -46,16 +46,16 @@ def read_saved(path: Path, source: str | None = None) -> Saved:
 
 
 def read_results(path: Path) -> Results:
-    """Our own file, with the same leniency."""
+    """Reads Dr. Perf's own result file whole, with all its trees and rounds."""
     try:
-        text = _text(path)
+        text = _read_text(path)
         require_small_json(text)
-        return _results(text)
+        return _parse_results(text)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _text(path: Path) -> str:
+def _read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -82,7 +82,7 @@ def _text(path: Path) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _parse(text: str) -> Saved:
+def _parse(text: str) -> SavedResults:
     if not text or text.isspace():
         raise InputError("is empty.")
     if re.match(r"\s*(\{|\[\s*[{\]])", text):
@@ -100,18 +100,18 @@ def _parse(text: str) -> Saved:
     )
 
 
-def _from_json(text: str) -> Saved:
+def _from_json(text: str) -> SavedResults:
     require_small_json(text)
-    documents = _documents(text)
+    documents = _parse_documents(text)
     first = next((document for document in documents if isinstance(document, dict) and document), {})
     if "format" in first and "outcome" in first:
         del documents, first  # or they would be in memory twice
-        return saved_of(_results(text))
+        return saved_of(_parse_results(text))
     if half := next((found for found in _ESCAPE.finditer(text) if found[1]), None):
         line = text.count("\n", 0, half.start()) + 1
         raise InputError(f"line {line} has {half[0]}, which is a NUL or half of a surrogate pair. Remove it.")
     tests = first.get("benchmarks")
-    read: Callable[[Sequence[object]], Saved]
+    read: Callable[[Sequence[object]], SavedResults]
     if isinstance(tests, list) and tests and isinstance(tests[0], dict) and "runs" in tests[0]:
         name, read = "pyperf JSON", read_pyperf
     elif "benchmarks" in first:
@@ -123,22 +123,22 @@ def _from_json(text: str) -> Saved:
     try:
         return read(documents)
     except ValidationError as error:
-        raise InputError(f"looks like {name}, but is not complete or not valid ({first_mistake(error)}).") from None
+        raise InputError(f"looks like {name}, but is not complete or not valid ({first_error(error)}).") from None
 
 
-def _results(text: str) -> Results:
+def _parse_results(text: str) -> Results:
     try:
         return Results.model_validate_json(text)
     except ValidationError as error:
         raise InputError(
-            f"is not a result file of format 1 ({first_mistake(error)}). "
+            f"is not a result file of format 1 ({first_error(error)}). "
             "Write one with `--json FILE` of `run` or `compare`."
         ) from None
 
 
-def _documents(text: str) -> list[object]:
-    """One value, JSON Lines, or a mixture of lines and arrays."""
-    decoder = json.JSONDecoder(object_pairs_hook=_lowered)
+def _parse_documents(text: str) -> list[object]:
+    """Parses one JSON value, JSON Lines, or a mixture of lines and arrays."""
+    decoder = json.JSONDecoder(object_pairs_hook=_lowercase_keys)
     documents: list[object] = []
     at = 0
     while (space := _SPACE.match(text, at)) and space.end() < len(text):
@@ -157,7 +157,7 @@ def _documents(text: str) -> list[object]:
     return documents
 
 
-def _lowered(pairs: list[tuple[str, object]]) -> dict[str, object]:
+def _lowercase_keys(pairs: list[tuple[str, object]]) -> dict[str, object]:
     given = dict(pairs)
     if len(given) < len(pairs):
         keys = [key for key, _ in pairs]

@@ -1,4 +1,4 @@
-"""What a result file says, in terms that all formats share."""
+"""The content of a result file, in a form common to all formats."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,22 +7,22 @@ from typing import Literal
 from drperf.perf.formats.hardware import Hardware
 from drperf.perf.model.case import Cost
 
-Kind = Literal["drperf", "pytorch-csv", "pytorch-v3", "pytest-benchmark", "pyperf"]
+FileKind = Literal["drperf", "pytorch-csv", "pytorch-v3", "pytest-benchmark", "pyperf"]
 Check = Literal["status", "accuracy", "shapes"]
 SKIPPED = "skipped"
 
 
 @dataclass(frozen=True)
 class Quantity:
-    """Something measured. Two files are compared on equal `name` and `unit`."""
+    """A measured metric with its unit. Two files are compared where `name` and `unit` are equal."""
 
     name: str
     metric: str
     unit: str | None
-    cost: Cost | None  # whose threshold applies
+    cost: Cost | None  # selects the threshold
     higher_is_better: bool | None = False  # None where the name does not tell
-    steady: bool = False  # it repeats so closely that one value can be believed
-    stands_in: bool = False  # a ratio to eager, judged only where the files lack the cost itself
+    steady: bool = False  # repeatable enough that one sample suffices
+    is_proxy: bool = False  # a ratio to eager, judged only where the files lack the cost itself
 
 
 LATENCY = Quantity("latency", "latency", "ms", "latency")
@@ -30,8 +30,8 @@ COMPILE_TIME = Quantity("compile_time", "compile_time", "s", "compile_time")
 MEMORY = Quantity("memory", "memory", "MB", "memory", steady=True)
 CALL_OVERHEAD = Quantity("call_overhead", "call_overhead", "us", "call_overhead")
 GRAPH_BREAKS = Quantity("graph_breaks", "graph_breaks", None, None, steady=True)
-SPEEDUP = Quantity("speedup", "speedup", "x", "latency", True, stands_in=True)
-COMPRESSION = Quantity("compression_ratio", "compression_ratio", "x", "memory", True, steady=True, stands_in=True)
+SPEEDUP = Quantity("speedup", "speedup", "x", "latency", True, is_proxy=True)
+COMPRESSION = Quantity("compression_ratio", "compression_ratio", "x", "memory", True, steady=True, is_proxy=True)
 
 
 @dataclass(frozen=True)
@@ -43,13 +43,14 @@ class Measure:
 
 @dataclass(frozen=True)
 class SavedBenchmark:
-    """`traits` tell apart those of one name. Each check has, for each run, None or the word for its failure."""
+    """One benchmark's results. `traits`, such as the device, distinguish benchmarks that share a name."""
 
     name: str
     traits: Mapping[str, str] = field(default_factory=dict)
+    # For each check, an entry for each run: None for a pass, or else the failure.
     checks: Mapping[Check, tuple[str | None, ...]] = field(default_factory=lambda: {"status": (None,)})
     measures: Mapping[Quantity, Measure] = field(default_factory=dict)
-    unsized: tuple[str | None, ...] = ()  # the failures that named no batch size, and so may be of another
+    unsized_failures: tuple[str | None, ...] = ()  # failures with no batch size, which may belong to another size
     hardware: Hardware = frozenset()
 
     @property
@@ -58,15 +59,15 @@ class SavedBenchmark:
 
 
 @dataclass(frozen=True)
-class Saved:
-    kind: Kind
+class SavedResults:
+    kind: FileKind
     benchmarks: tuple[SavedBenchmark, ...]
     commit: str | None = None
     machine: str | None = None
 
 
-def pooled(benchmarks: Iterable[SavedBenchmark]) -> tuple[SavedBenchmark, ...]:
-    """Repeats of one benchmark become its samples. A failure, which has no batch size, joins the one that has."""
+def pool_repeats(benchmarks: Iterable[SavedBenchmark]) -> tuple[SavedBenchmark, ...]:
+    """Merges repeats of a benchmark into samples. A failure with no batch size joins the only known size, if any."""
     groups: dict[object, list[SavedBenchmark]] = {}
     batches: dict[object, set[str]] = {}
     listed = list(benchmarks)
@@ -75,21 +76,21 @@ def pooled(benchmarks: Iterable[SavedBenchmark]) -> tuple[SavedBenchmark, ...]:
             batches.setdefault(identity(each, without="batch_size"), set()).add(each.traits["batch_size"])
     for each in listed:
         if not each.ran and "batch_size" not in each.traits:
-            each = replace(each, unsized=each.checks["status"])
+            each = replace(each, unsized_failures=each.checks["status"])
         if not each.ran and len(known := batches.get(identity(each), set())) == 1:
             each = replace(each, traits={**each.traits, "batch_size": min(known)})
         groups.setdefault(identity(each), []).append(each)
-    return tuple(map(_joined, groups.values()))
+    return tuple(map(_merge, groups.values()))
 
 
-def varying(benchmarks: Sequence[SavedBenchmark]) -> set[str]:
-    """The traits that tell these apart."""
+def varying_traits(benchmarks: Sequence[SavedBenchmark]) -> set[str]:
+    """The traits whose values differ among the benchmarks."""
     traits = {trait for each in benchmarks for trait in each.traits}
     return {trait for trait in traits if len({each.traits.get(trait) for each in benchmarks}) > 1}
 
 
 def label(benchmark: SavedBenchmark, traits: Iterable[str]) -> str:
-    """`name[device=cuda,tag=backed]`."""
+    """The name with the given traits, such as `name[device=cuda,tag=backed]`."""
     shown = ",".join(f"{trait}={benchmark.traits[trait]}" for trait in sorted(traits) if trait in benchmark.traits)
     return f"{benchmark.name}[{shown}]" if shown else benchmark.name
 
@@ -105,7 +106,7 @@ def identity(benchmark: SavedBenchmark, without: str = "") -> object:
     return benchmark.name, frozenset(item for item in benchmark.traits.items() if item[0] != without)
 
 
-def _joined(repeats: Sequence[SavedBenchmark]) -> SavedBenchmark:
+def _merge(repeats: Sequence[SavedBenchmark]) -> SavedBenchmark:
     if len(repeats) == 1:
         return repeats[0]
     checks: dict[Check, list[str | None]] = {}
@@ -123,6 +124,6 @@ def _joined(repeats: Sequence[SavedBenchmark]) -> SavedBenchmark:
         repeats[0],
         checks={check: tuple(runs) for check, runs in checks.items()},
         measures=measures,
-        unsized=tuple(word for each in repeats for word in each.unsized),
+        unsized_failures=tuple(word for each in repeats for word in each.unsized_failures),
         hardware=frozenset(part for each in repeats for part in each.hardware),
     )

@@ -1,19 +1,29 @@
-"""What a command's result file gives to a round: a timing, a pass or a failure for each name."""
+"""Extracts a round's timings from the result file that a command case wrote."""
 
 import math
 
 from drperf.perf.errors import InputError
-from drperf.perf.formats.saved import LATENCY, SKIPPED, Quantity, Saved, SavedBenchmark, by_name, label, varying
+from drperf.perf.formats.saved import (
+    LATENCY,
+    SKIPPED,
+    Quantity,
+    SavedBenchmark,
+    SavedResults,
+    by_name,
+    label,
+    varying_traits,
+)
 from drperf.perf.judge.command_cases import FAILED, MAX_BENCHMARKS
 
 MAX_NAME = 400
 MAX_VALUES = 200
 
 
-def timings_ms(saved: Saved) -> dict[str, tuple[float, ...]]:
+def timings_ms(saved: SavedResults) -> dict[str, tuple[float, ...]]:
+    """Timings by benchmark name: `FAILED` for a failure, and empty for an accuracy check that passed."""
     found: dict[str, tuple[float, ...]] = {}
     for group in by_name(saved.benchmarks).values():
-        traits = varying(group)
+        traits = varying_traits(group)
         for benchmark in group:
             found |= _timings(label(benchmark, traits), benchmark)
     if not found:
@@ -42,5 +52,5 @@ def _timings(name: str, benchmark: SavedBenchmark) -> dict[str, tuple[float, ...
 
 
 def _is_timing(quantity: Quantity) -> bool:
-    """A rate per second counts as the time for one item."""
+    """Whether it is a latency, or a rate that can be inverted into one."""
     return quantity.metric == "throughput" or (quantity.metric, quantity.unit) == ("latency", "ms")

@@ -1,1 +1,1 @@
-"""Runs code that may hang, crash, flood or fill the disk, so that it leaves nothing behind."""
+"""Runs processes that may hang, crash, flood their output or fill the disk, and cleans up after them."""

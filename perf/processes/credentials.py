@@ -1,4 +1,4 @@
-"""Tells the variables and files that PR code must not inherit."""
+"""Recognizes the variables and files that PR code must not inherit."""
 
 import re
 from collections.abc import Mapping
@@ -24,12 +24,12 @@ _SECRET_CONTENT = re.compile(rb"PRIVATE KEY-----\s*(\\n)?[\w+/]{4}|(gh[pousr]_|g
 
 
 def is_credential_file(name: str) -> bool:
-    """By the name of a file or folder."""
+    """Whether the name of a file or folder suggests credentials."""
     return bool(_SECRET_FILE.fullmatch(name))
 
 
 def holds_credential(content: bytes) -> bool:
-    """Whether it has a private key, or a token of GitHub's or Hugging Face's."""
+    """Whether the content has a private key, or a GitHub or Hugging Face token."""
     return bool(_SECRET_CONTENT.search(content))
 
 

@@ -1,4 +1,4 @@
-"""Runs a command to its end, or to the end of its time or of the disk."""
+"""Runs a command until it exits, times out or fills the disk."""
 
 import os
 import time
@@ -28,17 +28,17 @@ def execute(
     is_wanted: Callable[[], bool] = lambda: True,
     mounts: Sequence[Path] = (),
 ) -> Ended:
-    """Raises OSError where it cannot start."""
+    """Runs the command, then kills its descendants. Raises OSError if it cannot start."""
     output, deadline = OutputTail(), time.monotonic() + seconds
     try:
-        leash = start(command, folder, environment, output.pipe, mounts=mounts)
+        handle = start(command, folder, environment, output.pipe, mounts=mounts)
     finally:
         os.close(output.pipe)
     filling = None
     try:
-        while (status := leash.wait(0.2)) is None:
+        while (status := handle.wait(0.2)) is None:
             if (filling := space.filling()) or time.monotonic() > deadline or not is_wanted():
                 break
     finally:
-        leash.pull()
+        handle.pull()
     return Ended(status, filling, output.text(folder))

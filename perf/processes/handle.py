@@ -1,4 +1,4 @@
-"""The coordinator's hold on a process and all that it starts. The other end is `perf.worker.keeper`."""
+"""Starts, awaits and kills a process tree, over a socket to its subreaper in `perf.worker`."""
 
 import json
 import os
@@ -17,68 +17,68 @@ import psutil
 from drperf.perf.processes import mounts as mounting
 from drperf.perf.worker import keeper
 
-_KEEPER_S = 60
+_SUBREAPER_TIMEOUT_S = 60
 
 
 class ProcessHandle:
-    """Any thread may use it. Raises OSError where the process could not start."""
+    """A thread-safe handle on a process and its descendants. Raises OSError if the process could not start."""
 
-    def __init__(self, line: socket.socket, own_keeper: subprocess.Popen[bytes] | None = None) -> None:
-        self._line, self._own_keeper = line, own_keeper
+    def __init__(self, connection: socket.socket, subreaper_process: subprocess.Popen[bytes] | None = None) -> None:
+        self._socket, self._subreaper = connection, subreaper_process
         self._reading = threading.Lock()
         self._status: int | None = None
-        said = self._read(_KEEPER_S)
-        if not (said and said.isdigit()):
+        reply = self._read(_SUBREAPER_TIMEOUT_S)
+        if not (reply and reply.isdigit()):
             self._close()
-            raise OSError(said or "the process that starts it gave no answer")
-        self._pid = int(said)
+            raise OSError(reply or "the process that starts it gave no answer")
+        self._pid = int(reply)
 
     def wait(self, seconds: float) -> int | None:
-        """The exit status, once nothing that it started is left. None while it runs."""
+        """The exit status once the process and all its descendants are gone, or None after `seconds`."""
         with self._reading:
-            if self._status is None and (said := self._read(seconds)) is not None:
-                if not said:
-                    self._kill_in_sight()
-                self._status = int(said or -signal.SIGKILL)
+            if self._status is None and (reply := self._read(seconds)) is not None:
+                if not reply:
+                    self._kill_directly()
+                self._status = int(reply or -signal.SIGKILL)
                 self._close()
             return self._status
 
     def pull(self) -> None:
-        """Kills them all."""
+        """Kills the process and all its descendants."""
         if self._status is None:
             if sys.platform != "linux":
-                self._kill_in_sight()
+                self._kill_directly()
             with suppress(OSError):
-                self._line.shutdown(socket.SHUT_WR)
-            if self.wait(_KEEPER_S) is None:
-                self._kill_in_sight()
+                self._socket.shutdown(socket.SHUT_WR)
+            if self.wait(_SUBREAPER_TIMEOUT_S) is None:
+                self._kill_directly()
 
-    def _kill_in_sight(self) -> None:
-        """For a keeper that was killed or stopped, or that cannot adopt orphans."""
-        family = []
+    def _kill_directly(self) -> None:
+        """Kills the descendants that can still be found, for when the subreaper is dead, stopped or unsupported."""
+        descendants = []
         with suppress(psutil.Error):
-            family = psutil.Process(self._pid).children(recursive=True)
+            descendants = psutil.Process(self._pid).children(recursive=True)
         with suppress(OSError):
             os.killpg(self._pid, signal.SIGKILL)
-        for member in family:
+        for process in descendants:
             with suppress(psutil.Error):
-                member.kill()
+                process.kill()
 
     def _read(self, seconds: float) -> str | None:
-        """The keeper's next line: empty if it is gone, and None if it is silent."""
+        """The subreaper's next line: empty if it has exited, and None on a timeout."""
         poller = select.poll()
-        poller.register(self._line, select.POLLIN)
+        poller.register(self._socket, select.POLLIN)
         if not poller.poll(1000 * seconds):
             return None
-        with suppress(ConnectionError), self._line.makefile("rb", buffering=0) as lines:
+        with suppress(ConnectionError), self._socket.makefile("rb", buffering=0) as lines:
             return lines.readline().decode(errors="replace").strip()
         return ""
 
     def _close(self) -> None:
-        self._line.close()
-        if self._own_keeper:
+        self._socket.close()
+        if self._subreaper:
             with suppress(subprocess.TimeoutExpired):
-                self._own_keeper.wait(_KEEPER_S)
+                self._subreaper.wait(_SUBREAPER_TIMEOUT_S)
 
 
 def start(
@@ -89,14 +89,14 @@ def start(
     pipes: Sequence[int] = (),
     mounts: Sequence[Path] = (),
 ) -> ProcessHandle:
-    """With no input and no terminal, and no descriptors but `output` and `pipes`. `mounts` are plans to follow."""
+    """Starts a command with no stdin or terminal, and only `output` and `pipes` open. `mounts` are mount plans."""
     ours, theirs = socket.socketpair()
-    python, leash = (sys.executable, "-I", "-S", "-B"), str(theirs.fileno())
-    first = (*python, mounting.__file__, leash, json.dumps(list(map(str, mounts)))) if mounts else ()
+    python, descriptor = (sys.executable, "-I", "-S", "-B"), str(theirs.fileno())
+    mount_command = (*python, mounting.__file__, descriptor, json.dumps(list(map(str, mounts)))) if mounts else ()
     with theirs:
         try:
             process = subprocess.Popen(
-                [*first, *python, keeper.__file__, leash],
+                [*mount_command, *python, keeper.__file__, descriptor],
                 env={name: value for name, value in os.environ.items() if name.endswith("LD_LIBRARY_PATH")},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -107,9 +107,9 @@ def start(
         except OSError:
             ours.close()
             raise
-    order = {"args": list(command), "cwd": str(folder), "env": dict(environment), "pass_fds": list(pipes)}
+    request = {"args": list(command), "cwd": str(folder), "env": dict(environment), "pass_fds": list(pipes)}
     with suppress(ConnectionError):
-        ours.sendall(json.dumps(order).encode() + b"\n")
+        ours.sendall(json.dumps(request).encode() + b"\n")
     return ProcessHandle(ours, process)
 
 

@@ -1,7 +1,7 @@
 """Gives a process copy-on-write views of folders, with overlayfs in a mount namespace of its own. Linux only.
 
-`mounts.py LEASH PLANS COMMAND...` mounts what the plans list and becomes the command, or writes on the leash why it
-cannot. What is written to a view stays in memory, and goes with the last process that sees it.
+`mounts.py SOCKET PLANS COMMAND...` mounts what the plans list and execs the command, or writes the error to the socket.
+Writes to a view stay in memory, and are discarded when the namespace's last process exits.
 """
 
 import ctypes
@@ -32,7 +32,7 @@ def _enter_namespace() -> None:
 
 
 def _enter_user_namespace() -> None:
-    """Every ID keeps its number. Root keeps its access to others' files only if a process outside maps all IDs."""
+    """Unshares with an identity ID map. A child writes it, since root can map all IDs only from outside."""
     maps = {"setgroups": "deny"}
     for name, own in (("uid_map", os.geteuid()), ("gid_map", os.getegid())):
         ranges = map(str.split, Path("/proc/self", name).read_text().splitlines())
@@ -59,7 +59,7 @@ def _enter_user_namespace() -> None:
         raise PermissionError("the user namespace's IDs cannot be mapped")
 
 
-def _follow(plan: Path) -> None:
+def _mount_plan(plan: Path) -> None:
     changes = plan.with_name("changes")
     _mount("tmpfs", changes, "size=25%,mode=700")
     for number, (point, source) in enumerate(json.loads(plan.read_text()).items()):
@@ -86,13 +86,13 @@ def _call(function: str, *arguments: object) -> None:
         raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")
 
 
-def _main(leash: str, plans: str, *command: str) -> None:
+def _main(socket: str, plans: str, *command: str) -> None:
     try:
         _enter_namespace()
         for plan in json.loads(plans):
-            _follow(Path(plan))
+            _mount_plan(Path(plan))
     except OSError as error:
-        os.write(int(leash), f"the ignored files cannot be mounted: {error}\n".encode(errors="replace"))
+        os.write(int(socket), f"the ignored files cannot be mounted: {error}\n".encode(errors="replace"))
     else:
         os.execv(command[0], command)
 

@@ -1,4 +1,4 @@
-"""Keeps the end of what a process prints, however much that is."""
+"""Keeps the tail of a process's output, in bounded memory."""
 
 import os
 import threading
@@ -8,7 +8,7 @@ OUTPUT_TAIL = 8000
 
 
 class OutputTail:
-    """`pipe` is the end to write to. The caller closes it once the process has its copy."""
+    """Drains a pipe in a thread. The caller closes `pipe`, the write end, once the process has its copy."""
 
     def __init__(self) -> None:
         self._tail = b""
@@ -17,7 +17,7 @@ class OutputTail:
         self._reader.start()
 
     def text(self, folder: Path) -> str:
-        """Once the process is gone. Paths lose `folder`, so that they read the same in every tree."""
+        """The tail, once the process has exited. `folder` is cut from paths, so that they match across trees."""
         self._reader.join(5)
         return self._tail.decode(errors="replace").replace(f"{folder}/", "").strip()
 

@@ -1,4 +1,4 @@
-"""Temporary folders that go even after a kill."""
+"""Temporary folders that are cleaned up even after their process is killed."""
 
 import os
 import secrets
@@ -13,7 +13,7 @@ from drperf.perf.worker.entries import evict, hold
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """Making one removes those of this user's runs that are no longer alive."""
+    """Yields a private temporary folder, and removes those left by this user's dead runs."""
     with ExitStack() as held:
         try:
             root = Path(tempfile.gettempdir()).resolve()

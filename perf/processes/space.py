@@ -1,4 +1,4 @@
-"""Notices a process that is filling the disk, and takes back what it wrote."""
+"""Detects a process that is filling the disk, and deletes what it wrote."""
 
 import os
 import shutil
@@ -11,7 +11,7 @@ _RESERVE = 10**9
 
 
 class Space:
-    """Where one process writes. Nothing is ever deleted from the user's own folders, `theirs`."""
+    """Watches the folders that one process writes to. It never deletes from `theirs`, the user's own."""
 
     def __init__(self, ours: Sequence[Path], theirs: Sequence[Path] = ()) -> None:
         self._ours, self._all = ours, (*ours, *theirs)
@@ -19,7 +19,7 @@ class Space:
         self._most_free = {folder: free for folder, free, _ in _disks(self._all)}
 
     def filling(self) -> str | None:
-        """Says so if it has written more than the reserve, and less than that is left. Otherwise it reads no folder."""
+        """An error message if the process wrote more than the reserve and less than that is free, or else None."""
         for folder, free, reserve in _disks(self._all):
             most = self._most_free[folder] = max(free, self._most_free.get(folder, 0))
             if free < reserve < most - free and sum(self._written(self._all).values()) > reserve:
@@ -27,7 +27,7 @@ class Space:
         return None
 
     def give_back(self) -> None:
-        """Once the process is gone: deletes what it wrote, if the disk is short and that is more than is left."""
+        """Deletes what the exited process wrote, if the disk is low and the files exceed the free space."""
         if short := [free for _, free, reserve in _disks(self._ours) if free < reserve]:
             written = self._written(self._ours)
             for file in written if sum(written.values()) > min(short) else ():

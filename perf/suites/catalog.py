@@ -1,7 +1,6 @@
 """The built-in suites as config entries. Imports no torch.
 
-A definition's keys win over the top of the config. Those under `defaults` lose to it, and those under `fixed` win over
-everything.
+Precedence, lowest first: a definition's `defaults`, the config's top level, the definition, the entry, flags, `fixed`.
 """
 
 import re
@@ -17,8 +16,8 @@ Definition = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """What a suite may depend on: the names asked for, whether a batch size is, and the backend."""
+class SuiteOptions:
+    """What a suite's cases depend on. `has_batch` says whether the user set a batch size."""
 
     device: Device
     names: Sequence[str] = ()
@@ -26,8 +25,8 @@ class Wanted:
     backend: str | None = None
 
 
-def is_outside(name: str) -> bool:
-    """Whether it names a hub model, a folder or upstream's `path:FILE,class:NAME`, and so is in no list."""
+def is_external_model(name: str) -> bool:
+    """Whether the name is a hub model, a folder or PyTorch's `path:FILE,class:NAME`, and not a built-in model."""
     return "/" in name or name.startswith(("path:", "class:"))
 
 
@@ -35,31 +34,31 @@ def _case(name: str, file: str, model: str = "model", inputs: str = "inputs", **
     return {"name": name, "model": f"@{file}:{model}", "inputs": f"@{file}:{inputs}", **fields}
 
 
-def _huggingface(wanted: Wanted) -> list[Definition]:
-    listed = [_case(name, "huggingface", **model.settings(wanted.device)) for name, model in MODELS.items()]
-    return listed + [_outside(name, wanted) for name in dict.fromkeys(wanted.names) if is_outside(name)]
+def _huggingface(options: SuiteOptions) -> list[Definition]:
+    listed = [_case(name, "huggingface", **model.settings(options.device)) for name, model in MODELS.items()]
+    return listed + [_external_model(name, options) for name in dict.fromkeys(options.names) if is_external_model(name)]
 
 
-def _outside(name: str, wanted: Wanted) -> Definition:
-    batch = 16 if wanted.device == "cuda" else 2
+def _external_model(name: str, options: SuiteOptions) -> Definition:
+    batch = 16 if options.device == "cuda" else 2
     if not name.startswith(("path:", "class:")):
         return _case(name, "pretrained", args={"name": name}, sizes={"batch": batch, "seq": 128})
     parts = dict(part.partition(":")[::2] for part in re.split(r",(?=path:|class:)", name))
     if not (parts.get("path") and parts.get("class")):
         raise InputError(f"`{name}` needs both a file and a class. Write it like path:/models/mine.py,class:Mine.")
     # The example's own batch size is known only to the worker.
-    size = "batch" if wanted.has_batch else "copies"
+    size = "batch" if options.has_batch else "copies"
     args = {"file": parts["path"], "kind": parts["class"]}
     # It is the user's own program, so its dtypes stay as they are.
     return _case(name, "upstream", args=args, sizes={size: 1}, defaults={"dtype": None}, fixed={"dynamic": [size]})
 
 
-# With the batch size on GPUs.
+# Model families, with their batch sizes on GPUs.
 _VISION = {"ResNet": 64, "ViT": 64, "ConvNext": 64, "Swin": 64, "MobileNetV2": 128, "RegNet": 64}
 
 
-def _vision(wanted: Wanted) -> list[Definition]:
-    on_gpu = wanted.device == "cuda"
+def _vision(options: SuiteOptions) -> list[Definition]:
+    on_gpu = options.device == "cuda"
     return [
         _case(name, "vision", args={"family": name}, sizes={"batch": batch if on_gpu else 2})
         for name, batch in _VISION.items()
@@ -80,11 +79,11 @@ _IMPLEMENTATIONS: dict[str, Definition] = {
 }
 
 
-def _matrix(wanted: Wanted) -> list[Definition]:
-    """A backend that the user names is one more implementation."""
+def _matrix(options: SuiteOptions) -> list[Definition]:
+    """Each model under each implementation, including a backend that the user names."""
     implementations = dict(_IMPLEMENTATIONS)
-    if wanted.backend and all(wanted.backend != each["backend"] for each in implementations.values()):
-        implementations[wanted.backend.rpartition(":")[2]] = {"backend": wanted.backend}
+    if options.backend and all(options.backend != each["backend"] for each in implementations.values()):
+        implementations[options.backend.rpartition(":")[2]] = {"backend": options.backend}
     return [
         _case(
             f"{model.rpartition('/')[2]}[{name}]",
@@ -92,7 +91,7 @@ def _matrix(wanted: Wanted) -> list[Definition]:
             args={"name": model, "head": False},
             modes=["backed"],
             fixed=fixed,
-            impossible="CUDA graphs need a GPU" if name == "cudagraphs" and wanted.device != "cuda" else None,
+            impossible="CUDA graphs need a GPU" if name == "cudagraphs" and options.device != "cuda" else None,
             sizes={"batch": 8, "seq": 32},
             sweep=_MATRIX_SHAPES,
             dynamic={"batch": {}, "seq": {"max": 512}},
@@ -102,7 +101,7 @@ def _matrix(wanted: Wanted) -> list[Definition]:
     ]
 
 
-def _overhead(_: Wanted) -> list[Definition]:
+def _overhead(_: SuiteOptions) -> list[Definition]:
     shared: Definition = {"inputs": "vector", "sizes": {"batch": 4}, "metrics": ["call_overhead"]}
     traced: Definition = {"backend": "eager", "modes": ["backed"], "compile": {"dynamic": True}}
     return [
@@ -112,7 +111,7 @@ def _overhead(_: Wanted) -> list[Definition]:
     ]
 
 
-def _compile_time(_: Wanted) -> list[Definition]:
+def _compile_time(_: SuiteOptions) -> list[Definition]:
     shared: Definition = {
         "inputs": "vector",
         "sizes": {"batch": 4},
@@ -123,7 +122,7 @@ def _compile_time(_: Wanted) -> list[Definition]:
     return [_case(name, "programs", name, args={"steps": count}, **shared) for name, count in steps.items()]
 
 
-SUITES: dict[str, Callable[[Wanted], list[Definition]]] = {
+SUITES: dict[str, Callable[[SuiteOptions], list[Definition]]] = {
     "huggingface": _huggingface,
     "vision": _vision,
     "matrix": _matrix,
@@ -132,10 +131,10 @@ SUITES: dict[str, Callable[[Wanted], list[Definition]]] = {
 }
 
 
-def definitions_of(suite: str, wanted: Wanted) -> list[Definition]:
+def definitions_of(suite: str, options: SuiteOptions) -> list[Definition]:
     """A suite's cases, with the defaults of PyTorch's own benchmark: float32, and TF32 matmuls on CUDA."""
-    upstream = {"dtype": "float32", "matmul_precision": "high" if wanted.device == "cuda" else None}
-    return [{**each, "defaults": upstream | each.get("defaults", {})} for each in SUITES[suite](wanted)]
+    upstream = {"dtype": "float32", "matmul_precision": "high" if options.device == "cuda" else None}
+    return [{**each, "defaults": upstream | each.get("defaults", {})} for each in SUITES[suite](options)]
 
 
 def modules_of(case: Case) -> tuple[str, ...]:

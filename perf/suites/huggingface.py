@@ -8,16 +8,16 @@ import transformers
 
 
 def model(architecture: str, config: dict[str, Any], depth_keys: list[str], layers: int) -> Any:
-    kind = _kind(architecture)
+    model_class = _model_class(architecture)
     if architecture.startswith("GPTNeo"):
         config = {**config, "attention_types": [[["global", "local"], layers // 2], [["global"], layers % 2]]}
-    settings = kind.config_class(**config, **dict.fromkeys(depth_keys, layers))
+    settings = model_class.config_class(**config, **dict.fromkeys(depth_keys, layers))
     settings.use_cache = False
-    return kind(settings)
+    return model_class(settings)
 
 
 def inputs(architecture: str, config: dict[str, Any], batch: int, seq: int) -> dict[str, torch.Tensor]:
-    vocabulary = _kind(architecture).config_class(**config).vocab_size
+    vocabulary = _model_class(architecture).config_class(**config).vocab_size
     found = {"input_ids": torch.randint(vocabulary, (batch, seq))}
     if architecture.endswith("ForQuestionAnswering"):
         return {**found, **{name: torch.randint(seq, (batch,)) for name in ("start_positions", "end_positions")}}
@@ -29,7 +29,7 @@ def inputs(architecture: str, config: dict[str, Any], batch: int, seq: int) -> d
     return found
 
 
-def _kind(architecture: str) -> Any:
+def _model_class(architecture: str) -> Any:
     if not hasattr(transformers, architecture):
         raise unittest.SkipTest(f"transformers {transformers.__version__} has no {architecture}")
     return getattr(transformers, architecture)

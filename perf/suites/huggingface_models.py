@@ -8,7 +8,7 @@ from drperf.perf.model.case import Device
 
 @dataclass(frozen=True)
 class Model:
-    """`cpu_layers` cuts a model that would take too much memory or time on a CPU."""
+    """One model's settings. `cpu_layers` shortens a model that would be too large or slow on a CPU."""
 
     batch: int
     seq: int

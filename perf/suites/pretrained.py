@@ -11,8 +11,8 @@ _SAMPLES_PER_STEP = 320  # of raw audio, for one position of a speech model
 
 def model(name: str, head: bool = True) -> Any:
     config = _config(name)
-    kind = _kind(config) if head else transformers.AutoModel
-    loaded = kind.from_pretrained(name, dtype=torch.float32, trust_remote_code=False)
+    model_class = _model_class(config) if head else transformers.AutoModel
+    loaded = model_class.from_pretrained(name, dtype=torch.float32, trust_remote_code=False)
     for part in loaded.modules():  # a decoder may hold its own copy of the config
         if isinstance(part, transformers.PreTrainedModel):
             part.config.use_cache = False
@@ -21,7 +21,7 @@ def model(name: str, head: bool = True) -> Any:
 
 def inputs(name: str, batch: int, seq: int) -> dict[str, torch.Tensor]:
     config = _config(name)
-    main = _kind(config).main_input_name
+    main = _model_class(config).main_input_name
     if main == "input_ids":
         tokens = torch.randint(config.get_text_config().vocab_size, (batch, seq))
         found = {main: tokens, "attention_mask": torch.ones_like(tokens)}
@@ -46,6 +46,6 @@ def _config(name: str) -> Any:
     return transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
 
 
-def _kind(config: Any) -> Any:
+def _model_class(config: Any) -> Any:
     named = (getattr(transformers, each, None) for each in config.architectures or ())
     return next(filter(None, named), None) or transformers.MODEL_MAPPING[type(config)]

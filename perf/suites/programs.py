@@ -1,4 +1,4 @@
-"""Small programs that each lean on one part of the compiler, or of a compiled call."""
+"""Small programs that each stress one part of the compiler, or of a compiled call."""
 
 from collections.abc import Callable
 from typing import Any

@@ -14,7 +14,7 @@ def model(file: str, kind: str) -> Any:
 
 
 def inputs(file: str, kind: str, batch: int | None = None, copies: int = 1) -> Any:
-    """The example at that batch size, or that many times over. Its batch is its first tensor's first dimension."""
+    """The example inputs, resized to `batch` or repeated `copies` times. The first tensor gives the batch size."""
     example = _example(file, kind)
     values = list(example.values() if isinstance(example, dict) else example)
     own = next((each.shape[0] for each in values if isinstance(each, torch.Tensor) and each.dim()), 0)

@@ -7,8 +7,8 @@ import transformers
 
 
 def model(family: str) -> Any:
-    kind = getattr(transformers, f"{family}ForImageClassification")
-    return kind(kind.config_class(num_labels=1000))
+    model_class = getattr(transformers, f"{family}ForImageClassification")
+    return model_class(model_class.config_class(num_labels=1000))
 
 
 def inputs(batch: int) -> dict[str, torch.Tensor]:

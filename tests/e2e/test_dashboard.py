@@ -3,7 +3,7 @@
 import pytest
 import requests
 
-from drperf.perf.formats.ours import saved_of
+from drperf.perf.formats.native import saved_of
 from drperf.perf.model.results import Results
 from tests.e2e.world import Project, config, effect, harmless, slow_down
 

@@ -1,4 +1,4 @@
-"""One tree of our own result file, with a value for each of its rounds."""
+"""Converts one tree of Dr. Perf's own results to the common form, with a value for each round."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,8 +15,8 @@ from drperf.perf.formats.saved import (
     Check,
     Measure,
     Quantity,
-    Saved,
     SavedBenchmark,
+    SavedResults,
 )
 from drperf.perf.judge import signature
 from drperf.perf.judge.command_cases import concerns, split
@@ -25,46 +25,48 @@ from drperf.perf.model.evidence import Round
 from drperf.perf.model.results import Results
 
 
-def saved_of(results: Results, base: bool = False) -> Saved:
-    """The newest tree, or with `base` the oldest."""
+def saved_of(results: Results, base: bool = False) -> SavedResults:
+    """Converts the newest tree, or with `base` the oldest."""
     if not results.trees:
-        return Saved("drperf", ())
+        return SavedResults("drperf", ())
     tree = results.trees[0 if base else -1]
     device = results.environment.get("device")
-    return Saved("drperf", tuple(_benchmarks(results, tree.tree, device)), tree.commit, results.environment.get("host"))
+    return SavedResults(
+        "drperf", tuple(_benchmarks(results, tree.tree, device)), tree.commit, results.environment.get("host")
+    )
 
 
 def _benchmarks(results: Results, tree: str, device: str | None) -> Iterator[SavedBenchmark]:
     for key, whole in results.comparison.every_case.items():
-        rounds = [taken for taken in results.rounds if taken.case == key]
+        rounds = [round_ for round_ in results.rounds if round_.case == key]
         for case, own in split(whole, rounds, {tree}):
             for mode in case.modes:
-                held = [r for r in own if (tree, mode) in r.by_place and concerns(r.by_place[tree, mode].fault)]
+                measured = [r for r in own if (tree, mode) in r.by_place and concerns(r.by_place[tree, mode].fault)]
                 traits = {"tag": mode, "device": device, "batch_size": case.sizes.get("batch")}
                 if not case.command:
-                    weights = next(filter(None, (r.by_place[tree, mode].weights for r in held)), None)
+                    weights = next(filter(None, (r.by_place[tree, mode].weights for r in measured)), None)
                     traits |= {"backend": case.backend, "phase": case.phase}
                     traits["dtype"] = case.dtype or (weights and weights.partition(",")[0])
                     traits["uncast_weights"] = None if case.dtype else weights
-                    traits["inputs"] = next(filter(None, (r.by_place[tree, mode].inputs for r in held)), None)
+                    traits["inputs"] = next(filter(None, (r.by_place[tree, mode].inputs for r in measured)), None)
                 named = {name: str(value) for name, value in traits.items() if value is not None}
                 if mode in case.skipped:
                     yield SavedBenchmark(case.name, named, {"status": (SKIPPED,)})
-                elif held:
-                    measures = _measures(case, held, tree, mode) if case.metrics or not case.command else {}
-                    hardware = frozenset(part for taken in held for part in _hardware(taken))
-                    yield SavedBenchmark(case.name, named, _checks(held, tree, mode), measures, hardware=hardware)
+                elif measured:
+                    measures = _measures(case, measured, tree, mode) if case.metrics or not case.command else {}
+                    hardware = frozenset(part for round_ in measured for part in _hardware(round_))
+                    yield SavedBenchmark(case.name, named, _checks(measured, tree, mode), measures, hardware=hardware)
 
 
-def _hardware(taken: Round) -> Hardware:
-    """A worker's `device_name` is its GPU's model, or on a CPU the architecture."""
-    known = taken.environment
+def _hardware(round_: Round) -> Hardware:
+    """The round's hardware. `device_name` is the GPU's model, or on a CPU the architecture."""
+    known = round_.environment
     part = "GPU" if known.get("device") == "cuda" else "architecture"
     return hardware_of(CPU=known.get("cpu"), **{part: known.get("device_name")})
 
 
 def _checks(rounds: Sequence[Round], tree: str, mode: Mode) -> dict[Check, tuple[str | None, ...]]:
-    samples = [taken.by_place[tree, mode] for taken in rounds]
+    samples = [round_.by_place[tree, mode] for round_ in rounds]
     checks: dict[Check, tuple[str | None, ...]] = {
         "status": tuple(SKIPPED if s.status == "skipped" else signature.of_status(s) for s in samples),
         "accuracy": tuple(signature.of_accuracy(s) for s in samples if s.status == "ok" and s.accurate is not None),
@@ -79,11 +81,11 @@ def _checks(rounds: Sequence[Round], tree: str, mode: Mode) -> dict[Check, tuple
 
 
 def _measures(case: Case, rounds: Sequence[Round], tree: str, mode: Mode) -> dict[Quantity, Measure]:
-    ran = [(taken, sample) for taken in rounds if (sample := taken.by_place[tree, mode]).status == "ok"]
+    ran = [(round_, sample) for round_ in rounds if (sample := round_.by_place[tree, mode]).status == "ok"]
     values: dict[Quantity, list[float | None]] = {
-        LATENCY: [taken.latency_ms.get((tree, mode), math.nan) for taken, _ in ran],
+        LATENCY: [round_.latency_ms.get((tree, mode), math.nan) for round_, _ in ran],
         SPEEDUP: [sample.speedup for _, sample in ran],
-        COMPILE_TIME: [sample.compile_s for taken, sample in ran if taken.cold],
+        COMPILE_TIME: [sample.compile_s for round_, sample in ran if round_.cold],
         MEMORY: [sample.memory_mb for _, sample in ran],
         CALL_OVERHEAD: [sample.call_overhead_us for _, sample in ran],
         GRAPH_BREAKS: [sample.graph_breaks for _, sample in ran],
