@@ -17,7 +17,7 @@ from drperf.perf.formats.timings import timings_ms
 from drperf.perf.measure.environment import space_of
 from drperf.perf.model.case import Case
 from drperf.perf.model.evidence import Fault, RoundSpec, Sample, Status, WorkerSpec
-from drperf.perf.processes.execute import Ended, execute
+from drperf.perf.processes.execute import ExecutionResult, execute
 from drperf.perf.processes.handle import signal_name
 
 OUTPUT = "DRPERF_OUTPUT"
@@ -42,7 +42,7 @@ def _sample(case: Case, seat: WorkerSpec, site: Site, given: Mapping[str, str]) 
     try:
         with ExitStack() as held:
             space = space_of(site, given)
-            held.callback(space.give_back)
+            held.callback(space.reclaim)
             scratch = Path(held.enter_context(TemporaryDirectory(dir=given.get("TMPDIR"), ignore_cleanup_errors=True)))
             command, environment = ["/bin/sh", "-c", case.command], _environment(site, given, scratch)
             # A bench that is closed from another thread removes its folders, which is the sign to stop.
@@ -93,7 +93,7 @@ def _read(path: Path) -> tuple[dict[str, tuple[float, ...]], str | None]:
         return {}, str(error)
 
 
-def _failure(ended: Ended, limit: float) -> tuple[Status, Fault]:
+def _failure(ended: ExecutionResult, limit: float) -> tuple[Status, Fault]:
     """Its output stays out of the message: counts of passed tests would make one failure look like two."""
     code = ended.status
     if ended.filling:

@@ -68,7 +68,7 @@ class ForkServer:
         return interpreter_for("protocol", site, environment, pipes, output)
 
     def stop(self) -> None:
-        self._leash.pull()
+        self._leash.kill()
         self._channel.close()
 
 

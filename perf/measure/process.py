@@ -81,8 +81,8 @@ class WorkerProcess:
         """Kill the worker and all that it started. Any thread may call this."""
         with self._stopping:
             if not self._is_stopped:
-                self._leash.pull()
-                self._space.give_back()
+                self._leash.kill()
+                self._space.reclaim()
             self._is_stopped = True
 
     def close(self) -> None:

@@ -11,8 +11,8 @@ from drperf.perf.processes.output import OutputTail
 from drperf.perf.processes.space import Space
 
 
-class Ended(NamedTuple):
-    """`status` is None where it was stopped: for the reason in `filling`, or else for its time."""
+class ExecutionResult(NamedTuple):
+    """`status` is None if it was killed: it filled the disk (`filling` is the message), timed out or was cancelled."""
 
     status: int | None
     filling: str | None
@@ -27,7 +27,7 @@ def execute(
     space: Space,
     is_wanted: Callable[[], bool] = lambda: True,
     mounts: Sequence[Path] = (),
-) -> Ended:
+) -> ExecutionResult:
     """Runs the command, then kills its descendants. Raises OSError if it cannot start."""
     output, deadline = OutputTail(), time.monotonic() + seconds
     try:
@@ -40,5 +40,5 @@ def execute(
             if (filling := space.filling()) or time.monotonic() > deadline or not is_wanted():
                 break
     finally:
-        handle.pull()
-    return Ended(status, filling, output.text(folder))
+        handle.kill()
+    return ExecutionResult(status, filling, output.text(folder))

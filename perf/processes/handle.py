@@ -43,7 +43,7 @@ class ProcessHandle:
                 self._close()
             return self._status
 
-    def pull(self) -> None:
+    def kill(self) -> None:
         """Kills the process and all its descendants."""
         if self._status is None:
             if sys.platform != "linux":

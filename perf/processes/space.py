@@ -26,7 +26,7 @@ class Space:
                 return "was stopped, as it was filling the disk. Make it write less, or free some space."
         return None
 
-    def give_back(self) -> None:
+    def reclaim(self) -> None:
         """Deletes what the exited process wrote, if the disk is low and the files exceed the free space."""
         if short := [free for _, free, reserve in _disks(self._ours) if free < reserve]:
             written = self._written(self._ours)
