@@ -143,10 +143,8 @@ def _check_finding(
 def _finding(
     key: str, of: SavedBenchmark | None, metric: str, verdict: Verdict, reason: str, **more: object
 ) -> FileFinding:
-    named = {**_cell_fields(key, of), "metric": metric, "quantity": metric}
-    return FileFinding.model_validate(
-        {**named, "verdict": verdict, "blocks": verdict in BLOCKING, "reason": reason, **more}
-    )
+    fields = {"metric": metric, "quantity": metric, "verdict": verdict, "blocks": verdict in BLOCKING, "reason": reason}
+    return FileFinding.model_validate({**_cell_fields(key, of), **fields, **more})
 
 
 def _cell_fields(key: str, of: SavedBenchmark | None) -> dict[str, str | None]:

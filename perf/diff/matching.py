@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from drperf.perf.formats.hardware import Hardware
-from drperf.perf.formats.saved import SavedBenchmark, SavedResults, by_name, identity, label, varying_traits
+from drperf.perf.formats.saved import SavedBenchmark, SavedResults, by_name, identity, label, varying
 
 # A label, and the benchmark that has it in the old and in the new file.
 Match = tuple[str, SavedBenchmark | None, SavedBenchmark | None]
@@ -24,7 +24,7 @@ def match_benchmarks(old: SavedResults, new: SavedResults) -> Iterator[Match]:
     )
     for name in {**olds, **news}:
         sides = olds.get(name, []), list(_assign_failures(news.get(name, []), olds.get(name, [])))
-        traits = varying_traits(sides[0]) | varying_traits(sides[1])
+        traits = varying(sides[0]) | varying(sides[1])
         # A trait that is not needed would turn a change of it into one removed name and one added.
         for fewer in (traits & {"tag"}, traits - {"batch_size"}):
             if all(len({label(each, fewer) for each in side}) == len(side) for side in sides):

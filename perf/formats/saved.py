@@ -83,7 +83,7 @@ def pool_repeats(benchmarks: Iterable[SavedBenchmark]) -> tuple[SavedBenchmark, 
     return tuple(map(_merge, groups.values()))
 
 
-def varying_traits(benchmarks: Sequence[SavedBenchmark]) -> set[str]:
+def varying(benchmarks: Sequence[SavedBenchmark]) -> set[str]:
     """The traits whose values differ among the benchmarks."""
     traits = {trait for each in benchmarks for trait in each.traits}
     return {trait for trait in traits if len({each.traits.get(trait) for each in benchmarks}) > 1}

@@ -3,16 +3,7 @@
 import math
 
 from drperf.perf.errors import InputError
-from drperf.perf.formats.saved import (
-    LATENCY,
-    SKIPPED,
-    Quantity,
-    SavedBenchmark,
-    SavedResults,
-    by_name,
-    label,
-    varying_traits,
-)
+from drperf.perf.formats.saved import LATENCY, SKIPPED, Quantity, SavedBenchmark, SavedResults, by_name, label, varying
 from drperf.perf.judge.command_cases import FAILED, MAX_BENCHMARKS
 
 MAX_NAME = 400
@@ -23,7 +14,7 @@ def timings_ms(saved: SavedResults) -> dict[str, tuple[float, ...]]:
     """Timings by benchmark name: `FAILED` for a failure, and empty for an accuracy check that passed."""
     found: dict[str, tuple[float, ...]] = {}
     for group in by_name(saved.benchmarks).values():
-        traits = varying_traits(group)
+        traits = varying(group)
         for benchmark in group:
             found |= _timings(label(benchmark, traits), benchmark)
     if not found:
