@@ -1,4 +1,4 @@
-"""Runs a command to its end, or to the end of its time or of the disk."""
+"""Runs a command until it exits, times out or fills the disk."""
 
 import os
 import time
@@ -11,8 +11,8 @@ from drperf.perf.processes.output import OutputTail
 from drperf.perf.processes.space import Space
 
 
-class Ended(NamedTuple):
-    """`status` is None where it was stopped: for the reason in `filling`, or else for its time."""
+class ExecutionResult(NamedTuple):
+    """`status` is None if it was killed: it filled the disk (`filling` is the message), timed out or was cancelled."""
 
     status: int | None
     filling: str | None
@@ -27,18 +27,18 @@ def execute(
     space: Space,
     is_wanted: Callable[[], bool] = lambda: True,
     mounts: Sequence[Path] = (),
-) -> Ended:
-    """Raises OSError where it cannot start."""
+) -> ExecutionResult:
+    """Runs the command, then kills its descendants. Raises OSError if it cannot start."""
     output, deadline = OutputTail(), time.monotonic() + seconds
     try:
-        leash = start(command, folder, environment, output.pipe, mounts=mounts)
+        handle = start(command, folder, environment, output.pipe, mounts=mounts)
     finally:
         os.close(output.pipe)
     filling = None
     try:
-        while (status := leash.wait(0.2)) is None:
+        while (status := handle.wait(0.2)) is None:
             if (filling := space.filling()) or time.monotonic() > deadline or not is_wanted():
                 break
     finally:
-        leash.pull()
-    return Ended(status, filling, output.text(folder))
+        handle.kill()
+    return ExecutionResult(status, filling, output.text(folder))
