@@ -17,7 +17,7 @@ from drperf.perf.errors import InputError
 from drperf.perf.git import Git
 from drperf.perf.judge import judge
 from drperf.perf.measure.loop import run_job
-from drperf.perf.measure.setup import bench_for
+from drperf.perf.measure.setup import round_runner_for
 from drperf.perf.model.case import Device
 from drperf.perf.model.comparison import Comparison
 from drperf.perf.model.evidence import Cause, Round, RoundSpec
@@ -44,7 +44,7 @@ def measure(job: Job, source: Git | Path, warm: bool = False) -> Results:
             def show(text: str) -> None:
                 status.update(Text(for_terminal(text)))
 
-            with bench_for(job, source, show, warm) as bench:
+            with round_runner_for(job, source, show, warm) as round_runner:
 
                 def take(order: RoundSpec) -> Round:
                     number = sum(taken.case == order.case.key for taken in rounds) + 1
@@ -52,9 +52,9 @@ def measure(job: Job, source: Git | Path, warm: bool = False) -> Results:
                     case = f"{for_terminal(order.case.name)} (case {keys.index(order.case.key) + 1} of {len(keys)})"
                     workers = f"{len(order.seats)} worker{'s' * (len(order.seats) > 1)}"
                     progress.print(f"[{minutes}:{seconds:02}] {case}: round {number}, {workers}", style="dim")
-                    return bench.take(order)
+                    return round_runner.take(order)
 
-                ended = run_job(job, take, rounds.append, concurrency=bench.concurrency).reason
+                ended = run_job(job, take, rounds.append, concurrency=round_runner.concurrency).reason
     except KeyboardInterrupt:
         progress.print(f"Interrupted. Judging the {len(rounds)} finished round{'s' * (len(rounds) != 1)}.")
         ended = "it was interrupted"

@@ -9,7 +9,7 @@ from drperf.bot.report.escape import for_terminal
 from drperf.perf.errors import InputError
 from drperf.perf.git import Git
 from drperf.perf.measure.loop import run_job
-from drperf.perf.measure.setup import bench_for
+from drperf.perf.measure.setup import round_runner_for
 from drperf.perf.model.evidence import Round
 from drperf.perf.model.job import Job
 from drperf.perf.value import Value
@@ -33,8 +33,8 @@ def command(job_file: Path, repository: Path, out: Path) -> None:
         saved.append(taken.id)
         _write(out / f"round-{len(saved):05}.json", taken)
 
-    with bench_for(job, Git(repository), lambda text: click.echo(for_terminal(text))) as bench:
-        _write(out / "ending.json", run_job(job, bench.take, save, concurrency=bench.concurrency))
+    with round_runner_for(job, Git(repository), lambda text: click.echo(for_terminal(text))) as round_runner:
+        _write(out / "ending.json", run_job(job, round_runner.take, save, concurrency=round_runner.concurrency))
 
 
 def _write(path: Path, value: Value) -> None:

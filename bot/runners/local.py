@@ -92,7 +92,7 @@ class LocalRunner:
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.terminate()
                 psutil.wait_procs([process], timeout=_GRACE_S)
-                process.kill()  # its workers' keepers then see to the rest
+                process.kill()  # its workers' subreapers then see to the rest
         if child := self._children.pop(ticket.key, None):
             child.kill()
             child.wait()

@@ -1,4 +1,4 @@
-"""Compiles sources ahead, so that no worker pays for it and neither side starts warmer."""
+"""Compiles bytecode ahead of time, so that no worker pays for it and neither side starts warmer."""
 
 import contextlib
 import filecmp
@@ -13,7 +13,7 @@ _SECONDS = 3600
 
 
 def precompile(program: str, folders: Sequence[Path], in_parallel: bool = False) -> None:
-    """Bytecode that is up to date stays. New bytecode replaces its file, so it never writes through a hard link."""
+    """Runs compileall on the folders. It replaces a stale file, so it never writes through a hard link."""
     if not folders:
         return
     options = ["-qq", "--invalidation-mode=timestamp", f"-j{0 if in_parallel else 1}"]
@@ -29,7 +29,7 @@ def own_packages(checkout: Path) -> list[Path]:
 
 
 def borrow_bytecode(checkout: Path, earlier: Path) -> None:
-    """Takes the bytecode of the files that are the same in an earlier checkout."""
+    """Copies the bytecode of unchanged files from an earlier checkout."""
     for package in own_packages(earlier):
         for compiled in package.rglob("__pycache__/*.pyc"):
             theirs = compiled.parent.with_name(f"{compiled.name.partition('.')[0]}.py")

@@ -27,7 +27,7 @@ def cache_root() -> Path:
 
 
 class Cache:
-    """An entry is made where it stays, since virtual environments cannot move, and counts once it is marked ready."""
+    """Cache entries are built in place, since virtualenvs cannot move, and are valid once marked ready."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -46,7 +46,7 @@ class Cache:
         self.prune()
 
     def entry(self, kind: str, key: object, make: Callable[[Path], None]) -> Path:
-        """The folder for that key, which `make` fills unless an earlier call did. It stays until this cache is left."""
+        """The folder for a key, which `make` fills on a miss. It is not evicted until this cache is closed."""
         folder = self._hold(f"{kind}-{digest(key)}")
         ready = folder.with_suffix(".ready")
         with FileLock(folder.with_suffix(".make")):
@@ -64,7 +64,7 @@ class Cache:
         return folder
 
     def growing(self, kind: str, key: object) -> Path:
-        """A folder that its users go on filling. Its size is known, and it counts, once its run has ended."""
+        """A folder that the caller keeps adding to. It is measured and marked ready when this cache is closed."""
         folder = self._root / f"{kind}-{digest(key)}"
         if folder not in self._growing:
             self._growing.add(self._hold(folder.name))
@@ -73,13 +73,13 @@ class Cache:
         return folder
 
     def scratch(self) -> Path:
-        """A folder for this run alone. It is never ready, so the next pruning takes it even after a crash."""
+        """A folder for this run alone. It is never marked ready, so the next pruning removes it, even after a crash."""
         folder = self._hold(f"scratch-{uuid.uuid4().hex}")
         folder.mkdir()
         return folder
 
     def prune(self) -> None:
-        """Removes what is unfinished or old, then the least recently used until the rest fits. Nothing in use goes."""
+        """Evicts unfinished and old entries, then the least recently used until the rest fit. None in use is evicted."""
         folders = [file.with_suffix("") for file in self._root.glob("*.use")]
         total = 0
         for folder in sorted(folders, key=_last_use, reverse=True):

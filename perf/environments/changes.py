@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from drperf.perf.environments.paths import matcher
-from drperf.perf.environments.projects import Elsewhere, Malformed, is_project_file, normalized, read_project
+from drperf.perf.environments.projects import MalformedProject, NotForPip, is_project_file, normalized, read_project
 from drperf.perf.git import Git, PathChange, TreeEntry
 from drperf.perf.model.environment import Environment
 
-MOST_NAMED = 20
+MAX_NAMED = 20
 _MAX_BYTES = 4 * 2**20
 _USUAL_PINS = (
     "requirements*.txt",
@@ -27,7 +27,7 @@ _REQUIREMENT = re.compile(r"([A-Za-z0-9][\w.-]*)\s*((?:[\[=<>!~;@].*)?)")
 
 
 def environment_changes(git: Git, base_tree: str, head_tree: str, environment: Environment) -> tuple[str, ...]:
-    """Plain sentences, with text from the trees in them. Of the blobs, only those of changed pin files are read."""
+    """A sentence for each changed pin and submodule. They quote untrusted text. Only changed pin files are read."""
     is_listed, is_usual = matcher(environment.pins), matcher(_USUAL_PINS)
     submodules: list[str] = []
     pins: list[str] = []
@@ -36,9 +36,9 @@ def environment_changes(git: Git, base_tree: str, head_tree: str, environment: E
         path = _short(change.path, 200)
         old, new = (side.id[:12] if side and side.is_submodule else None for side in (change.old, change.new))
         if old or new:
-            submodules.append(f"The submodule {path} {_fate(old, new)}.")
+            submodules.append(f"The submodule {path} {_describe_change(old, new)}.")
         elif is_listed(change.path) or is_usual(change.path):
-            named = list(_changed_pins(git, change, environment)) if len(pins) < MOST_NAMED else [f"{path} changes."]
+            named = list(_changed_pins(git, change, environment)) if len(pins) < MAX_NAMED else [f"{path} changes."]
             counts_whole = is_listed(change.path) and bool(environment.install or not is_project_file(change.path))
             pins += named or [f"{path} changes."] * counts_whole
             if named and not is_listed(change.path) and environment.strategy != "build":
@@ -51,8 +51,8 @@ def environment_changes(git: Git, base_tree: str, head_tree: str, environment: E
 
 
 def _capped(sentences: list[str], kind: str) -> list[str]:
-    left = len(sentences) - MOST_NAMED
-    return sentences if left <= 1 else [*sentences[:MOST_NAMED], f"At least {left} more {kind} change."]
+    left = len(sentences) - MAX_NAMED
+    return sentences if left <= 1 else [*sentences[:MAX_NAMED], f"At least {left} more {kind} change."]
 
 
 def _changed_pins(git: Git, change: PathChange, environment: Environment) -> Iterator[str]:
@@ -61,10 +61,10 @@ def _changed_pins(git: Git, change: PathChange, environment: Environment) -> Ite
     for name in sorted(old.keys() | new.keys()):
         if old.get(name) != new.get(name):
             subject = f"The pin of {_short(name)} in {path}" if name else f"The pin in {path}"
-            yield f"{subject} {_fate(old.get(name), new.get(name))}."
+            yield f"{subject} {_describe_change(old.get(name), new.get(name))}."
 
 
-def _fate(old: str | None, new: str | None) -> str:
+def _describe_change(old: str | None, new: str | None) -> str:
     if old and new:
         return f"changes from {_short(old)} to {_short(new)}"
     return f"is added at {_short(new)}" if new else "is removed"
@@ -80,7 +80,7 @@ def _text(git: Git, entry: TreeEntry | None) -> str:
 def _pins(path: str, text: str, extras: Iterable[str]) -> dict[str, str]:
     """Versions by package. A file that holds just a version or a commit has it under no name."""
     if is_project_file(path):
-        with suppress(Malformed, Elsewhere):
+        with suppress(MalformedProject, NotForPip):
             declared = read_project(path, text).requirements(extras)
             return _requirements(sorted(each for each in declared if isinstance(each, str)))
     if path.endswith((".toml", ".cfg", "uv.lock", "poetry.lock")):

@@ -1,4 +1,4 @@
-"""The user's files as a tree. Nothing here writes to the user's repository."""
+"""Snapshots the user's working files as a git tree, without writing to their repository."""
 
 import contextlib
 import os
@@ -12,7 +12,7 @@ from drperf.perf.processes.scratch import scratch_folder
 
 @contextlib.contextmanager
 def working_tree(git: Git) -> Iterator[tuple[Git, str]]:
-    """The tree of the files as they are now, untracked ones too, and a view of the repository that holds it."""
+    """Yields a view of the repository, and in it the tree of the current files, untracked ones too."""
     with scratch_folder() as scratch:
         objects, index = (git.path / git.run("rev-parse", "--git-path", name) for name in ("objects", "index"))
         Path(scratch, "objects", "info").mkdir(parents=True)
@@ -26,7 +26,7 @@ def working_tree(git: Git) -> Iterator[tuple[Git, str]]:
 
 
 def untracked_files(git: Git) -> tuple[str, ...]:
-    """Those that are neither tracked nor ignored. A bare repository has none."""
+    """The files that are neither tracked nor ignored. A bare repository has none."""
     if not (git.path / ".git").exists():
         return ()
     return tuple(os.fsdecode(git.raw("ls-files", "--others", "--exclude-standard", "-z")).split("\0")[:-1])

@@ -14,12 +14,12 @@ class CommitHistory:
         self.git = git
         self._comparison = comparison
 
-    def bottom(self, tree: str) -> str:
-        """The tree that the whole comparison stands on, or this one where it is measured alone."""
+    def baseline(self, tree: str) -> str:
+        """The comparison's merge base, or the tree itself if it is measured alone."""
         return self._comparison.pairs[0].merge_base if self._comparison.pairs else tree
 
     def commits(self, tree: str) -> list[str]:
-        """Those that have this tree, the comparison's own first. ghstack makes several, and CI builds only one."""
+        """The commits with this tree, the comparison's own first. ghstack makes several, and CI builds only one."""
         named = [each.commit for each in self._comparison.trees if each.tree == tree and each.commit]
         return list(dict.fromkeys((*named, *self._recent.get(tree, ()))))[:_MOST_COMMITS_OF_A_TREE]
 

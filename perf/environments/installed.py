@@ -1,4 +1,4 @@
-"""Keeps the user's working tree from standing in for every tree, where Python is set up to import from it."""
+"""Keeps PYTHONPATH or an editable install from making every tree import the user's working tree."""
 
 import json
 import subprocess
@@ -29,7 +29,7 @@ def imported_folders(program: str, checkout: Path) -> list[Path]:
 
 
 def with_own_copies(site: Site, checkout: Path, folders: list[Path]) -> Site:
-    """The tree's copies of those folders come first. Workers refuse what still comes from the checkout."""
+    """Puts the tree's copies of those folders on the import path. Workers then reject imports from the checkout."""
     return replace(with_copies_first(site, folders), variables={**site.variables, "DRPERF_CHECKOUT": str(checkout)})
 
 

@@ -1,4 +1,4 @@
-"""What a measured Python holds, and virtual environments on top of it that leave it as it is."""
+"""Inspects the measured Python, and layers virtualenvs on it without changing it."""
 
 import os
 import shlex
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from drperf.perf.environments.site import Site, Unusable, cannot
+from drperf.perf.environments.site import Site, Unusable, infra_error
 from drperf.perf.environments.steps import StepFailed, run_step, step_variables
 from drperf.perf.errors import InputError
 from drperf.perf.value import Value
@@ -53,7 +53,7 @@ class Python(Value):
 
 
 def interpreter(python: str | None) -> str:
-    """An absolute path, since workers start in other folders. Links stay, or a virtual environment would be left."""
+    """The Python's absolute path, as workers start elsewhere. Symlinks are kept: resolving one leaves a virtualenv."""
     if python is None:
         return sys.executable
     found = shutil.which(Path(python).expanduser() if python.startswith("~") else python)
@@ -63,7 +63,7 @@ def interpreter(python: str | None) -> str:
 
 
 def ask_python(program: str, code: str, folder: Path, seconds: float) -> bytes:
-    """The last line that the code prints, since start-up hooks may print too."""
+    """Runs the code and returns only its last line of output, since start-up hooks may print too."""
     done = subprocess.run(
         [program, "-B", "-c", code],
         cwd=folder,
@@ -80,11 +80,11 @@ def describe(program: str) -> Python:
     try:
         return Python.model_validate_json(ask_python(program, _PROBE, Path("/"), _SECONDS))
     except (subprocess.TimeoutExpired, ValidationError):
-        raise cannot(f"{program} does not run as a Python. Name another with `environment.python`.") from None
+        raise infra_error(f"{program} does not run as a Python. Name another with `environment.python`.") from None
 
 
 def require_own_torch(site: Site) -> None:
-    """For a baseline. If its torch cannot load here, every tree would fail alike, and pass as trunk's failure."""
+    """Raises if a baseline's torch cannot be imported. Every tree would fail alike, and pass as broken on trunk."""
     if own := next((each / "torch" for each in site.import_path if (each / "torch/__init__.py").exists()), None):
         command = [site.python, "-B", "-c", _IMPORT, str(own), *map(str, site.import_path)]
         try:
@@ -93,7 +93,7 @@ def require_own_torch(site: Site) -> None:
             raise Unusable(failure.fault) from None
 
 
-class Layer:
+class VenvLayer:
     """A virtual environment that sees the packages of the Python under it. pip installs and removes only here."""
 
     def __init__(self, folder: Path) -> None:
@@ -119,7 +119,7 @@ class Layer:
             (self.folder / "bin" / name).chmod(0o755)
 
     def variables(self, *under: str) -> dict[str, str]:
-        """They activate it. The programs of the Pythons `under` it stay within reach."""
+        """The variables that activate it. The scripts of the Pythons `under` it stay on PATH."""
         folders = (str(Path(program).parent) for program in (self.program, *under))
         path = os.pathsep.join(dict.fromkeys((*folders, os.environ.get("PATH", os.defpath))))
         return {"VIRTUAL_ENV": str(self.folder), "PATH": path}

@@ -1,4 +1,4 @@
-"""A tree's Python on a built torch's binaries."""
+"""The `overlay` strategy: lays a tree's Python files over a built torch's binaries."""
 
 import os
 import shutil
@@ -8,13 +8,13 @@ from pathlib import Path
 from drperf.perf.environments.built import BuiltTorch
 from drperf.perf.environments.history import CommitHistory
 from drperf.perf.environments.paths import matcher
-from drperf.perf.environments.site import cannot
+from drperf.perf.environments.site import infra_error
 from drperf.perf.git import Git, PathChange
 from drperf.perf.model.environment import Environment
 
 PACKAGES = ("torch", "functorch", "torchgen")
 # What a wheel holds just as the repository has it.
-_AS_WRITTEN = (".py", ".pyi", ".jinja")
+_UNCOMPILED_SUFFIXES = (".py", ".pyi", ".jinja")
 # Even Python here is run or compiled by the build.
 _FEEDS_THE_BUILD = (
     "setup.py",
@@ -49,25 +49,27 @@ _NEIGHBOURS = ("nvidia", "cusparselt", "torch.libs")
 
 
 def needing_a_build(changes: Sequence[PathChange], environment: Environment) -> list[str]:
-    """The changed paths that the overlay cannot give effect to. Whatever it does not know counts."""
+    """The changed paths that an overlay cannot apply. Any file of an unknown kind counts as one."""
     accepted, feeds = matcher((*_NEVER_BUILT, *environment.no_build)), matcher(_FEEDS_THE_BUILD)
     pinned = matcher(environment.pins)
 
     def is_python(change: PathChange) -> bool:
         are_files = all(side.is_file for side in (change.old, change.new) if side)
-        return are_files and change.path.endswith(_AS_WRITTEN) and not feeds(change.path)
+        return are_files and change.path.endswith(_UNCOMPILED_SUFFIXES) and not feeds(change.path)
 
     return [each.path for each in changes if not (is_python(each) or accepted(each.path) or pinned(each.path))]
 
 
-def admit(history: CommitHistory, built: BuiltTorch, commit: str, tree: str, environment: Environment) -> str:
-    """Refuses a tree that differs from the built commit in more than Python. Otherwise says how far apart they are."""
+def require_overlayable(
+    history: CommitHistory, built: BuiltTorch, commit: str, tree: str, environment: Environment
+) -> str:
+    """Raises if the tree differs from the built commit in more than Python. Returns a note on their distance."""
     origin = f"{built.name}, built from {commit[:12]}"
     distance = history.distance(commit, tree)
     if refused := needing_a_build(history.git.changes(commit, tree), environment):
         names = [os.fsencode(path).decode(errors="replace") for path in refused]
         others = f" (and {len(names) - 1} more)" if len(names) > 1 else ""
-        raise cannot(
+        raise infra_error(
             f"{names[0]}{others} needs a build: it differs from the overlay's {origin}. This tree is {distance}. "
             "Use a torch built with that change, or the strategy `wheel` or `build`.",
             file=names[0],
@@ -82,25 +84,27 @@ def lay_over(
     """Fills `packages` with links to the built files, except where the tree's Python differs."""
     entries, is_listed = git.entries(tree, *PACKAGES), matcher(environment.no_build)
     if "torch/__init__.py" not in entries:
-        raise cannot("The tree has no torch/__init__.py to overlay. Use `strategy: checkout` for code that uses torch.")
+        raise infra_error(
+            "The tree has no torch/__init__.py to overlay. Use `strategy: checkout` for code that uses torch."
+        )
     for name in PACKAGES:
         _link_folder(built.packages / name, packages / name)
     for name in _NEIGHBOURS:
         if (built.packages / name).is_dir():
             (packages / name).symlink_to(built.packages / name)
     for path in git.entries(commit, *PACKAGES).keys() - entries.keys():
-        if path.endswith(_AS_WRITTEN) or is_listed(path):
+        if path.endswith(_UNCOMPILED_SUFFIXES) or is_listed(path):
             _unlink(packages / path)
-            _drop_if_bare((packages / path).parent, packages)
+            _remove_if_empty((packages / path).parent, packages)
     for path, entry in entries.items():
-        if entry.is_file and (path.endswith(_AS_WRITTEN) or is_listed(path)) and not built.has(path, entry):
+        if entry.is_file and (path.endswith(_UNCOMPILED_SUFFIXES) or is_listed(path)) and not built.has(path, entry):
             _unlink(packages / path)
             (packages / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(checkout / path, packages / path)
 
 
 def _link_folder(source: Path, destination: Path) -> None:
-    """Every folder is a new one, so that nothing written into it reaches the source."""
+    """Mirrors a folder with linked files. Subfolders are new ones, so a file added to them stays out of the source."""
     if not source.is_dir():
         return
     destination.mkdir(parents=True)
@@ -115,7 +119,7 @@ def _link_folder(source: Path, destination: Path) -> None:
 
 
 def hard_link(source: str, destination: str) -> None:
-    """Where that is impossible, sources are copied and other files are linked symbolically."""
+    """Hard-links a file. If that fails, it copies Python files and symlinks the rest."""
     try:
         os.link(source, destination)
     except OSError:  # another file system, or another user's file
@@ -132,8 +136,8 @@ def _unlink(file: Path) -> None:
             compiled.unlink()
 
 
-def _drop_if_bare(folder: Path, top: Path) -> None:
-    """What is left of a deleted package would still import, as a namespace."""
+def _remove_if_empty(folder: Path, top: Path) -> None:
+    """Removes folders left with only bytecode, which would still import as namespace packages."""
     while folder != top and folder.is_dir() and all(each.name == "__pycache__" for each in folder.iterdir()):
         shutil.rmtree(folder)
         folder = folder.parent

@@ -8,10 +8,17 @@ from pathlib import Path
 
 from drperf.perf.environments.bytecode import precompile
 from drperf.perf.environments.cache import Cache
-from drperf.perf.environments.interpreters import Layer, Python
+from drperf.perf.environments.interpreters import Python, VenvLayer
 from drperf.perf.environments.paths import matcher
-from drperf.perf.environments.projects import Elsewhere, InFile, Malformed, is_project_file, normalized, read_project
-from drperf.perf.environments.site import Unusable, cannot
+from drperf.perf.environments.projects import (
+    InFile,
+    MalformedProject,
+    NotForPip,
+    is_project_file,
+    normalized,
+    read_project,
+)
+from drperf.perf.environments.site import Unusable, infra_error
 from drperf.perf.environments.steps import StepFailed, run_step
 from drperf.perf.environments.toolchain import toolchain
 from drperf.perf.git import Git
@@ -37,13 +44,17 @@ def pinned(git: Git, tree: str, environment: Environment) -> dict[str, bytes]:
 
 
 def with_pins(
-    pins: Mapping[str, bytes], environment: Environment, python: Python, cache: Cache, say: Callable[[str], None]
-) -> Layer:
-    """The installation sees no other file of the tree, so it cannot depend on what its key leaves out."""
+    pins: Mapping[str, bytes],
+    environment: Environment,
+    python: Python,
+    cache: Cache,
+    on_progress: Callable[[str], None],
+) -> VenvLayer:
+    """A cached virtualenv with the pins installed. The install sees no other file, so the cache key is complete."""
 
     def make(folder: Path) -> None:
-        say("installing the pinned dependencies")
-        layer, files = Layer(folder / "venv"), folder / "pins"
+        on_progress("installing the pinned dependencies")
+        layer, files = VenvLayer(folder / "venv"), folder / "pins"
         layer.create(python)
         for path, content in pins.items():
             (files / path).parent.mkdir(parents=True, exist_ok=True)
@@ -57,7 +68,7 @@ def with_pins(
 
     contents = {path: hashlib.sha256(content).hexdigest() for path, content in pins.items()}
     key = [contents, environment.install, python.model_dump(mode="json"), toolchain()]
-    return Layer(cache.entry("pins", key, make) / "venv")
+    return VenvLayer(cache.entry("pins", key, make) / "venv")
 
 
 def _for_pip(files: Mapping[str, bytes], extras: tuple[str, ...]) -> dict[str, bytes]:
@@ -69,22 +80,24 @@ def _for_pip(files: Mapping[str, bytes], extras: tuple[str, ...]) -> dict[str, b
         try:
             project = read_project(path, files[path].decode("utf-8-sig", errors="replace"))
             requirements = project.requirements(extras)
-        except Malformed as error:
-            raise StepFailed(cannot(f"{path} cannot be read: {error}.", file=path).fault) from None
-        except Elsewhere as error:
+        except MalformedProject as error:
+            raise StepFailed(infra_error(f"{path} cannot be read: {error}.", file=path).fault) from None
+        except NotForPip as error:
             raise _not_installable(path, str(error)) from None
         for each in requirements:
             if isinstance(each, InFile):
                 included = posixpath.normpath(posixpath.join(posixpath.dirname(path), each.path))
                 if included not in files:
-                    raise cannot(f"{path} takes dependencies from {included}. Add that to `environment.pins`.", path)
+                    raise infra_error(
+                        f"{path} takes dependencies from {included}. Add that to `environment.pins`.", path
+                    )
         lines = sorted(f"{each}\n" for each in requirements if isinstance(each, str))
         lists[f"{path}.requirements.txt"] = "".join(lines).encode()
         declares = declares or project.required is not None or bool(requirements)
         defined |= {*project.extras, *project.groups}
     if unknown := [each for each in extras if normalized(each) not in defined]:
         known = f"Those have: {', '.join(sorted(defined))[:300]}." if defined else "List one that has, or remove it."
-        raise cannot(f"`environment.extras` names {unknown[0]}, which no project file in `pins` declares. {known}")
+        raise infra_error(f"`environment.extras` names {unknown[0]}, which no project file in `pins` declares. {known}")
     if not declares:
         raise _not_installable(next(iter(files)), "declares no dependencies")
     return lists
@@ -93,7 +106,7 @@ def _for_pip(files: Mapping[str, bytes], extras: tuple[str, ...]) -> dict[str, b
 def _not_installable(path: str, why: str) -> Unusable:
     line = _INSTALL_LINES.get(posixpath.basename(path))
     example = f", such as `{line}`" if line else ""
-    return cannot(
+    return infra_error(
         f"{path} {why}. In `environment.pins`, list a requirements file in its place, "
         f"or set `environment.install` to a command that installs from it{example}.",
         file=path,

@@ -11,7 +11,7 @@ from drperf.perf.environments.cache import Cache, cache_root
 from drperf.perf.environments.checkouts import untracked_files, working_tree
 from drperf.perf.environments.history import CommitHistory
 from drperf.perf.environments.interpreters import interpreter
-from drperf.perf.environments.site import Site, Sites, Unusable, cannot
+from drperf.perf.environments.site import Site, Sites, Unusable, infra_error
 from drperf.perf.environments.steps import StepFailed
 from drperf.perf.environments.strategies import Strategies
 from drperf.perf.git import Git, GitError
@@ -28,7 +28,7 @@ def prepared(
     on_progress: Callable[[str], None],
     in_place: Mapping[str, Path] | None = None,
 ) -> Iterator[Sites]:
-    """Trees are checked out and prepared on first use. Those `in_place` are the user's own, and stay as they are."""
+    """Yields a function that prepares a tree's Site on first use. Trees `in_place` are the user's own folders."""
     with contextlib.ExitStack() as held:
         kept = held.enter_context(Cache(cache_root()))
         scratch = held.enter_context(scratch_folder())
@@ -42,7 +42,7 @@ def prepared(
         def snapshot(folder: Path) -> tuple[Strategies, str]:
             top = Git(folder).ask("rev-parse", "--show-toplevel")
             if top is None or Path(top).resolve() != folder.resolve():
-                raise cannot(f"This `environment` needs the root of a git checkout, and {folder} is none.")
+                raise infra_error(f"This `environment` needs the root of a git checkout, and {folder} is none.")
             view, tree = held.enter_context(working_tree(Git(folder)))
             return strategies(view, [tree]), tree
 
@@ -59,11 +59,11 @@ def prepared(
             ours, tree = snapshot(own)
             return ours.site(tree, environment, program, own)
 
-        yield _Outcomes(comparison, prepare).site
+        yield _SiteCache(comparison, prepare).site
 
 
-class _Outcomes:
-    """Remembers how each tree fared, and decides whose fault a failure is."""
+class _SiteCache:
+    """Caches each tree's site or failure, and decides whether the tree or the machine is at fault."""
 
     def __init__(self, comparison: Comparison, prepare: Sites) -> None:
         self._comparison, self._prepare = comparison, prepare
@@ -89,7 +89,7 @@ class _Outcomes:
         return any(isinstance(self._outcome(each, environment), Site) for each in baselines)
 
     def _outcome(self, tree: str, environment: Environment) -> Site | Unusable:
-        """A failure is repeated once, as every round of the run is given it and would seem to confirm it."""
+        """The tree's site or failure. A failed step is retried once, as every round would seem to confirm it."""
         first = self._attempt(tree, environment, 1)
         if not isinstance(first, StepFailed):
             return first
@@ -106,5 +106,5 @@ class _Outcomes:
             except Unusable as failure:
                 self._attempts[key] = failure
             except (OSError, GitError) as error:
-                self._attempts[key] = cannot(f"The tree cannot be prepared: {' '.join(str(error).split())[:400]}")
+                self._attempts[key] = infra_error(f"The tree cannot be prepared: {' '.join(str(error).split())[:400]}")
         return self._attempts[key]

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 _REQUIREMENT = re.compile(r"\s*([\w.-]*)\s*(?:\[([^\]]*)\])?[^;]*(?:;(.*))?", re.S)
 
 
-class Malformed(Exception):
+class MalformedProject(Exception):
     """The file is not valid. The message says why."""
 
 
-class Elsewhere(Exception):
-    """The dependencies are not in a form that pip can be given. The message says where they are."""
+class NotForPip(Exception):
+    """The dependencies are in a form that pip cannot install. The message says where they are."""
 
 
 class InFile(NamedTuple):
@@ -47,7 +47,7 @@ class Project:
     off_index: frozenset[str] = frozenset()
 
     def requirements(self, wanted: Iterable[str]) -> set[str | InFile]:
-        """The required ones, and those of the wanted extras and dependency groups that it has."""
+        """The project's requirements, with those of the wanted extras and dependency groups that it defines."""
         found: set[str | InFile] = set()
         waiting: list[tuple[_Item, frozenset[str]]] = [(each, frozenset()) for each in self.required or ()]
         for name in map(normalized, wanted):
@@ -58,10 +58,10 @@ class Project:
             if (key := (type(item), item, markers)) in seen:
                 continue
             if len(seen) > 10_000:
-                raise Malformed("it has too many dependencies")
+                raise MalformedProject("it has too many dependencies")
             seen.add(key)
             if isinstance(item, _Computed):
-                raise Elsewhere(item.why)
+                raise NotForPip(item.why)
             if isinstance(item, InFile):
                 found.add(item)
             elif isinstance(item, _Group):
@@ -72,7 +72,7 @@ class Project:
                     extras = filter(str.strip, (match[2] or "").split(","))
                     waiting += [(each, conditions) for extra in extras for each in _named(self.extras, extra)]
                 elif name in self.off_index:
-                    raise Elsewhere(f"takes {name} from `tool.uv.sources`, which pip does not read")
+                    raise NotForPip(f"takes {name} from `tool.uv.sources`, which pip does not read")
                 elif markers:
                     found.add(f"{item.partition(';')[0]} ; " + " and ".join(f"({each})" for each in sorted(conditions)))
                 else:
@@ -88,9 +88,9 @@ def read_project(path: str, text: str) -> Project:
     try:
         return _from_pyproject(tomllib.loads(text)) if path.endswith(".toml") else _from_setup_cfg(text)
     except (ValueError, configparser.Error, RecursionError) as error:
-        raise Malformed(" ".join(str(error).split())[:200]) from None
+        raise MalformedProject(" ".join(str(error).split())[:200]) from None
     except (TypeError, KeyError, AttributeError):
-        raise Malformed("its dependencies are not lists of strings") from None
+        raise MalformedProject("its dependencies are not lists of strings") from None
 
 
 def normalized(name: str) -> str:
@@ -99,7 +99,7 @@ def normalized(name: str) -> str:
 
 def _named(lists: Mapping[str, Sequence[_Item]], name: str) -> Sequence[_Item]:
     if normalized(name) not in lists:
-        raise Malformed(f"it refers to {name.strip()[:100]!a}, which it does not define")
+        raise MalformedProject(f"it refers to {name.strip()[:100]!a}, which it does not define")
     return lists[normalized(name)]
 
 
@@ -152,7 +152,7 @@ def _from_setup_cfg(text: str) -> Project:
 
 
 def _listed(value: str) -> list[_Item]:
-    """As setuptools reads it: one to a line, or separated by semicolons where there is only one line."""
+    """Splits a setup.cfg list as setuptools does: by lines, or by semicolons if there is only one line."""
     if value.strip().startswith("file:"):
         return _files({"file": value.strip().removeprefix("file:").split(",")})
     lines = (re.sub(r"(^|\s)#.*", "", line).strip() for line in value.split("\n" if "\n" in value else ";"))

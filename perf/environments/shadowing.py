@@ -1,4 +1,4 @@
-"""Where a checkout's sources and the packages that were built from them have the same names."""
+"""Keeps a checkout's unbuilt sources from shadowing the packages that were built from them."""
 
 import shutil
 from pathlib import Path
@@ -11,8 +11,8 @@ def shadowed(checkout: Path, packages: Path) -> list[Path]:
     return [each for each in found if (each if each.suffix == ".py" else each / "__init__.py").is_file()]
 
 
-def defer_to(checkout: Path, packages: Path) -> None:
-    """Replaces those with links. A child process started in the checkout would import the unbuilt sources."""
+def link_to_built(checkout: Path, packages: Path) -> None:
+    """Replaces shadowed sources with links to the built packages, for child processes that start in the checkout."""
     for each in shadowed(checkout, packages):
         if each.is_symlink() or each.is_file():
             each.unlink()

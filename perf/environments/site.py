@@ -10,7 +10,7 @@ from drperf.perf.model.evidence import Fault
 
 @dataclass(frozen=True)
 class Site:
-    """Workers start in `folder`, with `import_path` ahead of all that `python` has installed.
+    """A prepared tree. Workers start in `folder`, with `import_path` ahead of all that `python` has installed.
 
     A disposable folder is a copy that Dr. Perf made, and not the user's own. Its large ignored files are there
     only for a process that is started with `mounts`, which are plans for `perf.processes.mounts`.
@@ -43,6 +43,6 @@ class Unusable(Exception):
 Sites = Callable[[str, Environment], Site]
 
 
-def cannot(message: str, file: str | None = None, log: str | None = None) -> Unusable:
-    """For what is no fault of the tree's, and ends as no result."""
+def infra_error(message: str, file: str | None = None, log: str | None = None) -> Unusable:
+    """The error for a failure that is not the tree's fault, and so ends as no result."""
     return Unusable(Fault(cause="infrastructure", message=message, file=file, key="environment", log=log))

@@ -6,7 +6,7 @@ import signal
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from drperf.perf.environments.site import Unusable, cannot
+from drperf.perf.environments.site import Unusable, infra_error
 from drperf.perf.processes.credentials import without_credentials
 from drperf.perf.processes.execute import execute
 from drperf.perf.processes.scratch import scratch_folder
@@ -17,15 +17,15 @@ _MACHINE_LACKS = re.compile(
     r"|Could not resolve host|Temporary failure in name resolution|Name or service not known|Network is unreachable"
     r"|Failed to establish a new connection|Connection timed out|Read timed out|No module named pip$"
 )
-_TELLING = re.compile(r"error( at\b.*)?:", re.I)
+_ERROR_LINE = re.compile(r"error( at\b.*)?:", re.I)
 
 
 class StepFailed(Unusable):
-    """The step ran and failed by itself, which the tree may have caused."""
+    """The step's command exited with an error, which the tree may have caused."""
 
 
 def step_variables() -> dict[str, str]:
-    """Ours, less the credentials and whatever would send an installation elsewhere or point git at a repository."""
+    """Our environment, less credentials and the variables that would redirect pip, uv or git."""
     elsewhere = {"PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_USER", "PIP_PYTHON", "UV_PYTHON", "UV_SYSTEM_PYTHON"}
     dropped = elsewhere | {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"}
     return {name: value for name, value in without_credentials(os.environ).items() if name not in dropped}
@@ -34,14 +34,14 @@ def step_variables() -> dict[str, str]:
 def run_step(
     title: str, command: Sequence[str], folder: Path | None, variables: Mapping[str, str], seconds: float
 ) -> None:
-    """`title` starts the message of a failure, as in "The build". With no `folder`, it runs in an empty one."""
+    """Runs a command in `folder` or an empty one. `title` starts a failure's message, as in "The build"."""
     with scratch_folder() as scratch:
         environment = {**step_variables(), "GIT_TERMINAL_PROMPT": "0", "TMPDIR": str(scratch), **variables}
         space = Space([scratch, folder or scratch])
         status, filling, log = execute(command, folder or scratch, environment, seconds, space)
     if status is None:
         why = filling or f"did not end within {seconds:g} s. Raise `environment.timeout`."
-        raise cannot(f"{title} {why}", log=log or None)
+        raise infra_error(f"{title} {why}", log=log or None)
     if status:
         raise _failure(title, status, log)
 
@@ -49,11 +49,11 @@ def run_step(
 def _failure(title: str, status: int, log: str) -> Unusable:
     lines = [line.strip()[:300] for line in log.splitlines() if line.strip()]
     if lack := next(filter(_MACHINE_LACKS.search, lines), None):
-        return cannot(f"{title} failed for a lack of this machine's: {lack}", log=log)
+        return infra_error(f"{title} failed for a lack of this machine's: {lack}", log=log)
     if status in (-signal.SIGKILL, 128 + signal.SIGKILL):
-        return cannot(f"{title} was killed, perhaps for lack of memory.", log=log or None)
+        return infra_error(f"{title} was killed, perhaps for lack of memory.", log=log or None)
     last = lines[-1] if lines else "it printed nothing"
-    telling = next(filter(_TELLING.search, lines), last)
-    failure = cannot(f"{title} failed with status {status}: {telling}", log=log or None)
+    error_line = next(filter(_ERROR_LINE.search, lines), last)
+    failure = infra_error(f"{title} failed with status {status}: {error_line}", log=log or None)
     # The shell's statuses for a program that is not installed or cannot be run.
     return failure if status in (126, 127) else StepFailed(failure.fault)

@@ -1,4 +1,4 @@
-"""The four ways from a tree to a site."""
+"""Turns a tree into a Site by one of four strategies: checkout, overlay, wheel or build."""
 
 import shutil
 import tempfile
@@ -15,10 +15,10 @@ from drperf.perf.environments.history import CommitHistory
 from drperf.perf.environments.ignored.provide import IgnoredFiles
 from drperf.perf.environments.installed import imported_folders, with_copies_first, with_own_copies
 from drperf.perf.environments.interpreters import describe, require_own_torch
-from drperf.perf.environments.overlay import admit, hard_link, lay_over
+from drperf.perf.environments.overlay import hard_link, lay_over, require_overlayable
 from drperf.perf.environments.pins import pinned, with_pins
-from drperf.perf.environments.shadowing import defer_to
-from drperf.perf.environments.site import Site, cannot
+from drperf.perf.environments.shadowing import link_to_built
+from drperf.perf.environments.site import Site, infra_error
 from drperf.perf.environments.submodules import Submodules
 from drperf.perf.environments.wheels import wheel_of
 from drperf.perf.model.environment import Environment
@@ -46,7 +46,7 @@ class Strategies:
         self._compiled: Path | None = None
 
     def site(self, tree: str, environment: Environment, program: str, own: Path | None = None) -> Site:
-        """`own` is the user's folder with that tree. Only `checkout` can use it, as the others would change it."""
+        """Prepares the tree. `own` is the user's folder of it, which only `checkout` uses, as the others write there."""
         site = self._importable(tree, environment, program, own)
         if self._users_checkout and not own:
             site = with_own_copies(site, self._users_checkout, self._imported(program, self._users_checkout))
@@ -56,14 +56,14 @@ class Strategies:
 
     @cached_property
     def _ignored(self) -> IgnoredFiles | None:
-        """A bare repository, which is what the bot's runners have, has none."""
+        """The user's ignored files. None for a bare repository, which is what the bot's runners have."""
         return IgnoredFiles(self._git, self._trees, self._scratch, self._on_progress) if self._users_checkout else None
 
     def _importable(self, tree: str, environment: Environment, program: str, own: Path | None) -> Site:
         site = Site(program, self._scratch, ())
         if environment.pins:
-            pins, say = pinned(self._git, tree, environment), partial(self._say, tree)
-            layer = with_pins(pins, environment, self._describe(program), self._cache, say)
+            pins, on_progress = pinned(self._git, tree, environment), partial(self._progress, tree)
+            layer = with_pins(pins, environment, self._describe(program), self._cache, on_progress)
             notes = () if pins else ("No file of the tree matches `environment.pins`, so nothing was installed.",)
             site = replace(site, python=layer.program, variables=layer.variables(program), notes=notes)
         match environment.strategy:
@@ -75,23 +75,23 @@ class Strategies:
                 site = self._checkout(site, tree, environment, self._wheel(site, tree, environment)[0])
             case "build":
                 site = self._build(site, tree, environment, program)
-        if tree == self._history.bottom(tree):
+        if tree == self._history.baseline(tree):
             require_own_torch(site)
         return site
 
     def _overlay(self, site: Site, tree: str, environment: Environment) -> Site:
-        bottom, stated = self._history.bottom(tree), environment.commit
+        baseline, stated = self._history.baseline(tree), environment.commit
         if environment.wheel:
-            folder, found_by = self._wheel(site, bottom, environment)
+            folder, found_by = self._wheel(site, baseline, environment)
             if environment.has_wheel_per_commit:
-                stated = stated or found_by or next(iter(self._history.commits(bottom)), None)
+                stated = stated or found_by or next(iter(self._history.commits(baseline)), None)
         elif installed := self._describe(site.python).torch:
             folder = installed.parent
         else:
-            raise cannot(f"{site.python} has no torch to overlay. Install one there, or set `environment.wheel`.")
+            raise infra_error(f"{site.python} has no torch to overlay. Install one there, or set `environment.wheel`.")
         built = self._built_torch(folder)
-        commit = self._commit_of(built, self._history, bottom, stated)
-        note = admit(self._history, built, commit, tree, environment)
+        commit = self._commit_of(built, self._history, baseline, stated)
+        note = require_overlayable(self._history, built, commit, tree, environment)
         # The cache is more likely than /tmp to share a file system with torch, which hard links need.
         packages = self._cache.scratch() / "site-packages"
 
@@ -105,13 +105,13 @@ class Strategies:
         return self._checkout(site, tree, environment, packages, fill)
 
     def _wheel(self, site: Site, tree: str, environment: Environment) -> tuple[Path, str | None]:
-        self._say(tree, "getting the wheel")
+        self._progress(tree, "getting the wheel")
         return wheel_of(self._history, tree, environment, self._describe(site.python), self._cache)
 
     def _build(self, site: Site, tree: str, environment: Environment, program: str) -> Site:
         def export(folder: Path) -> None:
             self._export(tree, environment, folder, fill=environment.submodules is not False, fetch=True)
-            self._say(tree, "building")
+            self._progress(tree, "building")
 
         under = (site.python, program)
         layer, built_in_place = build(tree, export, environment, self._describe(site.python), under, self._cache)
@@ -133,8 +133,8 @@ class Strategies:
         packages: Path | None = None,
         fill_packages: Callable[[Path], None] = lambda _checkout: None,
     ) -> Site:
-        """What `packages` holds takes the place of the checkout's own sources of it."""
-        self._say(tree, "checking out")
+        """Checks the tree out. The packages in `packages` replace the checkout's sources of the same names."""
+        self._progress(tree, "checking out")
         folder = Path(tempfile.mkdtemp(prefix=f"{tree[:12]}-", dir=self._scratch))
         # Beside binaries that are built already, submodules are only their sources, and torch's are huge.
         fill = packages is None if environment.submodules is None else environment.submodules
@@ -144,7 +144,7 @@ class Strategies:
             site = replace(site, notes=(*site.notes, note))
         if packages:
             fill_packages(folder)
-            defer_to(folder, packages)
+            link_to_built(folder, packages)
         if self._compiled:
             borrow_bytecode(folder, self._compiled)
         precompile(site.python, own_packages(folder))
@@ -153,11 +153,11 @@ class Strategies:
         return replace(site, import_path=(packages, *site.import_path)) if packages else site
 
     def _export(self, tree: str, environment: Environment, folder: Path, fill: bool, fetch: bool) -> list[str]:
-        """Returns the submodules that were wanted and stay empty."""
+        """Writes the tree's files into the folder. Returns the submodules that were wanted but stay empty."""
         self._git.export(tree, folder)
         return Submodules(self._cache, fetch, environment.timeout).fill(self._git, tree, folder) if fill else []
 
-    def _say(self, tree: str, doing: str) -> None:
+    def _progress(self, tree: str, doing: str) -> None:
         self._on_progress(f"tree {tree[:8]}: {doing}")
 
 

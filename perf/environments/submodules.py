@@ -6,21 +6,21 @@ from pathlib import Path
 from urllib.parse import urljoin
 
 from drperf.perf.environments.cache import Cache
-from drperf.perf.environments.site import Unusable, cannot
+from drperf.perf.environments.site import Unusable, infra_error
 from drperf.perf.environments.steps import StepFailed, run_step
 from drperf.perf.git import Git
 
 
 @dataclass(frozen=True)
 class Submodules:
-    """They come from the user's own clones, and with `fetch` otherwise from their URLs."""
+    """Takes submodules from the user's own clones, or with `fetch` from their URLs if there is no clone."""
 
     cache: Cache
     fetch: bool
     seconds: float
 
     def fill(self, git: Git, tree: str, checkout: Path, url: str | None = None) -> list[str]:
-        """Returns the paths of those that stay empty. `url` is the repository's own."""
+        """Fills the submodules recursively, and returns the paths of those that stay empty. `url` is the origin's."""
         commits = {path: entry.id for path, entry in git.entries(tree).items() if entry.is_submodule}
         declared = _declared(git, tree) if commits else {}
         empty = []
@@ -36,7 +36,9 @@ class Submodules:
                 source.export(commit, checkout / path)
                 empty += [f"{path}/{inner}" for inner in self.fill(source, commit, checkout / path, address)]
             elif clones:  # the other side may have its contents, and this side would be blamed for lacking them
-                raise cannot(f"The submodule {path} lacks the commit {commit[:12]}. Run `git fetch` in it.", file=path)
+                raise infra_error(
+                    f"The submodule {path} lacks the commit {commit[:12]}. Run `git fetch` in it.", file=path
+                )
             else:
                 empty.append(path)
         return empty
@@ -57,11 +59,11 @@ class Submodules:
                 raise Unusable(failure.fault) from None
 
         if not address:
-            raise cannot(f"The submodule {path} has no URL in .gitmodules.", file=path)
-        return _at(self.cache.entry("submodule", [address, commit], make))
+            raise infra_error(f"The submodule {path} has no URL in .gitmodules.", file=path)
+        return _bare_git(self.cache.entry("submodule", [address, commit], make))
 
 
-def _at(folder: Path) -> Git:
+def _bare_git(folder: Path) -> Git:
     # A submodule's own config names a work tree, which may be gone.
     return Git(folder, {"GIT_DIR": str(folder), "GIT_WORK_TREE": str(folder)})
 
@@ -78,7 +80,7 @@ def _clones(git: Git, path: str, name: str) -> list[Git]:
     folders = [(git.path / git.run("rev-parse", "--git-common-dir") / "modules" / name)] if _is_inside(name) else []
     if (git.path / path / ".git").exists() and (own := Git(git.path / path).ask("rev-parse", "--absolute-git-dir")):
         folders.append(Path(own))
-    return [_at(folder.absolute()) for folder in folders if (folder / "HEAD").is_file()]
+    return [_bare_git(folder.absolute()) for folder in folders if (folder / "HEAD").is_file()]
 
 
 def _is_inside(name: str) -> bool:

@@ -11,7 +11,6 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -19,7 +18,7 @@ from drperf.perf.environments.bytecode import precompile
 from drperf.perf.environments.cache import Cache
 from drperf.perf.environments.history import CommitHistory
 from drperf.perf.environments.interpreters import Python
-from drperf.perf.environments.site import cannot
+from drperf.perf.environments.site import infra_error
 from drperf.perf.model.environment import Environment
 
 MAX_BYTES = 30 * 10**9
@@ -28,7 +27,7 @@ _SILENT_SECONDS = 120
 _ABSENT = (403, 404, 410)
 
 Source = tuple[object, Callable[[], IO[bytes]]]
-"""What names a wheel's content, and how to open it."""
+"""A cache key for a wheel's content, and a function that opens it."""
 
 
 def wheel_of(
@@ -38,7 +37,7 @@ def wheel_of(
     pattern = (environment.wheel or "").replace("{tree}", tree)
     commits: list[str | None] = [*history.commits(tree)] if "{commit}" in pattern else [None]
     if not commits:
-        raise cannot("Uncommitted changes have no wheel. Commit them, or use the strategy `overlay` or `build`.")
+        raise infra_error("Uncommitted changes have no wheel. Commit them, or use the strategy `overlay` or `build`.")
     places = [pattern.replace("{commit}", commit or "") for commit in commits]
     for commit, place in zip(commits, places, strict=True):
         try:
@@ -46,13 +45,13 @@ def wheel_of(
                 if source:
                     return _unpacked(source, python, cache), commit
         except (OSError, ValueError, http.client.HTTPException, zipfile.BadZipFile, zlib.error) as error:
-            raise cannot(f"The wheel at {place} cannot be read: {error}") from None
+            raise infra_error(f"The wheel at {place} cannot be read: {error}") from None
     others = "".join(f", nor for {commit[:12]}" for commit in commits[1:] if commit)
-    raise cannot(f"There is no wheel for {python.tag} at {places[0]}{others}. Run again once it is built.")
+    raise infra_error(f"There is no wheel for {python.tag} at {places[0]}{others}. Run again once it is built.")
 
 
 def unpack(file: IO[bytes], packages: Path, python: Python) -> None:
-    """A wheel, or a zip file that holds one, as CI's artifacts do."""
+    """Unpacks a wheel, or a zip file that holds one, as CI's artifacts do."""
     with zipfile.ZipFile(file) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
             raise ValueError(f"it unpacks to over {MAX_BYTES // 10**9} GB")
@@ -67,7 +66,7 @@ def unpack(file: IO[bytes], packages: Path, python: Python) -> None:
 
 
 def suitable(names: Iterable[str], python: Python) -> str | None:
-    """The one file that is not a wheel for another Python."""
+    """The only file that is not a wheel for another Python, or None. Raises if there are several."""
 
     def suits(name: str) -> bool:
         parts = Path(name).stem.split("-")
@@ -107,8 +106,8 @@ def _source(place: str, root: Path, python: Python, seconds: float) -> Iterator[
     if "://" not in place:
         pattern = Path(glob.escape(str(root.absolute())), Path(place).expanduser())
         if found := suitable(glob.glob(str(pattern)), python):  # noqa: PTH207
-            about = Path(found).stat()
-            yield [found, about.st_size, about.st_mtime_ns], partial(_opened, found)
+            stat = Path(found).stat()
+            yield [found, stat.st_size, stat.st_mtime_ns], lambda: Path(found).open("rb")  # noqa: SIM115
         else:
             yield None
         return
@@ -123,10 +122,6 @@ def _source(place: str, root: Path, python: Python, seconds: float) -> Iterator[
     with response:
         version = [response.headers.get(name) for name in ("ETag", "Last-Modified", "Content-Length")]
         yield [place, version], lambda: _download(response, seconds)
-
-
-def _opened(path: str) -> IO[bytes]:
-    return Path(path).open("rb")
 
 
 def _download(response: http.client.HTTPResponse, seconds: float) -> IO[bytes]:

@@ -1,1 +1,1 @@
-"""Checkouts, worker processes, rounds and the budget."""
+"""Takes rounds: starts a worker for each tree and mode, times them in turns, and keeps to the budget."""

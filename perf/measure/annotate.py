@@ -1,4 +1,4 @@
-"""Adds to a round's samples what no worker can know alone: what the machine lacks, and what the other trees have."""
+"""Adds to samples what a worker cannot know alone: what the machine lacks, and how the other trees differ."""
 
 import os
 import re
@@ -22,7 +22,7 @@ _LACKS: dict[Lack, str] = {
     rf"|No such file or directory|{_RAISED}OSError: .*(?:couldn't connect|not a local folder|Can't load"
     r"|does not appear to have|no file named|Repo id must)",
 }
-# A case that checks for its own files says so in its own words. These errors use such words of code, not of files.
+# A case may raise a custom error for a missing file. These errors also say "missing", but are about code.
 _OF_CODE = re.compile(r"(?:Type|Attribute|Name|Key|Index|Syntax|Import)Error\b|.*(?:state_dict|(?i:missing keys?\b))")
 _ABSENT = re.compile(
     r"not (?:be )?found|(?:not|n't) (?:exist|find|locate)|missing|\bno (?:such )?\w+ (?:at|in|found)\b", re.I
@@ -37,10 +37,10 @@ _LARGEST_SOURCE = 2**22
 
 
 def annotated(samples: Sequence[Sample], sites: Mapping[str, object]) -> tuple[Sample, ...]:
-    """`sites` has each tree's Site, where it could be prepared."""
+    """The samples with `Fault.lacks` and `lines_absent` filled in. `sites` maps a tree to its Site or its error."""
     usable = {tree: site for tree, site in sites.items() if isinstance(site, Site)}
     obstacles = [
-        (fault, _copies(fault, usable[sample.tree]) or 1)
+        (fault, _occurrences(fault, usable[sample.tree]) or 1)
         for sample in samples
         if (fault := sample.obstacle) and fault.file and fault.source and sample.tree in usable
     ]
@@ -50,35 +50,35 @@ def annotated(samples: Sequence[Sample], sites: Mapping[str, object]) -> tuple[S
         update: dict[str, object] = {}
         site = usable.get(sample.tree)
         if sample.fault and sample.fault.cause not in ("missing", "skip") and (lack := lack_of(sample.fault)):
-            named = _named_among(untracked, sample.fault, site) if site and lack != "device" else None
+            named = _missing_path(untracked, sample.fault, site) if site and lack != "device" else None
             update["fault"] = sample.fault.model_copy(update={"lacks": lack, "untracked": named})
         if obstacles and site:
-            fewer = (each for each, met in obstacles if (own := _copies(each, site)) is not None and own < met)
+            fewer = (each for each, count in obstacles if (own := _occurrences(each, site)) is not None and own < count)
             update["lines_absent"] = tuple(sorted({str(each.source) for each in fewer}))
         found.append(sample.model_copy(update=update) if update else sample)
     return tuple(found)
 
 
 def lack_of(fault: Fault) -> Lack | None:
-    """What is missing, if that is why it failed."""
+    """The kind of thing that the machine lacks, if that explains the fault."""
     text = f"{fault.message}\n{(fault.log or '')[-8000:]}"
     known = next((kind for kind, pattern in _LACKS.items() if re.search(pattern, text, re.M)), None)
-    return known or (_lack_in_own_words(fault) if fault.cause == "load" else None)
+    return known or (_lack_in_custom_message(fault) if fault.cause == "load" else None)
 
 
-def _lack_in_own_words(fault: Fault) -> Lack | None:
+def _lack_in_custom_message(fault: Fault) -> Lack | None:
     message = fault.message
     if _OF_CODE.match(message):
         return None
     if re.search(r"not installed|\b(?:pip|conda|please) install", message, re.I):
         return "package"
     is_asserted = message.startswith("AssertionError") and _ASSERTS_A_FILE.match(fault.source or "")
-    is_said = "download" in message.lower() or (_ABSENT.search(message) and _OF_A_FILE.search(message))
-    return "file" if is_asserted or is_said else None
+    is_mentioned = "download" in message.lower() or (_ABSENT.search(message) and _OF_A_FILE.search(message))
+    return "file" if is_asserted or is_mentioned else None
 
 
-def _named_among(paths: Sequence[str], fault: Fault, site: Site) -> str | None:
-    """The first of the paths that the site lacks and the fault names: as a file, a module or by a folder above it."""
+def _missing_path(paths: Sequence[str], fault: Fault, site: Site) -> str | None:
+    """The first path that the site lacks and the fault mentions, as a file, a module or a parent folder."""
     words = set(re.findall(r"[\w-]+(?:\.[\w-]+)*", f"{fault.message} {fault.source or ''}"))
     modules = {part for word in words for part in word.split(".")} if "No module named" in fault.message else set()
     for path in map(Path, paths):
@@ -89,8 +89,8 @@ def _named_among(paths: Sequence[str], fault: Fault, site: Site) -> str | None:
     return None
 
 
-def _copies(obstacle: Fault, site: Site) -> int | None:
-    """How often the tree's file has the obstacle's line. None if the file is not the tree's, as an installed one."""
+def _occurrences(obstacle: Fault, site: Site) -> int | None:
+    """How often the obstacle's line occurs in this tree's file. None for a file outside the tree."""
     for folder in (site.folder, *site.import_path):
         with suppress(OSError, ValueError):
             file = Path(folder, str(obstacle.file)).resolve()

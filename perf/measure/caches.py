@@ -1,4 +1,4 @@
-"""A compiler cache for each tree, case and mode, so that no two sides share what a cache key could miss."""
+"""A compiler cache for each tree, case and mode. A shared one could hide a change that its keys miss."""
 
 import shutil
 from collections import Counter
@@ -10,25 +10,25 @@ from drperf.perf.model.evidence import RoundSpec
 from drperf.perf.value import digest
 
 
-class Caches:
-    """They last for one run. With `kept_for`, the folder that is being worked on, they serve its later runs too."""
+class CompileCaches:
+    """The caches last for one run, or across runs when `kept_for` names the user's working folder."""
 
     def __init__(self, scratch: Path, kept: Cache, device: Device, kept_for: Path | None) -> None:
         self._scratch, self._kept, self._device, self._kept_for = scratch, kept, device, kept_for
 
-    def for_round(self, order: RoundSpec) -> tuple[list[Path], bool]:
-        """A folder for each seat, and whether all are empty."""
+    def for_round(self, round_spec: RoundSpec) -> tuple[list[Path], bool]:
+        """Returns a cache folder for each worker, and whether all of them are cold."""
         folders = []
         seen: Counter[tuple[str, str]] = Counter()
-        for seat in order.seats:
-            seen[seat.tree, seat.mode] += 1
-            owner = [str(self._kept_for or seat.tree), order.case.key, seat.mode, seen[seat.tree, seat.mode]]
+        for spec in round_spec.seats:
+            seen[spec.tree, spec.mode] += 1
+            owner = [str(self._kept_for or spec.tree), round_spec.case.key, spec.mode, seen[spec.tree, spec.mode]]
             key = [self._device, *owner]
             home = self._kept.growing("compiled", key) if self._kept_for else self._scratch / digest(key)
             folders.append(home / "compiled")
-        cold = order.cold or not any(folder.exists() for folder in folders)
+        cold = round_spec.cold or not any(folder.exists() for folder in folders)
         for folder in folders:
-            if order.cold:
+            if round_spec.cold:
                 shutil.rmtree(folder, ignore_errors=True)
             elif self._device == "cuda":  # it holds the autotuner's choices; Triton's binaries may stay
                 shutil.rmtree(folder / "inductor", ignore_errors=True)

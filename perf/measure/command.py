@@ -1,4 +1,4 @@
-"""Takes a round of a case that is a command."""
+"""Takes a round of a case that is a shell command."""
 
 import os
 import random
@@ -21,61 +21,65 @@ from drperf.perf.processes.execute import Ended, execute
 from drperf.perf.processes.handle import signal_name
 
 OUTPUT = "DRPERF_OUTPUT"
-# The content tells the format. Only PyTorch's harness minds the name, from which it derives its other files'.
+# The content sets the format. The name matters only to PyTorch's harness, which names other files after it.
 _FILE_NAME = "result.csv"
 _FATAL = {signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGKILL}
 
 
 def command_samples(
-    order: RoundSpec, sites: Sequence[Site], environments: Sequence[Mapping[str, str]], rng: random.Random
+    round_spec: RoundSpec, sites: Sequence[Site], environments: Sequence[Mapping[str, str]], rng: random.Random
 ) -> tuple[Sample, ...]:
-    """One sample for each seat. The caller holds the device. Each environment has a private TMPDIR."""
-    turns = rng.sample(range(len(order.seats)), len(order.seats))
-    samples = {index: _sample(order.case, order.seats[index], sites[index], environments[index]) for index in turns}
+    """Runs the command once for each worker spec, in random order. The caller holds the device lock."""
+    turns = rng.sample(range(len(round_spec.seats)), len(round_spec.seats))
+    samples = {
+        index: _sample(round_spec.case, round_spec.seats[index], sites[index], environments[index]) for index in turns
+    }
     return tuple(samples[index] for index in sorted(samples))
 
 
-def _sample(case: Case, seat: WorkerSpec, site: Site, given: Mapping[str, str]) -> Sample:
+def _sample(case: Case, spec: WorkerSpec, site: Site, variables: Mapping[str, str]) -> Sample:
     assert case.command
-    sample = Sample(tree=seat.tree, mode=seat.mode)
-    limit, started = min(case.timeout, seat.timeout or case.timeout), time.monotonic()
+    sample = Sample(tree=spec.tree, mode=spec.mode)
+    limit, started = min(case.timeout, spec.timeout or case.timeout), time.monotonic()
     try:
         with ExitStack() as held:
-            space = space_of(site, given)
+            space = space_of(site, variables)
             held.callback(space.give_back)
-            scratch = Path(held.enter_context(TemporaryDirectory(dir=given.get("TMPDIR"), ignore_cleanup_errors=True)))
-            command, environment = ["/bin/sh", "-c", case.command], _environment(site, given, scratch)
-            # A bench that is closed from another thread removes its folders, which is the sign to stop.
+            scratch = Path(
+                held.enter_context(TemporaryDirectory(dir=variables.get("TMPDIR"), ignore_cleanup_errors=True))
+            )
+            command, environment = ["/bin/sh", "-c", case.command], _environment(site, variables, scratch)
+            # A RoundRunner that another thread closes removes its folders, which is the signal to stop.
             ended = execute(command, site.folder, environment, limit, space, scratch.exists, site.mounts)
             seconds = time.monotonic() - started
             benchmarks, unreadable = ({}, None) if ended.status is None else _read(Path(environment[OUTPUT]))
     except OSError as error:
         fault = Fault(cause="infrastructure", message=f"The command could not start: {error}")
         return sample.model_copy(update={"status": "error", "fault": fault})
-    found: dict[str, object] = {"benchmarks_ms": benchmarks, "ready_s": seconds}
+    fields: dict[str, object] = {"benchmarks_ms": benchmarks, "ready_s": seconds}
     log = ended.log
     if ended.status != 0:
         status, fault = _failure(ended, limit)
-        found |= {"status": status, "fault": fault.model_copy(update={"log": log or None})}
+        fields |= {"status": status, "fault": fault.model_copy(update={"log": log or None})}
     elif unreadable:
-        found |= {
+        fields |= {
             "status": "error",
             "fault": Fault(cause="bad_case", message=unreadable, key="command", log=log or None),
         }
-    return sample.model_copy(update=found)
+    return sample.model_copy(update=fields)
 
 
-def _environment(site: Site, given: Mapping[str, str], scratch: Path) -> dict[str, str]:
-    """`python` is the site's even where its folder has no such name. A link would lose a virtual environment."""
+def _environment(site: Site, variables: Mapping[str, str], scratch: Path) -> dict[str, str]:
+    """The command's variables. `python` on its PATH is a wrapper script, as a symlink would leave the virtualenv."""
     programs = scratch / "bin"
     programs.mkdir()
     for name in ("python", "python3"):
         (programs / name).write_text(f'#!/bin/sh\nexec {shlex.quote(site.python)} "$@"\n')
         (programs / name).chmod(0o700)
-    path = [programs, Path(site.python).parent, given.get("PATH", os.defpath)]
-    import_path = [*site.import_path, given.get("PYTHONPATH")]
+    path = [programs, Path(site.python).parent, variables.get("PATH", os.defpath)]
+    import_path = [*site.import_path, variables.get("PYTHONPATH")]
     return {
-        **given,
+        **variables,
         "PATH": os.pathsep.join(map(str, path)),
         "PYTHONPATH": os.pathsep.join(str(each) for each in import_path if each),
         "PYTHONDONTWRITEBYTECODE": "1",
@@ -84,7 +88,7 @@ def _environment(site: Site, given: Mapping[str, str], scratch: Path) -> dict[st
 
 
 def _read(path: Path) -> tuple[dict[str, tuple[float, ...]], str | None]:
-    """The benchmarks, or why there are none. A suite that has one failing test still reports the others."""
+    """The timings in the result file, or why there are none."""
     if path.is_symlink() or not path.is_file():
         return {}, f'The command wrote no result file. Make it write one to "${OUTPUT}".'
     try:
@@ -94,7 +98,7 @@ def _read(path: Path) -> tuple[dict[str, tuple[float, ...]], str | None]:
 
 
 def _failure(ended: Ended, limit: float) -> tuple[Status, Fault]:
-    """Its output stays out of the message: counts of passed tests would make one failure look like two."""
+    """Why the command failed. The message omits its output, where test counts would make one failure look like two."""
     code = ended.status
     if ended.filling:
         return "error", Fault(cause="infrastructure", message=f"The command {ended.filling}")

@@ -16,7 +16,7 @@ import psutil
 
 from drperf.perf.environments.interpreters import ask_python, interpreter
 from drperf.perf.errors import InputError
-from drperf.perf.measure.gpu import GpuWatch
+from drperf.perf.measure.gpu import GpuMonitor
 from drperf.perf.model.case import Device
 
 _DRIVER_FILES = ("/dev/nvidiactl", "/proc/driver/nvidia/version", "/usr/lib/wsl/lib/libcuda.so.1")
@@ -43,11 +43,11 @@ else:
 
 @dataclass(frozen=True)
 class DeviceSlot:
-    """A device that takes one round at a time. `variables` show a worker that GPU and no other."""
+    """A device that takes one round at a time. `variables` restrict a worker to that GPU."""
 
     name: str
     variables: Mapping[str, str] = field(default_factory=dict)
-    watch: Callable[[], GpuWatch] | None = None
+    monitor: Callable[[], GpuMonitor] | None = None
 
 
 def slots_of(device: Device, python: str | None) -> list[DeviceSlot]:
@@ -57,7 +57,7 @@ def slots_of(device: Device, python: str | None) -> list[DeviceSlot]:
     uuids = _gpus(interpreter(python))
     # A lone card keeps the variable as it is, which may name a MIG instance.
     return [
-        DeviceSlot(uuid, {"CUDA_VISIBLE_DEVICES": uuid} if len(uuids) > 1 else {}, functools.partial(GpuWatch, uuid))
+        DeviceSlot(uuid, {"CUDA_VISIBLE_DEVICES": uuid} if len(uuids) > 1 else {}, functools.partial(GpuMonitor, uuid))
         for uuid in uuids
     ]
 
@@ -86,7 +86,7 @@ def default_device() -> Device:
 
 @functools.cache
 def cpu_model() -> str:
-    """As pyperf and pytest-benchmark name it, so that `drperf diff` can tell machines apart. Linux on x86 only."""
+    """The CPU's name as pyperf and pytest-benchmark give it, for `drperf diff`. Known only on Linux on x86."""
     with contextlib.suppress(OSError):
         if found := re.search(r"^model name\s*:\s*(.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
             return found[1]
@@ -94,7 +94,7 @@ def cpu_model() -> str:
 
 
 def usable_cores() -> list[int]:
-    """The cores that this process may run on, no more of them than a container's CPU quota pays for."""
+    """The cores that this process may run on, capped by a container's CPU quota."""
     cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else list(range(os.cpu_count() or 1))
     try:
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
@@ -104,7 +104,7 @@ def usable_cores() -> list[int]:
 
 
 def free_memory_mb() -> float:
-    """What the machine has available, or what is left of a container's limit."""
+    """The machine's available memory, capped by what is left of a container's limit."""
     free: int = psutil.virtual_memory().available
     with contextlib.suppress(OSError, ValueError, KeyError):
         group = Path("/sys/fs/cgroup")

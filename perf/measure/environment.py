@@ -1,4 +1,4 @@
-"""The environment variables that a worker starts with, and the folders that they give it."""
+"""A worker's environment variables and private folders."""
 
 import os
 from collections.abc import Mapping
@@ -19,8 +19,8 @@ def private_folders(cache: Path, scratch: Path) -> dict[str, str]:
     }
 
 
-# What a forked worker does not take from its parent.
-SEATS_OWN = (*private_folders(Path(), Path()), "TORCHINDUCTOR_COMPILE_THREADS")
+# The variables that a forked worker does not inherit from its fork server.
+PER_WORKER_VARIABLES = (*private_folders(Path(), Path()), "TORCHINDUCTOR_COMPILE_THREADS")
 
 
 def space_of(site: Site, environment: Mapping[str, str]) -> Space:
@@ -29,14 +29,14 @@ def space_of(site: Site, environment: Mapping[str, str]) -> Space:
 
 
 def thread_variables(count: str | None) -> dict[str, str]:
-    """Each math library's own variable would win over OpenMP's, so all get the same count."""
+    """Sets the thread count of every math library, since each one's own variable overrides OpenMP's."""
     return dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), count) if count else {}
 
 
 def worker_environment(
     own: Mapping[str, str], cache: Path, scratch: Path, threads: int, compile_threads: int
 ) -> dict[str, str]:
-    """The case's `own` variables win, except over the folders that keep seats apart."""
+    """A worker's variables. The case's `own` override the defaults, but never the private folders."""
     return {
         **without_credentials(os.environ),
         **thread_variables(own.get("OMP_NUM_THREADS", str(threads))),

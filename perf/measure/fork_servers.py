@@ -1,4 +1,4 @@
-"""Interpreters that have imported torch, so that a worker on the CPU starts by a fork."""
+"""Keeps fork servers, which have imported torch already, so that workers on the CPU start quickly."""
 
 import json
 import os
@@ -13,17 +13,17 @@ from pathlib import Path
 
 from drperf.perf.environments.cache import cache_root
 from drperf.perf.environments.site import Site
-from drperf.perf.measure.environment import SEATS_OWN, private_folders
-from drperf.perf.measure.launch import interpreter_for
+from drperf.perf.measure.environment import PER_WORKER_VARIABLES, private_folders
+from drperf.perf.measure.launch import start_interpreter
 from drperf.perf.processes.handle import ProcessHandle
 
 _IMPORT_S = 900
-_MOST_KEPT = 8
+_MAX_SERVERS = 8
 
 
 @dataclass(frozen=True)
 class Imports:
-    """What a parent imports beside torch. `compiler` is `none`, `dynamo` or `inductor`."""
+    """What a fork server imports beside torch. `compiler` is `none`, `dynamo` or `inductor`."""
 
     compiler: str
     modules: tuple[str, ...] = ()
@@ -33,120 +33,120 @@ class ForkServer:
     def __init__(self, site: Site, environment: Mapping[str, str], imports: Imports) -> None:
         self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._using = threading.Lock()
-        self._looked_for: frozenset[str] | None = None
+        self._looked_up: frozenset[str] | None = None
         with theirs:
-            self._leash = interpreter_for("parent", site, environment, [theirs.fileno()], subprocess.DEVNULL)
+            self._handle = start_interpreter("fork_server", site, environment, [theirs.fileno()], subprocess.DEVNULL)
         wanted = {"compiler": imports.compiler, "toolchains": str(cache_root()), "modules": imports.modules}
         with suppress(OSError):
             self._channel.send(json.dumps(wanted).encode())
 
     @property
     def is_alive(self) -> bool:
-        return self._leash.wait(0) is None
+        return self._handle.wait(0) is None
 
     def ready(self) -> frozenset[str]:
-        """Waits for its imports, and gives the modules that they looked for: none, if they failed."""
+        """Waits for the imports, and returns the modules that they looked up. Empty if they failed."""
         with self._using:
-            if self._looked_for is None:
-                self._looked_for = frozenset()
+            if self._looked_up is None:
+                self._looked_up = frozenset()
                 self._channel.settimeout(_IMPORT_S)
                 with suppress(OSError, ValueError, TypeError):
-                    self._looked_for = frozenset(json.loads(self._channel.recv(2**20)))
-            return self._looked_for
+                    self._looked_up = frozenset(json.loads(self._channel.recv(2**20)))
+            return self._looked_up
 
     def fork(self, site: Site, environment: Mapping[str, str], pipes: Sequence[int], output: int) -> ProcessHandle:
-        """A parent that has died or hangs gives way to a fresh interpreter."""
-        variables = {name: environment[name] for name in SEATS_OWN}
-        order = {"folder": str(site.folder), "import_path": list(map(str, site.import_path)), "variables": variables}
+        """Forks a worker, or starts a fresh interpreter if this server has died or hangs."""
+        variables = {name: environment[name] for name in PER_WORKER_VARIABLES}
+        request = {"folder": str(site.folder), "import_path": list(map(str, site.import_path)), "variables": variables}
         ours, theirs = socket.socketpair()
-        with theirs, suppress(OSError):  # the leash will say so
-            socket.send_fds(self._channel, [json.dumps(order).encode()], [*pipes, output, theirs.fileno()])
+        with theirs, suppress(OSError):  # ProcessHandle reports the failure
+            socket.send_fds(self._channel, [json.dumps(request).encode()], [*pipes, output, theirs.fileno()])
         try:
             return ProcessHandle(ours)
         except OSError:
-            self.stop()  # or a parent that hangs would hold up every later round too
-        return interpreter_for("protocol", site, environment, pipes, output)
+            self.stop()  # or a server that hangs would hold up every later round too
+        return start_interpreter("protocol", site, environment, pipes, output)
 
     def stop(self) -> None:
-        self._leash.pull()
+        self._handle.pull()
         self._channel.close()
 
 
 class ForkServers:
-    """Rounds that screen share their parents. A round that confirms a finding gets parents that no other has used.
+    """Screening rounds share fork servers. A round that confirms a finding gets unused ones.
 
-    Forks have their parent's memory layout, so rounds from one parent could all agree on an accident of it.
+    A fork inherits its server's memory layout, so rounds from one server could all share the same layout bias.
     """
 
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
-        self._kept: dict[object, ForkServer] = {}
+        self._reused: dict[object, ForkServer] = {}
         self._spares: dict[object, ForkServer] = {}
         self._for_this_round: dict[object, ForkServer] = {}
 
-    def for_seats(
-        self, seats: Sequence[tuple[Site, Mapping[str, str]]], imports: Imports, fresh: bool
+    def for_workers(
+        self, workers: Sequence[tuple[Site, Mapping[str, str]]], imports: Imports, fresh: bool
     ) -> list[ForkServer | None]:
-        """None for a seat whose parent failed: a fresh interpreter will say why."""
+        """A fork server for each worker, or None where it failed. A fresh interpreter will then report the error."""
         self._end_round()
-        # A fork has its parent's mounts. Each tree's are in its own folder, so one parent can hold those of all.
-        mounts = tuple(sorted({plan for site, _ in seats for plan in site.mounts}))
+        # A fork inherits its server's mounts. Each tree's are in its own folder, so one server can hold them all.
+        mounts = tuple(sorted({plan for site, _ in workers for plan in site.mounts}))
 
-        def parent(site: Site, environment: Mapping[str, str], own: bool) -> ForkServer | None:
+        def server(site: Site, environment: Mapping[str, str], dedicated: bool) -> ForkServer | None:
             with suppress(OSError, ValueError):
-                home = site if own else replace(site, folder=self._scratch, import_path=(), mounts=mounts)
-                return self._parent(home, environment, imports, fresh, own)
+                home = site if dedicated else replace(site, folder=self._scratch, import_path=(), mounts=mounts)
+                return self._server(home, environment, imports, fresh, dedicated)
             return None
 
-        names = [_modules_in(site) for site, _ in seats]
-        own = [not _is_plain(*seat) or "torch" in found for seat, found in zip(seats, names, strict=True)]
-        parents = [parent(*seat, is_own) for seat, is_own in zip(seats, own, strict=True)]
-        for at, seat in enumerate(seats):
-            if not own[at] and (shared := parents[at]) and shared.ready() & names[at]:
-                parents[at] = parent(*seat, True)
+        names = [_modules_in(site) for site, _ in workers]
+        dedicated = [
+            not _can_share_server(*worker) or "torch" in found for worker, found in zip(workers, names, strict=True)
+        ]
+        servers = [server(*worker, is_dedicated) for worker, is_dedicated in zip(workers, dedicated, strict=True)]
+        for at, worker in enumerate(workers):
+            if not dedicated[at] and (shared := servers[at]) and shared.ready() & names[at]:
+                servers[at] = server(*worker, True)
         for spare in self._spares.values():  # or its imports would run beside a timing
             spare.ready()
-        return [each if each and each.ready() else None for each in parents]
+        return [each if each and each.ready() else None for each in servers]
 
     def close(self) -> None:
-        for parents in (self._for_this_round, self._spares, self._kept):
-            while parents:
-                parents.popitem()[1].stop()
+        for servers in (self._for_this_round, self._spares, self._reused):
+            while servers:
+                servers.popitem()[1].stop()
 
-    def _parent(
-        self, home: Site, environment: Mapping[str, str], imports: Imports, fresh: bool, own: bool
+    def _server(
+        self, home: Site, environment: Mapping[str, str], imports: Imports, fresh: bool, dedicated: bool
     ) -> ForkServer:
-        inherited = {name: value for name, value in environment.items() if name not in SEATS_OWN}
+        inherited = {name: value for name, value in environment.items() if name not in PER_WORKER_VARIABLES}
         key = (home.python, home.folder, home.import_path, home.mounts, tuple(inherited.items()), imports)
 
         def start() -> ForkServer:
-            folder = Path(tempfile.mkdtemp(prefix="parent-", dir=self._scratch))
+            folder = Path(tempfile.mkdtemp(prefix="fork-server-", dir=self._scratch))
             return ForkServer(home, {**environment, **private_folders(folder, folder)}, imports)
 
         if not fresh:
-            # Put back at the end, so that the first is the one that was used longest ago.
-            self._kept[key] = self._kept.pop(key) if key in self._kept else start()
-            return self._kept[key]
+            # Reinserted, so that the dict stays in least-recently-used order.
+            self._reused[key] = self._reused.pop(key) if key in self._reused else start()
+            return self._reused[key]
         if key not in self._for_this_round:
-            if key not in self._spares:
-                self._for_this_round[key] = start()
-                if not own:  # on a second core, the next round's costs no time
-                    self._spares[key] = start()
-            else:
-                self._for_this_round[key] = self._spares.pop(key)
+            spare = self._spares.pop(key, None)
+            self._for_this_round[key] = spare or start()
+            if not (spare or dedicated):  # the next round's server imports on a second core, so it costs no time
+                self._spares[key] = start()
         return self._for_this_round[key]
 
     def _end_round(self) -> None:
         while self._for_this_round:
             self._for_this_round.popitem()[1].stop()
-        for parents in (self._kept, self._spares):
-            for at, (key, parent) in enumerate(reversed(list(parents.items()))):
-                if at >= _MOST_KEPT or (parent.ready() and not parent.is_alive):
-                    parents.pop(key).stop()
+        for servers in (self._reused, self._spares):
+            for at, (key, server) in enumerate(reversed(list(servers.items()))):
+                if at >= _MAX_SERVERS or (server.ready() and not server.is_alive):
+                    servers.pop(key).stop()
 
 
-def _is_plain(site: Site, environment: Mapping[str, str]) -> bool:
-    """Whether all that it adds to the interpreter is the tree itself. A relative PYTHONPATH is fixed at start-up."""
+def _can_share_server(site: Site, environment: Mapping[str, str]) -> bool:
+    """Whether the site adds only its own tree to the import path. A relative PYTHONPATH is resolved at start-up."""
     searched = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
     return all(map(os.path.isabs, searched)) and all(each.is_relative_to(site.folder) for each in site.import_path)
 

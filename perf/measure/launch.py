@@ -1,4 +1,4 @@
-"""Starts a fresh interpreter for a worker or a parent of workers."""
+"""Starts a fresh interpreter that runs a worker or a fork server."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -11,8 +11,12 @@ from drperf.perf.processes.handle import ProcessHandle, start
 _START = Path(__file__).resolve().parents[1] / "worker" / "start.py"
 
 
-def interpreter_for(
-    role: Literal["protocol", "parent"], site: Site, environment: Mapping[str, str], pipes: Sequence[int], output: int
+def start_interpreter(
+    role: Literal["protocol", "fork_server"],
+    site: Site,
+    environment: Mapping[str, str],
+    pipes: Sequence[int],
+    output: int,
 ) -> ProcessHandle:
     import_path = json.dumps([str(folder) for folder in site.import_path])
     command = [site.python, str(_START), role, import_path, *map(str, pipes)]

@@ -11,7 +11,7 @@ from drperf.perf.errors import InputError
 
 
 class DeviceLock:
-    """Everyone enters through a gate. Whoever needs the device alone keeps it shut, so is not overtaken."""
+    """A readers-writer lock. All enter through a gate, which a writer keeps shut so that it does not starve."""
 
     def __init__(self, name: str, on_wait: Callable[[], None]) -> None:
         folder = Path(os.environ.get("DRPERF_LOCK_DIR") or user_cache() / "locks")
@@ -19,11 +19,11 @@ class DeviceLock:
         self._on_wait = on_wait
 
     @contextmanager
-    def hold(self, alone: bool) -> Iterator[None]:
+    def hold(self, exclusive: bool) -> Iterator[None]:
         with ExitStack() as held:
             gate = held.enter_context(self._locked(".gate", fcntl.LOCK_EX))
-            held.enter_context(self._locked(".room", fcntl.LOCK_EX if alone else fcntl.LOCK_SH))
-            if not alone:
+            held.enter_context(self._locked(".room", fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH))
+            if not exclusive:
                 fcntl.flock(gate, fcntl.LOCK_UN)
             yield
 

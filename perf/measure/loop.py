@@ -1,4 +1,4 @@
-"""The one loop that every runner executes: screen each case, spend the rest on suspects, stop."""
+"""The loop that every runner executes: screen each case, then take more rounds of the suspects."""
 
 import time
 from collections import Counter
@@ -22,12 +22,12 @@ def run_job(
     deadline = clock() + job.budget
     rounds = list(job.rounds)
 
-    def in_time(order: RoundSpec) -> Round | None:
-        return take(order) if clock() < deadline else None
+    def in_time(spec: RoundSpec) -> Round | None:
+        return take(spec) if clock() < deadline else None
 
-    for orders in _passes(job, rounds):
+    for specs in _batches(job, rounds):
         is_late = False
-        for taken in map(in_time, orders) if concurrency == 1 else _side_by_side(in_time, orders, concurrency):
+        for taken in map(in_time, specs) if concurrency == 1 else _in_parallel(in_time, specs, concurrency):
             if taken is None:
                 is_late = True
             else:
@@ -40,39 +40,39 @@ def run_job(
     return Ending(settled=True)
 
 
-def _side_by_side(
-    take: Callable[[RoundSpec], Round | None], orders: list[RoundSpec], concurrency: int
+def _in_parallel(
+    take: Callable[[RoundSpec], Round | None], specs: list[RoundSpec], concurrency: int
 ) -> Iterator[Round | None]:
     pool = ThreadPoolExecutor(concurrency)
     try:
-        for future in as_completed([pool.submit(take, order) for order in orders]):
+        for future in as_completed([pool.submit(take, spec) for spec in specs]):
             yield future.result()
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)  # on Ctrl-C, the bench stops those under way
+        pool.shutdown(wait=False, cancel_futures=True)  # on Ctrl-C, the RoundRunner stops those under way
 
 
-def _passes(job: Job, rounds: list[Round]) -> Iterator[list[RoundSpec]]:
-    """One round of each open case, so that all are screened before any is confirmed. The caller adds to `rounds`."""
+def _batches(job: Job, rounds: list[Round]) -> Iterator[list[RoundSpec]]:
+    """Yields batches of one round for each unsettled case. The caller adds the results to `rounds`."""
     comparison = job.comparison
     taken: Counter[str] = Counter()
     trees = {tree for p in comparison.pairs if not p.filtered for tree in (p.base, p.head, p.merge_base)}
     trees = trees if comparison.pairs else {tree.tree for tree in comparison.trees}
     for _ in range(job.at_least):
-        orders = [
+        specs = [
             order_for(case, [r for r in rounds if r.case == case.key], places)
             for case in comparison.cases
             if (places := [(tree, mode) for tree in trees for mode in case.running_modes])
         ]
-        taken.update(order.case.key for order in orders)
-        yield orders
+        taken.update(spec.case.key for spec in specs)
+        yield specs
 
     def wanted(among: set[str] | None) -> list[RoundSpec]:
-        orders = next_orders(comparison, rounds, among)
-        return [order for order in orders if job.at_most is None or taken[order.case.key] < job.at_most]
+        specs = next_orders(comparison, rounds, among)
+        return [spec for spec in specs if job.at_most is None or taken[spec.case.key] < job.at_most]
 
-    # New rounds change the noise that other cells borrow, so all are looked at again when the suspects are done.
-    while orders := wanted(None):
-        while orders:
-            taken.update(order.case.key for order in orders)
-            yield orders
-            orders = wanted({order.case.key for order in orders})
+    # New rounds change the pooled noise estimate, so every case is judged again once the suspects are settled.
+    while specs := wanted(None):
+        while specs:
+            taken.update(spec.case.key for spec in specs)
+            yield specs
+            specs = wanted({spec.case.key for spec in specs})

@@ -1,4 +1,4 @@
-"""A worker's process: started apart from everything, asked one thing at a time, and never left behind."""
+"""A worker's process: sends it one request at a time, and turns its death or silence into a fault."""
 
 import json
 import os
@@ -21,8 +21,8 @@ _MAX_REPLY = 4 * 2**20
 Spawn = Callable[[Sequence[int], int], ProcessHandle]  # given the worker's ends of its two pipes, and of its output
 
 
-class Lost(Exception):
-    """The worker gives no further answers."""
+class WorkerLost(Exception):
+    """The worker has died, timed out or broken the protocol."""
 
     def __init__(self, status: Status, fault: Fault) -> None:
         super().__init__(fault.message)
@@ -41,16 +41,18 @@ class WorkerProcess:
         self._commands, self._replies = os.fdopen(commands, "wb", buffering=0), os.fdopen(replies, "rb", buffering=0)
         self._output = OutputTail()
         try:
-            self._leash = spawn((their_commands, their_replies), self._output.pipe)
+            self._handle = spawn((their_commands, their_replies), self._output.pipe)
         except OSError as error:
             self.close()
-            raise Lost("error", Fault(cause="infrastructure", message=f"No worker could start: {error}")) from error
+            raise WorkerLost(
+                "error", Fault(cause="infrastructure", message=f"No worker could start: {error}")
+            ) from error
         finally:
             for theirs in (their_commands, their_replies, self._output.pipe):
                 os.close(theirs)
 
-    def ask(self, command: Mapping[str, object], seconds: Callable[[], float], late: str) -> bytes:
-        """The reply's line. `late` is the message if none comes in time, which may be cut short meanwhile."""
+    def ask(self, command: Mapping[str, object], seconds: Callable[[], float], timeout_message: str) -> bytes:
+        """Sends a command and returns the reply's line. `seconds` is polled, as the timeout may shrink meanwhile."""
         started = time.monotonic()
         poller = select.poll()
         poller.register(self._replies, select.POLLIN)
@@ -60,38 +62,38 @@ class WorkerProcess:
                 with suppress(BrokenPipeError):
                     unsent = unsent[self._commands.write(unsent) or 0 :]
             if time.monotonic() - started > seconds():
-                raise self.lost("timeout", late)
+                raise self.lost("timeout", timeout_message)
             if poller.poll(200):
                 if not (chunk := self._replies.read(2**16)):
-                    raise self._death()
+                    raise self._exit_error()
                 line += chunk
-            elif self._leash.wait(0) is not None:  # a process that escaped may hold the pipe open
-                raise self._death()
+            elif self._handle.wait(0) is not None:  # a process that escaped may hold the pipe open
+                raise self._exit_error()
             if len(line) > _MAX_REPLY:
                 raise self.lost("crash", "The worker's reply was too large")
             if filling := self._space.filling():
                 raise self.lost("error", f"The worker {filling}", "infrastructure")
         return line
 
-    def lost(self, status: Status, message: str, cause: Cause = "process") -> Lost:
+    def lost(self, status: Status, message: str, cause: Cause = "process") -> WorkerLost:
         self.stop()
-        return Lost(status, Fault(cause=cause, message=message, log=self._output.text(self._folder) or None))
+        return WorkerLost(status, Fault(cause=cause, message=message, log=self._output.text(self._folder) or None))
 
     def stop(self) -> None:
-        """Kill the worker and all that it started. Any thread may call this."""
+        """Kills the worker and all that it started. Thread-safe."""
         with self._stopping:
             if not self._is_stopped:
-                self._leash.pull()
+                self._handle.pull()
                 self._space.give_back()
             self._is_stopped = True
 
     def close(self) -> None:
-        """Once nobody is asking any more."""
+        """Closes the pipes. No thread may still be in `ask`."""
         self._commands.close()
         self._replies.close()
 
-    def _death(self) -> Lost:
-        code = self._leash.wait(5)
+    def _exit_error(self) -> WorkerLost:
+        code = self._handle.wait(5)
         if code is None:
             return self.lost("crash", "The worker closed its pipe")
         if code >= 0:

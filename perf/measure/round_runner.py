@@ -1,4 +1,4 @@
-"""Takes rounds on the machine's devices, and takes them again where the machine spoiled one."""
+"""Takes rounds on the machine's devices, and retakes one that the machine disturbed."""
 
 import platform
 import queue
@@ -19,13 +19,13 @@ from drperf.perf.environments.cache import Cache, cache_root, user_cache
 from drperf.perf.environments.site import Site, Sites, Unusable
 from drperf.perf.errors import InputError
 from drperf.perf.measure.annotate import annotated
-from drperf.perf.measure.caches import Caches
+from drperf.perf.measure.caches import CompileCaches
 from drperf.perf.measure.command import command_samples
 from drperf.perf.measure.device import DeviceSlot, cpu_model, usable_cores
 from drperf.perf.measure.environment import space_of, thread_variables, worker_environment
 from drperf.perf.measure.fork_servers import ForkServer, ForkServers, Imports
-from drperf.perf.measure.gpu import GpuWatch
-from drperf.perf.measure.launch import interpreter_for
+from drperf.perf.measure.gpu import GpuMonitor
+from drperf.perf.measure.launch import start_interpreter
 from drperf.perf.measure.lock import DeviceLock
 from drperf.perf.measure.process import Spawn, WorkerProcess
 from drperf.perf.measure.round_attempt import RoundAttempt
@@ -37,32 +37,32 @@ from drperf.perf.suites.catalog import modules_of
 
 RETAKES = 2
 _MAX_THREADS = 8
-# As in torch's own default. It forks them all at once.
+# The cap in torch's own default. Inductor forks all its compile processes at once.
 _MAX_COMPILE_PROCESSES = 32
-_ALTERNATED = (
+_TIMED_ONE_BY_ONE = (
     "The workers did not fit in memory, on disk or on the GPU together, so each was timed alone, one after another."
 )
 # The last is a GPU in exclusive mode, which admits one process.
 _NO_ROOM = ("No space left on device", "Disk quota exceeded", "busy or unavailable")
 
 
-class _Placed(NamedTuple):
-    seat: WorkerSpec
+class _PlacedWorker(NamedTuple):
+    spec: WorkerSpec
     site: Site
     environment: Mapping[str, str]
 
 
-class _Attempt(NamedTuple):
-    """`spoiled` says why another attempt should go better."""
+class _AttemptResult(NamedTuple):
+    """The result of one attempt. `retake_reason` is set if another should go better."""
 
     samples: Sequence[Sample]
     environment: Mapping[str, str]
     working_s: float = 0
-    spoiled: str | None = None
+    retake_reason: str | None = None
 
 
 class RoundRunner:
-    """Any number of threads may call `take`; each gets a slot to itself. Nothing is written in a site's folder."""
+    """Takes rounds. Each thread in `take` gets a device slot to itself. Nothing is written in a site's folder."""
 
     def __init__(
         self,
@@ -85,7 +85,7 @@ class RoundRunner:
         self._preparing = threading.Lock()
         self._capacities: dict[tuple[str, str], int] = {}
         self._rejected: dict[tuple[str, str], list[dict[str, int]]] = defaultdict(list)
-        self._seated: set[WorkerClient] = set()
+        self._active_workers: set[WorkerClient] = set()
         self._is_closed = False
 
     def __enter__(self) -> Self:
@@ -95,53 +95,55 @@ class RoundRunner:
             raise InputError(f"{user_cache()} cannot be made: {error}. Set XDG_CACHE_HOME to a folder.") from error
         with ExitStack() as held:
             self._scratch = held.enter_context(scratch_folder())
-            self._caches = Caches(self._scratch, held.enter_context(Cache(cache_root())), self._device, self._kept_for)
-            self._parents = ForkServers(self._scratch)
-            held.callback(self._parents.close)
+            self._caches = CompileCaches(
+                self._scratch, held.enter_context(Cache(cache_root())), self._device, self._kept_for
+            )
+            self._fork_servers = ForkServers(self._scratch)
+            held.callback(self._fork_servers.close)
             self._held = held.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._is_closed = True
-        for worker in list(self._seated):
-            worker.dismiss()
+        for worker in list(self._active_workers):
+            worker.stop()
         self._held.close()
 
-    def take(self, order: RoundSpec) -> Round:
-        """One sample for each seat, in the order's order, whatever the case does."""
+    def take(self, round_spec: RoundSpec) -> Round:
+        """Takes a round, with one sample for each worker spec, in order. A case's failure becomes its sample's fault."""
         slot = self._free.get()
         try:
-            return self._take(order, slot)
+            return self._take(round_spec, slot)
         finally:
             self._free.put(slot)
 
-    def _take(self, order: RoundSpec, slot: DeviceSlot) -> Round:
+    def _take(self, round_spec: RoundSpec, slot: DeviceSlot) -> Round:
         started = time.monotonic()
         lock = DeviceLock(slot.name, lambda: self._on_progress(f"waiting for another run to leave the {self._device}"))
-        sites = self._prepare(order, lock)
+        sites = self._prepare(round_spec, lock)
         for retakes_left in reversed(range(RETAKES + 1)):
-            caches, cold = self._caches.for_round(order)
+            caches, cold = self._caches.for_round(round_spec)
             with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as scratch:
                 placed = [
-                    _Placed(seat, site, self._environment(order, site, slot, cache, Path(scratch, str(at))))
-                    for at, (seat, cache) in enumerate(zip(order.seats, caches, strict=True))
-                    if isinstance(site := sites[seat.tree], Site)
+                    _PlacedWorker(spec, site, self._environment(round_spec, site, slot, cache, Path(scratch, str(at))))
+                    for at, (spec, cache) in enumerate(zip(round_spec.seats, caches, strict=True))
+                    if isinstance(site := sites[spec.tree], Site)
                 ]
-                attempt = self._attempt(order, placed, cold, slot, lock) if placed else _Attempt((), {})
-            if not (attempt.spoiled and retakes_left) or self._is_closed:
+                attempt = self._attempt(round_spec, placed, cold, slot, lock) if placed else _AttemptResult((), {})
+            if not (attempt.retake_reason and retakes_left) or self._is_closed:
                 break
-            self._on_progress(f"{order.case.name}: taking the round again, as {attempt.spoiled}")
-            order = order.model_copy(update={"cold": cold})
+            self._on_progress(f"{round_spec.case.name}: taking the round again, as {attempt.retake_reason}")
+            round_spec = round_spec.model_copy(update={"cold": cold})
         measured = iter(attempt.samples)
         samples = (
-            _noted(next(measured), site.notes)
-            if isinstance(site := sites[seat.tree], Site)
-            else Sample(tree=seat.tree, mode=seat.mode, status="error", fault=site.fault)
-            for seat in order.seats
+            _with_notes(next(measured), site.notes)
+            if isinstance(site := sites[spec.tree], Site)
+            else Sample(tree=spec.tree, mode=spec.mode, status="error", fault=site.fault)
+            for spec in round_spec.seats
         )
         return Round(
             id=uuid.uuid4().hex[:16],
-            case=order.case.key,
+            case=round_spec.case.key,
             runner=self._runner,
             cold=cold,
             samples=annotated(list(samples), sites),
@@ -150,91 +152,95 @@ class RoundRunner:
             environment={**attempt.environment, "device": self._device, "cpu": cpu_model(), "host": platform.node()},
         )
 
-    def _prepare(self, order: RoundSpec, lock: DeviceLock) -> dict[str, Site | Unusable]:
+    def _prepare(self, round_spec: RoundSpec, lock: DeviceLock) -> dict[str, Site | Unusable]:
         sites: dict[str, Site | Unusable] = {}
-        with self._preparing, lock.hold(alone=False):
-            for tree in dict.fromkeys(seat.tree for seat in order.seats):
+        with self._preparing, lock.hold(exclusive=False):
+            for tree in dict.fromkeys(spec.tree for spec in round_spec.seats):
                 try:
-                    sites[tree] = self._sites(tree, order.case.environment)
+                    sites[tree] = self._sites(tree, round_spec.case.environment)
                 except Unusable as unusable:
                     sites[tree] = unusable
         return sites
 
     def _environment(
-        self, order: RoundSpec, site: Site, slot: DeviceSlot, cache: Path, scratch: Path
+        self, round_spec: RoundSpec, site: Site, slot: DeviceSlot, cache: Path, scratch: Path
     ) -> dict[str, str]:
         scratch.mkdir()
         cores = len(self._cores)
-        concurrency = 1 if self._device == "cuda" else min(len(order.seats), cores)
-        own = {**site.variables, **order.case.env, **slot.variables}
+        concurrency = 1 if self._device == "cuda" else min(len(round_spec.seats), cores)
+        own = {**site.variables, **round_spec.case.env, **slot.variables}
         threads, compilers = max(1, min(_MAX_THREADS, cores // 2)), min(_MAX_COMPILE_PROCESSES, cores // concurrency)
         return worker_environment(own, cache, scratch, threads, compilers)
 
     def _attempt(
-        self, order: RoundSpec, placed: Sequence[_Placed], cold: bool, slot: DeviceSlot, lock: DeviceLock
-    ) -> _Attempt:
-        case, rng = order.case, random.Random(self._random.getrandbits(64))
+        self, round_spec: RoundSpec, placed: Sequence[_PlacedWorker], cold: bool, slot: DeviceSlot, lock: DeviceLock
+    ) -> _AttemptResult:
+        case, rng = round_spec.case, random.Random(self._random.getrandbits(64))
         if case.command:
-            seats, sites, environments = zip(*placed, strict=True)
-            with lock.hold(alone=True):
+            specs, sites, environments = zip(*placed, strict=True)
+            with lock.hold(exclusive=True):
                 started = time.monotonic()
-                samples = command_samples(order.model_copy(update={"seats": seats}), sites, environments, rng)
-                return _Attempt(samples, {}, time.monotonic() - started)
+                samples = command_samples(round_spec.model_copy(update={"seats": specs}), sites, environments, rng)
+                return _AttemptResult(samples, {}, time.monotonic() - started)
         workers = []
-        for (seat, site, environment), parent in zip(placed, self._parents_of(order, placed, lock), strict=True):
-            launch = partial(_launch, site, environment, parent)
-            workers.append(WorkerClient(seat, case, self._device, launch, self._rejected[case.key, seat.tree]))
-        watch = slot.watch() if slot.watch else None
-        self._seated.update(workers)
+        for (spec, site, environment), server in zip(placed, self._servers_for(round_spec, placed, lock), strict=True):
+            launch = partial(_launch, site, environment, server)
+            workers.append(WorkerClient(spec, case, self._device, launch, self._rejected[case.key, spec.tree]))
+        monitor = slot.monitor() if slot.monitor else None
+        self._active_workers.update(workers)
         try:
             shuffled = rng.sample(workers, len(workers))
             together = RoundAttempt(
-                case, shuffled, self._device, cold, self._cores, lock, watch, self._capacities, rng, self._on_progress
-            ).hold()
+                case, shuffled, self._device, cold, self._cores, lock, monitor, self._capacities, rng, self._on_progress
+            ).run()
         finally:
             for worker in workers:
                 worker.close()
-            self._seated.difference_update(workers)
-        notes = [] if together else [_ALTERNATED]
-        notes += [f"While it was timed, {watch.taint}."] if watch and watch.taint else []
-        return _Attempt(
+            self._active_workers.difference_update(workers)
+        notes = [] if together else [_TIMED_ONE_BY_ONE]
+        notes += [f"While it was timed, {monitor.disturbance}."] if monitor and monitor.disturbance else []
+        return _AttemptResult(
             [worker.sample(tuple(notes)) for worker in workers],
-            _environment_of(workers) | (watch.record if watch else {}),
+            _environment_of(workers) | (monitor.record if monitor else {}),
             working_seconds([step for worker in workers for step in worker.steps]),
-            self._learn(order, workers, together, watch),
+            self._retake_reason(round_spec, workers, together, monitor),
         )
 
-    def _parents_of(self, order: RoundSpec, placed: Sequence[_Placed], lock: DeviceLock) -> Sequence[ForkServer | None]:
-        """CUDA does not survive a fork, and macOS's system libraries may not."""
+    def _servers_for(
+        self, round_spec: RoundSpec, placed: Sequence[_PlacedWorker], lock: DeviceLock
+    ) -> Sequence[ForkServer | None]:
+        """A fork server for each worker, on Linux CPUs only: CUDA and macOS's system libraries are not fork-safe."""
         if self._device == "cuda" or sys.platform != "linux":
             return [None] * len(placed)
-        is_eager = all(seat.mode == "eager" for seat in order.seats)
-        imports = Imports("none" if is_eager else compiler_of(order.case), modules_of(order.case))
-        with lock.hold(alone=False):
-            self._on_progress(f"{order.case.name}: importing torch")
-            return self._parents.for_seats([(each.site, each.environment) for each in placed], imports, order.fresh)
+        is_eager = all(spec.mode == "eager" for spec in round_spec.seats)
+        imports = Imports("none" if is_eager else compiler_of(round_spec.case), modules_of(round_spec.case))
+        with lock.hold(exclusive=False):
+            self._on_progress(f"{round_spec.case.name}: importing torch")
+            return self._fork_servers.for_workers(
+                [(each.site, each.environment) for each in placed], imports, round_spec.fresh
+            )
 
-    def _learn(
-        self, order: RoundSpec, workers: Sequence[WorkerClient], together: bool, watch: GpuWatch | None
+    def _retake_reason(
+        self, round_spec: RoundSpec, workers: Sequence[WorkerClient], together: bool, monitor: GpuMonitor | None
     ) -> str | None:
-        """Why the round should be taken again, with what the next attempt must avoid."""
-        spoiled = watch.taint if watch else None
+        """Returns why the round should be retaken, if it should, and records what the next attempt must avoid."""
+        retake_reason = monitor.disturbance if monitor else None
         for worker in workers:
-            key = order.case.key, worker.seat.tree
+            key = round_spec.case.key, worker.spec.tree
             if worker.poisoned_by:
                 self._rejected[key].append(worker.poisoned_by)
-                spoiled = "a probe's size tripped a device-side assert"
+                retake_reason = "a probe's size tripped a device-side assert"
             elif together and len(workers) > 1 and _was_crowded_out(worker.sample(())):
                 self._capacities[key] = 1
-                spoiled = "the workers ran out of room together"
-        return spoiled
+                retake_reason = "the workers ran out of room together"
+        return retake_reason
 
 
 def _launch(
-    site: Site, environment: Mapping[str, str], parent: ForkServer | None, variables: Mapping[str, str]
+    site: Site, environment: Mapping[str, str], server: ForkServer | None, variables: Mapping[str, str]
 ) -> WorkerProcess:
-    """A worker with `variables` of its own cannot be forked, as its parent imported torch without them."""
-    start = parent.fork if parent and not variables else partial(interpreter_for, "protocol")
+    """Starts a worker. One with its own `variables` is not forked, as the server imported torch without them."""
+    start = server.fork if server and not variables else partial(start_interpreter, "protocol")
     spawn: Spawn = partial(
         start, site, {**environment, **thread_variables(variables.get("OMP_NUM_THREADS")), **variables}
     )
@@ -242,7 +248,7 @@ def _launch(
 
 
 def _environment_of(workers: Sequence[WorkerClient]) -> dict[str, str]:
-    """Where the trees differ, as in their threads, each value is given."""
+    """The workers' environments, merged. Where they differ, as in their threads, every value is listed."""
     values: dict[str, set[str]] = defaultdict(set)
     for worker in workers:
         for name, value in worker.environment.items():
@@ -250,12 +256,12 @@ def _environment_of(workers: Sequence[WorkerClient]) -> dict[str, str]:
     return {name: " and ".join(sorted(found))[:200] for name, found in values.items()}
 
 
-def _noted(sample: Sample, notes: tuple[str, ...]) -> Sample:
+def _with_notes(sample: Sample, notes: tuple[str, ...]) -> Sample:
     return sample.model_copy(update={"notes": (*sample.notes, *notes)}) if notes else sample
 
 
 def _was_crowded_out(sample: Sample) -> bool:
-    """A request that the CPU's allocator refuses outright is too large with or without neighbours."""
+    """Whether it failed because other workers took the memory, disk or GPU, and not by asking for too much."""
     fault = sample.fault
     if fault is None:
         return False

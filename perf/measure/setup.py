@@ -1,4 +1,4 @@
-"""A bench with all that one job needs: its trees, their environments, and the machine's devices."""
+"""Sets up a RoundRunner for one job: its trees, their environments, and the machine's devices."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -12,16 +12,16 @@ from drperf.perf.model.job import Job
 
 
 @contextlib.contextmanager
-def bench_for(
+def round_runner_for(
     job: Job, source: Git | Path, on_progress: Callable[[str], None], warm: bool = False
 ) -> Iterator[RoundRunner]:
-    """`source` is the repository that holds the trees, or the only tree's folder. `warm` keeps that one's caches."""
+    """A RoundRunner for the job. `source` is a repository, or the only tree's folder, whose caches `warm` keeps."""
     device = find_device(job.device, job.python)
     git, folder = (source, None) if isinstance(source, Git) else (None, source)
     in_place = {tree.tree: folder for tree in job.comparison.trees} if folder else None
     slots, kept_for = slots_of(device, job.python), folder if warm else None
     with (
         prepared(git, job.comparison, job.python, on_progress, in_place) as sites,
-        RoundRunner(sites, job.comparison.runner, device, slots, job.seed, on_progress, kept_for) as bench,
+        RoundRunner(sites, job.comparison.runner, device, slots, job.seed, on_progress, kept_for) as runner,
     ):
-        yield bench
+        yield runner

@@ -1,4 +1,4 @@
-"""How many turns a round takes, how long each is, and who goes when."""
+"""Plans a round's turns: how many, how long, and in what order the workers take them."""
 
 import math
 import random
@@ -13,7 +13,7 @@ _LOOP_TURNS, _LOOP_CALLS, _LOOP_S = 10, 10_000, 2.5
 
 
 @dataclass(frozen=True)
-class Plan:
+class TurnPlan:
     """In a turn, `discard` calls are thrown away, then each of `values` is the mean of `repeat` calls."""
 
     turns: int
@@ -22,16 +22,16 @@ class Plan:
     repeat: int
 
 
-def plan_turns(call_s: float, is_judged: bool = True) -> Plan:
-    """One plan for all seats, from the slowest, so that all are treated alike."""
+def plan_turns(call_s: float, is_judged: bool = True) -> TurnPlan:
+    """Plans the turns from the slowest worker's call time, so that all workers make the same calls."""
     if not is_judged:
-        return Plan(_FEWEST_TURNS, discard=0, values=1, repeat=1)
+        return TurnPlan(_FEWEST_TURNS, discard=0, values=1, repeat=1)
     if call_s >= _LONG_CALL_S:
-        return Plan(max(_FEWEST_TURNS, min(_TURNS, int(_TIMING_S / call_s))), discard=0, values=1, repeat=1)
+        return TurnPlan(max(_FEWEST_TURNS, min(_TURNS, int(_TIMING_S / call_s))), discard=0, values=1, repeat=1)
     calls = int(_TURN_S / max(call_s, 1e-6))
     values = max(_FEWEST_VALUES, min(_VALUES, calls))
     repeat = max(1, calls // values)
-    return Plan(_TURNS, discard=max(1, repeat // 2), values=values, repeat=repeat)
+    return TurnPlan(_TURNS, discard=max(1, repeat // 2), values=values, repeat=repeat)
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class LoopPlan:
 
 
 def plan_loop(call_s: float, ready_s: float, workers: int, least_calls: int = 0) -> LoopPlan:
-    """From the slowest call and the longest compile. The loops take a tenth of that compile, or 2.5 s each.
+    """Plans the plain loop. The loops share a tenth of the longest compile, or get 2.5 s each if that is more.
 
     A suspect's `least_calls` get the time that they need, with room for stalls.
     """
@@ -57,10 +57,10 @@ def plan_loop(call_s: float, ready_s: float, workers: int, least_calls: int = 0)
     return LoopPlan(turns, calls // turns, seconds)
 
 
-def balanced_orders(seats: int, turns: int, rng: random.Random) -> list[list[int]]:
-    """Random Latin squares: in each block of `seats` passes, every seat has every position once."""
+def balanced_orders(workers: int, turns: int, rng: random.Random) -> list[list[int]]:
+    """The workers' order in each turn: random Latin squares, so that each has every position equally often."""
     orders: list[list[int]] = []
-    while seats and len(orders) < turns:
-        labels, rows, columns = (rng.sample(range(seats), seats) for _ in range(3))
-        orders += [[labels[(row + column) % seats] for column in columns] for row in rows]
+    while workers and len(orders) < turns:
+        labels, rows, columns = (rng.sample(range(workers), workers) for _ in range(3))
+        orders += [[labels[(row + column) % workers] for column in columns] for row in rows]
     return orders[:turns]

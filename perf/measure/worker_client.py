@@ -1,4 +1,4 @@
-"""One seat of a round: takes its worker through the steps, and gathers the replies into a sample."""
+"""Drives one worker through the protocol's steps, and gathers its replies into a sample."""
 
 import json
 import threading
@@ -10,8 +10,8 @@ from pydantic import Field
 
 from drperf.perf.environments.cache import cache_root
 from drperf.perf.measure.device import free_memory_mb
-from drperf.perf.measure.process import Lost, WorkerProcess
-from drperf.perf.measure.turns import LoopPlan, Plan
+from drperf.perf.measure.process import WorkerLost, WorkerProcess
+from drperf.perf.measure.turns import LoopPlan, TurnPlan
 from drperf.perf.model.case import Case, Device
 from drperf.perf.model.evidence import Fault, Loop, Sample, ShapeTiming, Trial, WorkerSpec
 from drperf.perf.value import Value
@@ -21,7 +21,7 @@ Variable = Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$")]
 
 _START_S = 900
 _HEADROOM = 1.5
-_NOT_THE_WORKERS = {
+_COORDINATOR_FIELDS = {
     "tree",
     "mode",
     "turns_ms",
@@ -48,7 +48,7 @@ class Footprint(Value):
 
 
 class WorkerReply(Value):
-    found: dict[str, Any]
+    sample: dict[str, Any]
     environment: dict[str, Annotated[str, Field(max_length=200)]] = Field(default_factory=dict, max_length=20)
     footprint: Footprint | None = None
     call_s: Positive | None = None
@@ -63,7 +63,7 @@ class WorkerReply(Value):
 
 
 class WorkerStep(NamedTuple):
-    """When a worker was asked something and when it answered, and the seconds of that in the case's own code."""
+    """The start and end of one request, and the seconds of it that were spent in the case's own code."""
 
     started: float
     ended: float
@@ -71,21 +71,18 @@ class WorkerStep(NamedTuple):
 
 
 class WorkerClient:
-    """After a failure, the sample says why and every further step does nothing."""
+    """The coordinator's side of one worker. After a failure the sample holds the fault, and later steps do nothing."""
 
     def __init__(
         self,
-        seat: WorkerSpec,
+        spec: WorkerSpec,
         case: Case,
         device: Device,
         launch: Callable[[Mapping[str, str]], WorkerProcess],
         rejected: Sequence[Mapping[str, int]] = (),
     ) -> None:
-        """`launch` takes the variables that the case sets for torch.
-
-        `rejected` are the sizes that poisoned an earlier worker's GPU context.
-        """
-        self.seat = seat
+        """`launch` takes the case's variables for torch. `rejected` are sizes that broke an earlier CUDA context."""
+        self.spec = spec
         self.steps: list[WorkerStep] = []
         self.poisoned_by: dict[str, int] | None = None
         self._rejected = list(rejected)
@@ -93,19 +90,15 @@ class WorkerClient:
         self.footprint: Footprint | None = None
         self.call_s = 0.0
         self._case, self._device, self._launch = case, device, launch
-        self._sample = Sample(tree=seat.tree, mode=seat.mode)
+        self._sample = Sample(tree=spec.tree, mode=spec.mode)
         self._turns: list[tuple[float, ...]] = []
-        self._limit = min(case.timeout, seat.timeout or case.timeout)
-        self._spent = 0.0
+        self._limit = min(case.timeout, spec.timeout or case.timeout)
+        self.ready_s = 0.0
         self._process: WorkerProcess | None = None
         self._launching = threading.Lock()
-        self._is_dismissed = False
+        self._is_stopped = False
         self._done: set[str] = set()
         self._variables: dict[str, str] = {}
-
-    @property
-    def ready_s(self) -> float:
-        return self._spent
 
     @property
     def is_ok(self) -> bool:
@@ -114,30 +107,30 @@ class WorkerClient:
     def sample(self, notes: tuple[str, ...]) -> Sample:
         turns = tuple(self._turns) if self.is_ok else ()
         notes = (*self._sample.notes, *notes)
-        return self._sample.model_copy(update={"turns_ms": turns, "ready_s": self._spent, "notes": notes})
+        return self._sample.model_copy(update={"turns_ms": turns, "ready_s": self.ready_s, "notes": notes})
 
-    def pace_by(self, peer: Sample) -> None:
-        """Scales the timeout from a worker that was as cold and is ready. Any thread may call this."""
-        if peer.mode == self.seat.mode and peer.patience_s:
+    def limit_timeout_by(self, peer: Sample) -> None:
+        """Shortens the timeout, given how long an equally cold worker took to get ready. Thread-safe."""
+        if peer.mode == self.spec.mode and peer.patience_s:
             self._limit = min(self._limit, peer.patience_s)
 
     def start(self) -> None:
         with self._launching:
-            if self._is_dismissed or self._process or not self.is_ok:
+            if self._is_stopped or self._process or not self.is_ok:
                 return
             try:
                 self._process = self._launch(self._variables)
-            except Lost as lost:
+            except WorkerLost as lost:
                 self._fail(lost)
         reply = self._ask(
             "start",
             lambda: _START_S,
             f"The worker did not start within {_START_S} s",
             case=self._case.model_dump(mode="json"),
-            mode=self.seat.mode,
+            mode=self.spec.mode,
             device=self._device,
-            thorough=self.seat.thorough,
-            compiler="none" if self.seat.mode == "eager" else compiler_of(self._case),
+            thorough=self.spec.thorough,
+            compiler="none" if self.spec.mode == "eager" else compiler_of(self._case),
             toolchains=str(cache_root()),
             rejected=self._rejected,
             variables=self._variables,
@@ -149,7 +142,7 @@ class WorkerClient:
         self.start()
         reply = self._ask_once("build", "Building the case and running it in eager")
         if reply and reply.variables and not self._variables:
-            self._start_again(reply.variables)
+            self._restart(reply.variables)
         elif reply:
             self.footprint = reply.footprint
             self.environment |= reply.environment
@@ -159,7 +152,7 @@ class WorkerClient:
         if reply := self._ask_once("prepare", "Compiling and checking the case"):
             self.call_s = reply.call_s or 0.0
 
-    def turn(self, plan: Plan, cores: list[int]) -> None:
+    def turn(self, plan: TurnPlan, cores: list[int]) -> None:
         expected = self.call_s * (plan.discard + plan.values * plan.repeat)
         seconds = min(self._limit, 60) + 20 * expected
         counts = {"discard": plan.discard, "values": plan.values, "repeat": plan.repeat}
@@ -173,24 +166,24 @@ class WorkerClient:
         self._ask("finish", lambda: self._limit + 20 * self.call_s, "Timing the case against eager did not end")
 
     def profile(self) -> None:
-        if fault := self._ask_aside("profile", "Profiling the case did not end")[1]:
+        if fault := self._ask_optional("profile", "Profiling the case did not end")[1]:
             self._update(notes=(*self._sample.notes, f"The operators could not be profiled: {fault.message}"))
 
     def loop(self, plan: LoopPlan, cores: list[int], is_last: bool) -> None:
         turn = {"calls": plan.calls, "budget_s": plan.seconds, "cores": cores, "is_last": is_last}
         self._update(loop_planned=plan.turns * plan.calls)
-        if fault := self._ask_aside("loop", "A call did not return", min(self._limit, 60) + plan.seconds, **turn)[1]:
+        if fault := self._ask_optional("loop", "A call did not return", min(self._limit, 60) + plan.seconds, **turn)[1]:
             loop = self._sample.loop or Loop()
             self._update(loop=loop.model_copy(update={"error": loop.error or fault}))
 
     def count_recompiles(self) -> None:
-        self._ask_aside("count_recompiles", "Compiling again did not end")
+        self._ask_optional("count_recompiles", "Compiling again did not end")
 
     def try_sizes(self, sizes: dict[str, int]) -> None:
-        """A size that ends the worker is one that the case cannot run at."""
-        if self._is_dismissed:
+        """Tries the compiled program at other sizes. If that kills the worker, they are recorded as rejected."""
+        if self._is_stopped:
             return
-        reply, _ = self._ask_aside("trial", "A call at another size did not end", self._case.timeout, sizes=sizes)
+        reply, _ = self._ask_optional("trial", "A call at another size did not end", self._case.timeout, sizes=sizes)
         tried = reply.trial if reply and reply.trial else Trial(sizes=sizes, result="rejected")
         self._update(trials=(*self._sample.trials, tried))
 
@@ -199,20 +192,20 @@ class WorkerClient:
         if reply and reply.shape:
             self._update(sweep=(*self._sample.sweep, reply.shape))
 
-    def dismiss(self) -> None:
-        """Any thread may call this, at any time."""
+    def stop(self) -> None:
+        """Kills the worker, or keeps it from starting. Thread-safe."""
         with self._launching:
-            self._is_dismissed = True
+            self._is_stopped = True
         if self._process:
             self._process.stop()
 
     def close(self) -> None:
-        self.dismiss()
+        self.stop()
         if self._process:
             self._process.close()
 
-    def _start_again(self, variables: dict[str, str]) -> None:
-        """In a new interpreter, since torch reads some variables only as it is imported."""
+    def _restart(self, variables: dict[str, str]) -> None:
+        """Restarts the worker with the case's variables, since torch reads some only when it is imported."""
         with self._launching:
             if self._process:
                 self._process.stop()
@@ -224,12 +217,12 @@ class WorkerClient:
     def _update(self, **fields: object) -> None:
         self._sample = self._sample.model_copy(update=fields)
 
-    def _ask_aside(
-        self, step: str, late: str, limit: float | None = None, **arguments: object
+    def _ask_optional(
+        self, step: str, timeout_message: str, limit: float | None = None, **arguments: object
     ) -> tuple[WorkerReply | None, Fault | None]:
-        """A step after the timing. If it ends the worker, the sample stands, and the fault is returned."""
+        """Runs a step after the timing. If it fails, the sample stays valid and the fault is returned."""
         was_ok = self.is_ok
-        reply = self._ask(step, lambda: (limit or self._limit) + 20 * self.call_s, late, **arguments)
+        reply = self._ask(step, lambda: (limit or self._limit) + 20 * self.call_s, timeout_message, **arguments)
         if not was_ok or self.is_ok:
             return reply, None
         fault = self._sample.fault
@@ -237,50 +230,52 @@ class WorkerClient:
         return None, fault
 
     def _ask_once(self, step: str, work: str) -> WorkerReply | None:
-        """The steps that share the case's timeout."""
+        """Runs `build` or `prepare` at most once. The two share the case's timeout."""
         if step in self._done:
             return None
         self._done.add(step)
         started = time.monotonic()
-        reply = self._ask(step, lambda: self._limit - self._spent, f"{work} did not end within its timeout")
-        self._spent += time.monotonic() - started
+        reply = self._ask(step, lambda: self._limit - self.ready_s, f"{work} did not end within its timeout")
+        self.ready_s += time.monotonic() - started
         return reply
 
-    def _ask(self, step: str, seconds: Callable[[], float], late: str, **arguments: object) -> WorkerReply | None:
-        if self._process is None or self._is_dismissed:
+    def _ask(
+        self, step: str, seconds: Callable[[], float], timeout_message: str, **arguments: object
+    ) -> WorkerReply | None:
+        if self._process is None or self._is_stopped:
             return None
         started = time.monotonic()
         try:
-            line = self._process.ask({"step": step, **arguments}, seconds, late)
+            line = self._process.ask({"step": step, **arguments}, seconds, timeout_message)
             try:
                 reply = WorkerReply.model_validate(json.loads(line))
-                if reply.found:
-                    found = {name: value for name, value in reply.found.items() if name not in _NOT_THE_WORKERS}
-                    self._sample = Sample.model_validate({**dict(self._sample), **found})
+                if reply.sample:
+                    fields = {name: value for name, value in reply.sample.items() if name not in _COORDINATOR_FIELDS}
+                    self._sample = Sample.model_validate({**dict(self._sample), **fields})
             except (ValueError, RecursionError) as error:
                 raise self._process.lost("crash", "The worker's reply was not valid") from error
-        except Lost as lost:
+        except WorkerLost as lost:
             self._fail(lost)
             return None
         self.steps.append(WorkerStep(started, time.monotonic(), reply.work_s))
         self.poisoned_by = reply.rejected
         if not self.is_ok:
-            self.dismiss()
+            self.stop()
             return None
         return reply
 
-    def _fail(self, lost: Lost) -> None:
+    def _fail(self, lost: WorkerLost) -> None:
         self._update(status=lost.status, fault=lost.fault)
-        self._is_dismissed = True
+        self._is_stopped = True
 
 
 def compiler_of(case: Case) -> str:
-    """How much of torch's compiler the case needs. A function of the user's may need all of it."""
+    """How much of torch's compiler to import for the case. A custom backend may need all of it."""
     return "inductor" if case.backend in ("inductor", "aot_inductor") or ":" in case.backend else "dynamo"
 
 
 def working_seconds(steps: Sequence[WorkerStep]) -> float:
-    """The wall time in the case's own code. While several workers are busy, each has an equal part of it."""
+    """The wall time spent in the case's own code. Overlapping steps share their time equally."""
     changes = sorted(
         (moment, sign, min(1.0, step.work_s / (step.ended - step.started)))
         for step in steps

@@ -1,4 +1,4 @@
-"""The coordinator's hold on a process and all that it starts. The other end is `perf.worker.keeper`."""
+"""The coordinator's hold on a process and all that it starts. The other end is `perf.worker.subreaper`."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 
 from drperf.perf.processes import mounts as mounting
-from drperf.perf.worker import keeper
+from drperf.perf.worker import subreaper
 
 _KEEPER_S = 60
 
@@ -96,7 +96,7 @@ def start(
     with theirs:
         try:
             process = subprocess.Popen(
-                [*first, *python, keeper.__file__, leash],
+                [*first, *python, subreaper.__file__, leash],
                 env={name: value for name, value in os.environ.items() if name.endswith("LD_LIBRARY_PATH")},
                 stdin=subprocess.DEVNULL,
                 stdout=output,

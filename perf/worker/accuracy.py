@@ -17,7 +17,7 @@ _FINGERPRINT_VALUES = 16
 _FINGERPRINT_TENSORS = 64
 
 
-class Difference(NamedTuple):
+class TensorMismatch(NamedTuple):
     """One tensor that disagrees. `error` is the root mean square of the difference, in typical magnitudes."""
 
     path: str
@@ -27,36 +27,36 @@ class Difference(NamedTuple):
 
 class Checker:
     def __init__(self, settings: dict[str, Any], dtype: torch.dtype) -> None:
-        """`dtype` is the coarsest that the case computes in."""
+        """`dtype` is the lowest precision that the case computes in."""
         self._rtol, self._atol = settings["rtol"], settings["atol"]
         self.dtype = dtype
         self._rounding: dict[str, float] = {}  # by path, what an element that is zero in theory may come to
 
     def difference(self, actual: Outcome, expected: Outcome, name: str) -> str | None:
-        """How the first tensor that disagrees does so."""
+        """Describes the first tensor that disagrees, if any does."""
         return next((each.text for each in self.differences(actual, expected, name)), None)
 
     def differences(
         self, actual: Outcome, expected: Outcome, name: str, exact: Callable[[], Outcome | None] = lambda: None
-    ) -> Iterator[Difference]:
-        """`name` says where the expected values come from.
+    ) -> Iterator[TensorMismatch]:
+        """Yields each tensor that disagrees. `name` says where the expected values come from.
 
-        With the default tolerances, `exact` has the last word on any tensor that float32's would not pass.
+        With the default tolerances, the float64 outcome `exact` decides for any tensor outside float32's.
         """
         floor = _gradient_floor(expected)
         for path in {**expected.tensors, **actual.tensors}:
             got = actual.tensors.get(path, actual.untouched.get(path))
             want = expected.tensors.get(path, expected.untouched.get(path))
             if got is None or want is None:
-                yield Difference(
+                yield TensorMismatch(
                     path, f"{path} is missing, but {name} has it" if got is None else f"{name} has no {path}"
                 )
             elif got.shape != want.shape:
-                yield Difference(path, f"{path} has shape {list(got.shape)}, but {list(want.shape)} in {name}")
+                yield TensorMismatch(path, f"{path} has shape {list(got.shape)}, but {list(want.shape)} in {name}")
             elif name == "eager" and got.dtype != want.dtype:
-                yield Difference(path, f"{path} is {got.dtype}, but {want.dtype} in {name}")
+                yield TensorMismatch(path, f"{path} is {got.dtype}, but {want.dtype} in {name}")
             elif distance := self._disagreement(path, got, want, floor if path.endswith(".grad") else 0, exact):
-                yield Difference(path, f"{path} differs from {name}: {distance}", _error(got, want))
+                yield TensorMismatch(path, f"{path} differs from {name}: {distance}", _error(got, want))
 
     def _disagreement(
         self, path: str, got: torch.Tensor, want: torch.Tensor, floor: float, exact: Callable[[], Outcome | None]
@@ -75,7 +75,7 @@ class Checker:
         errors = _Errors.of(got, want, truth)
         if rounding := errors.rounding_of_a_zero(epsilon):
             self._rounding[path] = max(rounding, self._rounding.get(path, 0))
-            return distance if errors.ours > self._rounding[path] else None
+            return distance if errors.compiled > self._rounding[path] else None
         if (ratio := errors.ratio(epsilon)) is None:
             return distance
         against = f"{distance or doubt}; against float64 it errs {ratio:.1f} times as much"
@@ -86,7 +86,7 @@ class Checker:
         found = []
         for path, tensor in list(outcome.tensors.items())[:_FINGERPRINT_TENSORS]:
             flat = _flat(tensor)
-            values = _spread(flat, _FINGERPRINT_VALUES).double().tolist()
+            values = _subsample(flat, _FINGERPRINT_VALUES).double().tolist()
             magnitude = float(flat.double().abs_().nan_to_num_(0, 0, 0).mean()) if flat.numel() else 0.0
             rtol, atol = self._tolerances(path, tensor.dtype, tensor, floor if path.endswith(".grad") else 0)
             found.append(
@@ -95,12 +95,12 @@ class Checker:
         return found
 
     def _tolerances(self, path: str, dtype: torch.dtype, want: torch.Tensor, floor: float) -> tuple[float, float]:
-        """The default absolute tolerance follows the size of the values, so that small outputs are checked too."""
+        """The rtol and atol for a tensor. The default atol scales with the values, so small outputs are checked too."""
         default = 0.0
         if dtype.is_floating_point or dtype.is_complex:
             default = max(_TOLERANCES.get(dtype.to_real(), 0.25), _TOLERANCES[self.dtype])
         rtol = default if self._rtol is None else self._rtol
-        atol = max(default * max(_typical(want), floor, 1e-3), self._rounding.get(path, 0))
+        atol = max(default * max(_median_magnitude(want), floor, 1e-3), self._rounding.get(path, 0))
         return rtol, atol if self._atol is None else self._atol
 
     def _distance(self, got: torch.Tensor, want: torch.Tensor, rtol: float, atol: float) -> str | None:
@@ -126,8 +126,8 @@ class _Errors(NamedTuple):
     """Root mean squares: of the float64 result, and of the compiled and the eager result's distance from it."""
 
     truth: float
-    ours: float
-    eagers: float
+    compiled: float
+    eager: float
 
     @staticmethod
     def of(got: torch.Tensor, want: torch.Tensor, truth: torch.Tensor) -> "_Errors":
@@ -135,19 +135,19 @@ class _Errors(NamedTuple):
         return _Errors(*map(_root_mean_square, (truth, got - truth, want - truth)))
 
     def ratio(self, epsilon: float) -> float | None:
-        """None where float64 cannot tell, as when it drew other random numbers or a value is not finite."""
-        if not (self.eagers < 0.25 * self.truth and self.ours < math.inf):
+        """The compiled error over eager's. None if float64 drew other random numbers or a value is not finite."""
+        if not (self.eager < 0.25 * self.truth and self.compiled < math.inf):
             return None
         # By luck, eager may round a few elements better than the dtype promises.
-        return self.ours / max(self.eagers, epsilon * self.truth / 2)
+        return self.compiled / max(self.eager, epsilon * self.truth / 2)
 
     def rounding_of_a_zero(self, epsilon: float) -> float | None:
-        """The error that rounding explains, if the value is zero in theory: nearly all of it goes in float64."""
-        if not (0.25 * self.truth <= self.eagers < math.inf and self.truth < 1e-3 * self.ours < math.inf):
+        """The error that rounding explains in a value that is zero in theory. None for any other value."""
+        if not (0.25 * self.truth <= self.eager < math.inf and self.truth < 1e-3 * self.compiled < math.inf):
             return None
         # Eager may hit zero by luck. What is left in float64, scaled up, then shows how much rounding there is.
         scaled = min(self.truth * epsilon / torch.finfo(torch.float64).eps, 100 * epsilon)
-        return _ERROR_RATIO_AT_ZERO * max(self.eagers, scaled)
+        return _ERROR_RATIO_AT_ZERO * max(self.eager, scaled)
 
 
 def _root_mean_square(flat: torch.Tensor) -> float:
@@ -157,7 +157,7 @@ def _root_mean_square(flat: torch.Tensor) -> float:
 def _error(got: torch.Tensor, want: torch.Tensor) -> float:
     got, flat = _flat(got).double(), _flat(want).to(got.device).double()
     agrees = (got == flat) | (got.isnan() & flat.isnan())
-    error = _root_mean_square((got - flat).masked_fill_(agrees, 0)) / max(_typical(want), 1e-3)
+    error = _root_mean_square((got - flat).masked_fill_(agrees, 0)) / max(_median_magnitude(want), 1e-3)
     return error if math.isfinite(error) else math.inf
 
 
@@ -168,21 +168,23 @@ def _flat(tensor: torch.Tensor) -> torch.Tensor:
     return (torch.view_as_real(dense.resolve_conj()) if dense.is_complex() else dense).flatten()
 
 
-def _spread(flat: torch.Tensor, count: int) -> torch.Tensor:
-    """Steps of the golden ratio, which unlike even steps do not fall into one column."""
+def _subsample(flat: torch.Tensor, count: int) -> torch.Tensor:
+    """Samples `count` elements in golden-ratio steps, which unlike even steps do not fall into one column."""
     if flat.numel() <= count:
         return flat
     fractions = (torch.arange(count, dtype=torch.float64, device=flat.device) * 0.6180339887498949).frac()
     return flat[(fractions * flat.numel()).long()]
 
 
-def _typical(tensor: torch.Tensor) -> float:
+def _median_magnitude(tensor: torch.Tensor) -> float:
     """The median magnitude, which masks filled with zeros or huge values do not move."""
-    magnitudes = _spread(_flat(tensor), 1024).double().abs()
+    magnitudes = _subsample(_flat(tensor), 1024).double().abs()
     magnitudes = magnitudes[(magnitudes > 0) & (magnitudes < 1e30)]
     return float(magnitudes.median()) if magnitudes.numel() else 0.0
 
 
 def _gradient_floor(outcome: Outcome) -> float:
-    """A gradient that is zero in theory, such as a key bias's, holds only the rounding error of the others."""
-    return 0.05 * max((_typical(each) for path, each in outcome.tensors.items() if path.endswith(".grad")), default=0)
+    """The least scale for a gradient's atol. One that is zero in theory holds the others' rounding error."""
+    return 0.05 * max(
+        (_median_magnitude(each) for path, each in outcome.tensors.items() if path.endswith(".grad")), default=0
+    )

@@ -13,13 +13,13 @@ from .tensors import walk
 
 Described = dict[str, dict[str, str]]
 
-_MOST = 50
+_MAX_VALUES = 50
 _PLAIN = (numbers.Number, str, bytes, range, slice, set, frozenset, enum.Enum, torch.dtype, type(None))
 _KEYS = re.compile(r"\[[^]]*\]")
 
 
 def plain_arguments(inputs: Any, again: Any) -> Described:
-    """By path: those `given` as arguments or inside containers, and the public `fields` of objects.
+    """The non-tensor values by path: `given` in arguments and containers, `fields` in objects' public attributes.
 
     `again` is a second set of the same inputs. What differs between the two, such as a time or a temporary path, is
     left out.
@@ -54,8 +54,8 @@ def _text(value: Any) -> str:
 
 
 def _shortened(values: dict[str, str]) -> dict[str, str]:
-    """The shortest paths stay. A long list's items are summed up."""
+    """Keeps the values with the shortest paths, and replaces the rest with a count and a digest."""
     paths = sorted(values, key=len)
-    kept, rest = paths[:_MOST], [values[path] for path in paths[_MOST:]]
+    kept, rest = paths[:_MAX_VALUES], [values[path] for path in paths[_MAX_VALUES:]]
     digest = hashlib.sha256(ascii(rest).encode()).hexdigest()[:8]
     return {path: values[path] for path in kept} | ({"the rest": f"{len(rest):,} values ({digest})"} if rest else {})

@@ -1,25 +1,25 @@
-"""Decides whether a cell's outputs are right."""
+"""Checks a cell's outputs against eager and against the case's reference."""
 
 import functools
 from collections.abc import Callable, Iterable
 
-from .accuracy import Checker, Difference
-from .double import in_double
+from .accuracy import Checker, TensorMismatch
 from .faults import blamed_on, fault
-from .found import Found
+from .float64 import in_float64
 from .internals.access import configure_for_harness
 from .loading import load
 from .precision import computed_dtype, declared_dtype
+from .sample import SampleBuilder
 from .subject import Call, Function, Outcome, Subject
 
-_MOST_ERRORS = 64
+_MAX_ERRORS = 64
 # JSON has no infinity. This stands for a value that is not finite, or has another shape or type.
 _UNBOUNDED = 1e30
 
 
 class Audit:
-    def __init__(self, subject: Subject, eager: Function, found: Found) -> None:
-        self._subject, self._eager, self._found = subject, eager, found
+    def __init__(self, subject: Subject, eager: Function, sample: SampleBuilder) -> None:
+        self._subject, self._eager, self._sample = subject, eager, sample
         self._settings = subject.case["accuracy"]
         self._checker = Checker(self._settings, declared_dtype(subject))
         self._accurate: bool | None = None
@@ -28,34 +28,36 @@ class Audit:
 
     def match_random_numbers(self, expected: Outcome) -> None:
         case = self._subject.case
-        is_ours_to_set = not self._settings["skip"] and "inductor.fallback_random" not in case["torch_config"]
-        if expected.is_random and is_ours_to_set and case["backend"] in ("inductor", "aot_inductor"):
+        may_set = not self._settings["skip"] and "inductor.fallback_random" not in case["torch_config"]
+        if expected.is_random and may_set and case["backend"] in ("inductor", "aot_inductor"):
             configure_for_harness("inductor.fallback_random", True)
-            self._found.note("The case draws random numbers, so Inductor uses eager's generator (fallback_random).")
+            self._sample.note("The case draws random numbers, so Inductor uses eager's generator (fallback_random).")
 
     def compare(self, call: Call, actual: Outcome, expected: Outcome) -> None:
         if self._settings["skip"]:
             return
         if not expected.tensors and not actual.tensors:
-            self._found.note("The call returns and changes no tensor, so there are no outputs to check.")
+            self._sample.note("The call returns and changes no tensor, so there are no outputs to check.")
             return
         # On CUDA, float64 draws other dropout masks. Their effect would pass for rounding, and excuse as much.
-        has_twin = not (expected.is_random and self._subject.device == "cuda")
-        exact = functools.cache(lambda: in_double(call) if has_twin else None)
+        can_use_float64 = not (expected.is_random and self._subject.device == "cuda")
+        exact = functools.cache(lambda: in_float64(call) if can_use_float64 else None)
         differences = self._differences(call, lambda: self._checker.differences(actual, expected, "eager", exact))
         if differences and self._checker.difference(call.check(self._eager), expected, "eager"):
-            self._found.note("Two seeded eager calls disagree, so outputs were not checked. The case may need `reset`.")
+            self._sample.note(
+                "Two seeded eager calls disagree, so outputs were not checked. The case may need `reset`."
+            )
             return
         is_asked = call.sizes == self._subject.case["sizes"]
         label = self._subject.label(call.sizes)
-        self._judge(differences, f"at {label}" if label else "", "" if is_asked else f"At {label}, ")
+        self._record_mismatches(differences, f"at {label}" if label else "", "" if is_asked else f"At {label}, ")
 
     def record(self, call: Call, actual: Outcome) -> None:
         """Fingerprints the outputs for comparing trees, and compares them with the case's own reference."""
         settings, key = self._settings, "accuracy.reference"
-        self._found.set(outputs=self._checker.fingerprints(actual))
+        self._sample.set(outputs=self._checker.fingerprints(actual))
         if settings["skip"]:
-            self._found.note(f"Outputs were not checked: {settings['skip']}")
+            self._sample.note(f"Outputs were not checked: {settings['skip']}")
         if settings["skip"] or not settings["reference"]:
             return
         reference = self._subject.reference(load(settings["reference"], key), key)
@@ -64,28 +66,28 @@ class Audit:
         returned = {path: each for path, each in actual.tensors.items() if path.startswith("output")}
         outcome = Outcome(returned, {})
         differences = self._differences(call, lambda: self._checker.differences(outcome, wanted, "the reference"))
-        self._judge(differences, "against the reference")
+        self._record_mismatches(differences, "against the reference")
 
-    def _differences(self, call: Call, find: Callable[[], Iterable[Difference]]) -> list[Difference]:
-        """Before a tensor is called wrong, the tolerances widen to the coarsest type that the call really uses."""
-        found = list(find())
-        if found and (dtype := computed_dtype(call, self._eager)) != self._checker.dtype:
+    def _differences(self, call: Call, find: Callable[[], Iterable[TensorMismatch]]) -> list[TensorMismatch]:
+        """Runs `find`. If it finds any, runs it again with the tolerances of the lowest precision really used."""
+        mismatches = list(find())
+        if mismatches and (dtype := computed_dtype(call, self._eager)) != self._checker.dtype:
             self._checker.dtype = dtype
             return list(find())
-        return found
+        return mismatches
 
-    def _judge(self, differences: list[Difference], check: str, where: str = "") -> None:
-        """The first wrong tensor is the fault. Every wrong one keeps its largest error, overall and in this `check`."""
+    def _record_mismatches(self, differences: list[TensorMismatch], check: str, where: str = "") -> None:
+        """Records the first mismatch as the fault, and each tensor's largest error, overall and in this `check`."""
         if self._accurate is not False:
             self._accurate = not differences
             first = fault("accuracy", where + differences[0].text) if differences else None
-            self._found.set(accurate=self._accurate, accuracy_fault=first)
+            self._sample.set(accurate=self._accurate, accuracy_fault=first)
         for errors in (self._errors, self._by_check.setdefault(check, {})):
             for each in differences:
                 errors[each.path] = max(min(each.error, _UNBOUNDED), errors.get(each.path, 0))
         by_check = {name: _largest(errors) for name, errors in self._by_check.items()}
-        self._found.set(errors=_largest(self._errors), errors_by_check=by_check if self._errors else {})
+        self._sample.set(errors=_largest(self._errors), errors_by_check=by_check if self._errors else {})
 
 
 def _largest(errors: dict[str, float]) -> dict[str, float]:
-    return dict(sorted(errors.items(), key=lambda item: -item[1])[:_MOST_ERRORS])
+    return dict(sorted(errors.items(), key=lambda item: -item[1])[:_MAX_ERRORS])

@@ -1,4 +1,4 @@
-"""One case in one mode, step by step. Each step adds fields of the sample to `found`."""
+"""Runs one case in one mode. Each public method is a step of the protocol, and adds fields to the sample."""
 
 import gc
 import platform
@@ -13,7 +13,6 @@ from .audit import Audit
 from .compiled import Compiled, lift_recompile_limits
 from .dimensions import find_marks, ranges_of
 from .faults import Failure, blamed_on, fault, poisons, relative
-from .found import Found, Verdict
 from .implementation import Implementation
 from .internals.access import configure
 from .internals.toolchain import load_compiler
@@ -21,19 +20,20 @@ from .loading import file_of, require_own_modules
 from .plain_loop import PlainLoop
 from .precision import weight_dtypes
 from .probing import Prober
+from .sample import SampleBuilder, ShapesVerdict
 from .settings import Settings, shown_value
 from .subject import Outcome, Sizes, Subject
 from .target import Target
-from .tensors import bytes_held, describe
+from .tensors import bytes_held, describe_shapes
 from .timing import Timer, pin_to
 
 Reply = dict[str, Any]
 
-# Past this, the large probe is only twice the size. A timing would choose differently from tree to tree.
+# Past this, the large probe is only twice the size. Choosing by time would differ between trees.
 _LARGE_MODEL = 100 * memory.MB
 
 
-class Cell:
+class CellRunner:
     def __init__(
         self,
         case: dict[str, Any],
@@ -44,24 +44,24 @@ class Cell:
         toolchains: str,
         rejected: list[Sizes],
         variables: dict[str, str],
-        found: Found,
+        sample: SampleBuilder,
     ) -> None:
         self._case, self._mode, self._device, self._thorough = case, mode, device, thorough
-        self._compiler, self._toolchains, self._rejected, self._found = compiler, toolchains, rejected, found
+        self._compiler, self._toolchains, self._rejected, self._sample = compiler, toolchains, rejected, sample
         self._variables = variables
         self._compiled: Compiled | None = None
         self._loop: PlainLoop | None = None
         self._described: dict[str, Any] | None = None
 
     def start(self) -> Reply:
-        """All that does not depend on the case's code, and so does not count against its timeout."""
+        """Does the setup that is independent of the case's code, and so does not count against its timeout."""
         memory.settle_allocator()
         environment = {"torch": str(torch.__version__), "python": platform.python_version()}
         with blamed_on("infrastructure"):
             environment["device_name"] = torch.cuda.get_device_name() if self._device == "cuda" else platform.machine()
             load_compiler(self._compiler, self._device, self._toolchains)
         if self._mode != "eager" and self._case["backend"] not in exported.BACKENDS:
-            self._compiled = Compiled(self._case, self._mode, self._compiler, self._found)
+            self._compiled = Compiled(self._case, self._mode, self._compiler, self._sample)
         for key, value in self._case["torch_config"].items():
             configure(key, value)
         if precision := self._case["matmul_precision"]:
@@ -74,19 +74,19 @@ class Cell:
         return {"environment": environment}
 
     def build(self) -> Reply:
-        """Make the model and its inputs, and run them in eager."""
-        case, found = self._case, self._found
-        found.set(imported={"torch": torch.__file__})
+        """Makes the model and its inputs, and runs them in eager."""
+        case, sample = self._case, self._sample
+        sample.set(imported={"torch": torch.__file__})
         ranges = ranges_of(case)
         with self._settings.watching_imports():
             subject = self._subject = Subject(case, self._device, self._rejected)
         for name in subject.unused_names():
-            found.note(f"No function of the case takes `{name}`, so it has no effect.")
+            sample.note(f"No function of the case takes `{name}`, so it has no effect.")
         files = {key: relative(str(file_of(case[key]))) for key in ("model", "inputs")}
         call = self._call = subject.call_at(case["sizes"])
-        found.set(imported={"torch": torch.__file__, **files}, inputs=describe(call.inputs))
+        sample.set(imported={"torch": torch.__file__, **files}, inputs=describe_shapes(call.inputs))
         weights = ", ".join(str(each).removeprefix("torch.") for each in weight_dtypes(subject.model))
-        found.set(weights=weights or None, arguments=plain_arguments(call.inputs, subject.call_at(call.sizes).inputs))
+        sample.set(weights=weights or None, arguments=plain_arguments(call.inputs, subject.call_at(call.sizes).inputs))
         target = self._target = Target(subject)
         with blamed_on("eager"):
             initial = subject.state
@@ -94,7 +94,7 @@ class Cell:
             call.keep_initialisation(target.eager)
             if subject.state is not initial:
                 self._expected = call.check(target.eager)
-        found.set(is_random=self._expected.is_random)
+        sample.set(is_random=self._expected.is_random)
         call.restore()
         require_own_modules()
         target.confirm(call)
@@ -106,11 +106,11 @@ class Cell:
         return {"footprint": footprint, "environment": self._read_settings()}
 
     def prepare(self) -> Reply:
-        """Compile, prove the mode, check the outputs and warm up."""
+        """Compiles, proves the mode, checks the outputs and warms up."""
         call, subject = self._call, self._subject
         expected, self._expected = self._expected, None
         assert expected is not None
-        audit = Audit(subject, self._target.eager, self._found)
+        audit = Audit(subject, self._target.eager, self._sample)
         compiling_s = None
         if self._mode == "eager":
             self._implementation, actual = Implementation(self._target.eager), expected
@@ -127,17 +127,17 @@ class Cell:
         # A probe records a CUDA graph of its own, into the pool that the memory reading counts.
         if subject.replays:
             self._read_memory()
-        if self._thorough and self._found.shapes == "verified":
-            self._prober.probe(self._implementation, audit, self._found, bytes_held(subject.model) < _LARGE_MODEL)
+        if self._thorough and self._sample.shapes == "verified":
+            self._prober.probe(self._implementation, audit, self._sample, bytes_held(subject.model) < _LARGE_MODEL)
         if self._thorough and self._mode == "backed":
-            self._found.set(limits=self._prober.limits(self._implementation))
+            self._sample.set(limits=self._prober.limits(self._implementation))
         memory.release(self._device)
         self._compiles_when_made = self._implementation.compiles()
         call_s, self._step_s = self._timer.warm_up()
         if not subject.replays:
             self._read_memory()
         if compiling_s is not None:
-            self._found.set(compile_s=max(0.0, compiling_s - call_s))
+            self._sample.set(compile_s=max(0.0, compiling_s - call_s))
         self._compiles_when_warm = self._implementation.compiles()
         return {"call_s": self._step_s}
 
@@ -145,54 +145,54 @@ class Cell:
         return {"turn_ms": self._timer.turn(discard, values, repeat, cores)}
 
     def finish(self) -> Reply:
-        """After the turns: what would have disturbed them."""
-        found, calls = self._found, self._few_calls()
+        """Takes the readings that would have disturbed the timed turns."""
+        sample, calls = self._sample, self._few_calls()
         if self._implementation.compiles() > self._compiles_when_warm:
-            found.doubt(Verdict("partial", fault("recompile", "It compiled again while it was being timed")))
+            sample.downgrade(ShapesVerdict("partial", fault("recompile", "It compiled again while it was being timed")))
         self._recompiles = self._implementation.compiles() - self._compiles_when_made
-        found.set(call_overhead_us=self._timer.call_overhead_us(), untrimmed=self._timer.untrimmed())
+        sample.set(call_overhead_us=self._timer.call_overhead_us(), untrimmed=self._timer.untrimmed())
         if on_device := self._timer.device_ms(max(3, calls)):
-            found.set(device_ms=statistics.median(on_device))
+            sample.set(device_ms=statistics.median(on_device))
         if self._thorough and self._mode != "eager":
-            found.set(speedup=self._timer.speedup(self._target.eager, max(2, calls)))
+            sample.set(speedup=self._timer.speedup(self._target.eager, max(2, calls)))
             self._described = self._implementation.describe()
-            found.set(program=self._described)
+            sample.set(program=self._described)
         return {}
 
     def loop(self, calls: int, budget_s: float, cores: list[int], is_last: bool) -> Reply:
-        """One turn of the plain loop."""
+        """Runs one turn of the plain loop."""
         pin_to(cores)
         self._loop = self._loop or PlainLoop(self._call, self._implementation, self._recompiles)
-        self._found.set(loop=self._loop.turn(calls, budget_s))
+        self._sample.set(loop=self._loop.turn(calls, budget_s))
         if is_last:
             self._loop.end()
         return {}
 
     def trial(self, sizes: Sizes) -> Reply:
-        """One size at which some tree has a guard that would fail."""
+        """Tries the compiled program at sizes where a guard of some tree would fail."""
         tried = self._prober.trial(sizes, self._implementation)
         memory.release(self._device)
         return {"trial": tried}
 
     def count_recompiles(self) -> Reply:
-        """After all else, since it leaves graphs that were never compiled."""
+        """Counts the plain loop's recompiles. It comes last, since it leaves graphs that the backend never compiled."""
         if self._loop:
-            self._found.set(loop=self._loop.count_recompiles())
+            self._sample.set(loop=self._loop.count_recompiles())
         return {}
 
     def profile(self) -> Reply:
-        """After all timing, since a GPU's profiler can leave later calls slower."""
+        """Profiles the operators. It follows all timing, since a GPU's profiler can leave later calls slower."""
         if (described := self._described) is not None:
             try:
                 times = program.operator_times(self._run, self._call.restore, self._few_calls(), self._device)
                 described["operators_us"] = times
             except RuntimeError as error:
-                self._found.note(f"The operators could not be profiled: {fault('run', str(error))['message']}")
-            self._found.set(program=described)
+                self._sample.note(f"The operators could not be profiled: {fault('run', str(error))['message']}")
+            self._sample.set(program=described)
         return {}
 
     def shape(self, sizes: Sizes) -> Reply:
-        """One shape of the sweep. A failure there costs only that shape."""
+        """Times one shape of the sweep. A failure loses only that shape."""
         if self._compiled:
             lift_recompile_limits()
         try:
@@ -206,11 +206,11 @@ class Cell:
         return {"shape": {"sizes": sizes, **timing}}
 
     def _compile(self) -> tuple[Outcome, float]:
-        """The outcome at the size asked for, and the seconds that compiling and the first call took."""
+        """Compiles. Returns the outcome at the case's sizes, and the seconds of the compile and the first call."""
         traced = self._prober.call_to_trace()
         if self._compiled:
-            self._compiled.aim(self._target, self._marks)
-        implementation = self._compiled or exported.Exported(self._target, self._marks, self._found)
+            self._compiled.set_target(self._target, self._marks)
+        implementation = self._compiled or exported.Exported(self._target, self._marks, self._sample)
         self._implementation = implementation
         self._subject.replays = self._device == "cuda" and self._target.uses_cuda_graphs
         outcome, seconds = implementation.make(traced)
@@ -222,22 +222,26 @@ class Cell:
                 implementation.keep_newest()
                 if not self._prober.may_compile_again(self._call.sizes):
                     message = f"Compiles again at {self._subject.label(self._call.sizes)}"
-                    self._found.doubt(Verdict("partial", fault("recompile", message)))
+                    self._sample.downgrade(ShapesVerdict("partial", fault("recompile", message)))
         return outcome, seconds
 
     def _read_settings(self) -> dict[str, str]:
         """Adds the settings to the sample, and returns those that describe the round."""
         subject, settings = self._subject, self._settings.read()
         if changed := self._settings.changed(settings):
-            self._found.note(f"The case's code sets {', '.join(f'{name} = {each}' for name, each in changed.items())}.")
+            self._sample.note(
+                f"The case's code sets {', '.join(f'{name} = {each}' for name, each in changed.items())}."
+            )
         always = ("threads", "matmul_precision", "cudnn_tf32") if self._device == "cuda" else ("threads",)
         is_asked = self._case["matmul_precision"] or "matmul_precision" in changed
         shown = {name: settings[name] for name in (*always, *["matmul_precision"] * bool(is_asked)) if name in settings}
         if subject.own_compiles:
-            settings["its own torch.compile"] = "; ".join(sorted(set(map(_options, subject.own_compiles))))[:200]
+            settings["its own torch.compile"] = "; ".join(sorted(set(map(_describe_options, subject.own_compiles))))[
+                :200
+            ]
         if subject.was_built_training is not None:
             settings["mode as built"] = "train" if subject.was_built_training else "eval"
-        self._found.set(settings=settings)
+        self._sample.set(settings=settings)
         return shown
 
     def _few_calls(self) -> int:
@@ -247,13 +251,13 @@ class Cell:
         if "memory" in self._case["metrics"]:
             self._call.restore()
             held = bytes_held((self._subject.model, self._call.inputs))
-            self._found.set(memory_mb=memory.peak_mb(self._run, self._call.restore, held, self._device))
+            self._sample.set(memory_mb=memory.peak_mb(self._run, self._call.restore, held, self._device))
 
     def _run(self) -> None:
         self._call.run(self._implementation.timed)
 
 
-def _options(given: dict[str, Any]) -> str:
+def _describe_options(given: dict[str, Any]) -> str:
     """The arguments of one `torch.compile` that are not its defaults."""
     chosen = {
         name: each for name, each in given.items() if (each or name == "dynamic") and each not in (None, "inductor")

@@ -1,4 +1,4 @@
-"""A case through `torch.compile`, or through the user's own function from model to model."""
+"""Compiles a case with `torch.compile`, or with the user's own model-to-model function."""
 
 import time
 from collections.abc import Iterator
@@ -10,21 +10,21 @@ import torch
 from . import program, work
 from .dimensions import Mark
 from .faults import Failure, Fault, fault
-from .found import Found, Verdict
 from .implementation import Implementation
 from .internals.access import configure_for_harness
 from .internals.clocks import GraphClock, PhaseClock
 from .internals.recorder import REFUSED_RECOMPILE, Graph, Recorder
 from .internals.selftest import check_hooks
 from .proof import Proof, recompile_fault
+from .sample import SampleBuilder, ShapesVerdict
 from .subject import Call, Function, Outcome
 from .target import Target
 
 
 class Compiled(Implementation):
-    def __init__(self, case: dict[str, Any], mode: str, compiler: str, found: Found) -> None:
-        """Before the case's code runs, as that may compile something itself."""
-        self._case, self._mode, self._found = case, mode, found
+    def __init__(self, case: dict[str, Any], mode: str, compiler: str, sample: SampleBuilder) -> None:
+        """Installs the hooks. It must precede the case's code, which may compile something itself."""
+        self._case, self._mode, self._sample = case, mode, sample
         self._recorder = Recorder(compiler)
         check_hooks(self._recorder)
         self._phases = PhaseClock(case["compile_clock"], compiler)
@@ -33,7 +33,7 @@ class Compiled(Implementation):
         self._first_frame = self._first_source = 0
         self._made = (0, 0)
 
-    def aim(self, target: Target, marks: list[Mark]) -> None:
+    def set_target(self, target: Target, marks: list[Mark]) -> None:
         self._target = target
         if self._case["compile"]:  # what the case's own code compiled so far was traced without the marks
             self._recorder.forget()
@@ -56,15 +56,15 @@ class Compiled(Implementation):
             raise self._proof.failure(error) from error
         self._recorder.require_intact()
         breaks = self._proof.breaks()
-        self._found.set(graphs=len(self._recorder.graphs), compile_cost=self._phases.cost())
-        self._found.set(graph_breaks=len(breaks), break_fault=next(iter(breaks), None))
+        self._sample.set(graphs=len(self._recorder.graphs), compile_cost=self._phases.cost())
+        self._sample.set(graph_breaks=len(breaks), break_fault=next(iter(breaks), None))
         if ":" in self._case["backend"] and not self._recorder.frames():
             if self._mode == "unbacked":
                 raise Failure(
                     fault("skip", "Its backend does not call torch.compile, so nothing is unbacked"), "skipped"
                 )
         elif self._case["compile"]:
-            self._found.prove(self._proof.read_graphs(all_dynamic=bool(self._case["compile"]["dynamic"])))
+            self._sample.set_shapes(self._proof.read_graphs(all_dynamic=bool(self._case["compile"]["dynamic"])))
         self._recorder.release_inputs()
         self._made = self.compiles(), len(self._recorder.sources)
         return outcome, seconds + outcome.seconds
@@ -78,7 +78,7 @@ class Compiled(Implementation):
     def keep_newest(self) -> None:
         self._first_frame, self._first_source = self._made
 
-    def refusal(self, error: BaseException, where: str) -> Verdict:
+    def refusal(self, error: BaseException, where: str) -> ShapesVerdict:
         return self._proof.refusal(error, where)
 
     def forbidding_recompiles(self) -> AbstractContextManager[Any]:
@@ -111,6 +111,6 @@ class Compiled(Implementation):
 
 
 def lift_recompile_limits() -> None:
-    """Past them, Dynamo would run a new shape in eager without a word."""
+    """Raises Dynamo's recompile limits, past which it would silently run a new shape in eager."""
     for key in ("dynamo.recompile_limit", "dynamo.accumulated_recompile_limit"):
         configure_for_harness(key, 100_000)

@@ -27,7 +27,7 @@ Lengths = dict[Slot, int]
 
 @dataclass(frozen=True)
 class Mark:
-    """A slot that follows dynamic sizes. Slots that agreed in every probe have the same symbol."""
+    """A slot whose length depends on dynamic sizes. Slots that were equal in every probe share a symbol."""
 
     slot: Slot
     sizes: tuple[str, ...]
@@ -82,7 +82,7 @@ class Range:
         return self._others([*near, self.asked * 2, self.asked // 2, self.asked * 3, self.asked * 4], least=2)
 
     def probes(self, least: int, may_grow: bool, is_cheap: bool = True) -> list[int]:
-        """An odd one, a small one, a far larger one, the edge cases from `least` up, and those the case lists."""
+        """The values to probe: an odd, a small and a large one, 0 and 1 if `least` allows, and the case's `check`."""
         step = self.multiple_of
         odd = [value for value in self.neighbours() if value // step % 2][:1]
         small = -(-max(2, self.lowest) // step) * step
@@ -106,7 +106,7 @@ def ranges_of(case: dict[str, Any]) -> dict[str, Range]:
 
 
 def find_marks(sizes: Sizes, ranges: dict[str, Range], observe: Callable[[Sizes], Lengths]) -> list[Mark]:
-    """`observe` raises a Failure for sizes that the case rejects."""
+    """The slots that depend on dynamic sizes. `observe` gives the lengths at some sizes, or raises a Failure."""
     asked = observe(sizes)
     probes = {name: _observe_others(sizes, name, each, observe) for name, each in ranges.items()}
     marks = []
@@ -137,7 +137,7 @@ def find_marks(sizes: Sizes, ranges: dict[str, Range], observe: Callable[[Sizes]
 
 
 def _observe_others(sizes: Sizes, name: str, limits: Range, observe: Callable[[Sizes], Lengths]) -> dict[int, Lengths]:
-    """Two near values, and a far one for lengths such as `seq // 16` that near values leave alone."""
+    """The lengths at two near values of a size, and at a far one, which moves lengths such as `seq // 16`."""
     found: dict[int, Lengths] = {}
     refusal = "its min, max and multiple_of allow none"
     far = [value for value in (limits.asked // 2, limits.asked * 2) if value in limits.neighbours()]
@@ -163,7 +163,7 @@ def _line(asked: int, length: int, seen: dict[int, int]) -> tuple[int, int] | No
 
 
 def sizes_to_trace(sizes: Sizes, ranges: dict[str, Range]) -> list[Sizes]:
-    """Candidates, best first. torch makes a constant of any length that it first sees as 0 or 1."""
+    """The sizes to compile at, best first. All are 2 or more, since torch specializes on 0 and 1."""
     choices = {
         name: [value for value in (each.hint or 0, each.asked, *each.neighbours()) if value >= 2]
         for name, each in ranges.items()

@@ -1,6 +1,6 @@
-"""Folders that runs share. Whoever uses `NAME` holds a shared lock on `NAME.use`, which a kill releases too.
+"""Cache folders that runs share. A user of `NAME` holds a shared lock on `NAME.use`, which its death releases.
 
-`NAME.ready` holds the size of one that is worth keeping, and its time is that of the last use.
+`NAME.ready` marks a complete folder. It holds the size in bytes, and its mtime is the time of the last use.
 """
 
 import fcntl
@@ -13,7 +13,7 @@ from typing import IO
 
 
 def hold(folder: Path) -> IO[str]:
-    """Nobody evicts the folder until the file is closed."""
+    """Protects the folder from eviction until the returned file is closed."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     while (lock := _lock(folder, fcntl.LOCK_SH)) is None:
         pass
@@ -30,7 +30,7 @@ def mark_ready(folder: Path) -> None:
 
 
 def evict(folder: Path, is_still_due: Callable[[], bool] = lambda: True) -> bool:
-    """Whether it went. One that is held stays."""
+    """Removes the folder unless it is in use. Returns whether it did."""
     lock = _lock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
     if lock is None:
         return False
@@ -57,7 +57,7 @@ def remove(folder: Path) -> None:
 
 
 def _lock(folder: Path, how: int) -> IO[str] | None:
-    """None where another holds it, or has removed the file meanwhile."""
+    """Locks the folder's `.use` file. None if another process holds it, or has removed it meanwhile."""
     path = folder.with_suffix(".use")
     file = path.open("a+")  # over NFS, a shared lock needs a readable file and an exclusive one a writable file
     with suppress(BlockingIOError, FileNotFoundError):

@@ -1,4 +1,4 @@
-"""A case through `torch.export`, and then AOTInductor or ONNX Runtime."""
+"""Compiles a case with `torch.export`, and then AOTInductor or ONNX Runtime."""
 
 import tempfile
 import time
@@ -11,10 +11,10 @@ import torch
 from . import onnx_runtime, work
 from .dimensions import Mark, arguments_in
 from .faults import Failure, blamed_on, fault
-from .found import Found, Verdict
 from .implementation import Implementation
 from .internals.exporting import ahead_of_time, flatten, options_of_mode
 from .proof import pinned
+from .sample import SampleBuilder, ShapesVerdict
 from .subject import Call, Function, Outcome
 from .target import Target
 from .tensors import tensors_in
@@ -24,7 +24,7 @@ Refill = Callable[[Sequence[Any]], Any]
 
 
 def _tensors_of(value: Any) -> tuple[list[torch.Tensor], Refill]:
-    """Its tensors, and the function that puts others in their places."""
+    """The tensors in a value, and a function that rebuilds the value around other tensors."""
     leaves, unflatten = flatten(value)
     places = [at for at, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)]
     constants = [None if at in places else leaf for at, leaf in enumerate(leaves)]
@@ -39,7 +39,7 @@ def _tensors_of(value: Any) -> tuple[list[torch.Tensor], Refill]:
 
 
 class _Flat(torch.nn.Module):
-    """Tensors in and tensors out, which every exporter takes."""
+    """Wraps a model to take and return only tensors, which every exporter accepts."""
 
     def __init__(self, model: Function, arguments: Refill, on_result: Callable[[Refill], None]) -> None:
         super().__init__()
@@ -57,8 +57,8 @@ class _Flat(torch.nn.Module):
 
 
 class Exported(Implementation):
-    def __init__(self, target: Target, marks: list[Mark], found: Found) -> None:
-        self._target, self._marks, self._found = target, marks, found
+    def __init__(self, target: Target, marks: list[Mark], sample: SampleBuilder) -> None:
+        self._target, self._marks, self._sample = target, marks, sample
 
     def make(self, call: Call) -> tuple[Outcome, float]:
         subject, started = call.subject, time.perf_counter()
@@ -70,11 +70,11 @@ class Exported(Implementation):
         with blamed_on("compile"), work.counted(), torch.no_grad(), subject.precision():
             flat = _Flat(self._target.entry, arguments, lambda refill: results.append(refill))
             exported = torch.export.export(flat, (tensors,), dynamic_shapes=(shapes,), strict=False)
-            self._found.prove(_proof(exported, dims))
+            self._sample.set_shapes(_proof(exported, dims))
             run = self._load(exported, subject.case, subject.device)
         result = results[-1]
         self.timed = lambda *args, **kwargs: result(run(_tensors_of((args, kwargs))[0]))
-        self._found.set(graphs=1, graph_breaks=0)
+        self._sample.set(graphs=1, graph_breaks=0)
         seconds = time.perf_counter() - started
         outcome = call.check(self.timed)
         return outcome, seconds + outcome.seconds
@@ -85,12 +85,12 @@ class Exported(Implementation):
             raise _skip("An exported model runs whole, so it cannot have a `target` or an `entry` around it")
         indices = {id(tensor): at for at, tensor in enumerate(tensors)}
         given = arguments_in(call.args, call.kwargs)
-        found = []
+        dims = []
         for mark in self._marks:
             if mark.slot.dim is None or id(given[mark.slot.path]) not in indices:
                 raise _skip(f"{mark.slot} follows a dynamic size, but is no tensor that torch.export takes as an input")
-            found.append((mark, indices[id(given[mark.slot.path])], mark.slot.dim))
-        return found
+            dims.append((mark, indices[id(given[mark.slot.path])], mark.slot.dim))
+        return dims
 
     def _load(self, exported: Any, case: dict[str, Any], device: str) -> Callable[[list[torch.Tensor]], Any]:
         folder = Path(tempfile.mkdtemp())
@@ -100,13 +100,13 @@ class Exported(Implementation):
         return ahead_of_time(exported, options, folder / "model.pt2")  # type: ignore[no-any-return]
 
 
-def _proof(exported: Any, dims: list[tuple[Mark, int, int]]) -> Verdict:
+def _proof(exported: Any, dims: list[tuple[Mark, int, int]]) -> ShapesVerdict:
     names = exported.graph_signature.user_inputs
     inputs = [node.meta["val"] for node in exported.graph.nodes if node.op == "placeholder" and node.name in names]
     for mark, at, dim in dims:
         if (length := str(inputs[at].shape[dim])).isdigit():
             return pinned(mark, length)
-    return Verdict("verified" if dims else None)
+    return ShapesVerdict("verified" if dims else None)
 
 
 def _skip(reason: str) -> Failure:

@@ -38,7 +38,7 @@ class Failure(Exception):
 
 
 class Poisoned(BaseException):
-    """A size other than the one asked for tripped a device-side assert, after which CUDA refuses all work."""
+    """A probed size tripped a device-side assert, after which the CUDA context refuses all work."""
 
     def __init__(self, sizes: dict[str, int]) -> None:
         super().__init__(sizes)
@@ -46,7 +46,7 @@ class Poisoned(BaseException):
 
 
 class EarlyVariables(BaseException):
-    """The case set variables before it imported torch. Only a new interpreter that starts with them will heed them."""
+    """The case set environment variables before importing torch, so the worker must restart with them."""
 
     def __init__(self, variables: dict[str, str]) -> None:
         super().__init__(variables)
@@ -71,7 +71,7 @@ def bad_case(key: str, message: str) -> Failure:
 
 @contextmanager
 def blamed_on(cause: str, key: str | None = None) -> Iterator[None]:
-    """Whatever is raised inside becomes a failure with this cause, unless it is plainly something else."""
+    """Turns any exception inside into a Failure with this cause, unless `failure_of` recognises another."""
     try:
         yield
     except (Failure, Poisoned, EarlyVariables):
@@ -103,7 +103,7 @@ def failure_of(error: BaseException, cause: str, key: str | None = None) -> Fail
 
 
 def chain(error: BaseException | None) -> Iterator[BaseException]:
-    """The error and those that led to it."""
+    """The error and its chain of causes."""
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))
@@ -144,7 +144,7 @@ def innermost(stack: Iterable[Place]) -> Place | None:
 
 
 def _is_scaffolding(file: Path) -> bool:
-    """The worker, the standard library and generated code are never the place to fix."""
+    """Whether the file is the worker's, the standard library's or generated, and so never the place to fix."""
     if file.is_relative_to(WORKER) or re.fullmatch(r"c[a-z2-7]{51}", file.stem):
         return True
     return file.is_relative_to(Path(traceback.__file__).parent) and "site-packages" not in file.parts

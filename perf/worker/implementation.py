@@ -5,48 +5,48 @@ from typing import Any
 
 from .dimensions import Mark
 from .faults import Fault
-from .found import Verdict
 from .internals.recorder import Graph
 from .proof import fails_at
+from .sample import ShapesVerdict
 from .subject import Call, Function, Outcome
 
 
 class Implementation:
-    """This one is the model as it is."""
+    """The eager model, and the base class of `Compiled` and `Exported`."""
 
     def __init__(self, eager: Function) -> None:
         self.timed = eager
 
     def make(self, call: Call) -> tuple[Outcome, float]:
-        """Compiles at this call's sizes, and proves what the graphs can. Gives the outcome and the seconds it took."""
+        """Compiles at this call's sizes and checks the graphs. Returns the outcome and the seconds that it took."""
         raise NotImplementedError
 
     def marking(self) -> Function:
-        """For a call that may compile again: `timed`, with the dynamic lengths marked."""
+        """`timed`, but with the dynamic lengths marked, for a call that may recompile."""
         return self.timed
 
     def compiles(self) -> int:
         return 0
 
     def keep_newest(self) -> None:
-        """What was compiled so far will not be timed."""
+        """Leaves the first compile out of the program's description, since a later one is what is timed."""
 
-    def refusal(self, error: BaseException, where: str) -> Verdict:
+    def refusal(self, error: BaseException, where: str) -> ShapesVerdict:
         return fails_at(error, where)
 
     def forbidding_recompiles(self) -> AbstractContextManager[Any]:
-        """Inside, a call that would compile again raises an error that `refused_recompile` knows."""
+        """A context in which a recompile raises an error that `refused_recompile` recognises."""
         return nullcontext()
 
     def refused_recompile(self, error: BaseException) -> Fault | None:
-        """The guard that failed, if that is what the error is."""
+        """The fault with the failed guard, if the error is a forbidden recompile."""
         return None
 
     def last_recompile(self) -> Fault | None:
         return None
 
     def tracing_only(self) -> AbstractContextManager[Any]:
-        """Inside, a recompile skips the backend, which is most of its cost."""
+        """A context in which a recompile skips the backend, which is most of its cost."""
         return nullcontext()
 
     def symbols(self) -> list[tuple[Graph, dict[str, Mark]]]:
@@ -54,7 +54,7 @@ class Implementation:
         return []
 
     def inside_graphs(self) -> float | None:
-        """The seconds so far, where they are counted."""
+        """The seconds spent inside compiled graphs so far, or None if they are not counted."""
         return None
 
     def describe(self) -> dict[str, Any]:

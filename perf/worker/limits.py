@@ -15,9 +15,9 @@ from .subject import Sizes
 _DENSE = 300
 _LARGEST = 2**20
 # With no `max` to say otherwise, the compiler's own guards count up to this many times the size asked for.
-_COMPILERS_REACH = 64
+_COMPILER_GUARD_REACH = 64
 _INDEX_BOUND = 2**31 - 2
-_MOST = 20
+_MAX_LIMITS = 20
 
 
 class SizeGuard:
@@ -53,7 +53,7 @@ class SizeGuard:
 def size_guards(
     graphs: Sequence[tuple[Graph, dict[str, Mark]]], lengths: Lengths, marks: Sequence[Mark], traced: Sizes
 ) -> list[SizeGuard]:
-    """Each graph comes with the marks of its symbols. After a graph break, a symbol is known only by its length."""
+    """The graphs' guards on dynamic sizes. After a graph break, a symbol is matched to a mark by its length."""
     by_length = {lengths[mark.slot]: mark for mark in reversed(marks) if mark.slot in lengths}
     found = []
     for graph, known in graphs:
@@ -70,7 +70,7 @@ def limits_of(guards: Sequence[SizeGuard], ranges: dict[str, Range], traced: Siz
     If possible they fail no other guard. The further ones show a guard that is wider than another tree's.
     """
     found: dict[str, dict[str, Any]] = {}
-    for guard in sorted(guards, key=lambda each: not each.guard.is_the_models):
+    for guard in sorted(guards, key=lambda each: not each.guard.is_from_model):
         if str(guard) in found or not (failing := list(_failing(guard, ranges, traced))):
             continue
         others = [other for other in guards if str(other) != str(guard)]
@@ -78,11 +78,11 @@ def limits_of(guards: Sequence[SizeGuard], ranges: dict[str, Range], traced: Siz
         nearest, *further = ({name: each[name] for name in ranges} for each in _spread(alone or failing))
         where = fault("recompile", f"The guard {guard} fails", guard.guard.place, expression=str(guard)[:300])
         found[str(guard)] = {"sizes": nearest, "further": further, "fault": where}
-    return list(found.values())[:_MOST]
+    return list(found.values())[:_MAX_LIMITS]
 
 
 def _spread(failing: Sequence[Sizes]) -> list[Sizes]:
-    """The first of the sizes, the next, and the first that are two and eight times as large or as small."""
+    """Picks the first of the sizes, the next, and the first that differ from it by factors of two and eight."""
     first = failing[0]
     chosen = [first]
     for factor in (1, 2, 8):
@@ -92,12 +92,12 @@ def _spread(failing: Sequence[Sizes]) -> list[Sizes]:
 
 
 def _failing(guard: SizeGuard, ranges: dict[str, Range], traced: Sizes) -> Iterator[Sizes]:
-    """One size moves at a time: first with the others as traced, then with the others at their `max`."""
+    """Yields sizes that fail the guard. It varies one at a time, with the others as traced, then at their `max`."""
     corner = {**traced, **{name: ranges[name].max or traced[name] for name in guard.names}}
     for start in [traced, corner] if len(guard.names) > 1 and corner != traced else [traced]:
         for name in guard.names:
             limits = ranges[name]
-            reach = _LARGEST if guard.guard.is_the_models else _COMPILERS_REACH * traced[name]
+            reach = _LARGEST if guard.guard.is_from_model else _COMPILER_GUARD_REACH * traced[name]
             values = _failing_values(guard, start, name, limits, min(limits.max or reach, _LARGEST))
             for value in sorted(values, key=lambda each, name=name: abs(math.log(each / traced[name]))):  # type: ignore[misc]
                 yield {**start, name: value}

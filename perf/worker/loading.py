@@ -42,7 +42,7 @@ def load(reference: str, key: str) -> Callable[..., Any]:
 
 
 def _import(file: Path) -> ModuleType:
-    """Import by dotted name where that leads to this file, so that relative imports work and nothing loads twice."""
+    """Imports a file, by its dotted name if possible, so that relative imports work and nothing loads twice."""
     if file.is_relative_to(tree.root):
         if not (file.parent / "__init__.py").exists() and str(file.parent) not in sys.path:
             sys.path.append(str(file.parent))
@@ -81,7 +81,7 @@ def require_own_modules() -> None:
 
 
 def parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    """Those that can be passed by name."""
+    """The function's parameters that can be passed by name."""
     try:
         return {name: each for name, each in inspect.signature(function).parameters.items() if each.kind in _NAMED}
     except ValueError:
@@ -89,7 +89,7 @@ def parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
 
 
 def not_taken(given: Collection[str], functions: Iterable[Callable[..., Any]], key: Callable[[str], str]) -> list[str]:
-    """The names that no function takes. One that looks like a misspelling would let a default be measured."""
+    """The names that no function takes. Raises for a likely misspelling, which would let a default be measured."""
     named = {name for function in functions for name in parameters(function)}
     unused = [name for name in given if name not in named]
     for name in unused:
@@ -99,7 +99,7 @@ def not_taken(given: Collection[str], functions: Iterable[Callable[..., Any]], k
 
 
 def call_with(function: Callable[..., Any], offered: Mapping[str, Any], key: str) -> Any:
-    """Call it with those of the offered values that its signature names."""
+    """Calls the function with those of the offered values that its signature names."""
     named = parameters(function)
     for name, parameter in named.items():
         if name not in offered and parameter.default is parameter.empty:

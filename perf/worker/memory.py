@@ -1,4 +1,4 @@
-"""How much memory a call needs, and keeping the allocator from adding noise to the timing."""
+"""Measures the memory that a call needs, and keeps the allocator from adding noise to the timing."""
 
 import ctypes
 import gc
@@ -32,7 +32,7 @@ class _HeapCounts(ctypes.Structure):
 
 
 class InUse(NamedTuple):
-    """Bytes. The allocators' counts are exact. Resident memory is rough, but also sees what goes round them."""
+    """Bytes in use. `allocated` is exact. `resident` is rough, but also counts what bypasses the allocators."""
 
     allocated: int
     resident: int
@@ -56,7 +56,7 @@ def in_use(device: str) -> InUse:
 
 @contextmanager
 def within_free_memory(device: str) -> Iterator[None]:
-    """Inside, taking over half of the host's free memory raises an error, where it would get a process killed."""
+    """A context in which taking over half of the free memory raises an error, and so spares the OOM killer."""
     before = resource.getrlimit(resource.RLIMIT_DATA)
     if device == "cpu":  # CUDA reserves address space far past what it uses
         with suppress(OSError, ValueError):
@@ -69,7 +69,7 @@ def within_free_memory(device: str) -> Iterator[None]:
 
 
 def settle_allocator() -> None:
-    """glibc moves these limits as it goes, so that a call's page faults would depend on the process's past."""
+    """Fixes glibc's malloc thresholds. They otherwise adapt, so page faults would depend on the process's history."""
     _set_limits(mmap=32 * MB, trim=1024 * MB)
 
 
@@ -133,14 +133,14 @@ def _status(name: str, file: str = "/proc/self/status") -> int:
 
 
 def release(device: str) -> None:
-    """Hands what torch has cached back to the GPU, which the other workers of the round share."""
+    """Returns torch's cached memory to the GPU, which the other workers of the round share."""
     if device == "cuda":
         gc.collect()
         torch.cuda.empty_cache()
 
 
 def footprint(device: str) -> dict[str, float]:
-    """What this worker has needed so far, for deciding how many fit side by side."""
+    """This worker's peak memory so far, for deciding how many fit at once."""
     found = {"host_mb": _resident_so_far() / MB}
     if device == "cuda":
         context_mb = 600

@@ -40,7 +40,7 @@ def _on_cpu(loaded: Any, names: list[str]) -> Run:
 
 
 def _on_gpu(loaded: Any, names: list[str]) -> Run:
-    """Inputs and outputs stay on the device, as they do for torch."""
+    """Runs the session with its inputs and outputs kept on the device, as they are for torch."""
     outputs = [each.name for each in loaded.get_outputs()]
     kinds: dict[torch.dtype, Any] = {}
 

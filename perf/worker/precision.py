@@ -16,7 +16,7 @@ _FINEST_FIRST = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
 
 
 def weight_dtypes(model: Any) -> list[torch.dtype]:
-    """Those of the parameters, or of all its floating-point tensors if it has none. The commonest comes first."""
+    """The dtypes of the model's parameters, or else of its floating-point tensors, the commonest first."""
     tensors = list({id(each): each for each in tensors_in(model).values()}.values())
     weights = [each for each in tensors if isinstance(each, torch.nn.Parameter) or each.is_quantized]
     counts: Counter[torch.dtype] = Counter()
@@ -26,13 +26,13 @@ def weight_dtypes(model: Any) -> list[torch.dtype]:
 
 
 def declared_dtype(subject: Subject) -> torch.dtype:
-    """The coarsest type that the config and the weights show."""
+    """The lowest precision that the config and the weights show."""
     asked = [getattr(torch, name) for name in (subject.case["autocast"], subject.case["dtype"]) if name]
     return _coarsest([*asked, *weight_dtypes(subject.model)])
 
 
 def computed_dtype(call: Call, eager: Function) -> torch.dtype:
-    """The coarsest type that a call computes in, as under its own `autocast`. TF32 rounds like float16."""
+    """The lowest precision that a call computes in, as under its own `autocast`. TF32 counts as float16."""
     seen = {declared_dtype(call.subject)}
     precision = matmul_precision(call.subject.device)
     if call.subject.device == "cuda" and precision != "highest":
@@ -40,14 +40,14 @@ def computed_dtype(call: Call, eager: Function) -> torch.dtype:
     if precision in ("medium", "bf16"):
         seen.add(torch.bfloat16)
 
-    class Watch(TorchFunctionMode):
+    class DtypeRecorder(TorchFunctionMode):
         def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             result = function(*args, **(kwargs or {}))
             if isinstance(result, torch.Tensor):
                 seen.add(result.dtype)
             return result
 
-    with suppress(Exception), Watch():  # what was seen before an operator refused the mode still counts
+    with suppress(Exception), DtypeRecorder():  # what was seen before an operator refused the mode still counts
         call.returned_by(eager)
     return _coarsest(seen)
 

@@ -1,4 +1,4 @@
-"""Sizes other than the one asked for: the one to compile at, and those that prove the mode."""
+"""Runs the case at sizes other than its own: to compile at, and to prove the mode."""
 
 import math
 from contextlib import suppress
@@ -10,9 +10,9 @@ from . import memory
 from .audit import Audit
 from .dimensions import Mark, Range, sizes_to_trace
 from .faults import Failure, bad_case, blamed_on, failure_of, poisons
-from .found import Found
 from .implementation import Implementation
 from .limits import limits_of, size_guards
+from .sample import SampleBuilder
 from .subject import Call, Outcome, Sizes
 from .target import Target
 
@@ -44,17 +44,17 @@ class Prober:
         raise bad_case("dynamic", "The case runs at no size that makes its dynamic lengths 2 or more. Give a `hint`.")
 
     def may_compile_again(self, sizes: Sizes) -> bool:
-        """Backed mode makes constants of 0 and 1."""
+        """Whether a recompile at these sizes is expected, since backed mode specializes on 0 and 1."""
         return self._least == 2 and self._has_trivial_length(sizes)
 
-    def probe(self, implementation: Implementation, audit: Audit, found: Found, is_cheap: bool) -> None:
-        """Run other sizes, on unmarked inputs, with recompiling forbidden."""
+    def probe(self, implementation: Implementation, audit: Audit, sample: SampleBuilder, is_cheap: bool) -> None:
+        """Runs other sizes on unmarked inputs, with recompiling forbidden."""
         # A length of 1 that stayed in every probe of the other sizes would disqualify them all.
         around = self._traced if self.may_compile_again(self._call.sizes) else self._call.sizes
 
         def counts(name: str, value: int) -> bool:
             sizes = {**around, name: value}
-            return found.shapes != "verified" or self._probe_at(sizes, implementation, audit, found)
+            return sample.shapes != "verified" or self._probe_at(sizes, implementation, audit, sample)
 
         for name, limits in self._ranges.items():
             # On CUDA an index past a position table costs the process, so only a batch grows without a `max`.
@@ -65,7 +65,7 @@ class Prober:
                 if accepted < 2 and value not in probes:
                     accepted += counts(name, value)
             if not accepted:
-                found.note(f"Eager accepts no other value of {name}, so only its symbols prove the mode.")
+                sample.note(f"Eager accepts no other value of {name}, so only its symbols prove the mode.")
 
     def limits(self, implementation: Implementation) -> list[dict[str, Any]]:
         """The guards that some allowed size fails, each with such a size. Nothing is run at it."""
@@ -77,42 +77,42 @@ class Prober:
 
     def trial(self, dynamic: Sizes, implementation: Implementation) -> dict[str, Any]:
         """Whether the compiled program serves these sizes. `rejected` says that the case itself cannot run there."""
-        asked, found = self._call.sizes, {"sizes": dynamic, "result": "rejected"}
+        asked, result = self._call.sizes, {"sizes": dynamic, "result": "rejected"}
         sizes = {**asked, **dynamic}
         growth = math.prod(sizes[name] / max(asked[name], 1) for name in dynamic)
         if growth * self._call.time(self._target.eager) > _LONGEST_TRIAL_S:
-            return found
+            return result
         with memory.within_free_memory(self._subject.device):
             if not (eager := self._in_eager(sizes)):
-                return found
+                return result
             try:
                 with implementation.forbidding_recompiles():
                     eager[0].check(implementation.timed)
             except Exception as error:
                 if failure_of(error, "run").status == "oom":
-                    return found
+                    return result
                 refusal = implementation.refusal(error, self._subject.label(sizes))
-                return {**found, "result": "refused", "fault": refusal.fault}
-        return {**found, "result": "served"}
+                return {**result, "result": "refused", "fault": refusal.fault}
+        return {**result, "result": "served"}
 
-    def _probe_at(self, sizes: Sizes, implementation: Implementation, audit: Audit, found: Found) -> bool:
-        """Whether the size counts. It does not if eager rejects it."""
+    def _probe_at(self, sizes: Sizes, implementation: Implementation, audit: Audit, sample: SampleBuilder) -> bool:
+        """Probes one set of sizes. Returns False if eager rejects them or memory runs out."""
         if not (eager := self._in_eager(sizes)):
             return False
         call, expected = eager
         try:
-            if actual := self._compiled_at(call, implementation, found):
+            if actual := self._compiled_at(call, implementation, sample):
                 audit.compare(call, actual, expected)
         except (MemoryError, RuntimeError) as error:
             if failure_of(error, "run").status != "oom":
                 raise
-            found.note(f"There was not enough memory to try {self._subject.label(sizes)}.")
+            sample.note(f"There was not enough memory to try {self._subject.label(sizes)}.")
             return False
         call.restore()
         return True
 
     def _in_eager(self, sizes: Sizes) -> tuple[Call, Outcome] | None:
-        """None for sizes that eager rejects, or that the mode is not expected to serve."""
+        """The call at these sizes and its eager outcome. None if eager rejects them, or the mode need not serve them."""
         with suppress(Failure), blamed_on("eager"):
             lengths = self._target.lengths_at(sizes)
             marked = [(mark, lengths[mark.slot]) for mark in self._marks if mark.slot in lengths]
@@ -121,14 +121,14 @@ class Prober:
                 return call, call.check(self._target.eager)
         return None
 
-    def _compiled_at(self, call: Call, implementation: Implementation, found: Found) -> Outcome | None:
+    def _compiled_at(self, call: Call, implementation: Implementation, sample: SampleBuilder) -> Outcome | None:
         try:
             with implementation.forbidding_recompiles():
                 return call.check(implementation.timed)
         except Exception as error:
             if poisons(error) or isinstance(error, torch.OutOfMemoryError):
                 raise
-            found.doubt(implementation.refusal(error, self._subject.label(call.sizes)))
+            sample.downgrade(implementation.refusal(error, self._subject.label(call.sizes)))
             return None
 
     def _has_trivial_length(self, sizes: Sizes) -> bool:

@@ -22,7 +22,7 @@ _WIDE_INDEX = re.compile(r"program_id\(\d\)\.to\(tl\.int64\)|INDEX_DTYPE : tl\.c
 
 
 def describe(sources: list[str]) -> dict[str, Any]:
-    """Kernels are counted by launch, since one kernel may serve many layers."""
+    """The fields of `Program` for the generated code. Kernels count by launch, as one may serve many layers."""
     if not sources:
         return {}
     code = "\n\n".join(map(normalise, sources))
@@ -41,7 +41,7 @@ def describe(sources: list[str]) -> dict[str, Any]:
 
 
 def normalise(source: str) -> str:
-    """Without comments, paths, hashes and the self-benchmark, and with symbols numbered as they appear."""
+    """Strips comments, paths, hashes and the self-benchmark from generated code, and renumbers its symbols."""
     source = re.split(r"^def (?:get_args|benchmark_compiled_module)\(", source, flags=re.M)[0]
     source = re.sub(r'\A\s*r?""".*?"""', "", source, flags=re.S)
     lines = [line.partition("  # ")[0].rstrip() for line in source.splitlines() if not _BOILERPLATE.match(line)]
@@ -70,9 +70,10 @@ def operator_times(run: Callable[[], object], restore: Callable[[], None], calls
 
 
 def summarise(events: Iterable[Any], calls: int, device: str) -> dict[str, float]:
-    """A GPU's events have no parents, and its copies of the labels span the kernels that they hold."""
+    """Sums the profiler's events by operator, less the restoring between calls."""
     times: list[tuple[str, float]] = []
     for event in events:
+        # A GPU's events have no parents, and its annotations span the kernels inside them.
         if device == "cpu" and not _is_restoring(event):
             times.append((event.name, event.self_cpu_time_total))
         elif event.device_type.name == "CUDA" and not event.is_user_annotation:

@@ -7,9 +7,9 @@ import torch
 
 from .dimensions import Mark, arguments_in
 from .faults import Failure, Fault, Place, chain, failure_of, fault, innermost, places_in_comment, relative
-from .found import Verdict
 from .internals import marks as marking
-from .internals.recorder import REFUSED_RECOMPILE, Event, Graph, Recorder, Symbol
+from .internals.recorder import REFUSED_RECOMPILE, Graph, Recorder, Symbol, TraceEvent
+from .sample import ShapesVerdict
 
 _UNDECIDABLE = re.compile(r"data-dependent expression (.+?) \(unhinted")
 
@@ -18,7 +18,7 @@ class Proof:
     def __init__(
         self, mode: str, marks: list[Mark], recorder: Recorder, parameter_names: list[str], static: Fault | None
     ) -> None:
-        """`static` is the model's own `dynamic=False`, which marks would override. Only the case's own are left."""
+        """`static` is set if the model has its own `dynamic=False`. No marks are added then, as they override it."""
         self._static = static
         self._mode, self._marks, self._recorder = mode, marks, recorder
         self._marked: list[tuple[Mark, torch.Tensor]] = []
@@ -33,7 +33,7 @@ class Proof:
             marking.constrain_unbacked({mark.symbol: (mark.min, mark.max) for mark in marks}, lines)
 
     def mark(self, call: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        """Marks are lost by any copy, so they go on as the arguments enter the compiled code."""
+        """Marks the arguments as they enter the compiled code, since any copy before that would lose the marks."""
         arguments = arguments_in(args, kwargs)
         for mark in self._marks:
             tensor, dim = arguments.get(mark.slot.path), mark.slot.dim
@@ -45,8 +45,8 @@ class Proof:
             elif not self._static:
                 marking.mark_backed(tensor, dim)
 
-    def read_graphs(self, all_dynamic: bool) -> Verdict:
-        """After the compiling call. `all_dynamic` says that the case itself makes other lengths backed."""
+    def read_graphs(self, all_dynamic: bool) -> ShapesVerdict:
+        """Decides from the graphs whether the mode was achieved. `all_dynamic` is the case's own `dynamic=True`."""
         try:
             self.symbols = [(graph, self._marks_of(graph)) for graph in self._recorder.graphs]
             return self._read_graphs(all_dynamic)
@@ -60,16 +60,16 @@ class Proof:
             found |= {symbol.text: mark for source, symbol in graph.integers.items() if re.match(pattern, source)}
         return found
 
-    def _read_graphs(self, all_dynamic: bool) -> Verdict:
+    def _read_graphs(self, all_dynamic: bool) -> ShapesVerdict:
         graphs, breaks = self._recorder.graphs, self.breaks()
         hidden = next((each for each in breaks if each["cause"] == "data_dependent"), None)
         if hidden and self._mode == "unbacked" and self._marks:
             self._skip_if_about_an_integer(hidden)
-            return Verdict("partial" if graphs else "eager", hidden)
+            return ShapesVerdict("partial" if graphs else "eager", hidden)
         if not graphs:
-            return Verdict("eager", breaks[0] if breaks else fault("compile", "torch.compile captured no graph"))
+            return ShapesVerdict("eager", breaks[0] if breaks else fault("compile", "torch.compile captured no graph"))
         if not self._marks:
-            return Verdict(None)
+            return ShapesVerdict(None)
         lengths = [
             (mark, graph.tensors[id(tensor)][mark.slot.dim or 0])
             for graph in graphs
@@ -79,21 +79,23 @@ class Proof:
         for mark, symbol in lengths:
             if symbol.kind == "constant":
                 found = pinned(mark, symbol.text, symbol.pinned_at)
-                return Verdict("specialized", self._static) if self._static and not symbol.pinned_at else found
+                return ShapesVerdict("specialized", self._static) if self._static and not symbol.pinned_at else found
         lengths += self._read_integers()
         for mark, symbol in lengths:
             if self._mode == "unbacked" and symbol.kind == "backed":
-                return Verdict("backed", fault("specialized", f"{_name(mark)} became a backed symbol ({mark.slot})"))
+                return ShapesVerdict(
+                    "backed", fault("specialized", f"{_name(mark)} became a backed symbol ({mark.slot})")
+                )
         later = [symbol.kind for graph in graphs for each in graph.tensors.values() for symbol in each]
         if breaks and self._mode == "unbacked" and "backed" in later and not all_dynamic:
-            return Verdict("partial", _reworded(breaks[0], "Sizes are backed after a graph break"))
+            return ShapesVerdict("partial", _reworded(breaks[0], "Sizes are backed after a graph break"))
         missed = {name for mark in self._marks for name in mark.sizes} - {n for mark, _ in lengths for n in mark.sizes}
         if missed and self._unseen_integers:
             raise _skip(self._unseen_integers[0], "it reached no graph as a symbol")
         if missed and not (breaks and self._mode in later):
             message = f"`{min(missed)}` is a symbol in no compiled graph"
-            return Verdict("partial", _reworded(breaks[0], message) if breaks else fault("specialized", message))
-        return Verdict("verified")
+            return ShapesVerdict("partial", _reworded(breaks[0], message) if breaks else fault("specialized", message))
+        return ShapesVerdict("verified")
 
     def _read_integers(self) -> list[tuple[Mark, Symbol]]:
         found = []
@@ -109,14 +111,14 @@ class Proof:
         return found
 
     def _skip_if_about_an_integer(self, undecided: Fault) -> None:
-        """torch cannot tie an unbacked integer to the length that it equals, which is no fault of the model."""
+        """Skips the cell if the guard is on an integer argument, which torch cannot tie to an unbacked length."""
         for event in self._recorder.undecidable:
             for mark, pattern in self._integers.items():
                 if event.text == undecided["expression"] and any(re.match(pattern, each) for each in event.sources):
                     raise _skip(mark, f"unbacked, it leaves {event.text} undecided", event.place)
 
     def breaks(self) -> list[Fault]:
-        """One for each line where tracing stopped, though Dynamo meets it again in every enclosing frame."""
+        """The graph breaks, one for each source line, though Dynamo reports one again in every enclosing frame."""
         found: dict[object, Fault] = {}
         for event in self._recorder.breaks():
             undecided = self._undecided(event.text)
@@ -126,7 +128,7 @@ class Proof:
         return list(found.values())
 
     def failure(self, error: BaseException) -> Failure:
-        """Why the compiling call raised."""
+        """Classifies an error that the compiling call raised."""
         self._recorder.require_intact()
         failure = failure_of(error, "compile")
         if failure.fault["cause"] != "compile":
@@ -143,16 +145,16 @@ class Proof:
             failure.fault["cause"] = "run"
         return failure
 
-    def refusal(self, error: BaseException, where: str) -> Verdict:
-        """The compiled code raised at a size that eager accepts."""
+    def refusal(self, error: BaseException, where: str) -> ShapesVerdict:
+        """The verdict for compiled code that raised at a size that eager accepts."""
         if REFUSED_RECOMPILE not in str(error):
             return fails_at(error, where)
         if self._unseen_integers:
             raise _skip(self._unseen_integers[0], "torch compiles again for each value")
-        return Verdict("partial", recompile_fault(str(error), f"Compiles again at {where}"))
+        return ShapesVerdict("partial", recompile_fault(str(error), f"Compiles again at {where}"))
 
-    def _undecided(self, text: str) -> Event | None:
-        """torch also raises and catches these errors in passing, so only one that the text names counts."""
+    def _undecided(self, text: str) -> TraceEvent | None:
+        """The data-dependent error that the text names. torch also raises and catches others, which do not count."""
         named = _UNDECIDABLE.search(text)
         if named is None:
             return None
@@ -160,20 +162,20 @@ class Proof:
         quoted = [
             each for each in matching if each.place and f'{relative(each.place[0])}", line {each.place[1]}' in text
         ]
-        return (quoted or matching or [Event(named[1], None)])[0]
+        return (quoted or matching or [TraceEvent(named[1], None)])[0]
 
 
-def pinned(mark: Mark, constant: str, place: Place | None = None) -> Verdict:
+def pinned(mark: Mark, constant: str, place: Place | None = None) -> ShapesVerdict:
     message = f"{_name(mark)} was pinned to the constant {constant} ({mark.slot})"
-    return Verdict("specialized", fault("specialized", message, place))
+    return ShapesVerdict("specialized", fault("specialized", message, place))
 
 
-def fails_at(error: BaseException, where: str) -> Verdict:
-    return Verdict("partial", _reworded(failure_of(error, "run").fault, f"Fails at {where}, which eager accepts"))
+def fails_at(error: BaseException, where: str) -> ShapesVerdict:
+    return ShapesVerdict("partial", _reworded(failure_of(error, "run").fault, f"Fails at {where}, which eager accepts"))
 
 
 def recompile_fault(text: str, lead: str = "It compiles again") -> Fault:
-    """From torch's account of a recompile: the guard that failed, and the line that made it."""
+    """Parses torch's recompile message into a fault with the failed guard and its source line."""
     guard = re.search(r"^\s*(?:- )?\d+/\d+\S*: (.+)", text, re.M)
     expression, _, comment = (each.strip() for each in guard[1].partition("  # ")) if guard else ("", "", "")
     message = lead + (f": the guard {expression} fails" if guard else "")
@@ -188,7 +190,7 @@ def _reworded(cause: Fault, lead: str) -> Fault:
     return {**cause, "message": f"{lead}: {cause['message']}"}
 
 
-def _data_dependent(event: Event) -> Fault:
+def _data_dependent(event: TraceEvent) -> Fault:
     message = f"Could not guard on the data-dependent expression {event.text}"
     return {**fault("data_dependent", message, event.place, expression=event.text), "reached": event.reached}
 

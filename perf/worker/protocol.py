@@ -1,6 +1,6 @@
-"""Answers the coordinator, one JSON line for each: start, build, prepare, turns, finish and the steps after it.
+"""A worker's main loop: reads one JSON line for each step, calls that method of `CellRunner`, and replies with one.
 
-A reply's `found` holds fields of the sample. One whose status is not ok is the last.
+A reply's `sample` holds new fields of the sample. A reply whose status is not ok is the last.
 """
 
 import faulthandler
@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from . import tree, work
 from .faults import EarlyVariables, Failure, Poisoned, blamed_on, fault
-from .found import Found
+from .sample import SampleBuilder
 
 
 def serve(import_path: list[str], commands_fd: int, replies_fd: int) -> NoReturn:
@@ -18,7 +18,7 @@ def serve(import_path: list[str], commands_fd: int, replies_fd: int) -> NoReturn
     for descriptor in (commands_fd, replies_fd):
         os.set_inheritable(descriptor, False)
     tree.enter(import_path)
-    found = Found()
+    sample = SampleBuilder()
     cell = None
     with os.fdopen(commands_fd) as commands, os.fdopen(replies_fd, "w", encoding="utf-8", errors="replace") as replies:
         for line in commands:
@@ -28,23 +28,23 @@ def serve(import_path: list[str], commands_fd: int, replies_fd: int) -> NoReturn
             try:
                 with blamed_on("run"):
                     if cell is None:
-                        cell = _new_cell(arguments, found)
+                        cell = _new_cell(arguments, sample)
                         arguments = {}
                     reply = getattr(cell, step)(**arguments)
             except Failure as failure:
-                found.set(status=failure.status, fault=failure.fault)
+                sample.set(status=failure.status, fault=failure.fault)
             except Poisoned as poisoned:
-                found.set(status="error", fault=fault("run", f"A device-side assert fired at {poisoned.sizes}"))
+                sample.set(status="error", fault=fault("run", f"A device-side assert fired at {poisoned.sizes}"))
                 reply = {"rejected": poisoned.sizes}
             except EarlyVariables as early:
                 reply = {"variables": early.variables}
-            reply = {**reply, "found": found.take(), "work_s": work.take()}
+            reply = {**reply, "sample": sample.take(), "work_s": work.take()}
             # Unescaped, so that the file replaces lone surrogates, which no result may hold.
             print(json.dumps(reply, ensure_ascii=False), file=replies, flush=True)
     os._exit(0)
 
 
-def _new_cell(settings: dict[str, Any], found: Found) -> Any:
+def _new_cell(settings: dict[str, Any], sample: SampleBuilder) -> Any:
     with blamed_on("load" if tree.has_torch() else "infrastructure"):
-        from .cell import Cell
-    return Cell(found=found, **settings)
+        from .cell import CellRunner
+    return CellRunner(sample=sample, **settings)

@@ -1,4 +1,4 @@
-"""The global settings that the case really runs under, once its own code has had its say."""
+"""Reads the global settings that the case really runs under, including those that its own code changes."""
 
 import builtins
 import os
@@ -14,17 +14,17 @@ from .faults import EarlyVariables
 from .internals.access import compiler_settings
 
 # Variables that torch, its compiler and its math libraries read. The device and the caches stay the harness's.
-_TORCHS = re.compile(
+_TORCH_VARIABLES = re.compile(
     r"(?!CUDA_VISIBLE|\w+_DIR$|KMP_(DUPLICATE|INIT))"
     r"(TORCH|PYTORCH|TRITON|ATEN|OMP|GOMP|KMP|MKL|OPENBLAS|ONEDNN|DNNL|CUDA|CUBLAS|CUDNN|NVIDIA_TF32)\w+"
 )
 _PRIVATE_FOLDERS = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "TMPDIR")
-_MOST = 100
+_MAX_SETTINGS = 100
 
 
 class Settings:
     def __init__(self, device: str, early: Mapping[str, str]) -> None:
-        """Before the case's code runs. `early` are the case's own variables that this worker was started with."""
+        """Records the settings before the case's code runs. `early` are the variables that it restarted with."""
         self._device, self._early = device, early
         self._variables, self._compilers, self._globals = _variables(), _compilers(), _globals(device)
 
@@ -32,16 +32,16 @@ class Settings:
         """torch's global switches, and those variables and compiler settings that the case changed."""
         compilers = {name: each for name, each in _compilers().items() if name in self._compilers}
         changed = {**self._early, **_changed(self._variables, _variables()), **_changed(self._compilers, compilers)}
-        shown = {name: shown_value(changed[name]) for name in sorted(changed)[:_MOST]}
+        shown = {name: shown_value(changed[name]) for name in sorted(changed)[:_MAX_SETTINGS]}
         return {**_globals(self._device), **shown}
 
     def changed(self, settings: Mapping[str, str]) -> dict[str, str]:
-        """Those of `settings` that are the case's doing."""
+        """Those of `settings` that the case's code changed."""
         return _changed(self._globals, settings)
 
     @contextmanager
     def watching_imports(self) -> Iterator[None]:
-        """Raises EarlyVariables at the case's first `import torch`, which in a plain script would read them."""
+        """Raises EarlyVariables at the case's first `import torch`, if it has set variables that torch reads."""
         original = builtins.__import__
 
         def importing(name: str, *args: Any, **kwargs: Any) -> Any:
@@ -60,7 +60,7 @@ class Settings:
 
 
 def shown_value(value: object) -> str:
-    """Short, and the same in every process and tree that has the same value."""
+    """A short text for a value, the same in every process and tree."""
     if isinstance(value, (set, frozenset)):
         value = sorted(map(shown_value, value))
     text = getattr(value, "__qualname__", None) or str(value)
@@ -68,7 +68,7 @@ def shown_value(value: object) -> str:
 
 
 def without_own_folders(text: str) -> str:
-    """Each worker has a checkout, a temporary folder and compiler caches of its own, so their paths say nothing."""
+    """Removes the paths of this worker's checkout, temporary folder and caches, which differ in every worker."""
     text = text.replace(f"{tree.root}/", "").replace(str(tree.root), ".")
     for name in _PRIVATE_FOLDERS:
         if folder := os.environ.get(name):
@@ -77,7 +77,7 @@ def without_own_folders(text: str) -> str:
 
 
 def _variables() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if _TORCHS.fullmatch(name)}
+    return {name: value for name, value in os.environ.items() if _TORCH_VARIABLES.fullmatch(name)}
 
 
 def _compilers() -> dict[str, str]:
@@ -122,7 +122,7 @@ def _globals(device: str) -> dict[str, str]:
 
 
 def matmul_precision(device: str) -> str:
-    """Where a case used torch's settings for one backend, the value of this device's."""
+    """The float32 matmul precision, or this device's if the case set it for one backend."""
     try:
         return torch.get_float32_matmul_precision()
     except RuntimeError:

@@ -1,4 +1,4 @@
-"""The entry of a worker or of a parent of workers: `python start.py protocol|parent IMPORT_PATH FD...`."""
+"""The entry point of a worker or a fork server: `python start.py protocol|fork_server IMPORT_PATH FD...`."""
 
 import gc
 import importlib

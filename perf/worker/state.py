@@ -29,8 +29,8 @@ class Snapshot:
                 if isinstance(holder, (dict, list, deque)) or attributes(holder):
                     self._holders.append((holder, _contents(holder)))
 
-    def notice(self) -> dict[str, torch.Tensor]:
-        """After a call: learn what `restore` must undo, and return the tensors that were written or replaced."""
+    def record_changes(self) -> dict[str, torch.Tensor]:
+        """Records what a call changed, for `restore` to undo. Returns the tensors that were written or replaced."""
         for holder, saved in self._altered():
             self._undo[id(holder)] = partial(_refill, holder, saved)
         written = {key for key, (tensor, saved) in self._tensors.items() if not _equal(tensor, saved)}

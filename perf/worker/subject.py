@@ -1,4 +1,4 @@
-"""A case brought to life: its model, its inputs at any size, and calls that all start from the same state."""
+"""The case under test, loaded: its model, its inputs at any size, and calls that start from the same state."""
 
 import copy
 import inspect
@@ -25,7 +25,7 @@ Function = Callable[..., Any]
 
 
 def seed() -> None:
-    """The same in every worker of every run, so that outputs can be compared between trees."""
+    """Seeds every generator alike in all workers, so that outputs can be compared between trees."""
     random.seed(0)
     torch.manual_seed(0)
     if "numpy" in sys.modules:
@@ -44,7 +44,7 @@ class Uncompiled:
 
 @dataclass
 class Outcome:
-    """Copies of what a call returned, changed and differentiated, by path, and of what it could have changed."""
+    """Copies, by path, of a call's outputs, changed tensors and gradients. `untouched` has the tensors before it."""
 
     tensors: dict[str, torch.Tensor]
     untouched: dict[str, torch.Tensor]
@@ -54,7 +54,7 @@ class Outcome:
 
 class Subject:
     def __init__(self, case: dict[str, Any], device: str, rejected: Sequence[Sizes] = ()) -> None:
-        """`rejected` are the sizes that poisoned an earlier worker."""
+        """Loads the case and builds its model. `rejected` are sizes that broke an earlier CUDA context."""
         self.case, self.device, self._rejected = case, device, rejected
         self.training = case["phase"] == "training"
         self.dtype: torch.dtype | None = case["dtype"] and getattr(torch, case["dtype"])
@@ -78,13 +78,13 @@ class Subject:
         self.state = Snapshot(self.model, "model")
 
     def offered(self, sizes: Sizes, function: Function) -> dict[str, Any]:
-        """What the function may take by name. With no `dtype` set, its own default for that stands."""
+        """The arguments that the function may take by name. If the case sets no `dtype`, its own default is used."""
         own = parameters(function).get("dtype")
         default = own.default if own and own.default is not own.empty else torch.get_default_dtype()
         return {"device": self.device, "dtype": self.dtype or default, **copy.deepcopy(self.case["args"]), **sizes}
 
     def unused_names(self) -> list[str]:
-        """Of the sizes and `args`. A built-in suite's cases share theirs."""
+        """The sizes and `args` that no function takes. A built-in suite is exempt, as its cases share theirs."""
         case = self.case
         if case["model"].startswith("@"):
             return []
@@ -111,7 +111,7 @@ class Subject:
         return model
 
     def reference(self, function: Function, key: str) -> Function:
-        """A reference takes the model's arguments, and `model` if it names that. Or it builds a model that does."""
+        """The reference to call with the model's arguments: the function itself, or the model that it builds."""
         named = parameters(function)
         if "model" in named:
             if next(iter(named)) == "model":
@@ -159,7 +159,7 @@ class Subject:
             torch.cuda.synchronize()
 
     def is_poisoned(self) -> bool:
-        """An assert fires on the device later than its launch, so cuBLAS or cuDNN may report it in their own words."""
+        """Whether a device-side assert has fired. It is asynchronous, so cuBLAS or cuDNN may report another error."""
         try:
             self.synchronize()
         except RuntimeError as error:
@@ -195,7 +195,7 @@ class Call:
         self.restore_inputs()
 
     def restore_inputs(self) -> None:
-        """All that comes between two calls of a plain loop: new inputs, no gradients, and the case's own `reset`."""
+        """Restores the inputs, clears the gradients and calls the case's `reset`, as a plain loop does."""
         self._state.restore()
         for leaf in self._leaves.values():
             leaf.grad = None
@@ -204,7 +204,7 @@ class Call:
             torch.compiler.cudagraph_mark_step_begin()
 
     def run(self, function: Function) -> tuple[Any, float]:
-        """The result, and the seconds until the device had finished it."""
+        """Makes the call. Returns its result, and the seconds until the device had finished it."""
         subject, is_untried, self._is_untried = self.subject, self._is_untried, False
         try:
             with torch.set_grad_enabled(subject.training), _stance_for(function):
@@ -247,17 +247,17 @@ class Call:
         return self.run(function)[1]
 
     def check(self, function: Function) -> Outcome:
-        """A seeded call that keeps all its effects for comparing, and learns what must be restored."""
+        """Makes a seeded call and copies all its effects for comparing. Also records what must be restored."""
         self.restore()
         seed()
         generator = self._generator_state()
         try:
             result, seconds = self.run(function)
         except Exception:
-            self._state.notice()
-            self.subject.state.notice()
+            self._state.record_changes()
+            self.subject.state.record_changes()
             raise
-        changed = {**self._state.notice(), **self.subject.state.notice()}
+        changed = {**self._state.record_changes(), **self.subject.state.record_changes()}
         returned = _returned(result)
         gradients = {f"{path}.grad": leaf.grad for path, leaf in self._leaves.items() if leaf.grad is not None}
         return Outcome(
@@ -268,17 +268,17 @@ class Call:
         )
 
     def returned_by(self, function: Function) -> Outcome:
-        """A seeded forward pass alone."""
+        """The outputs of a seeded forward pass, with no backward pass."""
         self.restore()
         seed()
         with torch.no_grad(), uncompiled():
             result = function(*self.args, **self.kwargs)
-        self._state.notice()
-        self.subject.state.notice()
+        self._state.record_changes()
+        self.subject.state.record_changes()
         return Outcome({path: each.clone() for path, each in _returned(result).items()}, {})
 
     def keep_initialisation(self, function: Function) -> None:
-        """After the first call: what it set on the model once, such as a lazy table, is not undone again."""
+        """Keeps what only the first call set on the model, such as a lazy table, from being undone."""
         original = self.subject.state
         if not original.is_rearranged():
             return
@@ -291,7 +291,7 @@ class Call:
             is_settled = False
         if not is_settled:
             self.subject.state = original
-            original.notice()
+            original.record_changes()
 
     def _generator_state(self) -> torch.Tensor:
         on_gpu = [torch.cuda.get_rng_state()] if self.subject.device == "cuda" else []
@@ -305,7 +305,7 @@ class Call:
         torch.autograd.backward(roots, [self._cotangent(root) for root in roots])
 
     def _cotangent(self, root: torch.Tensor) -> torch.Tensor:
-        """Fixed random weights: a plain sum has no gradient through softmax or a normalisation."""
+        """Fixed random weights for the backward pass. A plain sum has no gradient through softmax or a norm."""
         key = (root.shape, root.dtype, root.device)
         if key not in self._cotangents:
             weights = torch.randn(root.shape, generator=torch.Generator().manual_seed(0)) if root.dim() else 1.0
@@ -318,7 +318,7 @@ def _stance_for(function: Function) -> AbstractContextManager[Any]:
 
 
 def _returned(result: Any) -> dict[str, torch.Tensor]:
-    """Tensors, and numbers that are not mere attributes of some object."""
+    """The tensors and numbers in a result, by path. Numbers in an object's attributes are left out."""
     found = {}
     for path, each in walk(result, "output"):
         if isinstance(each, torch.Tensor):

@@ -23,16 +23,16 @@ class Target:
         model, entry = unwrapped(subject.model), subject.case["entry"]
         self.entry: Function = _follow(model, entry, "entry") if entry else subject.model
         path = self._settings and self._settings["target"]
-        self._site: tuple[Any, str] | None = None
+        self._attribute: tuple[Any, str] | None = None
         if path and path != entry:
             inner = _follow(model, path, "compile.target")
             parent, _, name = path.rpartition(".")
             owner = functools.reduce(getattr, parent.split("."), model) if parent else model
-            self._site = (inner, "forward") if isinstance(inner, torch.nn.Module) else (owner, name)
+            self._attribute = (inner, "forward") if isinstance(inner, torch.nn.Module) else (owner, name)
         elif self._settings and entry and not path and entry != "forward" and isinstance(model, torch.nn.Module):
-            self._site = (model, "forward")
-        if self._site and self._site[1] == "forward":
-            drop_own_compile(self._site[0])
+            self._attribute = (model, "forward")
+        if self._attribute and self._attribute[1] == "forward":
+            drop_own_compile(self._attribute[0])
 
     @property
     def eager(self) -> Function:
@@ -45,18 +45,20 @@ class Target:
         return bool(case["torch_config"].get("inductor.triton.cudagraphs")) or any(map(_asks_for_cuda_graphs, compiles))
 
     def confirm(self, call: Call) -> None:
-        """An entry that never calls `forward` is compiled itself. A target that is never called is a mistake."""
-        if self._site is None or self._watch(call):
+        """Checks that the call reaches the target. An `entry` that never calls `forward` is compiled itself."""
+        if self._attribute is None or self._lengths_seen(call):
             return
         if path := self._settings["target"]:
             raise bad_case("compile.target", f"The timed call never reaches `{path}`. Name something that it calls.")
-        self._site = None
+        self._attribute = None
 
     def lengths_at(self, sizes: Sizes) -> Lengths:
         """The lengths and integers among the arguments that reach the compiled code."""
-        if self._site is None:
+        if self._attribute is None:
             return lengths_in(*self._subject.inputs_at(sizes))
-        return {slot: length for each in self._watch(self._subject.call_at(sizes)) for slot, length in each.items()}
+        return {
+            slot: length for each in self._lengths_seen(self._subject.call_at(sizes)) for slot, length in each.items()
+        }
 
     def parameter_names(self) -> list[str]:
         inner = unwrapped(self._inner)
@@ -65,10 +67,10 @@ class Target:
     @property
     def is_whole(self) -> bool:
         """Whether all that is timed is compiled."""
-        return self._site is None
+        return self._attribute is None
 
     def own_static_compile(self, mode: str) -> Fault | None:
-        """The model's own `dynamic=False`, where that stands in backed mode. A plain script would then mark nothing."""
+        """The fault for a model whose own `dynamic=False` applies in backed mode, or None."""
         if mode != "backed" or not self._keeps_own_compile(mode) or not (found := static_compiles(self._inner)):
             return None
         return fault("specialized", "Its own torch.compile has dynamic=False, so it compiles for every size", found[0])
@@ -99,9 +101,9 @@ class Target:
         """The timed callable, with `inner` in the target's place. `watcher` sees the arguments of each call of it."""
         if watcher:
             inner = self._watched(inner, watcher)
-        if self._site is None:
+        if self._attribute is None:
             return inner
-        owner, name = self._site
+        owner, name = self._attribute
         entry, table = self.entry, vars(owner)
 
         def run(*args: Any, **kwargs: Any) -> Any:
@@ -119,14 +121,14 @@ class Target:
 
     @property
     def _inner(self) -> Any:
-        return getattr(*self._site) if self._site else self.entry
+        return getattr(*self._attribute) if self._attribute else self.entry
 
     def _keeps_own_compile(self, mode: str) -> bool:
-        is_left_alone = bool(self._settings) and mode != "static" and _asks_for_nothing(self._subject.case)
+        is_left_alone = bool(self._settings) and mode != "static" and _has_default_options(self._subject.case)
         return is_left_alone and is_compiled(self._inner)
 
     def _convert(self, call: Call) -> Function:
-        """The backend is the user's own function from model to model."""
+        """Applies a backend that is the user's own model-to-model function."""
         convert = load(self._subject.case["backend"], "backend")
         offered = {**self._subject.offered(call.sizes, convert), "inputs": call.inputs}
         named = {name: offered[name] for name in list(parameters(convert))[1:] if name in offered}
@@ -146,7 +148,7 @@ class Target:
         # `generate` reads the signature of `forward` to decide what to pass.
         return functools.wraps(self._inner, updated=())(run)
 
-    def _watch(self, call: Call) -> list[Lengths]:
+    def _lengths_seen(self, call: Call) -> list[Lengths]:
         seen: list[Lengths] = []
         with blamed_on("eager"):
             watched = self.through(self._inner, lambda at, args, kwargs: seen.append(lengths_in(args, kwargs, at)))
@@ -155,7 +157,7 @@ class Target:
         return seen
 
 
-def _asks_for_nothing(case: dict[str, Any]) -> bool:
+def _has_default_options(case: dict[str, Any]) -> bool:
     """Whether the config leaves every option of `torch.compile` alone, so that the model's own may stand."""
     settings = case["compile"]
     chosen = settings["fullgraph"] or settings["mode"] or settings["options"] or settings["dynamic"] is not None
@@ -163,7 +165,7 @@ def _asks_for_nothing(case: dict[str, Any]) -> bool:
 
 
 def _asks_for_cuda_graphs(options: dict[str, Any]) -> bool:
-    """`options` are the arguments of a `torch.compile`."""
+    """Whether these arguments of `torch.compile` turn on CUDA graphs."""
     by_name = options.get("mode") in ("reduce-overhead", "max-autotune") or options.get("backend") == "cudagraphs"
     return by_name or bool((options.get("options") or {}).get("triton.cudagraphs"))
 

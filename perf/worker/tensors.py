@@ -35,7 +35,7 @@ def tensors_in(value: Any, path: str = "") -> dict[str, torch.Tensor]:
 
 
 def attributes(value: Any) -> dict[str, Any]:
-    """An object's own attributes, slots included. Nothing for what is not the case's data."""
+    """An object's own attributes, slots included. Empty for torch's internals, functions and scalars."""
     origin = type(value).__module__ or ""
     is_machinery = origin.startswith("torch.") and not origin.startswith("torch.nn.")
     if isinstance(value, (*_OPAQUE, types.FunctionType)) or (is_machinery and not isinstance(value, torch.nn.Module)):
@@ -71,7 +71,7 @@ def _children(value: Any) -> list[tuple[str, Any]]:
 
 
 def _is_wrapper(attribute: tuple[str, Any]) -> bool:
-    """What is entered first names all that is inside it, so a compiled module's own `forward` comes last."""
+    """Sorts a compiled module's `forward` last, since the first path to reach a tensor names it."""
     return attribute[0] in ("forward", "_forward", "_compiled_call_impl")
 
 
@@ -90,7 +90,7 @@ def _captured(function: types.FunctionType) -> dict[str, Any]:
 
 
 def move(value: Any, device: str | None, dtype: torch.dtype | None) -> None:
-    """Move and cast in place, so that ties and frozen containers survive. Only real floating point is cast."""
+    """Moves and casts in place, so that tied weights and frozen containers survive. Casts only real floats."""
     for _, each in walk(value):
         if isinstance(each, torch.nn.Module) and device not in (None, "cpu"):
             each.to(device)
@@ -104,7 +104,7 @@ def move(value: Any, device: str | None, dtype: torch.dtype | None) -> None:
             each.flatten_parameters()  # or, after a cast, cuDNN would copy the weights together in every call
 
 
-def describe(value: Any) -> str:
+def describe_shapes(value: Any) -> str:
     """Shapes and dtypes: `float32[8, 32], int64[8]`."""
     return ", ".join(
         f"{str(each.dtype).removeprefix('torch.')}{list(each.shape)}" for each in tensors_in(value).values()

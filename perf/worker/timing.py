@@ -1,4 +1,4 @@
-"""Warm-up, turns, and the readings that are taken apart from the turns."""
+"""Times calls: the warm-up, the turns, the speedup over eager, and the shapes of a sweep."""
 
 import gc
 import os
@@ -24,7 +24,7 @@ class Timer:
         self._calls, self._longest = 0, 0.0
 
     def warm_up(self) -> tuple[float, float]:
-        """The seconds of a steady call, without and with its restoring."""
+        """Warms up. Returns the seconds of a steady call, without and with the restoring of its state."""
         timings: list[float] = []
         steps: list[float] = []
         # A CUDA graph is run, then recorded, and only then replayed.
@@ -36,7 +36,7 @@ class Timer:
         return statistics.median(timings), statistics.median(steps)
 
     def turn(self, discard: int, values: int, repeat: int, cores: list[int]) -> list[float]:
-        """Each value is the mean of `repeat` calls, which are timed singly so that restoring stays outside."""
+        """Times one turn, in ms. Each value is the mean of `repeat` calls, timed singly to leave out restoring."""
         with _undisturbed(cores):
             for _ in range(discard):
                 self._counted(self._call.time(self._timed))
@@ -44,7 +44,7 @@ class Timer:
         return [1000 * each / repeat for each in sums]
 
     def untrimmed(self) -> dict[str, Any]:
-        """Of every call in the turns, discarded ones too."""
+        """The count and the longest of all calls in the turns, discarded ones too."""
         return {"calls": self._calls, "longest_ms": 1000 * self._longest}
 
     def call_overhead_us(self) -> float | None:
@@ -63,7 +63,7 @@ class Timer:
         return statistics.median(ratios)
 
     def shape(self) -> dict[str, Any]:
-        """One shape of a sweep, which this worker has not run yet."""
+        """Times one shape of a sweep, which this worker has not run yet."""
         before = self._implementation.compiles()
         first = self._call.check(self._implementation.marking()).seconds  # and learns what must be restored
         recompiled = self._implementation.compiles() > before
@@ -94,7 +94,7 @@ def pin_to(cores: list[int]) -> None:
 
 @contextmanager
 def _undisturbed(cores: list[int]) -> Iterator[None]:
-    """No garbage collection, and the same cores as the other workers of the round."""
+    """Turns off garbage collection, and pins to the same cores as the other workers of the round."""
     pin_to(cores)
     gc.disable()
     try:

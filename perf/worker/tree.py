@@ -12,7 +12,7 @@ import_path: list[Path] = []
 
 
 def enter(folders: list[str]) -> None:
-    """Put these first on the import path, ahead of any installed copy, and keep bytecode out of them."""
+    """Puts these folders first on the import path, ahead of any installed copy, and keeps bytecode out of them."""
     global root
     root = Path.cwd().resolve()
     import_path[:] = map(Path, folders)
@@ -36,7 +36,7 @@ def has_torch() -> bool:
 
 
 def foreign_file() -> str | None:
-    """A file of this tree that was imported from the user's working tree in its place."""
+    """A file that was imported from the user's working tree instead of from this tree, if any was."""
     if not (checkout := os.environ.get("DRPERF_CHECKOUT")):
         return None
     for name, module in list(sys.modules.items()):
@@ -49,5 +49,5 @@ def foreign_file() -> str | None:
 
 
 def _is_ignored(ours: Path, theirs: Path) -> bool:
-    """An ignored file is the same for all trees and keeps its time. A tracked one has the time of its checkout."""
+    """Whether git ignores the file. Such a copy keeps its mtime, while a tracked file has its checkout's."""
     return theirs.exists() and ours.stat().st_mtime_ns == theirs.stat().st_mtime_ns

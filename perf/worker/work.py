@@ -1,4 +1,4 @@
-"""Counts the seconds in the case's own code, so that the harness's share of a run can be told."""
+"""Counts the seconds spent in the case's own code, to tell them from the harness's overhead."""
 
 import time
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ def counted() -> Iterator[None]:
 
 
 def take() -> float:
-    """The seconds since the last time."""
+    """Returns the seconds since the last call."""
     global _seconds
     taken, _seconds = _seconds, 0.0
     return taken

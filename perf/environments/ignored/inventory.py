@@ -9,40 +9,40 @@ from pathlib import Path
 from typing import NamedTuple
 
 from drperf.perf.environments.ignored.listing import folders_of
-from drperf.perf.environments.ignored.withheld import Reason, Withheld
+from drperf.perf.environments.ignored.withheld import SkipReason, Withheld
 from drperf.perf.processes.credentials import holds_credential
 
 SMALL_BYTES = 2**20
 _ALL_SMALL_BYTES = 16 * 2**20
-_MOST_SEARCHED = 200_000
+_MAX_SEARCHED = 200_000
 
 
 class IgnoredFile(NamedTuple):
     """`content` is None for a large file, which is not read."""
 
     source: Path
-    about: os.stat_result
+    stat_result: os.stat_result
     content: bytes | None
 
 
 class Inventory:
-    """What is ignored, by path from the root. Folders are read breadth first, until `most_entries` are known.
+    """The ignored files, by path from the root. Folders are read breadth first, up to `max_entries`.
 
     `links` lead to other paths of the checkout. A link that leaves it counts as the file or folder that it leads to.
-    `unread` are the folders that were too full to list, and are shown whole. `tracked` are the trees' own folders.
+    `unread` are the folders that were too large to list, and are mounted whole. `tracked` are the trees' own folders.
     """
 
     def __init__(
-        self, checkout: Path, paths: Iterable[str], tracked: Collection[str], withheld: Withheld, most_entries: int
+        self, checkout: Path, paths: Iterable[str], tracked: Collection[str], withheld: Withheld, max_entries: int
     ) -> None:
         self.folders: list[str] = []
         self.files: dict[str, IgnoredFile] = {}
         self.links: dict[str, str] = {}
         self.unread: dict[str, Path] = {}
-        self.left_out: dict[str, Reason] = {}
+        self.left_out: dict[str, SkipReason] = {}
         self._checkout, self._withheld = checkout, withheld
         self._always_listed, self._searched = set(tracked), set[Path]()
-        self._entries_left, self._bytes_left, self._searches_left = most_entries, _ALL_SMALL_BYTES, _MOST_SEARCHED
+        self._entries_left, self._bytes_left, self._searches_left = max_entries, _ALL_SMALL_BYTES, _MAX_SEARCHED
         self._first_path_of: dict[Path, str] = {}
         self._waiting = deque((path, checkout / path) for path in paths)
         while self._waiting:
@@ -73,7 +73,7 @@ class Inventory:
             elif self._must_list(path, source):
                 names += [each.name for each in entries]
             elif "build" in path.split("/"):  # there is no telling what it holds copies of
-                self.left_out[path] = Reason.BUILT
+                self.left_out[path] = SkipReason.BUILT
                 return
             else:
                 self.unread[path] = source
@@ -82,7 +82,7 @@ class Inventory:
         self._waiting.extend((f"{path}/{name}", source / name) for name in sorted(names))
 
     def _must_list(self, path: str, source: Path) -> bool:
-        """Whether the folder cannot be shown whole, as it holds tracked files, withheld ones or a link out of it."""
+        """Whether the folder cannot be mounted whole, as it holds tracked files, withheld ones or a link out of it."""
         if path not in self._always_listed and self._searched.isdisjoint(source.parents):
             self._searched.add(source)
             mirrored = f"{self._checkout if source.is_relative_to(self._checkout) else source}/"
@@ -93,22 +93,22 @@ class Inventory:
         return path in self._always_listed
 
     def _add_file(self, path: str, source: Path) -> None:
-        about = source.stat()
+        stat_result = source.stat()
         if not os.access(source, os.R_OK):
             return
         content = None
-        if about.st_size <= min(SMALL_BYTES, self._bytes_left):
+        if stat_result.st_size <= min(SMALL_BYTES, self._bytes_left):
             with source.open("rb") as file:
-                content = file.read(about.st_size)
+                content = file.read(stat_result.st_size)
         if content and holds_credential(content):
-            self.left_out[path] = Reason.CREDENTIAL
+            self.left_out[path] = SkipReason.CREDENTIAL
         else:
             self._bytes_left -= len(content or b"")
-            self.files[path] = IgnoredFile(source, about, content)
+            self.files[path] = IgnoredFile(source, stat_result, content)
 
 
 def _everything_in(folder: Path) -> Iterator[os.DirEntry[str]]:
-    """Breadth first, without following links or opening any file."""
+    """Yields every entry under the folder, breadth first, without following links or opening any file."""
     waiting = deque([str(folder)])
     while waiting:
         with contextlib.suppress(OSError), os.scandir(waiting.popleft()) as entries:

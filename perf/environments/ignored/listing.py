@@ -20,32 +20,32 @@ def ignored_paths(git: Git, trees: Sequence[Entries]) -> list[str]:
 
     A folder that holds nothing else stands for its contents.
     """
-    ignored, others = _sorted_out(Git(git.path))
+    ignored, others = _split_ignored(Git(git.path))
     ignored |= _ignored_by_trees(git, trees, others)
     mixed = folders_of(others - ignored)
-    return sorted({next((each for each in _above(path) if each not in mixed), path) for path in ignored})
+    return sorted({next((each for each in _ancestors(path) if each not in mixed), path) for path in ignored})
 
 
 def folders_of(paths: Iterable[str]) -> set[str]:
     """Every folder that holds one of the paths, at any depth."""
     nearest = {path.rpartition("/")[0] for path in paths}
-    return {folder for each in nearest if each for folder in (*_above(each), each)}
+    return {folder for each in nearest if each for folder in (*_ancestors(each), each)}
 
 
-def _above(path: str) -> Iterator[str]:
-    """From the outermost folder inwards."""
+def _ancestors(path: str) -> Iterator[str]:
+    """The folders above a path, the outermost first."""
     return (path[: slash.start()] for slash in re.finditer("/", path))
 
 
-def _sorted_out(git: Git) -> tuple[set[str], set[str]]:
+def _split_ignored(git: Git) -> tuple[set[str], set[str]]:
     """The ignored paths and all the others, in submodules too."""
     status = _fields(git.raw(*_STATUS))
     ignored, others = ({line[3:].rstrip("/") for line in status if line.startswith(mark)} for mark in ("!!", "??"))
-    for about, path in (line.split("\t", 1) for line in _fields(git.raw("ls-files", "--stage", "-z"))):
+    for stage, path in (line.split("\t", 1) for line in _fields(git.raw("ls-files", "--stage", "-z"))):
         others.add(path)
-        if about.startswith("160000") and (git.path / path / ".git").exists():
+        if stage.startswith("160000") and (git.path / path / ".git").exists():
             with contextlib.suppress(GitError):  # a broken clone gives the trees nothing either
-                for found, inner in zip((ignored, others), _sorted_out(Git(git.path / path)), strict=True):
+                for found, inner in zip((ignored, others), _split_ignored(Git(git.path / path)), strict=True):
                     found.update(f"{path}/{each}" for each in inner)
     return ignored, others
 
@@ -54,7 +54,7 @@ def _ignored_by_trees(git: Git, trees: Sequence[Entries], others: set[str]) -> s
     """The files that a tree lacks because it ignores them, as the base does when a PR starts to track one."""
     submodules = {path for tree in trees for path, entry in tree.items() if entry.is_submodule}
     uneven = others - set(trees[0]).intersection(*trees) - submodules
-    uneven = {path for path in uneven if not _CODE.search(path) and submodules.isdisjoint(_above(path))}
+    uneven = {path for path in uneven if not _CODE.search(path) and submodules.isdisjoint(_ancestors(path))}
     if not uneven:
         return set()
     rules = [
@@ -67,7 +67,7 @@ def _ignored_by_trees(git: Git, trees: Sequence[Entries], others: set[str]) -> s
 
 
 def _matching(git: Git, rules: Iterable[tuple[str, str]], paths: Iterable[str]) -> set[str]:
-    """`rules` are the path and blob of each .gitignore."""
+    """The paths that the rules ignore. `rules` are the path and blob of each .gitignore."""
     with scratch_folder() as folder:
         for path, blob in rules:
             if ".." not in Path(path).parts:

@@ -1,4 +1,4 @@
-"""Decides which ignored files no tree may have: credentials, and whatever would stand in for a tree's own code."""
+"""Decides which ignored files no tree may have: credentials, and whatever would shadow a tree's own code."""
 
 import hashlib
 import os
@@ -26,7 +26,7 @@ _BUILT_FROM = re.compile(
 )
 
 
-class Reason(Enum):
+class SkipReason(Enum):
     """Why a file is left out. Each value ends a note for the user, if it is worth one."""
 
     TOOLING = ""
@@ -65,30 +65,30 @@ class Withheld:
         }
         self._cache = user_cache().resolve()
 
-    def reason(self, path: str, source: Path) -> Reason | None:
-        """`path` is where it would go, and `source` is the real file or folder."""
+    def reason(self, path: str, source: Path) -> SkipReason | None:
+        """Why a file is left out, or None. `path` is where it would go, and `source` is the real file or folder."""
         name = path.rpartition("/")[2]
         if _TOOLING.fullmatch(name) or _OUR_SCRATCH.fullmatch(name) or source == self._cache:
-            return Reason.TOOLING
+            return SkipReason.TOOLING
         is_folder = source.is_dir()
         if is_folder and any((source / mark).exists() for mark in _ENVIRONMENT_MARKS):
-            return Reason.TOOLING
+            return SkipReason.TOOLING
         if is_credential_file(name) or is_credential_file(source.name):
-            return Reason.CREDENTIAL
+            return SkipReason.CREDENTIAL
         if is_folder:
             if any((source / mark).exists() for mark in _BUILD_FOLDER_MARKS):
-                return Reason.BUILT
-            return Reason.COPY if self._is_copied_package(path, source) else None
+                return SkipReason.BUILT
+            return SkipReason.COPY if self._is_copied_package(path, source) else None
         if self._is_copied_module(path, source):
-            return Reason.COPY
-        return Reason.BUILT if self._builds_differ and is_built(path, source) else None
+            return SkipReason.COPY
+        return SkipReason.BUILT if self._builds_differ and is_built(path, source) else None
 
     def suspects(self, name: str) -> bool:
         """A quick test by name alone, for credentials and stale binaries in folders that are too full to read."""
         return is_credential_file(name) or (self._builds_differ and bool(_BUILT.search(name)))
 
     def _is_copied_package(self, path: str, source: Path) -> bool:
-        """It would hide a tracked module, or has the name and most of the modules of a tracked package elsewhere."""
+        """Whether it would hide a tracked module, or has the name and most modules of a tracked package."""
         if f"{path}/__init__.py" in self._sources or not (source / "__init__.py").exists():
             return False
         if f"{path}.py" in self._sources or self._is_built_from_source(f"{path}/__init__.py"):

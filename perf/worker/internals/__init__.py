@@ -1,5 +1,4 @@
-"""The only code that touches torch's private APIs.
+"""The only code that touches torch's private APIs, which it finds by feature and not by version.
 
-Each is found by feature. A verdict's hooks are required, and one that is missing gives no result. A missing reading
-that is only shown is None.
+If a hook that a verdict needs is missing, the cell has no result. A reading that is only displayed is then None.
 """

@@ -29,7 +29,7 @@ def private(module: str, name: str = "") -> Any:
 
 
 def required(module: str, name: str) -> Any:
-    """A private part that a verdict depends on. `name` may be dotted."""
+    """Looks up a private API that a verdict depends on, and raises if it is missing. `name` may be dotted."""
     found = private(module)
     for part in name.split("."):
         found = getattr(found, part, None)
@@ -39,14 +39,14 @@ def required(module: str, name: str) -> Any:
 
 
 def broken_hook(name: str, problem: str) -> Failure:
-    """Dr. Perf is at fault here and not the tree, so it ends as no result."""
+    """The failure for a hook that this torch breaks. It ends as no result, since the tree is not at fault."""
     message = f"Dr. Perf's hook into torch {torch.__version__} is broken: `{name}` {problem}. Upgrade Dr. Perf."
     return Failure(fault("infrastructure", message))
 
 
 @contextmanager
 def hooked(name: str) -> Iterator[None]:
-    """Around code that reads torch's private parts, whose errors mean that those have changed."""
+    """A context for reading torch's private APIs, in which any error becomes `broken_hook`."""
     try:
         yield
     except Failure:
@@ -56,20 +56,20 @@ def hooked(name: str) -> Iterator[None]:
 
 
 def hook(module: str, name: str, wrapper: Callable[..., Any]) -> None:
-    """`around`, for a function or method that a verdict depends on."""
+    """Like `around`, but raises if the function or method is missing."""
     required(module, name)
     owner, _, attribute = name.rpartition(".")
     around(required(module, owner) if owner else private(module), attribute, wrapper)
 
 
 def hide_hooks() -> None:
-    """torch places a guard at the innermost frame outside its own plumbing, which must not be a wrapper of ours."""
+    """Makes torch skip our wrappers' frames when it attributes a guard to a source line."""
     skipped = required("torch.fx.experimental.symbolic_shapes", "uninteresting_files")()
     skipped.update(str(file) for file in Path(__file__).parent.glob("*.py"))
 
 
 def around(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-    """Route calls of `owner.name` through `wrapper(original, ...)`, if there is such a function."""
+    """Routes calls of `owner.name` through `wrapper(original, ...)`, if there is such a function."""
     original = getattr(owner, name, None)
     if original is not None:
         setattr(owner, name, lambda *args, **kwargs: wrapper(original, *args, **kwargs))
@@ -95,7 +95,7 @@ def configure_for_harness(key: str, value: Any) -> None:
 
 
 def configure(key: str, value: Any) -> None:
-    """Apply one entry of `torch_config`, such as `inductor.cpp.simdlen`."""
+    """Applies one entry of `torch_config`, such as `inductor.cpp.simdlen`."""
     prefix, *path = key.split(".")
     if prefix not in _CONFIGS or not path:
         raise bad_case("torch_config", f"`{key}` must start with one of: {', '.join(f'{p}.' for p in _CONFIGS)}")

@@ -1,4 +1,4 @@
-"""Clocks inside the compiler, and around its graphs."""
+"""Times the compiler's phases, and the calls of its graphs."""
 
 import functools
 import time
@@ -14,7 +14,7 @@ Stopwatch = Callable[[], Callable[[], float]]  # starts, and gives the function 
 
 
 class PhaseClock:
-    """What each phase of compiling costs, without the phases inside it."""
+    """Measures the cost of each compile phase, excluding the phases nested in it."""
 
     def __init__(self, clock: str, compiler: str) -> None:
         self._unit, self._start = _stopwatch(clock)

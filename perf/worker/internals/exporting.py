@@ -10,7 +10,7 @@ _flatten, _unflatten = (required("torch.utils._pytree", name) for name in ("tree
 
 
 def flatten(value: Any) -> tuple[list[Any], Callable[[list[Any]], Any]]:
-    """The leaves, and the function that puts others in their places."""
+    """The pytree leaves of a value, and a function that rebuilds the value around other leaves."""
     leaves, structure = _flatten(value)
     return leaves, lambda others: _unflatten(others, structure)
 

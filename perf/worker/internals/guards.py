@@ -17,7 +17,7 @@ class Guard:
     hints: dict[str, int]
     holds: Callable[[Mapping[str, int]], bool]
     place: Place | None
-    is_the_models: bool  # as opposed to one that the compiler added for its own ends
+    is_from_model: bool  # False for a guard that the compiler added
 
     @property
     def constants(self) -> list[int]:
@@ -25,7 +25,7 @@ class Guard:
 
 
 def guards_of(shape_env: Any) -> list[Guard]:
-    """Those that a call at other sizes could fail."""
+    """The guards on backed sizes, which a call at other sizes could fail."""
     printer = required("torch.utils._sympy.printers", "PythonPrinter")()
     functions = required("torch.fx.experimental.symbolic_shapes", "SYMPY_INTERP")
     found: dict[str, Guard] = {}
@@ -35,10 +35,10 @@ def guards_of(shape_env: Any) -> list[Guard]:
             symbols = expression.free_symbols
             if not symbols or not all(each.is_integer and not shape_env.is_unbacked_symint(each) for each in symbols):
                 continue
-            text, own, torchs = printer.doprint(expression), guard.sloc.maybe_user_loc, guard.sloc.framework_loc
+            text, user_loc, torch_loc = printer.doprint(expression), guard.sloc.maybe_user_loc, guard.sloc.framework_loc
             hints = {str(each): int(shape_env.size_hint(each)) for each in symbols}
-            place = innermost(places_in_comment(own) if own else _place_of_frame(torchs))
-            found.setdefault(text, Guard(text, hints, _evaluator(text, functions), place, bool(own)))
+            place = innermost(places_in_comment(user_loc) if user_loc else _place_of_frame(torch_loc))
+            found.setdefault(text, Guard(text, hints, _evaluator(text, functions), place, bool(user_loc)))
     return list(found.values())
 
 

@@ -12,7 +12,7 @@ _SHAPES = "torch.fx.experimental.symbolic_shapes"
 
 
 def mark_backed(tensor: torch.Tensor, dim: int) -> None:
-    """The weak mark, so that a pinned size is found by the proof and the cell can still be timed."""
+    """Marks with `maybe_mark_dynamic`, so that a specialized size is reported and the cell can still be timed."""
     required("torch._dynamo", "maybe_mark_dynamic")(tensor, dim)
 
 
@@ -26,7 +26,7 @@ def mark_unbacked(tensor: torch.Tensor, dim: int, symbol: str, lowest: int, high
 
 
 def constrain_unbacked(bounds: dict[str, tuple[int, int | None]], lines: dict[str, tuple[str, int, int]]) -> None:
-    """Tell torch what the marks cannot: that `past + 1` is one more than `past`, and on torch 2.11 the bounds.
+    """Tells torch what the marks cannot: that `past + 1` is one more than `past`, and on torch 2.11 the bounds.
 
     Each symbol's line is its size, slope and offset. Backed symbols learn all this from their example values.
     Unbacked ones would leave every comparison undecided.
@@ -65,7 +65,7 @@ def constrain_unbacked(bounds: dict[str, tuple[int, int | None]], lines: dict[st
 
 
 def mark_integers(patterns: list[str], unbacked: bool) -> None:
-    """Integers carry no marks, so they are picked by the names that Dynamo gives them."""
+    """Marks integer arguments as dynamic, by patterns of the source names that Dynamo gives them."""
     name = "unbacked_sources" if unbacked else "dynamic_sources"
     if patterns:
         earlier = required("torch.compiler.config", name)

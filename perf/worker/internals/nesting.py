@@ -1,4 +1,4 @@
-"""Models that call `torch.compile` themselves: seeing that they do, and turning it off for the reference."""
+"""Detects a model's own calls of `torch.compile`, and turns them off for the eager reference."""
 
 import functools
 import sys
@@ -19,7 +19,7 @@ _static: list[tuple[Any, Place | None]] = []
 
 @contextmanager
 def uncompiled() -> Iterator[None]:
-    """Inside, every `torch.compile` of the case's is ignored."""
+    """A context in which the case's own `torch.compile` calls have no effect."""
     global _uncompiled_depth
     if "torch._dynamo" not in sys.modules:  # then nothing is compiled, and importing it would take seconds
         yield
@@ -35,7 +35,7 @@ def uncompiled() -> Iterator[None]:
 
 @functools.cache
 def _spare_control_flow() -> None:
-    """`torch.cond` and its kin use Dynamo even in eager, and cannot be differentiated without it."""
+    """Exempts `torch.cond` and the like from `uncompiled`. They need Dynamo to be differentiated, even in eager."""
 
     @contextmanager
     def with_dynamo(original: Any) -> Iterator[None]:
@@ -48,7 +48,7 @@ def _spare_control_flow() -> None:
 
 @contextmanager
 def compile_calls_noted(calls: list[dict[str, Any]]) -> Iterator[None]:
-    """Adds the options of each call of `torch.compile` that comes from outside torch's own operators."""
+    """Appends to `calls` the options of each `torch.compile` call, except those by torch's own operators."""
     original = torch.compile
 
     @functools.wraps(original)
@@ -69,7 +69,7 @@ def compile_calls_noted(calls: list[dict[str, Any]]) -> Iterator[None]:
 
 
 def is_compiled(model: Any) -> bool:
-    """Whether the whole of it is under a `torch.compile` of its own: wrapped, decorated or by `.compile()`."""
+    """Whether the whole model is compiled already: wrapped, decorated or by `.compile()`."""
     if getattr(model, "_compiled_call_impl", None) is not None:
         return True
     function = model.forward if isinstance(model, torch.nn.Module) else model
@@ -77,7 +77,7 @@ def is_compiled(model: Any) -> bool:
 
 
 def static_compiles(model: Any) -> list[Place | None]:
-    """Where the whole of it was put under a `torch.compile` of its own with `dynamic=False`, if it was."""
+    """The source lines where the whole model was compiled with `dynamic=False`."""
     function = model.forward if isinstance(model, torch.nn.Module) else model
     forms = (model, getattr(model, "_compiled_call_impl", None), function, getattr(function, "__func__", None))
     return [place for made, place in _static if any(made is form for form in forms)]

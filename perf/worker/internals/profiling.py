@@ -23,7 +23,7 @@ def allocator_peak(run: Callable[[], object]) -> int | None:
 
 @contextmanager
 def kernels_labelled() -> Iterator[None]:
-    """Make Inductor's C++ kernels visible to the profiler, without compiling them again."""
+    """Makes Inductor's C++ kernels visible to the profiler, without compiling them again."""
     cache = sys.modules.get("torch._inductor.codecache")
     modules = getattr(getattr(cache, "PyCodeCache", None), "modules", ())
     kernels = {(module, name): each for module in modules for name, each in vars(module).items() if name[:4] == "cpp_"}

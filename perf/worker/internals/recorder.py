@@ -1,4 +1,4 @@
-"""What the compiler did: its graphs, their symbols, and where tracing stopped."""
+"""Records what the compiler did: its graphs, their symbols, and its graph breaks."""
 
 import traceback
 from collections.abc import Iterator
@@ -39,7 +39,7 @@ class Graph:
 
 
 @dataclass(frozen=True)
-class Event:
+class TraceEvent:
     """A graph break with its reason, or a data-dependent error with its expression."""
 
     text: str
@@ -54,7 +54,7 @@ class Recorder:
     def __init__(self, compiler: str) -> None:
         self.graphs: list[Graph] = []
         self.sources: list[str] = []
-        self.undecidable: list[Event] = []
+        self.undecidable: list[TraceEvent] = []
         self.skips_backend = False
         self._pins: dict[tuple[int, str], Place | None] = {}
         self._inputs: list[torch.Tensor] = []
@@ -88,7 +88,7 @@ class Recorder:
             return [each for each in self._read_metrics() if each.co_name][self._forgotten_frames :]
 
     def last_recompile_reason(self) -> str:
-        """torch's words on the guard that failed, with its line."""
+        """torch's message about the last guard that failed, with its source line."""
         reasons = (getattr(frame, "recompile_reason", None) for frame in reversed(self.frames()))
         return next(filter(None, reasons), "")
 
@@ -100,17 +100,17 @@ class Recorder:
         counters = private("torch._dynamo.utils", "counters")
         return None if counters is None else int(counters["inductor"]["cudagraph_skips"])
 
-    def breaks(self) -> list[Event]:
+    def breaks(self) -> list[TraceEvent]:
         """Each place where tracing stopped. torch's own counter misses branches and frames that it gave up."""
         with hooked("graph_break_reasons"):
             reasons = required("torch._dynamo.utils", "graph_break_reasons")
-            events = [Event(str(each.reason), innermost(places(each.user_stack))) for each in reasons]
+            events = [TraceEvent(str(each.reason), innermost(places(each.user_stack))) for each in reasons]
         with hooked("CompilationMetrics"):
             for frame in self.frames():
                 at = [(frame.fail_user_frame_filename or "", frame.fail_user_frame_lineno or 0)]
                 text = frame.fail_reason or frame.fail_type
                 if frame.fail_type:
-                    events.append(Event(text, innermost([*places_in_text(text), *at])))
+                    events.append(TraceEvent(text, innermost([*places_in_text(text), *at])))
         return events
 
     @contextmanager
@@ -170,7 +170,7 @@ class Recorder:
             inputs = [each for each in shape_env.tracked_fakes or () if type(each.fake) is torch.SymInt]
             sources = tuple(_name(each.source) for each in inputs if each.fake.node._expr in expression.free_symbols)
             place = _line_being_traced() or innermost(in_torch)
-            self.undecidable.append(Event(str(expression), place, sources, _operations_traced()))
+            self.undecidable.append(TraceEvent(str(expression), place, sources, _operations_traced()))
         return original(shape_env, expression, *args, **kwargs)
 
 
@@ -186,7 +186,7 @@ def _name(source: Any) -> str:
 
 
 def _line_being_traced() -> Place | None:
-    """Dynamo knows the model's line. After Dynamo, the node that is being worked on does."""
+    """The model's source line that is being compiled, from Dynamo or else from the current FX node."""
     context = private("torch._guards", "TracingContext")
     if context and (place := innermost(places(context.extract_stack()))):
         return place

@@ -33,7 +33,7 @@ _held = ExitStack()  # until the process ends
 
 @functools.cache
 def load_compiler(compiler: str, device: str, toolchains: str) -> None:
-    """`compiler` is `none`, `dynamo` or `inductor`. This starts no thread, so a parent may do it for its workers."""
+    """Imports the compiler: `none`, `dynamo` or `inductor`. It starts no thread, so a fork server may call it."""
     for module in {"none": (), "dynamo": _DYNAMO, "inductor": (*_DYNAMO, *_INDUCTOR)}[compiler]:
         private(module)
     if compiler == "inductor":
@@ -44,13 +44,13 @@ def load_compiler(compiler: str, device: str, toolchains: str) -> None:
 
 
 def follow_environment() -> None:
-    """After a fork: Inductor read this variable when the parent imported it."""
+    """Updates Inductor's compile threads after a fork, since it read the variable in the fork server."""
     if config := sys.modules.get("torch._inductor.config"):
         config.compile_threads = int(os.environ["TORCHINDUCTOR_COMPILE_THREADS"])  # type: ignore[attr-defined]
 
 
 def _share_toolchain(cache: Path) -> None:
-    """Probe the instruction set and precompile Inductor's header once per machine, not once per compile."""
+    """Probes the instruction set and precompiles Inductor's header once per machine, not once per compile."""
     codecache = private("torch._inductor.codecache")
     folder = cache / f"toolchain-{_toolchain_key()}"
     _held.enter_context(entries.hold(folder))

@@ -15,13 +15,13 @@ from drperf.perf.model.case import Case
 from drperf.perf.model.comparison import Comparison, Tree
 from drperf.perf.model.job import Job
 from tests.perf.environments.project import Project
-from tests.perf.measure.test_bench import are_gone, wait_until
 from tests.perf.measure.test_misbehaving import SHELL_ESCAPES
+from tests.perf.measure.test_round_runner import are_gone, wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")]
 
 SECRET = "made-up-hush"
-# What the PR's code, its keeper and the job's process were each given.
+# What the PR's code, its subreaper and the job's process were each given.
 TELLS = """
 import os, psutil, sys
 process, found = psutil.Process(), []

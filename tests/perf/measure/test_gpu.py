@@ -6,13 +6,13 @@ from types import SimpleNamespace
 import pytest
 
 from drperf.perf.measure.device import DeviceSlot, find_device
-from drperf.perf.measure.gpu import GpuWatch
+from drperf.perf.measure.gpu import GpuMonitor
 from drperf.perf.measure.loop import run_job
 from drperf.perf.measure.round_runner import RETAKES
 from drperf.perf.model.comparison import Comparison, Tree
 from drperf.perf.model.evidence import Round, RoundSpec, Sample, WorkerSpec
 from drperf.perf.model.job import Job
-from tests.perf.measure.trees import assert_proved, bench_in, make_case, measure, measure_trees, write_tree
+from tests.perf.measure.trees import assert_proved, make_case, measure, measure_trees, runner_in, write_tree
 
 pytestmark = pytest.mark.slow
 
@@ -36,7 +36,7 @@ def card(reasons=0, processes=1):
         nvmlDeviceGetCurrentClocksEventReasons=lambda _: reasons,
         nvmlDeviceGetComputeRunningProcesses=lambda _: [0] * processes if processes else refuse(),
     )
-    return GpuWatch("GPU-0", nvml)
+    return GpuMonitor("GPU-0", nvml)
 
 
 def test_the_names_asked_of_nvml_are_its_own():
@@ -53,8 +53,8 @@ def test_a_tainted_round_is_taken_again_and_one_that_stays_tainted_says_so(tmp_p
     write_tree(tmp_path / "tree", HEALTHY)
     cards = [card(THERMAL), card(processes=2), card(POWER_CAP, processes=0), *[card(THERMAL)] * (RETAKES + 1)]
     order = RoundSpec(case=make_case(), seats=(WorkerSpec(tree="tree", mode="eager"),))
-    with bench_in(tmp_path, slots=[DeviceSlot("GPU-0", watch=lambda: cards.pop(0))]) as bench:
-        retaken, tainted = bench.take(order), bench.take(order)
+    with runner_in(tmp_path, slots=[DeviceSlot("GPU-0", monitor=lambda: cards.pop(0))]) as runner:
+        retaken, tainted = runner.take(order), runner.take(order)
 
     assert cards == []
     assert retaken.cold and retaken.samples[0].notes == ()
@@ -138,8 +138,8 @@ def test_a_worker_sees_only_its_slots_gpu(tmp_path):
     write_tree(tmp_path / "tree", "import os, unittest\nraise unittest.SkipTest(os.environ['CUDA_VISIBLE_DEVICES'])")
     slots = [DeviceSlot(name, {"CUDA_VISIBLE_DEVICES": name}) for name in ("GPU-0", "GPU-1")]
     order = RoundSpec(case=make_case(env={"CUDA_VISIBLE_DEVICES": "7"}), seats=(WorkerSpec(tree="tree", mode="eager"),))
-    with bench_in(tmp_path, slots=slots) as bench:
-        assert [bench.take(order).samples[0].fault.message for _ in slots] == ["GPU-0", "GPU-1"]
+    with runner_in(tmp_path, slots=slots) as runner:
+        assert [runner.take(order).samples[0].fault.message for _ in slots] == ["GPU-0", "GPU-1"]
 
 
 @pytest.fixture

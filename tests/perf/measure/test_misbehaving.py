@@ -15,7 +15,7 @@ import pytest
 from drperf.perf.environments.site import Site, Unusable
 from drperf.perf.environments.steps import run_step
 from drperf.perf.measure.device import slots_of
-from drperf.perf.measure.process import Lost, WorkerProcess
+from drperf.perf.measure.process import WorkerLost, WorkerProcess
 from drperf.perf.measure.round_runner import RoundRunner
 from drperf.perf.model.case import Case
 from drperf.perf.model.evidence import RoundSpec, WorkerSpec
@@ -23,7 +23,7 @@ from drperf.perf.processes.handle import start
 from drperf.perf.processes.output import OUTPUT_TAIL
 from drperf.perf.processes.scratch import scratch_folder
 from drperf.perf.processes.space import Space
-from tests.perf.measure.test_bench import are_gone, wait_until
+from tests.perf.measure.test_round_runner import are_gone, wait_until
 from tests.perf.measure.trees import make_case, measure_trees, write_tree
 
 pytestmark = [
@@ -97,7 +97,7 @@ def test_a_worker_that_never_reads_a_long_command_times_out(tmp_path, deed):
 
     worker = WorkerProcess(spawn, tmp_path, partial(Space, []))
     wait_until(lambda: (tmp_path / "pids").exists() and (tmp_path / "pids").read_text())
-    with pytest.raises(Lost, match="late") as lost:
+    with pytest.raises(WorkerLost, match="late") as lost:
         worker.ask({"long": "x" * 2**20}, lambda: 0.2, "late")
     worker.close()
 
@@ -151,8 +151,8 @@ def take_on(disk, case, trees):
     def site(tree, _environment):
         return Site(sys.executable, disk / tree, (disk / tree,), is_disposable=tree != "users")
 
-    with RoundRunner(site, "test", "cpu", slots_of("cpu", None)) as bench:
-        taken = bench.take(RoundSpec(case=case, seats=[WorkerSpec(tree=tree, mode="eager") for tree in trees]))
+    with RoundRunner(site, "test", "cpu", slots_of("cpu", None)) as runner:
+        taken = runner.take(RoundSpec(case=case, seats=[WorkerSpec(tree=tree, mode="eager") for tree in trees]))
         return {sample.tree: sample for sample in taken.samples}, psutil.disk_usage(disk).used
 
 

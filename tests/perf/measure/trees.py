@@ -31,7 +31,7 @@ def make_case(file="case.py", **fields):
     return Case(**{"name": "case", "model": f"{file}:model", "inputs": f"{file}:inputs", **defaults, **fields})
 
 
-def bench_in(root, device="cpu", python=None, slots=None, **options):
+def runner_in(root, device="cpu", python=None, slots=None, **options):
     def site(tree, _environment):
         return Site.in_place(python or PYTHON, root / tree)
 
@@ -41,18 +41,18 @@ def bench_in(root, device="cpu", python=None, slots=None, **options):
 def measure(root, source, *modes, file="case.py", device="cpu", **fields):
     """One sample for each mode."""
     write_tree(root / "tree", source, file)
-    with bench_in(root, device) as bench:
+    with runner_in(root, device) as runner:
         seats = tuple(WorkerSpec(tree="tree", mode=mode) for mode in modes)
-        return bench.take(RoundSpec(case=make_case(file, **fields), seats=seats)).samples
+        return runner.take(RoundSpec(case=make_case(file, **fields), seats=seats)).samples
 
 
 def measure_trees(root, sources, mode, seat=None, **fields):
     """One round over a tree for each source, with `seat` as each seat's further fields. The samples by tree."""
     for tree, source in sources.items():
         write_tree(root / tree, source)
-    with bench_in(root) as bench:
+    with runner_in(root) as runner:
         seats = tuple(WorkerSpec(tree=tree, mode=mode, **(seat or {})) for tree in sources)
-        return {each.tree: each for each in bench.take(RoundSpec(case=make_case(**fields), seats=seats)).samples}
+        return {each.tree: each for each in runner.take(RoundSpec(case=make_case(**fields), seats=seats)).samples}
 
 
 def assert_proved(sample):

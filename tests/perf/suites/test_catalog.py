@@ -3,7 +3,7 @@ import pytest
 from drperf.perf.config import Policy, Selection, parse_config, select_cases
 from drperf.perf.errors import InputError
 from drperf.perf.model.evidence import RoundSpec, WorkerSpec
-from tests.perf.measure.trees import assert_proved, bench_in
+from tests.perf.measure.trees import assert_proved, runner_in
 
 
 def select(config="", device="cpu", **selection):
@@ -12,9 +12,9 @@ def select(config="", device="cpu", **selection):
 
 
 def take(folder, *cases, mode="backed"):
-    with bench_in(folder.parent) as bench:
+    with runner_in(folder.parent) as runner:
         seats = (WorkerSpec(tree=folder.name, mode=mode),)
-        return [bench.take(RoundSpec(case=case, seats=seats)).samples[0] for case in cases]
+        return [runner.take(RoundSpec(case=case, seats=seats)).samples[0] for case in cases]
 
 
 def test_the_matrix_keeps_its_implementations_and_takes_the_users_function_as_one_more():

@@ -172,7 +172,7 @@ def test_on_cuda_a_call_that_draws_random_numbers_gets_no_float64_twin(monkeypat
     import torch
 
     from drperf.perf.worker import audit
-    from drperf.perf.worker.found import Found
+    from drperf.perf.worker.sample import SampleBuilder
     from drperf.perf.worker.subject import Outcome
 
     def outcome(values):
@@ -180,11 +180,11 @@ def test_on_cuda_a_call_that_draws_random_numbers_gets_no_float64_twin(monkeypat
 
     right = torch.linspace(1, 2, 100)
     other_mask = right * (1 + 0.1 * torch.tensor([1, -1]).repeat(50))
-    monkeypatch.setattr(audit, "in_double", lambda _: outcome(other_mask.double()))
+    monkeypatch.setattr(audit, "in_float64", lambda _: outcome(other_mask.double()))
     monkeypatch.setattr(audit, "computed_dtype", lambda *_: torch.float32)
     settings = {"rtol": None, "atol": None, "skip": None}
     case = {"accuracy": settings, "autocast": None, "dtype": "float32", "sizes": {}}
-    call, found = SimpleNamespace(sizes={}, check=lambda _: outcome(right)), Found()
+    call, found = SimpleNamespace(sizes={}, check=lambda _: outcome(right)), SampleBuilder()
 
     audit.Audit(SimpleNamespace(case=case, device="cuda", model=None), None, found).compare(
         call, outcome(right * 1.2), outcome(right)

@@ -101,7 +101,7 @@ def test_growth_is_read_in_two_calls_and_ends_a_loop_in_time(monkeypatch, calls,
         used[0] += size
         growth.count()
 
-    assert growth.bytes_a_call() == size and used[0] <= 2**31
+    assert growth.bytes_per_call() == size and used[0] <= 2**31
 
 
 def test_a_stall_is_not_trimmed(samples):

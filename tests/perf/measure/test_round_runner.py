@@ -12,7 +12,7 @@ from drperf.perf.environments.cache import cache_root
 from drperf.perf.errors import InputError
 from drperf.perf.measure.device import find_device
 from drperf.perf.model.evidence import RoundSpec, WorkerSpec
-from tests.perf.measure.trees import assert_proved, bench_in, make_case, measure, measure_trees, write_tree
+from tests.perf.measure.trees import assert_proved, make_case, measure, measure_trees, runner_in, write_tree
 
 pytestmark = pytest.mark.slow
 
@@ -58,9 +58,9 @@ def test_the_same_source_gives_the_same_program_in_another_folder_and_from_a_war
         make_case(backend="inductor"),
         *(WorkerSpec(tree=tree, mode="unbacked") for tree in ("base", "head")),
     )
-    with bench_in(tmp_path) as bench:
-        first = bench.take(RoundSpec(case=case, seats=(base, head)))
-        second = bench.take(RoundSpec(case=case, seats=(head,)))
+    with runner_in(tmp_path) as runner:
+        first = runner.take(RoundSpec(case=case, seats=(base, head)))
+        second = runner.take(RoundSpec(case=case, seats=(head,)))
 
     assert (first.cold, second.cold) == (True, False)
     assert first.environment["torch"]
@@ -142,7 +142,7 @@ def test_a_worker_past_its_timeout_is_killed_with_its_children(tmp_path):
 def test_no_process_outlives_the_coordinator(tmp_path, how):
     pids = tmp_path / "pids"
     script = (
-        "import pathlib, signal, sys; from tests.perf.measure.test_bench import *;"
+        "import pathlib, signal, sys; from tests.perf.measure.test_round_runner import *;"
         "signal.signal(signal.SIGINT, signal.default_int_handler);"
         "measure(pathlib.Path(sys.argv[1]), HANGS_WITH_A_CHILD, 'eager', env={'PIDS': sys.argv[2]})"
     )
@@ -182,8 +182,8 @@ def test_a_python_without_torch_is_refused_and_is_the_machines_fault(tmp_path, m
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match="has no torch"):
         find_device(None, python)
-    with bench_in(tmp_path, python=python) as bench:
-        rounds = [bench.take(order), bench.take(order), bench.take(order.model_copy(update={"cold": True}))]
+    with runner_in(tmp_path, python=python) as runner:
+        rounds = [runner.take(order), runner.take(order), runner.take(order.model_copy(update={"cold": True}))]
     assert {each.samples[0].fault.cause for each in rounds} == {"infrastructure"}
     assert [each.cold for each in rounds] == [True, False, True]
 

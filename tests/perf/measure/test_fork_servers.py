@@ -2,7 +2,7 @@ import pytest
 
 from drperf.perf.measure.worker_client import WorkerStep, working_seconds
 from drperf.perf.model.evidence import RoundSpec, WorkerSpec
-from tests.perf.measure.trees import bench_in, make_case, write_tree
+from tests.perf.measure.trees import make_case, runner_in, write_tree
 
 pytestmark = pytest.mark.slow
 
@@ -13,18 +13,18 @@ raise unittest.SkipTest(f"{parent} {os.environ['TMPDIR']} {os.getcwd()} {getattr
 """
 
 
-def reports(bench, *trees, fresh=False):
+def reports(runner, *trees, fresh=False):
     order = RoundSpec(
         case=make_case(), seats=tuple(WorkerSpec(tree=tree, mode="backed") for tree in trees), fresh=fresh
     )
-    return [sample.fault.message.split() for sample in bench.take(order).samples]
+    return [sample.fault.message.split() for sample in runner.take(order).samples]
 
 
 def test_screening_shares_a_parent_and_each_confirming_round_has_a_new_one(tmp_path):
     write_tree(tmp_path / "base", REPORTS)
     write_tree(tmp_path / "head", REPORTS)
-    with bench_in(tmp_path) as bench:
-        rounds = [reports(bench, "base", "head", fresh=fresh) for fresh in (False, False, True, True)]
+    with runner_in(tmp_path) as runner:
+        rounds = [reports(runner, "base", "head", fresh=fresh) for fresh in (False, False, True, True)]
 
     parents = [{parent for parent, *_ in workers} for workers in rounds]
     assert parents[0] == parents[1] and all(len(each) == 1 for each in parents)
@@ -42,17 +42,17 @@ def test_a_tree_that_has_a_module_which_torch_imports_gets_its_own(tmp_path):
         "sys.path.append(sys.path.pop(sys.path.index(os.path.dirname(__file__))))\n"
         "importlib.import_module('sympy').MINE = True\n"
     )
-    with bench_in(tmp_path) as bench:
-        assert [mine for *_, mine in reports(bench, "base", "head")] == ["False", "True"]
+    with runner_in(tmp_path) as runner:
+        assert [mine for *_, mine in reports(runner, "base", "head")] == ["False", "True"]
 
 
 def test_a_worker_that_kills_its_parent_costs_no_later_round(tmp_path):
     write_tree(tmp_path / "base", REPORTS)
     write_tree(tmp_path / "head", "import os, psutil\npsutil.Process().parent().parent().kill()\nos._exit(1)")
-    with bench_in(tmp_path) as bench:
-        taken = bench.take(RoundSpec(case=make_case(), seats=(WorkerSpec(tree="head", mode="backed"),)))
+    with runner_in(tmp_path) as runner:
+        taken = runner.take(RoundSpec(case=make_case(), seats=(WorkerSpec(tree="head", mode="backed"),)))
         assert taken.samples[0].status == "crash"
-        assert reports(bench, "base")[0][2] == str(tmp_path / "base")
+        assert reports(runner, "base")[0][2] == str(tmp_path / "base")
 
 
 def test_kept_caches_make_a_later_run_warm(tmp_path, monkeypatch):
@@ -61,13 +61,13 @@ def test_kept_caches_make_a_later_run_warm(tmp_path, monkeypatch):
     order = RoundSpec(case=make_case(), seats=(WorkerSpec(tree="tree", mode="eager"),))
     colds = []
     for kept in (tmp_path, tmp_path, None):
-        with bench_in(tmp_path, keep_caches_for=kept) as bench:
-            colds.append(bench.take(order).cold)
+        with runner_in(tmp_path, keep_caches_for=kept) as runner:
+            colds.append(runner.take(order).cold)
 
     assert colds == [True, False, True]
     assert list(tmp_path.glob("cache/drperf/kept/compiled-*"))
     monkeypatch.setattr("drperf.perf.environments.cache.KEPT_DAYS", 0)
-    with bench_in(tmp_path):
+    with runner_in(tmp_path):
         pass
     assert not list(tmp_path.glob("cache/drperf/kept/*"))
 

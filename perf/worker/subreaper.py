@@ -1,7 +1,7 @@
-"""Stands over one process, and kills all that it started once it ends or the coordinator lets go of the leash.
+"""Supervises one process, and kills all its descendants when it exits or the control socket closes.
 
-The leash is a socket, so the coordinator's death lets go of it too. The keeper writes two lines on it: the process's
-ID or why there is none, and its exit status when nothing is left. `keeper.py LEASH` first reads what to start.
+The coordinator's death closes the socket too. The subreaper writes two lines on it: the process's ID or an error,
+and the exit status once no descendant is left. Run as `subreaper.py CONTROL_FD`, it first reads what to start.
 """
 
 import ctypes
@@ -20,33 +20,33 @@ from typing import NoReturn
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def take_charge() -> None:
-    """Before the process starts. On Linux its orphans then come to the keeper, whatever session they move to."""
+def adopt_orphans() -> None:
+    """Makes this process adopt its orphaned descendants, on Linux. Call it before starting the child."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core file would land in the user's folder
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 
-def keep(child: int, leash: int) -> NoReturn:
-    """`child` leads a session of its own."""
+def supervise(child: int, control: int) -> NoReturn:
+    """Waits for `child`, a session leader, then kills its descendants, reports its status and exits."""
     status = None
     try:
         # A service that is being stopped signals all its processes, and this one must be the last to go.
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        os.write(leash, b"%d\n" % child)
-        status = _await(child, leash)
+        os.write(control, b"%d\n" % child)
+        status = _wait_for(child, control)
     finally:
         with suppress(OSError):
             os.killpg(child, signal.SIGKILL)
         _kill_children()
         with suppress(OSError):
-            os.write(leash, b"%d\n" % (-signal.SIGKILL if status is None else status))
+            os.write(control, b"%d\n" % (-signal.SIGKILL if status is None else status))
         os._exit(0)
 
 
-def _await(child: int, leash: int) -> int | None:
-    """The child's exit status, or None if the leash was let go first."""
+def _wait_for(child: int, control: int) -> int | None:
+    """The child's exit status, or None if the control socket closed first."""
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -57,15 +57,15 @@ def _await(child: int, leash: int) -> int | None:
             return os.waitstatus_to_exitcode(status)
         if not ended:
             poller = select.poll()
-            for descriptor in (leash, woken):
+            for descriptor in (control, woken):
                 poller.register(descriptor, select.POLLIN)
-            if leash in dict(poller.poll()):
+            if control in dict(poller.poll()):
                 return None
             os.read(woken, 4096)
 
 
 def _kill_children() -> None:
-    """A generation at a time, as each that dies hands its children to the keeper."""
+    """Kills the descendants a generation at a time, since this process adopts the children of each."""
     while killed := [pid for pid in _children() if _kill(pid)]:
         for pid in killed:
             os.waitpid(pid, 0)
@@ -85,18 +85,18 @@ def _children() -> Iterator[int]:
                 yield int(folder.name)
 
 
-def _start(leash: int) -> None:
-    with os.fdopen(leash, closefd=False) as lines:
-        order = json.loads(lines.readline())
-    take_charge()
+def _start(control: int) -> None:
+    with os.fdopen(control, closefd=False) as lines:
+        request = json.loads(lines.readline())
+    adopt_orphans()
     try:
-        child = subprocess.Popen(**order, start_new_session=True)
+        child = subprocess.Popen(**request, start_new_session=True)
     except (OSError, ValueError) as error:
-        os.write(leash, f"{error}\n".encode(errors="replace"))
+        os.write(control, f"{error}\n".encode(errors="replace"))
         return
-    for descriptor in order["pass_fds"]:
+    for descriptor in request["pass_fds"]:
         os.close(descriptor)
-    keep(child.pid, leash)
+    supervise(child.pid, control)
 
 
 if __name__ == "__main__":

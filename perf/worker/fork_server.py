@@ -1,7 +1,7 @@
-"""Imports torch once, and forks workers. It runs no case's code and no operator, so it has no thread to lose.
+"""A fork server: imports torch once, and forks workers. It runs no operator, so it has no threads to lose in a fork.
 
-On its socket it takes what to import, and answers with the top-level modules that were looked for. Each later
-message comes with a worker's pipes; the last of them is its keeper's leash.
+The first message on its socket says what to import, and the reply lists the top-level modules that were looked up.
+Each later message carries a worker's pipes, and last the control socket of its subreaper.
 """
 
 import gc
@@ -15,13 +15,13 @@ import tempfile
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from . import keeper, protocol, tree
+from . import protocol, subreaper, tree
 
 _MESSAGE_BYTES = 2**17
 
 
 class _Lookups:
-    """A tree that has one of these modules would have changed what was imported, even if none was found."""
+    """Records every module that is looked up, found or not. A tree that has one of them needs its own server."""
 
     def __init__(self) -> None:
         self.names = set(sys.modules)
@@ -36,7 +36,7 @@ def serve(import_path: list[str], socket_fd: int) -> None:
     tree.enter(import_path)
     channel.send(json.dumps(_import(**json.loads(channel.recv(_MESSAGE_BYTES)))).encode())
     gc.freeze()
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so the keepers need no reaping
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so the subreapers need no reaping
     while True:
         message, descriptors, _, _ = socket.recv_fds(channel, _MESSAGE_BYTES, 4)
         if not message:
@@ -44,7 +44,7 @@ def serve(import_path: list[str], socket_fd: int) -> None:
         if os.fork() == 0:
             try:
                 channel.close()
-                _become_keeper(json.loads(message), *descriptors)
+                _become_subreaper(json.loads(message), *descriptors)
             finally:
                 os._exit(1)
         for descriptor in descriptors:
@@ -65,25 +65,25 @@ def _import(compiler: str, toolchains: str, modules: list[str]) -> list[str]:
     return sorted({name.partition(".")[0] for name in lookups.names})
 
 
-def _become_keeper(order: dict[str, Any], commands: int, replies: int, output: int, leash: int) -> None:
-    keeper.take_charge()
+def _become_subreaper(request: dict[str, Any], commands: int, replies: int, output: int, control: int) -> None:
+    subreaper.adopt_orphans()
     if (worker := os.fork()) == 0:
-        os.close(leash)
-        _become_worker(order, commands, replies, output)
+        os.close(control)
+        _become_worker(request, commands, replies, output)
     for descriptor in (commands, replies, output):
         os.close(descriptor)
-    keeper.keep(worker, leash)
+    subreaper.supervise(worker, control)
 
 
-def _become_worker(order: dict[str, Any], commands: int, replies: int, output: int) -> NoReturn:
+def _become_worker(request: dict[str, Any], commands: int, replies: int, output: int) -> NoReturn:
     from .internals.toolchain import follow_environment
 
     os.setsid()
     os.dup2(output, 1)
     os.dup2(output, 2)
     os.close(output)
-    os.chdir(order["folder"])
-    os.environ.update(order["variables"])
+    os.chdir(request["folder"])
+    os.environ.update(request["variables"])
     tempfile.tempdir = None
     follow_environment()
-    protocol.serve(order["import_path"], commands, replies)
+    protocol.serve(request["import_path"], commands, replies)

@@ -1,16 +1,18 @@
-"""The fields of the sample, as the steps find them."""
+"""Collects the sample's fields as the steps produce them."""
 
 from typing import Any, NamedTuple
 
 from .faults import Fault
 
 
-class Verdict(NamedTuple):
+class ShapesVerdict(NamedTuple):
+    """Whether the mode was achieved, as a value of `Sample.shapes`, and the fault if it was not."""
+
     shapes: str | None
     fault: Fault | None = None
 
 
-class Found:
+class SampleBuilder:
     def __init__(self) -> None:
         self.shapes: str | None = None
         self._notes: list[str] = []
@@ -23,18 +25,18 @@ class Found:
         self._notes = list(dict.fromkeys([*self._notes, text]))
         self.set(notes=self._notes)
 
-    def prove(self, verdict: Verdict) -> None:
+    def set_shapes(self, verdict: ShapesVerdict) -> None:
         self.shapes = verdict.shapes
         self.set(shapes=verdict.shapes, shapes_fault=verdict.fault)
 
-    def doubt(self, verdict: Verdict) -> None:
-        """The first reason against the mode stands."""
+    def downgrade(self, verdict: ShapesVerdict) -> None:
+        """Downgrades a verified mode. Only the first downgrade counts."""
         if self.shapes == "verified":
-            self.prove(verdict)
+            self.set_shapes(verdict)
         elif self.shapes is None and verdict.fault:
             self.note(verdict.fault["message"])
 
     def take(self) -> dict[str, Any]:
-        """What was found since the last time."""
+        """Returns the fields that were set since the last call."""
         taken, self._unsent = self._unsent, {}
         return taken

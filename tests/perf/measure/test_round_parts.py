@@ -6,17 +6,17 @@ import pytest
 
 from drperf.perf.measure.environment import worker_environment
 from drperf.perf.measure.lock import DeviceLock
-from drperf.perf.measure.turns import Plan, balanced_orders, plan_turns
+from drperf.perf.measure.turns import TurnPlan, balanced_orders, plan_turns
 from drperf.perf.processes.credentials import without_credentials
 
 
 @pytest.mark.parametrize(
     ("call_s", "plan"),
     [
-        (0.00002, Plan(turns=30, discard=100, values=5, repeat=200)),
-        (0.005, Plan(turns=30, discard=1, values=4, repeat=1)),
-        (0.5, Plan(turns=16, discard=0, values=1, repeat=1)),
-        (60, Plan(turns=5, discard=0, values=1, repeat=1)),
+        (0.00002, TurnPlan(turns=30, discard=100, values=5, repeat=200)),
+        (0.005, TurnPlan(turns=30, discard=1, values=4, repeat=1)),
+        (0.5, TurnPlan(turns=16, discard=0, values=1, repeat=1)),
+        (60, TurnPlan(turns=5, discard=0, values=1, repeat=1)),
     ],
 )
 def test_turns_follow_the_length_of_a_call(call_s, plan):
@@ -53,11 +53,11 @@ def test_compiles_share_the_device_and_a_timing_waits_for_them():
     waiting, events = threading.Event(), []
 
     def time_alone():
-        with DeviceLock("cpu", waiting.set).hold(alone=True):
+        with DeviceLock("cpu", waiting.set).hold(exclusive=True):
             events.append("timed")
 
     timer = threading.Thread(target=time_alone)
-    with DeviceLock("cpu", waiting.set).hold(alone=False), DeviceLock("cpu", waiting.set).hold(alone=False):
+    with DeviceLock("cpu", waiting.set).hold(exclusive=False), DeviceLock("cpu", waiting.set).hold(exclusive=False):
         timer.start()
         assert waiting.wait(60)
         events.append("compiled")
