@@ -79,7 +79,7 @@ class Cache:
         return folder
 
     def prune(self) -> None:
-        """Evicts unfinished and old entries, then the least recently used until the rest fit. None in use is evicted."""
+        """Evicts unfinished and old entries, then the least recently used until the rest fit. Skips those in use."""
         folders = [file.with_suffix("") for file in self._root.glob("*.use")]
         total = 0
         for folder in sorted(folders, key=_last_use, reverse=True):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from drperf.perf.environments.paths import matcher
-from drperf.perf.environments.projects import MalformedProject, NotForPip, is_project_file, normalized, read_project
+from drperf.perf.environments.projects import Malformed, NotForPip, is_project_file, normalized, read_project
 from drperf.perf.git import Git, PathChange, TreeEntry
 from drperf.perf.model.environment import Environment
 
@@ -80,7 +80,7 @@ def _text(git: Git, entry: TreeEntry | None) -> str:
 def _pins(path: str, text: str, extras: Iterable[str]) -> dict[str, str]:
     """Versions by package. A file that holds just a version or a commit has it under no name."""
     if is_project_file(path):
-        with suppress(MalformedProject, NotForPip):
+        with suppress(Malformed, NotForPip):
             declared = read_project(path, text).requirements(extras)
             return _requirements(sorted(each for each in declared if isinstance(each, str)))
     if path.endswith((".toml", ".cfg", "uv.lock", "poetry.lock")):

@@ -60,9 +60,7 @@ def needing_a_build(changes: Sequence[PathChange], environment: Environment) -> 
     return [each.path for each in changes if not (is_python(each) or accepted(each.path) or pinned(each.path))]
 
 
-def require_overlayable(
-    history: CommitHistory, built: BuiltTorch, commit: str, tree: str, environment: Environment
-) -> str:
+def check_overlay(history: CommitHistory, built: BuiltTorch, commit: str, tree: str, environment: Environment) -> str:
     """Raises if the tree differs from the built commit in more than Python. Returns a note on their distance."""
     origin = f"{built.name}, built from {commit[:12]}"
     distance = history.distance(commit, tree)

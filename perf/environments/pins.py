@@ -10,14 +10,7 @@ from drperf.perf.environments.bytecode import precompile
 from drperf.perf.environments.cache import Cache
 from drperf.perf.environments.interpreters import Python, VenvLayer
 from drperf.perf.environments.paths import matcher
-from drperf.perf.environments.projects import (
-    InFile,
-    MalformedProject,
-    NotForPip,
-    is_project_file,
-    normalized,
-    read_project,
-)
+from drperf.perf.environments.projects import InFile, Malformed, NotForPip, is_project_file, normalized, read_project
 from drperf.perf.environments.site import Unusable, infra_error
 from drperf.perf.environments.steps import StepFailed, run_step
 from drperf.perf.environments.toolchain import toolchain
@@ -44,16 +37,12 @@ def pinned(git: Git, tree: str, environment: Environment) -> dict[str, bytes]:
 
 
 def with_pins(
-    pins: Mapping[str, bytes],
-    environment: Environment,
-    python: Python,
-    cache: Cache,
-    on_progress: Callable[[str], None],
+    pins: Mapping[str, bytes], environment: Environment, python: Python, cache: Cache, progress: Callable[[str], None]
 ) -> VenvLayer:
     """A cached virtualenv with the pins installed. The install sees no other file, so the cache key is complete."""
 
     def make(folder: Path) -> None:
-        on_progress("installing the pinned dependencies")
+        progress("installing the pinned dependencies")
         layer, files = VenvLayer(folder / "venv"), folder / "pins"
         layer.create(python)
         for path, content in pins.items():
@@ -80,7 +69,7 @@ def _for_pip(files: Mapping[str, bytes], extras: tuple[str, ...]) -> dict[str, b
         try:
             project = read_project(path, files[path].decode("utf-8-sig", errors="replace"))
             requirements = project.requirements(extras)
-        except MalformedProject as error:
+        except Malformed as error:
             raise StepFailed(infra_error(f"{path} cannot be read: {error}.", file=path).fault) from None
         except NotForPip as error:
             raise _not_installable(path, str(error)) from None
@@ -88,9 +77,8 @@ def _for_pip(files: Mapping[str, bytes], extras: tuple[str, ...]) -> dict[str, b
             if isinstance(each, InFile):
                 included = posixpath.normpath(posixpath.join(posixpath.dirname(path), each.path))
                 if included not in files:
-                    raise infra_error(
-                        f"{path} takes dependencies from {included}. Add that to `environment.pins`.", path
-                    )
+                    message = f"{path} takes dependencies from {included}. Add that to `environment.pins`."
+                    raise infra_error(message, file=path)
         lines = sorted(f"{each}\n" for each in requirements if isinstance(each, str))
         lists[f"{path}.requirements.txt"] = "".join(lines).encode()
         declares = declares or project.required is not None or bool(requirements)

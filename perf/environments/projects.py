@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 _REQUIREMENT = re.compile(r"\s*([\w.-]*)\s*(?:\[([^\]]*)\])?[^;]*(?:;(.*))?", re.S)
 
 
-class MalformedProject(Exception):
+class Malformed(Exception):
     """The file is not valid. The message says why."""
 
 
@@ -58,7 +58,7 @@ class Project:
             if (key := (type(item), item, markers)) in seen:
                 continue
             if len(seen) > 10_000:
-                raise MalformedProject("it has too many dependencies")
+                raise Malformed("it has too many dependencies")
             seen.add(key)
             if isinstance(item, _Computed):
                 raise NotForPip(item.why)
@@ -88,9 +88,9 @@ def read_project(path: str, text: str) -> Project:
     try:
         return _from_pyproject(tomllib.loads(text)) if path.endswith(".toml") else _from_setup_cfg(text)
     except (ValueError, configparser.Error, RecursionError) as error:
-        raise MalformedProject(" ".join(str(error).split())[:200]) from None
+        raise Malformed(" ".join(str(error).split())[:200]) from None
     except (TypeError, KeyError, AttributeError):
-        raise MalformedProject("its dependencies are not lists of strings") from None
+        raise Malformed("its dependencies are not lists of strings") from None
 
 
 def normalized(name: str) -> str:
@@ -99,7 +99,7 @@ def normalized(name: str) -> str:
 
 def _named(lists: Mapping[str, Sequence[_Item]], name: str) -> Sequence[_Item]:
     if normalized(name) not in lists:
-        raise MalformedProject(f"it refers to {name.strip()[:100]!a}, which it does not define")
+        raise Malformed(f"it refers to {name.strip()[:100]!a}, which it does not define")
     return lists[normalized(name)]
 
 

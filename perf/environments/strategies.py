@@ -15,7 +15,7 @@ from drperf.perf.environments.history import CommitHistory
 from drperf.perf.environments.ignored.provide import IgnoredFiles
 from drperf.perf.environments.installed import imported_folders, with_copies_first, with_own_copies
 from drperf.perf.environments.interpreters import describe, require_own_torch
-from drperf.perf.environments.overlay import hard_link, lay_over, require_overlayable
+from drperf.perf.environments.overlay import check_overlay, hard_link, lay_over
 from drperf.perf.environments.pins import pinned, with_pins
 from drperf.perf.environments.shadowing import link_to_built
 from drperf.perf.environments.site import Site, infra_error
@@ -46,7 +46,7 @@ class Strategies:
         self._compiled: Path | None = None
 
     def site(self, tree: str, environment: Environment, program: str, own: Path | None = None) -> Site:
-        """Prepares the tree. `own` is the user's folder of it, which only `checkout` uses, as the others write there."""
+        """Prepares the tree. `own` is the user's folder of it. Only `checkout` uses that, as the others write."""
         site = self._importable(tree, environment, program, own)
         if self._users_checkout and not own:
             site = with_own_copies(site, self._users_checkout, self._imported(program, self._users_checkout))
@@ -62,8 +62,8 @@ class Strategies:
     def _importable(self, tree: str, environment: Environment, program: str, own: Path | None) -> Site:
         site = Site(program, self._scratch, ())
         if environment.pins:
-            pins, on_progress = pinned(self._git, tree, environment), partial(self._progress, tree)
-            layer = with_pins(pins, environment, self._describe(program), self._cache, on_progress)
+            pins, progress = pinned(self._git, tree, environment), partial(self._progress, tree)
+            layer = with_pins(pins, environment, self._describe(program), self._cache, progress)
             notes = () if pins else ("No file of the tree matches `environment.pins`, so nothing was installed.",)
             site = replace(site, python=layer.program, variables=layer.variables(program), notes=notes)
         match environment.strategy:
@@ -91,7 +91,7 @@ class Strategies:
             raise infra_error(f"{site.python} has no torch to overlay. Install one there, or set `environment.wheel`.")
         built = self._built_torch(folder)
         commit = self._commit_of(built, self._history, baseline, stated)
-        note = require_overlayable(self._history, built, commit, tree, environment)
+        note = check_overlay(self._history, built, commit, tree, environment)
         # The cache is more likely than /tmp to share a file system with torch, which hard links need.
         packages = self._cache.scratch() / "site-packages"
 

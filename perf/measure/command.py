@@ -30,25 +30,21 @@ def command_samples(
     round_spec: RoundSpec, sites: Sequence[Site], environments: Sequence[Mapping[str, str]], rng: random.Random
 ) -> tuple[Sample, ...]:
     """Runs the command once for each worker spec, in random order. The caller holds the device lock."""
-    turns = rng.sample(range(len(round_spec.seats)), len(round_spec.seats))
-    samples = {
-        index: _sample(round_spec.case, round_spec.seats[index], sites[index], environments[index]) for index in turns
-    }
+    runs = list(enumerate(zip(round_spec.seats, sites, environments, strict=True)))
+    samples = {index: _sample(round_spec.case, *run) for index, run in rng.sample(runs, len(runs))}
     return tuple(samples[index] for index in sorted(samples))
 
 
-def _sample(case: Case, spec: WorkerSpec, site: Site, variables: Mapping[str, str]) -> Sample:
+def _sample(case: Case, spec: WorkerSpec, site: Site, given: Mapping[str, str]) -> Sample:
     assert case.command
     sample = Sample(tree=spec.tree, mode=spec.mode)
     limit, started = min(case.timeout, spec.timeout or case.timeout), time.monotonic()
     try:
         with ExitStack() as held:
-            space = space_of(site, variables)
+            space = space_of(site, given)
             held.callback(space.give_back)
-            scratch = Path(
-                held.enter_context(TemporaryDirectory(dir=variables.get("TMPDIR"), ignore_cleanup_errors=True))
-            )
-            command, environment = ["/bin/sh", "-c", case.command], _environment(site, variables, scratch)
+            scratch = Path(held.enter_context(TemporaryDirectory(dir=given.get("TMPDIR"), ignore_cleanup_errors=True)))
+            command, environment = ["/bin/sh", "-c", case.command], _environment(site, given, scratch)
             # A RoundRunner that another thread closes removes its folders, which is the signal to stop.
             ended = execute(command, site.folder, environment, limit, space, scratch.exists, site.mounts)
             seconds = time.monotonic() - started
@@ -57,29 +53,26 @@ def _sample(case: Case, spec: WorkerSpec, site: Site, variables: Mapping[str, st
         fault = Fault(cause="infrastructure", message=f"The command could not start: {error}")
         return sample.model_copy(update={"status": "error", "fault": fault})
     fields: dict[str, object] = {"benchmarks_ms": benchmarks, "ready_s": seconds}
-    log = ended.log
+    log = ended.log or None
     if ended.status != 0:
         status, fault = _failure(ended, limit)
-        fields |= {"status": status, "fault": fault.model_copy(update={"log": log or None})}
+        fields |= {"status": status, "fault": fault.model_copy(update={"log": log})}
     elif unreadable:
-        fields |= {
-            "status": "error",
-            "fault": Fault(cause="bad_case", message=unreadable, key="command", log=log or None),
-        }
+        fields |= {"status": "error", "fault": Fault(cause="bad_case", message=unreadable, key="command", log=log)}
     return sample.model_copy(update=fields)
 
 
-def _environment(site: Site, variables: Mapping[str, str], scratch: Path) -> dict[str, str]:
+def _environment(site: Site, given: Mapping[str, str], scratch: Path) -> dict[str, str]:
     """The command's variables. `python` on its PATH is a wrapper script, as a symlink would leave the virtualenv."""
     programs = scratch / "bin"
     programs.mkdir()
     for name in ("python", "python3"):
         (programs / name).write_text(f'#!/bin/sh\nexec {shlex.quote(site.python)} "$@"\n')
         (programs / name).chmod(0o700)
-    path = [programs, Path(site.python).parent, variables.get("PATH", os.defpath)]
-    import_path = [*site.import_path, variables.get("PYTHONPATH")]
+    path = [programs, Path(site.python).parent, given.get("PATH", os.defpath)]
+    import_path = [*site.import_path, given.get("PYTHONPATH")]
     return {
-        **variables,
+        **given,
         "PATH": os.pathsep.join(map(str, path)),
         "PYTHONPATH": os.pathsep.join(str(each) for each in import_path if each),
         "PYTHONDONTWRITEBYTECODE": "1",

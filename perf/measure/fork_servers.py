@@ -99,9 +99,7 @@ class ForkServers:
             return None
 
         names = [_modules_in(site) for site, _ in workers]
-        dedicated = [
-            not _can_share_server(*worker) or "torch" in found for worker, found in zip(workers, names, strict=True)
-        ]
+        dedicated = [not _can_share_server(*worker) or "torch" in names[at] for at, worker in enumerate(workers)]
         servers = [server(*worker, is_dedicated) for worker, is_dedicated in zip(workers, dedicated, strict=True)]
         for at, worker in enumerate(workers):
             if not dedicated[at] and (shared := servers[at]) and shared.ready() & names[at]:

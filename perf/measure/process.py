@@ -44,15 +44,14 @@ class WorkerProcess:
             self._handle = spawn((their_commands, their_replies), self._output.pipe)
         except OSError as error:
             self.close()
-            raise WorkerLost(
-                "error", Fault(cause="infrastructure", message=f"No worker could start: {error}")
-            ) from error
+            fault = Fault(cause="infrastructure", message=f"No worker could start: {error}")
+            raise WorkerLost("error", fault) from error
         finally:
             for theirs in (their_commands, their_replies, self._output.pipe):
                 os.close(theirs)
 
-    def ask(self, command: Mapping[str, object], seconds: Callable[[], float], timeout_message: str) -> bytes:
-        """Sends a command and returns the reply's line. `seconds` is polled, as the timeout may shrink meanwhile."""
+    def ask(self, command: Mapping[str, object], seconds: Callable[[], float], if_late: str) -> bytes:
+        """Sends a command and returns the reply's line. `seconds` may shrink meanwhile; `if_late` is the message."""
         started = time.monotonic()
         poller = select.poll()
         poller.register(self._replies, select.POLLIN)
@@ -62,7 +61,7 @@ class WorkerProcess:
                 with suppress(BrokenPipeError):
                     unsent = unsent[self._commands.write(unsent) or 0 :]
             if time.monotonic() - started > seconds():
-                raise self.lost("timeout", timeout_message)
+                raise self.lost("timeout", if_late)
             if poller.poll(200):
                 if not (chunk := self._replies.read(2**16)):
                     raise self._exit_error()

@@ -46,7 +46,7 @@ _TIMED_ONE_BY_ONE = (
 _NO_ROOM = ("No space left on device", "Disk quota exceeded", "busy or unavailable")
 
 
-class _PlacedWorker(NamedTuple):
+class _Placed(NamedTuple):
     spec: WorkerSpec
     site: Site
     environment: Mapping[str, str]
@@ -95,9 +95,8 @@ class RoundRunner:
             raise InputError(f"{user_cache()} cannot be made: {error}. Set XDG_CACHE_HOME to a folder.") from error
         with ExitStack() as held:
             self._scratch = held.enter_context(scratch_folder())
-            self._caches = CompileCaches(
-                self._scratch, held.enter_context(Cache(cache_root())), self._device, self._kept_for
-            )
+            kept = held.enter_context(Cache(cache_root()))
+            self._caches = CompileCaches(self._scratch, kept, self._device, self._kept_for)
             self._fork_servers = ForkServers(self._scratch)
             held.callback(self._fork_servers.close)
             self._held = held.pop_all()
@@ -110,7 +109,7 @@ class RoundRunner:
         self._held.close()
 
     def take(self, round_spec: RoundSpec) -> Round:
-        """Takes a round, with one sample for each worker spec, in order. A case's failure becomes its sample's fault."""
+        """Takes a round, with one sample for each worker spec, in order. A failure becomes a sample's fault."""
         slot = self._free.get()
         try:
             return self._take(round_spec, slot)
@@ -125,7 +124,7 @@ class RoundRunner:
             caches, cold = self._caches.for_round(round_spec)
             with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as scratch:
                 placed = [
-                    _PlacedWorker(spec, site, self._environment(round_spec, site, slot, cache, Path(scratch, str(at))))
+                    _Placed(spec, site, self._environment(round_spec, site, slot, cache, Path(scratch, str(at))))
                     for at, (spec, cache) in enumerate(zip(round_spec.seats, caches, strict=True))
                     if isinstance(site := sites[spec.tree], Site)
                 ]
@@ -135,18 +134,19 @@ class RoundRunner:
             self._on_progress(f"{round_spec.case.name}: taking the round again, as {attempt.retake_reason}")
             round_spec = round_spec.model_copy(update={"cold": cold})
         measured = iter(attempt.samples)
-        samples = (
-            _with_notes(next(measured), site.notes)
-            if isinstance(site := sites[spec.tree], Site)
-            else Sample(tree=spec.tree, mode=spec.mode, status="error", fault=site.fault)
-            for spec in round_spec.seats
-        )
+        samples = []
+        for spec in round_spec.seats:
+            if isinstance(site := sites[spec.tree], Site):
+                sample = next(measured)
+                samples.append(sample.model_copy(update={"notes": (*sample.notes, *site.notes)}))
+            else:
+                samples.append(Sample(tree=spec.tree, mode=spec.mode, status="error", fault=site.fault))
         return Round(
             id=uuid.uuid4().hex[:16],
             case=round_spec.case.key,
             runner=self._runner,
             cold=cold,
-            samples=annotated(list(samples), sites),
+            samples=annotated(samples, sites),
             seconds=time.monotonic() - started,
             working_s=attempt.working_s,
             environment={**attempt.environment, "device": self._device, "cpu": cpu_model(), "host": platform.node()},
@@ -173,7 +173,7 @@ class RoundRunner:
         return worker_environment(own, cache, scratch, threads, compilers)
 
     def _attempt(
-        self, round_spec: RoundSpec, placed: Sequence[_PlacedWorker], cold: bool, slot: DeviceSlot, lock: DeviceLock
+        self, round_spec: RoundSpec, placed: list[_Placed], cold: bool, slot: DeviceSlot, lock: DeviceLock
     ) -> _AttemptResult:
         case, rng = round_spec.case, random.Random(self._random.getrandbits(64))
         if case.command:
@@ -206,9 +206,7 @@ class RoundRunner:
             self._retake_reason(round_spec, workers, together, monitor),
         )
 
-    def _servers_for(
-        self, round_spec: RoundSpec, placed: Sequence[_PlacedWorker], lock: DeviceLock
-    ) -> Sequence[ForkServer | None]:
+    def _servers_for(self, round_spec: RoundSpec, placed: list[_Placed], lock: DeviceLock) -> list[ForkServer | None]:
         """A fork server for each worker, on Linux CPUs only: CUDA and macOS's system libraries are not fork-safe."""
         if self._device == "cuda" or sys.platform != "linux":
             return [None] * len(placed)
@@ -216,9 +214,8 @@ class RoundRunner:
         imports = Imports("none" if is_eager else compiler_of(round_spec.case), modules_of(round_spec.case))
         with lock.hold(exclusive=False):
             self._on_progress(f"{round_spec.case.name}: importing torch")
-            return self._fork_servers.for_workers(
-                [(each.site, each.environment) for each in placed], imports, round_spec.fresh
-            )
+            workers = [(each.site, each.environment) for each in placed]
+            return self._fork_servers.for_workers(workers, imports, round_spec.fresh)
 
     def _retake_reason(
         self, round_spec: RoundSpec, workers: Sequence[WorkerClient], together: bool, monitor: GpuMonitor | None
@@ -254,10 +251,6 @@ def _environment_of(workers: Sequence[WorkerClient]) -> dict[str, str]:
         for name, value in worker.environment.items():
             values[name].add(value)
     return {name: " and ".join(sorted(found))[:200] for name, found in values.items()}
-
-
-def _with_notes(sample: Sample, notes: tuple[str, ...]) -> Sample:
-    return sample.model_copy(update={"notes": (*sample.notes, *notes)}) if notes else sample
 
 
 def _was_crowded_out(sample: Sample) -> bool:

@@ -218,11 +218,11 @@ class WorkerClient:
         self._sample = self._sample.model_copy(update=fields)
 
     def _ask_optional(
-        self, step: str, timeout_message: str, limit: float | None = None, **arguments: object
+        self, step: str, if_late: str, limit: float | None = None, **arguments: object
     ) -> tuple[WorkerReply | None, Fault | None]:
         """Runs a step after the timing. If it fails, the sample stays valid and the fault is returned."""
         was_ok = self.is_ok
-        reply = self._ask(step, lambda: (limit or self._limit) + 20 * self.call_s, timeout_message, **arguments)
+        reply = self._ask(step, lambda: (limit or self._limit) + 20 * self.call_s, if_late, **arguments)
         if not was_ok or self.is_ok:
             return reply, None
         fault = self._sample.fault
@@ -239,14 +239,12 @@ class WorkerClient:
         self.ready_s += time.monotonic() - started
         return reply
 
-    def _ask(
-        self, step: str, seconds: Callable[[], float], timeout_message: str, **arguments: object
-    ) -> WorkerReply | None:
+    def _ask(self, step: str, seconds: Callable[[], float], if_late: str, **arguments: object) -> WorkerReply | None:
         if self._process is None or self._is_stopped:
             return None
         started = time.monotonic()
         try:
-            line = self._process.ask({"step": step, **arguments}, seconds, timeout_message)
+            line = self._process.ask({"step": step, **arguments}, seconds, if_late)
             try:
                 reply = WorkerReply.model_validate(json.loads(line))
                 if reply.sample:

@@ -100,7 +100,7 @@ class Checker:
         if dtype.is_floating_point or dtype.is_complex:
             default = max(_TOLERANCES.get(dtype.to_real(), 0.25), _TOLERANCES[self.dtype])
         rtol = default if self._rtol is None else self._rtol
-        atol = max(default * max(_median_magnitude(want), floor, 1e-3), self._rounding.get(path, 0))
+        atol = max(default * max(_magnitude(want), floor, 1e-3), self._rounding.get(path, 0))
         return rtol, atol if self._atol is None else self._atol
 
     def _distance(self, got: torch.Tensor, want: torch.Tensor, rtol: float, atol: float) -> str | None:
@@ -157,7 +157,7 @@ def _root_mean_square(flat: torch.Tensor) -> float:
 def _error(got: torch.Tensor, want: torch.Tensor) -> float:
     got, flat = _flat(got).double(), _flat(want).to(got.device).double()
     agrees = (got == flat) | (got.isnan() & flat.isnan())
-    error = _root_mean_square((got - flat).masked_fill_(agrees, 0)) / max(_median_magnitude(want), 1e-3)
+    error = _root_mean_square((got - flat).masked_fill_(agrees, 0)) / max(_magnitude(want), 1e-3)
     return error if math.isfinite(error) else math.inf
 
 
@@ -176,7 +176,7 @@ def _subsample(flat: torch.Tensor, count: int) -> torch.Tensor:
     return flat[(fractions * flat.numel()).long()]
 
 
-def _median_magnitude(tensor: torch.Tensor) -> float:
+def _magnitude(tensor: torch.Tensor) -> float:
     """The median magnitude, which masks filled with zeros or huge values do not move."""
     magnitudes = _subsample(_flat(tensor), 1024).double().abs()
     magnitudes = magnitudes[(magnitudes > 0) & (magnitudes < 1e30)]
@@ -185,6 +185,4 @@ def _median_magnitude(tensor: torch.Tensor) -> float:
 
 def _gradient_floor(outcome: Outcome) -> float:
     """The least scale for a gradient's atol. One that is zero in theory holds the others' rounding error."""
-    return 0.05 * max(
-        (_median_magnitude(each) for path, each in outcome.tensors.items() if path.endswith(".grad")), default=0
-    )
+    return 0.05 * max((_magnitude(each) for path, each in outcome.tensors.items() if path.endswith(".grad")), default=0)

@@ -229,16 +229,13 @@ class CellRunner:
         """Adds the settings to the sample, and returns those that describe the round."""
         subject, settings = self._subject, self._settings.read()
         if changed := self._settings.changed(settings):
-            self._sample.note(
-                f"The case's code sets {', '.join(f'{name} = {each}' for name, each in changed.items())}."
-            )
+            listed = ", ".join(f"{name} = {each}" for name, each in changed.items())
+            self._sample.note(f"The case's code sets {listed}.")
         always = ("threads", "matmul_precision", "cudnn_tf32") if self._device == "cuda" else ("threads",)
         is_asked = self._case["matmul_precision"] or "matmul_precision" in changed
         shown = {name: settings[name] for name in (*always, *["matmul_precision"] * bool(is_asked)) if name in settings}
         if subject.own_compiles:
-            settings["its own torch.compile"] = "; ".join(sorted(set(map(_describe_options, subject.own_compiles))))[
-                :200
-            ]
+            settings["its own torch.compile"] = "; ".join(sorted(set(map(_shown, subject.own_compiles))))[:200]
         if subject.was_built_training is not None:
             settings["mode as built"] = "train" if subject.was_built_training else "eval"
         self._sample.set(settings=settings)
@@ -257,7 +254,7 @@ class CellRunner:
         self._call.run(self._implementation.timed)
 
 
-def _describe_options(given: dict[str, Any]) -> str:
+def _shown(given: dict[str, Any]) -> str:
     """The arguments of one `torch.compile` that are not its defaults."""
     chosen = {
         name: each for name, each in given.items() if (each or name == "dynamic") and each not in (None, "inductor")

@@ -42,9 +42,8 @@ class Growth:
             ends = [min(earlier[: earlier.index(middle)], key=lambda calls: abs(3 * calls - last)), middle, last]
         else:
             return None
-        return max(
-            0.0, min(self._readings[b].more_than(self._readings[a]) / (b - a) for a, b in itertools.pairwise(ends))
-        )
+        rates = (self._readings[b].more_than(self._readings[a]) / (b - a) for a, b in itertools.pairwise(ends))
+        return max(0.0, min(rates))
 
     def _is_past_limit(self, now: memory.InUse) -> bool:
         return now.more_than(self._readings[0]) > _MAX_GROWTH

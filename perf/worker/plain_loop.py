@@ -12,7 +12,7 @@ from .implementation import Implementation
 from .subject import Call
 
 # A program that settles, as one with a lazy table does, has fewer recompiles than this.
-_ENDLESS_RECOMPILES = 4
+_ENDLESS = 4
 _CALLS_TO_SETTLE = 20
 # This many calls before an error show any leak, also one in the state that is put back after it.
 _CALLS_TO_SHOW_GROWTH = 1024
@@ -28,8 +28,8 @@ class PlainLoop:
         self._mean: float | None = None
         self._spent = self._allowed_s = 0.0
         self._planned = 0
-        self._recompiles = min(compiled_while_timed, _ENDLESS_RECOMPILES)
-        self._is_endless = self._recompiles == _ENDLESS_RECOMPILES
+        self._recompiles = min(compiled_while_timed, _ENDLESS)
+        self._is_endless = self._recompiles == _ENDLESS
         self._recompile = implementation.last_recompile() if compiled_while_timed else None
         self._first_recompile = 1 if compiled_while_timed else None
         self._recompiled_at: list[int] = []
@@ -74,9 +74,7 @@ class PlainLoop:
             calls, error = self._run_with_recompiles(self._first_recompile, goes_on)
         found = self._recompiled_at
         self._recompiles = max(1, len(found))
-        self._is_endless = (
-            len(found) == _ENDLESS_RECOMPILES and found[-1] - found[0] <= (_ENDLESS_RECOMPILES - 1) * _CALLS_TO_SETTLE
-        )
+        self._is_endless = len(found) == _ENDLESS and found[-1] - found[0] <= (_ENDLESS - 1) * _CALLS_TO_SETTLE
         if self._error is None:
             self._calls = max(self._calls, calls) if error is None else calls
             self._error, self._error_call = error, calls + 1 if error else None
@@ -91,7 +89,7 @@ class PlainLoop:
         """Returns the number of calls made and the error that ended them. `last` is the call that hit a recompile."""
         calls, deadline = 0, time.perf_counter() + self._allowed_s
         growth, error = Growth(self._call.subject.device), None
-        while len(self._recompiled_at) < _ENDLESS_RECOMPILES and not growth.is_too_large:
+        while len(self._recompiled_at) < _ENDLESS and not growth.is_too_large:
             has_room = goes_on and calls < self._planned and time.perf_counter() < deadline
             if calls >= last + _CALLS_TO_SETTLE and not has_room:
                 break

@@ -112,7 +112,7 @@ class Prober:
         return True
 
     def _in_eager(self, sizes: Sizes) -> tuple[Call, Outcome] | None:
-        """The call at these sizes and its eager outcome. None if eager rejects them, or the mode need not serve them."""
+        """The call at these sizes and its eager outcome. None if eager rejects them or the mode excludes them."""
         with suppress(Failure), blamed_on("eager"):
             lengths = self._target.lengths_at(sizes)
             marked = [(mark, lengths[mark.slot]) for mark in self._marks if mark.slot in lengths]

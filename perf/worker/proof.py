@@ -83,9 +83,8 @@ class Proof:
         lengths += self._read_integers()
         for mark, symbol in lengths:
             if self._mode == "unbacked" and symbol.kind == "backed":
-                return ShapesVerdict(
-                    "backed", fault("specialized", f"{_name(mark)} became a backed symbol ({mark.slot})")
-                )
+                message = f"{_name(mark)} became a backed symbol ({mark.slot})"
+                return ShapesVerdict("backed", fault("specialized", message))
         later = [symbol.kind for graph in graphs for each in graph.tensors.values() for symbol in each]
         if breaks and self._mode == "unbacked" and "backed" in later and not all_dynamic:
             return ShapesVerdict("partial", _reworded(breaks[0], "Sizes are backed after a graph break"))

@@ -6,9 +6,7 @@ from .faults import Fault
 
 
 class ShapesVerdict(NamedTuple):
-    """Whether the mode was achieved, as a value of `Sample.shapes`, and the fault if it was not."""
-
-    shapes: str | None
+    shapes: str | None  # whether the mode was achieved, as a value of `Sample.shapes`
     fault: Fault | None = None
 
 

@@ -46,7 +46,7 @@ class Target:
 
     def confirm(self, call: Call) -> None:
         """Checks that the call reaches the target. An `entry` that never calls `forward` is compiled itself."""
-        if self._attribute is None or self._lengths_seen(call):
+        if self._attribute is None or self._observe(call):
             return
         if path := self._settings["target"]:
             raise bad_case("compile.target", f"The timed call never reaches `{path}`. Name something that it calls.")
@@ -56,9 +56,7 @@ class Target:
         """The lengths and integers among the arguments that reach the compiled code."""
         if self._attribute is None:
             return lengths_in(*self._subject.inputs_at(sizes))
-        return {
-            slot: length for each in self._lengths_seen(self._subject.call_at(sizes)) for slot, length in each.items()
-        }
+        return {slot: length for each in self._observe(self._subject.call_at(sizes)) for slot, length in each.items()}
 
     def parameter_names(self) -> list[str]:
         inner = unwrapped(self._inner)
@@ -148,7 +146,7 @@ class Target:
         # `generate` reads the signature of `forward` to decide what to pass.
         return functools.wraps(self._inner, updated=())(run)
 
-    def _lengths_seen(self, call: Call) -> list[Lengths]:
+    def _observe(self, call: Call) -> list[Lengths]:
         seen: list[Lengths] = []
         with blamed_on("eager"):
             watched = self.through(self._inner, lambda at, args, kwargs: seen.append(lengths_in(args, kwargs, at)))

@@ -18,7 +18,7 @@ from .. import entries
 from .access import around, private
 
 _EMPTY_KERNEL = '#include <torch/csrc/inductor/cpp_prefix.h>\nextern "C" void kernel(float* unused) {}\n'
-# With what torch would import during its first compile.
+# These include what torch would otherwise import during its first compile.
 _DYNAMO = ("torch._dynamo.repro.after_dynamo", "torch._dynamo.backends.distributed", "torch.export._trace")
 _INDUCTOR = (
     "torch._inductor.compile_fx",
