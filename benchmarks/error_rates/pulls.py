@@ -159,7 +159,7 @@ def _measure(comparison: Comparison, sample: Sampler) -> tuple[Judgement, list[R
         key = order.case.key
         cold = order.cold or not taken[key]
         places: list[Place] = []
-        for seat in order.seats:
+        for seat in order.workers:
             place = seat.tree, seat.mode
             places.append(twin_of(place) if place in places else place)
         samples = tuple(sample(index[key], taken[key], place, cold) for place in places)

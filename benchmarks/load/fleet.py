@@ -18,7 +18,7 @@ def finish_shard(run: FakeRun, name: str, job: Job) -> None:
     dice, rounds, names = np.random.default_rng([job.seed, int(name.rpartition("-")[2])]), list[Round](), count()
 
     def samples(order: RoundSpec) -> Iterator[Sample]:
-        for seat in order.seats:
+        for seat in order.workers:
             slower = order.case.name == "model7" and seat.tree.startswith("0")
             turns = 10 * (1.1 if slower else 1) * np.exp(dice.normal(0, 0.004) + dice.normal(0, 0.01, (TURNS, CALLS)))
             yield Sample(

@@ -50,7 +50,7 @@ def measure(job: Job, source: Git | Path, warm: bool = False) -> Results:
                     number = sum(taken.case == order.case.key for taken in rounds) + 1
                     minutes, seconds = divmod(int(time.monotonic() - started), 60)
                     case = f"{for_terminal(order.case.name)} (case {keys.index(order.case.key) + 1} of {len(keys)})"
-                    workers = f"{len(order.seats)} worker{'s' * (len(order.seats) > 1)}"
+                    workers = f"{len(order.workers)} worker{'s' * (len(order.workers) > 1)}"
                     progress.print(f"[{minutes}:{seconds:02}] {case}: round {number}, {workers}", style="dim")
                     return round_runner.take(order)
 

@@ -57,4 +57,4 @@ def order_for(
     confirms = (len(rounds) >= 2 or bool(faulty)) and len({seat.tree for seat in seats}) > 1
     only_clears = wanting and len(rounds) < _ROUNDS_TO_CLEAR and all(_only_unclear(case, one) for one in wanting)
     fresh = not only_clears and (confirms or any(map(_real_if_it_repeats, wanting)))
-    return RoundSpec(case=case, seats=with_extras(seats, rounds, wanting), cold=cold, fresh=fresh)
+    return RoundSpec(case=case, workers=with_extras(seats, rounds, wanting), cold=cold, fresh=fresh)

@@ -20,7 +20,7 @@ class CompileCaches:
         """Returns a cache folder for each worker, and whether all of them are cold."""
         folders = []
         seen: Counter[tuple[str, str]] = Counter()
-        for spec in round_spec.seats:
+        for spec in round_spec.workers:
             seen[spec.tree, spec.mode] += 1
             owner = [str(self._kept_for or spec.tree), round_spec.case.key, spec.mode, seen[spec.tree, spec.mode]]
             key = [self._device, *owner]

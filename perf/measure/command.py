@@ -30,7 +30,7 @@ def command_samples(
     round_spec: RoundSpec, sites: Sequence[Site], environments: Sequence[Mapping[str, str]], rng: random.Random
 ) -> tuple[Sample, ...]:
     """Runs the command once for each worker spec, in random order. The caller holds the device lock."""
-    runs = list(enumerate(zip(round_spec.seats, sites, environments, strict=True)))
+    runs = list(enumerate(zip(round_spec.workers, sites, environments, strict=True)))
     samples = {index: _sample(round_spec.case, *run) for index, run in rng.sample(runs, len(runs))}
     return tuple(samples[index] for index in sorted(samples))
 

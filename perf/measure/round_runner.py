@@ -125,7 +125,7 @@ class RoundRunner:
             with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as scratch:
                 placed = [
                     _Placed(spec, site, self._environment(round_spec, site, slot, cache, Path(scratch, str(at))))
-                    for at, (spec, cache) in enumerate(zip(round_spec.seats, caches, strict=True))
+                    for at, (spec, cache) in enumerate(zip(round_spec.workers, caches, strict=True))
                     if isinstance(site := sites[spec.tree], Site)
                 ]
                 attempt = self._attempt(round_spec, placed, cold, slot, lock) if placed else _AttemptResult((), {})
@@ -135,7 +135,7 @@ class RoundRunner:
             round_spec = round_spec.model_copy(update={"cold": cold})
         measured = iter(attempt.samples)
         samples = []
-        for spec in round_spec.seats:
+        for spec in round_spec.workers:
             if isinstance(site := sites[spec.tree], Site):
                 sample = next(measured)
                 samples.append(sample.model_copy(update={"notes": (*sample.notes, *site.notes)}))
@@ -155,7 +155,7 @@ class RoundRunner:
     def _prepare(self, round_spec: RoundSpec, lock: DeviceLock) -> dict[str, Site | Unusable]:
         sites: dict[str, Site | Unusable] = {}
         with self._preparing, lock.hold(exclusive=False):
-            for tree in dict.fromkeys(spec.tree for spec in round_spec.seats):
+            for tree in dict.fromkeys(spec.tree for spec in round_spec.workers):
                 try:
                     sites[tree] = self._sites(tree, round_spec.case.environment)
                 except Unusable as unusable:
@@ -167,7 +167,7 @@ class RoundRunner:
     ) -> dict[str, str]:
         scratch.mkdir()
         cores = len(self._cores)
-        concurrency = 1 if self._device == "cuda" else min(len(round_spec.seats), cores)
+        concurrency = 1 if self._device == "cuda" else min(len(round_spec.workers), cores)
         own = {**site.variables, **round_spec.case.env, **slot.variables}
         threads, compilers = max(1, min(_MAX_THREADS, cores // 2)), min(_MAX_COMPILE_PROCESSES, cores // concurrency)
         return worker_environment(own, cache, scratch, threads, compilers)
@@ -180,7 +180,7 @@ class RoundRunner:
             specs, sites, environments = zip(*placed, strict=True)
             with lock.hold(exclusive=True):
                 started = time.monotonic()
-                samples = command_samples(round_spec.model_copy(update={"seats": specs}), sites, environments, rng)
+                samples = command_samples(round_spec.model_copy(update={"workers": specs}), sites, environments, rng)
                 return _AttemptResult(samples, {}, time.monotonic() - started)
         workers = []
         for (spec, site, environment), server in zip(placed, self._servers_for(round_spec, placed, lock), strict=True):
@@ -210,7 +210,7 @@ class RoundRunner:
         """A fork server for each worker, on Linux CPUs only: CUDA and macOS's system libraries are not fork-safe."""
         if self._device == "cuda" or sys.platform != "linux":
             return [None] * len(placed)
-        is_eager = all(spec.mode == "eager" for spec in round_spec.seats)
+        is_eager = all(spec.mode == "eager" for spec in round_spec.workers)
         imports = Imports("none" if is_eager else compiler_of(round_spec.case), modules_of(round_spec.case))
         with lock.hold(exclusive=False):
             self._on_progress(f"{round_spec.case.name}: importing torch")

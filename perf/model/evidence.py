@@ -318,6 +318,6 @@ class RoundSpec(Value):
     """A round to take."""
 
     case: Case
-    seats: tuple[WorkerSpec, ...]
+    workers: tuple[WorkerSpec, ...]
     cold: bool = False
     fresh: bool = Field(default=False, description="It confirms a finding, so shares no interpreter with other rounds")

@@ -75,7 +75,7 @@ class Fleet:
 
     def seconds_for(self, order, name):
         """A round's duration. It is uneven, so that the split into shards changes as rounds come in."""
-        return 1 + zlib.crc32(f"{order.case.key}{order.seats[-1].tree}{name}".encode()) % 19
+        return 1 + zlib.crc32(f"{order.case.key}{order.workers[-1].tree}{name}".encode()) % 19
 
     def dice_for(self, case, mode, effects):
         """The source of one sample's noise."""
@@ -142,7 +142,7 @@ class _Runner:
         }
 
         def take(order):
-            samples = tuple(self.sample(order.case, seat, effects[seat.tree]) for seat in order.seats)
+            samples = tuple(self.sample(order.case, seat, effects[seat.tree]) for seat in order.workers)
             name = str(len(started.rounds))
             about = {"id": name, "case": order.case.key, "runner": comparison.runner}
             return Round(**about, cold=True, samples=samples, seconds=self.fleet.seconds_for(order, name))

@@ -122,6 +122,6 @@ def test_a_module_that_still_comes_from_the_working_tree_gives_no_result(project
         project.sites(commit) as site,
         RoundRunner(lambda *_: site(commit), "test", "cpu", slots_of("cpu", None)) as runner,
     ):
-        (sample,) = runner.take(RoundSpec(case=make_case(), seats=[WorkerSpec(tree="tree", mode="eager")])).samples
+        (sample,) = runner.take(RoundSpec(case=make_case(), workers=[WorkerSpec(tree="tree", mode="eager")])).samples
 
     assert (sample.fault.cause, sample.fault.file) == ("infrastructure", "lib/value.py")

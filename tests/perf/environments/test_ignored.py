@@ -117,10 +117,10 @@ def test_large_files_and_full_folders_are_not_copied_and_workers_and_commands_re
         project.sites(base, head) as site,
         RoundRunner(lambda tree, _: site(tree), "t", "cpu", slots_of("cpu", None)) as runner,
     ):
-        seats = [WorkerSpec(tree=each, mode="eager") for each in (base, head)]
-        assert [each.fault for each in runner.take(RoundSpec(case=make_case(), seats=seats)).samples] == [None, None]
+        specs = [WorkerSpec(tree=each, mode="eager") for each in (base, head)]
+        assert [each.fault for each in runner.take(RoundSpec(case=make_case(), workers=specs)).samples] == [None, None]
         assert all(
-            "status 7" in each.fault.message for each in runner.take(RoundSpec(case=command, seats=seats)).samples
+            "status 7" in each.fault.message for each in runner.take(RoundSpec(case=command, workers=specs)).samples
         )
         assert contents(site(base).folder / "data") == {}
 

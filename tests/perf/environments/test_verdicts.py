@@ -28,15 +28,15 @@ def test_only_a_build_that_the_pr_broke_blocks_and_none_passes(project, base, he
 
     with project.sites(*commits, strategy="build", build="sh build.sh") as site:
 
-        def sample(seat):
+        def sample(spec):
             try:
-                site(seat.tree)
+                site(spec.tree)
             except Unusable as unusable:
-                return Sample(tree=seat.tree, mode=seat.mode, status="error", fault=unusable.fault)
-            return Sample(tree=seat.tree, mode=seat.mode, turns_ms=((1.0,),) * 10)
+                return Sample(tree=spec.tree, mode=spec.mode, status="error", fault=unusable.fault)
+            return Sample(tree=spec.tree, mode=spec.mode, turns_ms=((1.0,),) * 10)
 
         def take(order):
-            return Round(id=str(len(rounds)), case=CASE.key, runner="test", samples=tuple(map(sample, order.seats)))
+            return Round(id=str(len(rounds)), case=CASE.key, runner="test", samples=tuple(map(sample, order.workers)))
 
         run_job(Job(comparison=comparison), take, rounds.append)
 

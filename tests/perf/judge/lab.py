@@ -77,7 +77,7 @@ class Lab:
         cold = order.cold or not any(earlier.case == order.case for earlier in self.orders)
         self.orders.append(order)
         drift = self.rng.uniform(0.9, 1.15)
-        samples = [self._sample(order.case.name, seat, drift) for seat in order.seats]
+        samples = [self._sample(order.case.name, seat, drift) for seat in order.workers]
         return Round(id=str(next(_ids)), case=order.case.key, runner="lab", cold=cold, samples=samples)
 
     def _sample(self, name, seat, drift):

@@ -37,7 +37,7 @@ def test_rounds_after_screening_go_to_the_suspect_alone():
     assert finding.new / finding.old - 1 == pytest.approx(finding.change) == pytest.approx(0.1, abs=0.01)
     assert lab.runs["t1", "encoder", "backed"] == 6
     assert lab.runs["t1", "encoder", "unbacked"] == lab.runs["t1", "decoder", "backed"] == 2
-    assert [all(seat.thorough for seat in order.seats) for order in lab.orders[:4]] == [True, True, False, False]
+    assert [all(seat.thorough for seat in order.workers) for order in lab.orders[:4]] == [True, True, False, False]
 
 
 def test_a_gap_that_both_sides_have_is_shown_and_unchanged():

@@ -229,7 +229,7 @@ def test_a_quarantined_cell_may_crash_now_and_then_but_not_always():
 def test_a_rerun_waits_only_as_long_as_the_bases_time_allows():
     lab = one_cell({"ready_s": 20}, fails("no answer", "timeout", "process")).measure()
 
-    assert [[seat.timeout for seat in order.seats] for order in lab.orders] == [[None, None]] + [[320, 320]] * 5
+    assert [[seat.timeout for seat in order.workers] for order in lab.orders] == [[None, None]] + [[320, 320]] * 5
 
 
 def test_wrong_outputs_that_turn_into_nan_are_a_new_failure():

@@ -53,8 +53,8 @@ def test_each_finding_of_a_loop(base, head, notable):
 def test_the_loop_runs_once_unless_it_has_something_to_confirm():
     quiet, leaking = one_cell(looping(), looping()).measure(), one_cell(looping(), looping(growth_bytes=9999)).measure()
 
-    assert [order.seats[0].loop for order in quiet.orders] == [True, False]
-    assert all(seat.loop for order in leaking.orders for seat in order.seats)
+    assert [order.workers[0].loop for order in quiet.orders] == [True, False]
+    assert all(seat.loop for order in leaking.orders for seat in order.workers)
 
 
 def test_one_hiccup_of_the_machine_blocks_nothing():
@@ -88,7 +88,7 @@ def test_a_stall_in_the_timing_gets_a_loop_that_is_long_enough(base, head, outco
     lab = one_cell(base, head).measure()
 
     assert lab.outcome == outcome and (outcome == "blocked" or len(lab.rounds) == 2)
-    assert [order.seats[0].loop_calls for order in lab.orders[:2]] == [0, 180]
+    assert [order.workers[0].loop_calls for order in lab.orders[:2]] == [0, 180]
 
 
 def test_a_lone_tree_fails_only_if_it_never_stops_compiling():

@@ -143,7 +143,7 @@ def test_a_widened_guard_is_tried_at_a_size_that_the_base_allows():
 def test_a_guard_that_has_not_been_tried_is_asked_for_and_never_passes():
     lab = one_cell({}, {"limits": guarded(64, "refused")["limits"]}).measure(rounds=2)
 
-    assert [seat.sizes for seat in lab.orders[1].seats] == [({"batch": 65},)] * 2
+    assert [seat.sizes for seat in lab.orders[1].workers] == [({"batch": 65},)] * 2
     assert lab.outcome == "no_result"
 
 

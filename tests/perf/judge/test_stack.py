@@ -20,7 +20,7 @@ def test_a_slowdown_is_real_on_its_pr_and_inherited_above():
     assert verdicts(lab, 1) == set()
     assert verdicts(lab, 2) == {("latency", "own", "real", None)}
     assert verdicts(lab, 3) == {("latency", "stack", "inherited", 2)}
-    assert [len(order.seats) for order in lab.orders] == [4, 4, 2, 2, 2, 2]
+    assert [len(order.workers) for order in lab.orders] == [4, 4, 2, 2, 2, 2]
 
 
 def test_restoring_the_speed_is_a_win_that_still_waits_for_the_pr_under_it():
@@ -86,7 +86,7 @@ def test_editing_the_top_pr_measures_three_trees():
     lab.comparison = lab.comparison.model_copy(update={"pairs": (*lower, top.model_copy(update={"head": "edited"}))})
 
     assert lab.measure().outcome == "pass"
-    assert {seat.tree for order in lab.orders for seat in order.seats} == {"t0", "t2", "edited"}
+    assert {seat.tree for order in lab.orders for seat in order.workers} == {"t0", "t2", "edited"}
 
 
 def test_a_prs_findings_do_not_depend_on_the_prs_above_it():

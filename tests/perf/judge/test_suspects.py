@@ -23,7 +23,7 @@ def varying(sd, ms=10, step=1):
 
 
 def twins(lab):
-    return [len(order.seats) - len({(seat.tree, seat.mode) for seat in order.seats}) for order in lab.orders]
+    return [len(order.workers) - len({(seat.tree, seat.mode) for seat in order.workers}) for order in lab.orders]
 
 
 def test_five_percent_is_confirmed_where_a_process_varies_by_three():

@@ -22,7 +22,7 @@ def take(tmp_path):
         for name in (*trees, "scratch"):
             (tmp_path / name).mkdir(exist_ok=True)
         case = Case(name="suite", command=command, modes=["eager"], **fields)
-        order = RoundSpec(case=case, seats=[WorkerSpec(tree=tree, mode="eager") for tree in trees])
+        order = RoundSpec(case=case, workers=[WorkerSpec(tree=tree, mode="eager") for tree in trees])
         sites = [Site.in_place(sys.executable, tmp_path / tree) for tree in trees]
         environment = {"PATH": os.defpath, "TMPDIR": str(tmp_path / "scratch")}
         samples = command_samples(order, sites, [environment] * len(trees), random.Random(seed))

@@ -15,7 +15,7 @@ raise unittest.SkipTest(f"{parent} {os.environ['TMPDIR']} {os.getcwd()} {getattr
 
 def reports(runner, *trees, fresh=False):
     order = RoundSpec(
-        case=make_case(), seats=tuple(WorkerSpec(tree=tree, mode="backed") for tree in trees), fresh=fresh
+        case=make_case(), workers=tuple(WorkerSpec(tree=tree, mode="backed") for tree in trees), fresh=fresh
     )
     return [sample.fault.message.split() for sample in runner.take(order).samples]
 
@@ -50,7 +50,7 @@ def test_a_worker_that_kills_its_parent_costs_no_later_round(tmp_path):
     write_tree(tmp_path / "base", REPORTS)
     write_tree(tmp_path / "head", "import os, psutil\npsutil.Process().parent().parent().kill()\nos._exit(1)")
     with runner_in(tmp_path) as runner:
-        taken = runner.take(RoundSpec(case=make_case(), seats=(WorkerSpec(tree="head", mode="backed"),)))
+        taken = runner.take(RoundSpec(case=make_case(), workers=(WorkerSpec(tree="head", mode="backed"),)))
         assert taken.samples[0].status == "crash"
         assert reports(runner, "base")[0][2] == str(tmp_path / "base")
 
@@ -58,7 +58,7 @@ def test_a_worker_that_kills_its_parent_costs_no_later_round(tmp_path):
 def test_kept_caches_make_a_later_run_warm(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     write_tree(tmp_path / "tree", REPORTS)
-    order = RoundSpec(case=make_case(), seats=(WorkerSpec(tree="tree", mode="eager"),))
+    order = RoundSpec(case=make_case(), workers=(WorkerSpec(tree="tree", mode="eager"),))
     colds = []
     for kept in (tmp_path, tmp_path, None):
         with runner_in(tmp_path, keep_caches_for=kept) as runner:

@@ -52,7 +52,7 @@ def test_the_names_asked_of_nvml_are_its_own():
 def test_a_tainted_round_is_taken_again_and_one_that_stays_tainted_says_so(tmp_path):
     write_tree(tmp_path / "tree", HEALTHY)
     cards = [card(THERMAL), card(processes=2), card(POWER_CAP, processes=0), *[card(THERMAL)] * (RETAKES + 1)]
-    order = RoundSpec(case=make_case(), seats=(WorkerSpec(tree="tree", mode="eager"),))
+    order = RoundSpec(case=make_case(), workers=(WorkerSpec(tree="tree", mode="eager"),))
     with runner_in(tmp_path, slots=[DeviceSlot("GPU-0", monitor=lambda: cards.pop(0))]) as runner:
         retaken, tainted = runner.take(order), runner.take(order)
 
@@ -137,7 +137,9 @@ def test_each_gpu_takes_a_case_of_its_own_at_the_same_time():
 def test_a_worker_sees_only_its_slots_gpu(tmp_path):
     write_tree(tmp_path / "tree", "import os, unittest\nraise unittest.SkipTest(os.environ['CUDA_VISIBLE_DEVICES'])")
     slots = [DeviceSlot(name, {"CUDA_VISIBLE_DEVICES": name}) for name in ("GPU-0", "GPU-1")]
-    order = RoundSpec(case=make_case(env={"CUDA_VISIBLE_DEVICES": "7"}), seats=(WorkerSpec(tree="tree", mode="eager"),))
+    order = RoundSpec(
+        case=make_case(env={"CUDA_VISIBLE_DEVICES": "7"}), workers=(WorkerSpec(tree="tree", mode="eager"),)
+    )
     with runner_in(tmp_path, slots=slots) as runner:
         assert [runner.take(order).samples[0].fault.message for _ in slots] == ["GPU-0", "GPU-1"]
 

@@ -152,7 +152,7 @@ def take_on(disk, case, trees):
         return Site(sys.executable, disk / tree, (disk / tree,), is_disposable=tree != "users")
 
     with RoundRunner(site, "test", "cpu", slots_of("cpu", None)) as runner:
-        taken = runner.take(RoundSpec(case=case, seats=[WorkerSpec(tree=tree, mode="eager") for tree in trees]))
+        taken = runner.take(RoundSpec(case=case, workers=[WorkerSpec(tree=tree, mode="eager") for tree in trees]))
         return {sample.tree: sample for sample in taken.samples}, psutil.disk_usage(disk).used
 
 

@@ -59,8 +59,8 @@ def test_the_same_source_gives_the_same_program_in_another_folder_and_from_a_war
         *(WorkerSpec(tree=tree, mode="unbacked") for tree in ("base", "head")),
     )
     with runner_in(tmp_path) as runner:
-        first = runner.take(RoundSpec(case=case, seats=(base, head)))
-        second = runner.take(RoundSpec(case=case, seats=(head,)))
+        first = runner.take(RoundSpec(case=case, workers=(base, head)))
+        second = runner.take(RoundSpec(case=case, workers=(head,)))
 
     assert (first.cold, second.cold) == (True, False)
     assert first.environment["torch"]
@@ -176,7 +176,7 @@ def test_a_python_without_torch_is_refused_and_is_the_machines_fault(tmp_path, m
     venv.create(tmp_path / "bare", symlinks=True)
     python = str(tmp_path / "bare/bin/python")
     write_tree(tmp_path / "tree", HEALTHY)
-    order = RoundSpec(case=make_case(), seats=(WorkerSpec(tree="tree", mode="backed"),))
+    order = RoundSpec(case=make_case(), workers=(WorkerSpec(tree="tree", mode="backed"),))
 
     (tmp_path / "torch").mkdir()  # as in a checkout of PyTorch
     monkeypatch.chdir(tmp_path)

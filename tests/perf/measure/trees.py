@@ -42,17 +42,17 @@ def measure(root, source, *modes, file="case.py", device="cpu", **fields):
     """One sample for each mode."""
     write_tree(root / "tree", source, file)
     with runner_in(root, device) as runner:
-        seats = tuple(WorkerSpec(tree="tree", mode=mode) for mode in modes)
-        return runner.take(RoundSpec(case=make_case(file, **fields), seats=seats)).samples
+        specs = tuple(WorkerSpec(tree="tree", mode=mode) for mode in modes)
+        return runner.take(RoundSpec(case=make_case(file, **fields), workers=specs)).samples
 
 
-def measure_trees(root, sources, mode, seat=None, **fields):
-    """One round over a tree for each source, with `seat` as each seat's further fields. The samples by tree."""
+def measure_trees(root, sources, mode, spec=None, **fields):
+    """One round over a tree for each source, with `spec` as each spec's further fields. The samples by tree."""
     for tree, source in sources.items():
         write_tree(root / tree, source)
     with runner_in(root) as runner:
-        seats = tuple(WorkerSpec(tree=tree, mode=mode, **(seat or {})) for tree in sources)
-        return {each.tree: each for each in runner.take(RoundSpec(case=make_case(**fields), seats=seats)).samples}
+        specs = tuple(WorkerSpec(tree=tree, mode=mode, **(spec or {})) for tree in sources)
+        return {each.tree: each for each in runner.take(RoundSpec(case=make_case(**fields), workers=specs)).samples}
 
 
 def assert_proved(sample):

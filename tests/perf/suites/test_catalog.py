@@ -14,7 +14,7 @@ def select(config="", device="cpu", **selection):
 def take(folder, *cases, mode="backed"):
     with runner_in(folder.parent) as runner:
         seats = (WorkerSpec(tree=folder.name, mode=mode),)
-        return [runner.take(RoundSpec(case=case, seats=seats)).samples[0] for case in cases]
+        return [runner.take(RoundSpec(case=case, workers=seats)).samples[0] for case in cases]
 
 
 def test_the_matrix_keeps_its_implementations_and_takes_the_users_function_as_one_more():
