@@ -20,7 +20,7 @@ def reports(runner, *trees, fresh=False):
     return [sample.fault.message.split() for sample in runner.take(order).samples]
 
 
-def test_screening_shares_a_parent_and_each_confirming_round_has_a_new_one(tmp_path):
+def test_screening_shares_a_fork_server_and_each_confirming_round_has_a_new_one(tmp_path):
     write_tree(tmp_path / "base", REPORTS)
     write_tree(tmp_path / "head", REPORTS)
     with runner_in(tmp_path) as runner:
@@ -46,7 +46,7 @@ def test_a_tree_that_has_a_module_which_torch_imports_gets_its_own(tmp_path):
         assert [mine for *_, mine in reports(runner, "base", "head")] == ["False", "True"]
 
 
-def test_a_worker_that_kills_its_parent_costs_no_later_round(tmp_path):
+def test_a_worker_that_kills_its_fork_server_costs_no_later_round(tmp_path):
     write_tree(tmp_path / "base", REPORTS)
     write_tree(tmp_path / "head", "import os, psutil\npsutil.Process().parent().parent().kill()\nos._exit(1)")
     with runner_in(tmp_path) as runner:
