@@ -17,7 +17,7 @@ from drperf.perf.errors import InputError
 from drperf.perf.git import Git
 from drperf.perf.judge import judge
 from drperf.perf.measure.loop import run_job
-from drperf.perf.measure.setup import bench_for
+from drperf.perf.measure.setup import round_runner_for
 from drperf.perf.model.case import Device
 from drperf.perf.model.comparison import Comparison
 from drperf.perf.model.evidence import Cause, Round, RoundSpec
@@ -44,13 +44,13 @@ def measure(job: Job, source: Git | Path, warm: bool = False) -> Results:
             def show(text: str) -> None:
                 status.update(Text(for_terminal(text)))
 
-            with bench_for(job, source, show, warm) as round_runner:
+            with round_runner_for(job, source, show, warm) as round_runner:
 
                 def take(spec: RoundSpec) -> Round:
                     number = sum(taken.case == spec.case.key for taken in rounds) + 1
                     minutes, seconds = divmod(int(time.monotonic() - started), 60)
                     case = f"{for_terminal(spec.case.name)} (case {keys.index(spec.case.key) + 1} of {len(keys)})"
-                    workers = f"{len(spec.seats)} worker{'s' * (len(spec.seats) > 1)}"
+                    workers = f"{len(spec.workers)} worker{'s' * (len(spec.workers) > 1)}"
                     progress.print(f"[{minutes}:{seconds:02}] {case}: round {number}, {workers}", style="dim")
                     return round_runner.take(spec)
 

@@ -1,5 +1,6 @@
 """`drperf triage`."""
 
+import codecs
 import gzip
 import io
 import json
@@ -60,15 +61,17 @@ def _config_nearby() -> Path | None:
 
 
 def _chunks(stream: "io.BufferedReader[Any]", name: Path) -> Iterator[bytes]:
-    """Return the bytes of a log that may be gzipped. `read_log` decodes each line that it needs, as UTF-8."""
+    """Return a log that may be gzipped, as UTF-8."""
     zipped = stream.peek(2).startswith(b"\x1f\x8b")
     read = partial(gzip.GzipFile(fileobj=stream).read if zipped else stream.read, _CHUNK_BYTES)
     start = read()
-    chunks = chain([start], iter(read, b""))
     if start.startswith(b"PK\x03\x04"):
         raise InputError(f"{name} is a zip archive. Unpack it, and give one job's log.")
+    texts = codecs.iterdecode(chain([start], iter(read, b"")), json.detect_encoding(start), "replace")
+    start = next(texts, "").encode()
+    chunks = chain([start], (text.encode() for text in texts))
     if start[:256].count(b"\0") > 1:
-        raise InputError(f"{name} is not text. Give a job's log, in UTF-8.")
+        raise InputError(f"{name} is not text. Give a job's log.")
     if b"\n" not in start:
         # With no line feed in sight, a carriage return ends a line and does not redraw a progress bar.
         return (chunk.replace(b"\r", b"\n") for chunk in chunks)

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from drperf.bot.runners.interface import RunnerError, Submission
 from drperf.perf.judge import Outside, noise_outside
 from drperf.perf.judge.compact import compact
+from drperf.perf.model.case import CellKey
 from drperf.perf.model.job import Job
 from drperf.perf.value import digest
 
@@ -43,7 +44,7 @@ def shard_job(job: Job, keys: Collection[str], outside: Outside) -> Job:
     part = {
         "cases": tuple(case for case in whole.cases if case.key in keys),
         "pairs": tuple(pairs),
-        "history": {cell: history for cell, history in whole.history.items() if cell.rpartition("/")[2] in keys},
+        "history": {cell: history for cell, history in whole.history.items() if CellKey.parse(cell).case in keys},
         "cells": whole.cells or sum(len(case.running_modes) for case in whole.cases) or None,
         "outside": outside,
     }

@@ -8,16 +8,16 @@ from drperf.perf.model.evidence import Round, WorkerSpec
 
 
 def with_extras(
-    seats: Sequence[WorkerSpec], rounds: Sequence[Round], wanting: Sequence[DraftFinding]
+    workers: Sequence[WorkerSpec], rounds: Sequence[Round], wanting: Sequence[DraftFinding]
 ) -> tuple[WorkerSpec, ...]:
     """Trees run the plain loop once together, and again only to confirm what it showed."""
     extras: dict[Mode, dict[str, object]] = {}
-    for mode in {seat.mode for seat in seats}:
-        trees = {seat.tree for seat in seats if seat.mode == mode}
+    for mode in {worker.mode for worker in workers}:
+        trees = {worker.tree for worker in workers if worker.mode == mode}
         looped = ({s.tree for s in taken.samples if s.mode == mode and s.loop} for taken in rounds)
         own = [draft for draft in wanting if draft.mode == mode]
         sizes = {tuple(each.items()): each for draft in own for each in draft.sizes}
         loop = any(draft.loop for draft in own) or not any(trees <= each for each in looped)
         calls = max((draft.loop_calls for draft in own), default=0)
         extras[mode] = {"loop": loop, "loop_calls": calls, "sizes": tuple(sizes.values())}
-    return tuple(seat.model_copy(update=extras[seat.mode]) for seat in seats)
+    return tuple(worker.model_copy(update=extras[worker.mode]) for worker in workers)

@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 
 from drperf.perf.processes import mounts as mounting
-from drperf.perf.worker import keeper
+from drperf.perf.worker import subreaper
 
 _SUBREAPER_TIMEOUT_S = 60
 
@@ -96,7 +96,7 @@ def start(
     with theirs:
         try:
             process = subprocess.Popen(
-                [*mount_command, *python, keeper.__file__, descriptor],
+                [*mount_command, *python, subreaper.__file__, descriptor],
                 env={name: value for name, value in os.environ.items() if name.endswith("LD_LIBRARY_PATH")},
                 stdin=subprocess.DEVNULL,
                 stdout=output,

@@ -22,7 +22,7 @@ def on_actions(bot):
 
 def use_up_writes(bot, project, count=500):
     """As if they had been made evenly over the last hour."""
-    ledger = bot.desk(project.repo).allowance._ledger
+    ledger = bot.desk(project.repo).rate_limiter._write_log
     with bot.server.database.transaction():
         for index in range(count):
             ledger.add(bot.clock.now() - HOUR + 600 + index * (HOUR - 600) / count)
@@ -94,10 +94,10 @@ def test_a_restarted_server_counts_the_writes_of_the_last(project, bot):
 
 def test_progress_cannot_use_up_an_hour_in_a_burst(project, bot):
     bot.settle()
-    allowance, spent = bot.desk(project.repo).allowance, 0
+    rate_limiter, spent = bot.desk(project.repo).rate_limiter, 0
     for _ in range(120):
-        while not allowance.wait(WritePriority.PROGRESS):
-            allowance.spend(WritePriority.PROGRESS)
+        while not rate_limiter.wait(WritePriority.PROGRESS):
+            rate_limiter.spend(WritePriority.PROGRESS)
             spent += 1
         bot.clock.sleep(5)
     assert 45 < spent <= 50

@@ -101,7 +101,7 @@ class Bot:
         return gate(repository, mirror, pull.number)
 
     def desk(self, repo):
-        return self.server._workers[repo.id].desk()
+        return self.server._workers[repo.id].context()
 
     @property
     def writes(self):

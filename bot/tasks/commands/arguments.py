@@ -18,7 +18,7 @@ _WORD = re.compile(r"""([—–−-]+\w+=)?(?:"([^"]*)"|'(.*?)'|`([^`]*)`)(?=\s|
 
 
 @dataclass(frozen=True)
-class Arguments:
+class CommandArguments:
     """A command as it was typed. `names` are the words that belong to no option."""
 
     verb: str
@@ -49,7 +49,7 @@ def split_words(line: str) -> Iterator[Word]:
             yield None, text
 
 
-def read_arguments(verb: str, known: Mapping[str, OptionValue], words: list[Word]) -> Arguments:
+def read_arguments(verb: str, known: Mapping[str, OptionValue], words: list[Word]) -> CommandArguments:
     """Sort the words after the verb into names and options. Raises `CommandError` for an unknown or empty option."""
     names: list[str] = []
     options: dict[str, list[str]] = {}
@@ -67,7 +67,7 @@ def read_arguments(verb: str, known: Mapping[str, OptionValue], words: list[Word
     for option, values in options.items():
         if known[option] != "nothing" and not any(value.strip(",") for value in values):
             raise CommandError("no_value", option=option)
-    return Arguments(verb, names, options)
+    return CommandArguments(verb, names, options)
 
 
 def one_of(word: str, known: Collection[str], what: str) -> Any:

@@ -9,7 +9,7 @@ from drperf.bot.model.config import Config
 from drperf.bot.model.stack import StackEntry
 from drperf.bot.plan.policy import cases_of
 from drperf.bot.plan.requested import runners_for
-from drperf.bot.tasks.commands.arguments import Arguments, OptionValue, nearest, one_of
+from drperf.bot.tasks.commands.arguments import CommandArguments, OptionValue, nearest, one_of
 from drperf.bot.tasks.commands.context import CommandContext
 from drperf.bot.tasks.queue_job import device_of
 from drperf.perf.config import select_cases
@@ -26,7 +26,7 @@ OPTIONS: dict[str, OptionValue] = {
 }
 
 
-def read_benchmark(arguments: Arguments) -> Benchmark:
+def read_benchmark(arguments: CommandArguments) -> Benchmark:
     backend = arguments.value("--backend")
     return Benchmark(
         suites=tuple(suite.lower() for suite in arguments.values("--suite")),

@@ -6,7 +6,7 @@ from typing import Any
 
 from drperf.bot.model.commands import Command
 from drperf.bot.tasks.commands import benchmark, merge, usage, waive
-from drperf.bot.tasks.commands.arguments import Arguments, OptionValue
+from drperf.bot.tasks.commands.arguments import CommandArguments, OptionValue
 from drperf.bot.tasks.commands.context import CommandContext
 
 
@@ -16,7 +16,7 @@ class CommandSpec:
 
     verb: str
     execute: Callable[[CommandContext, Any], None]
-    read: Callable[[Arguments], Command] = lambda arguments: Command(verb=arguments.verb)
+    read: Callable[[CommandArguments], Command] = lambda arguments: Command(verb=arguments.verb)
     options: Mapping[str, OptionValue] = field(default_factory=dict)
     max_names: int = 0
     """How many words it takes besides its options."""

@@ -4,7 +4,7 @@ from typing import get_args
 
 from drperf.bot.model.commands import Command, CommandError
 from drperf.bot.plan.planner import plan_stack
-from drperf.bot.tasks.commands.arguments import Arguments, OptionValue, nearest, one_of
+from drperf.bot.tasks.commands.arguments import CommandArguments, OptionValue, nearest, one_of
 from drperf.bot.tasks.commands.context import CommandContext
 from drperf.bot.tasks.load_snapshot import load_snapshot
 from drperf.perf.model.case import Mode, names_case
@@ -24,7 +24,7 @@ class Waive(Command):
     reason: str = ""
 
 
-def read_waive(arguments: Arguments) -> Waive:
+def read_waive(arguments: CommandArguments) -> Waive:
     mode, metric, is_all = arguments.value("--mode"), arguments.value("--metric"), "--all" in arguments.options
     if bool(arguments.names) == is_all or (is_all and (mode or metric)):
         raise CommandError("case_or_all", verb=arguments.verb)

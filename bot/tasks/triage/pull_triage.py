@@ -9,7 +9,7 @@ from drperf.bot.model.stack import StackEntry, Trunk
 from drperf.bot.tasks.triage.ci_reader import CiReader, LogNotReady
 from drperf.bot.triage.landings import TrunkHistory, trunk_history
 from drperf.bot.triage.names import matches_job, without_shard
-from drperf.bot.triage.sorting import CiAttempt, Precedents, TrunkJob, deserves_retry, needs_precedents, classify_job
+from drperf.bot.triage.sorting import CiAttempt, Precedents, TrunkJob, classify_job, deserves_retry, needs_precedents
 
 # Jobs that are retried one at a time each take an attempt of their run.
 MAX_ATTEMPTS = 4

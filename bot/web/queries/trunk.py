@@ -10,7 +10,7 @@ from drperf.bot.report.plots import Scale
 from drperf.bot.store import Store
 from drperf.bot.store.points import Point, Reading
 from drperf.perf.judge.trend import Step, find_trend
-from drperf.perf.model.case import Case
+from drperf.perf.model.case import Case, CellKey
 from drperf.perf.model.metrics import Thresholds
 
 # A longer range is sampled evenly down to this many runs.
@@ -48,7 +48,7 @@ class TrendLine:
 
     def __init__(self, cell: str, case: Case, metric: str, found: Sequence[tuple[Point, Reading]]) -> None:
         self.cell, self.case = cell, case
-        self.name, self.mode, _, _ = cell.rsplit("/", 3)
+        self.name, self.mode, _, _ = CellKey.parse(cell)
         self.unit = found[-1][1].unit
         self.points = [point for point, reading in found if reading.unit == self.unit]
         self._readings = [reading for _, reading in found if reading.unit == self.unit]
@@ -104,7 +104,7 @@ class RunRange:
             for cell, reading in point.readings().items():
                 if only in (None, cell):
                     found[cell].append((point, reading))
-        keys = {cell: cell.rpartition("/")[2] for cell in found}
+        keys = {cell: CellKey.parse(cell).case for cell in found}
         cases = self._store.cases.get(set(keys.values()))
         lines = (TrendLine(cell, cases[key], self.metric, found[cell]) for cell, key in keys.items() if key in cases)
         return sorted(lines, key=lambda line: (line.sort_key, line.cell))

@@ -6,26 +6,26 @@ from drperf.bot.model.writes import WritePriority
 from tests.e2e.simulation import FastClock
 
 
-def spend_all(allowance, urgency):
+def spend_all(limiter, priority):
     for spent in range(1000):
         try:
-            allowance.spend(urgency)
+            limiter.spend(priority)
         except RateLimited as deferred:
             return spent, deferred.seconds
     raise AssertionError("it never stopped")
 
 
 def test_less_urgent_writes_leave_room_for_more_urgent_ones():
-    allowance = RateLimiter(FastClock(), writes_per_hour=100, writes_per_minute=1000)
-    spent = [spend_all(allowance, urgency)[0] for urgency in reversed(WritePriority)]
+    limiter = RateLimiter(FastClock(), writes_per_hour=100, writes_per_minute=1000)
+    spent = [spend_all(limiter, priority)[0] for priority in reversed(WritePriority)]
     assert all(spent) and sum(spent) < 100
 
 
 def test_no_hour_or_minute_ever_holds_more_writes_than_github_allows():
     clock, times = FastClock(), []
-    allowance = RateLimiter(clock)
+    limiter = RateLimiter(clock)
     while len(times) < 1500:
-        spent, wait = spend_all(allowance, WritePriority.COMMAND)
+        spent, wait = spend_all(limiter, WritePriority.COMMAND)
         times += [clock.now()] * spent
         clock.sleep(wait)
     for limit, window in ((80, 60), (500, 3600)):
@@ -33,10 +33,10 @@ def test_no_hour_or_minute_ever_holds_more_writes_than_github_allows():
 
 
 def test_a_refusal_with_no_time_pauses_reads_too_and_for_longer_each_time():
-    allowance = RateLimiter(FastClock())
-    assert [allowance.pause(None), allowance.pause(None)] == [60, 120]
+    limiter = RateLimiter(FastClock())
+    assert [limiter.pause(None), limiter.pause(None)] == [60, 120]
     with pytest.raises(RateLimited):
-        allowance.spend(None)
+        limiter.spend(None)
 
 
 def test_githubs_own_example_signature_is_accepted():

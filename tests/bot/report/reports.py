@@ -42,6 +42,7 @@ WHY = Explanation(
 def finding(verdict="real", case="encoder", mode="unbacked", metric="latency", **fields):
     timing = {"old": 11.9, "new": 12.9, "unit": "ms", "change": 0.081, "interval": (0.07, 0.09), "rounds": 6}
     defaults = {"base_tree": LOWER.tree, "head_tree": UPPER.tree, "pair": 1, "reason": "8.1% slower in 6 rounds"}
+    defaults["codes"] = ("quoted",) if "reason" in fields else ("changed", "rounds")
     fields = {**defaults, **(timing if metric in ("latency", "gap") else {}), **fields}
     return Finding(
         cell=f"{case}/{mode}",

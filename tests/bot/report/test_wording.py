@@ -8,7 +8,16 @@ def text_of(*findings, **fields):
 
 
 def test_graph_breaks_are_counted_once():
-    text = text_of(finding(metric="graph_breaks", old=4, new=40, reason="graph breaks went from 4 to 40", rounds=2))
+    text = text_of(
+        finding(
+            metric="graph_breaks",
+            old=4,
+            new=40,
+            reason="graph breaks went from 4 to 40",
+            rounds=2,
+            codes=["breaks_changed"],
+        )
+    )
     assert "graph breaks 4 → 40: 36 more than before (2 rounds)" in text
     assert "went from" not in text
 

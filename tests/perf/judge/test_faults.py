@@ -194,7 +194,7 @@ def test_outputs_that_move_in_eager_too_block_under_same_as_base(same_as_base, v
 
 
 def test_outputs_that_can_no_longer_be_checked_give_no_result():
-    unchecked = {"accurate": None, "notes": ["Two seeded eager calls disagree, so outputs were not checked."]}
+    unchecked = {"accurate": None, "unchecked": "Two seeded eager calls disagree, so outputs were not checked."}
     lab = one_cell(healthy, unchecked).measure()
 
     assert lab.notable() == {"encoder backed accuracy": "no_result"}
@@ -229,7 +229,7 @@ def test_a_quarantined_cell_may_crash_now_and_then_but_not_always():
 def test_a_rerun_waits_only_as_long_as_the_bases_time_allows():
     lab = one_cell({"ready_s": 20}, fails("no answer", "timeout", "process")).measure()
 
-    assert [[seat.timeout for seat in order.seats] for order in lab.orders] == [[None, None]] + [[320, 320]] * 5
+    assert [[seat.timeout for seat in order.workers] for order in lab.orders] == [[None, None]] + [[320, 320]] * 5
 
 
 def test_wrong_outputs_that_turn_into_nan_are_a_new_failure():
