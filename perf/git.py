@@ -14,6 +14,10 @@ from drperf.perf.errors import InputError
 class GitError(InputError):
     """A git command failed. The message includes its stderr."""
 
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
 
 class TreeEntry(NamedTuple):
     """A file, link or submodule in a tree. `id` is its blob, or the submodule's commit."""
@@ -52,7 +56,8 @@ class Git:
         except FileNotFoundError:
             raise InputError("git is not installed, or not on PATH.") from None
         if done.returncode:
-            raise GitError(f"git {args[0]} failed in {self.path}: {done.stderr.decode(errors='replace').strip()}")
+            said = done.stderr.decode(errors="replace").strip()
+            raise GitError(f"git {args[0]} failed in {self.path}: {said}", done.returncode)
         return done.stdout
 
     def run(self, *args: str, env: Mapping[str, str] | None = None) -> str:

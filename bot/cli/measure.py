@@ -10,6 +10,7 @@ from drperf.perf.errors import InputError
 from drperf.perf.git import Git
 from drperf.perf.measure.loop import run_job
 from drperf.perf.measure.setup import round_runner_for
+from drperf.perf.merges import make_merged_trees
 from drperf.perf.model.evidence import Round
 from drperf.perf.model.job import Job
 from drperf.perf.value import Value
@@ -28,6 +29,7 @@ def command(job_file: Path, repository: Path, out: Path) -> None:
         raise InputError(f"--out: {out} cannot be made: {error.strerror}.") from None
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     saved: list[str] = []
+    make_merged_trees(Git(repository), job.comparison)
 
     def save(taken: Round) -> None:
         saved.append(taken.id)

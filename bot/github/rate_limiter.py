@@ -14,6 +14,7 @@ HOUR = 3600
 
 # The share of a limit up to which each priority may write. The rest is for higher priorities and for minting tokens.
 _SHARES = {
+    WritePriority.WITHDRAWAL: 0.995,
     WritePriority.COMMAND: 0.99,
     WritePriority.VERDICT: 0.96,
     WritePriority.DISPATCH: 0.92,

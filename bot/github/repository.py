@@ -28,6 +28,10 @@ class _Ref(Payload):
     commit: str = Field(validation_alias=AliasPath("object", "sha"))
 
 
+class _Protection(Payload):
+    protected: bool = False
+
+
 class _Permission(Payload):
     permission: str
 
@@ -94,6 +98,15 @@ class Repository:
     def pulls_onto(self, branch: str) -> list[Pull]:
         """Return the open PRs whose base is this branch."""
         return list(self.api.pages(f"{self.path}/pulls", Pull, {"state": "open", "base": branch}))
+
+    def is_protected(self, branch: str) -> bool:
+        found = self.api.find(f"{self.path}/branches/{quote(branch)}", _Protection)
+        return found is not None and found.protected
+
+    def has_merged_others(self, pull: Pull) -> bool:
+        """Return whether someone else's PR was lately merged into a PR's branch."""
+        closed = self.api.get(f"{self.path}/pulls", list[Pull], {"state": "closed", "base": pull.head.ref})
+        return any(other.merged_at and other.user.login != pull.user.login for other in closed)
 
     def reviews(self, number: int) -> Iterator[Review]:
         return self.api.pages(f"{self.path}/pulls/{number}/reviews", Review)

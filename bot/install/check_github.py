@@ -50,10 +50,9 @@ def check_config(trunk: Trunk | None, slug: str | None) -> Diagnosis:
     return ok("config", f"{CONFIG_PATH} on {trunk.branch} is valid")
 
 
-def check_paths(trunk: Trunk, mirror: Mirror) -> Iterator[Diagnosis]:
-    auto = trunk.config.auto
-    if auto.paths and not any(map(auto.matcher(), mirror.git.entries(trunk.commit))):
-        detail = f"`auto.paths` matches no file on {trunk.branch}, so most PRs pass without a run"
+def check_paths(trunk: Trunk) -> Iterator[Diagnosis]:
+    if trunk.unsound_paths:
+        detail = f"`auto.paths` matches no file on {trunk.branch} with {trunk.unsound_paths[0]}, so every PR is run"
         yield warning("config", detail, "Write its patterns as in .gitignore, like src/**, or remove it.")
 
 

@@ -94,11 +94,11 @@ class Doctor:
         with tempfile.TemporaryDirectory(prefix="drperf-doctor-") as scratch:
             mirror = Mirror(Path(scratch), repository.info.clone_url, repository.api.credential)
             trunk = read_trunk(mirror, repository.info.default_branch)
-            yield on_github.check_config(trunk, slug)
-            if trunk is None:
+            yield on_github.check_config(trunk if trunk and trunk.has_config else None, slug)
+            if trunk is None or not trunk.has_config:
                 return
             self._config = trunk.config
-            yield from on_github.check_paths(trunk, mirror)
+            yield from on_github.check_paths(trunk)
             if slug is None:
                 why = ("there is no server", None) if self._serverless else ("a token cannot see the App", _NEEDS_APP)
                 yield from (skipped("permissions", *why), skipped("webhook", *why))

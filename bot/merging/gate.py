@@ -7,30 +7,20 @@ from typing import Literal
 from pydantic import Field, computed_field
 
 from drperf.bot.github.repository import Repository
-from drperf.bot.model.check import CHECK_NAME, is_held, read_record
+from drperf.bot.model.check import CHECK_NAME, GatedPull, State, is_held, read_record
 from drperf.bot.model.github import CheckRun
 from drperf.bot.model.stack import StackEntry, Trunk
 from drperf.bot.report.escape import for_terminal
+from drperf.bot.stacks.changes import differs_in_measured_paths, is_judged
 from drperf.bot.stacks.mirror import Mirror
 from drperf.bot.stacks.resolver import StackResolver
 from drperf.bot.stacks.trunk import read_trunk
 from drperf.perf.config import CONFIG_PATH
 from drperf.perf.errors import InputError
+from drperf.perf.model.comparison import Tree
 from drperf.perf.value import Value
 
 log = logging.getLogger(__name__)
-
-State = Literal["pass", "blocked", "no_result", "pending", "stale", "missing"]
-
-
-class GatedPull(Value):
-    """One PR's state at the gate."""
-
-    pr: int
-    state: State
-    reason: str
-    head: str | None = Field(description="Its head commit")
-    orig: str | None = Field(description="The commit that ghstack would land, for a PR that ghstack made")
 
 
 class Gate(Value):
@@ -58,14 +48,17 @@ def gate(repository: Repository, mirror: Mirror, number: int) -> Gate:
     """Return whether a PR, with every open PR under it, may land."""
     name = repository.info.full_name
     trunk = read_trunk(mirror, repository.info.default_branch)
+    no_config = f"{name} has no {CONFIG_PATH} on {repository.info.default_branch}, so no PR is judged."
     if trunk is None:
-        raise InputError(f"{name} has no {CONFIG_PATH} on {repository.info.default_branch}, so no PR is judged.")
+        raise InputError(no_config)
     warn_if_invalid(trunk)
     resolver = StackResolver(repository, mirror, trunk.branch)
     pull = resolver.pull(number)
     if pull is None or not pull.open:
         raise InputError(f"#{number} is closed." if pull else f"{name} has no PR #{number}.")
-    return gate_stack(repository, trunk.config.app, trunk.policy, resolver.up_to(pull))
+    if not is_judged(mirror, trunk, stack := resolver.up_to(pull)):
+        raise InputError(no_config)
+    return gate_stack(repository, mirror, trunk.config.app, trunk, stack)
 
 
 def warn_if_invalid(trunk: Trunk) -> None:
@@ -77,17 +70,17 @@ def warn_if_invalid(trunk: Trunk) -> None:
         )
 
 
-def gate_stack(repository: Repository, app: str, policy: str, stack: Sequence[StackEntry]) -> Gate:
+def gate_stack(repository: Repository, mirror: Mirror, app: str, trunk: Trunk, stack: Sequence[StackEntry]) -> Gate:
     rows = []
     for index, entry in enumerate(stack):
         checks = repository.check_runs(entry.pull.head.sha, CHECK_NAME)
-        state, reason = _pull_state(entry, stack[index - 1] if index else None, checks, app, policy)
+        state, reason = _pull_state(entry, stack[index - 1] if index else None, checks, app, trunk, mirror)
         rows.append(GatedPull(pr=entry.number, state=state, reason=reason, head=entry.head.commit, orig=entry.orig))
     return Gate(pulls=tuple(rows))
 
 
 def _pull_state(
-    entry: StackEntry, lower: StackEntry | None, checks: list[CheckRun], app: str, policy: str
+    entry: StackEntry, lower: StackEntry | None, checks: list[CheckRun], app: str, trunk: Trunk, mirror: Mirror
 ) -> tuple[State, str]:
     records = ((run, read_record(run.text)) for run in checks if run.app == app)
     # A newer check with no record may be this PR's too, so do not fall back to an older one.
@@ -106,10 +99,15 @@ def _pull_state(
         ("head", record.head_tree, entry.head.tree),
         ("base", record.base_tree, entry.base.tree if entry.base else None),
         ("merge base", record.merge_base_tree, entry.merge_base.tree if entry.merge_base else None),
-        ("policy", record.policy, policy),
+        ("policy", record.policy, trunk.policy),
     ):
         if judged != present:
             return "stale", f"its {what} has changed since it was checked"
+    if record.landed != entry.landed:
+        return "stale", "the part of its change that has landed is not what it was when it was checked"
+    tip = Tree(tree=record.tip_tree) if record.tip_tree and record.outcome == "pass" else None
+    if tip and entry.target and differs_in_measured_paths(mirror, trunk, tip, entry.target):
+        return "stale", "a case was excused because trunk could not run it, and trunk has moved since"
     if record.outcome == "pass" and run.conclusion != "success" and not is_held(run):
         return "pending", "its check has not completed"
     return record.outcome, run.title

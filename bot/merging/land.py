@@ -82,7 +82,7 @@ def _attempt(repository: Repository, token: str, number: int, pinned: list[str],
     pinned[:] = pinned or present
     if present != pinned:
         return Landing(3, f"The stack under #{number} has changed since it was gated, so nothing was landed.")
-    if refusal := _refusal(repository, trunk, stack):
+    if refusal := _refusal(repository, mirror, trunk, stack):
         return refusal
     output = _ghstack_land(mirror, info.html_url, token, trunk, stack)
     mirror.fetch([f"refs/heads/{trunk.branch}"])
@@ -105,9 +105,9 @@ def _landable_trunk(repository: Repository, mirror: Mirror) -> Trunk:
     return trunk
 
 
-def _refusal(repository: Repository, trunk: Trunk, stack: Sequence[StackEntry]) -> Landing | None:
+def _refusal(repository: Repository, mirror: Mirror, trunk: Trunk, stack: Sequence[StackEntry]) -> Landing | None:
     """Return why the stack may not land, if so. Repeats `merge`'s checks, since any writer can start the workflow."""
-    gate = gate_stack(repository, trunk.config.app, trunk.policy, stack)
+    gate = gate_stack(repository, mirror, trunk.config.app, trunk, stack)
     if obstacle := gate.in_the_way:
         return Landing(gate.exit_status, f"#{obstacle.pr} is in the way: {obstacle.reason}. Nothing was landed.")
     for entry in stack:

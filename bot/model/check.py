@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from pydantic import ConfigDict, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 
 from drperf.bot.model.github import CheckRun
 from drperf.bot.model.report import PullReport
@@ -34,6 +34,8 @@ class CheckRecord(Value):
     base_tree: str | None
     merge_base_tree: str | None
     blocking_prs: tuple[int, ...] = ()
+    landed: str = ""
+    tip_tree: str | None = None
 
 
 class HeldRecord(CheckRecord):
@@ -52,6 +54,8 @@ def record_of(report: PullReport) -> CheckRecord:
         base_tree=report.base.tree if report.base else None,
         merge_base_tree=report.merge_base.tree if report.merge_base else None,
         blocking_prs=tuple(sorted(blocking)) if report.findings else (report.number,),
+        landed=report.landed,
+        tip_tree=report.tip.tree if report.tip else None,
     )
 
 
@@ -72,3 +76,16 @@ def read_record(text: str | None, kind: type[CheckRecord] = CheckRecord) -> Chec
 def is_held(run: CheckRun) -> bool:
     """Return whether a check would pass, but for another PR with the same head."""
     return read_record(run.text, HeldRecord) is not None
+
+
+State = Literal["pass", "blocked", "no_result", "pending", "stale", "missing"]
+
+
+class GatedPull(Value):
+    """One PR's state at the gate."""
+
+    pr: int
+    state: State
+    reason: str
+    head: str | None = Field(description="Its head commit")
+    orig: str | None = Field(description="The commit that ghstack would land, for a PR that ghstack made")

@@ -1,17 +1,14 @@
 """The whole of `.github/drperf.yml`: the policy, and the keys that only the bot reads."""
 
-import re
-from collections.abc import Callable, Iterable
-from functools import lru_cache
+from collections.abc import Callable
 from typing import Annotated, Literal
 
-from pathspec import GitIgnoreSpec, RegexPattern
 from pydantic import Field, field_validator
 
+from drperf.bot.model.path_filter import checked_pattern, named_paths
 from drperf.bot.model.triage_config import TriageConfig
 from drperf.perf.config import CONFIG_PATH, Policy
 from drperf.perf.model.case import Device
-from drperf.perf.patterns import Expression, TooSlow
 from drperf.perf.units import Duration
 from drperf.perf.value import Value, digest
 
@@ -20,28 +17,6 @@ MAX_RUNNERS = 50
 
 Count = Annotated[int, Field(ge=1, lt=2**31, strict=True)]
 WorkflowFile = Annotated[str, Field(pattern=r"^[\w.-]+\.ya?ml$")]
-
-
-def _pattern(written: str) -> str:
-    """Refuses what could match no file, since that would pass every PR. `./` becomes .gitignore's `/`."""
-    negation, body = ("!", written[1:]) if written.startswith("!") else ("", written)
-    body = "/**" if body in (".", "./", "/") else re.sub(r"^(\./)+", "/", body)
-    try:
-        usable = _expression(body) is not None
-    except (ValueError, re.error):
-        usable = False
-    if not usable or "//" in body or {".", ".."} & set(body.split("/")):
-        raise ValueError(f"{written!r} is not a pattern; write it as in .gitignore, like src/**")
-    return negation + body
-
-
-@lru_cache(maxsize=2 * MAX_PATHS)
-def _expression(pattern: str) -> Expression | None:
-    """pathspec translates the pattern, but would match it with no limit of time."""
-    match list(GitIgnoreSpec.from_lines([pattern]).patterns):
-        case [RegexPattern(include=True, regex=re.Pattern() as translated)]:
-            return Expression(translated.pattern)
-    return None
 
 
 class Auto(Value):
@@ -57,20 +32,7 @@ class Auto(Value):
     @field_validator("paths")
     @classmethod
     def _patterns(cls, paths: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(map(_pattern, paths))
-
-    def matcher(self) -> Callable[[str], bool]:
-        """The last pattern that matches a path decides. Negations alone are exceptions from every path."""
-        rules = [(not p.startswith("!"), _expression(p.removeprefix("!"))) for p in reversed(self.paths)]
-        otherwise = not any(includes for includes, _ in rules)
-
-        def is_measured(path: str) -> bool:
-            try:
-                return next((includes for includes, rule in rules if rule and rule.search(path)), otherwise)
-            except TooSlow:
-                return True
-
-        return is_measured
+        return tuple(map(checked_pattern, paths))
 
 
 class RunnerClass(Value):
@@ -149,14 +111,13 @@ class Config(Policy):
         machines = [labels, runner.device, runner.python or self.environment.python]
         return runner.name if machines == [None] * 3 else f"{runner.name}@{digest(machines)[:8]}"
 
-    def is_measured(self, paths: Iterable[str]) -> bool:
-        """Return whether a change to these paths is measured. The config and the cases' own files always count."""
-        functions = [function for entry in self.cases for function in (entry.model, entry.inputs)]
-        for settings in (self, *self.cases):
-            functions += [settings.reset, settings.accuracy.reference, settings.backend]
-        files = {CONFIG_PATH, *(function.rpartition(":")[0] for function in functions if function)}
-        matches = self.auto.matcher()
-        return any(path in files or matches(path) for path in paths)
+    def names_path(self) -> Callable[[str], bool]:
+        """Return the test of whether the config names a path as part of the measured program."""
+        program = {"model", "inputs", "command", "args", "env", "reset", "backend", "torch_config", "compile"}
+        layers = [layer.model_dump(include=program, exclude_defaults=True) for layer in (self, *self.cases)]
+        references = [layer.accuracy.reference for layer in (self, *self.cases)]
+        environment = self.environment.model_dump(include={"build", "pins", "install", "python"})
+        return named_paths([CONFIG_PATH, layers, references, environment])
 
     @property
     def required_runners(self) -> list[RunnerClass]:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import JsonValue
 
+from drperf.bot.clock import retry_delay
 from drperf.bot.model.config import RunnerClass
 from drperf.bot.model.tasks import TaskKind
 from drperf.perf.model.job import Job
@@ -20,6 +21,8 @@ OPEN: tuple[JobState, ...] = ("queued", "starting", "running")
 MAX_FAILURES = 3
 # A job can end settled and still leave the bot wanting more, as when a shard judged without the others' cells.
 MAX_ATTEMPTS = 6
+# The backoff after a job is given up on.
+FIRST_RETRY, LONGEST_RETRY = 1800, 86_400
 
 
 class JobPriority(IntEnum):
@@ -44,18 +47,20 @@ class JobKind:
     """Stands in for a PR's number where `task` is not "pull". Each such kind has its own, 0 or less."""
     feeds_history: bool = False
     """Its rounds are trunk's history, so it starts from no stored rounds."""
-    retried_on_command: bool = False
-    """`@bot benchmark` gives it all its retries again."""
+    is_retried: bool = False
+    """A check waits for it. So it is tried again with backoff, and `@bot benchmark` gives it all its tries again."""
 
     def key(self, content: str) -> str:
         """Return the key of the job that measures `content`. The kind is stored as the key's first word."""
         return f"{self.name}-{content}"
 
 
-AUTOMATIC_JOB = JobKind("auto", JobPriority.AUTOMATIC, retried_on_command=True)
+AUTOMATIC_JOB = JobKind("auto", JobPriority.AUTOMATIC, is_retried=True)
+TIP_JOB = JobKind("tip", JobPriority.AUTOMATIC, is_retried=True)
+GROUP_JOB = JobKind("group", JobPriority.AUTOMATIC, task="queue", owner=-1, is_retried=True)
 COMMAND_JOB = JobKind("asked", JobPriority.COMMAND)
 TRUNK_JOB = JobKind("trunk", JobPriority.BACKGROUND, task="trunk", feeds_history=True)
-JOB_KINDS = {kind.name: kind for kind in (AUTOMATIC_JOB, COMMAND_JOB, TRUNK_JOB)}
+JOB_KINDS = {kind.name: kind for kind in (AUTOMATIC_JOB, TIP_JOB, GROUP_JOB, COMMAND_JOB, TRUNK_JOB)}
 
 
 def kind_of(key: str) -> JobKind:
@@ -88,6 +93,7 @@ class Attempt:
     """When a webhook last said that a run of it had ended."""
     pulls: tuple[int, ...] = ()
     """The PRs that it was last planned for."""
+    ended_at: float = 0
 
     @property
     def kind(self) -> JobKind:
@@ -107,13 +113,32 @@ class JobRequest:
     wanted: bool = True
     """If not, an attempt that is under way may finish, and no other starts."""
     not_before: float = 0
+    retry_at: float | None = None
+    """When to plan again, since it has failed for now and will then be tried once more."""
 
 
-def given_up(attempts: Sequence[Attempt]) -> str | None:
-    """Return why a job with these attempts is not retried, or None if it may be."""
+def given_up(attempts: Sequence[Attempt], now: float) -> str | None:
+    """Return why a job with these attempts is not tried again now, or None if it may be."""
     failures = [attempt for attempt in attempts if attempt.state == "failed"]
     if any(attempt.state in OPEN for attempt in attempts):
         return None
-    if len(failures) >= MAX_FAILURES:
-        return str(Reason("retries_spent", failure=failures[-1].reason, count=len(failures)))
-    return str(Reason("jobs_spent", count=len(attempts))) if len(attempts) >= MAX_ATTEMPTS else None
+    if len(failures) >= MAX_FAILURES and attempts[-1].state == "failed":
+        is_due = (retry_at := next_retry(attempts)) is not None and retry_at <= now
+        return None if is_due else str(Reason("retries_spent", failure=failures[-1].reason, count=len(failures)))
+    return str(Reason("jobs_spent", count=len(attempts))) if _is_spent(attempts) else None
+
+
+def next_retry(attempts: Sequence[Attempt], was_unable: bool = False) -> float | None:
+    """Return when to try a failed job again, or None for never. `was_unable` counts a finished one as failed too."""
+    last = attempts[-1] if attempts else None
+    if not (last and last.kind.is_retried) or last.state in OPEN or _is_spent(attempts):
+        return None
+    if last.state != "failed" and not was_unable:
+        return None
+    doublings = len(attempts) - (MAX_FAILURES if last.state == "failed" else 1)
+    return last.ended_at + retry_delay(max(doublings, 0), FIRST_RETRY, LONGEST_RETRY)
+
+
+def _is_spent(attempts: Sequence[Attempt]) -> bool:
+    """Return whether it has had its share of the machines. An attempt that died with no result used none."""
+    return sum(attempt.state != "failed" or attempt.received > 0 for attempt in attempts) >= MAX_ATTEMPTS

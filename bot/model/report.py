@@ -61,6 +61,10 @@ class Notice(Value):
         "cancelled",  # pending
         "filtered",  # no measured path is touched
         "filter_lifted",  # nor is one here, but a run has failed the PR
+        "filter_unsound",  # `detail` has the patterns that match nothing on trunk, so every PR is measured
+        "config_deleted",  # trunk has none any more, and its last version is used
+        "merged",  # some cases are measured on the PR merged onto the commit in `detail`
+        "will_retry",  # at the time in `detail`
     ]
     detail: str = ""
 
@@ -73,6 +77,8 @@ class PullReport(Value):
     base: Tree | None
     merge_base: Tree | None
     policy: str = Field(description="A hash of the policy that it was judged by")
+    landed: str = Field(default="", description="A hash of the part of its change that its target had already")
+    tip: Tree | None = Field(default=None, description="The target's tip, where a case is excused since that fails it")
     sections: tuple[Section, ...] = ()
     general: tuple[Finding, ...] = Field(default=(), description="Findings about no cell: no merge base, a bad config")
     stack: tuple[StackRow, ...] = Field(default=(), description="Bottom first, this PR included")
@@ -85,6 +91,12 @@ class PullReport(Value):
     def findings(self) -> tuple[Finding, ...]:
         """Those that decide the check."""
         return (*self.general, *(f for section in self.sections if not section.advisory for f in section.findings))
+
+    @property
+    def filtered_cells(self) -> int:
+        """How many cells the path filter excuses."""
+        filtered = (section for section in self.sections if section.pair.filtered and not section.advisory)
+        return sum(len(case.modes) for section in filtered for case in section.comparison.cases)
 
     @property
     def outcome(self) -> Outcome:

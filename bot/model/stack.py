@@ -1,16 +1,21 @@
 """Trunk, and the PRs of a stack."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal, NamedTuple
 
 from drperf.bot.model.commands import RunRequest
 from drperf.bot.model.config import Config
 from drperf.bot.model.ghstack_marks import orig_branch
 from drperf.bot.model.github import Pull
+from drperf.bot.model.path_filter import matcher
 from drperf.perf.model.comparison import Tree, Waiver
 from drperf.perf.model.reasons import Reason
+from drperf.perf.value import digest
 
 MAX_DEPTH = 64
+Watch = Literal["now", "soon"]
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,10 @@ class StackEntry:
     """The open PRs under it, bottom first."""
     orig: str | None = None
     """The commit that ghstack would land. None unless it has the head's tree."""
+    target: Tree | None = None
+    """The tip of the branch that its stack would land on."""
+    landed: str = ""
+    """A hash of the part of the stack's change that the target has already, as after a squash merge. Mostly empty."""
 
     @property
     def number(self) -> int:
@@ -60,10 +69,42 @@ class Trunk:
     commit: str
     config: Config
     error: str | None = None
+    unsound_paths: tuple[str, ...] = ()
+    """The patterns of `auto.paths` that miss trunk's files. While there are any, every path is measured."""
+    has_config: bool = True
+    """False once it was deleted. Its last version then judges only the PRs that bring one back."""
 
     @cached_property
     def policy(self) -> str:
-        return self.config.policy_hash
+        return digest([self.config.policy_hash, "unfiltered"]) if self.unsound_paths else self.config.policy_hash
+
+    def is_measured(self, paths: Iterable[str]) -> bool:
+        """Return whether a change to these paths is measured. Whatever the config names always counts."""
+        is_named, matches = self.config.names_path(), matcher(() if self.unsound_paths else self.config.auto.paths)
+        return any(matches(path) or is_named(path) for path in paths)
+
+
+class MergedTrees(NamedTuple):
+    """A PR's base and head, each merged onto a commit of its target."""
+
+    base: Tree
+    head: Tree
+
+
+@dataclass(frozen=True)
+class Target:
+    """The branch that a stack would land on. It is read only where the merge base alone cannot answer."""
+
+    tip: Tree
+    """Its tip, or an earlier commit that is the same in all measured paths."""
+    probed: Tree | None = None
+    """What `tip` was when the stack was last planned."""
+    onto: Tree | None = None
+    """The commit that the stack is merged onto for measuring."""
+    merges_all: bool = False
+    """Every case is measured so, and not only those that the merge base fails."""
+    merges: Mapping[int, MergedTrees] = field(default_factory=dict)
+    """By PR number. A PR with a conflict has none."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +122,7 @@ class PullState:
     path_filter_overridden: bool = False
     """A run has failed it, on this push or an earlier one, so the path filter no longer vouches for it."""
     environment_changes: tuple[str, ...] = ()
+    changed_paths: tuple[str, ...] = ()
     waivers: tuple[Waiver, ...] = ()
     old_config: Config | None = None
     new_config: Config | None = None

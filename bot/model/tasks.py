@@ -3,6 +3,19 @@
 from typing import Literal
 
 TaskKind = Literal[
-    "commands", "merges", "branch", "trunk", "run", "sweep", "pull", "verdicts", "queue", "jobs", "comments", "prune"
+    "withdrawals",
+    "commands",
+    "merges",
+    "branch",
+    "trunk",
+    "run",
+    "sweep",
+    "pull",
+    "verdicts",
+    "queue",
+    "jobs",
+    "comments",
+    "later",
+    "prune",
 ]
 """Of the tasks that are due, the earlier kind goes first. `bot.tasks.dispatch` has each kind's handler."""

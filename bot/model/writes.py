@@ -4,6 +4,8 @@ from enum import IntEnum
 
 
 class WritePriority(IntEnum):
+    WITHDRAWAL = -1
+    """It takes back a pass."""
     COMMAND = 0
     VERDICT = 1
     DISPATCH = 2

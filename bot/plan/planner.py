@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from drperf.bot.model.jobs import JobRequest
 from drperf.bot.model.report import PullReport, Section
-from drperf.bot.model.stack import PullState
-from drperf.bot.plan.automatic import automatic_key, plan_automatic
+from drperf.bot.model.stack import PullState, Watch
+from drperf.bot.plan.automatic import automatic_keys, plan_automatic
 from drperf.bot.plan.reports import reports_of
 from drperf.bot.plan.requested import RequestedRun, plan_requested, run_orders
 from drperf.bot.plan.sections import holding
@@ -24,6 +24,8 @@ class StackPlan:
     """Commands' jobs first."""
     reports: Mapping[int, PullReport]
     """By PR number, bottom first."""
+    watches_tip: Watch | None
+    """Whether a push to trunk calls for a new plan, because a failure on trunk excuses a cell."""
     abandoned: tuple[RequestedRun, ...]
     """The commands' runs that were given up on. Their authors get a reply."""
     filter_overrides: frozenset[int]
@@ -39,8 +41,7 @@ def plan_stack(snapshot: StackSnapshot) -> StackPlan:
 
 def job_keys(snapshot: StackSnapshot) -> list[str]:
     """Return the keys of the jobs whose attempts `plan_stack` reads. This judges nothing, so it is cheap."""
-    measured = snapshot.stack.measured(snapshot.config.auto)
-    automatic = [automatic_key(snapshot.comparison(measured, on)) for on in snapshot.required if measured]
+    automatic = (key for on in snapshot.required for key in automatic_keys(snapshot, on))
     return [*automatic, *(order.key for order in run_orders(snapshot.stack, snapshot.config))]
 
 
@@ -48,16 +49,20 @@ def _plan(snapshot: StackSnapshot, filter_overrides: set[int]) -> tuple[StackPla
     """Plan with these PRs out of the path filter. Also return the filtered PRs that a command's run has failed."""
     stack = snapshot.stack.with_filter_overridden(filter_overrides)
     snapshot = replace(snapshot, stack=stack)
-    requested = [run for order in run_orders(stack, snapshot.config) if (run := plan_requested(snapshot, order))]
+    asked = snapshot.merged() if snapshot.merges_all else snapshot
+    requested = [run for order in run_orders(asked.stack, snapshot.config) if (run := plan_requested(asked, order))]
     reruns = [run for run in requested if run.counts and run.job.wanted]
     commanded = {run.job.runner.name for run in reruns}
     automatic = [plan_automatic(snapshot, on, on.runner.name in commanded) for on in snapshot.required]
     sections = [section for runs in (automatic, requested) for run in runs for section in run.sections]
     rerun_by = {number: run.order.request.login for run in reruns for number in run.job.numbers}
+    jobs = (*(run.job for run in requested), *(job for run in reversed(automatic) for job in run.jobs))
+    rests_on_tip = any(run.baselines.unrun for run in automatic)
     plan = StackPlan(
         stack=stack,
-        jobs=(*(run.job for run in requested), *(run.job for run in reversed(automatic) if run.job)),
-        reports=reports_of(snapshot, sections, rerun_by),
+        jobs=jobs,
+        reports=reports_of(snapshot, sections, rerun_by, jobs, rests_on_tip),
+        watches_tip="now" if rests_on_tip else "soon" if any(run.baselines.failing for run in automatic) else None,
         abandoned=tuple(run for run in requested if run.ended),
         filter_overrides=frozenset(filter_overrides),
     )

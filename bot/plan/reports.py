@@ -1,7 +1,9 @@
 """Puts each PR's report together: the judge's sections, and what only the bot knows."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 
+from drperf.bot.model.jobs import JobRequest
 from drperf.bot.model.report import Notice, PullReport, Section, StackRow
 from drperf.bot.model.stack import PullState, Trunk
 from drperf.bot.plan.snapshot import StackSnapshot
@@ -15,15 +17,23 @@ from drperf.perf.model.reasons import Reason, quoted
 
 
 def reports_of(
-    snapshot: StackSnapshot, sections: Sequence[Section], rerun_by: Mapping[int, str]
+    snapshot: StackSnapshot,
+    sections: Sequence[Section],
+    rerun_by: Mapping[int, str],
+    jobs: Sequence[JobRequest],
+    rests_on_tip: bool,
 ) -> dict[int, PullReport]:
-    """Return each PR's report, bottom first. `rerun_by` names who asked, for the PRs that are being measured again."""
+    """Return each PR's report, bottom first.
+
+    `rerun_by` names who asked, for the PRs that are being measured again. With `rests_on_tip`, a case is excused
+    because the target's tip cannot run it.
+    """
     stack, trunk = snapshot.stack, snapshot.trunk
     measured = {member.number for member in stack.measured(trunk.config.auto)}
     reports: dict[int, PullReport] = {}
     for member in stack.members:
         entry, own = member.entry, [section for section in sections if section.pair.pr == member.number]
-        hold = None
+        hold, tip = None, snapshot.target.tip if snapshot.target else entry.merge_base
         if member.number not in measured and not member.filtered and _lacks_rounds(own):
             hold = stack.hold(member, trunk.config.auto)
             own = [section for section in own if section.advisory or section.ran or _blocks(section)]
@@ -39,9 +49,11 @@ def reports_of(
             base=entry.base,
             merge_base=entry.merge_base,
             policy=trunk.policy,
+            landed=entry.landed,
+            tip=tip if rests_on_tip and not member.filtered else None,
             sections=tuple(own),
             general=tuple(waive(draft, None, pair).finding(None, "", (None, pair.head), None) for draft in general),
-            notices=tuple(_notices(stack, member, trunk, hold)),
+            notices=(*_notices(stack, member, trunk, hold), *_notices_of_runs(snapshot, member, own, jobs)),
             bot_name=snapshot.app,
         )
     return {m.number: reports[m.number].model_copy(update={"stack": _rows(stack, m, reports)}) for m in stack.members}
@@ -93,10 +105,14 @@ def _notices(stack: Stack, member: PullState, trunk: Trunk, hold: Hold | None) -
         yield Notice(kind=hold)
     if member.config_error:
         yield Notice(kind="config_invalid", detail=member.config_error)
-    if member.edits_policy and trunk.config.cases:
+    if member.edits_policy and trunk.config.cases and trunk.has_config:
         yield Notice(kind="policy_edited")
     if trunk.error:
         yield Notice(kind="trunk_config_invalid", detail=trunk.error)
+    if trunk.unsound_paths:
+        yield Notice(kind="filter_unsound", detail=", ".join(trunk.unsound_paths))
+    if not trunk.has_config:
+        yield Notice(kind="config_deleted")
     if member.entry.problem:
         return
     if member.filtered:
@@ -109,6 +125,16 @@ def _notices(stack: Stack, member: PullState, trunk: Trunk, hold: Hold | None) -
         yield Notice(kind="approximate_merge_base")
     if not stack.in_sync(member):
         yield Notice(kind="out_of_sync")
+
+
+def _notices_of_runs(
+    snapshot: StackSnapshot, member: PullState, sections: Sequence[Section], jobs: Sequence[JobRequest]
+) -> Iterator[Notice]:
+    onto = snapshot.target and snapshot.target.onto
+    if onto and not member.filtered and any(section.pair.merge_base == onto.tree for section in sections):
+        yield Notice(kind="merged", detail=(onto.commit or "")[:12])
+    if times := [job.retry_at for job in jobs if job.retry_at and not job.wanted and member.number in job.numbers]:
+        yield Notice(kind="will_retry", detail=f"{datetime.fromtimestamp(min(times), UTC):%Y-%m-%d %H:%M} UTC.")
 
 
 def _rows(stack: Stack, member: PullState, reports: Mapping[int, PullReport]) -> tuple[StackRow, ...]:

@@ -76,7 +76,7 @@ def plan_requested(snapshot: StackSnapshot, order: RunOrder) -> RequestedRun | N
         return None
     comparison = usual if benchmark.plain else _as_asked(snapshot, usual, cases, benchmark)
     attempts = snapshot.attempts.get(order.key, ())
-    ended, is_first = given_up(attempts), not any(attempt.state == "done" for attempt in attempts)
+    ended, is_first = given_up(attempts, snapshot.now), not any(attempt.state == "done" for attempt in attempts)
     counts = order.runner.required and not benchmark.against and _among(cases, usual.cases)
     # No automatic run would show a filtered PR's rounds, or settle what they leave open.
     shown = {member.number for member in order.members if member.filtered or not counts}

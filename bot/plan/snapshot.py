@@ -1,12 +1,12 @@
 """Everything that a stack's plan depends on, read once."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from drperf.bot.model.config import Config, RunnerClass
 from drperf.bot.model.github import RepositoryInfo
 from drperf.bot.model.jobs import Attempt
-from drperf.bot.model.stack import PullState, Trunk
+from drperf.bot.model.stack import PullState, Target, Trunk
 from drperf.bot.plan.stack import Stack
 from drperf.perf.model.case import Device
 from drperf.perf.model.comparison import Comparison, History, Quarantine
@@ -28,6 +28,8 @@ class RunnerSnapshot:
     history_id: int | None = None
     ended: str | None = None
     """Why no more rounds will come, where there is no server to retry."""
+    target_rounds: Sequence[Round] = ()
+    """The latest rounds of the failing cases on the target's commits, whoever asked for them."""
 
     def rounds_of(self, comparison: Comparison) -> list[Round]:
         """Return the rounds of the comparison's cases that hold one of its heads."""
@@ -52,6 +54,21 @@ class StackSnapshot:
     """The tree of each commit that a command's `--against` names."""
     runs_added_cases: bool = True
     """Whether the cases that a PR adds to the config are run too."""
+    now: float = 0
+    target: Target | None = None
+    only: frozenset[str] | None = None
+    """Limits its comparisons to the cases with these keys."""
+    is_merged: bool = False
+    """Its stack's trees are those merged onto the target."""
+
+    @property
+    def merges_all(self) -> bool:
+        return self.target is not None and self.target.merges_all
+
+    def merged(self) -> "StackSnapshot":
+        """Return it with each PR merged onto the target."""
+        assert self.target
+        return replace(self, stack=self.stack.merged(self.target), is_merged=True, runs_added_cases=False)
 
     @property
     def config(self) -> Config:
@@ -65,4 +82,9 @@ class StackSnapshot:
     def comparison(self, members: Sequence[PullState], on: RunnerSnapshot) -> Comparison:
         """Return the comparison of these PRs on one runner class, with its quarantine and history."""
         comparison = self.stack.comparison(members, self.config, on.key, on.device, self.runs_added_cases)
+        if self.only is not None:
+            # The error rate is still held over all cells.
+            cells = sum(len(case.running_modes) for case in comparison.cases)
+            cases = tuple(case for case in comparison.cases if case.key in self.only)
+            comparison = comparison.model_copy(update={"cases": cases, "cells": cells})
         return comparison.model_copy(update={"quarantine": self.quarantine, "history": on.history})

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Literal
 
 from drperf.bot.model.config import Auto, Config
-from drperf.bot.model.stack import PullState
+from drperf.bot.model.stack import PullState, Target
 from drperf.bot.plan.policy import cases_beyond, cases_of, judging_config
 from drperf.perf.model.case import Device
 from drperf.perf.model.comparison import Comparison, Pair, Tree
@@ -28,6 +28,17 @@ class Stack:
     def with_filter_overridden(self, numbers: Collection[int]) -> "Stack":
         """Return the stack with these PRs measured, whatever paths they touch."""
         return Stack(tuple(replace(m, path_filter_overridden=True) if m.number in numbers else m for m in self.members))
+
+    def merged(self, target: Target) -> "Stack":
+        """Return the stack with each PR merged onto its target. A PR with a conflict has no baselines."""
+        members = []
+        for member in self.members:
+            entry, waivers = replace(member.entry, base=None), member.waivers
+            if trees := target.merges.get(member.number):
+                entry = replace(entry, base=trees.base, head=trees.head, merge_base=target.onto)
+                waivers = tuple(waiver.moved(member.entry.head.tree, trees.head.tree) for waiver in waivers)
+            members.append(replace(member, entry=entry, waivers=waivers, merge_base_config=None))
+        return Stack(tuple(members))
 
     def under(self, member: PullState) -> list[PullState]:
         """Return the PRs under one. Only earlier ones count, since during a reorder two can each name the other."""

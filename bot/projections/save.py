@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from drperf.bot.model.report import PullReport
 from drperf.bot.projections.readings import readings_of
 from drperf.bot.projections.verdicts import revise
-from drperf.bot.report.entries import entries_of, tally
 from drperf.bot.report.templates import phrase
+from drperf.bot.report.view import tally_of
 from drperf.bot.store import Store
 from drperf.bot.store.points import Reading
 from drperf.perf.model.comparison import Comparison, Quarantine
@@ -34,7 +34,7 @@ def read_standing(store: Store) -> Standing:
 
 def save_report(store: Store, report: PullReport, now: float) -> None:
     title = next((row.title for row in report.stack if row.number == report.number), "")
-    headline = phrase("headline", report.outcome, tally(entries_of(report.findings)))
+    headline = phrase("headline", report.outcome, tally_of(report))
     latest = store.verdicts.latest(report.number)
     revised, added = revise(latest, report, now)
     if revised or added:

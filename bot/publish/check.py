@@ -65,6 +65,8 @@ def publish_check(
     ours = [run for run in runs if run.external_id == external_id]
     conclusion = {"pass": "success", "pending": None}.get(outcome, "failure")
     state = {"status": "completed", "conclusion": conclusion} if conclusion else {"status": "in_progress"}
+    if ours and ours[0].conclusion == "success" and outcome != "pass":
+        urgency = WritePriority.WITHDRAWAL
     present = ours[0] if ours and _can_update(ours[0], conclusion, output) else None
     if present and present is not runs[0] and (runs[0].conclusion == "success") != (outcome == "pass"):
         present = None  # another PR's newer check hides it, and says the opposite

@@ -1,9 +1,13 @@
 """A PR's check run, and the record at its end that the gate reads."""
 
-from drperf.bot.model.check import CheckOutput, HeldRecord, read_record, record_block, record_of
+from collections.abc import Sequence
+
+from drperf.bot.model.check import CheckOutput, GatedPull, HeldRecord, read_record, record_block, record_of
 from drperf.bot.model.report import PullReport
+from drperf.bot.report.entries import entries_of, tally
 from drperf.bot.report.templates import phrase, render
-from drperf.bot.report.view import view_of
+from drperf.bot.report.view import Item, view_of
+from drperf.perf.model.findings import Finding, outcome_of
 
 CHECK_BYTES = 65_535
 _HELD_BY_BYTES = 32
@@ -29,3 +33,16 @@ def held_back(output: CheckOutput, twin: int) -> CheckOutput:
         summary=f"{phrase('held_summary', twin)}\n\n{output.summary}",
         text=output.text.removesuffix(record_block(record)) + record_block(held),
     )
+
+
+def render_group_check(
+    pulls: Sequence[GatedPull], in_the_way: GatedPull | None, findings: Sequence[Finding]
+) -> CheckOutput:
+    """Return a merge group's check. It has `findings` if the group itself is measured."""
+    entries, outcome = entries_of(findings), outcome_of(findings)
+    items = [Item(entry) for entry in entries if entry.blocks]
+    measured = phrase("headline", outcome, tally(entries)) if findings else None
+    summary = render(
+        "check/merge_group.md", pulls=pulls, in_the_way=in_the_way, items=items, outcome=findings and outcome
+    )
+    return CheckOutput(title=phrase("group_title", in_the_way, measured), summary=summary, text="")

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from drperf.bot.plan.evidence import Coverage, coverage_of
 from drperf.perf.model.evidence import Fault
 from drperf.perf.model.findings import BLOCKING, Explanation, Finding, Verdict
 from drperf.perf.model.metrics import METRICS
@@ -67,6 +68,7 @@ class Tally:
     pending: int
     unrelated: int
     waived: int
+    coverage: Coverage
 
 
 def entries_of(findings: Iterable[Finding]) -> list[ReportEntry]:
@@ -85,7 +87,7 @@ def severity(entry: ReportEntry) -> tuple[object, ...]:
     return _VERDICTS.index(lead.verdict), _MOST_TELLING.index(lead.metric), -size, lead.case, lead.mode or "", lead.cell
 
 
-def tally(entries: Iterable[ReportEntry]) -> Tally:
+def tally(entries: Sequence[ReportEntry], filtered_cells: int = 0) -> Tally:
     counts = Counter(entry.lead.verdict for entry in entries if entry.lead.verdict != "pending" or entry.lead.case)
     return Tally(
         real=counts["real"],
@@ -94,12 +96,13 @@ def tally(entries: Iterable[ReportEntry]) -> Tally:
         pending=counts["pending"],
         unrelated=counts["flaky"] + counts["broken_trunk"] + counts["unstable"],
         waived=counts["waived"],
+        coverage=coverage_of((finding for entry in entries for finding in entry.findings), filtered_cells),
     )
 
 
 def tally_of_stack(entries: Iterable[ReportEntry], pairs: int) -> Tally:
     """A fault is counted where it came in, and not again on each commit above."""
-    return tally(entry for entry in entries if pairs < 2 or not entry.from_below)
+    return tally([entry for entry in entries if pairs < 2 or not entry.from_below])
 
 
 def cleared(entries: Sequence[ReportEntry]) -> set[str]:

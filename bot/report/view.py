@@ -70,7 +70,7 @@ class PullView:
         items = [Item(entry) for entry in entries_of(report.general)]
         items += [item for section in deciding for item in self._items(section)]
         self._deciding = sorted(items, key=lambda item: severity(item.entry))
-        self.tally: Tally = tally(item.entry for item in items)
+        self.tally: Tally = tally_of(report)
         self.worst = next((item for item in self._deciding if item.entry.blocks), None)
         self.waits = [item.entry.lead for item in items if _is_wait(item)]
         self.cleared = cleared([item.entry for item in items])
@@ -113,6 +113,11 @@ class PullView:
             Item(entry, runner, partial(_command, self.report, section, entry))
             for entry in worth_listing(entries_of(section.findings))
         ]
+
+
+def tally_of(report: PullReport) -> Tally:
+    parts = (report.general, *(section.findings for section in report.sections if not section.advisory))
+    return tally([entry for findings in parts for entry in entries_of(findings)], report.filtered_cells)
 
 
 _latest: list[PullView] = []

@@ -65,11 +65,11 @@ def timeout_minutes(job: Job) -> int:
 def dispatches(submission: Submission) -> list[Inputs]:
     """Return the workflow inputs for each run. Each `id` is the submission's key plus a hash of the content."""
     comparison = submission.job.comparison
-    if any(tree.commit is None for tree in comparison.trees):
+    if not all(tree.commits for tree in comparison.trees):
         raise RunnerError("a tree has no commit, so a runner cannot fetch it")
     common = {
         "labels": json.dumps(submission.runner.labels),
-        "commits": " ".join(dict.fromkeys(str(tree.commit) for tree in comparison.trees)),
+        "commits": " ".join(dict.fromkeys(commit for tree in comparison.trees for commit in tree.commits)),
         "minutes": str(timeout_minutes(submission.job)),
     }
 

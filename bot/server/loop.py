@@ -131,7 +131,7 @@ class Server:
         return worked
 
     def settle(self, timeout: float = 3600, flush: Callable[[], None] = lambda: None) -> None:
-        """Run tasks until only the next sweep and the polling of merges are left.
+        """Run tasks until only the next sweep, the polling of merges and later retries are left.
 
         `flush` waits for webhooks that are in flight. An unexpected exception in a task is raised here.
         """
@@ -145,7 +145,7 @@ class Server:
                 error, self._last_error = self._last_error, None
                 raise error
             now = self.clock.now()
-            due = self._repositories.next_due(now, periodic=("sweep", "merges"))
+            due = self._repositories.next_due(now, periodic=("sweep", "merges", "later"))
             busy = self._discovery_lock.locked() or any(lock.locked() for lock in list(self._locks.values()))
             if not worked and not busy and due is None:
                 return

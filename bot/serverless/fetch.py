@@ -11,9 +11,12 @@ _IDENTITY = {f"GIT_{role}_{field}": "drperf" for role in ("AUTHOR", "COMMITTER")
 def lay_out(subject: ServerlessStack, mirror: Mirror) -> None:
     """Commit the stack's trees in one line, from tag `BOTTOM` to tag `TOP`, in a mirror that is a folder's `.git`.
 
-    The folder also gets the policy, and the device if trunk's runner class names one.
+    If the stack merges cleanly onto its target's tip, those are the merged trees. The folder also gets the policy,
+    and the device if trunk's runner class names one.
     """
-    comparison = subject.comparison(subject.runner.name, "cpu")
+    comparison = subject.comparison(
+        subject.runner.name, "cpu", subject.target(subject.stack.comparable[0].entry.target)
+    )
     titles = {tree.tree: tree.title for tree in comparison.trees}
     trees = [comparison.pairs[0].merge_base]
     for pair in comparison.pairs:

@@ -10,13 +10,13 @@ from drperf.bot.model.check import CHECK_NAME, CheckOutput, is_held, read_record
 from drperf.bot.model.github import ACTIONS_APP
 from drperf.bot.model.report import PullReport
 from drperf.bot.plan.planner import plan_stack
-from drperf.bot.plan.snapshot import RunnerSnapshot, StackSnapshot
+from drperf.bot.plan.snapshot import StackSnapshot
 from drperf.bot.publish.check import publish_pull_check
 from drperf.bot.publish.comment import publish_comment
 from drperf.bot.report.check import render_check
 from drperf.bot.report.markdown import render_comment
 from drperf.bot.serverless.stack import ServerlessStack
-from drperf.bot.serverless.upload import read_upload
+from drperf.bot.serverless.upload import Upload, read_upload
 from drperf.perf.model.findings import Outcome
 
 
@@ -31,9 +31,9 @@ def post(
     """Judge the uploaded rounds, publish the result and return it. `sharing` are the open PRs with this head."""
     entry = subject.top.entry
     upload = read_upload(subject, file, run_url)
-    if subject.needs_rounds and not upload.rounds:
+    if subject.needs_rounds and not upload.on.rounds:
         # A skipped or failed run does not overturn an earlier verdict on the same trees and policy.
-        published = gate_stack(repository, app, subject.trunk.policy, [entry]).pulls[0].state
+        published = gate_stack(repository, subject.mirror, app, subject.trunk, [entry]).pulls[0].state
         if published in ("pass", "blocked"):
             return published
     report = _report(repository, subject, upload)
@@ -52,14 +52,15 @@ def post(
     return outcome
 
 
-def _report(repository: Repository, subject: ServerlessStack, upload: RunnerSnapshot) -> PullReport:
+def _report(repository: Repository, subject: ServerlessStack, upload: Upload) -> PullReport:
     """Plan as the server would, from the uploaded rounds alone. With no `app`, the comment offers no commands."""
     snapshot = StackSnapshot(
         repository=repository.info,
         app="",
         trunk=subject.trunk,
         stack=subject.stack,
-        runners={upload.runner.name: upload},
+        runners={upload.on.runner.name: upload.on},
+        target=upload.target,
         quarantine=subject.trunk.config.quarantine_on(Clock().today()),
         runs_added_cases=False,
     )
@@ -87,7 +88,7 @@ def _earlier_block(repository: Repository, app: str, commit: str, report: PullRe
 
     Its rounds are gone, and judging new ones alone would let a regression pass by being rerun often enough.
     """
-    result_fields = {"outcome", "blocking_prs"}
+    result_fields = {"outcome", "blocking_prs", "tip_tree"}
     inputs = record_of(report).model_dump(exclude=result_fields)
     for run in repository.check_runs(commit, CHECK_NAME):
         record = read_record(run.text) if run.app == app else None

@@ -4,17 +4,18 @@ from dataclasses import dataclass, replace
 
 from drperf.bot.github.repository import Repository
 from drperf.bot.model.config import Auto, Config, RunnerClass
-from drperf.bot.model.stack import PullState, Trunk
+from drperf.bot.model.stack import PullState, Target, Trunk
 from drperf.bot.plan.policy import judging_config
 from drperf.bot.plan.stack import Stack
-from drperf.bot.stacks.changes import read_pull_state
+from drperf.bot.stacks.changes import differs_in_measured_paths, is_judged, read_pull_state
+from drperf.bot.stacks.merges import landed_part, merged_onto
 from drperf.bot.stacks.mirror import Mirror
 from drperf.bot.stacks.resolver import StackResolver
 from drperf.bot.stacks.trunk import read_trunk
 from drperf.perf.config import CONFIG_PATH
 from drperf.perf.errors import InputError
 from drperf.perf.model.case import Device
-from drperf.perf.model.comparison import Comparison
+from drperf.perf.model.comparison import Comparison, Tree
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class ServerlessStack:
 
     trunk: Trunk
     stack: Stack
+    mirror: Mirror
 
     @property
     def top(self) -> PullState:
@@ -41,9 +43,41 @@ class ServerlessStack:
         """The first required runner class, which is the only one used without a server."""
         return self.trunk.config.required_runners[0]
 
-    def comparison(self, runner: str, device: Device) -> Comparison:
+    def target(self, onto: Tree | None = None) -> Target:
+        """Return the stack's target. If it merges cleanly onto the commit `onto`, every case is measured there.
+
+        With no store, nothing is known before the run of what the merge base fails, and no round could be reused.
+        """
+        entries = [member.entry for member in self.stack.comparable]
+        root, tip = entries[0].merge_base, entries[0].target
+        assert root and tip
+        has_landed = any(member.entry.landed and not member.filtered for member in self.stack.comparable)
+        if onto and onto.tree != root.tree and not self.policy.environment.needs_commit:
+            merges = merged_onto(self.mirror.git, entries, onto)
+            if len(merges) == len(entries):
+                is_same = not differs_in_measured_paths(self.mirror, self.trunk, onto, tip)
+                return Target(onto if is_same else tip, onto=onto, merges_all=True, merges=merges)
+        if has_landed:
+            return Target(tip, onto=tip, merges_all=True, merges=merged_onto(self.mirror.git, entries, tip))
+        return Target(tip if differs_in_measured_paths(self.mirror, self.trunk, root, tip) else root)
+
+    def commit_on_target(self, tree: str) -> Tree | None:
+        """Return the target's commit that has this tree, unless more of the stack's change has landed after it."""
+        git, entries = self.mirror.git, [member.entry for member in self.stack.comparable]
+        root, tip = entries[0].merge_base, entries[0].target
+        assert root and tip
+        log = git.run("log", "--first-parent", "-1000", "--format=%T %H", f"{root.commit}..{tip.commit}")
+        onto = next(
+            (Tree(tree=tree, commit=line.split()[1]) for line in log.splitlines() if line.split()[0] == tree), None
+        )
+        if onto and all(landed_part(git, e.merge_base or root, e.head, onto) == e.landed for e in entries):
+            return onto
+        return None
+
+    def comparison(self, runner: str, device: Device, target: Target) -> Comparison:
         """Return the whole stack's comparison. `compare --config` does not run the cases that a PR adds."""
-        return self.stack.comparison(self.stack.comparable, self.trunk.config, runner, device, with_added_cases=False)
+        stack = self.stack.merged(target) if len(target.merges) == len(self.stack.comparable) else self.stack
+        return stack.comparison(stack.comparable, self.trunk.config, runner, device, with_added_cases=False)
 
 
 def read_stack(repository: Repository, mirror: Mirror, number: int, started_by: str | None = None) -> ServerlessStack:
@@ -60,8 +94,9 @@ def read_stack(repository: Repository, mirror: Mirror, number: int, started_by: 
     if pull is None or not pull.open:
         raise InputError(f"#{number} is closed." if pull else f"{info.full_name} has no PR #{number}.")
     approved = not pull.from_fork or started_by is None or (started_by != "" and repository.may_write(started_by))
+    if not is_judged(mirror, trunk, resolver.up_to(pull)):
+        raise InputError(f"{info.full_name} has no {CONFIG_PATH} on {info.default_branch}. Run `drperf init`.")
     members = (
-        read_pull_state(mirror, trunk.config, entry, approved or not entry.pull.from_fork)
-        for entry in resolver.up_to(pull)
+        read_pull_state(mirror, trunk, entry, approved or not entry.pull.from_fork) for entry in resolver.up_to(pull)
     )
-    return ServerlessStack(trunk, Stack(tuple(members)))
+    return ServerlessStack(trunk, Stack(tuple(members)), mirror)

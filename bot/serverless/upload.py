@@ -1,7 +1,9 @@
 """Reads the result file that the compare workflow uploaded. PR code could alter it, so only raw rounds are used."""
 
 from pathlib import Path
+from typing import NamedTuple
 
+from drperf.bot.model.stack import Target
 from drperf.bot.plan.snapshot import RunnerSnapshot
 from drperf.bot.runners.interface import RunnerError
 from drperf.bot.runners.results import check_round
@@ -14,11 +16,17 @@ from drperf.perf.model.job import Job
 _DEVICES: dict[str, Device] = {"local-cpu": "cpu", "local-cuda": "cuda"}
 
 
-def read_upload(subject: ServerlessStack, file: Path, run_url: str | None) -> RunnerSnapshot:
+class Upload(NamedTuple):
+    on: RunnerSnapshot
+    target: Target | None
+
+
+def read_upload(subject: ServerlessStack, file: Path, run_url: str | None) -> Upload:
     """Return the file's rounds, or none and the reason. A PR that awaits approval has neither, and stays pending."""
 
-    def no_rounds(why: str | None) -> RunnerSnapshot:
-        return RunnerSnapshot(subject.runner, subject.runner.name, subject.runner.known_device or "cpu", ended=why)
+    def no_rounds(why: str | None) -> Upload:
+        device = subject.runner.known_device or "cpu"
+        return Upload(RunnerSnapshot(subject.runner, subject.runner.name, device, ended=why), None)
 
     if not subject.top.trusted:
         return no_rounds(None)
@@ -35,7 +43,10 @@ def read_upload(subject: ServerlessStack, file: Path, run_url: str | None) -> Ru
         return no_rounds("the results are not those of `drperf compare`")
     if (wanted := subject.runner.known_device) not in (None, device):
         return no_rounds(f"the results are from another device: {device}, where the config names {wanted}")
-    comparison = subject.comparison(key, device)
+    if not subject.stack.comparable:
+        return no_rounds(None)
+    target = subject.target(subject.commit_on_target(results.trees[0].tree) if results.trees else None)
+    comparison = subject.comparison(key, device, target)
     trees = {tree.tree for tree in comparison.trees}
     if not trees <= {tree.tree for tree in results.trees}:
         return no_rounds("the results are stale: they are of other trees than this PR has now")
@@ -48,4 +59,5 @@ def read_upload(subject: ServerlessStack, file: Path, run_url: str | None) -> Ru
     ended = "the run ended before it was settled"
     if {case.key for case in comparison.cases} - {case.key for case in results.comparison.cases}:
         ended = "the results are stale: trunk's cases have changed since"
-    return RunnerSnapshot(subject.runner, key, device, rounds, {taken.id: run_url for taken in rounds}, ended=ended)
+    urls = {taken.id: run_url for taken in rounds}
+    return Upload(RunnerSnapshot(subject.runner, key, device, rounds, urls, ended=ended), target)

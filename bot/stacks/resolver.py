@@ -1,14 +1,19 @@
 """Finds a PR's place in its stack: its base, its merge base with trunk, and the open PRs under it."""
 
+import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from drperf.bot.github.repository import Repository
 from drperf.bot.model.ghstack_marks import folder_of, listed_under, orig_branch, pull_in_trailer
 from drperf.bot.model.github import Pull
 from drperf.bot.model.stack import MAX_DEPTH, StackEntry
+from drperf.bot.stacks.merges import landed_part
 from drperf.bot.stacks.mirror import Mirror
 from drperf.perf.git import GitError
 from drperf.perf.model.comparison import Tree
+
+_LONG_LIVED = re.compile(r"main|master|trunk|dev|develop|development|staging|stable|next|nightly|releases?([/-].+)?")
 
 
 class StackResolver:
@@ -46,7 +51,7 @@ class StackResolver:
         if pull.number not in self._entries:
             self._pulls.setdefault(pull.number, pull)
             self.fetch([pull.number])
-            self._entries[pull.number] = self._locate(pull)
+            self._entries[pull.number] = self._with_target(self._locate(pull))
         return self._entries[pull.number]
 
     def up_to(self, pull: Pull) -> list[StackEntry]:
@@ -54,6 +59,14 @@ class StackResolver:
         top = self.entry(pull)
         self.fetch(top.below)
         return [*(self.entry(lower) for number in top.below if (lower := self.open_pull(number))), top]
+
+    def _with_target(self, entry: StackEntry) -> StackEntry:
+        bottom = (entry.below and self.pull(entry.below[0])) or entry.pull
+        self.fetch([bottom.number])
+        branch = self._trunk if folder_of(bottom.base.ref) else bottom.base.ref
+        target, root = self._tree(self._mirror.branch(branch)) or entry.merge_base, entry.merge_base
+        landed = landed_part(self._mirror.git, root, entry.head, target) if root and target else ""
+        return replace(entry, target=target, landed=landed)
 
     def _locate(self, pull: Pull) -> StackEntry:
         git = self._mirror.git
@@ -146,8 +159,18 @@ class StackResolver:
             lower = self._repository.pull_of_branch(f"{folder}head" if folder else chain[0].base.ref)
             if lower is None or any(lower.number == one.number for one in chain):
                 break
+            if not folder and self._is_long_lived(lower, chain[0]):
+                break
             chain.insert(0, self._pulls.setdefault(lower.number, lower) or lower)
         return chain[:-1]
+
+    def _is_long_lived(self, lower: Pull, upper: Pull) -> bool:
+        """Return whether a PR's branch is one that others land on, such as `develop`, and so no part of a stack."""
+        branch = lower.head.ref
+        is_anothers = lower.number > upper.number and lower.user.login != upper.user.login
+        if is_anothers or _LONG_LIVED.fullmatch(branch):
+            return True
+        return self._repository.is_protected(branch) or self._repository.has_merged_others(lower)
 
     def _tree(self, commit: str | None) -> Tree | None:
         return Tree(tree=self._mirror.tree(commit), commit=commit) if commit else None

@@ -1,9 +1,11 @@
 """Reads trunk's tip and its config. If the config is invalid, the last valid version is used."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 
 from drperf.bot.model.config import Config
+from drperf.bot.model.path_filter import unsound_patterns
 from drperf.bot.model.stack import Trunk
 from drperf.bot.stacks.mirror import Mirror
 from drperf.perf.config import CONFIG_PATH, parse_config
@@ -12,20 +14,33 @@ from drperf.perf.errors import InputError
 from drperf.perf.git import GitError
 
 _VERSIONS_TRIED = 50
+_COMMITS_SEARCHED = 2000
 Tip = Callable[[str], str | None]
 
 
 def read_trunk(mirror: Mirror, default_branch: str, tip: Tip | None = None) -> Trunk | None:
-    """Fetch and return trunk, or None if there is no config. The default branch's config may name another trunk.
+    """Fetch and return trunk, or None if it has had no config. The default branch's config may name another trunk.
 
     `tip` returns a branch's current commit, which avoids the fetch if the mirror is up to date.
     """
+    trunk = _read_trunk(mirror, default_branch, tip)
+    if trunk and (paths := trunk.config.auto.paths):
+        return replace(trunk, unsound_paths=_unsound_paths(mirror, trunk.commit, paths))
+    return trunk
+
+
+@lru_cache(maxsize=32)
+def _unsound_paths(mirror: Mirror, commit: str, paths: tuple[str, ...]) -> tuple[str, ...]:
+    return unsound_patterns(paths, mirror.git.entries(commit))
+
+
+def _read_trunk(mirror: Mirror, default_branch: str, tip: Tip | None) -> Trunk | None:
     default = _read_branch(mirror, default_branch, tip)
     name = default.config.trunk if default else None
-    if default is None or name is None or name == default_branch:
+    if default is None or not default.has_config or name is None or name == default_branch:
         return default
     if mirror.git.ask("check-ref-format", f"refs/heads/{name}") is not None:
-        if named := _read_branch(mirror, name, tip):
+        if (named := _read_branch(mirror, name, tip)) and named.has_config:
             return named
         if commit := mirror.branch(name):
             return Trunk(name, commit, default.config, default.error)
@@ -61,10 +76,23 @@ def _read_branch(mirror: Mirror, branch: str, tip: Tip | None) -> Trunk | None:
         mirror.fetch([f"refs/heads/{branch}"])
         commit = mirror.branch(branch)
     found = config_at(mirror, commit) if commit else None
-    if commit is None or found is None:
+    if commit is None:
         return None
+    if found is None:
+        deleted = _deleted_config(mirror, commit)
+        return Trunk(branch, commit, deleted, has_config=False) if deleted else None
     if isinstance(found, Config):
         return Trunk(branch, commit, found)
-    versions = mirror.git.run("rev-list", "--first-parent", f"-{_VERSIONS_TRIED}", commit, "--", CONFIG_PATH).split()
-    valid = (config for version in versions if isinstance(config := config_at(mirror, version), Config))
-    return Trunk(branch, commit, next(valid, Config()), str(found))
+    return Trunk(branch, commit, _last_valid(mirror, commit) or Config(), str(found))
+
+
+@lru_cache(maxsize=1024)
+def _deleted_config(mirror: Mirror, commit: str) -> Config | None:
+    """Return the last valid config, if a recent commit had one. Most repositories that lack one never did."""
+    oldest = mirror.git.run("rev-list", "--first-parent", "-1", f"--skip={_COMMITS_SEARCHED}", commit)
+    return _last_valid(mirror, f"{oldest}..{commit}" if oldest else commit)
+
+
+def _last_valid(mirror: Mirror, span: str) -> Config | None:
+    versions = mirror.git.run("rev-list", "--first-parent", f"-{_VERSIONS_TRIED}", span, "--", CONFIG_PATH).split()
+    return next((config for version in versions if isinstance(config := config_at(mirror, version), Config)), None)

@@ -11,7 +11,7 @@ def writes_waiting(store: Store, now: float) -> dict[str, int]:
     queued = [job.priority for job in store.jobs.open() if job.state == "queued" and job.due <= now]
     return {
         "commands": len(store.commands.waiting()) + len(store.outbox.replies()),
-        "checks": items.get(WritePriority.VERDICT, 0),
+        "checks": items.get(WritePriority.WITHDRAWAL, 0) + items.get(WritePriority.VERDICT, 0),
         "dispatches": queued.count(JobPriority.COMMAND) + queued.count(JobPriority.AUTOMATIC),
         "comments": items.get(WritePriority.COMMENT, 0),
         "progress": items.get(WritePriority.PROGRESS, 0) + queued.count(JobPriority.CATCH_UP),

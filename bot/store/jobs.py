@@ -92,7 +92,7 @@ class Jobs(RepositoryQueries):
     def reset_retries(self, number: int) -> None:
         """Reset the retry count of the jobs that a PR needs."""
         work = self._values(needs.c.work, needs.c.number == number)
-        resettable = of_kinds(lambda kind: kind.retried_on_command)
+        resettable = of_kinds(lambda kind: kind.is_retried)
         self._update(jobs, jobs.c.work.in_(work), resettable, jobs.c.state.not_in(OPEN), counts=False)
 
     def need(self, number: int, work: Collection[str]) -> bool:
@@ -151,4 +151,5 @@ def _attempt(row: Row[Any]) -> Attempt:
         started_at=row.started_at,
         heard_at=row.heard_at,
         pulls=tuple(json.loads(row.pulls)),
+        ended_at=row.ended_at or 0,
     )

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from sqlalchemy import Row, Select, case, func
 
 from drperf.bot.clock import retry_delay
+from drperf.bot.model.tasks import TaskKind
 from drperf.bot.model.writes import WritePriority
 from drperf.bot.store.database import Condition, RepositoryQueries
 from drperf.bot.store.schema import outbox, replies
@@ -17,6 +18,7 @@ from drperf.perf.value import Value
 
 OutboxKind = Literal["check", "comment", "withdrawal"]
 _LONGEST_RETRY = 3600
+_TASKS: dict[WritePriority, TaskKind] = {WritePriority.WITHDRAWAL: "withdrawals", WritePriority.VERDICT: "verdicts"}
 
 
 class PublishedState(Value):
@@ -94,6 +96,10 @@ class Outbox(RepositoryQueries):
         rows = self._database.read(query.with_only_columns(*columns))
         return {WritePriority(row.urgency): (row.pending, row.first) for row in rows}
 
+    def passing(self) -> set[int]:
+        """Return the PRs whose check shows a pass."""
+        return set(self._values(outbox.c.number, outbox.c.kind == "check", outbox.c.shown.contains('"outcome":"pass"')))
+
     def content(self, item: OutboxItem) -> str:
         return zlib.decompress(self._values(outbox.c.content, outbox.c.id == item.id)[0]).decode()
 
@@ -133,7 +139,7 @@ class Outbox(RepositoryQueries):
         with self._database.transaction():
             if self._update(outbox, *where, version=outbox.c.version + 1, **place, **values):
                 tasks = TaskQueue(self._database, self._repository)
-                tasks.add("verdicts" if urgency <= WritePriority.VERDICT else "comments", due)
+                tasks.add(_TASKS.get(urgency, "comments"), due)
 
     def _items(self, query: Select[Any]) -> list[OutboxItem]:
         return list(map(_item, self._database.read(query)))

@@ -8,11 +8,15 @@ from pydantic import Field
 from sqlalchemy import bindparam, or_, select
 
 from drperf.bot.model.github import Pull
+from drperf.bot.model.stack import Watch
 from drperf.bot.store.database import RepositoryQueries
 from drperf.bot.store.notes import Notes
 from drperf.bot.store.schema import heads, links, pulls
+from drperf.perf.model.comparison import Tree
 from drperf.perf.value import Value
 
+# A PR that changes more paths than this is looked at after every push to trunk.
+WATCHED_PATHS = 200
 # Built once, as most webhooks need them.
 _HEADS = select(heads).where(heads.c.repository == bindparam("repository"), heads.c.number == bindparam("number"))
 _ADD_HEAD = heads.insert()
@@ -25,6 +29,11 @@ class PullSyncState(Value):
     changed_at: float = 0
     histories: dict[str, int | None] = Field(default_factory=dict, description="Pinned to those trees, by runner class")
     checked: str | None = Field(default=None, description="The commit that may have an unfinished check")
+    tip: Tree | None = Field(default=None, description="Its target's, when it was last needed; see `Target`")
+    onto: Tree | None = Field(default=None, description="The commit that it is merged onto for measuring")
+    watches_tip: Watch | None = None
+    paths: tuple[str, ...] = Field(default=(), description="Some that it changes, to notice when trunk does too")
+    shown_since: dict[str, float] = Field(default_factory=dict, description="When its check first showed each failure")
 
     @property
     def head_tree(self) -> str:
@@ -65,8 +74,9 @@ class Pulls(RepositoryQueries):
         found = self._values(pulls.c.memory, pulls.c.number == number)
         return PullSyncState.model_validate_json(found[0]) if found else PullSyncState()
 
-    def memories(self) -> list[PullSyncState]:
-        return list(map(PullSyncState.model_validate_json, self._values(pulls.c.memory)))
+    def memories(self) -> dict[int, PullSyncState]:
+        rows = self._database.read(self._select(pulls).with_only_columns(pulls.c.number, pulls.c.memory))
+        return {row.number: PullSyncState.model_validate_json(row.memory) for row in rows}
 
     def remember(self, number: int, **changes: object) -> None:
         memory = self.memory(number).model_copy(update=changes)

@@ -14,6 +14,8 @@ from drperf.bot.store.schema import inbox
 # Of what is due, the earlier kind goes first. PRs that are enqueued in bulk come last, so that they delay no push.
 _RANKS: dict[TaskKind, int] = {kind: rank for rank, kind in enumerate(get_args(TaskKind))}
 _BULK = 99
+# Except those whose pass may no longer hold, which come just after the pushes.
+_RECHECK = _RANKS["pull"] + 1
 _STARVED_SECONDS = 60
 # More PRs than this, enqueued at once, count as bulk.
 BULK_THRESHOLD = 20
@@ -26,12 +28,28 @@ class Task:
     subject: str
     version: int
     failures: int
-    bulk: bool
+    rank: int
+
+    @property
+    def is_recheck(self) -> bool:
+        return (self.kind, self.rank) == ("pull", _RECHECK)
+
+    @property
+    def bulk(self) -> bool:
+        return self.rank == _BULK or self.is_recheck
 
 
 class TaskQueue(RepositoryQueries):
     def add(self, kind: TaskKind, due: float, subject: object = "", *, bulk: bool = False) -> None:
-        task = {"kind": kind, "subject": str(subject), "rank": _BULK if bulk else _RANKS[kind], "due": due}
+        self._put_task(kind, due, subject, _BULK if bulk else _RANKS[kind])
+
+    def recheck(self, numbers: Iterable[int], due: float) -> None:
+        """Enqueue passing PRs in bulk, but ahead of all background work and of writes that could use up the limit."""
+        for number in numbers:
+            self._put_task("pull", due, number, _RECHECK)
+
+    def _put_task(self, kind: TaskKind, due: float, subject: object, rank: int) -> None:
+        task = {"kind": kind, "subject": str(subject), "rank": rank, "due": due}
         self._database.write(self._database.prepared(_upsert_task), {"repository": self._repository, **task})
 
     def add_pulls(self, numbers: Iterable[int], due: float, *, bulk: bool = False) -> None:
@@ -84,4 +102,4 @@ def _upsert_task(database: Database) -> Executable:
 
 
 def _task(row: Row[Any]) -> Task:
-    return Task(row.id, row.kind, row.subject, row.version, row.failures, row.rank == _BULK)
+    return Task(row.id, row.kind, row.subject, row.version, row.failures, row.rank)

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 # Each gets the task's subject, and returns when to run it again, if at all. `pull` tasks are batched: see `_sync`.
 HANDLERS: dict[TaskKind, Callable[[TaskContext, str], float | None]] = {
+    "withdrawals": lambda context, _: flush_outbox(context, [WritePriority.WITHDRAWAL]),
     "commands": lambda context, _: execute_commands(context),
     "merges": lambda context, _: follow_merges(context),
     "branch": on_branch_pushed,
@@ -36,6 +37,7 @@ HANDLERS: dict[TaskKind, Callable[[TaskContext, str], float | None]] = {
     "queue": lambda context, _: report_merge_groups(context),
     "jobs": lambda context, _: schedule_jobs(context),
     "comments": lambda context, _: flush_outbox(context, [WritePriority.COMMENT, WritePriority.PROGRESS]),
+    "later": lambda context, subject: _enqueue_now(context, subject),
     "prune": lambda context, _: prune(context),
 }
 # PRs that are due together are read together, so that a new stack is seen whole.
@@ -50,10 +52,10 @@ def run_next_task(context: TaskContext, busy_for: float, on_error: Callable[[Exc
     if not due:
         return False
     first = due[0]
-    if first.bulk and (seconds := context.rate_limiter.wait_for_spare()):
+    if first.bulk and not first.is_recheck and (seconds := context.rate_limiter.wait_for_spare()):
         queue.delay_bulk(context.clock.now() + seconds)
         return True
-    alike = [task for task in due if (task.kind, task.failures, task.bulk) == ("pull", 0, first.bulk)]
+    alike = [task for task in due if (task.kind, task.failures, task.rank) == ("pull", 0, first.rank)]
     batch = alike[: _BULK_BATCH if first.bulk else None] if first in alike else [first]
     subjects = [task.subject for task in batch]
     about = {"repository": context.repository.info.full_name, "task": first.kind, "subjects": subjects}
@@ -77,6 +79,11 @@ def run_next_task(context: TaskContext, busy_for: float, on_error: Callable[[Exc
             queue.fail(task, context.clock.now())
         on_error(error)
     return True
+
+
+def _enqueue_now(context: TaskContext, subject: str) -> None:
+    """Enqueue a PR whose time for another look has come, or with no subject the merge queue."""
+    context.store.tasks.add("pull" if subject else "queue", context.clock.now(), subject, bulk=bool(subject))
 
 
 def _sync(context: TaskContext, batch: Sequence[Task]) -> None:

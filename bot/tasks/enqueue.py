@@ -2,6 +2,7 @@
 
 from drperf.bot.model.check import CheckOutput, record_of
 from drperf.bot.model.report import PullReport
+from drperf.bot.model.waivers import failure_keys
 from drperf.bot.model.writes import WritePriority
 from drperf.bot.report.markdown import render_comment
 from drperf.bot.report.templates import render
@@ -13,6 +14,8 @@ from drperf.perf.value import Value, digest
 class QueuedCheck(Value):
     output: CheckOutput
     url: str
+    failures: tuple[str, ...] = ()
+    """The keys of the findings that it shows."""
 
 
 class QueuedComment(Value):
@@ -25,13 +28,21 @@ def enqueue_check(context: TaskContext, report: PullReport, output: CheckOutput,
     store, number, commit = context.store, report.number, report.head.commit
     assert commit
     url = report.dashboard_url or f"{report.repository_url}/pull/{number}"
-    check = QueuedCheck(output=output, url=url)
+    check = QueuedCheck(output=output, url=url, failures=failure_keys(report))
     withdraw_unfinished(context, number, commit)
     last = store.outbox.get(number, "check")
     shown = last.shown if last else PublishedState()
     # A pending check is urgent only where it may replace a completed one.
     has_no_result = shown.outcome == "pending" if shown.commit == commit else store.heads.is_new(commit)
-    if shown.record == _record_digest(report) or (report.outcome == "pending" and has_no_result):
+    if (
+        shown.commit == commit
+        and shown.outcome in ("pass", None)
+        and report.outcome != "pass"
+        and last
+        and last.sent_at
+    ):
+        urgency = WritePriority.WITHDRAWAL
+    elif shown.record == _record_digest(report) or (report.outcome == "pending" and has_no_result):
         urgency = WritePriority.PROGRESS if _in_progress(report) else WritePriority.COMMENT
     else:
         urgency = WritePriority.VERDICT
@@ -75,7 +86,11 @@ def _queue(
     )
     last = outbox.get(report.number, kind)
     shown = last.shown if last else PublishedState()
-    if bulk and (report.outcome in ("pending", shown.outcome) or not shown.commit):
+    if (
+        bulk
+        and urgency != WritePriority.WITHDRAWAL
+        and (report.outcome in ("pending", shown.outcome) or not shown.commit)
+    ):
         urgency = WritePriority.PROGRESS
     if last and last.urgency is not None and (bulk or last.wanted.record == wanted.record):
         urgency = min(urgency, last.urgency)

@@ -43,9 +43,11 @@ def _save_entry(context: TaskContext, entry: StackEntry) -> None:
     own = git.run("rev-list", "--first-parent", f"{base.commit}..{pull.head.sha}").split() if base else []
     store.heads.record(pull)
     store.pulls.place(pull, entry.below, own[-1] if own else "")
-    trees = f"{entry.head.tree} {base and base.tree}"
+    trees = f"{entry.head.tree} {base and base.tree} {entry.landed}".strip()
     if store.pulls.memory(pull.number).trees != trees:
-        store.pulls.remember(pull.number, trees=trees, changed_at=context.clock.now(), histories={})
+        store.pulls.remember(
+            pull.number, trees=trees, changed_at=context.clock.now(), histories={}, tip=None, onto=None
+        )
 
 
 def _group_into_stacks(entries: dict[int, StackEntry]) -> list[list[StackEntry]]:

@@ -5,53 +5,123 @@ from dataclasses import replace
 from itertools import takewhile
 
 from drperf.bot.model.config import Config, RunnerClass
-from drperf.bot.model.stack import PullState, StackEntry, Trunk
+from drperf.bot.model.stack import PullState, StackEntry, Target, Trunk
+from drperf.bot.plan.baselines import baselines_of, needs_newer_baseline
 from drperf.bot.plan.planner import job_keys
 from drperf.bot.plan.requested import run_orders
 from drperf.bot.plan.snapshot import RunnerSnapshot, StackSnapshot
 from drperf.bot.plan.stack import Stack
 from drperf.bot.runners.results import on_device
-from drperf.bot.stacks.changes import read_pull_state
+from drperf.bot.stacks.changes import differs_in_measured_paths, read_pull_state
+from drperf.bot.stacks.merges import merged_onto
 from drperf.bot.stacks.trunk import config_at
 from drperf.bot.tasks.context import TaskContext
 from drperf.bot.tasks.quarantine import quarantine_of
 from drperf.bot.tasks.queue_job import device_of
+from drperf.perf.model.comparison import Tree
+
+_ROUNDS_OF_A_TARGET = 8
 
 
 def load_snapshot(context: TaskContext, trunk: Trunk, entries: Sequence[StackEntry]) -> StackSnapshot:
     """Return the present state of a stack, whose `entries` are given bottom first."""
+    snapshot = _snapshot(context, trunk, Stack(tuple(_pull_state(context, trunk, entry) for entry in entries)))
+    snapshot = _with_target(context, snapshot)
+    return replace(snapshot, attempts={key: context.store.jobs.attempts(key) for key in job_keys(snapshot)})
+
+
+def load_queue(context: TaskContext, trunk: Trunk, root: str, pulls: Sequence[tuple[int, str]]) -> StackSnapshot:
+    """Return a merge group as a stack on `root`. `pulls` has each PR's number, and the commit that merges it."""
+    bottom = base = Tree(tree=context.mirror.tree(root), commit=root)
+    members: list[PullState] = []
+    for number, commit in pulls:
+        if pull := context.resolver.pull(number):
+            head = Tree(tree=context.mirror.tree(commit), commit=commit, pr=number, title=pull.title)
+            entry = StackEntry(pull, head, base, bottom, tuple(member.number for member in members))
+            waivers = context.store.waivers.of(number).values()
+            own = context.mirror.git.ask("rev-parse", f"{pull.head.sha}^{{tree}}") or ""
+            members.append(PullState(entry, True, True, waivers=tuple(w.moved(own, head.tree) for w in waivers)))
+            base = head
+    return _snapshot(context, trunk, Stack(tuple(members)))
+
+
+def _snapshot(context: TaskContext, trunk: Trunk, stack: Stack) -> StackSnapshot:
     config = trunk.config
-    quarantine = quarantine_of(context, config)
-    stack = Stack(tuple(_pull_state(context, config, entry) for entry in entries))
     orders = list(run_orders(stack, config))
     runners = dict.fromkeys([*config.required_runners, *(order.runner for order in orders)] if stack.comparable else [])
     against = {order.benchmark.against_commit for order in orders}
-    snapshot = StackSnapshot(
+    return StackSnapshot(
         repository=context.repository.info,
         app=context.app,
         trunk=trunk,
         stack=stack,
         runners={runner.name: _runner_snapshot(context, config, stack, runner) for runner in runners},
-        quarantine=quarantine,
+        quarantine=quarantine_of(context, config),
         trees={commit: context.mirror.git.tree(commit) for commit in against if commit},
+        now=context.clock.now(),
     )
-    return replace(snapshot, attempts={key: context.store.jobs.attempts(key) for key in job_keys(snapshot)})
 
 
-def _pull_state(context: TaskContext, config: Config, entry: StackEntry) -> PullState:
+def _with_target(context: TaskContext, snapshot: StackSnapshot) -> StackSnapshot:
+    """Add what is known of the branch that the stack would land on, if the merge base alone cannot answer."""
+    members = snapshot.stack.comparable
+    merges_all = any(member.entry.landed and not member.filtered for member in members)
+    if not (merges_all or any(baselines_of(snapshot, on).failing for on in snapshot.required)):
+        return snapshot
+    mirror, bottom = context.mirror, members[0].entry
+    assert bottom.target and bottom.merge_base
+    memories = [context.store.pulls.memory(member.number) for member in members]
+    # A push to any PR of the stack clears that PR's memory, and so starts afresh from the present tip.
+    probed, onto = (_still_there(context, bottom, {getattr(m, name) for m in memories}) for name in ("tip", "onto"))
+    same = (t for t in (bottom.merge_base, onto, probed) if t and not merges_all)
+    tip = next((t for t in same if not differs_in_measured_paths(mirror, snapshot.trunk, t, bottom.target)), None)
+    tip = tip or bottom.target
+    known = _with_rounds_of(context, snapshot, Target(tip, probed, onto or (tip if merges_all else None), merges_all))
+    if needs_newer_baseline(known):
+        return _with_rounds_of(context, snapshot, Target(tip, probed, tip, merges_all))
+    return known
+
+
+def _still_there(context: TaskContext, entry: StackEntry, remembered: set[Tree | None]) -> Tree | None:
+    """Return the commit that all of a stack's PRs remember, unless a force-push has taken it off their target."""
+    tree = next(iter(remembered)) if len(remembered) == 1 else None
+    if tree and tree.commit and entry.target and entry.target.commit:
+        return tree if context.mirror.git.merge_base(tree.commit, entry.target.commit) == tree.commit else None
+    return None
+
+
+def _with_rounds_of(context: TaskContext, snapshot: StackSnapshot, target: Target) -> StackSnapshot:
+    """Merge the stack onto the target, and add the rounds of those trees and of the target's failing cases."""
+    if target.onto:
+        entries = (member.entry for member in snapshot.stack.comparable)
+        target = replace(target, merges=merged_onto(context.mirror.git, entries, target.onto))
+    rounds, runners, targeted = context.store.rounds, {}, replace(snapshot, target=target)
+    trees = {tree.tree for tree in (target.tip, target.probed, target.onto) if tree}
+    for name, on in snapshot.runners.items():
+        stored = rounds.holding(on.key, {merge.head.tree for merge in target.merges.values()})
+        new = on_device((taken for taken, _ in stored if taken.id not in on.urls), on.device)
+        on = replace(on, rounds=[*on.rounds, *new], urls={**on.urls, **{taken.id: url for taken, url in stored}})
+        cases = baselines_of(snapshot, on).failing | baselines_of(targeted, on).failing
+        latest = (rounds.latest(on.key, case, tree, _ROUNDS_OF_A_TARGET) for case in sorted(cases) for tree in trees)
+        runners[name] = replace(on, target_rounds=on_device((taken for some in latest for taken in some), on.device))
+    return replace(targeted, runners=runners)
+
+
+def _pull_state(context: TaskContext, trunk: Trunk, entry: StackEntry) -> PullState:
     store, pull = context.store, entry.pull
     requests = store.requests.on(pull.number, pull.head.sha)
     since_cancel = list(takewhile(lambda request: request.benchmark, reversed(requests)))[::-1]
     is_resumed = any(request.benchmark and request.benchmark.plain for request in since_cancel)
     is_empty = entry.base is None or entry.base.tree == entry.head.tree
     at_merge_base = config_at(context.mirror, entry.merge_base.tree) if entry.merge_base else None
+    base = entry.base and entry.base.tree
     return replace(
-        read_pull_state(context.mirror, config, entry, not pull.from_fork and context.trusts(pull.user.login)),
+        read_pull_state(context.mirror, trunk, entry, not pull.from_fork and context.trusts(pull.user.login)),
         requests=tuple(since_cancel),
         cancelled=len(since_cancel) < len(requests) and not is_resumed,
         changed_at=store.pulls.memory(pull.number).changed_at,
         path_filter_overridden=not is_empty and store.pulls.is_path_filter_overridden(pull.number),
-        waivers=tuple(store.waivers.of(pull.number).values()),
+        waivers=tuple(waiver for waiver in store.waivers.of(pull.number).values() if waiver.base_tree in (None, base)),
         merge_base_config=at_merge_base if isinstance(at_merge_base, Config) else None,
     )
 

@@ -12,7 +12,7 @@ def prune(context: TaskContext) -> float | None:
     store, now = context.store, context.clock.now()
     if now - float(store.notes.get("pruned") or 0) < _INTERVAL_SECONDS:
         return None
-    before, memories = now - context.settings.keep_days * DAY, store.pulls.memories()
+    before, memories = now - context.settings.keep_days * DAY, store.pulls.memories().values()
     old = store.retention.old_jobs(before, {memory.head_tree for memory in memories})
     for job in old[:_JOBS_PER_TASK]:
         store.retention.drop_job(job)

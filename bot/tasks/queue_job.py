@@ -1,7 +1,7 @@
 """Queues an attempt at a requested job, with backoff after failures."""
 
 from drperf.bot.model.config import RunnerClass
-from drperf.bot.model.jobs import JobPriority, JobRequest, given_up
+from drperf.bot.model.jobs import MAX_FAILURES, JobPriority, JobRequest, given_up
 from drperf.bot.tasks.context import TaskContext
 from drperf.perf.measure.device import default_device
 from drperf.perf.model.case import Device
@@ -21,7 +21,7 @@ def ensure_queued(context: TaskContext, request: JobRequest, bulk: bool = False)
     last = attempts[-1] if attempts else None
     if last and last.state in ("starting", "running"):
         return True
-    if not request.wanted or given_up(attempts):
+    if not request.wanted or given_up(attempts, now):
         return False
     failures = sum(attempt.state == "failed" for attempt in attempts)
     priority = request.priority
@@ -31,7 +31,7 @@ def ensure_queued(context: TaskContext, request: JobRequest, bulk: bool = False)
         due = last.due if failures else request.not_before
         jobs.revise(last, request.job, request.runner, priority, due)
     else:
-        due = max(request.not_before, now + RETRY_SECONDS * failures**2)
+        due = max(request.not_before, now + RETRY_SECONDS * min(failures, MAX_FAILURES) ** 2)
         jobs.queue(request.key, request.job, request.runner, priority, due)
     context.store.tasks.add("jobs", max(due, now))
     return True

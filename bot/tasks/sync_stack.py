@@ -6,6 +6,7 @@ from drperf.bot.model.report import PullReport
 from drperf.bot.model.stack import StackEntry, Trunk
 from drperf.bot.plan.planner import plan_stack
 from drperf.bot.projections.save import save_closing, save_report
+from drperf.bot.stacks.changes import is_judged
 from drperf.bot.tasks.apply_plan import apply_plan
 from drperf.bot.tasks.context import TaskContext
 from drperf.bot.tasks.enqueue import enqueue_comment, withdraw_unfinished
@@ -23,6 +24,9 @@ def sync_pulls(context: TaskContext, numbers: Collection[int], bulk: bool) -> di
     again: dict[int, float] = {}
     for stack in stacks:
         assert trunk
+        if not is_judged(context.mirror, trunk, stack):
+            gone |= {entry.number for entry in stack}
+            continue
         seen = {entry.number: fingerprint(entry.pull, context.mirror.branch, trunk.branch) for entry in stack}
         # A push is urgent even if a background sync finds it before its webhook arrives.
         pushed = any(known not in ("", seen[n]) for n, known in context.store.pulls.fingerprints(seen).items())

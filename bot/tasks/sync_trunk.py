@@ -6,6 +6,7 @@ from drperf.bot.model.stack import Trunk
 from drperf.bot.plan.jobs import content_of, job_for
 from drperf.bot.plan.policy import cases_of
 from drperf.bot.projections.save import Standing, save_standing
+from drperf.bot.store.pulls import WATCHED_PATHS
 from drperf.bot.store.task_queue import BULK_THRESHOLD
 from drperf.bot.tasks.context import TaskContext
 from drperf.bot.tasks.quarantine import quarantine_of, read_unstable_issues
@@ -14,31 +15,40 @@ from drperf.perf.model.comparison import Comparison, Pair, Tree
 from drperf.perf.value import digest
 
 ROUNDS_ON_TRUNK = 4
+# A lasting failure, such as a model that is never unbacked, has every PR watching trunk.
+_WATCH_INTERVAL = 3600
 
 
 def sync_trunk(context: TaskContext) -> None:
     store, trunk, now = context.store, context.trunk, context.clock.now()
-    policy_digest, affected, requests = "", [], []
+    policy_digest, affected, watching, requests = "", set[int](), set[int](), []
     if trunk:
         read_unstable_issues(context)
         in_force = quarantine_of(context, trunk.config)
         runners = tuple(trunk.config.class_key(runner) for runner in trunk.config.required_runners)
         save_standing(store, Standing(runners=runners, quarantine=in_force))
         quarantine = [entry.model_dump() for entry in in_force]
-        policy_digest = digest([trunk.config.model_dump(mode="json"), trunk.policy, trunk.error, quarantine])
-        affected = _with_new_merge_base(context, trunk)
+        policy_digest = digest(
+            [trunk.config.model_dump(mode="json"), trunk.policy, trunk.error, trunk.has_config, quarantine]
+        )
+        affected, watching = _affected_by_push(context, trunk)
         requests = [request for runner in trunk.config.runners if (request := _trunk_job(context, trunk, runner))]
     with store.database.transaction():
         before = store.notes.get("context")
         if policy_digest != before:
-            affected = list(store.pulls.fingerprints())
+            affected = set(store.pulls.fingerprints())
             store.notes.set("context", policy_digest)
         if trunk:
             store.notes.set("tip", trunk.commit)
             store.notes.set("trunk", trunk.branch)
         if trunk and before == "":
             store.tasks.add("sweep", now)
-        store.tasks.add_pulls(affected, now, bulk=len(affected) > BULK_THRESHOLD)
+        is_bulk = len(affected) > BULK_THRESHOLD
+        store.tasks.add_pulls(sorted(affected), now, bulk=is_bulk)
+        store.tasks.recheck(sorted(affected & store.outbox.passing()) if is_bulk else (), now)
+        delay = _WATCH_INTERVAL if len(watching) > BULK_THRESHOLD else 0
+        for number in sorted(watching - affected):
+            store.tasks.add("later", now + delay, number)
         # Pushes that come while trunk is being measured are coalesced: only the latest tip is measured next.
         running = store.jobs.running_for(TRUNK_JOB.owner) if trunk else set()
         busy = {attempt.runner.name for attempt in store.jobs.open() if attempt.work in running}
@@ -49,27 +59,39 @@ def sync_trunk(context: TaskContext) -> None:
             store.tasks.add("jobs", now)
 
 
-def _with_new_merge_base(context: TaskContext, trunk: Trunk) -> list[int]:
-    """Return the PRs whose merge base may have moved: trunk gained their first commit, or was rewritten."""
+def _affected_by_push(context: TaskContext, trunk: Trunk) -> tuple[set[int], set[int]]:
+    """Return the PRs whose verdict may no longer hold, and those that only need another look at trunk's failures.
+
+    Trunk may have gained a PR's first commit or part of its change, or mended a case that the PR was excused from.
+    """
     pulls, git, old = context.store.pulls, context.mirror.git, context.store.notes.get("tip")
     if old is None or old == trunk.commit:
-        return []
+        return set(), set()
     if git.merge_base(old, trunk.commit) != old:
-        return list(pulls.fingerprints())
-    return pulls.starting_with(git.run("rev-list", f"{old}..{trunk.commit}").split())
+        return set(pulls.fingerprints()), set()
+    affected, watching = set(pulls.starting_with(git.run("rev-list", f"{old}..{trunk.commit}").split())), set()
+    paths = set(context.mirror.changed_paths(old, trunk.commit))
+    is_measured = trunk.is_measured(paths)
+    for number, memory in pulls.memories().items():
+        overlaps = len(memory.paths) > WATCHED_PATHS or not paths.isdisjoint(memory.paths)
+        if overlaps or (is_measured and memory.watches_tip == "now"):
+            affected.add(number)
+        elif is_measured and memory.watches_tip:
+            watching.add(number)
+    return affected, watching
 
 
 def _trunk_job(context: TaskContext, trunk: Trunk, runner: RunnerClass) -> JobRequest | None:
     """Return the job that compares trunk's tip with the commit last measured, or None if none is needed."""
     config, git = trunk.config, context.mirror.git
-    if not (config.auto.trunk and runner.required and config.cases):
+    if not (config.auto.trunk and runner.required and config.cases and trunk.has_config):
         return None
     title = git.run("log", "-1", "--format=%s", trunk.commit).strip()[:200]
     tip = Tree(tree=git.tree(trunk.commit), commit=trunk.commit, title=title)
     note = context.store.notes.get(f"measured {config.class_key(runner)}")
     before = Tree.model_validate_json(note) if note else None
     if before and git.commit(before.commit or ""):
-        if not config.is_measured(context.mirror.changed_paths(before.tree, tip.tree)):
+        if not trunk.is_measured(context.mirror.changed_paths(before.tree, tip.tree)):
             return None
     else:
         parent = git.commit(f"{trunk.commit}^")

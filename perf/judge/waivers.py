@@ -15,22 +15,36 @@ def waive(draft: DraftFinding, case: Case | None, pair: Pair) -> DraftFinding:
         return draft
     lapsed = None
     for waiver in reversed(pair.waivers):
-        whole = waiver.head_tree == pair.head and waiver.case is None
-        if whole or (case and _names(waiver, draft, case)):
-            if whole or (case and not _outgrown(waiver, draft, case)):
-                reason = draft.reason.then("waived", limit=_limit(waiver, draft), why=waiver.reason)
-                return replace(draft, verdict="waived", reason=reason, waived_by=waiver.by)
-            lapsed = lapsed or waiver
+        is_whole = waiver.head_tree == pair.head and waiver.case is None
+        if is_whole and (waiver.seen is None or _was_missing(waiver, draft, case)):
+            return _waived(draft, waiver, waiver)
+        for part in (waiver.seen or ()) if is_whole else (waiver,):
+            if _names(part, draft, case, is_whole):
+                if not (case and _outgrown(part, draft, case)):
+                    return _waived(draft, waiver, part)
+                lapsed = lapsed or part
     return draft.because("waiver_outgrown", limit=_limit(lapsed, draft)) if lapsed else draft
 
 
-def _names(waiver: Waiver, draft: DraftFinding, case: Case) -> bool:
-    waivable = draft.verdict == "real" or (draft.verdict == "no_result" and draft.signature is not None)
+def _waived(draft: DraftFinding, waiver: Waiver, part: Waiver) -> DraftFinding:
+    reason = draft.reason.then("waived", limit=_limit(part, draft), why=waiver.reason)
+    return replace(draft, verdict="waived", reason=reason, waived_by=waiver.by)
+
+
+def _was_missing(waiver: Waiver, draft: DraftFinding, case: Case | None) -> bool:
+    """Return whether it has no result, and had none when the waiver was given."""
+    if draft.verdict not in ("pending", "no_result"):
+        return False
+    return "" in waiver.missing or (case.name in waiver.missing if case else bool(waiver.missing))
+
+
+def _names(waiver: Waiver, draft: DraftFinding, case: Case | None, with_inherited: bool) -> bool:
+    waivable = draft.verdict in ("real", "inherited") or (draft.verdict == "no_result" and draft.signature is not None)
     return (
         waivable
-        and draft.origin is None
+        and (with_inherited or draft.origin is None)
         and waiver.case is not None
-        and names_case(waiver.case, case.name)
+        and names_case(waiver.case, case.name if case else "")
         and waiver.mode in (None, draft.mode)
         and waiver.metric in (None, draft.metric)
         and waiver.signature == draft.signature

@@ -7,17 +7,31 @@ from drperf.perf.model.metrics import Metric
 from drperf.perf.value import Value
 
 
+class Merge(Value):
+    """Three commits: the change from `base` to `head` is merged onto `onto`."""
+
+    base: str
+    onto: str
+    head: str
+
+
 class Tree(Value):
-    """A git tree, with a commit that has it."""
+    """A git tree, with a commit that has it or the merge that gives it."""
 
     tree: str
     commit: str | None = None
     pr: int | None = None
     title: str = ""
+    merge: Merge | None = None
+
+    @property
+    def commits(self) -> tuple[str, ...]:
+        """Those that a runner must fetch to have it."""
+        return (self.merge.base, self.merge.onto, self.merge.head) if self.merge else tuple(filter(None, [self.commit]))
 
 
 class Waiver(Value):
-    """A maintainer's acceptance of one finding, or with `head_tree` of everything on that tree."""
+    """A maintainer's acceptance of one finding, or with `head_tree` of all that they saw on that tree."""
 
     by: str
     reason: str
@@ -29,6 +43,13 @@ class Waiver(Value):
         default=None, description="The waived finding's `change`; for a count or growth, its `new`"
     )
     head_tree: str | None = None
+    base_tree: str | None = Field(default=None, description="With `head_tree`: the base that the PR had then")
+    seen: "tuple[Waiver, ...] | None" = Field(default=None, description="With it too: the failures. None is any.")
+    missing: tuple[str, ...] = Field(default=(), description="And the cases that had no result; an empty name is all")
+
+    def moved(self, head: str, merged: str) -> "Waiver":
+        """Return it as it applies to a tree that merges the PR's `head`."""
+        return self.model_copy(update={"head_tree": merged}) if self.head_tree == head else self
 
 
 class Pair(Value):

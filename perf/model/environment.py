@@ -77,3 +77,8 @@ class Environment(Value):
     @property
     def has_wheel_per_commit(self) -> bool:
         return "{" in (self.wheel or "")
+
+    @property
+    def needs_commit(self) -> bool:
+        """Whether only a tree that CI has built can be measured."""
+        return self.strategy == "wheel"

@@ -1,6 +1,7 @@
 import pytest
 
 from drperf.bot.model.config import Config
+from drperf.bot.model.path_filter import matcher
 from drperf.bot.plan.policy import cases_of
 from drperf.perf.config import parse_config
 from drperf.perf.errors import InputError
@@ -62,7 +63,7 @@ def test_a_bad_key_is_named(text, words):
     ],
 )
 def test_which_paths_are_measured(paths, measured):
-    is_measured = parse(f"auto: {{paths: {paths}}}").auto.matcher()
+    is_measured = matcher(parse(f"auto: {{paths: {paths}}}").auto.paths)
     assert list(filter(is_measured, ["setup.py", "src/a.py", "src/a.md", "docs/src/b.py"])) == measured.split()
 
 

@@ -173,6 +173,10 @@ class ScriptedRepository(ActionsRepository):
     # Checks
 
     @cached_property
+    def protected_branches(self) -> set[str]:
+        return set()
+
+    @cached_property
     def statuses(self) -> list[FakeStatus]:
         return []
 

@@ -34,7 +34,7 @@ def merge(call: CommandContext, _command: Command) -> None:
     store.tasks.add("pull", context.clock.now(), call.number)
     sync_stack(context, call.trunk, call.stack)
     send_checks_now(context, numbers)
-    gate = gate_stack(context.repository, config.app, call.trunk.policy, stack)
+    gate = gate_stack(context.repository, context.mirror, config.app, call.trunk, stack)
     obstacles = [(row.pr, f"{CHECK_NAME}: {row.reason}") for row in gate.pulls if row.state != "pass"]
     obstacles += [(p.number, text) for p in stack for text in merge_obstacles(context.repository, config.merge, p.pull)]
     obstacles += stranded(context.repository, [entry.pull for entry in stack])

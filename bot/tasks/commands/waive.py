@@ -1,8 +1,11 @@
 """`waive` and `unwaive`."""
 
+import math
 from typing import get_args
 
 from drperf.bot.model.commands import Command, CommandError
+from drperf.bot.model.report import PullReport
+from drperf.bot.model.waivers import finding_key, is_failure, is_missing, waiver_of
 from drperf.bot.plan.planner import plan_stack
 from drperf.bot.tasks.commands.arguments import CommandArguments, OptionValue, nearest, one_of
 from drperf.bot.tasks.commands.context import CommandContext
@@ -10,7 +13,7 @@ from drperf.bot.tasks.load_snapshot import load_snapshot
 from drperf.perf.model.case import Mode, names_case
 from drperf.perf.model.comparison import Waiver
 from drperf.perf.model.findings import Finding
-from drperf.perf.model.metrics import METRICS, Metric
+from drperf.perf.model.metrics import Metric
 
 OPTIONS: dict[str, OptionValue] = {"--mode": "word", "--metric": "word", "--all": "nothing"}
 
@@ -41,22 +44,18 @@ def read_waive(arguments: CommandArguments) -> Waive:
 
 def waive(call: CommandContext, command: Waive) -> None:
     """Waive the matching findings at their present size, so that a later or larger regression still blocks."""
-    store = call.context.store
+    store, report = call.context.store, _report(call)
+    findings = [f for f in report.findings if is_failure(f)] if command.case is None else _findings(report, command)
+    shown_since = store.pulls.memory(call.number).shown_since
+    # GitHub's times are whole seconds.
+    if any(shown_since.get(finding_key(report, f), math.inf) >= call.message.written_at + 1 for f in findings):
+        store.tasks.add("pull", call.context.clock.now(), call.number)
+        raise CommandError("not_seen")
+    waivers = [waiver_of(finding, call.login, command.reason) for finding in findings]
     if command.case is None:
-        waivers = [Waiver(by=call.login, reason=command.reason, head_tree=call.entry.head.tree)]
-    else:
-        waivers = [
-            Waiver(
-                by=call.login,
-                reason=command.reason,
-                case=finding.case,
-                mode=finding.mode,
-                metric=finding.metric,
-                signature=finding.signature,
-                size=_size(finding),
-            )
-            for finding in _findings(call, command)
-        ]
+        missing = tuple(sorted({finding.case for finding in report.findings if is_missing(finding)}))
+        trees = {"head_tree": report.head.tree, "base_tree": report.base and report.base.tree}
+        waivers = [Waiver(by=call.login, reason=command.reason, seen=tuple(waivers), missing=missing, **trees)]
     with call.transaction():
         for index, waiver in enumerate(waivers):
             store.waivers.add(call.number, f"{call.name}-{index}", waiver, call.context.clock.now())
@@ -72,8 +71,11 @@ def unwaive(call: CommandContext, command: Waive) -> None:
         store.waivers.withdraw(call.number, names, call.name)
 
 
-def _findings(call: CommandContext, command: Waive) -> list[Finding]:
-    report = plan_stack(load_snapshot(call.context, call.trunk, call.stack)).reports[call.number]
+def _report(call: CommandContext) -> PullReport:
+    return plan_stack(load_snapshot(call.context, call.trunk, call.stack)).reports[call.number]
+
+
+def _findings(report: PullReport, command: Waive) -> list[Finding]:
     blocking = [finding for finding in report.findings if finding.blocks and finding.case]
     named = [finding for finding in blocking if _covers(command, finding)]
     own = [finding for finding in named if finding.from_pr is None]
@@ -92,9 +94,3 @@ def _findings(call: CommandContext, command: Waive) -> list[Finding]:
 def _covers(command: Waive, item: Finding | Waiver) -> bool:
     same_case = bool(command.case and item.case and names_case(command.case.lower(), item.case.lower()))
     return same_case and command.mode in (None, item.mode) and command.metric in (None, item.metric)
-
-
-def _size(finding: Finding) -> float | None:
-    if METRICS[finding.metric].is_count:
-        return finding.new if isinstance(finding.new, int | float) else None
-    return finding.change

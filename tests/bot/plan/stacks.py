@@ -85,7 +85,7 @@ class Repo:
         """Plan and run jobs until none is wanted. With `dying`, every attempt fails."""
         while wanted := (planned := self.plan(*prs, first=first)).wanted:
             request = wanted[0]
-            assert not given_up(self.attempts[request.key]), "The plan wants a job that has no retries left."
+            assert not given_up(self.attempts[request.key], 0), "The plan wants a job that has no retries left."
             if not dying:
                 job = request.job.model_copy(update={"rounds": self._rounds_for(planned.snapshot, request)})
                 self.started.append(self.fleet.run(SimpleNamespace(job=job), self._effects))
@@ -124,7 +124,7 @@ class Repo:
         return PullState(
             entry=entry,
             trusted=pr.trusted,
-            touches_measured_paths=policy.is_measured(pr.files),
+            touches_measured_paths=Trunk("main", "", policy).is_measured(pr.files),
             requests=tuple(RunRequest(f"{entry.number}-{i}", "maintainer", c) for i, c in enumerate(commands)),
             cancelled=pr.cancelled,
             changed_at=pr.changed_at,
@@ -173,7 +173,7 @@ class Planned:
         """The gate's answer for the top PR, once the plan's checks are published."""
         checks = {shown.report.head.commit: [shown.check] for shown in self}
         github = SimpleNamespace(check_runs=lambda commit, name: checks[commit])
-        return gate_stack(github, APP, self.snapshot.trunk.policy, [m.entry for m in self.plan.stack.members])
+        return gate_stack(github, None, APP, self.snapshot.trunk, [m.entry for m in self.plan.stack.members])
 
 
 class Shown:

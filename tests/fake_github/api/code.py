@@ -28,7 +28,7 @@ def get_branch(branch: str) -> Json:
     return {
         "name": branch,
         "commit": payloads.commit(repo, repo.bare.commit(sha)),
-        "protected": False,
+        "protected": branch in repo.protected_branches,
         "protection": {"enabled": False},
         "protection_url": f"{url}/protection",
         "_links": {"self": url, "html": f"{repo.html_url}/tree/{quote(branch)}"},

@@ -1,0 +1,119 @@
+"""Chooses each case's baseline: the merge base or, where that cannot answer, the tip that the stack would land on.
+
+A merge base that lacks a case or fails it says nothing of the PR, unless the tip is still the same in that respect.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from drperf.bot.plan.snapshot import RunnerSnapshot, StackSnapshot
+from drperf.perf.judge import signature
+from drperf.perf.judge.command_cases import split
+from drperf.perf.judge.faults import machine_fault
+from drperf.perf.model.case import Case
+from drperf.perf.model.comparison import Tree
+from drperf.perf.model.evidence import Round, Sample
+
+Failures = frozenset[tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Baselines:
+    """How one runner class's cases are judged for a stack. Cases are given by key."""
+
+    merged: frozenset[str] = frozenset()
+    """Judged on the stack merged onto the target. All others are judged against the merge base."""
+    failing: frozenset[str] = frozenset()
+    """They fail on their baseline, which excuses the stack only while the tip fails in the same way."""
+    unrun: frozenset[str] = frozenset()
+    """Those of `failing` that run in no mode. A slowdown could hide there, so their excuse must be up to date."""
+    unknown: frozenset[str] = frozenset()
+    """Those of `failing` that have not been run on the tip."""
+    outdated: frozenset[str] = frozenset()
+    """Those of `failing` that the tip no longer fails in the same way."""
+
+    @property
+    def waiting(self) -> frozenset[str]:
+        """The cases that cannot be judged until more is known of the tip."""
+        return self.outdated | (self.unknown & self.unrun)
+
+
+def baselines_of(snapshot: StackSnapshot, on: RunnerSnapshot) -> Baselines:
+    members, target = snapshot.stack.comparable, snapshot.target
+    if not any(not member.filtered for member in members):
+        return Baselines()
+    root, rounds = members[0].entry.merge_base, _by_case([*on.rounds, *on.target_rounds])
+    assert root
+    merged, failing, unrun, unknown, outdated = (set[str]() for _ in range(5))
+    for case in snapshot.comparison(members, on).cases:
+        own, baseline = rounds.get(case.key, ()), root
+        failures = _failures(case, own, root)
+        if target and target.onto and (failures or target.merges_all):
+            there = _failures(case, own, target.onto)
+            if target.merges_all or there != failures:
+                merged.add(case.key)
+                baseline, failures = target.onto, there
+        if not failures:
+            continue
+        failing.add(case.key)
+        if not any(map(_runs, _samples(own, baseline))):
+            unrun.add(case.key)
+        if target and target.tip.tree != baseline.tree:
+            now = _failures(case, own, target.tip)
+            # On a busy trunk, the tip has moved on by the time that it is measured.
+            last = _failures(case, own, target.probed) if now is None and target.probed else now
+            if last not in (None, failures):
+                outdated.add(case.key)
+            elif now is None:
+                unknown.add(case.key)
+    return Baselines(*map(frozenset, (merged, failing, unrun, unknown, outdated)))
+
+
+def needs_newer_baseline(snapshot: StackSnapshot) -> bool:
+    """Return whether the stack is to be merged onto its target's tip. An earlier commit stands while it answers."""
+    target = snapshot.target
+    if target is None or target.onto == target.tip:
+        return False
+    if target.onto and len(target.merges) < len(snapshot.stack.comparable):
+        return True  # the conflict may have gone
+    return any(baselines_of(snapshot, on).outdated for on in snapshot.required)
+
+
+def _by_case(rounds: Iterable[Round]) -> dict[str, list[Round]]:
+    found: dict[str, list[Round]] = {}
+    for taken in {taken.id: taken for taken in rounds}.values():
+        found.setdefault(taken.case, []).append(taken)
+    return found
+
+
+def _samples(rounds: Sequence[Round], tree: Tree) -> list[Sample]:
+    return [s for taken in rounds for s in taken.samples if s.tree == tree.tree and not machine_fault(s)]
+
+
+def _runs(sample: Sample) -> bool:
+    """Return whether it ran, or stopped for a reason that lasts: it skips itself, or its mode cannot hold."""
+    return sample.status in ("ok", "skipped") or sample.obstacle is not None
+
+
+def _failures(case: Case, rounds: Sequence[Round], tree: Tree) -> Failures | None:
+    """Return the failures that a tree had in every run of a case, or None if some mode has not been run on it."""
+    found: set[tuple[str, ...]] = set()
+    for part, own in split(case, rounds, {tree.tree}):
+        for mode in case.running_modes:
+            samples = [sample for sample in _samples(own, tree) if sample.mode == mode]
+            if not samples:
+                return None
+            found.update((part.name, mode, failure) for failure in _in_every_run(samples))
+    return frozenset(found)
+
+
+def _in_every_run(samples: Sequence[Sample]) -> Iterator[str]:
+    ran = [sample for sample in samples if sample.status == "ok"]
+    for signatures in (
+        [signature.of_status(sample) for sample in samples],
+        [signature.of_shapes(sample) for sample in ran],
+        [signature.of_accuracy(sample) for sample in ran if sample.accurate is not None],
+        ["recompiles" if sample.loop.keeps_recompiling else None for sample in ran if sample.loop],
+    ):
+        if signatures and all(signatures):
+            yield min(map(str, signatures))

@@ -1,0 +1,71 @@
+"""Plans a merge queue's groups. They are measured only where their PRs' changes may add up past a threshold."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from drperf.bot.model.jobs import GROUP_JOB, JobRequest, given_up, next_retry
+from drperf.bot.model.report import PullReport
+from drperf.bot.plan.evidence import require_evidence
+from drperf.bot.plan.jobs import content_of, job_for
+from drperf.bot.plan.sections import judge_sections
+from drperf.bot.plan.snapshot import RunnerSnapshot, StackSnapshot
+from drperf.perf.model.case import CellKey
+from drperf.perf.model.findings import Finding
+from drperf.perf.model.metrics import COSTS, Thresholds
+
+
+class GroupPlan(NamedTuple):
+    """`findings` has, by the number of its last PR, each group that needs a measurement of its own."""
+
+    jobs: tuple[JobRequest, ...]
+    findings: Mapping[int, Sequence[Finding]]
+
+
+def plan_groups(snapshot: StackSnapshot, reports: Sequence[PullReport]) -> GroupPlan:
+    """Judge a queue as a stack, each of whose heads is a group. `reports` are its PRs' own, in the queue's order."""
+    jobs, findings = [], defaultdict[int, list[Finding]](list)
+    for on in snapshot.required:
+        suspects = {report.number: _adding_up(reports[: at + 1], on) for at, report in enumerate(reports)}
+        shown = {number for number, cases in suspects.items() if cases}
+        if not shown:
+            continue
+        last = max(at for at, member in enumerate(snapshot.stack.members) if member.number in shown)
+        only = frozenset().union(*suspects.values())
+        comparison = replace(snapshot, only=only).comparison(snapshot.stack.members[: last + 1], on)
+        key = GROUP_JOB.key(content_of(comparison))
+        attempts = snapshot.attempts.get(key, ())
+        ended = given_up(attempts, snapshot.now)
+        judged = judge_sections(comparison, on, shown, ended)
+        job = job_for(comparison, snapshot.config, on.runner, on.device)
+        retry_at = next_retry(attempts) if ended else None
+        jobs.append(JobRequest(key, on.runner, job, GROUP_JOB.priority, wanted=judged.wants_rounds, retry_at=retry_at))
+        for section in judged.sections:
+            findings[section.pair.pr or 0] += require_evidence([section], comparison.cases, {})[0].findings
+    return GroupPlan(tuple(jobs), findings)
+
+
+def _adding_up(reports: Iterable[PullReport], on: RunnerSnapshot) -> set[str]:
+    """Return the keys of the cases in which the PRs' cleared changes may sum to a threshold."""
+    steps, thresholds = defaultdict[tuple[str, str], list[Finding]](list), dict[str, Thresholds]()
+    for section in (s for r in reports for s in r.sections if not s.advisory and s.comparison.runner == on.key):
+        thresholds |= {case.key: case.thresholds for case in section.comparison.cases}
+        for finding in section.findings:
+            if finding.scope == "own" and finding.verdict in ("unchanged", "improved") and finding.interval:
+                steps[finding.cell, finding.metric].append(finding)
+    return {
+        key
+        for (cell, metric), findings in steps.items()
+        if len(findings) > 1 and _may_reach(findings, getattr(thresholds[key := CellKey.parse(cell).case], metric))
+    }
+
+
+def _may_reach(findings: Sequence[Finding], threshold: float) -> bool:
+    """Return whether the sum is past the threshold or, for a timing, within one standard error of it."""
+    total = math.expm1(sum(math.log1p(finding.change or 0) for finding in findings))
+    cost, old = COSTS.get(findings[0].metric), findings[0].old
+    if cost and cost.is_timed:
+        total += math.hypot(*((f.interval[1] - f.interval[0]) / 4 for f in findings if f.interval))
+    return total >= max(threshold, cost.least_change / old if cost and isinstance(old, float) and old else 0)
