@@ -4,6 +4,7 @@ A tree is a dict of files, written with the end-to-end tests' words (`config`, `
 simulated fleet.
 """
 
+import functools
 import json
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -15,7 +16,8 @@ from drperf.bot.model.commands import RunRequest
 from drperf.bot.model.config import Config
 from drperf.bot.model.github import Branch, CheckRun, Pull, RepositoryInfo
 from drperf.bot.model.jobs import Attempt, given_up
-from drperf.bot.model.stack import PullState, StackEntry, Trunk
+from drperf.bot.model.stack import MergedTrees, PullState, StackEntry, Target, Trunk
+from drperf.bot.plan.baselines import needs_newer_baseline
 from drperf.bot.plan.planner import StackPlan, plan_stack
 from drperf.bot.plan.snapshot import RunnerSnapshot, StackSnapshot
 from drperf.bot.plan.stack import Stack
@@ -63,7 +65,8 @@ class Repo:
         self.fleet = Fleet()
         self.attempts = defaultdict(list)
         self.filter_overrides = set()
-        self._effects = {}
+        self.now = 0
+        self._effects, self._files, self._targets, self._rounds = {}, {}, {}, []
 
     @property
     def started(self):
@@ -72,24 +75,29 @@ class Repo:
 
     def move_trunk(self, files):
         """Push to trunk. The PRs stay on the old merge base."""
-        self.tip = self.tip | files
+        self.tip = changed(self.tip, files)
 
     def plan(self, *prs, first=1):
         """Plan a stack once. Its PRs are given bottom first, and are numbered from `first`."""
         snapshot = self.snapshot(*prs, first=first)
         plan = plan_stack(snapshot)
         self.filter_overrides |= plan.filter_overrides
+        self._targets[_identity(snapshot)] = snapshot.target
         return Planned(snapshot, plan)
 
     def settle(self, *prs, first=1, dying=False):
         """Plan and run jobs until none is wanted. With `dying`, every attempt fails."""
         while wanted := (planned := self.plan(*prs, first=first)).wanted:
             request = wanted[0]
-            assert not given_up(self.attempts[request.key], 0), "The plan wants a job that has no retries left."
+            assert not given_up(self.attempts[request.key], self.now), "The plan wants a job that has no retries left."
             if not dying:
                 job = request.job.model_copy(update={"rounds": self._rounds_for(planned.snapshot, request)})
                 self.started.append(self.fleet.run(SimpleNamespace(job=job), self._effects))
-            self.attempts[request.key].append(attempt(request, "failed" if dying else "done"))
+                prefix = len(self.started)
+                self._rounds += [r.model_copy(update={"id": f"{prefix}-{r.id}"}) for r in self.started[-1].rounds]
+            self.attempts[request.key].append(
+                replace(attempt(request, "failed" if dying else "done"), ended_at=self.now)
+            )
         return planned
 
     def snapshot(self, *prs, first=1):
@@ -99,23 +107,46 @@ class Repo:
         members, lower = [], self.files
         for number, pr in enumerate(prs, first):
             base = lower | (pr.base_files or {})
-            lower = {path: text for path, text in (base | pr.files).items() if text is not None}
+            lower = changed(base, pr.files)
             head = self.tree(lower, number)
             baselines = (self.tree(base), root) if pr.has_merge_base else (None, None)
             entry = StackEntry(_pull(number, pr, head), head, *baselines, below=tuple(range(first, number)))
+            landed = [
+                path for path in lower | self.files if self.files.get(path) != lower.get(path) == self.tip.get(path)
+            ]
+            entry = replace(entry, target=self.tree(self.tip), landed=" ".join(sorted(landed)))
             members.append(self._state(pr, entry, policy, base, lower))
-        return StackSnapshot(
+        snapshot = StackSnapshot(
             repository=REPOSITORY,
             app=APP,
             trunk=Trunk("main", self.tree(self.tip).commit, policy, error),
             stack=Stack(tuple(members)),
             runners={runner.name: self._on_runner(policy, runner) for runner in policy.runners},
             attempts={key: tuple(attempts) for key, attempts in self.attempts.items()},
+            now=self.now,
         )
+        return self._with_target(snapshot) if snapshot.stack.comparable else snapshot
+
+    def _with_target(self, snapshot):
+        """Do what the server's loader does with git."""
+        last, tip = self._targets.get(_identity(snapshot)), self.tree(self.tip)
+        merges_all = any(member.entry.landed and not member.filtered for member in snapshot.stack.members)
+
+        def merged_onto(onto):
+            merges = {}
+            for entry in (member.entry for member in snapshot.stack.comparable) if onto else ():
+                root, there = self._files[entry.merge_base.tree], self._files[onto.tree]
+                base, head = (merged(root, there, self._files[tree.tree]) for tree in (entry.base, entry.head))
+                if base and head:
+                    merges[entry.number] = MergedTrees(self.tree(base), self.tree(head, entry.number))
+            return replace(snapshot, target=Target(tip, last and last.tip, onto, merges_all, merges))
+
+        known = merged_onto((last and last.onto) or (tip if merges_all else None))
+        return merged_onto(tip) if needs_newer_baseline(known) else known
 
     def tree(self, files, number=None):
         name = digest(sorted(files.items()))
-        self._effects[name] = [json.loads(text) for path, text in files.items() if path.startswith("effects/")]
+        self._files[name], self._effects[name] = files, effects_in(files)
         return Tree(tree=name, commit=digest([name, "commit"]), pr=number)
 
     def _state(self, pr, entry, policy, base, head):
@@ -137,12 +168,7 @@ class Repo:
 
     def _on_runner(self, policy, runner):
         key = policy.class_key(runner)
-        rounds = [
-            taken.model_copy(update={"id": f"{index}-{taken.id}"})
-            for index, started in enumerate(self.started)
-            for taken in started.rounds
-            if taken.runner == key
-        ]
+        rounds = [taken for taken in self._rounds if taken.runner == key]
         return RunnerSnapshot(runner, key, runner.known_device or "cpu", rounds)
 
     def _rounds_for(self, snapshot, request):
@@ -172,8 +198,9 @@ class Planned:
     def gate(self):
         """The gate's answer for the top PR, once the plan's checks are published."""
         checks = {shown.report.head.commit: [shown.check] for shown in self}
+        mirror = SimpleNamespace(git=SimpleNamespace(ask=lambda *_: None))
         github = SimpleNamespace(check_runs=lambda commit, name: checks[commit])
-        return gate_stack(github, None, APP, self.snapshot.trunk, [m.entry for m in self.plan.stack.members])
+        return gate_stack(github, mirror, APP, self.snapshot.trunk, [m.entry for m in self.plan.stack.members])
 
 
 class Shown:
@@ -194,6 +221,25 @@ class Shown:
         state = {"status": "completed" if conclusion else "in_progress", "conclusion": conclusion}
         output = render_check(self.report).model_dump()
         return CheckRun(id=1, name=CHECK_NAME, head_sha=self.report.head.commit, app=APP, **state, **output)
+
+
+def changed(files, change):
+    return {path: text for path, text in (files | change).items() if text is not None}
+
+
+def effects_in(files):
+    return [json.loads(text) for path, text in files.items() if path.startswith("effects/")]
+
+
+def merged(root, ours, theirs):
+    """Merge two trees file by file. Return None for a conflict."""
+    change = {path: theirs.get(path) for path in root | theirs if root.get(path) != theirs.get(path)}
+    is_clean = all(ours.get(path) in (root.get(path), text) for path, text in change.items())
+    return changed(ours, change) if is_clean else None
+
+
+def _identity(snapshot):
+    return tuple((m.entry.head.tree, m.entry.base, m.entry.landed) for m in snapshot.stack.members)
 
 
 def settle(*prs, trunk=None, **options):
@@ -237,8 +283,13 @@ def attempt(request, state):
 
 def read_config(files):
     """Return a tree's config, what is wrong with it, or None where it has none."""
+    return _parsed(files[CONFIG_PATH]) if CONFIG_PATH in files else None
+
+
+@functools.cache
+def _parsed(text):
     try:
-        return parse_config(files[CONFIG_PATH].encode(), CONFIG_PATH, Config) if CONFIG_PATH in files else None
+        return parse_config(text.encode(), CONFIG_PATH, Config)
     except InputError as error:
         return error
 
