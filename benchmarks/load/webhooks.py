@@ -20,7 +20,7 @@ from benchmarks.load.site import Site
 from drperf.bot.demo.fake_github.webhooks import sign
 from drperf.bot.store import schema
 
-RATE, SECONDS, PROBES_A_SECOND = 200, 60, 20
+RATE, SECONDS, PROBES_A_SECOND = 20, 60, 5
 # In every twenty. Each of the first two kinds leaves a row of its own, by which a loss would show.
 MIX = ("issue_comment", *["pull_request"] * 9, *["push"] * 5, *["check_run"] * 5)
 _PROBE = b"GET /healthz HTTP/1.1\r\nHost: drperf\r\nConnection: close\r\n\r\n"

@@ -17,7 +17,7 @@ def parsed(**keys):
 @pytest.mark.parametrize(
     "pattern",
     [
-        *("“models/”", "'models/'", "models/**/*.{py,cpp}", "{models,lib}/**", "models\\layers", ".\\models\\"),
+        *("“models/”", "'models/'", "models/**/*.{py,cpp}", "{models,lib}/**", "models\\layers", ".\\models"),
         *("models\\layers\\*.py", "lib/, models/", "lib/;models/", "lib/ models/", "models/{layers/{norm,act},x}.py"),
     ],
 )
