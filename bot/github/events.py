@@ -5,7 +5,7 @@ import hmac
 
 from pydantic import AliasPath, Field
 
-from drperf.bot.model.github import CheckRun, Comment, Issue, Payload, Pull, RepositoryInfo, User
+from drperf.bot.model.github import CheckRun, Comment, Issue, Payload, Pull, RepositoryInfo, Review, User
 
 MAX_BODY_BYTES = 25 * 2**20
 
@@ -20,6 +20,7 @@ class Event(Payload):
     pull_request: Pull | None = None
     issue: Issue | None = None
     comment: Comment | None = None
+    review: Review | None = None
     check_run: CheckRun | None = None
     suite_commit: str | None = Field(default=None, validation_alias=AliasPath("check_suite", "head_sha"))
     run_cause: str | None = Field(default=None, validation_alias=AliasPath("workflow_run", "event"))

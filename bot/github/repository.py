@@ -98,6 +98,9 @@ class Repository:
     def reviews(self, number: int) -> Iterator[Review]:
         return self.api.pages(f"{self.path}/pulls/{number}/reviews", Review)
 
+    def review_comments(self, number: int) -> Iterator[Comment]:
+        return self.api.pages(f"{self.path}/pulls/{number}/comments", Comment)
+
     def may_write(self, login: str) -> bool:
         found = self.api.find(f"{self.path}/collaborators/{quote(login, safe='')}/permission", _Permission)
         return found is not None and found.permission in ("admin", "write")

@@ -4,7 +4,7 @@ import re
 
 from drperf.bot.github.events import Event
 from drperf.bot.intake.ci_events import on_ci_event
-from drperf.bot.intake.comments import may_address, message_name, receive_comment
+from drperf.bot.intake.comments import receive_comment, receive_description, receive_edit, receive_review
 from drperf.bot.model.check import CHECK_NAME
 from drperf.bot.model.commands import Message
 from drperf.bot.model.writes import WritePriority
@@ -23,6 +23,11 @@ def handle_webhook(store: Store, app: str, name: str, delivery: str, event: Even
         case "pull_request" if event.pull_request:
             store.heads.record(event.pull_request, announced=event.action == "synchronize")
             tasks.add("pull", now, event.pull_request.number)
+            if event.action in ("opened", "edited"):
+                receive_description(store, app, event.pull_request, now)
+        case "pull_request_review" | "pull_request_review_comment" if event.action not in ("deleted", "dismissed"):
+            if event.pull_request and (text := event.review or event.comment):
+                receive_review(store, app, event.pull_request.number, text, now)
         case "push" if event.ref.startswith("refs/heads/"):
             tasks.add("branch", now, event.ref.removeprefix("refs/heads/"))
         case "issue_comment":
@@ -48,9 +53,8 @@ def _comment(store: Store, app: str, event: Event, now: float) -> None:
             store.outbox.resend([comment.number], "comment", WritePriority.COMMENT, now)
     elif event.action == "created":
         receive_comment(store, app, comment, now, by_webhook=True)
-    elif event.action == "edited" and may_address(comment.body, app):
-        # An edit within the comment's first second looks like none to the sweep.
-        store.commands.mark_edited(message_name(comment), now)
+    elif event.action == "edited":
+        receive_edit(store, app, comment, now)
 
 
 def _rerun(store: Store, delivery: str, event: Event, now: float) -> None:

@@ -10,6 +10,9 @@ from drperf.perf.config import Selection
 from drperf.perf.model.case import Mode
 from drperf.perf.value import Value
 
+Place = Literal["comment", "edit", "review", "description"]
+"""Where a command was written. Only a comment's first text is run, since others can edit the rest unseen."""
+
 
 class CommandError(Exception):
     """A command that cannot be carried out. `reply` picks the wording in templates/replies/refusal.md."""
@@ -72,13 +75,15 @@ class Benchmark(Command):
 
 
 class Message(Value):
-    """A comment that may hold commands, or a press of the re-run button."""
+    """A text that may hold commands, or a press of the re-run button."""
 
     name: str
     number: int
     login: str
     body: str
     comment: int | None = None
+    place: Place = "comment"
+    source: str | None = Field(default=None, description="For text that can change: the name that its versions share")
     written_at: float = Field(default=0, description="By GitHub's clock")
     commit: str | None = Field(default=None, description="Where the event itself names the commit")
     last_head: int | None = Field(default=None, description="The last of the PR's heads known when its webhook came")

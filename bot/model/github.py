@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Annotated
 
-from pydantic import AliasPath, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AliasChoices, AliasPath, BaseModel, BeforeValidator, ConfigDict, Field
 
 ACTIONS_APP = "github-actions"
 
@@ -79,11 +79,13 @@ class Pull(Payload):
 
 
 class Comment(Payload):
+    """A comment in a conversation, or on a line of a diff."""
+
     id: int
     body: Text = ""
     user: Author
     html_url: str
-    issue_url: str
+    issue_url: str = Field(validation_alias=AliasChoices("issue_url", "pull_request_url"))
     created_at: datetime
     updated_at: datetime
 
@@ -110,8 +112,11 @@ class Issue(Payload):
 
 
 class Review(Payload):
+    id: int
     user: Author
     state: str
+    body: Text = ""
+    submitted_at: datetime | None = None
 
 
 class CheckRun(Payload):

@@ -43,6 +43,11 @@ class Messages(RepositoryQueries):
     def mark_edited(self, name: str, now: float) -> None:
         self._add(commands, name=name, state="edited", login="", received_at=now, content="")
 
+    def body(self, name: str) -> str:
+        """Return a stored message's text, or an empty one if it was never received."""
+        found = self._values(commands.c.content, commands.c.name == name, commands.c.state != "edited")
+        return Message.model_validate_json(found[0]).body if found else ""
+
     def waiting(self) -> list[Message]:
         messages = (Message.model_validate_json(row.content) for row in self._rows(commands, commands.c.state == "new"))
         return sorted(messages, key=lambda message: (message.written_at, message.comment or 0))

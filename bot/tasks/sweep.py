@@ -1,11 +1,12 @@
-"""Finds what missed webhooks would have reported. It only reads GitHub, by the page and not by the PR."""
+"""Finds what missed webhooks would have reported. It only reads GitHub: by the page, and by the PR if it changed."""
 
 from drperf.bot.clock import DAY
 from drperf.bot.github.api import PAGE_SIZE
 from drperf.bot.github.ci import Ci
 from drperf.bot.intake.ci_events import sweep_ci
-from drperf.bot.intake.comments import receive_comment
+from drperf.bot.intake.comments import receive_comment, receive_description, receive_edit, receive_review
 from drperf.bot.model.ghstack_marks import folder_of
+from drperf.bot.model.github import Pull
 from drperf.bot.tasks.context import TaskContext
 from drperf.bot.tasks.find_stacks import fingerprint
 from drperf.bot.tasks.merge_groups import QUEUE_BRANCHES
@@ -24,12 +25,15 @@ def sweep(context: TaskContext) -> float:
     store.tasks.add("trunk", now)
     store.tasks.add("prune", now)
     if trunk is None:
-        store.notes.set("comments", str(now))
+        _sweep_comments(context)
+        store.notes.set("reviews", str(now))
         return now + context.settings.sweep_seconds
     known, tips = store.pulls.fingerprints(), context.mirror.remote_branches()
-    numbers = set()
+    numbers, changed, reviews_since = set(), [], _reviews_since(context)
     for pull in context.repository.open_pulls():
         numbers.add(pull.number)
+        if pull.updated_at.timestamp() >= reviews_since:
+            changed.append(pull)
         last = known.pop(pull.number, None)
         if last != fingerprint(pull, tips.get, trunk.branch):
             store.heads.record(pull)
@@ -39,15 +43,47 @@ def sweep(context: TaskContext) -> float:
     store.tasks.add_pulls(known, now)
     if any(branch.startswith(QUEUE_BRANCHES) for branch in tips):
         store.tasks.add("queue", now)
-    latest = float(store.notes.get("comments") or context.added_at)
-    for comment in context.repository.comments_since(latest - _OVERLAP_SECONDS):
-        latest = max(latest, comment.updated_at.timestamp())
-        if comment.created_at == comment.updated_at and comment.created_at.timestamp() >= int(context.added_at):
-            receive_comment(store, context.app, comment, now, by_webhook=False)
-    store.notes.set("comments", str(latest))
+    _sweep_comments(context)
+    for pull in changed:
+        _sweep_reviews(context, pull, reviews_since)
+    store.notes.set("reviews", str(now))
     context.mirror.tidy(tips, numbers)
     sweep_ci(store, Ci(context.repository), trunk.config.triage.enabled, now)
     return context.clock.now() + max(context.settings.sweep_seconds, len(numbers) // PAGE_SIZE * _SECONDS_PER_PAGE)
+
+
+def _sweep_comments(context: TaskContext) -> None:
+    store, now, installed_at = context.store, context.clock.now(), int(context.added_at)
+    latest = float(store.notes.get("comments") or context.added_at)
+    for comment in context.repository.comments_since(latest - _OVERLAP_SECONDS):
+        latest = max(latest, comment.updated_at.timestamp())
+        if comment.updated_at.timestamp() < installed_at:
+            continue
+        if comment.created_at == comment.updated_at:
+            receive_comment(store, context.app, comment, now, by_webhook=False)
+        else:
+            receive_edit(store, context.app, comment, now)
+    store.notes.set("comments", str(latest))
+
+
+def _reviews_since(context: TaskContext) -> float:
+    """Return the time from which reviews may be unread. The first sweep reads no old ones."""
+    swept = float(context.store.notes.get("reviews") or context.clock.now())
+    return max(swept - _OVERLAP_SECONDS, int(context.added_at))
+
+
+def _sweep_reviews(context: TaskContext, pull: Pull, since: float) -> None:
+    """Read a PR's description and new reviews. GitHub lists reviews only by the PR."""
+    store, repository, now = context.store, context.repository, context.clock.now()
+    receive_description(store, context.app, pull, now)
+    reviews = [r for r in repository.reviews(pull.number) if r.submitted_at and r.submitted_at.timestamp() >= since]
+    # Each comment on the diff comes with a review, even a reply.
+    comments = repository.review_comments(pull.number) if reviews else ()
+    for review in reviews:
+        receive_review(store, context.app, pull.number, review, now)
+    for comment in comments:
+        if comment.updated_at.timestamp() >= since:
+            receive_review(store, context.app, pull.number, comment, now)
 
 
 def on_branch_pushed(context: TaskContext, branch: str) -> None:

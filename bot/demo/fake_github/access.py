@@ -29,6 +29,7 @@ EVENT_PERMISSIONS = {
     "merge_group": "merge_queues",
     "pull_request": "pull_requests",
     "pull_request_review": "pull_requests",
+    "pull_request_review_comment": "pull_requests",
     "push": "contents",
     "workflow_job": "actions",
     "workflow_run": "actions",

@@ -22,6 +22,8 @@ class CommandContext:
     message: Message
     index: int
     pull: Pull
+    is_last_answer: bool = False
+    """The writer has no write access, and gets no more answers this hour."""
 
     @property
     def name(self) -> str:

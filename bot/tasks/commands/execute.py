@@ -1,22 +1,24 @@
 """Executes the stored commands in the order they were written, and answers each."""
 
+import contextlib
 import logging
 from typing import Literal
 
 from drperf.bot import telemetry
 from drperf.bot.github.api import GitHubError
 from drperf.bot.github.rate_limiter import RateLimited
-from drperf.bot.intake.comments import is_meant_for, receive_missed
+from drperf.bot.intake.comments import head_since, receive_missed
 from drperf.bot.model.commands import Command, CommandError, Message
 from drperf.bot.store import DatabaseError
 from drperf.bot.store.outbox import Reply
 from drperf.bot.store.repositories import LeaseLost
 from drperf.bot.tasks.commands.context import CommandContext
-from drperf.bot.tasks.commands.parse import parse_comment
+from drperf.bot.tasks.commands.parse import CommandLine, command_lines, read_commands
 from drperf.bot.tasks.commands.table import COMMANDS
 from drperf.bot.tasks.context import TaskContext
 from drperf.bot.tasks.enqueue import enqueue_reply
 from drperf.bot.tasks.flush_outbox import flush_replies
+from drperf.perf.value import digest
 
 log = logging.getLogger(__name__)
 
@@ -67,33 +69,85 @@ def _is_overdue(context: TaskContext, message: Message) -> bool:
 
 
 def _handle_message(context: TaskContext, message: Message) -> None:
-    trunk = context.trunk
-    pull = context.resolver.pull(message.number) if trunk else None
-    if trunk is None or pull is None or _is_rate_limited(context, message):
+    """Execute or refuse a message's commands. It is ignored only if it has none, or its writer was told of the limit."""
+    answered = context.store.commands.answered(message.login, context.clock.now() - 3600)
+    left = _UNTRUSTED_ANSWERS_PER_HOUR - answered
+    is_limited = left <= 1 and not context.repository.may_write(message.login)
+    if is_limited and left <= 0:
         _finish(context, message, "ignored")
         return
     try:
-        commands = parse_comment(message.body, context.app)
-        left = list(enumerate(commands))[message.done :]
-        needs_access = any(not COMMANDS[command.verb].is_public for _, command in left)
+        if lines := _new_lines(context, message):
+            _handle_lines(context, message, lines, is_last_answer=is_limited)
+        else:
+            _finish(context, message, "ignored")
+    except CommandError as error:
+        _refuse(context, message, error, is_last_answer=is_limited)
+
+
+def _new_lines(context: TaskContext, message: Message) -> list[CommandLine]:
+    """Return the lines that need an answer: for an edit, those that the comment did not have when it was read."""
+    lines = command_lines(message.body, context.app)
+    if message.place == "description":
+        # A template may tell of the commands in its prose.
+        return [line for line in lines if not line.doubt]
+    if message.place == "edit" and message.source:
+        with contextlib.suppress(CommandError):
+            before = command_lines(context.store.commands.body(message.source), context.app)
+            return [line for line in lines if line not in before]
+    return lines
+
+
+def _handle_lines(context: TaskContext, message: Message, lines: list[CommandLine], *, is_last_answer: bool) -> None:
+    if message.place != "comment":
+        # Named by the commands, so that a later edit of the prose around them is not answered again.
+        name = f"{message.source}-{digest([line.text for line in lines])}"
+        error = CommandError("misplaced", place=message.place, login=message.login, line=lines[0].text)
+        _refuse(context, message, error, name=name, is_last_answer=is_last_answer)
+        return
+    doubted = next((CommandError(line.doubt, line=line.text) for line in lines if line.doubt), None)
+    if doubted and all(line.doubt for line in lines):
+        raise doubted
+    commands = _execute_all(context, message, lines, is_last_answer=is_last_answer)
+    reaction = next(filter(None, (COMMANDS[command.verb].reaction for command in commands)), "+1")
+    with context.store.database.transaction():
+        _finish(context, message, "obeyed", reaction)
+        if doubted:
+            enqueue_reply(context, message.name, message.number, "refusal", why=doubted.reply, **doubted.values)
+
+
+def _execute_all(
+    context: TaskContext, message: Message, lines: list[CommandLine], *, is_last_answer: bool
+) -> list[Command]:
+    """Execute the commands in order and return them. A `CommandError` stops them, and is told how many had run."""
+    done = message.done
+    try:
+        trunk = context.trunk
+        if trunk is None:
+            raise CommandError("no_config", branch=context.repository.info.default_branch)
+        pull = context.resolver.pull(message.number)
+        if pull is None:
+            raise CommandError("no_pull")
+        commands = read_commands(lines)
+        needs_access = any(not COMMANDS[command.verb].is_public for command in commands[done:])
         if needs_access and not context.repository.may_write(message.login):
             raise CommandError("no_access", login=message.login)
-        for index, command in left:
-            _execute(CommandContext(context, trunk, message, index, pull), command)
+        for command in commands[done:]:
+            _execute(CommandContext(context, trunk, message, done, pull, is_last_answer), command)
+            done += 1
     except CommandError as error:
-        _refuse(context, message, error)
-        return
-    if commands:
-        reactions = (COMMANDS[command.verb].reaction for command in commands)
-        _finish(context, message, "obeyed", next(filter(None, reactions), "+1"))
-    else:
-        _finish(context, message, "ignored")
+        error.values.update(commands_run=done, commands_given=len(lines))
+        raise
+    return commands
 
 
-def _refuse(context: TaskContext, message: Message, error: CommandError) -> None:
+def _refuse(
+    context: TaskContext, message: Message, error: CommandError, *, name: str = "", is_last_answer: bool = False
+) -> None:
+    values = {"why": error.reply, "is_last_answer": is_last_answer, **error.values}
     with context.store.database.transaction():
         _finish(context, message, "refused", "confused")
-        enqueue_reply(context, message.name, message.number, "refusal", why=error.reply, **error.values)
+        enqueue_reply(context, name or message.name, message.number, "refusal", **values)
 
 
 def _finish(context: TaskContext, message: Message, result: Result, reaction: str | None = None) -> None:
@@ -107,17 +161,16 @@ def _finish(context: TaskContext, message: Message, result: Result, reaction: st
     log.info("a command was %s", result, extra={"pr": message.number, "by": message.login, "id": message.name})
 
 
-def _is_rate_limited(context: TaskContext, message: Message) -> bool:
-    answered = context.store.commands.answered(message.login, context.clock.now() - 3600)
-    return answered >= _UNTRUSTED_ANSWERS_PER_HOUR and not context.trusts(message.login)
-
-
 def _execute(call: CommandContext, command: Command) -> None:
     spec, context, pull = COMMANDS[command.verb], call.context, call.pull
     if not spec.is_public and not _is_open(call):
         raise CommandError("closed")
-    if not spec.on_any_commit and not is_meant_for(call.message, pull, context.store, context.repository):
+    head = "same" if spec.on_any_commit else head_since(call.message, pull, context.store, context.repository)
+    if head == "moved":
         raise CommandError("moved", verb=command.verb, head=pull.head.sha)
+    if head == "unknown":
+        had_another = any(known.commit != pull.head.sha for known in context.store.heads.of(pull.number))
+        raise CommandError("head_unknown", verb=command.verb, head=pull.head.sha, had_another=had_another)
     spec.execute(call, command)
 
 

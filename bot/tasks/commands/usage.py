@@ -5,4 +5,4 @@ from drperf.bot.tasks.commands.context import CommandContext
 
 
 def show_help(call: CommandContext, _: Command) -> None:
-    call.reply("help", config=call.trunk.config)
+    call.reply("help", config=call.trunk.config, is_last_answer=call.is_last_answer)
