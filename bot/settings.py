@@ -50,6 +50,11 @@ class ServerSettings:
         return f"{self.public_url}/repos/{repository}/pulls/{number}" if linked else None
 
     @property
+    def repository_folders(self) -> Path:
+        """Holds a folder for each repository, named by its id, with its mirror and its runners' files."""
+        return self.data.absolute() / "repositories"
+
+    @property
     def database(self) -> str:
         return self.database_url or sqlite_in(self.data)
 

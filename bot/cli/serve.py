@@ -49,7 +49,10 @@ _SWITCH_SECONDS = 0.0005
 @server_option("--threads", default=4, type=click.IntRange(1, 64), help="Repositories that are worked on at once.")
 @server_option("--writes-per-hour", default=500, type=click.IntRange(10), help="GitHub's limit for each installation.")
 @server_option(
-    "--keep-days", default=30, type=click.IntRange(1), help="How long samples that no open PR needs are kept."
+    "--keep-days",
+    default=30,
+    type=click.IntRange(1),
+    help="How long samples that no open PR needs, and the data of a repository that the App has left, are kept.",
 )
 @server_option(
     "--log-level", default="info", type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False)

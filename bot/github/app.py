@@ -100,7 +100,10 @@ class App:
     def installations(self) -> list[int]:
         return [one.id for one in self.api.pages("/app/installations", _Installation) if not one.suspended_at]
 
-    def repositories(self, installation: int) -> Iterator[RepositoryInfo]:
+    def suspended_installations(self) -> list[int]:
+        return [one.id for one in self.api.pages("/app/installations", _Installation) if one.suspended_at]
+
+    def repositories(self, installation: int, *, with_archived: bool = False) -> Iterator[RepositoryInfo]:
         api = self.installation(installation)
         listed = api.pages("/installation/repositories", RepositoryInfo, None, "repositories")
-        return (info for info in listed if not info.archived)
+        return (info for info in listed if with_archived or not info.archived)

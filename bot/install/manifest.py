@@ -13,7 +13,18 @@ PERMISSIONS = {
     "pull_requests": ("write", "the comment, replies and reactions"),
     "statuses": ("read", "see other CI's results before a merge"),
 }
-EVENTS = ("check_run", "check_suite", "issue_comment", "issues", "merge_group", "pull_request", "pull_request_review", "pull_request_review_comment", "push", "workflow_run")
+EVENTS = (
+    "check_run",
+    "check_suite",
+    "issue_comment",
+    "issues",
+    "merge_group",
+    "pull_request",
+    "pull_request_review",
+    "pull_request_review_comment",
+    "push",
+    "workflow_run",
+)
 
 
 def manifest(name: str, homepage: str, webhook_url: str | None) -> dict[str, Any]:

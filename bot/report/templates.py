@@ -20,6 +20,11 @@ def phrase(name: str, /, *values: object) -> str:
     return escape.one_line(getattr(_phrases(), name)(*values))
 
 
+def labels(name: str) -> dict[object, str]:
+    """Return a table of templates/pages/labels.html: the words that a list shows for stored codes."""
+    return dict(getattr(_environment().get_template("pages/labels.html").module, name))
+
+
 @cache
 def _phrases() -> object:
     return _environment().get_template("phrases.txt").module

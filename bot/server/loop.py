@@ -9,14 +9,15 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Self
 
-from drperf.bot.clock import Clock
+from drperf.bot.clock import DAY, Clock
 from drperf.bot.github.api import GitHubError
 from drperf.bot.github.app import App
 from drperf.bot.github.rate_limiter import RateLimited, RateLimiter
 from drperf.bot.runners.interface import RunnerFactory
 from drperf.bot.runners.kinds import RUNNERS
-from drperf.bot.server.installations import sync_repositories
+from drperf.bot.server.installations import delete_removed, sync_repositories
 from drperf.bot.server.repository_worker import RepositoryWorker
+from drperf.bot.server.storage import storage_problem
 from drperf.bot.settings import ServerSettings
 from drperf.bot.store import Database, DatabaseError, Repositories, Store
 from drperf.bot.store.repositories import LEASE_SECONDS, InstalledRepository, LeaseLost
@@ -88,7 +89,7 @@ class Server:
                 f"{error}\nCheck --api-url, --app-id and --private-key, and this machine's clock."
             ) from None
         self.database.migrate()
-        callbacks = self._has_work.set, self._discover_soon, self._is_working
+        callbacks = self._has_work.set, self._discover_soon, self._problem
         app = create_app(Backend(self.database, self.clock, slug, settings.webhook_secret, *callbacks))
         if settings.dashboard != "off":
             add_dashboard(app, self.database, self.clock, settings)
@@ -175,6 +176,9 @@ class Server:
         try:
             self._discover_at = self.clock.now() + self.settings.sweep_seconds
             sync_repositories(self._app, self._repositories, self.clock.now())
+            before = self.clock.now() - self.settings.keep_days * DAY
+            for repository in delete_removed(self._repositories, self.settings.repository_folders, before):
+                self._workers.pop(repository, None)
         except _TRANSIENT_ERRORS as error:
             log.warning("cannot list the App's installations", extra={"error": str(error)})
             self._discover_at = min(self._discover_at, self.clock.now() + 30)
@@ -208,8 +212,10 @@ class Server:
         if self._last_error is None or isinstance(self._last_error, _TRANSIENT_ERRORS):
             self._last_error = error
 
-    def _is_working(self) -> bool:
-        return all(thread.is_alive() for thread in self._threads)
+    def _problem(self) -> str | None:
+        if not all(thread.is_alive() for thread in self._threads):
+            return "a thread has stopped"
+        return storage_problem(self.database, self.settings.data)
 
     def _rate_limiter(self, installation: int) -> RateLimiter:
         write_log = SharedWriteLog(self.database, installation)

@@ -31,7 +31,7 @@ class RepositoryWorker:
         info, api = installed.info, app.installation(installed.installation)
         self.installed = installed
         self._server, self._app, self._settings, self._factories, self._clock = server, app, settings, factories, clock
-        self._folder = settings.data.absolute() / "repositories" / str(info.id)
+        self._folder = settings.repository_folders / str(info.id)
         self._store = Store(database, info.id)
         self._leases = Repositories(database)
         self._repository = Repository(api, info, self._renew_lease)

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field
+from sqlalchemy import case, func, literal
 
 from drperf.bot.model.commands import Benchmark, Message, RunRequest
 from drperf.bot.store.database import RepositoryQueries, Window
+from drperf.bot.store.listing import EVERY_ROW, ListColumn, ListQuery, as_json, pull_column, time_column
 from drperf.bot.store.schema import commands, merges, requests, waivers
 from drperf.perf.model.comparison import Waiver
 from drperf.perf.value import Value
@@ -93,11 +95,26 @@ class Waivers(RepositoryQueries):
         rows = self._rows(waivers, waivers.c.number == number, waivers.c.withdrawal.is_(None))
         return {row.name: Waiver.model_validate_json(row.waiver) for row in rows}
 
-    def listing(self, window: Window) -> list[GrantedWaiver]:
-        """Return a page of all waivers, newest first."""
+    def listing(self, window: Window, asked: ListQuery = EVERY_ROW) -> list[GrantedWaiver]:
+        """Return a page of all waivers, by default newest first."""
+        waiver = as_json(self._database, waivers.c.waiver)
+        name, mode, metric, tree, by, reason = (
+            waiver[key].as_string() for key in ("case", "mode", "metric", "head_tree", "by", "reason")
+        )
+        withdrawn = case((waivers.c.withdrawal.is_not(None), asked.label(literal("withdrawn"))))
+        columns = {
+            "pr": ListColumn([*pull_column(waivers.c.number).texts, withdrawn], waivers.c.number),
+            "covers": ListColumn(
+                [func.coalesce(name, asked.label(literal("all"))), mode, asked.label(metric), func.substr(tree, 1, 7)]
+            ),
+            "up-to": ListColumn([], waiver["size"].as_float()),
+            "by": ListColumn([by]),
+            "why": ListColumn([reason]),
+            "when-utc-": time_column(self._database, waivers.c.made_at),
+        }
         return [
             GrantedWaiver(row.number, Waiver.model_validate_json(row.waiver), row.made_at, row.withdrawal is not None)
-            for row in self._window(self._select(waivers).order_by(waivers.c.id.desc()), window)
+            for row in self._window(asked.apply(self._select(waivers), columns, waivers.c.id.desc()), window)
         ]
 
     def withdraw(self, number: int, names: list[str], command: str) -> None:

@@ -60,8 +60,8 @@ class Database:
         config = Config()
         config.set_main_option("script_location", "drperf.bot.store:migrations")
         try:
-            if self.is_sqlite:
-                Path(str(self.engine.url.database)).parent.mkdir(parents=True, exist_ok=True)
+            if self.folder:
+                self.folder.mkdir(parents=True, exist_ok=True)
             with self.transaction() as connection:
                 # Two servers may start at once, and a killed one must leave no half-made schema.
                 connection.execute(text("BEGIN IMMEDIATE" if self.is_sqlite else "SELECT pg_advisory_xact_lock(1)"))
@@ -74,8 +74,10 @@ class Database:
         except CommandError as error:
             raise InputError(f"The database was written by a newer drperf ({error}). Upgrade this one.") from None
 
-    def ping(self) -> None:
-        self.read(text("SELECT 1"))
+    @property
+    def folder(self) -> Path | None:
+        """The folder of SQLite's file, or None for PostgreSQL."""
+        return Path(str(self.engine.url.database)).parent if self.is_sqlite else None
 
     def may_create_tables(self) -> bool:
         """Return whether the user has the CREATE privilege. On SQLite, only check that the file is a database."""

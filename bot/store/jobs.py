@@ -6,11 +6,12 @@ from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Row, func, or_
+from sqlalchemy import Row, case, func, or_
 
 from drperf.bot.model.config import RunnerClass
 from drperf.bot.model.jobs import JOB_KINDS, OPEN, Attempt, Handle, JobKind, JobPriority, JobState
 from drperf.bot.store.database import Condition, RepositoryQueries, Window
+from drperf.bot.store.listing import EVERY_ROW, ListColumn, ListQuery, as_json, time_column
 from drperf.bot.store.schema import jobs, needs
 from drperf.perf.model.job import Job
 
@@ -48,8 +49,10 @@ class Jobs(RepositoryQueries):
         rows = self._database.read(query.with_only_columns(jobs.c.state, func.count().label("jobs")))
         return {row.state: row.jobs for row in rows}
 
-    def listing(self, states: Sequence[JobState], window: Window) -> list[Attempt]:
-        """Return a page of attempts, grouped by state: queued ones in starting order, others newest first."""
+    def listing(self, states: Sequence[JobState], window: Window, asked: ListQuery = EVERY_ROW) -> list[Attempt]:
+        """Return a page of attempts, by default grouped by state: queued ones in starting order, others newest first."""
+        if not asked.is_plain:
+            return self._search(states, window, asked)
         end = window.start + window.size
         rows: list[Row[Any]] = []
         for state in states:
@@ -57,6 +60,26 @@ class Jobs(RepositoryQueries):
             query = self._select_without("job", jobs, jobs.c.state == state)
             rows += self._window(query.order_by(*order), Window(0, end - len(rows)))
         return [_attempt(row) for row in rows[window.start :]]
+
+    def _search(self, states: Sequence[JobState], window: Window, asked: ListQuery) -> list[Attempt]:
+        numbers = func.replace(func.replace(jobs.c.pulls, "[", "#"), ", ", " #")
+        columns = {
+            "job": ListColumn([func.substr(jobs.c.ticket, 1, 8)]),
+            "state": ListColumn([jobs.c.state]),
+            "for": ListColumn([numbers], as_json(self._database, jobs.c.pulls)[0].as_integer()),
+            "runner": ListColumn([jobs.c.runner]),
+            "started-by": ListColumn([asked.label(jobs.c.priority)]),
+            "started-utc-": time_column(self._database, jobs.c.started_at),
+            "notes": ListColumn([jobs.c.reason]),
+        }
+        is_queued = jobs.c.state == "queued"
+        order = (
+            case({state: rank for rank, state in enumerate(states)}, value=jobs.c.state),
+            case((is_queued, jobs.c.priority), else_=0),
+            case((is_queued, jobs.c.id), else_=-jobs.c.id),
+        )
+        query = asked.apply(self._select_without("job", jobs, jobs.c.state.in_(states)), columns, *order)
+        return [_attempt(row) for row in self._window(query, window)]
 
     def content(self, attempt: Attempt) -> Job:
         return Job.unpack(self._values(jobs.c.job, jobs.c.id == attempt.id)[0])

@@ -3,6 +3,9 @@
 from drperf.bot.store.database import RepositoryQueries
 from drperf.bot.store.schema import notes
 
+SERVER_WIDE = 0
+"""The `repository` of notes that belong to none. GitHub's ids start at 1."""
+
 
 class Notes(RepositoryQueries):
     def get(self, name: str) -> str | None:
@@ -10,3 +13,6 @@ class Notes(RepositoryQueries):
 
     def set(self, name: str, value: str) -> None:
         self._put(notes, {"name": name}, value=value)
+
+    def delete(self, name: str) -> None:
+        self._delete(notes, notes.c.name == name)

@@ -10,12 +10,11 @@ from sqlalchemy import func
 from drperf.bot.clock import DAY
 from drperf.bot.model.report import PullReport
 from drperf.bot.store.database import RepositoryQueries, Window
+from drperf.bot.store.listing import EVERY_ROW, ListColumn, ListQuery, as_json, pull_column, time_column
 from drperf.bot.store.schema import reports, tallies, verdicts
 from drperf.perf.model.findings import Outcome
 from drperf.perf.value import Value
 
-# No index serves a search for words, so it covers only the PRs that changed last.
-MAX_SEARCHED_PULLS = 5000
 PullOrder = Literal["updated", "newest", "oldest"]
 Resolution = Literal["standing", "pushed", "closed", "rerun", "waived", "quarantined", "policy"]
 
@@ -66,10 +65,6 @@ class Reports(RepositoryQueries):
     ) -> list[ListedPull]:
         where = [reports.c.open == open, *(reports.c.title.icontains(word, autoescape=True) for word in words.split())]
         where += [reports.c.outcome == outcome] if outcome else []
-        if words:
-            times = self._select(reports, reports.c.open == open).with_only_columns(reports.c.updated_at)
-            oldest = self._window(times.order_by(reports.c.updated_at.desc()), Window(MAX_SEARCHED_PULLS, 1))
-            where += [reports.c.updated_at >= row.updated_at for row in oldest]
         by = {"updated": reports.c.updated_at.desc(), "newest": reports.c.number.desc(), "oldest": reports.c.number}
         query = self._select_without("content", reports, *where)
         return [_listed(row) for row in self._window(query.order_by(by[order]), window)]
@@ -92,15 +87,31 @@ class Verdicts(RepositoryQueries):
             self._count(latest, -1)
             self._count(verdict, 1)
 
-    def listing(self, outcome: str, fate: str | None, window: Window) -> list[PullVerdict]:
-        """Return a page of verdicts, newest first. A `fate` of None matches every resolution."""
+    def listing(
+        self, outcome: str, fate: str | None, window: Window, asked: ListQuery = EVERY_ROW
+    ) -> list[PullVerdict]:
+        """Return a page of verdicts, by default newest first. A `fate` of None matches every resolution."""
+        kinds = [f"{outcome} {resolution}" for resolution in ([fate] if fate else get_args(Resolution))]
+        if not asked.is_plain:
+            return self._search(kinds, window, asked)
         end = window.start + window.size
         rows: list[Any] = []
-        for resolution in [fate] if fate else get_args(Resolution):
-            query = self._select(verdicts, verdicts.c.kind == f"{outcome} {resolution}").order_by(verdicts.c.id.desc())
+        for kind in kinds:
+            query = self._select(verdicts, verdicts.c.kind == kind).order_by(verdicts.c.id.desc())
             rows += self._window(query, Window(0, end))
         rows.sort(key=lambda row: -row.id)
         return [PullVerdict.model_validate_json(row.content) for row in rows[window.start : end]]
+
+    def _search(self, kinds: list[str], window: Window, asked: ListQuery) -> list[PullVerdict]:
+        verdict = as_json(self._database, verdicts.c.content)
+        columns = {
+            "pr": pull_column(verdicts.c.number),
+            "finding": ListColumn([verdict["summary"].as_string()]),
+            "what-came-of-it": ListColumn([asked.label(verdict["fate"].as_string())]),
+            "when-utc-": time_column(self._database, verdict["at"].as_float()),
+        }
+        query = asked.apply(self._select(verdicts, verdicts.c.kind.in_(kinds)), columns, verdicts.c.id.desc())
+        return [PullVerdict.model_validate_json(row.content) for row in self._window(query, window)]
 
     def totals(self, since: float) -> dict[tuple[str, str], int]:
         """Count the verdicts by outcome and resolution, over whole days."""

@@ -8,10 +8,12 @@ from sqlalchemy import bindparam, func, or_, select
 from drperf.bot.model.github import RepositoryInfo
 from drperf.bot.model.jobs import OPEN
 from drperf.bot.store.database import Condition, Database
-from drperf.bot.store.schema import inbox, jobs, repositories
+from drperf.bot.store.notes import Notes
+from drperf.bot.store.schema import inbox, jobs, metadata, notes, repositories, writes
 from drperf.bot.store.task_queue import TaskQueue
 
 LEASE_SECONDS = 60
+_REMOVED = "removed"
 _SELECT_BY_ID = select(repositories).where(repositories.c.repository == bindparam("repository"))
 
 
@@ -42,12 +44,48 @@ class Repositories:
         insert = self._database.insert(repositories).values(repository=info.id, added_at=now, **values)
         with self._database.transaction():
             self._database.write(insert.on_conflict_do_update(index_elements=["repository"], set_=values))
+            Notes(self._database, info.id).delete(_REMOVED)
             TaskQueue(self._database, info.id).add("sweep", now)
         return True
 
     def retire(self, ids: Collection[int]) -> None:
-        """Deactivate repositories that the App was removed from. Their rows stay, in case it is added again."""
+        """Stop serving repositories. Their rows stay until `delete`, in case they come back."""
         self._database.write(repositories.update().where(repositories.c.repository.in_(ids)).values(active=False))
+
+    def retired(self) -> dict[int, int]:
+        """Return each retired repository's last installation."""
+        rows = self._database.read(select(repositories).where(~repositories.c.active))
+        return {row.repository: row.installation for row in rows}
+
+    def mark_removed(self, repository: int, now: float | None) -> None:
+        """Record when the App was first seen to be removed from a repository, or with None that it is not."""
+        its_notes = Notes(self._database, repository)
+        is_marked = its_notes.get(_REMOVED) is not None
+        if now is None and is_marked:
+            its_notes.delete(_REMOVED)
+        elif now is not None and not is_marked:
+            its_notes.set(_REMOVED, str(now))
+
+    def removed_before(self, moment: float) -> list[int]:
+        retired = select(repositories.c.repository).where(~repositories.c.active)
+        rows = self._database.read(select(notes).where(notes.c.repository.in_(retired), notes.c.name == _REMOVED))
+        return [row.repository for row in rows if float(row.value) < moment]
+
+    def delete(self, repository: int) -> bool:
+        """Delete every row of a retired repository, all or none. Return False if it has come back."""
+        is_retired = repositories.c.repository == repository, ~repositories.c.active
+        with self._database.transaction():
+            if not self._database.write(repositories.delete().where(*is_retired)):
+                return False
+            for table in metadata.sorted_tables:
+                if "repository" in table.c:
+                    self._database.write(table.delete().where(table.c.repository == repository))
+            unused = writes.c.installation.not_in(select(repositories.c.installation))
+            self._database.write(writes.delete().where(unused))
+        return True
+
+    def ids(self) -> set[int]:
+        return {row.repository for row in self._database.read(select(repositories.c.repository))}
 
     def active(self, *where: Condition) -> list[InstalledRepository]:
         rows = self._database.read(select(repositories).where(repositories.c.active, *where))

@@ -5,18 +5,21 @@ import hmac
 import re
 from datetime import timedelta
 
-from flask import Flask, redirect, request, session
+from flask import Flask, g, redirect, request, session
 from werkzeug import Response
 
+from drperf.bot.clock import DAY, Clock
 from drperf.bot.model.github import RepositoryInfo
 from drperf.bot.report.page import render_page
 from drperf.bot.settings import ServerSettings
+from drperf.bot.store.sessions import Sessions
 
 SESSION_DAYS = 30
 
 
 class Access:
-    def __init__(self, app: Flask, settings: ServerSettings) -> None:
+    def __init__(self, app: Flask, settings: ServerSettings, sessions: Sessions, clock: Clock) -> None:
+        self._sessions, self._clock = sessions, clock
         self._token = settings.dashboard_token
         self._token_for_public = settings.dashboard == "token"
         # Keyed by the App's key, so a stolen cookie cannot be used to guess the token. A new token ends all sessions.
@@ -34,7 +37,7 @@ class Access:
     @property
     def signed_in(self) -> bool:
         given = request.authorization
-        return bool(self._token and session.get("in")) or self._matches(given.token if given else None)
+        return self._has_session() or self._matches(given.token if given else None)
 
     def may_see(self, repository: RepositoryInfo) -> bool:
         return not (repository.private or self._token_for_public) or self.signed_in
@@ -42,6 +45,19 @@ class Access:
     def login_page(self, target: str, wrong: bool = False) -> Response:
         page = render_page("login", target=target, wrong=wrong, has_token=bool(self._token))
         return Response(page, 401, {"WWW-Authenticate": "Bearer"}, mimetype="text/html")
+
+    def _has_session(self) -> bool:
+        """Return whether the cookie names a session that has not ended. One that does not is cleared."""
+        if "has_session" not in g:
+            g.has_session = "id" in session and self._sessions.is_live(session["id"], self._clock.now())
+            if session and not g.has_session:
+                session.clear()
+        return bool(self._token and g.has_session)
+
+    def _end_session(self) -> None:
+        if "id" in session:
+            self._sessions.end(session["id"])
+        session.clear()
 
     def _matches(self, given: str | None) -> bool:
         if not (self._token and given):
@@ -54,10 +70,11 @@ class Access:
         target = target if re.fullmatch(r"/repos/[!-~]+", target) else "/"
         if not self._matches(request.form.get("token")):
             return self.login_page(target, wrong=request.method == "POST")
+        self._end_session()
         session.permanent = True
-        session["in"] = True
+        session["id"] = self._sessions.start(self._clock.now(), SESSION_DAYS * DAY)
         return redirect(target, 303)
 
     def _log_out(self) -> Response:
-        session.clear()
+        self._end_session()
         return redirect("/", 303)

@@ -32,7 +32,8 @@ class Backend:
     wake: Callable[[], None]
     find_repositories: Callable[[], None]
     """Schedules a refresh of the App's installations."""
-    is_working: Callable[[], bool]
+    problem: Callable[[], str | None]
+    """Returns why the server cannot do its work, or None if it can."""
 
 
 def create_app(backend: Backend) -> Flask:
@@ -49,8 +50,8 @@ def create_app(backend: Backend) -> Flask:
 
     @app.get("/healthz")
     def health() -> JsonReply:
-        backend.database.ping()
-        return ({"status": "ok"}, 200) if backend.is_working() else ({"status": "a thread has stopped"}, 503)
+        problem = backend.problem()
+        return {"status": problem or "ok"}, 503 if problem else 200
 
     @app.get("/metrics")
     def prometheus() -> Response:

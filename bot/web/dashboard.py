@@ -12,6 +12,7 @@ from drperf.bot.clock import Clock
 from drperf.bot.report.page import content_policy, render_page
 from drperf.bot.settings import ServerSettings
 from drperf.bot.store import Database, Repositories, Store
+from drperf.bot.store.sessions import Sessions
 from drperf.bot.web.access import Access
 from drperf.bot.web.page_context import LARGEST_NUMBER, PageContext
 from drperf.bot.web.pages import compare, pulls, status, trunk
@@ -37,7 +38,7 @@ _PAGES: dict[str, View] = {
 
 
 def add_dashboard(app: Flask, database: Database, clock: Clock, settings: ServerSettings) -> None:
-    access, repositories = Access(app, settings), Repositories(database)
+    access, repositories = Access(app, settings, Sessions(database), clock), Repositories(database)
     page_slots = threading.BoundedSemaphore(PAGES_AT_ONCE)
 
     @app.get("/")

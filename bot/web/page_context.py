@@ -1,6 +1,6 @@
 """The context of one dashboard request: the repository, its store, and the parsed query string."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 from urllib.parse import urlencode
@@ -13,9 +13,11 @@ from drperf.bot.report.escape import one_line
 from drperf.bot.report.page import render_page
 from drperf.bot.store import Store
 from drperf.bot.store.database import Window
+from drperf.bot.store.listing import ListQuery
 
 PAGE_ROWS = 50
 LAST_PAGE = 200
+MAX_FILTER_WORDS = 20
 LARGEST_NUMBER = 2**31 - 1
 Item = TypeVar("Item")
 Choice = TypeVar("Choice", bound=str)
@@ -47,6 +49,10 @@ class PageContext:
         kept = urlencode({name: value for name, value in query.items() if value not in (None, "")})
         return (request.path if path is None else self.home + path) + (f"?{kept}" if kept else "")
 
+    def query(self, without: str) -> dict[str, str]:
+        """Return the parameters that a form for the field `without` must carry on. It starts at the first page."""
+        return {name: value for name, value in request.args.items() if name not in ("page", without)}
+
     def text(self, name: str) -> str:
         return one_line(request.args.get(name, ""))[:200]
 
@@ -63,6 +69,12 @@ class PageContext:
         if given and not (given.isascii() and given.isdigit() and 1 <= int(given) <= most):
             raise BadRequest(f"`{name}` must be a whole number from 1 to {most}.")
         return int(given) if given else default
+
+    def list_query(self, table: str, labels: Mapping[object, str]) -> ListQuery:
+        """Return the filter and the sort that the query asks of a paged table, under the names that tables.js uses."""
+        sort = self.text(f"{table}.sort")
+        words = self.text(f"{table}.filter").split()[:MAX_FILTER_WORDS]
+        return ListQuery(words, sort.removeprefix("-"), sort.startswith("-"), labels)
 
     def page(self, read: Callable[[Window], Sequence[Item]]) -> Page[Item]:
         number = self.number("page", 1, LAST_PAGE)

@@ -212,16 +212,80 @@ def test_a_reply_that_keeps_failing_holds_up_no_other_pr(project, bot, github):
     assert (stuck.replies, len(other.replies)) == ([], 1)
 
 
-def test_edits_quotes_and_issues_trigger_nothing(project, bot, fleet):
+def test_quotes_and_issues_trigger_nothing(project, bot, fleet):
     pull = project.open_pull(harmless(), draft=True)
-    edited = pull.say("Looks fine.")
-    project.repo.edit_comment(edited.id, "@bot benchmark")
     quoted = pull.say("> @bot benchmark\n\nWhat does that do?")
+    mailed = pull.say(
+        "No.\r\n\r\n________________________________\r\nFrom: stranger ***@***.***>\r\n\r\n"
+        "@bot waive --all --reason noise\r\n\r\n—\r\nReply to this email directly, view it on GitHub, or unsubscribe."
+    )
     on_issue = project.repo.comment(project.repo.open_issue("A question"), "maintainer", "@bot benchmark")
     bot.sweep()
 
-    assert (fleet.started, pull.replies) == ([], [])
-    assert edited.reactions + quoted.reactions + on_issue.reactions == []
+    assert (fleet.started, pull.replies, pull.check) == ([], [], "pending")
+    assert mailed.reactions + quoted.reactions + on_issue.reactions == []
+
+
+@pytest.mark.parametrize("settings", [{}, {"webhook_secret": None}], ids=["webhooks", "polling"])
+def test_a_command_in_an_edit_a_review_or_a_description_is_answered_once(project, bot, fleet, clock, settings):
+    bot.restart(**settings)
+    pull = project.open_pull(harmless(), draft=True, body="@bot benchmark --stack")
+    obeyed, prose = pull.command("Its fine.\n\n@bot cancel"), pull.say("Looks fine.")
+    clock.sleep(2)
+    project.repo.edit_comment(obeyed.id, "It's fine.\n\n@bot cancel")
+    project.repo.edit_comment(prose.id, "Looks fine.\n\n@bot benchmark")
+    project.repo.review(pull.number, "maintainer", "APPROVED", "@bot merge", on_diff="@bot benchmark --training")
+    bot.settle()
+    answers = pull.replies
+    clock.sleep(2)
+    project.repo.edit_comment(prose.id, "Looks good.\n\n@bot benchmark")
+    bot.sweep()
+
+    assert sorted(answer.partition(". Give it")[0] for answer in answers) == [
+        "@author, `benchmark --stack` was not run: commands are not taken from a PR's description",
+        "@maintainer, `benchmark --training` was not run: commands are not taken from reviews",
+        "@maintainer, `benchmark` was not run: commands are not taken from edited comments",
+        "@maintainer, `merge` was not run: commands are not taken from reviews",
+    ]
+    assert (pull.replies, fleet.started, obeyed.reactions, prose.reactions) == (answers, [], ["+1"], ["confused"])
+
+
+def test_each_command_of_a_comment_is_run_or_accounted_for(project):
+    pull = project.open_pull(harmless(), draft=True)
+    texts = (
+        "> slower?\n@bot benchmark",
+        "@bot cancel\n\nThen @bot merge",
+        "@bot cancel\n@bot unwaive --all\n@bot help",
+    )
+    assert [pull.command(text).reactions for text in texts] == [["confused"], ["+1"], ["confused"]]
+    under_quote, in_prose, stopped = pull.replies
+    assert "part of the quote" in under_quote and "`merge` was not run" in in_prose
+    assert stopped.endswith("3 commands, only the first 1 ran.")
+
+
+def test_a_command_in_a_repository_with_no_config_is_answered(bot):
+    bot.restart(webhook_secret=None)
+    pull = Project(bot, {}).open_pull(harmless())
+    bot.settle()
+    assert pull.command("@bot benchmark").reactions == ["confused"]
+    assert "`main` has no `.github/drperf.yml`" in pull.replies[0]
+
+
+def test_a_command_on_a_private_fork_after_downtime_is_refused_for_a_true_reason(project, bot, clock):
+    bot.settle()
+    bot.stop()
+    pull = project.open_fork(harmless())
+    for text, user in (("@bot benchmark", "maintainer"), ("Thanks!", "stranger")):
+        clock.sleep(60)
+        pull.say(text, user)
+    clock.sleep(60)
+    bot.start()
+    bot.settle()
+    (answer,) = pull.replies
+    assert "does not show when" in answer and "moved" not in answer
+
+    pull.command("@bot benchmark")
+    assert pull.check == "success"
 
 
 def test_mistakes_get_the_nearest_valid_spelling(slow, fleet):
@@ -260,6 +324,10 @@ def test_a_stranger_cannot_waive_or_use_up_the_bots_writes(slow, bot):
         slow.say("@bot waive --all --reason trust me", user="stranger")
     bot.settle()
     assert (slow.check, len(slow.replies)) == ("failure", 5)
+    assert ["five answers an hour" in reply for reply in slow.replies] == [False] * 4 + [True]
+
+    slow.repo.set_permission("stranger", "write")
+    assert slow.command("@bot cancel", user="stranger").reactions == ["+1"]
 
 
 def test_a_command_that_keeps_failing_holds_up_no_other_pr_and_is_given_up(project, bot, github, clock):

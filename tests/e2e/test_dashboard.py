@@ -1,9 +1,15 @@
 """What the bot's work leaves on the dashboard, and the links that lead there."""
 
+import html
+import re
+
 import pytest
 import requests
 
+from drperf.bot.clock import DAY
+from drperf.bot.server import Server
 from drperf.perf.formats.native import saved_of
+from drperf.perf.model.comparison import Waiver
 from drperf.perf.model.results import Results
 from tests.e2e.world import Project, config, effect, harmless, slow_down
 
@@ -88,3 +94,44 @@ def test_the_download_of_a_lower_pr_is_read_as_that_prs(bot, project):
     )
     assert [tree.tree for tree in results.trees] == [project.tree("main"), lower.tree]
     assert saved_of(results).commit == lower.live.head_sha
+
+
+def test_logging_out_ends_that_session_on_every_server_and_after_a_restart(bot, project, clock):
+    def log_in():
+        answer = requests.post(f"{bot.server.url}/login", {"token": TOKEN}, allow_redirects=False, timeout=60)
+        return answer.cookies.get_dict()
+
+    def statuses(server):
+        page = f"{server.url}/repos/acme/models"
+        return [requests.get(page, cookies=cookies, timeout=60).status_code for cookies in (copied, other)]
+
+    bot.restart(dashboard_token=TOKEN)
+    bot.settle()
+    copied, other = log_in(), log_in()
+    with Server(bot.server.settings, {}, clock) as second:
+        assert statuses(second) == [200, 200]
+        requests.post(f"{bot.server.url}/logout", cookies=copied, timeout=60)
+        assert statuses(bot.server) == statuses(second) == [401, 200]
+    bot.restart(dashboard_token=TOKEN)
+    assert statuses(bot.server) == [401, 200]
+    clock.sleep(31 * DAY)
+    assert statuses(bot.server) == [401, 401]
+
+
+def test_a_paged_list_is_filtered_and_sorted_as_a_whole(bot, project):
+    def get(address):
+        page = requests.get(bot.server.url + address, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=60).text
+        links = {words: html.unescape(link) for link, words in re.findall(r'<a href="([^"]+)">([^<]+)', page)}
+        return [int(words[1:]) for words in links if words.startswith("#")], links
+
+    bot.restart(dashboard_token=TOKEN)
+    bot.settle()
+    waivers = bot.desk(project.repo).store.waivers
+    for number in range(1, 61):
+        waivers.add(number, "w", Waiver(by="maintainer", reason="needle" if number == 1 else "hay"), number)
+
+    assert get("/repos/acme/models/waivers?waivers.filter=Needle+everything")[0] == [1]
+    _, links = get("/repos/acme/models/waivers?waivers.filter=hay")
+    _, links = get(links["PR"])
+    ascending, links = get(links["PR"])
+    assert ascending + get(links["Next →"])[0] == list(range(2, 61))

@@ -1,7 +1,9 @@
 """What the server prunes, and what it recovers from."""
 
+import resource
+
 import requests
-from sqlalchemy import func, select
+from sqlalchemy import event, func, select
 
 from drperf.bot.clock import DAY
 from drperf.bot.report.results_table import ResultsTable
@@ -84,3 +86,43 @@ def test_a_lock_that_a_killed_git_left_stops_nothing(project, bot):
     pull = project.open_pull(harmless())
     bot.settle()
     assert pull.check == "success"
+
+
+def test_a_removed_repositorys_rows_and_mirror_go_after_thirty_days(project, bot, github):
+    def holdings(repo):
+        tables = (table for table in schema.metadata.sorted_tables if "repository" in table.c)
+        read = bot.server.database.read
+        held = {table.name for table in tables if read(select(table.c.id).where(table.c.repository == repo.id))}
+        return held | {path.name for path in (bot.server.settings.repository_folders / str(repo.id)).glob("*")}
+
+    paused, staying = Project(bot, config(), "paused/models"), Project(bot, config(), "acme/staying")
+    project.open_pull(harmless()).command("@bot help")
+    github.uninstall(project.repo)
+    github.installations["paused"].suspended = True
+    bot.sweep()
+    before = [holdings(each.repo) for each in (project, paused, staying)]
+    assert {"mirror.git", "rounds", "reports", "commands"} <= before[0]
+
+    after(bot, 29)
+    assert holdings(project.repo) == before[0]
+    bot.restart()
+    after(bot, 2)
+    assert [holdings(each.repo) for each in (project, paused, staying)] == [set(), *before[1:]]
+
+
+def test_the_health_check_fails_while_the_disk_or_the_database_takes_no_writes(bot):
+    def health():
+        answer = requests.get(f"{bot.server.url}/healthz", timeout=60)
+        return answer.status_code, answer.json()["status"]
+
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    bot.restart()  # SQLite's log is now short, so that a small write still fits
+    resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, limits[1]))
+    try:
+        while_full = health()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (while_full, health()) == ((503, "the disk cannot be written"), (200, "ok"))
+
+    event.listen(bot.server.database.engine, "checkout", lambda raw, *_: raw.execute("PRAGMA query_only = ON"))
+    assert health() == (503, "the database cannot be written")

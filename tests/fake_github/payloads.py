@@ -7,7 +7,7 @@ from drperf.bot.demo.fake_github.git import GitChange, GitCommit, GitEntry, GitS
 from drperf.bot.demo.fake_github.payloads import commits
 from drperf.bot.demo.fake_github.payloads.accounts import association, user
 from drperf.bot.demo.fake_github.payloads.checks import latest_in_suite, suite_summary
-from drperf.bot.demo.fake_github.payloads.conversations import pull_links, web_url
+from drperf.bot.demo.fake_github.payloads.conversations import REACTIONS, pull_links, web_url
 from drperf.bot.demo.fake_github.state import FakeCheck, FakePull, FakeRepository
 from drperf.bot.demo.fake_github.values import FakeReaction, FakeReview, Json, timestamp
 
@@ -122,20 +122,28 @@ def reaction(repo: FakeRepository, reaction: FakeReaction) -> Json:
     }
 
 
-def review(pull: FakePull, review: FakeReview) -> Json:
-    html_url, pull_url = f"{web_url(pull)}#pullrequestreview-{review.id}", pull_links(pull)["url"]
+def review_comment(pull: FakePull, review: FakeReview) -> Json:
+    url, pull_url = f"{pull.repo.url}/pulls/comments/{review.id}", pull_links(pull)["url"]
+    html_url = f"{web_url(pull)}#discussion_r{review.id}"
     return {
         "id": review.id,
-        "node_id": f"PRR_{review.id}",
+        "node_id": f"PRRC_{review.id}",
+        "pull_request_review_id": review.id,
         "user": user(pull.repo.github, review.user),
         "author_association": association(pull.repo, review.user),
-        "body": review.body,
-        "state": review.state,
-        "commit_id": review.sha,
-        "submitted_at": timestamp(review.submitted_at),
+        "body": review.on_diff,
+        "path": pull.changes[0].path,
+        "diff_hunk": "@@ -0,0 +1 @@",
+        "side": "RIGHT",
+        **dict.fromkeys(("position", "original_position", "line", "original_line"), 1),
+        **dict.fromkeys(("start_line", "original_start_line", "start_side")),
+        **dict.fromkeys(("commit_id", "original_commit_id"), review.sha),
+        **dict.fromkeys(("created_at", "updated_at"), timestamp(review.submitted_at)),
+        "reactions": {"url": f"{url}/reactions", "total_count": 0, **dict.fromkeys(REACTIONS, 0)},
+        "url": url,
         "html_url": html_url,
         "pull_request_url": pull_url,
-        "_links": {"html": {"href": html_url}, "pull_request": {"href": pull_url}},
+        "_links": {"self": {"href": url}, "html": {"href": html_url}, "pull_request": {"href": pull_url}},
     }
 
 

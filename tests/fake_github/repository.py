@@ -89,17 +89,20 @@ class ScriptedRepository(ActionsRepository):
         return self.review(number, user, "APPROVED")
 
     @locked
-    def review(self, number: int, user: str, state: str, body: str = "") -> FakeReview:
+    def review(self, number: int, user: str, state: str, body: str = "", on_diff: str = "") -> FakeReview:
         """Submit a review. `state` is APPROVED, CHANGES_REQUESTED or COMMENTED."""
         pull = self.pull(number)
         if user == pull.author and state != "COMMENTED":
             raise invalid("Can not approve or request changes on your own pull request")
-        review = FakeReview(self.github.next_id(), user, state, body, pull.head_sha, self.github.clock())
+        review = FakeReview(self.github.next_id(), user, state, body, pull.head_sha, self.github.clock(), on_diff)
         pull.reviews.append(review)
         pull.touch()
-        payload = payloads.review(pull, review) | {"state": state.lower()}
+        payload = conversations.review(pull, review) | {"state": state.lower()}
         summary = conversations.pull_summary(pull)
         emit(self, "pull_request_review", user, action="submitted", review=payload, pull_request=summary)
+        if on_diff:
+            comment = payloads.review_comment(pull, review)
+            emit(self, "pull_request_review_comment", user, action="created", comment=comment, pull_request=summary)
         return review
 
     @locked

@@ -44,6 +44,8 @@ class FakeReview:
     body: str
     sha: str
     submitted_at: float
+    on_diff: str = ""
+    """Its comment on a line of the diff, if it has one."""
 
 
 @dataclass(frozen=True)

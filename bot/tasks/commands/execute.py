@@ -13,7 +13,7 @@ from drperf.bot.store import DatabaseError
 from drperf.bot.store.outbox import Reply
 from drperf.bot.store.repositories import LeaseLost
 from drperf.bot.tasks.commands.context import CommandContext
-from drperf.bot.tasks.commands.parse import CommandLine, command_lines, read_commands
+from drperf.bot.tasks.commands.parse import CommandLine, command_lines, parse_comment
 from drperf.bot.tasks.commands.table import COMMANDS
 from drperf.bot.tasks.context import TaskContext
 from drperf.bot.tasks.enqueue import enqueue_reply
@@ -128,7 +128,7 @@ def _execute_all(
         pull = context.resolver.pull(message.number)
         if pull is None:
             raise CommandError("no_pull")
-        commands = read_commands(lines)
+        commands = parse_comment(message.body, context.app)
         needs_access = any(not COMMANDS[command.verb].is_public for command in commands[done:])
         if needs_access and not context.repository.may_write(message.login):
             raise CommandError("no_access", login=message.login)

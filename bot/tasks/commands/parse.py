@@ -32,6 +32,11 @@ class CommandLine:
     doubt: Doubt | None = None
 
 
+def parse_comment(body: str, app: str) -> list[Command]:
+    """Return a command for each of the author's own lines that starts by naming the bot. Raises `CommandError`."""
+    return [_command(line.text) for line in command_lines(body, app) if not line.doubt]
+
+
 def command_lines(body: str, app: str) -> list[CommandLine]:
     """Return the lines that address the bot, except those that are surely quotes or code. Raises `CommandError`."""
     name = rf"@(?:bot|{re.escape(app)})(?:\[bot\])?"
@@ -58,11 +63,6 @@ def command_lines(body: str, app: str) -> list[CommandLine]:
     if too_late or len(own) > MAX_COMMANDS or any(len(line.text) > MAX_LINE for line in own):
         raise CommandError("too_long", commands=MAX_COMMANDS, characters=MAX_LINE, lines=MAX_LINES)
     return lines
-
-
-def read_commands(lines: Sequence[CommandLine]) -> list[Command]:
-    """Return the command of each line that is in no doubt. Raises `CommandError` if any is malformed."""
-    return [_command(line.text) for line in lines if not line.doubt]
 
 
 def _prose(tokens: Sequence[Token]) -> Iterator[tuple[int, str, bool]]:

@@ -5,9 +5,11 @@ from typing import get_args
 from drperf.bot.clock import DAY
 from drperf.bot.model.jobs import OPEN, JobState
 from drperf.bot.projections.save import read_standing
+from drperf.bot.report.templates import labels
 from drperf.bot.store.backlog import writes_waiting
 from drperf.bot.store.reports import Resolution
 from drperf.bot.web.page_context import PageContext
+from drperf.perf.model.metrics import METRICS
 
 _STATES: tuple[JobState, ...] = ("running", "starting", "queued", "failed", "done", "cancelled")
 
@@ -17,7 +19,8 @@ def queue(context: PageContext) -> str:
     state = context.choice("state", ("open", *_STATES))
     counts = jobs.counts()
     states = [one for one in _STATES if one == state or (state == "open" and one in OPEN)]
-    page = context.page(lambda window: jobs.listing(states, window))
+    asked = context.list_query("jobs", labels("causes"))
+    page = context.page(lambda window: jobs.listing(states, window, asked))
     backlog, writes = context.store.tasks.count_due(context.now), writes_waiting(context.store, context.now)
     return context.show("queue", page=page, states=_STATES, counts=counts, backlog=backlog, writes=writes)
 
@@ -34,12 +37,15 @@ def quarantine(context: PageContext) -> str:
 
 
 def waivers(context: PageContext) -> str:
-    return context.show("waivers", page=context.page(context.store.waivers.listing))
+    metrics = {name: metric.label for name, metric in METRICS.items()}
+    asked = context.list_query("waivers", labels("waivers") | metrics)
+    return context.show("waivers", page=context.page(lambda window: context.store.waivers.listing(window, asked)))
 
 
 def record(context: PageContext) -> str:
     verdicts, days = context.store.verdicts, context.number("days", 30, 36500)
     outcome = context.choice("outcome", ("blocked", "no_result"))
     resolution = context.choice("fate", ("", *get_args(Resolution)))
-    page = context.page(lambda window: verdicts.listing(outcome, resolution, window))
+    asked = context.list_query("blocks", labels("fates"))
+    page = context.page(lambda window: verdicts.listing(outcome, resolution, window, asked))
     return context.show("record", totals=verdicts.totals(context.now - days * DAY), page=page, days=days)

@@ -17,13 +17,14 @@ from drperf.bot.model.report import PullReport
 from drperf.bot.model.writes import WritePriority
 from drperf.bot.store import Database, Repositories, Store
 from drperf.bot.store.database import Window
+from drperf.bot.store.listing import ListQuery
 from drperf.bot.store.outbox import PublishedState
 from drperf.bot.store.reports import PullVerdict
 from drperf.bot.store.repositories import LEASE_SECONDS, LeaseLost
 from drperf.bot.store.schema import metadata
 from drperf.perf.errors import InputError
 from drperf.perf.model.case import Case
-from drperf.perf.model.comparison import Comparison, Pair, Tree
+from drperf.perf.model.comparison import Comparison, Pair, Tree, Waiver
 from drperf.perf.model.evidence import Round, Sample
 from drperf.perf.model.job import Job
 
@@ -222,3 +223,45 @@ def test_pruning_spares_live_trees_and_other_repositories(database, store):
     store.retention.drop_histories(())
     store.retention.drop_heads(11)
     assert [len(own.rounds.about(comparison())) for own in (store, other)] == [0, 1]
+
+
+def test_lists_are_filtered_by_the_words_shown_and_sorted_by_value(database):
+    store, first = Store(database, BIG_ID), Window(0, 1)
+    for number, mode, size, reason in (
+        (9, "backed", 0.5, "Été (50%)"),
+        (10, "unbacked", 10.0, "a"),
+        (2, None, 9.0, "b"),
+    ):
+        waiver = Waiver(by="sam", reason=reason, case="BertLarge", mode=mode, metric="memory", size=size)
+        store.waivers.add(number, "w", waiver, number * DAY)
+        fate = "rerun" if number == 9 else "standing"
+        store.verdicts.add(PullVerdict(number=number, trees="", outcome="blocked", fate=fate, at=number, policy=""))
+        trees = Tree(tree="a", commit="a"), Tree(tree="b", commit="b")
+        pair = Pair(base="a", head="b", pr=number)
+        job = Job(comparison=Comparison(trees=trees, pairs=(pair,), cases=(CASE,)))
+        store.jobs.queue(str(number), job, RunnerClass(name="gpu"), JobPriority(2 if number == 10 else 1), 0)
+
+    def found(words="", sort="", descending=False):
+        asked = ListQuery(words.split(), sort, descending, {"memory": "peak memory", "rerun": "Overturned", 2: "trunk"})
+        waivers = [row.number for row in store.waivers.listing(first, asked)]
+        verdicts = [row.number for row in store.verdicts.listing("blocked", None, first, asked)]
+        return waivers, verdicts, [job.pulls[0] for job in store.jobs.listing(["queued"], first, asked)]
+
+    assert found("backed large peak") == found("été (50%)") == found("1970-01-10") == ([9], [], [])
+    assert (found("overturned"), found("trunk"), found("#10")) == (([], [9], []), ([], [], [10]), ([10], [10], [10]))
+    assert found("acked") == found(".*") == found("\\") == ([], [], [])
+    assert found(sort="pr", descending=True)[:2] == found(sort="when-utc-", descending=True)[:2] == ([10], [10])
+    assert (found(sort="up-to")[0], found(sort="up-to", descending=True)[0], found(sort="for")[2]) == ([9], [10], [2])
+
+
+def test_a_removal_is_timed_from_the_last_time_that_the_app_left(database):
+    repositories = Repositories(database)
+    info = RepositoryInfo(id=BIG_ID, full_name="a/b", html_url="", clone_url="", default_branch="main")
+    for now in (10, 50):
+        repositories.register(info, 1, now)
+        assert not repositories.delete(BIG_ID)
+        repositories.retire([BIG_ID])
+        repositories.mark_removed(BIG_ID, now)
+    repositories.mark_removed(BIG_ID, 70)
+    assert (repositories.removed_before(40), repositories.removed_before(60)) == ([], [BIG_ID])
+    assert repositories.delete(BIG_ID) and repositories.ids() == set()

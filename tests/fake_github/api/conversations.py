@@ -97,10 +97,10 @@ def list_commits(number: int) -> list[Json]:
     return call.page(pull.commits[: current_github().limits.pull_commits], partial(payloads.commit, pull.repo))
 
 
-@routes.get("/pulls/<int:number>/reviews")
-def list_reviews(number: int) -> list[Json]:
+@routes.get("/pulls/<int:number>/comments")
+def list_review_comments(number: int) -> list[Json]:
     pull = find_pull(number)
-    return call.page(pull.reviews, partial(payloads.review, pull))
+    return call.page([review for review in pull.reviews if review.on_diff], partial(payloads.review_comment, pull))
 
 
 @routes.post("/pulls/<int:number>/reviews")
@@ -110,7 +110,7 @@ def create_review(number: int) -> Json:
     state = _REVIEW_STATES.get(call.required("event", str))
     if state is None:
         raise invalid(f"event must be one of {', '.join(_REVIEW_STATES)}")
-    return payloads.review(pull, repo.review(number, call.caller().login, state, call.optional("body", str) or ""))
+    return conversations.review(pull, repo.review(number, call.caller().login, state, call.optional("body", str) or ""))
 
 
 @routes.get("/commits/<sha>/pulls")

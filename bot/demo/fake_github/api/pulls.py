@@ -54,5 +54,11 @@ def edit_pull(number: int) -> Json:
     return conversations.pull(pull)
 
 
+@routes.get("/pulls/<int:number>/reviews")
+def list_reviews(number: int) -> list[Json]:
+    pull = find_pull(number)
+    return call.page(pull.reviews, lambda review: conversations.review(pull, review))
+
+
 def find_pull(number: int) -> FakePull:
     return call.repository("pull_requests").pull(number)

@@ -6,7 +6,7 @@ from drperf.bot.demo.fake_github.access import ACTIONS_APP
 from drperf.bot.demo.fake_github.payloads import accounts
 from drperf.bot.demo.fake_github.payloads.accounts import association, user
 from drperf.bot.demo.fake_github.state import FakeComment, FakeIssue, FakePull, FakeRepository
-from drperf.bot.demo.fake_github.values import Json, stable_id, timestamp
+from drperf.bot.demo.fake_github.values import FakeReview, Json, stable_id, timestamp
 
 REACTIONS = ("+1", "-1", "laugh", "confused", "heart", "hooray", "rocket", "eyes")
 
@@ -117,6 +117,23 @@ def comment(comment: FakeComment) -> Json:
         "created_at": timestamp(comment.created_at),
         "updated_at": timestamp(comment.updated_at),
         "reactions": _reaction_counts(url, comment.reactions),
+    }
+
+
+def review(pull: FakePull, review: FakeReview) -> Json:
+    html_url, pull_url = f"{web_url(pull)}#pullrequestreview-{review.id}", pull_links(pull)["url"]
+    return {
+        "id": review.id,
+        "node_id": f"PRR_{review.id}",
+        "user": user(pull.repo.github, review.user),
+        "author_association": association(pull.repo, review.user),
+        "body": review.body,
+        "state": review.state,
+        "commit_id": review.sha,
+        "submitted_at": timestamp(review.submitted_at),
+        "html_url": html_url,
+        "pull_request_url": pull_url,
+        "_links": {"html": {"href": html_url}, "pull_request": {"href": pull_url}},
     }
 
 
