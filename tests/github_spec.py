@@ -10,7 +10,7 @@ from jsonschema.exceptions import best_match
 # Any route may give these, though the description lists them for only some.
 GENERAL_STATUSES = {301, 304, 307, 400, 401, 403, 404, 422, 429}
 # GitHub has these too, but the cut-down description leaves them out.
-UNDESCRIBED_EVENTS = {"issues-labeled", "issues-unlabeled"}
+UNDESCRIBED_EVENTS = {"issues-labeled", "issues-unlabeled", "pull-request-review-comment-created"}
 UNDESCRIBED_ROUTES = re.compile(r"GET .*/repos/[^/]+/[^/]+/activity")
 SLASHED_PARAMETERS = {"ref", "path", "branch", "basehead", "base", "head", "name"}
 

@@ -69,7 +69,7 @@ def _is_overdue(context: TaskContext, message: Message) -> bool:
 
 
 def _handle_message(context: TaskContext, message: Message) -> None:
-    """Execute or refuse a message's commands. It is ignored only if it has none, or its writer was told of the limit."""
+    """Execute or refuse a message's commands. Ignore it only if it has none, or its writer was told of the limit."""
     answered = context.store.commands.answered(message.login, context.clock.now() - 3600)
     left = _UNTRUSTED_ANSWERS_PER_HOUR - answered
     is_limited = left <= 1 and not context.repository.may_write(message.login)

@@ -73,10 +73,9 @@ def _prose(tokens: Sequence[Token]) -> Iterator[tuple[int, str, bool]]:
         if token.type in ("inline", "html_block") and token.map:
             shown = _HIDDEN.sub(lambda hidden: re.sub(r"[^\n]", "\0", hidden[0]), token.content)
             for index, visible in enumerate(shown.removesuffix("\n").split("\n"), token.map[0]):
-                tags = _QUOTING_TAG.findall(visible)
-                if not depth and not (tags and visible.lstrip().startswith("<")):
+                if not depth and not _QUOTING_TAG.search(visible.partition("@")[0]):
                     yield index, visible, quotes > 0
-                for closing in tags:
+                for closing in _QUOTING_TAG.findall(visible):
                     depth = max(0, depth + (-1 if closing else 1))
 
 

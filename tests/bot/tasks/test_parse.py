@@ -36,6 +36,7 @@ def parse(body):
         ("\u00a0\n@bot benchmark", Benchmark()),
         ("Before: 10 ms\nAfter: 12 ms\nCause: a copy\n\n---\n\n@bot cancel", Command(verb="cancel")),
         ("```\n----- benchmark: 2 tests -----\nFrom: a@b.example\n```\n@bot cancel", Command(verb="cancel")),
+        ("It now writes two files:\n@bot cancel", Command(verb="cancel")),
         ("@bot", Command(verb="help")),
         ("@bot merge --help", Command(verb="help")),
     ],
