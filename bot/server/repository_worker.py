@@ -38,6 +38,7 @@ class RepositoryWorker:
         self._mirror = Mirror(self._folder / "mirror.git", info.clone_url, api.credential)
         self._runners: dict[str, Runner] = {}
         self._trusted: dict[str, tuple[bool, float]] = {}
+        self._serving_since = clock.now()
         self._busy_since: float | None = None
 
     def work(self, on_error: Callable[[Exception], None]) -> bool:
@@ -57,6 +58,7 @@ class RepositoryWorker:
             settings=self._settings,
             clock=self._clock,
             added_at=self.installed.added_at,
+            serving_since=self._serving_since,
             runner=self._runner,
             trusts=self._trusts,
         )

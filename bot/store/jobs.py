@@ -50,7 +50,7 @@ class Jobs(RepositoryQueries):
         return {row.state: row.jobs for row in rows}
 
     def listing(self, states: Sequence[JobState], window: Window, asked: ListQuery = EVERY_ROW) -> list[Attempt]:
-        """Return a page of attempts, by default in order of state: queued ones in starting order, others newest first."""
+        """Return a page of attempts, by default by state: queued ones in starting order, others newest first."""
         if not asked.is_plain:
             return self._search(states, window, asked)
         end = window.start + window.size

@@ -28,6 +28,8 @@ class TaskContext:
     clock: Clock
     added_at: float
     """When the App was installed on the repository."""
+    serving_since: float
+    """When this server first worked on the repository. Webhooks from before then may have been missed."""
     runner: Callable[[str], Runner]
     """Returns the runner of a kind."""
     trusts: Callable[[str], bool]

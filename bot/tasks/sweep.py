@@ -1,4 +1,6 @@
-"""Finds what missed webhooks would have reported. It only reads GitHub: by the page, and by the PR if it changed."""
+"""Finds what missed webhooks would have reported. It only reads GitHub, and but for reviews by the page."""
+
+import math
 
 from drperf.bot.clock import DAY
 from drperf.bot.github.api import PAGE_SIZE
@@ -67,8 +69,10 @@ def _sweep_comments(context: TaskContext) -> None:
 
 
 def _reviews_since(context: TaskContext) -> float:
-    """Return the time from which reviews may be unread. The first sweep reads no old ones."""
+    """Return the time from which reviews may be unread. They cost a request a PR, so webhooks are relied on if any."""
     swept = float(context.store.notes.get("reviews") or context.clock.now())
+    if not context.settings.polls and swept >= context.serving_since:
+        return math.inf
     return max(swept - _OVERLAP_SECONDS, int(context.added_at))
 
 

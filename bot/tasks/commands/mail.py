@@ -19,8 +19,8 @@ _FOOTER = re.compile(
 # GitHub masks the addresses in a comment that came by email.
 _ADDRESS = r"(?:\*@\*|(?<!\bgit)(?<=\w)@[\w-]+\.[a-z])"
 _WROTE = (
-    "(?:wrote|writes)(?= ?:)|schrieb|[ée]crit|escribi[óo]|escreveu|scritto|schreef|geschreven|skrev|kirjoitti|napisał|pisze|napsal"
-    "|írta|yazdı|scris|έγραψε|написал|пишет|пише|đã viết|menulis|כתב|كتب"
+    "(?:wrote|writes)(?= ?:)|schrieb|[ée]crit|escribi[óo]|escreveu|scritto|schreef|geschreven|skrev|kirjoitti"
+    "|napisał|pisze|napsal|írta|yazdı|scris|έγραψε|написал|пишет|пише|đã viết|menulis|כתב|كتب"
 )
 _FROM = (
     "from|von|de|da|van|från|fra|od|lähettäjä|feladó|kimden|de la|από|от|від|từ|dari|מאת|من"

@@ -238,7 +238,7 @@ def test_lists_are_filtered_by_the_words_shown_and_sorted_by_value(database):
         store.verdicts.add(PullVerdict(number=number, trees="", outcome="blocked", fate=fate, at=number, policy=""))
         trees = Tree(tree="a", commit="a"), Tree(tree="b", commit="b")
         pair = Pair(base="a", head="b", merge_base="a", pr=number)
-        job = Job(comparison=Comparison(trees=trees, pairs=(pair,), cases=(CASE,)))
+        job = Job(comparison=Comparison(runner="gpu", trees=trees, pairs=(pair,), cases=(CASE,)))
         store.jobs.queue(str(number), job, RunnerClass(name="gpu"), JobPriority(2 if number == 10 else 1), 0)
 
     def found(words="", sort="", descending=False):
