@@ -250,11 +250,12 @@ def test_a_command_in_an_edit_a_review_or_a_description_is_answered_once(project
     assert (pull.replies, fleet.started, obeyed.reactions, prose.reactions) == (answers, [], ["+1"], ["confused"])
 
 
-def test_a_command_in_a_review_that_came_during_downtime_is_answered(project, bot):
+def test_a_command_in_a_review_that_came_during_downtime_is_answered(project, bot, clock):
     pull = project.open_pull(harmless(), draft=True)
     bot.settle()
     bot.stop()
     project.repo.review(pull.number, "maintainer", "COMMENTED", "@bot benchmark")
+    clock.sleep(600)
     bot.start()
     bot.settle()
     assert "not taken from reviews" in pull.replies[0]
