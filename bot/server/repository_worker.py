@@ -31,13 +31,14 @@ class RepositoryWorker:
         info, api = installed.info, app.installation(installed.installation)
         self.installed = installed
         self._server, self._app, self._settings, self._factories, self._clock = server, app, settings, factories, clock
-        self._folder = settings.data.absolute() / "repositories" / str(info.id)
+        self._folder = settings.repository_folders / str(info.id)
         self._store = Store(database, info.id)
         self._leases = Repositories(database)
         self._repository = Repository(api, info, self._renew_lease)
         self._mirror = Mirror(self._folder / "mirror.git", info.clone_url, api.credential)
         self._runners: dict[str, Runner] = {}
         self._trusted: dict[str, tuple[bool, float]] = {}
+        self._serving_since = clock.now()
         self._busy_since: float | None = None
 
     def work(self, on_error: Callable[[Exception], None]) -> bool:
@@ -57,6 +58,7 @@ class RepositoryWorker:
             settings=self._settings,
             clock=self._clock,
             added_at=self.installed.added_at,
+            serving_since=self._serving_since,
             runner=self._runner,
             trusts=self._trusts,
         )
