@@ -24,6 +24,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None
 @server_option("--webhook-secret", metavar="SECRET", help="The server's webhook secret, if it has one.")
 @server_option("--database-url", metavar="URL", help="The server's database, if it is not SQLite.")
 @server_option("--data", default="drperf-data", type=click.Path(path_type=Path), help="The server's folder.")
+@server_option("--no-isolation", is_flag=True, help="The server runs with this flag.")
 @click.option("--python", metavar="PATH", help="The interpreter whose torch is measured.")
 @click.option("--machine", is_flag=True, help="Check only this machine's compiler and device, as on a runner.")
 @click.option("--device", type=click.Choice(get_args(Device)), help="With --machine: that of the runner's class.")

@@ -1,6 +1,7 @@
 """`drperf serve`."""
 
 import gc
+import logging
 import signal
 import sys
 import threading
@@ -11,10 +12,13 @@ import click
 
 from drperf.bot.cli.flags import check_api_url, server_option
 from drperf.bot.logs import log_as_json
+from drperf.bot.runners.isolation import HOW_TO_ISOLATE, why_not_isolated
 from drperf.bot.server import Server
 from drperf.bot.settings import ServerSettings, parse_public_url, parse_token, read_private_key
 from drperf.perf.errors import InputError
 from drperf.perf.units import parse_duration
+
+log = logging.getLogger(__name__)
 
 # A webhook releases the GIL dozens of times, and by default would wait 5 ms each time while the judge is busy.
 _SWITCH_SECONDS = 0.0005
@@ -52,6 +56,15 @@ _SWITCH_SECONDS = 0.0005
     "--keep-days", default=30, type=click.IntRange(1), help="How long samples that no open PR needs are kept."
 )
 @server_option(
+    "--expose",
+    multiple=True,
+    type=click.Path(exists=True, path_type=Path),
+    help="A further path that the local runner's jobs may read, such as a data set. Repeatable.",
+)
+@server_option(
+    "--no-isolation", is_flag=True, help="Let the local runner's jobs read and change all that the server can."
+)
+@server_option(
     "--log-level", default="info", type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False)
 )
 def command(private_key: Path, log_level: str, **given: Any) -> None:
@@ -59,7 +72,7 @@ def command(private_key: Path, log_level: str, **given: Any) -> None:
     check_api_url(given["api_url"])
     if given["dashboard"] == "token" and not given["dashboard_token"]:
         raise InputError("--dashboard token needs --dashboard-token. Make one with `openssl rand -hex 20`.")
-    settings = ServerSettings(private_key=read_private_key(private_key), **given)
+    settings = ServerSettings(private_key=read_private_key(private_key), private_key_file=private_key, **given)
     log_as_json(log_level)
     sys.setswitchinterval(_SWITCH_SECONDS)
     gc.freeze()  # or every full collection would stop all threads to walk the imported modules
@@ -67,5 +80,14 @@ def command(private_key: Path, log_level: str, **given: Any) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
     with Server(settings):
+        _warn_if_not_isolated(settings)
         while not stopping.wait(1):
             pass
+
+
+def _warn_if_not_isolated(settings: ServerSettings) -> None:
+    """Only a warning, since a server whose classes are all on Actions needs no isolation."""
+    if settings.no_isolation:
+        log.warning("isolation is off: the local runner's jobs can read the App's key")
+    elif why := why_not_isolated():
+        log.warning("the local runner will refuse every job, as %s. %s", why, HOW_TO_ISOLATE)

@@ -37,6 +37,7 @@ def play(folder: Path, console: Console) -> list[PublishedPull]:
             webhook_secret=github.webhook_secret,
             data=folder / "server",
             threads=0,
+            no_isolation=True,  # it runs only its own code, and so needs no bubblewrap
         )
         with Server(settings, runners={"local": printer.runner}) as server:
             github.deliver_to(server.webhook_url)

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from drperf.bot.install.diagnosis import Diagnosis, failed, ok, warning
+from drperf.bot.runners.isolation import HOW_TO_ISOLATE, why_not_isolated
 from drperf.bot.settings import sqlite_in
 from drperf.bot.store import Database
 from drperf.perf.environments.interpreters import interpreter
@@ -41,6 +42,15 @@ def check_database(url: str | None, data: Path) -> Diagnosis:
     if not may_create:
         return failed("database", f"{engine.url}: the user may not create tables", "Make it the database's owner.")
     return ok("database", f"{engine.url} answers")
+
+
+def check_isolation(is_off: bool) -> Diagnosis:
+    if is_off:
+        detail = "it is off, so PR code can read the App's key"
+        return warning("isolation", detail, "Remove --no-isolation, or measure on a class of `kind: actions`.")
+    if why := why_not_isolated():
+        return failed("isolation", f"the local runner refuses every job, as {why}", HOW_TO_ISOLATE)
+    return ok("isolation", "bubblewrap starts Python in a sandbox")
 
 
 def check_compiler(python: str | None) -> Diagnosis:

@@ -5,7 +5,16 @@ from typing import Literal
 from drperf.perf.value import Value
 
 Topic = Literal[
-    "credentials", "permissions", "config", "webhook", "workflow", "runners", "database", "compiler", "device"
+    "credentials",
+    "permissions",
+    "config",
+    "webhook",
+    "workflow",
+    "runners",
+    "database",
+    "isolation",
+    "compiler",
+    "device",
 ]
 
 

@@ -13,7 +13,7 @@ from drperf.bot.github.app import App
 from drperf.bot.github.rate_limiter import RateLimited
 from drperf.bot.github.repository import Repository
 from drperf.bot.install import check_github as on_github
-from drperf.bot.install.check_machine import check_compiler, check_database, check_device
+from drperf.bot.install.check_machine import check_compiler, check_database, check_device, check_isolation
 from drperf.bot.install.diagnosis import Checkup, Diagnosis, Topic, failed, ok, skipped
 from drperf.bot.model.config import Config, RunnerClass
 from drperf.bot.model.github import ACTIONS_APP, RepositoryInfo
@@ -38,6 +38,7 @@ class DoctorOptions:
     database_url: str | None = field(repr=False)
     data: Path
     python: str | None
+    no_isolation: bool
 
 
 class Doctor:
@@ -121,6 +122,7 @@ class Doctor:
         if not local:
             elsewhere = "nothing is measured on this machine", "On a runner, run `drperf doctor --machine`."
             yield from (skipped("compiler", *elsewhere), skipped("device", *elsewhere))
+        yield check_isolation(options.no_isolation) if local else skipped("isolation", "no class is of `kind: local`")
         for runner in local:
             python = options.python or runner.python or config.environment.python
             yield from (check_compiler(python), check_device(runner.device, python))

@@ -9,6 +9,7 @@ from drperf.bot.clock import Clock
 from drperf.bot.github.repository import Repository
 from drperf.bot.model.config import RunnerClass
 from drperf.bot.model.jobs import Handle
+from drperf.bot.runners.isolation import Exposure
 from drperf.bot.stacks.mirror import Mirror
 from drperf.perf.model.evidence import Round
 from drperf.perf.model.job import Ending, Job
@@ -26,6 +27,8 @@ class RunnerContext:
     mirror: Mirror
     folder: Path
     clock: Clock
+    exposure: Exposure | None
+    """What jobs on this machine may and may not see. None if the operator has turned isolation off."""
 
 
 @dataclass(frozen=True)

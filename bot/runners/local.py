@@ -1,4 +1,4 @@
-"""Runs a job on the server's own machine, as a `drperf measure` process that inherits no credential."""
+"""Runs a job on the server's own machine, as a `drperf measure` process that isolates each tree's code."""
 
 import contextlib
 import os
@@ -14,18 +14,22 @@ import psutil
 
 from drperf.bot.model.jobs import Handle
 from drperf.bot.runners.interface import Progress, RunnerContext, RunnerError, Submission
+from drperf.bot.runners.isolation import HOW_TO_ISOLATE, isolation_for, why_not_isolated
 from drperf.bot.runners.results import MAX_FILE_BYTES, V, parse_result
 from drperf.perf.environments.cache import KEPT_DAYS
 from drperf.perf.environments.toolchain import BUILD_VARIABLES
 from drperf.perf.model.evidence import Round
 from drperf.perf.model.job import Ending
 from drperf.perf.processes.credentials import without_credentials
+from drperf.perf.processes.sandbox import ISOLATION_VARIABLE
 
 _INHERITED = re.compile(
     r"PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TZ|TMPDIR|CC|CXX|CPATH|(LD_|DYLD_)?LIBRARY_PATH|PYTHONPATH|VIRTUAL_ENV"
-    r"|CONDA_PREFIX|XDG_CACHE_HOME|HF_HOME|(CUDA|NVIDIA|TORCH|PYTORCH|TRITON|OMP|MKL|KMP)\w*"
+    r"|CONDA_PREFIX|XDG_CACHE_HOME|HF_HOME|HF_HUB_(CACHE|OFFLINE)|(CUDA|NVIDIA|TORCH|PYTORCH|TRITON|OMP|MKL|KMP)\w*"
     rf"|MAX_JOBS|S?CCACHE_\w+|{BUILD_VARIABLES.pattern}"
 )
+# They can name a compiler cache on another host, which every tree would then write to.
+_SHARED_CACHES = re.compile(r"S?CCACHE_\w+|TORCHINDUCTOR_REDIS_\w+|TRITON_(REMOTE_CACHE_BACKEND|REDIS_\w+)")
 _GRACE_S = 5
 _OUR_SETTINGS = ("DRPERF_LOCK_DIR", "DRPERF_CACHE_GB")
 
@@ -54,6 +58,7 @@ class LocalRunner:
         ):
             (folder / "process").write_text(str(unrecorded.pid))
             return {}
+        environment = self._environment(submission)
         self._prune()
         self._context.mirror.fetch_files(tree.tree for tree in submission.job.comparison.trees)
         for commit in {case.environment.commit for case in submission.job.comparison.every_case.values()}:
@@ -66,7 +71,7 @@ class LocalRunner:
             child = subprocess.Popen(
                 [*command, "--repository", str(self._context.mirror.path), "--out", str(folder / "out")],
                 cwd=folder,
-                env=job_environment(os.environ),
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -99,6 +104,17 @@ class LocalRunner:
             child.kill()
             child.wait()
         shutil.rmtree(self._folder(submission), ignore_errors=True)
+
+    def _environment(self, submission: Submission) -> dict[str, str]:
+        """Return the job's variables, with its isolation. Raises if that is wanted and cannot be had."""
+        variables = job_environment(os.environ)
+        if (exposure := self._context.exposure) is None:
+            return variables
+        if why := why_not_isolated():
+            raise RunnerError(f"the local runner cannot isolate PR code, as {why}. {HOW_TO_ISOLATE.rstrip('.')}")
+        variables = {name: value for name, value in variables.items() if not _SHARED_CACHES.fullmatch(name)}
+        isolation = isolation_for(exposure, submission.job.python, variables)
+        return variables | {ISOLATION_VARIABLE: isolation.model_dump_json()}
 
     def _prune(self) -> None:
         """Delete old job folders, which a server leaves behind if it is killed before `cancel`."""

@@ -7,6 +7,7 @@ from drperf.bot.clock import Clock
 from drperf.bot.github.app import App
 from drperf.bot.github.repository import Repository
 from drperf.bot.runners.interface import Runner, RunnerContext, RunnerError, RunnerFactory
+from drperf.bot.runners.isolation import Exposure
 from drperf.bot.settings import ServerSettings
 from drperf.bot.stacks.mirror import Mirror
 from drperf.bot.store import Database, Repositories, Store
@@ -81,7 +82,9 @@ class RepositoryWorker:
         if kind not in self._factories:
             raise RunnerError(f"this server has no runner of kind {kind}")
         if kind not in self._runners:
-            context = RunnerContext(self._repository, self._mirror, self._folder / kind, self._clock)
+            settings = self._settings
+            exposure = None if settings.no_isolation else Exposure(settings.secret_paths, settings.expose)
+            context = RunnerContext(self._repository, self._mirror, self._folder / kind, self._clock, exposure)
             self._runners[kind] = self._factories[kind](context)
         return self._runners[kind]
 

@@ -8,18 +8,22 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from drperf.perf.environments.steps import StepFailed, run_step
+from drperf.perf.processes.sandbox import Grants
 
 _SECONDS = 3600
 
 
 def precompile(program: str, folders: Sequence[Path], in_parallel: bool = False) -> None:
-    """Runs compileall on the folders. It replaces a stale file, so it never writes through a hard link."""
+    """Runs compileall on the folders. It replaces a stale file, so it never writes through a hard link.
+
+    `program` must be no layer that a tree has installed into, as it may write to all in the folders.
+    """
     if not folders:
         return
     options = ["-qq", "--invalidation-mode=timestamp", f"-j{0 if in_parallel else 1}"]
     with contextlib.suppress(StepFailed):  # a syntax error is for the worker to report, if it imports that file
         command = [program, "-B", "-m", "compileall", *options, *map(str, folders)]
-        run_step("Compiling bytecode", command, None, {}, _SECONDS)
+        run_step("Compiling bytecode", command, None, {}, _SECONDS, Grants(write=tuple(folders)))
 
 
 def own_packages(checkout: Path) -> list[Path]:

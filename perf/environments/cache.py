@@ -11,6 +11,7 @@ from typing import Self
 from filelock import FileLock
 
 from drperf.perf.errors import InputError
+from drperf.perf.processes.sandbox import current_isolation
 from drperf.perf.value import digest
 from drperf.perf.worker.entries import evict, hold, mark_ready, remove
 
@@ -23,7 +24,8 @@ def user_cache() -> Path:
 
 
 def cache_root() -> Path:
-    return user_cache() / "kept"
+    root = user_cache() / "kept"
+    return root.resolve() if current_isolation() else root  # a sandbox mounts its entries at their real paths
 
 
 class Cache:

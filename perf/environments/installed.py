@@ -7,6 +7,7 @@ from pathlib import Path
 
 from drperf.perf.environments.interpreters import ask_python
 from drperf.perf.environments.site import Site
+from drperf.perf.processes.sandbox import NO_GRANTS, Grants
 
 # setuptools lists an editable install's packages in a finder; other tools put their folder on the path.
 _PROBE = """
@@ -19,10 +20,10 @@ print(json.dumps([os.path.realpath(each) for each in (*sys.path, *map(os.path.di
 """
 
 
-def imported_folders(program: str, checkout: Path) -> list[Path]:
+def imported_folders(program: str, checkout: Path, grants: Grants = NO_GRANTS) -> list[Path]:
     """The folders of the checkout, relative to it, that PYTHONPATH or an editable install makes importable."""
     try:
-        folders = map(Path, json.loads(ask_python(program, _PROBE, checkout, 60)))
+        folders = map(Path, json.loads(ask_python(program, _PROBE, checkout, 60, grants)))
     except (OSError, subprocess.TimeoutExpired, ValueError):
         return []  # a worker will say what is wrong with this Python
     return [folder.relative_to(checkout) for folder in folders if folder.is_relative_to(checkout)]

@@ -9,9 +9,11 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from drperf.perf.environments.confined import require_inside
 from drperf.perf.environments.site import Site, Unusable, infra_error
 from drperf.perf.environments.steps import StepFailed, run_step, step_variables
 from drperf.perf.errors import InputError
+from drperf.perf.processes.sandbox import NO_GRANTS, Grants, current_isolation
 from drperf.perf.value import Value
 
 _PROBE = """
@@ -62,10 +64,15 @@ def interpreter(python: str | None) -> str:
     return str(Path(found).absolute())
 
 
-def ask_python(program: str, code: str, folder: Path, seconds: float) -> bytes:
-    """Runs the code and returns only its last line of output, since start-up hooks may print too."""
+def ask_python(program: str, code: str, folder: Path, seconds: float, grants: Grants = NO_GRANTS) -> bytes:
+    """Runs the code and returns only its last line of output, since start-up hooks may print too.
+
+    Those hooks may be a tree's, so an isolated job confines this too.
+    """
+    isolation = current_isolation()
+    sandbox = isolation.command(grants, folder) if isolation else []
     done = subprocess.run(
-        [program, "-B", "-c", code],
+        [*sandbox, program, "-B", "-c", code],
         cwd=folder,
         env=step_variables(),
         stdin=subprocess.DEVNULL,
@@ -76,9 +83,9 @@ def ask_python(program: str, code: str, folder: Path, seconds: float) -> bytes:
     return done.stdout.strip().rpartition(b"\n")[2]
 
 
-def describe(program: str) -> Python:
+def describe(program: str, grants: Grants = NO_GRANTS) -> Python:
     try:
-        return Python.model_validate_json(ask_python(program, _PROBE, Path("/"), _SECONDS))
+        return Python.model_validate_json(ask_python(program, _PROBE, Path("/"), _SECONDS, grants))
     except (subprocess.TimeoutExpired, ValidationError):
         raise infra_error(f"{program} does not run as a Python. Name another with `environment.python`.") from None
 
@@ -88,7 +95,14 @@ def require_own_torch(site: Site) -> None:
     if own := next((each / "torch" for each in site.import_path if (each / "torch/__init__.py").exists()), None):
         command = [site.python, "-B", "-c", _IMPORT, str(own), *map(str, site.import_path)]
         try:
-            run_step("Importing the prepared torch", command, None, site.variables, _SECONDS)
+            run_step(
+                "Importing the prepared torch",
+                command,
+                None,
+                site.variables,
+                _SECONDS,
+                site.grants + Grants(read=(site.folder,)),
+            )
         except StepFailed as failure:
             raise Unusable(failure.fault) from None
 
@@ -102,11 +116,17 @@ class VenvLayer:
 
     @property
     def packages(self) -> Path:
-        return next(self.folder.glob("lib/*/site-packages"))
+        found = next(self.folder.glob("lib/*/site-packages"))
+        require_inside(self.folder, found)
+        return found
 
-    def create(self, under: Python) -> None:
+    def create(self, under: Python, grants: Grants) -> None:
+        """Makes it. `grants` are the folders that the Python under it needs."""
+        self.folder.mkdir()
         command = [under.program, "-m", "venv", "--without-pip", str(self.folder)]
-        run_step("Making a virtual environment", command, self.folder.parent, {}, _SECONDS)
+        run_step("Making a virtual environment", command, None, {}, _SECONDS, grants + Grants(write=(self.folder,)))
+        written = (self.packages / "~drperf.pth", self.folder / "bin/pip", self.folder / "bin/pip3")
+        require_inside(self.folder, *written)
         # The name sorts last, so that what an editable install adds to the path comes first.
         lines = (f"import site; site.addsitedir({folder!a})\n" for folder in under.site_folders)
         (self.packages / "~drperf.pth").write_text("".join(lines))

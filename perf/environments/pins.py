@@ -16,6 +16,7 @@ from drperf.perf.environments.steps import StepFailed, run_step
 from drperf.perf.environments.toolchain import toolchain
 from drperf.perf.git import Git
 from drperf.perf.model.environment import Environment
+from drperf.perf.processes.sandbox import NO_GRANTS, Grants
 
 _NOT_FOR_PIP = re.compile(r"(^|/)(Pipfile|(uv|poetry|pdm|pixi|Pipfile)\.lock)$|\.(toml|ya?ml|json|py|cfg|ini)$")
 _PIP_READS_IT = "> exported.txt && pip install -r exported.txt"
@@ -44,7 +45,7 @@ def with_pins(
     def make(folder: Path) -> None:
         progress("installing the pinned dependencies")
         layer, files = VenvLayer(folder / "venv"), folder / "pins"
-        layer.create(python)
+        layer.create(python, NO_GRANTS)
         for path, content in pins.items():
             (files / path).parent.mkdir(parents=True, exist_ok=True)
             (files / path).write_bytes(content)
@@ -52,8 +53,16 @@ def with_pins(
             lists = [f"--requirement=./{path}" for path in pins if not path.endswith(".whl")]
             pip = [str(layer.folder / "bin" / "pip"), "install", "--disable-pip-version-check", "--no-input", *lists]
             command = ["/bin/sh", "-c", environment.install] if environment.install else pip
-            run_step("Installing the pins", command, files, layer.variables(python.program), environment.timeout)
-        precompile(layer.program, [layer.packages])
+            variables = layer.variables(python.program)
+            run_step(
+                "Installing the pins",
+                command,
+                files,
+                variables,
+                environment.timeout,
+                Grants(write=(layer.folder, files)),
+            )
+        precompile(python.program, [layer.packages])
 
     contents = {path: hashlib.sha256(content).hexdigest() for path, content in pins.items()}
     key = [contents, environment.install, python.model_dump(mode="json"), toolchain()]

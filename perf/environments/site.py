@@ -6,6 +6,7 @@ from pathlib import Path
 
 from drperf.perf.model.environment import Environment
 from drperf.perf.model.evidence import Fault
+from drperf.perf.processes.sandbox import NO_GRANTS, Grants
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Site:
     A disposable folder is a copy that Dr. Perf made, and not the user's own. Its large ignored files are there
     only for a process that is started with `mounts`, which are plans for `perf.processes.mounts`.
     `untracked` are the files that a working tree has and git does not track, so that no committed tree has them.
+    In an isolated job its processes get only `grants`, and keep their caches and temporary files in `private`.
     """
 
     python: str
@@ -25,6 +27,8 @@ class Site:
     is_disposable: bool = False
     mounts: tuple[Path, ...] = ()
     untracked: tuple[str, ...] = ()
+    grants: Grants = NO_GRANTS
+    private: Path | None = None
 
     @staticmethod
     def in_place(python: str, folder: Path) -> "Site":

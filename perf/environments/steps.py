@@ -6,9 +6,11 @@ import signal
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from drperf.perf.environments.confined import cache_variables
 from drperf.perf.environments.site import Unusable, infra_error
 from drperf.perf.processes.credentials import without_credentials
 from drperf.perf.processes.execute import execute
+from drperf.perf.processes.sandbox import Grants, current_isolation
 from drperf.perf.processes.scratch import scratch_folder
 from drperf.perf.processes.space import Space
 
@@ -32,13 +34,21 @@ def step_variables() -> dict[str, str]:
 
 
 def run_step(
-    title: str, command: Sequence[str], folder: Path | None, variables: Mapping[str, str], seconds: float
+    title: str,
+    command: Sequence[str],
+    folder: Path | None,
+    variables: Mapping[str, str],
+    seconds: float,
+    grants: Grants,
 ) -> None:
     """Runs a command in `folder` or an empty one. `title` starts a failure's message, as in "The build"."""
     with scratch_folder() as scratch:
         environment = {**step_variables(), "GIT_TERMINAL_PROMPT": "0", "TMPDIR": str(scratch), **variables}
+        if current_isolation():
+            environment |= cache_variables(scratch / "cache")
+        grants += Grants(write=(scratch,))
         space = Space([scratch, folder or scratch])
-        status, filling, log = execute(command, folder or scratch, environment, seconds, space)
+        status, filling, log = execute(command, folder or scratch, environment, seconds, space, grants=grants)
     if status is None:
         why = filling or f"did not end within {seconds:g} s. Raise `environment.timeout`."
         raise infra_error(f"{title} {why}", log=log or None)

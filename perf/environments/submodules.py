@@ -9,6 +9,7 @@ from drperf.perf.environments.cache import Cache
 from drperf.perf.environments.site import Unusable, infra_error
 from drperf.perf.environments.steps import StepFailed, run_step
 from drperf.perf.git import Git
+from drperf.perf.processes.sandbox import Grants
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ class Submodules:
             anonymous = ("-c", "credential.helper=", "-c", "http.extraHeader=")
             command = ["git", *anonymous, "fetch", "--quiet", "--no-tags", "--depth=1", "--"]
             try:
-                run_step(f"Fetching the submodule {path}", [*command, address, commit], folder, variables, self.seconds)
+                title, grants = f"Fetching the submodule {path}", Grants(write=(folder,))
+                run_step(title, [*command, address, commit], folder, variables, self.seconds, grants)
             except StepFailed as failure:  # a server's trouble looks the same as a commit that was never pushed
                 raise Unusable(failure.fault) from None
 

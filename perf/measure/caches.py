@@ -2,6 +2,7 @@
 
 import shutil
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 
 from drperf.perf.environments.cache import Cache
@@ -16,8 +17,11 @@ class CompileCaches:
     def __init__(self, scratch: Path, kept: Cache, device: Device, kept_for: Path | None) -> None:
         self._scratch, self._kept, self._device, self._kept_for = scratch, kept, device, kept_for
 
-    def for_round(self, round_spec: RoundSpec) -> tuple[list[Path], bool]:
-        """Returns a cache folder for each worker, and whether all of them are cold."""
+    def for_round(self, round_spec: RoundSpec, private: Mapping[str, Path]) -> tuple[list[Path], bool]:
+        """Returns a cache folder for each worker, and whether all of them are cold.
+
+        `private` has the folder of each isolated tree. Its caches go directly in it, where no symlink is on the way.
+        """
         folders = []
         seen: Counter[tuple[str, str]] = Counter()
         for spec in round_spec.workers:
@@ -25,10 +29,12 @@ class CompileCaches:
             owner = [str(self._kept_for or spec.tree), round_spec.case.key, spec.mode, seen[spec.tree, spec.mode]]
             key = [self._device, *owner]
             home = self._kept.growing("compiled", key) if self._kept_for else self._scratch / digest(key)
-            folders.append(home / "compiled")
+            folders.append(private[spec.tree] / digest(key) if spec.tree in private else home / "compiled")
         cold = round_spec.cold or not any(folder.exists() for folder in folders)
         for folder in folders:
-            if round_spec.cold:
+            if folder.is_symlink():
+                folder.unlink()
+            elif round_spec.cold:
                 shutil.rmtree(folder, ignore_errors=True)
             elif self._device == "cuda":  # it holds the autotuner's choices; Triton's binaries may stay
                 shutil.rmtree(folder / "inductor", ignore_errors=True)

@@ -7,8 +7,8 @@ import signal
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from drperf.perf.environments.site import Site
 from drperf.perf.errors import InputError
@@ -19,6 +19,8 @@ from drperf.perf.model.case import Case
 from drperf.perf.model.evidence import Fault, RoundSpec, Sample, Status, WorkerSpec
 from drperf.perf.processes.execute import ExecutionResult, execute
 from drperf.perf.processes.handle import signal_name
+from drperf.perf.processes.sandbox import Grants
+from drperf.perf.processes.scratch import folder_in
 
 OUTPUT = "DRPERF_OUTPUT"
 # The content sets the format. The name matters only to PyTorch's harness, which names other files after it.
@@ -41,12 +43,14 @@ def _sample(case: Case, spec: WorkerSpec, site: Site, given: Mapping[str, str]) 
     limit, started = min(case.timeout, spec.timeout or case.timeout), time.monotonic()
     try:
         with ExitStack() as held:
+            # Beside an isolated tree's private folder and not in it, where its other processes could swap it.
+            scratch = held.enter_context(folder_in(site.private.parent if site.private else given.get("TMPDIR")))
+            site = replace(site, grants=site.grants + Grants(write=(scratch,)))
             space = space_of(site, given)
             held.callback(space.reclaim)
-            scratch = Path(held.enter_context(TemporaryDirectory(dir=given.get("TMPDIR"), ignore_cleanup_errors=True)))
             command, environment = ["/bin/sh", "-c", case.command], _environment(site, given, scratch)
             # A RoundRunner that another thread closes removes its folders, which is the signal to stop.
-            ended = execute(command, site.folder, environment, limit, space, scratch.exists, site.mounts)
+            ended = execute(command, site.folder, environment, limit, space, scratch.exists, site.mounts, site.grants)
             seconds = time.monotonic() - started
             benchmarks, unreadable = ({}, None) if ended.status is None else _read(Path(environment[OUTPUT]))
     except OSError as error:

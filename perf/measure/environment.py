@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from drperf.perf.environments.cache import cache_root
 from drperf.perf.environments.site import Site
 from drperf.perf.processes.credentials import without_credentials
 from drperf.perf.processes.space import Space
@@ -23,7 +24,14 @@ def private_folders(cache: Path, scratch: Path) -> dict[str, str]:
 PER_WORKER_VARIABLES = (*private_folders(Path(), Path()), "TORCHINDUCTOR_COMPILE_THREADS")
 
 
+def toolchain_folder(site: Site) -> Path:
+    """Where workers keep Inductor's probes and precompiled header. The trees of an isolated job share none."""
+    return site.private or cache_root()
+
+
 def space_of(site: Site, environment: Mapping[str, str]) -> Space:
+    if site.private:
+        return Space(site.grants.write)
     private = [Path(environment[name]) for name in private_folders(Path(), Path()) if name in environment]
     return Space([*private, site.folder]) if site.is_disposable else Space(private, [site.folder])
 

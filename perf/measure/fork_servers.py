@@ -11,9 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from drperf.perf.environments.cache import cache_root
 from drperf.perf.environments.site import Site
-from drperf.perf.measure.environment import PER_WORKER_VARIABLES, private_folders
+from drperf.perf.measure.environment import PER_WORKER_VARIABLES, private_folders, toolchain_folder
 from drperf.perf.measure.launch import start_interpreter
 from drperf.perf.processes.handle import ProcessHandle
 
@@ -36,7 +35,7 @@ class ForkServer:
         self._looked_up: frozenset[str] | None = None
         with theirs:
             self._handle = start_interpreter("fork_server", site, environment, [theirs.fileno()], subprocess.DEVNULL)
-        wanted = {"compiler": imports.compiler, "toolchains": str(cache_root()), "modules": imports.modules}
+        wanted = {"compiler": imports.compiler, "toolchains": str(toolchain_folder(site)), "modules": imports.modules}
         with suppress(OSError):
             self._channel.send(json.dumps(wanted).encode())
 
@@ -62,7 +61,7 @@ class ForkServer:
         with theirs, suppress(OSError):  # ProcessHandle reports the failure
             socket.send_fds(self._channel, [json.dumps(request).encode()], [*pipes, output, theirs.fileno()])
         try:
-            return ProcessHandle(ours)
+            return ProcessHandle(ours, sandbox=self._handle.sandbox)
         except OSError:
             self.stop()  # or a server that hangs would hold up every later round too
         return start_interpreter("protocol", site, environment, pipes, output)
@@ -120,7 +119,7 @@ class ForkServers:
         key = (home.python, home.folder, home.import_path, home.mounts, tuple(inherited.items()), imports)
 
         def start() -> ForkServer:
-            folder = Path(tempfile.mkdtemp(prefix="fork-server-", dir=self._scratch))
+            folder = Path(tempfile.mkdtemp(prefix="fork-server-", dir=home.private or self._scratch))
             return ForkServer(home, {**environment, **private_folders(folder, folder)}, imports)
 
         if not fresh:
@@ -145,6 +144,8 @@ class ForkServers:
 
 def _can_share_server(site: Site, environment: Mapping[str, str]) -> bool:
     """Whether the site adds only its own tree to the import path. A relative PYTHONPATH is resolved at start-up."""
+    if site.private:  # a fork shares its server's sandbox
+        return False
     searched = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
     return all(map(os.path.isabs, searched)) and all(each.is_relative_to(site.folder) for each in site.import_path)
 

@@ -17,4 +17,4 @@ def start_interpreter(
 ) -> ProcessHandle:
     import_path = json.dumps([str(folder) for folder in site.import_path])
     command = [site.python, str(_START), role, import_path, *map(str, pipes)]
-    return start(command, site.folder, environment, output, pipes, site.mounts)
+    return start(command, site.folder, environment, output, pipes, site.mounts, site.grants)

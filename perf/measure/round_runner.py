@@ -4,7 +4,6 @@ import platform
 import queue
 import random
 import sys
-import tempfile
 import threading
 import time
 import uuid
@@ -22,7 +21,7 @@ from drperf.perf.measure.annotate import annotated
 from drperf.perf.measure.caches import CompileCaches
 from drperf.perf.measure.command import command_samples
 from drperf.perf.measure.device import DeviceSlot, cpu_model, usable_cores
-from drperf.perf.measure.environment import space_of, thread_variables, worker_environment
+from drperf.perf.measure.environment import space_of, thread_variables, toolchain_folder, worker_environment
 from drperf.perf.measure.fork_servers import ForkServer, ForkServers, Imports
 from drperf.perf.measure.gpu import GpuMonitor
 from drperf.perf.measure.launch import start_interpreter
@@ -32,7 +31,7 @@ from drperf.perf.measure.round_attempt import RoundAttempt
 from drperf.perf.measure.worker_client import WorkerClient, compiler_of, working_seconds
 from drperf.perf.model.case import Device
 from drperf.perf.model.evidence import Round, RoundSpec, Sample, WorkerSpec
-from drperf.perf.processes.scratch import scratch_folder
+from drperf.perf.processes.scratch import folder_in, scratch_folder
 from drperf.perf.suites.catalog import modules_of
 
 RETAKES = 2
@@ -120,12 +119,13 @@ class RoundRunner:
         started = time.monotonic()
         lock = DeviceLock(slot.name, lambda: self._on_progress(f"waiting for another run to leave the {self._device}"))
         sites = self._prepare(round_spec, lock)
+        private = {tree: site.private for tree, site in sites.items() if isinstance(site, Site) and site.private}
         for retakes_left in reversed(range(RETAKES + 1)):
-            caches, cold = self._caches.for_round(round_spec)
-            with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as scratch:
+            caches, cold = self._caches.for_round(round_spec, private)
+            with ExitStack() as held:
                 placed = [
-                    _Placed(spec, site, self._environment(round_spec, site, slot, cache, Path(scratch, str(at))))
-                    for at, (spec, cache) in enumerate(zip(round_spec.workers, caches, strict=True))
+                    _Placed(spec, site, self._environment(round_spec, site, slot, cache, held))
+                    for spec, cache in zip(round_spec.workers, caches, strict=True)
                     if isinstance(site := sites[spec.tree], Site)
                 ]
                 attempt = self._attempt(round_spec, placed, cold, slot, lock) if placed else _AttemptResult((), {})
@@ -163,9 +163,9 @@ class RoundRunner:
         return sites
 
     def _environment(
-        self, round_spec: RoundSpec, site: Site, slot: DeviceSlot, cache: Path, scratch: Path
+        self, round_spec: RoundSpec, site: Site, slot: DeviceSlot, cache: Path, held: ExitStack
     ) -> dict[str, str]:
-        scratch.mkdir()
+        scratch = held.enter_context(folder_in(site.private or self._scratch))
         cores = len(self._cores)
         concurrency = 1 if self._device == "cuda" else min(len(round_spec.workers), cores)
         own = {**site.variables, **round_spec.case.env, **slot.variables}
@@ -185,7 +185,8 @@ class RoundRunner:
         workers = []
         for (spec, site, environment), server in zip(placed, self._servers_for(round_spec, placed, lock), strict=True):
             launch = partial(_launch, site, environment, server)
-            workers.append(WorkerClient(spec, case, self._device, launch, self._rejected[case.key, spec.tree]))
+            rejected = self._rejected[case.key, spec.tree]
+            workers.append(WorkerClient(spec, case, self._device, launch, toolchain_folder(site), rejected))
         monitor = slot.monitor() if slot.monitor else None
         self._active_workers.update(workers)
         try:

@@ -4,11 +4,11 @@ import json
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
-from drperf.perf.environments.cache import cache_root
 from drperf.perf.measure.device import free_memory_mb
 from drperf.perf.measure.process import WorkerLost, WorkerProcess
 from drperf.perf.measure.turns import LoopPlan, TurnPlan
@@ -79,10 +79,11 @@ class WorkerClient:
         case: Case,
         device: Device,
         launch: Callable[[Mapping[str, str]], WorkerProcess],
+        toolchains: Path,
         rejected: Sequence[Mapping[str, int]] = (),
     ) -> None:
         """`launch` takes the case's variables for torch. `rejected` are sizes that broke an earlier CUDA context."""
-        self.spec = spec
+        self.spec, self._toolchains = spec, toolchains
         self.steps: list[WorkerStep] = []
         self.poisoned_by: dict[str, int] | None = None
         self._rejected = list(rejected)
@@ -131,7 +132,7 @@ class WorkerClient:
             device=self._device,
             thorough=self.spec.thorough,
             compiler="none" if self.spec.mode == "eager" else compiler_of(self._case),
-            toolchains=str(cache_root()),
+            toolchains=str(self._toolchains),
             rejected=self._rejected,
             variables=self._variables,
         )

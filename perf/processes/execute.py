@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from drperf.perf.processes.handle import start
 from drperf.perf.processes.output import OutputTail
+from drperf.perf.processes.sandbox import NO_GRANTS, Grants
 from drperf.perf.processes.space import Space
 
 
@@ -27,11 +28,12 @@ def execute(
     space: Space,
     is_wanted: Callable[[], bool] = lambda: True,
     mounts: Sequence[Path] = (),
+    grants: Grants = NO_GRANTS,
 ) -> ExecutionResult:
     """Runs the command, then kills its descendants. Raises OSError if it cannot start."""
     output, deadline = OutputTail(), time.monotonic() + seconds
     try:
-        handle = start(command, folder, environment, output.pipe, mounts=mounts)
+        handle = start(command, folder, environment, output.pipe, mounts=mounts, grants=grants)
     finally:
         os.close(output.pipe)
     filling = None

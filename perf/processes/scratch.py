@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -26,6 +27,16 @@ def scratch_folder() -> Iterator[Path]:
         except OSError as error:
             raise InputError(f"No temporary folder can be made: {error}. Free some space, or set TMPDIR.") from error
         yield folder
+
+
+@contextmanager
+def folder_in(parent: Path | str | None) -> Iterator[Path]:
+    """Yields a new folder. Unlike TemporaryDirectory before Python 3.11.8, its cleanup follows no symlink."""
+    folder = tempfile.mkdtemp(dir=parent)
+    try:
+        yield Path(folder)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _sweep(root: Path) -> None:

@@ -22,26 +22,30 @@ class Space:
         """An error message if the process wrote more than the reserve and less than that is free, or else None."""
         for folder, free, reserve in _disks(self._all):
             most = self._most_free[folder] = max(free, self._most_free.get(folder, 0))
-            if free < reserve < most - free and sum(self._written(self._all).values()) > reserve:
+            if free < reserve < most - free and self._size(self._all) > reserve:
                 return "was stopped, as it was filling the disk. Make it write less, or free some space."
         return None
 
     def reclaim(self) -> None:
         """Deletes what the exited process wrote, if the disk is low and the files exceed the free space."""
-        if short := [free for _, free, reserve in _disks(self._ours) if free < reserve]:
-            written = self._written(self._ours)
-            for file in written if sum(written.values()) > min(short) else ():
+        short = [free for _, free, reserve in _disks(self._ours) if free < reserve]
+        if short and self._size(self._ours) > min(short):
+            for parent, name, _ in self._written(self._ours):
                 with suppress(OSError):
-                    file.unlink()
+                    os.unlink(name, dir_fd=parent)
 
-    def _written(self, folders: Sequence[Path]) -> dict[Path, int]:
-        sizes = {}
-        for parent, _, names in (step for folder in folders for step in os.walk(folder)):
-            for file in (Path(parent, name) for name in names):
-                with suppress(OSError):
-                    if (about := file.lstat()).st_ctime > self._since:
-                        sizes[file] = about.st_blocks * 512
-        return sizes
+    def _size(self, folders: Sequence[Path]) -> int:
+        return sum({(each.st_dev, each.st_ino): each.st_blocks * 512 for *_, each in self._written(folders)}.values())
+
+    def _written(self, folders: Sequence[Path]) -> Iterator[tuple[int, str, os.stat_result]]:
+        """Each new file, by its folder's descriptor, since a process may swap the folder for a symlink meanwhile."""
+        for folder in folders:
+            with suppress(OSError):
+                for _, _, names, parent in os.fwalk(folder):
+                    for name in names:
+                        with suppress(OSError):
+                            if (about := os.lstat(name, dir_fd=parent)).st_ctime > self._since:
+                                yield parent, name, about
 
 
 def _disks(folders: Sequence[Path]) -> Iterator[tuple[Path, int, int]]:
