@@ -8,7 +8,6 @@ from typing import Literal
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
-from sqlalchemy import make_url
 
 from drperf.perf.errors import InputError
 
@@ -41,16 +40,6 @@ class ServerSettings:
     """Run the local runner's jobs with the server's own access."""
     expose: tuple[Path, ...] = ()
     """Further paths that isolated jobs may read."""
-
-    @property
-    def secret_paths(self) -> tuple[Path, ...]:
-        """The server's own files, which isolated jobs never see, wherever they lie."""
-        paths = [self.data, *filter(None, [self.private_key_file])]
-        url = make_url(self.database)
-        if url.get_backend_name() == "sqlite" and url.database:
-            file = Path(url.database).resolve()
-            paths += [Path(f"{file}{suffix}") for suffix in ("", "-wal", "-shm", "-journal")]
-        return tuple(path.absolute() for path in paths)
 
     @property
     def polls(self) -> bool:

@@ -78,7 +78,8 @@ def isolation_for(exposure: Exposure, python: str | None, variables: Mapping[str
     # A folder that holds the home, such as / or /home, holds other people's too.
     named = [path for path in named if not home.resolve().is_relative_to(path.resolve())]
     locks = variables.get("DRPERF_LOCK_DIR") or user_cache()
-    hidden = [*exposure.secrets, home, user_cache(), Path(locks), Path(tempfile.gettempdir()), *_credentials_in(named)]
+    hidden = [*exposure.secrets, home, user_cache(), Path(locks), Path(tempfile.gettempdir()), Path("/usr/local/etc")]
+    hidden += _credentials_in([*named, Path()])
     return Isolation(
         bwrap=shutil.which("bwrap") or "bwrap",
         visible=tuple(dict.fromkeys((*system, *named, *_pip_configs(), *(p.absolute() for p in exposure.exposed)))),
@@ -111,7 +112,8 @@ def _credentials_in(folders: Iterable[Path]) -> Iterator[Path]:
     for folder in folders:
         with suppress(OSError):
             for entry in folder.iterdir():
-                if is_credential_file(entry.name) and (entry.name.startswith(".") or entry.is_file()):
+                may_be_package = entry.is_dir() and not entry.name.startswith(".")
+                if entry.name == ".git" or (is_credential_file(entry.name) and not may_be_package):
                     yield entry
 
 

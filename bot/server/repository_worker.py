@@ -83,7 +83,8 @@ class RepositoryWorker:
             raise RunnerError(f"this server has no runner of kind {kind}")
         if kind not in self._runners:
             settings = self._settings
-            exposure = None if settings.no_isolation else Exposure(settings.secret_paths, settings.expose)
+            secrets = filter(None, (settings.data, settings.private_key_file, *self._store.database.files))
+            exposure = None if settings.no_isolation else Exposure(tuple(secrets), settings.expose)
             context = RunnerContext(self._repository, self._mirror, self._folder / kind, self._clock, exposure)
             self._runners[kind] = self._factories[kind](context)
         return self._runners[kind]

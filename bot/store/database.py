@@ -56,6 +56,12 @@ class Database:
         self._current = threading.local()
         self._prepared: dict[object, Executable] = {}
 
+    @property
+    def files(self) -> list[Path]:
+        """The files that SQLite may keep the data in."""
+        file = Path(str(self.engine.url.database)).resolve()
+        return [Path(f"{file}{suffix}") for suffix in ("", "-wal", "-shm", "-journal")] if self.is_sqlite else []
+
     def migrate(self) -> None:
         config = Config()
         config.set_main_option("script_location", "drperf.bot.store:migrations")

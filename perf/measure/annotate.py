@@ -92,6 +92,8 @@ def _missing_path(paths: Sequence[str], fault: Fault, site: Site) -> str | None:
 def _occurrences(obstacle: Fault, site: Site) -> int | None:
     """How often the obstacle's line occurs in this tree's file. None for a file outside the tree."""
     for folder in (site.folder, *site.import_path):
+        if site.private and folder.is_symlink():  # an isolated tree could point its src/ at any folder
+            continue
         with suppress(OSError, ValueError):
             file = Path(folder, str(obstacle.file)).resolve()
             if file.is_relative_to(folder.resolve()) and file.is_file() and file.stat().st_size < _LARGEST_SOURCE:

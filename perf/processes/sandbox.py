@@ -45,7 +45,7 @@ class Isolation(Value):
             words += ["--dev-bind-try", str(device), str(device)]
         words += read_only_mounts((*self.visible, *self.model_caches.values(), *grants.read), self.hidden)
         for folder in grants.write:
-            words += ["--bind", str(folder), str(folder)]
+            words += ["--bind", os.path.realpath(folder), str(folder)]
         return [*words, "--dir", os.path.realpath(Path.home()), "--chdir", str(start_in), "--"]
 
 

@@ -8,6 +8,7 @@ import time
 
 import pytest
 import requests
+import yaml
 from click.testing import CliRunner
 
 from drperf.bot.cli import main
@@ -16,8 +17,10 @@ from drperf.bot.demo.fake_github.webhooks import sign
 from drperf.bot.runners.kinds import RUNNERS
 from drperf.bot.store.repositories import LEASE_SECONDS
 from drperf.perf.config import CONFIG_PATH
+from tests.bubblewrap import needs_bubblewrap
 from tests.e2e.world import BOT, Bot, Project, config, harmless, slow_down
 from tests.fake_github import FakeGitHub
+from tests.perf.environments.project import write
 
 CASES = """
 import torch
@@ -193,6 +196,31 @@ def test_the_local_runner_measures_real_code_and_hands_it_no_secret(tmp_path, mo
             assert pull.findings == {("tiny", "status", "real")}
             assert pull.check == "failure" and "secret: None" in pull.comment
             assert not list(tmp_path.glob("server/repositories/*/local/*"))
+        finally:
+            bot.stop()
+
+
+@needs_bubblewrap
+def test_a_pr_cannot_read_the_servers_files_even_inside_a_folder_that_jobs_need(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    folder = tmp_path / "deployment"
+    write(folder, {"app-file": "made-up-key", "server/note": "made-up-data", "weights": "shown-weights"})
+    with FakeGitHub(tmp_path / "github") as github:
+        bot = Bot(github, None, Clock(), folder)
+        database = f"sqlite:///{folder}/store"
+        bot.start(RUNNERS, private_key_file=folder / "app-file", database_url=database, expose=(folder,))
+        try:
+            policy = config(auto={"quiet_period": 0})
+            policy[CONFIG_PATH] = yaml.safe_dump(
+                yaml.safe_load(policy[CONFIG_PATH]) | {"cases": [{"name": "suite", "command": "sh bench.sh"}]}
+            )
+            works = """printf 'name,abs_latency\\nstep,1\\n' > "$DRPERF_OUTPUT"\n"""
+            project = Project(bot, policy | {"bench.sh": works})
+            pull = project.open_pull(
+                {"bench.sh": f"cd {folder}; echo saw $(ls) $(cat * server/note 2>&-) only; exit 1"}
+            )
+            bot.settle()
+            assert "saw weights shown-weights only" in pull.comment
         finally:
             bot.stop()
 

@@ -16,6 +16,7 @@ from drperf.bot.settings import ServerSettings
 from drperf.bot.stacks.mirror import Mirror
 from drperf.bot.store import Store
 from drperf.perf.config import CONFIG_PATH
+from tests.bubblewrap import can_isolate
 
 _serial = itertools.count()
 BOT = "drperf[bot]"
@@ -62,6 +63,7 @@ class Bot:
             "webhook_secret": github.webhook_secret,
             "threads": 0,
             "sweep_interval": 10**6,
+            "no_isolation": not can_isolate(),
         }
         runners = runners or {"local": self.fleet, "actions": self.fleet}
         self.server = Server(ServerSettings(**settings | changes), runners, self.clock)

@@ -6,6 +6,7 @@ import socket
 import pytest
 
 from drperf.bot.install.check_machine import check_compiler, check_database, check_device
+from drperf.bot.install.diagnosis import ok
 from drperf.bot.install.manifest import PERMISSIONS
 from tests.e2e.deployment import drperf, workflows
 from tests.e2e.world import config
@@ -46,7 +47,7 @@ def doctor(github, repo, tmp_path):
         done = drperf(github, "doctor", *options, folder=tmp_path, GITHUB_TOKEN=github.token_for("maintainer"))
         checks = json.loads((tmp_path / "checkup.json").read_text())["checks"]
         faults = [check for check in checks if check["status"] in ("failed", "warning")]
-        assert len({check["topic"] for check in checks}) == 9
+        assert len({check["topic"] for check in checks}) == 10
         assert done.exit_code == any(check["status"] == "failed" for check in checks)
         assert all(f"Fix: {check['fix']}" in done.output for check in faults)
         return {check["topic"]: f"{check['detail']} {check['fix']}" for check in faults}
@@ -89,6 +90,15 @@ def test_a_path_filter_that_matches_nothing_on_trunk_is_a_warning(doctor, repo):
 
     repo.push_to_trunk("Add code", {"src/model.py": "# code\n"})
     assert doctor() == {}
+
+
+def test_a_local_class_needs_isolation_unless_it_is_turned_off(doctor, repo, monkeypatch):
+    monkeypatch.setattr("drperf.bot.install.check_machine.why_not_isolated", lambda: "bubblewrap is not installed")
+    monkeypatch.setattr("drperf.bot.install.doctor.check_compiler", lambda _: ok("compiler", ""))
+    assert "isolation" not in doctor()
+    repo.push_to_trunk("Measure here", config())
+    assert "apt install bubblewrap" in doctor()["isolation"]
+    assert "it is off" in doctor("--no-isolation")["isolation"]
 
 
 def test_wrong_credentials_and_a_missing_installation_are_told_apart(doctor, github, repo):

@@ -42,7 +42,7 @@ def site(tmp_path, monkeypatch):
     project.commit({"tells.py": TELLS})
     mirror = Mirror(tmp_path / "mirror.git", project.folder.as_uri(), SimpleNamespace(token=lambda: SECRET))
     mirror.fetch(["refs/heads/main"])
-    return RunnerContext(None, mirror, tmp_path / "local", None)
+    return RunnerContext(None, mirror, tmp_path / "local", None, exposure=None)
 
 
 def ticket_for(site, command, key="job", **env):
