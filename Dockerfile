@@ -38,9 +38,10 @@ ENTRYPOINT ["./run.sh"]
 
 
 FROM python:3.12-slim-bookworm AS bot
+# bubblewrap is for the local runner, in an image that adds torch to this one.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates git \
+    && apt-get install --yes --no-install-recommends bubblewrap ca-certificates git \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home drperf \
     && install --directory --owner drperf --mode 700 /data

@@ -112,8 +112,9 @@ def _credentials_in(folders: Iterable[Path]) -> Iterator[Path]:
     for folder in folders:
         with suppress(OSError):
             for entry in folder.iterdir():
-                may_be_package = entry.is_dir() and not entry.name.startswith(".")
-                if entry.name == ".git" or (is_credential_file(entry.name) and not may_be_package):
+                # Such as a package named `secrets`, or the program `systemd-creds`.
+                may_be_code = (entry.is_dir() or folder.name in ("bin", "sbin")) and not entry.name.startswith(".")
+                if entry.name == ".git" or (is_credential_file(entry.name) and not may_be_code):
                     yield entry
 
 
