@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -35,6 +36,7 @@ _PATH_VARIABLES = (
     *("CUDA_HOME", "CUDA_PATH", "ROCM_HOME", "ROCM_PATH", "PIP_FIND_LINKS", "PIP_CONSTRAINT"),
 )
 _PIP_CONFIGS = ("/etc/pip.conf", "/etc/xdg/pip/pip.conf", "~/.config/pip/pip.conf", "~/.pip/pip.conf")
+_PIP_PATH_SETTING = re.compile(r"^(?:constraint|cert|find[-_]links)\s*[=:](.*(?:\n[ \t].*)*)", re.M)
 _PYTHON_PATHS = """
 import json, sys
 finders = [module for name, module in list(sys.modules.items()) if name.startswith("__editable__")]
@@ -119,11 +121,13 @@ def _credentials_in(folders: Iterable[Path]) -> Iterator[Path]:
 
 
 def _pip_configs() -> Iterator[Path]:
-    """pip's settings, where they hold no login."""
+    """pip's config files that hold no login, and the constraints, certificates and wheel folders that they name."""
     for file in (Path(name).expanduser() for name in _PIP_CONFIGS):
         with suppress(OSError):
-            if without_credentials({"text": file.read_text(errors="replace")}):
+            if without_credentials({"text": (text := file.read_text(errors="replace"))}):
                 yield file
+                for value in _PIP_PATH_SETTING.findall(text):
+                    yield from _absolute(_split(value))
 
 
 def _model_caches(variables: Mapping[str, str]) -> dict[str, Path]:

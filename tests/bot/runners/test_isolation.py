@@ -129,6 +129,16 @@ def test_a_killed_job_takes_its_sandboxes_with_it(project, job, tmp_path):
         runner.cancel(submission, {})
 
 
+def test_pips_config_is_shown_with_the_files_that_it_names_unless_it_holds_a_login(project, exposure, tmp_path):
+    plain = (
+        f"[global]\nconstraint = {tmp_path}/limits\nfind-links =\n  {tmp_path}/wheels\ncache-dir = {tmp_path}/kept\n"
+    )
+    with_login = f"[global]\nindex-url = http://bot:{SECRET}@127.0.0.1/simple\n"
+    write(tmp_path / "home", {".pip/pip.conf": plain, ".config/pip/pip.conf": with_login})
+    shown = {path for path in isolation_for(exposure, None, {}).visible if path.is_relative_to(tmp_path)}
+    assert shown == {tmp_path / name for name in ("home/.pip/pip.conf", "limits", "wheels")}
+
+
 @needs_bubblewrap
 @pytest.mark.usefixtures("isolated")
 class TestInsideAJob:
