@@ -10,7 +10,7 @@ from drperf.perf.environments.confined import cache_variables
 from drperf.perf.environments.site import Unusable, infra_error
 from drperf.perf.processes.credentials import without_credentials
 from drperf.perf.processes.execute import execute
-from drperf.perf.processes.sandbox import Grants, current_isolation
+from drperf.perf.processes.sandbox import NO_GRANTS, Grants, current_isolation
 from drperf.perf.processes.scratch import scratch_folder
 from drperf.perf.processes.space import Space
 
@@ -39,7 +39,7 @@ def run_step(
     folder: Path | None,
     variables: Mapping[str, str],
     seconds: float,
-    grants: Grants,
+    grants: Grants = NO_GRANTS,
 ) -> None:
     """Runs a command in `folder` or an empty one. `title` starts a failure's message, as in "The build"."""
     with scratch_folder() as scratch:
