@@ -35,6 +35,11 @@ class ServerSettings:
     keep_days: int = 30
     writes_per_hour: int = 500
     writes_per_minute: int = 80
+    private_key_file: Path | None = None
+    no_isolation: bool = False
+    """Run the local runner's jobs with the server's own access."""
+    expose: tuple[Path, ...] = ()
+    """Further paths that isolated jobs may read."""
 
     @property
     def polls(self) -> bool:
