@@ -37,14 +37,13 @@ def evidence_of(findings: Sequence[Finding]) -> Evidence | None:
         return None
     if excuse := next((evidence for verdict, evidence in _EXCUSES.items() if verdict in verdicts), None):
         return excuse
-    match next((finding for finding in findings if finding.metric == "status"), None):
-        case Finding(verdict="unchanged" | "improved") as status:
-            return "same_tree" if status.has_code("same_tree") else "measured"
-        case Finding(verdict="skipped", fault=None):
-            return "skipped"
-        case Finding(verdict="skipped" | "new"):
-            return "broken_trunk"  # the baseline does not run it
-    return None
+    for status in (finding for finding in findings if finding.metric == "status"):
+        if status.verdict in ("skipped", "new"):
+            # With a fault, it is the baseline that does not run the case.
+            return "skipped" if status.verdict == "skipped" and not status.fault else "broken_trunk"
+        if status.has_code("same_tree"):
+            return "same_tree"
+    return "measured" if verdicts & {"unchanged", "improved"} else None
 
 
 def require_evidence(

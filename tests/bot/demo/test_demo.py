@@ -66,7 +66,7 @@ def test_a_missing_or_doubled_comment_fails_the_demo():
 def test_the_page_shows_each_comment_and_check_and_loads_nothing():
     pulls = stack()
     page = render_page(pulls, expectations(pulls))
-    assert re.findall("<h2>(.*?)</h2>", page) == [
+    assert re.findall("<h2>(.*?) · ", page) == [
         "✅ No Failures",
         "❌ 1 New Failure",
         "❌ 1 New Failure, 1 Failure from Lower in the Stack",

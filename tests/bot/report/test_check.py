@@ -8,7 +8,7 @@ from tests.bot.report.reports import LOWER, TRUNK, UPPER, WHY, Page, finding, ge
 
 def test_the_text_ends_with_what_the_gate_needs():
     check = render_check(report(finding("inherited", from_pr=11)))
-    assert check.title == "1 Failure from Lower in the Stack"
+    assert check.title == "1 Failure from Lower in the Stack · 0 cells measured, 0 excused"
     assert "drperf compare" in check.summary
     assert read_record(check.text) == CheckRecord(
         pr=12,

@@ -30,7 +30,8 @@ from tests.bot.report.reports import (
 
 
 def headline(pull):
-    return render_comment(pull).splitlines()[1].removeprefix("## ")
+    """Without the count of cells that ends it."""
+    return render_comment(pull).splitlines()[1].removeprefix("## ").partition(" · ")[0]
 
 
 def commands(pull):
@@ -43,8 +44,9 @@ def commands(pull):
     [
         ("unchanged improved", "✅ No Failures"),
         ("flaky broken_trunk", "✅ You can merge normally! (2 Unrelated Failures)"),
+        ("unchanged pending", "⏳ No Failures, 1 Pending"),
         ("waived", "✅ You can merge normally! (1 Waived Failure)"),
-        ("pending pending pending", "⏳ No Failures, 3 Pending"),
+        ("pending pending pending", "⏳ 3 Pending"),
         ("pending unstable", "⏳ 1 Pending, 1 Unrelated Failure"),
         ("real pending flaky unstable", "❌ 1 New Failure, 1 Pending, 2 Unrelated Failures"),
         ("inherited", "❌ 1 Failure from Lower in the Stack"),
@@ -61,7 +63,7 @@ def test_the_first_five_lines_are_enough_to_act_on():
     lines = render_comment(report(unchanged(), finding("flaky", case="a"), finding())).splitlines()
     assert lines[0] == COMMENT_MARKER
     assert Page("\n".join(lines[1:5])).text.split("\n") == [
-        "❌ 1 New Failure, 1 Unrelated Failure",
+        "❌ 1 New Failure, 1 Unrelated Failure · 2 cells measured, 1 excused",
         "As of commit ccccccc with merge base aaaaaaa, on top of bbbbbbb:",
         "",
         "encoder unbacked · latency 11.9 ms → 12.9 ms: 8.1% slower in 6 rounds (95% interval: 7.0% to 9.0% slower)",
@@ -82,7 +84,7 @@ def test_one_fault_counts_once_and_leads_with_its_cause():
 
 
 def test_pending_counts_cells_and_a_draft_claims_nothing():
-    assert headline(report(finding("pending"), finding("pending", metric="memory"))) == "⏳ No Failures, 1 Pending"
+    assert headline(report(finding("pending"), finding("pending", metric="memory"))) == "⏳ 1 Pending"
     waiting = {"sections": (), "general": (general_finding("pending", "Not measured yet.", UPPER.tree),)}
     assert headline(report(**waiting, notices=(Notice(kind="draft"),))) == "⏳ Pending"
     assert headline(report(**waiting, notices=(Notice(kind="awaiting_approval"),))) == "⚠️ Awaiting Approval"
@@ -207,7 +209,7 @@ def test_2000_findings_with_multibyte_names_fit_with_the_verdict_first():
     many = [finding(("real", "flaky")[i % 2], case=f"模型🔥{i}" * 8, explanation=WHY) for i in range(2000)]
     comment = render_comment(report(*many))
     assert 30_000 < len(comment.encode()) <= 65_000
-    assert comment.splitlines()[1] == "## ❌ 1,000 New Failures, 1,000 Unrelated Failures"
+    assert comment.splitlines()[1].endswith("1,000 Unrelated Failures · 1,000 cells measured, 1,000 excused")
     left_out = sum(int(count) for count in re.findall(r"(\d+) more left out", Page(comment).text))
     assert left_out + comment.count("\n- **`") == 2000
 

@@ -40,7 +40,7 @@ def test_a_stack_counts_a_fault_once_and_gives_each_commit_its_part():
     slow = only({"ms": 12}, mode="backed")
     results = results_of(Lab(healthy, slow, slow))
     text = markdown_report(results)
-    assert text.startswith("# ❌ 1 New Failure\n")
+    assert text.startswith("# ❌ 1 New Failure · 4 cells measured, 0 excused\n")
     assert text.index("NEW FAILURE") < text.index("FROM LOWER IN THE STACK")
     assert 'id="commit-2"' in html_report(results)
 

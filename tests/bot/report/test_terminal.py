@@ -85,7 +85,7 @@ def test_the_working_tree_is_reproduced_without_a_head():
     comparison = COMPARISON.model_copy(update={"trees": (TRUNK, Tree(tree=LOWER.tree)), "pairs": PAIRS[:1]})
     slower = finding(pair=0, base_tree=TRUNK.tree, head_tree=LOWER.tree)
     text = printed(print_compare, results(comparison, findings=(slower, unchanged(pair=0))))
-    assert text.startswith("❌ 1 New Failure\nThe working tree against aaaaaaa\n")
+    assert text.startswith("❌ 1 New Failure · 1 cell measured, 0 excused\nThe working tree against aaaaaaa\n")
     assert f"drperf compare {'a' * 12} --only encoder" in text
     assert "encoder backed: latency 11.9 ms → 11.9 ms, +0.1% [-0.4%, +0.6%]" in text
 
@@ -93,7 +93,7 @@ def test_the_working_tree_is_reproduced_without_a_head():
 def test_a_stack_has_a_row_per_commit_and_names_where_a_fault_came_in():
     slower = finding(pair=0, base_tree=TRUNK.tree, head_tree=LOWER.tree)
     text = printed(print_compare, results(findings=(slower, finding("inherited", from_tree=LOWER.tree))))
-    assert text.startswith("❌ 1 New Failure\n")
+    assert text.startswith("❌ 1 New Failure · 1 cell measured, 0 excused\n")
     assert "encoder unbacked, from bbbbbbb Fuse the projections" in text
     assert "bbbbbbb Fuse the projections blocked 1 0 ccccccc Pad the batch blocked 0 1" in " ".join(text.split())
 
