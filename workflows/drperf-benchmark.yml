@@ -25,6 +25,7 @@ on:
         required: true
 
 permissions: {}
+cache-mode: none # `permissions` does not cover the Actions cache
 
 env:
   DRPERF_SOURCE: "@SOURCE@"
@@ -36,6 +37,7 @@ jobs:
     runs-on: ${{ fromJSON(inputs.labels) }}
     timeout-minutes: ${{ fromJSON(inputs.minutes) }}
     permissions:
+      actions: read # to download wheels that are artifacts
       contents: read # to fetch the commits
     strategy:
       fail-fast: false
@@ -84,13 +86,21 @@ jobs:
             done
           fi
 
-      - name: Measure
+      - name: Download the wheels that are artifacts
         env:
           JOB: ${{ fromJSON(inputs.jobs)[matrix.shard] }}
+          GITHUB_TOKEN: ${{ github.token }}
         run: |
           cd "$RUNNER_TEMP"
+          rm -rf artifacts
           printf '%s' "$JOB" > job
-          unset JOB
+          "$(command -v drperf || echo drperf/bin/drperf)" artifacts job --repository trees.git --out artifacts
+
+      - name: Measure
+        env:
+          DRPERF_ARTIFACTS: ${{ runner.temp }}/artifacts
+        run: |
+          cd "$RUNNER_TEMP"
           exec "$(command -v drperf || echo drperf/bin/drperf)" measure job --repository trees.git --out rounds
 
       - name: Upload the rounds, even those of a failed job

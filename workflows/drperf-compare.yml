@@ -7,6 +7,7 @@ on:
     types: [opened, reopened, synchronize, edited, labeled]
 
 permissions: {}
+cache-mode: none # `permissions` does not cover the Actions cache
 
 env:
   DRPERF_SOURCE: "@SOURCE@"
@@ -25,6 +26,7 @@ jobs:
       group: drperf-compare-${{ github.event.pull_request.number }}
       cancel-in-progress: true
     permissions:
+      actions: read # to download wheels that are artifacts
       contents: read # to fetch the trees
       pull-requests: read # to find the PRs under this one
     defaults:
@@ -50,6 +52,8 @@ jobs:
       # The verdict is the check's to give, so this fails only where there is nothing to report.
       - name: Compare
         timeout-minutes: 330
+        env:
+          DRPERF_ARTIFACTS: ${{ runner.temp }}/stack/.git/artifacts
         run: |
           cd "$RUNNER_TEMP/stack"
           if git rev-parse --quiet --verify refs/tags/drperf/top; then

@@ -14,7 +14,7 @@ env:
 jobs:
   report:
     name: report
-    # A fork's skipped run is reported, to say that it waits for approval.
+    # A fork's skipped run, and a run that GitHub holds, are reported to say that they wait for approval.
     if: >-
       github.event.workflow_run.event == 'pull_request'
       && github.event.workflow_run.conclusion != 'cancelled'
@@ -51,8 +51,11 @@ jobs:
         env:
           HEAD: ${{ github.event.workflow_run.head_sha }}
           RUN: ${{ github.event.workflow_run.html_url }}
-          STARTED_BY: ${{ github.event.workflow_run.conclusion != 'skipped' && github.event.workflow_run.actor.login || '' }}
+          WORKFLOW: ${{ github.event.workflow_run.path }}
+          STARTED_BY: >-
+            ${{ github.event.workflow_run.conclusion != 'skipped' && github.event.workflow_run.conclusion != 'action_required'
+            && github.event.workflow_run.actor.login || '' }}
           GITHUB_TOKEN: ${{ github.token }}
         run: |
           drperf report "$RUNNER_TEMP/untrusted/results.json" --head "$HEAD" --run-url "$RUN" --started-by "$STARTED_BY" \
-            --exit-zero
+            --workflow "$WORKFLOW" --exit-zero

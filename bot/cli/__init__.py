@@ -27,6 +27,7 @@ COMMANDS = {
     "init": "Write the config, the workflows and the App's manifest.",
     "doctor": "Check the set-up, and give the fix for each fault.",
     "demo": "Show the whole product locally.",
+    "artifacts": "Download the wheels that a job needs, on a runner.",
     "measure": "Execute a job for the bot, on a runner.",
 }
 

@@ -1,4 +1,4 @@
-"""`drperf init`: writes the config, the workflows and the App's manifest. It makes no request."""
+"""`drperf init`: writes the config, the workflows and the App's manifest. It changes nothing on GitHub."""
 
 import json
 import re
@@ -8,11 +8,13 @@ from typing import get_args
 import click
 
 from drperf.bot.install import files
+from drperf.bot.install.bundle import bundle
 from drperf.bot.install.manifest import manifest, registration_url
-from drperf.bot.install.source import detect_source, is_local, source_of
+from drperf.bot.install.source import detect_source, is_local, is_public, source_of
+from drperf.bot.model.config import Config
 from drperf.bot.model.github import ACTIONS_APP
 from drperf.bot.report.templates import render
-from drperf.perf.config import CONFIG_PATH
+from drperf.perf.config import CONFIG_PATH, parse_config
 from drperf.perf.errors import InputError
 from drperf.perf.git import Git
 from drperf.perf.model.case import Device
@@ -25,6 +27,9 @@ _REMOTE = re.compile(
 @click.command("init")
 @click.option("--no-server", is_flag=True, help="Write workflows that measure and report by themselves.")
 @click.option("--source", metavar="URL|PATH", help="Where workflows install drperf from.  [default: as this one was]")
+@click.option(
+    "--bundle", "bundled", is_flag=True, help="Commit drperf as a wheel.  [default: if its source is private]"
+)
 @click.option("--labels", metavar="A,B", help="Measure on the GitHub Actions runners that have these labels.")
 @click.option("--device", type=click.Choice(get_args(Device)), help="What is measured.  [default: cuda on runners]")
 @click.option("--app", metavar="SLUG", help="The App's name, unique on GitHub.  [default: drperf-OWNER]")
@@ -35,6 +40,7 @@ _REMOTE = re.compile(
 def command(
     no_server: bool,
     source: str | None,
+    bundled: bool,
     labels: str | None,
     device: Device | None,
     app: str | None,
@@ -49,11 +55,14 @@ def command(
         raise InputError("`init` works inside a git checkout. Change to the repository that is to be measured.")
     if no_server and (app or webhook_url):
         raise InputError("--no-server has no App and no webhook. Leave out --app and --webhook-url.")
+    if bundled and source:
+        raise InputError("--bundle is in place of --source. Give one of them.")
     root = Path(top)
     host, repository = _origin(root)
     owner = repository.partition("/")[0]
     slug = ACTIONS_APP if no_server else _slug(app or f"drperf-{owner}"[:34].replace("_", "-").replace(".", "-"))
-    source, wanted = detect_source() if source is None else source_of(source), _labels(labels)
+    wanted, hook = _labels(labels), _webhook(webhook_url)
+    source, wheel = _source(source, bundled)
     names = files.WITH_NO_SERVER if no_server else files.WITH_SERVER
     if no_server and not wanted:
         wanted = ["self-hosted"]
@@ -61,18 +70,22 @@ def command(
     contents = {CONFIG_PATH: files.config(slug, not no_server, wanted, device)}
     if force or not (root / CONFIG_PATH).exists():
         contents[files.EXAMPLE_PATH] = files.example()
-    contents |= {f"{files.WORKFLOWS}/{name}": files.workflow(name, source, wanted) for name in names}
+    waits = not force and _needs_wheels(root)
+    contents |= {f"{files.WORKFLOWS}/{name}": files.workflow(name, source, wanted, host, waits) for name in names}
     registration = None
     if not no_server:
-        described = manifest(slug, f"https://{host}/{repository}", _webhook(webhook_url))
+        described = manifest(slug, f"https://{host}/{repository}", hook)
         contents[files.MANIFEST_PATH] = json.dumps(described, indent=2) + "\n"
         registration = registration_url(f"https://{host}", None if personal else owner, described)
     for name, content in contents.items():
-        click.echo(_write(root, name, content, force or (force_workflows and name.startswith(files.WORKFLOWS))))
+        click.echo(_write(root, name, content.encode(), force or (force_workflows and _is_of_workflows(name))))
+    if wheel:
+        click.echo(_write(root, source, wheel, force or force_workflows))
     steps = render(
         "init/next.txt",
         source=source,
         local=is_local(source),
+        bundled=bool(wheel),
         registration=registration,
         manifest=files.MANIFEST_PATH,
         app=slug,
@@ -83,6 +96,27 @@ def command(
         api_option=_api_option(host),
     )
     click.echo(f"\n{steps}")
+
+
+def _source(given: str | None, bundled: bool) -> tuple[str, bytes | None]:
+    """Return where workflows install drperf from, and the wheel to write there if it is bundled."""
+    if given is not None:
+        return source_of(given), None
+    detected = None if bundled else detect_source()
+    return (detected, None) if detected and is_public(detected) else bundle()
+
+
+def _needs_wheels(root: Path) -> bool:
+    """Return whether the config that is there already measures wheels which CI builds."""
+    try:
+        config = parse_config((root / CONFIG_PATH).read_bytes(), CONFIG_PATH, Config)
+    except (OSError, InputError):
+        return False
+    return config.environment.has_wheel_per_commit
+
+
+def _is_of_workflows(name: str) -> bool:
+    return name.startswith(files.WORKFLOWS) or files.is_bundle(name)
 
 
 def _origin(root: Path) -> tuple[str, str]:
@@ -121,16 +155,16 @@ def _webhook(url: str | None) -> str | None:
     return url.rstrip("/").removesuffix("/webhook") + "/webhook"
 
 
-def _write(root: Path, name: str, content: str, force: bool) -> str:
+def _write(root: Path, name: str, content: bytes, force: bool) -> str:
     path = root / name
     try:
-        if path.exists() and path.read_bytes() == content.encode():
+        if path.exists() and path.read_bytes() == content:
             return f"same   {name}"
         if (path.exists() or path.is_symlink()) and not force:
-            flag = "--force-workflows" if name.startswith(files.WORKFLOWS) else "--force"
+            flag = "--force-workflows" if _is_of_workflows(name) else "--force"
             return f"kept   {name} (it differs; {flag} overwrites it)"
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content.encode())
+        path.write_bytes(content)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}.") from None
     return f"wrote  {name}"

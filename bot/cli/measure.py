@@ -6,12 +6,13 @@ from pathlib import Path
 import click
 
 from drperf.bot.report.escape import for_terminal
+from drperf.perf.environments.wanted_wheels import wanted_wheels
 from drperf.perf.errors import InputError
 from drperf.perf.git import Git
 from drperf.perf.measure.loop import run_job
 from drperf.perf.measure.setup import round_runner_for
 from drperf.perf.model.evidence import Round
-from drperf.perf.model.job import Job
+from drperf.perf.model.job import Ending, Job
 from drperf.perf.value import Value
 
 
@@ -33,6 +34,13 @@ def command(job_file: Path, repository: Path, out: Path) -> None:
         saved.append(taken.id)
         _write(out / f"round-{len(saved):05}.json", taken)
 
+    trees = [each.tree for each in job.comparison.trees]
+    for wheel in wanted_wheels(Git(repository), job.comparison, job.comparison.cases):
+        if not wheel.is_here(repository):
+            reason = f"{wheel.description} cannot be found"
+            click.echo(for_terminal(f"Nothing is measured: {reason}."))
+            _write(out / "ending.json", Ending(settled=False, reason=reason, missing_wheel=trees.index(wheel.tree)))
+            return
     with round_runner_for(job, Git(repository), lambda text: click.echo(for_terminal(text))) as round_runner:
         _write(out / "ending.json", run_job(job, round_runner.take, save, concurrency=round_runner.concurrency))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from drperf.bot.cli.connection import PULL_NUMBER, connected, repository_options
+from drperf.bot.install.files import WORKFLOWS
 from drperf.bot.model.github import ACTIONS_APP
 from drperf.bot.serverless.report import post
 from drperf.bot.serverless.stack import read_stack
@@ -20,7 +21,14 @@ from drperf.perf.model.findings import EXIT_STATUS
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option("--pr", type=PULL_NUMBER, metavar="N", help="The PR to report on.")
 @click.option("--head", metavar="SHA", help="In place of --pr: every open PR whose head is this commit.")
-@click.option("--started-by", metavar="LOGIN", help="A fork's results count only if this person has write access.")
+@click.option("--started-by", metavar="LOGIN", help="Who started the run; empty if it awaits approval.")
+@click.option(
+    "--workflow",
+    default=f"{WORKFLOWS}/drperf-compare.yml",
+    show_default=True,
+    metavar="PATH",
+    help="The workflow that wrote FILE.",
+)
 @click.option("--run-url", metavar="URL", help="Where the comparison ran.")
 @click.option("--app", default=ACTIONS_APP, show_default=True, metavar="SLUG", help="The App that the token is of.")
 @click.option("--exit-zero", is_flag=True, help="Exit 0 once it is posted, whatever the verdict.")
@@ -30,6 +38,7 @@ def command(
     pr: int | None,
     head: str | None,
     started_by: str | None,
+    workflow: str,
     run_url: str | None,
     app: str,
     exit_zero: bool,
@@ -39,6 +48,8 @@ def command(
     """Post the comment and the check for FILE, which `compare --json` wrote.
 
     Its rounds are judged again, by the PR's present trees and trunk's policy. A missing or stale FILE fails the check.
+    So does a PR that edits --workflow along with measured code. With --started-by, a fork's results count only if it
+    has the label `drperf` and that person has write access.
     The token comes from GITHUB_TOKEN, and must be an App's, as a workflow's is.
     """
     if (pr is None) == (head is None):
@@ -51,7 +62,7 @@ def command(
         if not numbers:
             click.echo(f"No open PR has the head {head} any more, so there is nothing to report.")
         for number in numbers:
-            stack = read_stack(repository, mirror, number, started_by)
+            stack = read_stack(repository, mirror, number, started_by, workflow)
             present = stack.top.entry.pull.head.sha
             if head not in (None, present):
                 continue

@@ -74,6 +74,8 @@ class Api:
         self.url = url.rstrip("/")
         self.credential = credential
         self.rate_limiter = rate_limiter or RateLimiter(Clock())
+        self.unknown_keys: set[str] = set()
+        """The keys of a request that this GitHub has refused, as an older Enterprise Server does."""
         self._local = threading.local()
         self._cache = _ReplyCache()
 

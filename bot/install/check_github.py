@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from typing import Any
+from urllib.parse import urlsplit
 
 import yaml
 
@@ -11,7 +12,7 @@ from drperf.bot.github.repository import Repository
 from drperf.bot.install import files
 from drperf.bot.install.diagnosis import Diagnosis, failed, ok, skipped, warning
 from drperf.bot.install.manifest import EVENTS, PERMISSIONS
-from drperf.bot.install.source import is_local
+from drperf.bot.install.source import is_local, is_public
 from drperf.bot.model.config import Config
 from drperf.bot.model.github import ACTIONS_APP
 from drperf.bot.model.stack import Trunk
@@ -94,10 +95,10 @@ def check_workflows(repository: Repository, mirror: Mirror, config: Config) -> I
     if not wanted:
         yield skipped("workflow", "none is needed: jobs run on the server's machine, and `merge` is off")
     for name, shipped in wanted.items():
-        yield _check_workflow(repository, mirror, name, shipped)
+        yield _check_workflow(repository, mirror, config, name, shipped)
 
 
-def _check_workflow(repository: Repository, mirror: Mirror, name: str, shipped: str) -> Diagnosis:
+def _check_workflow(repository: Repository, mirror: Mirror, config: Config, name: str, shipped: str) -> Diagnosis:
     branch = repository.info.default_branch
     init = "drperf init" if shipped in files.WITH_SERVER else "drperf init --no-server"
     content = mirror.git.read(f"refs/heads/{branch}", f"{files.WORKFLOWS}/{name}")
@@ -116,10 +117,26 @@ def _check_workflow(repository: Repository, mirror: Mirror, name: str, shipped: 
     if found is None or found.state != "active":
         fix = "Enable it, and Actions itself, in the repository's Actions tab."
         return failed("workflow", f"{name} is disabled", fix)
-    if shipped in _ON_HOSTED_RUNNERS and is_local(source):
-        fix = f"Unless its runner has that path, run `{init} --force-workflows --source GIT_URL`."
-        return warning("workflow", f"{name} installs drperf from {source}", fix)
+    if files.is_bundle(source) and source not in mirror.git.entries(f"refs/heads/{branch}", source):
+        return failed("workflow", f"{source} is not on {branch}", f"Run `git add --force {source}`, commit and push.")
+    host, measures = urlsplit(repository.info.html_url).netloc, shipped not in _ON_HOSTED_RUNNERS
+    if (is_local(source) and not measures) or _is_private(source, host):
+        # A self-hosted runner may have drperf already, or a credential for its source.
+        diagnose = failed if b"runs-on: ubuntu-" in content and not is_local(source) else warning
+        detail = f"{name} installs drperf from {source}, which GitHub's own runners cannot read"
+        return diagnose("workflow", detail, f"Run `{init} --force-workflows --bundle`, commit and push.")
+    renew = f"Run `{init} --force-workflows`, commit and push."
+    if measures and host == "github.com" and document.get("cache-mode") != "none":
+        return warning("workflow", f"{name} lets PR code write the Actions cache", renew)
+    if shipped == "drperf-compare.yml" and config.environment.has_wheel_per_commit and b"--only-wait" not in content:
+        return failed("workflow", f"{name} does not wait for CI to build the wheels", renew)
     return ok("workflow", f"{name} is active")
+
+
+def _is_private(source: str, host: str) -> bool:
+    """Only a source on this GitHub is tried: whether this machine reaches another host says nothing of a runner."""
+    url = urlsplit(source.removeprefix("git+"))
+    return url.scheme == "ssh" or (url.netloc == host and not is_public(source))
 
 
 def _workflow_interface(document: Any) -> object:

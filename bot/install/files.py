@@ -1,7 +1,9 @@
 """The files that `drperf init` writes."""
 
 import json
+import re
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from importlib import resources
 
 from drperf.bot.report.templates import render
@@ -9,17 +11,36 @@ from drperf.perf.model.case import Device
 
 WORKFLOWS = ".github/workflows"
 MANIFEST_PATH = ".github/drperf-app.json"
+BUNDLES = ".github/drperf-*.whl"
 EXAMPLE_PATH = "benchmarks/drperf_example.py"
 WITH_SERVER = ("drperf-benchmark.yml", "drperf-land.yml")
 WITH_NO_SERVER = ("drperf-compare.yml", "drperf-report.yml", "drperf-land.yml")
 
 
 def shipped_workflow(name: str) -> str:
-    return (resources.files("drperf") / "workflows" / name).read_text(encoding="utf-8")
+    return _shipped(f"workflows/{name}")
 
 
-def workflow(name: str, source: str, labels: Sequence[str]) -> str:
+def is_bundle(source: str) -> bool:
+    """Return whether a source is a wheel that is committed in the measured repository."""
+    return fnmatchcase(source, BUNDLES)
+
+
+def workflow(
+    name: str, source: str, labels: Sequence[str], host: str = "github.com", waits_for_wheels: bool = False
+) -> str:
+    """Return a workflow as it is written for one repository."""
     text = shipped_workflow(name).replace('["@LABELS@"]', json.dumps(list(labels or ["self-hosted"])))
+    if host != "github.com":
+        # Only github.com is known to have this key, and an unknown key makes a workflow invalid.
+        text = re.sub(r"(?m)^cache-mode:.*\n", "", text)
+    if waits_for_wheels and name == "drperf-compare.yml":
+        (condition,) = re.findall(r"(?m)^    if: >-\n(?:      .*\n)+", text)
+        job = _shipped("templates/init/wheels_job.yml").replace("@CONDITION@", condition)
+        text = text.replace("  compare:\n", f"{job}  compare:\n    needs: wheels\n")
+    if is_bundle(source):
+        install = "      - name: Install drperf"
+        text = text.replace(install, _shipped("templates/init/bundle_step.yml") + install)
     return text.replace('"@SOURCE@"', json.dumps(source))
 
 
@@ -31,3 +52,7 @@ def config(app: str, server: bool, labels: Sequence[str], device: Device | None)
 
 def example() -> str:
     return render("init/example.py.txt") + "\n"
+
+
+def _shipped(path: str) -> str:
+    return resources.files("drperf").joinpath(path).read_text(encoding="utf-8")

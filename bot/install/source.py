@@ -1,16 +1,22 @@
 """Where workflows install drperf from. It is on no package index, so a bare name would install a stranger's code."""
 
+import http.client
 import json
+import os
 import re
+import subprocess
+import tempfile
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
-from urllib.request import url2pathname
+from urllib.request import url2pathname, urlopen
 
 from drperf.perf.errors import InputError
 from drperf.perf.git import Git
 
 _EXAMPLE = "--source git+https://github.com/OWNER/drperf@COMMIT"
+_SECONDS = 30
+_NETWORK_SETTING = re.compile(r"PATH|(HTTPS?|ALL|NO)_PROXY|GIT_SSL_CA\w+|SSL_CERT_\w+", re.IGNORECASE)
 
 
 def source_of(given: str) -> str:
@@ -29,12 +35,12 @@ def source_of(given: str) -> str:
     raise InputError(f"--source: `{given}` is no URL or path, and drperf is on no package index. Write {_EXAMPLE}.")
 
 
-def detect_source() -> str:
-    """Return where this copy was installed from, pinned to its commit if that is known."""
+def detect_source() -> str | None:
+    """Return where this copy was installed from, pinned to its commit if that is known. None if it is not recorded."""
     origin = json.loads(metadata.distribution("drperf").read_text("direct_url.json") or "{}")
     url = origin.get("url")
     if url is None:
-        raise InputError(f"It is not recorded where this drperf came from. Say where to install it from: {_EXAMPLE}.")
+        return None
     if commit := origin.get("vcs_info", {}).get("commit_id"):
         return source_of(f"git+{_without_credentials(url)}@{commit}")
     if not url.startswith("file:"):
@@ -50,6 +56,26 @@ def detect_source() -> str:
 
 def is_local(source: str) -> bool:
     return source.startswith(("/", "git+file:", "file:"))
+
+
+def is_public(source: str) -> bool:
+    """Return whether a source can be read with no credential, as GitHub's own runners must read it."""
+    url = urlsplit(source.removeprefix("git+"))
+    if url.scheme not in ("http", "https"):
+        return False
+    try:
+        if not source.startswith("git+"):
+            urlopen(source, timeout=_SECONDS).close()
+            return True
+        # An empty home hides this user's .netrc and git's credential helpers.
+        with tempfile.TemporaryDirectory(prefix="drperf-source-") as home:
+            env = {name: value for name, value in os.environ.items() if _NETWORK_SETTING.fullmatch(name)}
+            env |= {"HOME": home, "GIT_CONFIG_NOSYSTEM": "1", "GIT_TERMINAL_PROMPT": "0"}
+            command = ["git", "ls-remote", f"{url.scheme}://{url.netloc}{url.path.partition('@')[0]}", "HEAD"]
+            subprocess.run(command, cwd=home, env=env, capture_output=True, timeout=_SECONDS, check=True)
+    except (OSError, ValueError, http.client.HTTPException, subprocess.SubprocessError):
+        return False
+    return True
 
 
 def _without_credentials(url: str) -> str:

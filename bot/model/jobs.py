@@ -93,6 +93,11 @@ class Attempt:
     def kind(self) -> JobKind:
         return kind_of(self.work)
 
+    @property
+    def awaits(self) -> str:
+        """The wheel that a queued attempt waits for, in words. Empty if it waits only for its turn."""
+        return self.reason if self.state == "queued" else ""
+
 
 @dataclass(frozen=True)
 class JobRequest:

@@ -57,6 +57,7 @@ class Notice(Value):
         "out_of_sync",  # the PR's base is not the head of the PR under it
         "draft",  # not measured yet; pending
         "awaiting_approval",  # a fork's or stranger's commit; pending
+        "awaiting_wheel",  # `detail` names it; pending
         "missing_label",  # pending
         "cancelled",  # pending
         "filtered",  # no measured path is touched

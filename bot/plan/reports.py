@@ -41,7 +41,7 @@ def reports_of(
             policy=trunk.policy,
             sections=tuple(own),
             general=tuple(waive(draft, None, pair).finding(None, "", (None, pair.head), None) for draft in general),
-            notices=tuple(_notices(stack, member, trunk, hold)),
+            notices=(*_awaited_wheels(snapshot, member), *_notices(stack, member, trunk, hold)),
             bot_name=snapshot.app,
         )
     return {m.number: reports[m.number].model_copy(update={"stack": _rows(stack, m, reports)}) for m in stack.members}
@@ -86,6 +86,11 @@ def _from_below(
             under = Pair(base="", head=report.head.tree, merge_base="", pr=report.number)
             found.append(inherit(DraftFinding(None, "status", cause.verdict, quoted(cause.reason)), under))
     return found
+
+
+def _awaited_wheels(snapshot: StackSnapshot, member: PullState) -> list[Notice]:
+    own = (attempt for attempts in snapshot.attempts.values() for attempt in attempts if member.number in attempt.pulls)
+    return [Notice(kind="awaiting_wheel", detail=f"{text}.") for text in dict.fromkeys(a.awaits for a in own) if text]
 
 
 def _notices(stack: Stack, member: PullState, trunk: Trunk, hold: Hold | None) -> Iterator[Notice]:

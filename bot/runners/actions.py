@@ -57,6 +57,9 @@ class _Dispatch(BaseModel):
     def may_still_appear(self, now: float) -> bool:
         return self.run is None and may_still_appear(self.sent_at, self.accepted, now)
 
+    def attach(self, run: int, url: str | None) -> None:
+        self.run, self.url, self.inputs = run, url, {}
+
     def fail(self, why: str) -> None:
         for shard in self.shards:
             if not shard.finished:
@@ -118,7 +121,6 @@ class ActionsRunner:
         now = self._context.clock.now()
         known = [dispatch.run for dispatch in state.dispatches if dispatch.run]
         try:
-            # GitHub cuts the list off at 1,000, which on a busy fleet can leave out a run that has queued for long.
             runs = [run for number in known if (run := self._actions.run(number))]
             if not (known and sent_once and len(known) == len(state.dispatches)):
                 listed = self._workflow(submission, submission.key).runs()
@@ -147,8 +149,10 @@ class ActionsRunner:
     def _send(self, submission: Submission, dispatch: _Dispatch) -> None:
         workflow = submission.runner.workflow
         try:
-            self._workflow(submission, dispatch.id).send(dispatch.inputs, WritePriority.DISPATCH)
+            reply = self._workflow(submission, dispatch.id).send(dispatch.inputs, WritePriority.DISPATCH)
             dispatch.accepted = True
+            if reply.workflow_run_id:
+                dispatch.attach(reply.workflow_run_id, reply.html_url)
         except RateLimited:
             self._issue_permit(dispatch)
             return
@@ -167,7 +171,7 @@ class ActionsRunner:
                 raise
             raise RunnerError(f"{submission.runner.workflow} cannot be read; run `drperf doctor`. {error}") from None
         if runs:
-            dispatch.run, dispatch.url, dispatch.inputs = runs[0].id, runs[0].html_url, {}
+            dispatch.attach(runs[0].id, runs[0].html_url)
         elif dispatch.permit and dispatch.permit != self._permits.get(dispatch.id):
             dispatch.sent_at, dispatch.permit = now, None
         elif submission.stopping or dispatch.may_still_appear(now):

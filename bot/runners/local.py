@@ -12,11 +12,13 @@ from pathlib import Path
 
 import psutil
 
+from drperf.bot.github.wheels import download_artifacts
 from drperf.bot.model.jobs import Handle
 from drperf.bot.runners.interface import Progress, RunnerContext, RunnerError, Submission
 from drperf.bot.runners.results import MAX_FILE_BYTES, V, parse_result
 from drperf.perf.environments.cache import KEPT_DAYS
 from drperf.perf.environments.toolchain import BUILD_VARIABLES
+from drperf.perf.environments.wheels import ARTIFACTS_VARIABLE
 from drperf.perf.model.evidence import Round
 from drperf.perf.model.job import Ending
 from drperf.perf.processes.credentials import without_credentials
@@ -59,6 +61,9 @@ class LocalRunner:
         for commit in {case.environment.commit for case in submission.job.comparison.every_case.values()}:
             if commit:
                 self._context.mirror.fetch_commit(commit)
+        download_artifacts(
+            self._context.repository, self._context.mirror.git, submission.job.comparison, folder / "artifacts"
+        )
         (folder / "out").mkdir(parents=True, exist_ok=True)
         (folder / "job").write_text(submission.job.pack())
         command = [sys.executable, "-P", "-m", "drperf.bot.cli", "measure", "job"]
@@ -66,7 +71,7 @@ class LocalRunner:
             child = subprocess.Popen(
                 [*command, "--repository", str(self._context.mirror.path), "--out", str(folder / "out")],
                 cwd=folder,
-                env=job_environment(os.environ),
+                env=job_environment(os.environ) | {ARTIFACTS_VARIABLE: str(folder / "artifacts")},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 
 from drperf.bot.github.repository import Repository
 from drperf.bot.model.config import Auto, Config, RunnerClass
+from drperf.bot.model.github import Pull
 from drperf.bot.model.stack import PullState, Trunk
 from drperf.bot.plan.policy import judging_config
 from drperf.bot.plan.stack import Stack
+from drperf.bot.serverless.own_workflow import edited_workflow
 from drperf.bot.stacks.changes import read_pull_state
 from drperf.bot.stacks.mirror import Mirror
 from drperf.bot.stacks.resolver import StackResolver
@@ -16,6 +18,8 @@ from drperf.perf.errors import InputError
 from drperf.perf.model.case import Device
 from drperf.perf.model.comparison import Comparison
 
+LABEL = "drperf"
+
 
 @dataclass(frozen=True)
 class ServerlessStack:
@@ -23,6 +27,8 @@ class ServerlessStack:
 
     trunk: Trunk
     stack: Stack
+    edited_workflow: str | None = None
+    """A file of the measuring workflow that the stack edits along with measured code."""
 
     @property
     def top(self) -> PullState:
@@ -46,8 +52,10 @@ class ServerlessStack:
         return self.stack.comparison(self.stack.comparable, self.trunk.config, runner, device, with_added_cases=False)
 
 
-def read_stack(repository: Repository, mirror: Mirror, number: int, started_by: str | None = None) -> ServerlessStack:
-    """Read the stack up to a PR. A fork counts as approved unless `started_by` is given and lacks write access."""
+def read_stack(
+    repository: Repository, mirror: Mirror, number: int, started_by: str | None = None, workflow: str | None = None
+) -> ServerlessStack:
+    """Read the stack up to a PR. `started_by` and `workflow` describe the run that is reported on, if there is one."""
     info = repository.info
     trunk = read_trunk(mirror, info.default_branch)
     if trunk is None:
@@ -59,9 +67,17 @@ def read_stack(repository: Repository, mirror: Mirror, number: int, started_by: 
     pull = resolver.pull(number)
     if pull is None or not pull.open:
         raise InputError(f"#{number} is closed." if pull else f"{info.full_name} has no PR #{number}.")
-    approved = not pull.from_fork or started_by is None or (started_by != "" and repository.may_write(started_by))
+    approved, entries = started_by is None or _is_approved(repository, pull, started_by), resolver.up_to(pull)
     members = (
-        read_pull_state(mirror, trunk.config, entry, approved or not entry.pull.from_fork)
-        for entry in resolver.up_to(pull)
+        read_pull_state(mirror, trunk.config, entry, approved or not (entry.pull.from_fork or entry.number == number))
+        for entry in entries
     )
-    return ServerlessStack(trunk, Stack(tuple(members)))
+    edited = edited_workflow(mirror, trunk, entries[-1], workflow) if workflow else None
+    return ServerlessStack(trunk, Stack(tuple(members)), edited)
+
+
+def _is_approved(repository: Repository, pull: Pull, started_by: str) -> bool:
+    """Return whether a run has started and, on a fork, has both the label and a maintainer behind it."""
+    if not (started_by and pull.from_fork):
+        return bool(started_by)
+    return any(label.name.lower() == LABEL for label in pull.labels) and repository.may_write(started_by)

@@ -10,6 +10,7 @@ from drperf.perf.errors import InputError
 from drperf.perf.formats.read import MAX_BYTES, read_results
 from drperf.perf.model.case import Device
 from drperf.perf.model.job import Job
+from drperf.perf.model.reasons import Reason
 
 _DEVICES: dict[str, Device] = {"local-cpu": "cpu", "local-cuda": "cuda"}
 
@@ -22,6 +23,8 @@ def read_upload(subject: ServerlessStack, file: Path, run_url: str | None) -> Ru
 
     if not subject.top.trusted:
         return no_rounds(None)
+    if subject.edited_workflow:
+        return no_rounds(str(Reason("workflow_edited", path=subject.edited_workflow)))
     if file.is_symlink() or not file.is_file():
         return no_rounds("the run left no results; see its log")
     if file.stat().st_size > MAX_BYTES:

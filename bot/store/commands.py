@@ -30,6 +30,7 @@ class MergeRequest(Value):
     ref: str
     asked_at: float
     dispatched: bool = Field(default=False, description="GitHub has confirmed the dispatch")
+    run: int | None = Field(default=None, description="The run that GitHub's reply named")
 
 
 class Messages(RepositoryQueries):

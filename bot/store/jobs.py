@@ -79,6 +79,13 @@ class Jobs(RepositoryQueries):
         errors = attempt.errors if errors is None else errors
         self._update(jobs, jobs.c.id == attempt.id, due=until, held_until=until, errors=errors)
 
+    def postpone(self, attempt: Attempt, awaits: str, until: float) -> None:
+        """Keep an attempt queued, or put it back, and record what it waits for. Its next run gets a new ticket."""
+        afresh = {"ticket": secrets.token_hex(8), "handle": "{}", "started_at": None, "url": None, "errors": 0}
+        self._update(
+            jobs, jobs.c.id == attempt.id, state="queued", reason=awaits, due=until, held_until=until, **afresh
+        )
+
     def reset_errors(self, attempt: Attempt) -> None:
         self._update(jobs, jobs.c.id == attempt.id, errors=0)
 

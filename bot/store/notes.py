@@ -10,3 +10,6 @@ class Notes(RepositoryQueries):
 
     def set(self, name: str, value: str) -> None:
         self._put(notes, {"name": name}, value=value)
+
+    def delete(self, name: str) -> None:
+        self._delete(notes, notes.c.name == name)

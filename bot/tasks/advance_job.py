@@ -17,6 +17,7 @@ from drperf.bot.runners.interface import Progress, RunnerError, Submission
 from drperf.bot.runners.results import MAX_JOB_BYTES, check_round, on_device
 from drperf.bot.store import DatabaseError
 from drperf.bot.store.repositories import LeaseLost
+from drperf.bot.tasks.await_wheels import WheelOverdue, forget_wait, has_wheels, requeue_for_wheel
 from drperf.bot.tasks.context import TaskContext
 from drperf.bot.tasks.history import update_history
 from drperf.perf.git import GitError
@@ -32,7 +33,7 @@ _START_TIMEOUT = 1800
 _CANCEL_TRIES = 4
 _FAULT_TRIES = 5
 
-Step = Literal["start", "poll", "cancel"]
+Step = Literal["await", "start", "poll", "cancel"]
 
 
 def advance(context: TaskContext, attempt: Attempt, step: Step, pace: float = 0) -> None:
@@ -57,19 +58,34 @@ def _advance(context: TaskContext, attempt: Attempt, step: Step, pace: float) ->
     try:
         try:
             match step:
+                case "await":
+                    has_wheels(context, attempt, job)
                 case "start":
                     _start(context, attempt, submission)
                 case "poll":
                     _poll(context, attempt, submission, pace)
                 case "cancel":
                     _cancel(context, attempt, submission)
+        except WheelOverdue as overdue:
+            _record_end(context, attempt, None, "failed", str(overdue))
+            if attempt.state != "queued":
+                _clean_up(context, submission, attempt.handle)
         except RunnerError as error:
             _fail(context, attempt, submission, str(error), attempt.handle)
     except RateLimited as limited:
         jobs.hold(attempt, now + limited.seconds)
     except (GitHubError, GitError, OSError) as error:
         log.warning("cannot %s a job", step, extra={"job": attempt.ticket, "error": str(error)})
-        if attempt.state == "starting" and now - submission.issued_at > _START_TIMEOUT:
+        if (
+            attempt.state == "queued"
+            and attempt.errors >= _FAULT_TRIES
+            and isinstance(error, GitHubError)
+            and error.refused
+        ):
+            _record_end(
+                context, attempt, None, "failed", f"its wheels cannot be looked for; run `drperf doctor`. {error}"
+            )
+        elif attempt.state == "starting" and now - submission.issued_at > _START_TIMEOUT:
             _record_end(context, attempt, job, "failed", "the job could not be started; the server's log says why")
             _clean_up(context, submission, attempt.handle)
         else:
@@ -85,6 +101,8 @@ def _start(context: TaskContext, attempt: Attempt, submission: Submission) -> No
     store, job = context.store, submission.job
     comparison = job.comparison
     if attempt.state == "queued":
+        if not has_wheels(context, attempt, job):
+            return
         known = [] if attempt.kind.feeds_history else on_device(store.rounds.about(comparison), job.device)
         trees = {tree.tree for tree in comparison.trees}
         rounds = tuple(compact(taken).of_trees(trees) for taken in known)
@@ -111,7 +129,10 @@ def _start(context: TaskContext, attempt: Attempt, submission: Submission) -> No
 
 def _poll(context: TaskContext, attempt: Attempt, submission: Submission, pace: float) -> None:
     progress = _collect(context, attempt, submission, pace)
-    if progress.failure or (progress.ending and not progress.ending.settled and submission.job.at_most is None):
+    missing = progress.ending.missing_wheel if progress.ending else None
+    if missing is not None and requeue_for_wheel(context, attempt, submission.job, missing):
+        _clean_up(context, submission, progress.handle)
+    elif progress.failure or (progress.ending and not progress.ending.settled and submission.job.at_most is None):
         reason = progress.failure or (progress.ending and progress.ending.reason) or "the job ended early"
         _fail(context, attempt, submission, reason, progress.handle)
     elif progress.ending:
@@ -182,6 +203,8 @@ def _record_end(context: TaskContext, attempt: Attempt, job: Job | None, state: 
         readings = trunk_readings(store, comparison, rounds) if state == "done" else None
     with store.database.transaction():
         store.jobs.end(attempt, state, reason, now)
+        if state != "failed":
+            forget_wait(context, attempt)
         # Requeue a preempted background job at background priority.
         preempted = (attempt.priority, state) == (JobPriority.CATCH_UP, "cancelled")
         for number in store.jobs.needed_by(attempt.work):

@@ -27,13 +27,16 @@ def schedule_jobs(context: TaskContext) -> float | None:
                 jobs.hold(attempt, now + seconds)
             else:
                 advance(context, attempt, "cancel")
+        elif attempt.awaits and attempt.due <= now:
+            advance(context, attempt, "await")
         elif attempt.state == "starting" and attempt.due <= now:
             advance(context, attempt, "start")
         elif attempt.state == "running" and attempt.due <= now:
             # An artifact is listed a while after its run has ended, so poll often just after that webhook.
             advance(context, attempt, "poll", min(pace, now - (attempt.heard_at or 0)))
     # A job that has just ended may have settled what a queued one is for, so its PRs are synced first.
-    if len(jobs.open()) < len(attempts):
+    before, attempts = attempts, jobs.open()
+    if len(attempts) < len(before):
         return now
     held_until = _start_queued(context, attempts, now)
     return min([*held_until, *(a.due for a in jobs.open() if a.state != "queued" or a.due > now)], default=None)
@@ -73,8 +76,8 @@ def _start_queued(context: TaskContext, attempts: Sequence[Attempt], now: float)
 
 
 def _is_urgent(attempt: Attempt) -> bool:
-    """Return whether the attempt is queued above background priority."""
-    return attempt.state == "queued" and attempt.priority < JobPriority.BACKGROUND
+    """Return whether the attempt is queued above background priority, and waits only for a slot."""
+    return attempt.state == "queued" and not attempt.awaits and attempt.priority < JobPriority.BACKGROUND
 
 
 def _is_preempted(attempt: Attempt, attempts: Sequence[Attempt], now: float) -> bool:

@@ -81,7 +81,7 @@ class Strategies:
 
     def _overlay(self, site: Site, tree: str, environment: Environment) -> Site:
         baseline, stated = self._history.baseline(tree), environment.commit
-        if environment.wheel:
+        if environment.wheel or environment.artifact:
             folder, found_by = self._wheel(site, baseline, environment)
             if environment.has_wheel_per_commit:
                 stated = stated or found_by or next(iter(self._history.commits(baseline)), None)

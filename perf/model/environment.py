@@ -14,6 +14,7 @@ Patterns = Annotated[tuple[Text, ...], BeforeValidator(lambda value: [value] if 
 _STRATEGIES_OF_KEY = {
     "build": ("build",),
     "wheel": ("wheel", "overlay"),
+    "artifact": ("wheel", "overlay"),
     "commit": ("overlay",),
     "no_build": ("overlay",),
 }
@@ -27,13 +28,16 @@ class Environment(Value):
     python: str | None = None
     build: Text | None = Field(default=None, description="A shell line, run in the tree")
     wheel: Text | None = Field(default=None, description="A path or URL, with {commit} or {tree}")
+    artifact: Text | None = Field(default=None, description="In place of `wheel`: a commit's Actions artifact, by name")
     commit: str | None = Field(default=None, description="What the overlay's torch was built from")
     no_build: Patterns = Field(default=(), description="More paths whose changes the overlay accepts")
     pins: Patterns = Field(default=(), description="The files that pin dependencies")
     extras: Patterns = Field(default=(), description="The pins' optional dependencies and dependency groups to install")
     install: Text | None = Field(default=None, description="A shell line that installs the pins, in place of pip")
     submodules: bool | None = Field(default=None, description="True also fetches them; None follows the strategy")
-    timeout: Annotated[Duration, Field(gt=0)] = Field(default=4 * 3600, description="For one build or download")
+    timeout: Annotated[Duration, Field(gt=0)] = Field(
+        default=4 * 3600, description="For a build, its wait or a download"
+    )
 
     @field_validator("commit", mode="before")
     @classmethod
@@ -49,7 +53,7 @@ class Environment(Value):
             raise ValueError(f"write {bad[0]} from the repository's root, with forward slashes")
         return patterns
 
-    @field_validator("wheel")
+    @field_validator("wheel", "artifact")
     @classmethod
     def _has_known_fields(cls, wheel: str | None) -> str | None:
         if unknown := re.search(r"\{(?!commit\}|tree\})[^}]*\}?", wheel or ""):
@@ -58,12 +62,21 @@ class Environment(Value):
             raise ValueError("write a path, or a URL that starts with https:// or http://")
         return wheel
 
+    @field_validator("artifact")
+    @classmethod
+    def _is_an_artifacts_name(cls, name: str | None) -> str | None:
+        if name and (not name.strip(".") or re.search(r'["\\/:<>|*?\r\n]', name)):
+            raise ValueError("write the artifact's exact name, as its upload step gives it")
+        return name
+
     @model_validator(mode="after")
     def _fits_the_strategy(self) -> Self:
         for key, strategies in _STRATEGIES_OF_KEY.items():
             if getattr(self, key) and self.strategy not in strategies:
                 raise ValueError(f"`{key}` is for `strategy: {strategies[0]}`; set that, or remove `{key}`")
-        if self.strategy in _EXAMPLES and not getattr(self, self.strategy):
+        if self.wheel and self.artifact:
+            raise ValueError("`wheel` and `artifact` both say where the wheel is; remove one")
+        if self.strategy in _EXAMPLES and not (getattr(self, self.strategy) or self.artifact):
             line = f"{self.strategy}: {_EXAMPLES[self.strategy]}"
             raise ValueError(f"`{self.strategy}` is missing; add a line like `{line}`")
         if self.strategy == "wheel" and not self.has_wheel_per_commit:
@@ -76,4 +89,4 @@ class Environment(Value):
 
     @property
     def has_wheel_per_commit(self) -> bool:
-        return "{" in (self.wheel or "")
+        return bool(self.artifact) or "{" in (self.wheel or "")

@@ -43,3 +43,4 @@ class Ending(Value):
 
     settled: bool
     reason: str = Field(default="", description="Why it stopped before all was settled")
+    missing_wheel: int | None = Field(default=None, description="The index of a tree whose wheel is not built yet")

@@ -25,10 +25,12 @@ def inputs(batch=8):
 """
 # Real timings decide nothing here: these scenarios are about the way that results travel.
 LAX = {"latency": "5000%", "gap": "5000%", "compile_time": "5000%", "memory": "5000%"}
+FROM_ARTIFACT = {"strategy": "wheel", "artifact": "wheel", "timeout": "10m"}
+BUILD = {f"{WORKFLOWS}/build.yml": "on: {push: {branches: [main]}, pull_request: , workflow_dispatch: }\n"}
 
 
-def workflows(*names):
-    return {f"{WORKFLOWS}/{name}": workflow(name, SOURCE, ()) for name in names}
+def workflows(*names, source=SOURCE, **options):
+    return {f"{WORKFLOWS}/{name}": workflow(name, source, (), **options) for name in names}
 
 
 def drperf(github, *args, folder=".", **env):
@@ -68,3 +70,11 @@ def finish_run(fleet, run):
     for name in shards_of(run):
         finish_shard(fleet, run, name)
     run.finish()
+
+
+def build(repo, commit, content=b"a wheel", **options):
+    """Finishes CI's build of a commit, which `BUILD` started."""
+    run = next(run for run in repo.runs if (run.workflow, run.cause.head_sha) == ("build.yml", commit))
+    artifact = run.upload("wheel", content, **options)
+    run.finish()
+    return artifact

@@ -5,7 +5,6 @@ import json
 
 import pytest
 
-from drperf.bot.github.actions import Actions
 from drperf.bot.model.config import class_name
 from drperf.bot.runners import actions_artifact
 from drperf.bot.runners.kinds import RUNNERS
@@ -69,6 +68,7 @@ def test_a_finished_shard_shows_while_the_other_still_runs(on_actions, bot, flee
 @pytest.mark.parametrize("took_effect", [True, False])
 def test_a_lost_reply_to_a_dispatch_gives_one_run(on_actions, bot, github, fleet, took_effect):
     project = on_actions()
+    github.faults.stall_search_index()
     fault = github.faults.fail("POST", "/dispatches", after=took_effect)
     pull = project.open_pull(harmless())
     bot.run_for(150)
@@ -79,8 +79,25 @@ def test_a_lost_reply_to_a_dispatch_gives_one_run(on_actions, bot, github, fleet
     assert (fault.struck, pull.check, project.repo.runs) == (1, "success", [run])
 
 
-def test_an_accepted_dispatch_is_not_sent_again_however_late_its_run_is_listed(on_actions, bot, github, fleet):
+def test_the_run_that_a_dispatch_names_is_followed_though_no_list_has_it(on_actions, bot, github, fleet):
     project = on_actions()
+    github.faults.list_runs_late(10**6)
+    measured_pull = project.open_pull(harmless())
+    bot.run_for(30)
+    finish_run(fleet, project.repo.runs[0])
+    bot.settle()
+    closed = project.open_pull(harmless())
+    bot.run_for(30)
+    project.repo.close(closed.number)
+    bot.settle()
+    assert (measured_pull.check, [run.conclusion for run in project.repo.runs]) == ("success", ["success", "cancelled"])
+
+
+def test_an_enterprise_server_names_no_run_and_gets_one_dispatch_however_late_it_is_listed(
+    on_actions, bot, github, fleet
+):
+    github.limits.enterprise_server = True
+    project = on_actions(workflows("drperf-benchmark.yml", host="github.example.com"))
     github.faults.list_runs_late(200)
     pull = project.open_pull(harmless())
     bot.run_for(150)
@@ -143,14 +160,6 @@ def test_a_start_that_is_repeated_knows_its_run_whatever_rounds_came_in_between(
     store.rounds.add(other, attempt, clock.now())
     bot.run_for(300)
     assert attempt.state == "starting" and len(forgetful.repo.runs) == 1
-
-
-def test_a_run_that_the_list_leaves_out_is_still_cancelled(under_way, bot, monkeypatch):
-    pull, run = under_way
-    monkeypatch.setattr(Actions, "runs", lambda *_: [])
-    pull.repo.close(pull.number)
-    bot.settle()
-    assert run.conclusion == "cancelled"
 
 
 def test_a_job_that_the_server_cannot_handle_fails_alone(project, bot, monkeypatch):
@@ -273,7 +282,8 @@ def test_a_push_cancels_the_run_that_it_made_stale(under_way, bot):
 
 def test_a_stale_run_is_cancelled_even_if_github_lists_it_late(on_actions, bot, github):
     project = on_actions()
-    github.faults.list_runs_late(120)
+    github.faults.list_runs_late(100)
+    github.faults.fail("POST", "/dispatches")
     pull = project.open_pull(harmless())
     bot.run_for(10)
     project.repo.close(pull.number)

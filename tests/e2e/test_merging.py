@@ -199,6 +199,19 @@ def test_a_merge_that_is_dispatched_at_the_last_moment_is_not_called_failed(bot,
     assert len(project.repo.runs) == 1 and not any("Merge failed" in reply for reply in pull.replies)
 
 
+def test_a_merge_follows_the_run_that_its_dispatch_names(bot, github):
+    project = Project(bot, config(merge={"enabled": True, "approvals": 0}) | LAND)
+    (pull,) = project.submit_stack(harmless())
+    bot.settle()
+    github.faults.list_runs_late(10**6)
+    pull.say("@bot merge")
+    bot.run_for(10)
+    (run,) = project.repo.runs
+    run.finish("failure")
+    bot.run_for(30)
+    assert f"/runs/{run.id}" in pull.replies[-1]
+
+
 def test_the_gate_says_when_it_cannot_read_trunks_config(project, bot, drperf_gate, caplog):
     pull = project.open_pull(harmless())
     bot.settle()

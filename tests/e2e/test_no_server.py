@@ -16,10 +16,11 @@ from drperf.perf.judge import judge
 from drperf.perf.model.comparison import Comparison, Pair, Tree
 from drperf.perf.model.job import Job
 from drperf.perf.model.results import Results
-from tests.e2e.deployment import LAX, SOURCE, drperf, needs_act
+from tests.e2e.deployment import BUILD, FROM_ARTIFACT, LAX, build, drperf, needs_act, workflows
 from tests.e2e.world import Project, config, edit_docs, harmless, slow_down
 
 _serial = itertools.count()
+COMPARE, LOOKALIKE = ".github/workflows/drperf-compare.yml", ".github/workflows/other.yml"
 POLICY = {"cases": ["encoder"], "modes": ["backed"], "app": "github-actions", "auto": {"paths": ["src/", "effects/"]}}
 
 
@@ -164,14 +165,66 @@ def test_a_pr_with_the_same_head_as_a_failing_one_does_not_turn_it_green(project
     assert [command("gate", pull.number).exit_code for pull in (slow, clean)] == [1, 0]
 
 
-def test_a_forks_results_count_only_when_a_maintainer_started_the_run(project, command, compared):
+def test_a_forks_results_count_only_with_the_label_and_when_a_maintainer_started_the_run(project, command, compared):
     pull = project.open_fork(harmless())
     file = compared(pull)
+    assert command("report", file, "--pr", pull.number, "--started-by", "maintainer").exit_code == 3
+    project.repo.label(pull.number, "drperf")
     assert command("report", file, "--pr", pull.number, "--started-by", "stranger").exit_code == 3
     assert pull.check == "pending" and "adds the label `drperf`" in comment_on(pull)
 
     assert command("report", file, "--pr", pull.number, "--started-by", "maintainer").exit_code == 0
-    assert (pull.check, states_of(pull)) == ("success", ["pending", "success"])
+    assert (pull.check, states_of(pull)) == ("success", ["pending", "pending", "success"])
+
+
+def test_a_run_that_github_holds_is_pending_on_a_branch_too(project, command, tmp_path):
+    pull = project.open_pull(harmless())
+    command("report", tmp_path / "absent", "--pr", pull.number, "--started-by", "")
+    assert pull.check == "pending" and "Approve and run" in comment_on(pull)
+
+
+@pytest.mark.parametrize(
+    ("edited", "ran"),
+    [
+        (COMPARE, COMPARE),
+        (COMPARE, f"{COMPARE}@main"),
+        (LOOKALIKE, LOOKALIKE),
+        (".github/drperf-1-py3-none-any.whl", COMPARE),
+    ],
+)
+def test_results_do_not_count_where_the_stack_edits_the_workflow_that_made_them(
+    project, command, compared, edited, ran
+):
+    lower = project.open_pull({edited: "name: Dr. Perf compare\n"})
+    upper = project.open_pull(harmless(), base=lower.live.head)
+    file = compared(upper)
+    assert command("report", file, "--pr", upper.number, "--workflow", ran).exit_code == 3
+    assert upper.check == "failure" and "a PR of its own" in comment_on(upper)
+
+    project.repo.push_to_trunk("Land the edit", {edited: "name: Dr. Perf compare\n"})
+    assert command("report", file, "--pr", upper.number, "--workflow", ran).exit_code == 0
+
+
+def test_a_pr_that_only_upgrades_the_workflows_or_edits_another_can_pass(project, command, compared):
+    project.repo.push_to_trunk("Measure every path", config(**POLICY | {"auto": {}}))
+    for files in (workflows("drperf-compare.yml"), harmless() | {LOOKALIKE: "name: Lint\n"}):
+        pull = project.open_pull(files)
+        assert command("report", compared(pull), "--pr", pull.number).exit_code == 0
+
+
+def test_fetch_waits_for_the_wheels_and_then_downloads_them(project, command, clock, tmp_path, monkeypatch):
+    repo, started = project.repo, clock.now()
+    repo.push_to_trunk("Use wheels", config(**POLICY, environment=FROM_ARTIFACT) | BUILD)
+    pull = project.open_pull(harmless())
+    build(repo, repo.trunk_sha, b"old")
+    monkeypatch.setattr("drperf.bot.cli.fetch.Clock", lambda: clock)
+    waited = command("fetch", pull.number, tmp_path / "first", "--only-wait")
+    assert (waited.exit_code, clock.now() - started) == (0, 600) and pull.live.head_sha[:12] in waited.output
+
+    build(repo, pull.live.head_sha, b"new")
+    assert command("fetch", pull.number, tmp_path / "second", "--only-wait").output == ""
+    assert "DRPERF_ARTIFACTS=" in command("fetch", pull.number, tmp_path / "stack").output
+    assert {file.read_bytes() for file in (tmp_path / "stack/.git/artifacts").rglob("*.zip")} == {b"old", b"new"}
 
 
 def test_a_pr_that_touches_no_measured_path_passes_with_no_run_and_no_comment(project, command, tmp_path):
@@ -185,28 +238,21 @@ def test_a_pr_that_touches_no_measured_path_passes_with_no_run_and_no_comment(pr
 def test_the_shipped_workflows_take_a_fork_from_approval_to_the_gate_with_real_torch(github):
     project = Project(SimpleNamespace(github=github), {})
     repo, clone = project.repo, project.repo.clone("maintainer")
-    assert (
-        drperf(github, "init", "--no-server", "--device", "cpu", "--source", SOURCE, folder=clone.path).exit_code == 0
-    )
+    assert drperf(github, "init", "--no-server", "--device", "cpu", "--bundle", folder=clone.path).exit_code == 0
     starter = yaml.safe_load((clone.path / CONFIG_PATH).read_text())
     quick = {"backend": "eager", "modes": ["unbacked"], "thresholds": LAX}
     clone.commit("Add Dr. Perf", {CONFIG_PATH: yaml.safe_dump(starter | quick)})
     clone.push("main")
     pull = project.open_fork(harmless())
 
-    def execute_both():
-        compare = repo.runs[-1]
-        conclusion = compare.execute()
-        assert repo.runs[-1].execute() == "success", repo.runs[-1].log
-        return conclusion, compare.log
-
-    assert execute_both()[0] == "skipped"
-    assert pull.check == "pending"
-
     repo.label(pull.number, "drperf")
-    conclusion, log = execute_both()
-    assert (conclusion, pull.check) == ("success", "success"), log + comment_on(pull)
+    compare, report = repo.runs[-2:]
+    assert (compare.conclusion, report.execute(), pull.check) == ("action_required", "success", "pending"), report.log
+
+    compare.approve()
+    assert compare.execute() == "success", compare.log
+    assert (repo.runs[-1].execute(), pull.check) == ("success", "success"), repo.runs[-1].log + comment_on(pull)
     assert read_record(pull.checks[-1].text).head_tree == pull.tree
-    assert f"/actions/runs/{repo.runs[-2].id}" in comment_on(pull)
+    assert f"/actions/runs/{compare.id}" in comment_on(pull)
     gate = drperf(github, "gate", pull.number, "--repo", repo.full_name, GITHUB_TOKEN=github.token_for("author"))
     assert gate.exit_code == 0, gate.output

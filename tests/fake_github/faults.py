@@ -54,6 +54,7 @@ class Faults:
         self._webhooks: list[WebhookFault] = []
         self._requests: list[RequestFault] = []
         self._listings: list[ListingFault] = []
+        self.indexed_runs: int | None = None
 
     def drop_webhooks(self, event: str | None = None, *, times: int | None = None, chance: float = 1) -> InjectedFault:
         """Lose events; `event` is a name such as "push" or "pull_request.opened", or None for all."""
@@ -92,7 +93,12 @@ class Faults:
         self._listings.append(ListingFault(seconds=seconds, times=times, chance=chance))
         return self._listings[-1]
 
+    def stall_search_index(self, runs: int = 0) -> None:
+        """Leave all but a repository's first `runs` runs out of filtered lists, as when GitHub rebuilds its index."""
+        self.indexed_runs = runs
+
     def clear(self) -> None:
+        self.indexed_runs = None
         self._webhooks = []
         self._requests = []
         self._listings = []

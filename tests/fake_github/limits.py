@@ -24,6 +24,8 @@ class Limits(SizeLimits):
     dispatch_inputs: int = 25
     dispatch_characters: int = 65535
     download_seconds: float = 60
+    enterprise_server: bool = False
+    """As version 3.19, which refuses `return_run_details` in a dispatch and `cache-mode` in a workflow."""
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """`merge`: checks a stack, dispatches the workflow that lands it, and reports how that ended."""
 
+from drperf.bot.github.actions import Actions
 from drperf.bot.github.api import GitHubError
 from drperf.bot.github.dispatch import WorkflowDispatch, may_still_appear
 from drperf.bot.merging.gate import gate_stack
@@ -72,7 +73,10 @@ def follow_merges(context: TaskContext) -> float | None:
 def _follow(context: TaskContext, request: MergeRequest, dispatched_at: float | None) -> None:
     merges, now = context.store.merges, context.clock.now()
     dispatch = WorkflowDispatch(context.repository, request.workflow, request.ref, request.name, request.asked_at)
-    run = next(iter(dispatch.runs()), None) if dispatched_at else None
+    if request.run:
+        run = Actions(context.repository).run(request.run)
+    else:
+        run = next(iter(dispatch.runs()), None) if dispatched_at else None
     if run and run.status == "completed":
         merges.finish(request, "landed") if run.conclusion == "success" else _fail(context, request, url=run.html_url)
     elif run or may_still_appear(dispatched_at, request.dispatched, now):
@@ -82,8 +86,8 @@ def _follow(context: TaskContext, request: MergeRequest, dispatched_at: float | 
     elif not request.dispatched:
         merges.mark_dispatching(request, now)
         inputs = {"pr": str(request.number), "commits": " ".join(request.commits), "id": request.name}
-        dispatch.send(inputs, WritePriority.COMMAND)
-        merges.mark_dispatching(request.model_copy(update={"dispatched": True}), now)
+        started = dispatch.send(inputs, WritePriority.COMMAND).workflow_run_id
+        merges.mark_dispatching(request.model_copy(update={"dispatched": True, "run": started}), now)
 
 
 def _fail(context: TaskContext, merge: MergeRequest, url: str | None = None, error: str | None = None) -> None:

@@ -91,6 +91,18 @@ def test_a_path_filter_that_matches_nothing_on_trunk_is_a_warning(doctor, repo):
     assert doctor() == {}
 
 
+def test_a_source_that_githubs_runners_cannot_read_fails(doctor, github, repo):
+    repo.add_runner(FLEET["labels"])
+    own = github.create_repository("acme/drperf", {"README.md": "drperf"}, private=True)
+    repo.push_to_trunk("Use our copy", workflows("drperf-land.yml", source=f"git+{own.clone_url}@main"))
+    assert "--bundle" in doctor()["workflow"]
+    own.private = False
+    assert doctor() == {}
+
+    repo.push_to_trunk("Forget the wheel", workflows("drperf-land.yml", source=".github/drperf-1-py3-none-any.whl"))
+    assert "git add --force" in doctor()["workflow"]
+
+
 def test_wrong_credentials_and_a_missing_installation_are_told_apart(doctor, github, repo):
     assert "the App's id and key" in doctor("--app-id", "1")["credentials"]
     assert "cannot be read" in doctor("--private-key", "absent.pem")["credentials"]

@@ -1,6 +1,8 @@
 import json
+import os
 import re
 import subprocess
+import sys
 from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
@@ -12,6 +14,7 @@ from drperf.bot.cli import main
 from drperf.bot.install import files, source
 from drperf.bot.model.config import Config
 from drperf.perf.config import CONFIG_PATH, parse_config
+from tests.fake_github import FakeGitHub
 
 SOURCE = "git+https://github.example.com/acme/drperf@v1"
 
@@ -114,6 +117,46 @@ def test_the_source_is_where_this_copy_came_from(monkeypatch, origin, expected):
     installed = SimpleNamespace(read_text=lambda name: json.dumps(origin))
     monkeypatch.setattr(source.metadata, "distribution", lambda name: installed)
     assert source.detect_source() == expected
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_a_source_that_needs_a_credential_is_bundled(root, tmp_path_factory, monkeypatch, private):
+    with FakeGitHub(tmp_path_factory.mktemp("github")) as github:
+        own = github.create_repository("acme/drperf", {"README.md": "drperf"}, private=private)
+        monkeypatch.setattr("drperf.bot.cli.init.detect_source", lambda: f"git+{own.clone_url}@v1")
+        CliRunner().invoke(main, ["init", "--no-server"], catch_exceptions=False)
+    written = yaml.safe_load((root / files.WORKFLOWS / "drperf-report.yml").read_text())["env"]["DRPERF_SOURCE"]
+    assert [root / written] == list(root.glob(files.BUNDLES)) if private else written == f"git+{own.clone_url}@v1"
+
+
+def test_pip_installs_the_bundle_and_the_copy_bundles_the_same_bytes(root):
+    CliRunner().invoke(main, ["init", "--bundle"], catch_exceptions=False)
+    (wheel,) = root.glob(files.BUNDLES)
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-index", "--no-deps", "--no-compile"]
+    subprocess.run([*pip, "--target", root / "site", wheel], check=True)
+    environment = {"PYTHONPATH": str(root / "site"), "PATH": os.environ["PATH"]}
+    again = subprocess.run(
+        [root / "site/bin/drperf", "init", "--bundle"], env=environment, capture_output=True, text=True
+    )
+    assert f"same   {wheel.relative_to(root)}" in again.stdout, again.stderr
+
+
+@pytest.mark.parametrize(("host", "mode"), [("github.com", "none"), ("github.example.com", None)])
+def test_pr_code_gets_no_actions_cache_where_github_has_that_key(root, host, mode):
+    subprocess.run(["git", "remote", "set-url", "origin", f"git@{host}:acme/m.git"], check=True)
+    init()
+    init("--no-server")
+    written = (root / files.WORKFLOWS / name for name in ("drperf-benchmark.yml", "drperf-compare.yml"))
+    assert [yaml.safe_load(path.read_text()).get("cache-mode") for path in written] == [mode, mode]
+
+
+def test_with_wheels_and_no_server_a_hosted_job_waits_first(root):
+    init("--no-server")
+    with (root / CONFIG_PATH).open("a") as config:
+        config.write("environment: {strategy: wheel, artifact: wheel}\n")
+    init("--no-server", "--force-workflows")
+    wheels, compare = yaml.safe_load((root / files.WORKFLOWS / "drperf-compare.yml").read_text())["jobs"].values()
+    assert (compare["needs"], wheels["runs-on"], wheels["if"]) == ("wheels", "ubuntu-latest", compare["if"])
 
 
 @pytest.mark.parametrize("name", sorted({*files.WITH_SERVER, *files.WITH_NO_SERVER}))

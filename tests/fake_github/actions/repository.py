@@ -54,6 +54,8 @@ class ActionsRepository(FakeRepository):
         self.runners: list[FakeRunner] = []
         self.variables: dict[str, str] = {}
         self.secrets: dict[str, str] = {}
+        self.holds_fork_runs = True
+        """The setting "Require approval for all external contributors"."""
         if not parent:
             self.listeners.append(self._start_workflows)
 
@@ -93,4 +95,13 @@ class ActionsRepository(FakeRepository):
         run.listed_at += self.github.faults.listing_delay()
         self.runs.append(run)
         run.announce("requested")
+        if self._needs_approval(run):
+            run.finish("action_required")
         return run
+
+    def _needs_approval(self, run: FakeRun) -> bool:
+        """A fork's run is held if either the PR's author or whoever caused the run is an outsider."""
+        if run.trusted or not self.holds_fork_runs:
+            return False
+        people = (run.cause.actor, run.cause.payload["pull_request"]["user"]["login"])
+        return any(self.role_of(login) not in ("admin", "maintain", "write") for login in people)

@@ -14,6 +14,7 @@ from tests.fake_github.actions.workflows import WorkflowFile
 
 _JOB_TOKEN = re.compile(r"\b(?:github\.token|secrets\.github_token)\b", re.IGNORECASE)
 _STAND_IN_COMMAND = shlex.join([sys.executable, "-I", str(Path(__file__).with_name("stand_ins.py"))])
+_NOT_FOR_ACT = ("cache-mode", "concurrency")
 UPLOAD_SECRET = "FAKE_UPLOAD_TOKEN"
 
 
@@ -23,14 +24,14 @@ def token_secret(job: str) -> str:
 
 
 def for_act(workflow: WorkflowFile) -> dict[str, Any]:
-    document = {key: value for key, value in workflow.document.items() if key != "concurrency"}
+    document = {key: value for key, value in workflow.document.items() if key not in _NOT_FOR_ACT}
     # The workflow's `env` may name the token too, and then means that of the job in hand.
     with_token = {name: value for name, value in document.get("env", {}).items() if _JOB_TOKEN.search(str(value))}
     return document | {"jobs": {key: _job(workflow, key, with_token) for key in workflow.jobs}}
 
 
 def _job(workflow: WorkflowFile, key: str, inherited: Mapping[str, Any]) -> Any:
-    job = {name: value for name, value in workflow.jobs[key].items() if name != "concurrency"}
+    job = {name: value for name, value in workflow.jobs[key].items() if name not in _NOT_FOR_ACT}
     if unsupported := sorted(job.keys() & {"container", "services", "uses"}):
         raise CommandFailed(f"{workflow.path}: the fake GitHub cannot run job {key}, which has `{unsupported[0]}`")
     job["runs-on"] = "self-hosted"

@@ -213,6 +213,13 @@ class FakeRunState(ABC):
                 self.repo.github.tokens.revoke(token)
             self.announce("completed")
 
+    def approve(self) -> None:
+        """Press "Approve and run" on a held run. Its `actor` stays whoever caused it."""
+        with self._lock:
+            if self.conclusion != "action_required":
+                raise Refusal(403, "This workflow run is not waiting for approval")
+            self.attempt, self.status, self.conclusion = self.attempt + 1, "queued", None
+
     def rerun(self, jobs: Sequence[FakeJob]) -> None:
         """Start a new attempt with these jobs queued. As on GitHub, the others are copied into it under new ids."""
         with self._lock:

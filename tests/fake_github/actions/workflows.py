@@ -68,6 +68,8 @@ class WorkflowFile:
         """Validate a dispatch's inputs, and return them as text with the defaults filled in."""
         if self.trigger("workflow_dispatch") is None:
             raise Refusal(422, "Workflow does not have 'workflow_dispatch' trigger")
+        if limits.enterprise_server and any("cache-mode" in level for level in (self.document, *self.jobs.values())):
+            raise Refusal(422, "Invalid Argument - failed to parse workflow: Unexpected value 'cache-mode'")
         if max(len(given), len(self._declared)) > limits.dispatch_inputs:
             raise Refusal(422, f"No more than {limits.dispatch_inputs} inputs are allowed.")
         if len(json.dumps(given, ensure_ascii=False, separators=(",", ":"))) > limits.dispatch_characters:

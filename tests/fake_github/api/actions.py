@@ -44,6 +44,8 @@ def get_workflow(workflow: str) -> Json:
 @routes.post("/workflows/<workflow>/dispatches")
 def dispatch(workflow: str) -> ResponseReturnValue:
     repo = current_repository("actions", "write")
+    if repo.github.limits.enterprise_server and call.optional("return_run_details", bool) is not None:
+        raise Refusal(422, 'Invalid request.\n\n"return_run_details" is not a permitted key.')
     run = repo.dispatch(workflow, call.optional("inputs", dict) or {}, call.required("ref", str), call.caller().login)
     version = request.headers.get("X-GitHub-Api-Version", "")
     if call.optional("return_run_details", bool) or version >= _ALWAYS_DETAILED_SINCE:
@@ -57,8 +59,9 @@ def dispatch(workflow: str) -> ResponseReturnValue:
 def list_runs(workflow: str | None = None) -> Json:
     repo = current_repository("actions")
     file = workflow and find_workflow(repo, workflow).file
-    runs = [run for run in reversed(repo.listed_runs) if file in (None, run.workflow) and _matches(run)]
     filtered = request.args.keys() - {"page", "per_page"}
+    listed = repo.listed_runs[: repo.github.faults.indexed_runs] if filtered else repo.listed_runs
+    runs = [run for run in reversed(listed) if file in (None, run.workflow) and _matches(run)]
     return call.counted_page("workflow_runs", runs[:MOST_FILTERED_RUNS] if filtered else runs, payloads.run)
 
 

@@ -1,5 +1,6 @@
 import zipfile
 
+from drperf.perf.environments.wheels import artifact_path, exists
 from tests.perf.environments.project import TORCH, ask, fault_of, wheel
 
 BUILT = "import torch; print(torch._C.BUILT)"
@@ -38,6 +39,30 @@ def test_an_artifact_is_downloaded_for_any_commit_with_the_same_tree(project, se
 
     with project.sites(reworded, strategy="wheel", wheel=f"{url}/{{commit}}.zip") as site:
         assert ask(site(reworded), BUILT) == "by CI"
+
+
+def test_a_downloaded_artifact_is_used_unless_it_was_built_from_a_merge(project, tmp_path, monkeypatch):
+    base, merged, missing = (project.commit({"file": str(number)}) for number in range(3))
+    monkeypatch.setenv("DRPERF_ARTIFACTS", str(tmp_path / "artifacts"))
+    for commit, built_from in ((base, base), (merged, "1" * 40)):
+        files = {**TORCH, "torch/_C.py": "BUILT = 'by CI'", "torch/version.py": f"git_version = '{built_from}'"}
+        inner = wheel(tmp_path / commit, "torch", "2.14", files)
+        path = artifact_path(tmp_path / "artifacts", "wheel", project.git.tree(commit), commit, 7)
+        path.parent.mkdir(parents=True)
+        with zipfile.ZipFile(path, "w") as artifact:
+            artifact.write(inner, f"dist/{inner.name}")
+
+    with project.sites(base, merged, missing, strategy="wheel", artifact="wheel") as site:
+        assert ask(site(base), BUILT) == "by CI"
+        assert "was built from 111111111111" in fault_of(site, merged).message
+        assert fault_of(site, missing).message.startswith("There is no artifact")
+
+
+def test_only_a_clear_answer_says_that_a_url_has_no_wheel(served, tmp_path):
+    folder, url = served
+    (folder / "built.whl").touch()
+    places = (f"{url}/built.whl", f"{url}/absent.whl", f"{tmp_path}/absent.whl")
+    assert [exists(place, tmp_path) for place in places] == [True, False, None]
 
 
 def test_a_missing_or_damaged_wheel_is_no_fault_of_the_pr(project, served):
