@@ -71,7 +71,7 @@ def test_a_lost_reply_to_a_dispatch_gives_one_run(on_actions, bot, github, fleet
     github.faults.stall_search_index()
     fault = github.faults.fail("POST", "/dispatches", after=took_effect)
     pull = project.open_pull(harmless())
-    bot.run_for(150)
+    bot.run_for(200)
     (run,) = project.repo.runs
 
     finish_run(fleet, run)

@@ -33,7 +33,7 @@ def project(github):
 def command(github, project):
     """Runs drperf with a workflow's token."""
     permissions = {"metadata": "read", "contents": "read", "checks": "write", "pull_requests": "write"}
-    permissions["statuses"] = "write"
+    permissions |= {"statuses": "write", "actions": "read"}
     token = github.tokens.issue(Caller(ACTIONS_APP.login, ACTIONS_APP, permissions=permissions))
     return lambda *args: drperf(github, *args, GITHUB_TOKEN=token, GITHUB_REPOSITORY=project.repo.full_name)
 
