@@ -160,6 +160,7 @@ def test_an_infrastructure_failure_is_retried_once_even_if_the_reply_is_lost(bot
 def test_jobs_are_retried_together_when_only_the_infrastructure_failed_but_not_for_a_fork(bot):
     project = with_ci(bot)
     pull = on_pull(project, one=OUTAGE, two=LOST)
+    project.repo.holds_fork_runs = False
     fork = on_pull(project, project.open_fork(harmless()), one=OUTAGE)
     assert [request.path.rpartition("/")[2] for request in reruns(bot)] == ["rerun-failed-jobs"]
     assert (verdicts(pull), verdicts(fork)) == ({"one": "PENDING", "two": "PENDING"}, {"one": "NO RESULT"})

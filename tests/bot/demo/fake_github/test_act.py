@@ -135,6 +135,7 @@ def test_a_dispatched_matrix_checks_out_a_private_commit_and_uploads_each_shard(
 
 def test_a_forks_result_reaches_a_comment_through_a_second_workflow(repo, described):
     repo.secrets["DEPLOY_KEY"] = "open sesame"
+    repo.holds_fork_runs = False
     fork = repo.fork("stranger")
     workflows = {".github/workflows/measure.yml": MEASURE, ".github/workflows/report.yml": REPORT}
     repo.push_to_trunk("Add workflows", {**workflows, "trunk.txt": "merged\n"})

@@ -159,6 +159,7 @@ def test_a_forks_run_cannot_write(repo):
     fork = repo.fork("stranger")
     fork.commit("Widen", {"model.py": "width = 2\n"})
     url = f"{repo.url}/issues/{fork.open_pull('topic', 'Widen')}/comments"
+    repo.runs[0].approve()
     token = repo.runs[0].token("only")
 
     assert [send("GET", url, token).status_code, send("POST", url, token, json={"body": "Hi"}).status_code] == [
