@@ -88,7 +88,7 @@ class Strategies:
 
     def _overlay(self, site: Site, tree: str, environment: Environment, program: str) -> Site:
         baseline, stated = self._history.baseline(tree), environment.commit
-        if environment.wheel:
+        if environment.wheel or environment.artifact:
             folder, found_by = self._wheel(program, baseline, environment)
             site = _reading(site, folder)
             if environment.has_wheel_per_commit:

@@ -101,6 +101,18 @@ def test_a_local_class_needs_isolation_unless_it_is_turned_off(doctor, repo, mon
     assert "it is off" in doctor("--no-isolation")["isolation"]
 
 
+def test_a_source_that_githubs_runners_cannot_read_fails(doctor, github, repo):
+    repo.add_runner(FLEET["labels"])
+    own = github.create_repository("acme/drperf", {"README.md": "drperf"}, private=True)
+    repo.push_to_trunk("Use our copy", workflows("drperf-land.yml", source=f"git+{own.clone_url}@main"))
+    assert "--bundle" in doctor()["workflow"]
+    own.private = False
+    assert doctor() == {}
+
+    repo.push_to_trunk("Forget the wheel", workflows("drperf-land.yml", source=".github/drperf-1-py3-none-any.whl"))
+    assert "git add --force" in doctor()["workflow"]
+
+
 def test_wrong_credentials_and_a_missing_installation_are_told_apart(doctor, github, repo):
     assert "the App's id and key" in doctor("--app-id", "1")["credentials"]
     assert "cannot be read" in doctor("--private-key", "absent.pem")["credentials"]
