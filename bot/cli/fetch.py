@@ -51,4 +51,4 @@ def command(pr: int, folder: Path, head: str | None, only_wait: bool, repo: str 
 
 
 def _comparison(stack: ServerlessStack) -> Comparison:
-    return stack.comparison(stack.runner.name, stack.runner.known_device or "cpu")
+    return stack.comparison(stack.runner.name, stack.runner.known_device or "cpu", stack.target())

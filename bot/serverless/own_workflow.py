@@ -19,7 +19,7 @@ def edited_workflow(mirror: Mirror, trunk: Trunk, top: StackEntry, workflow: str
         return None
     changed = mirror.changed_paths(top.merge_base.tree, top.head.tree)
     code = [path for path in changed if not any(fnmatchcase(path, pattern) for pattern in _SET_UP)]
-    if not (code and trunk.config.is_measured(code)):
+    if not (code and trunk.is_measured(code)):
         return None
     unlike_trunk = set(mirror.changed_paths(trunk.commit, top.head.tree))
     # GitHub may write a run's workflow as PATH@REF.
