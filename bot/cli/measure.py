@@ -44,7 +44,9 @@ def command(job_file: Path, repository: Path, out: Path) -> None:
             _write(out / "ending.json", Ending(settled=False, reason=reason, missing_wheel=trees.index(wheel.tree)))
             return
     with round_runner_for(job, Git(repository), lambda text: click.echo(for_terminal(text))) as round_runner:
-        _write(out / "ending.json", run_job(job, round_runner.take, save, concurrency=round_runner.concurrency))
+        ending = run_job(job, round_runner.take, save, concurrency=round_runner.concurrency)
+    # Only now, since the bot stops a job that has ended, and that would cut its clean-up short.
+    _write(out / "ending.json", ending)
 
 
 def _write(path: Path, value: Value) -> None:

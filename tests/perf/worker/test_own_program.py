@@ -186,7 +186,7 @@ def test_on_cuda_a_call_that_draws_random_numbers_gets_no_float64_twin(monkeypat
     case = {"accuracy": settings, "autocast": None, "dtype": "float32", "sizes": {}}
     call, found = SimpleNamespace(sizes={}, check=lambda _: outcome(right)), SampleBuilder()
 
-    audit.Audit(SimpleNamespace(case=case, device="cuda", model=None), None, found).compare(
+    audit.Audit(SimpleNamespace(case=case, device="cuda", model=None, label=lambda _: ""), None, found).compare(
         call, outcome(right * 1.2), outcome(right)
     )
 

@@ -50,7 +50,7 @@ def samples(tmp_path_factory):
         "raises later": net("self.steps = min(self.steps + 1, 2)", "assert calls < 40, 'the cache is full'"),
         "dies": net(outside="os.abort() if calls > 3 else None"),
     }
-    return measure_trees(tmp_path_factory.mktemp("loops"), trees, "backed", seat={"loop": True})
+    return measure_trees(tmp_path_factory.mktemp("loops"), trees, "backed", spec={"loop": True})
 
 
 def test_the_loop_costs_no_cell_its_proof_or_its_timing(samples):
@@ -152,7 +152,7 @@ def test_a_size_is_served_refused_or_one_that_the_case_cannot_run_at(tmp_path):
         return lambda x: x + table[torch.arange(x.shape[0])] * (2 if x.shape[0] > 100 else 1)
     """
     seat = {"sizes": [{"batch": 100}, {"batch": 101}, {"batch": 201}, {"batch": 2**40}]}
-    (sample,) = measure_trees(tmp_path, {"tree": source}, "backed", seat=seat).values()
+    (sample,) = measure_trees(tmp_path, {"tree": source}, "backed", spec=seat).values()
 
     assert_proved(sample)
     assert [trial.result for trial in sample.trials] == ["served", "refused", "rejected", "rejected"]
