@@ -1,1 +1,1 @@
-"""What the dashboard stores as the bot works, so that no page asks GitHub or judges a PR again."""
+"""Precomputed dashboard data, stored so that no page has to call GitHub or judge a PR again."""

@@ -19,7 +19,7 @@ from drperf.perf.model.metrics import COSTS, Metric
 def readings_of(
     comparison: Comparison, rounds: Sequence[Round], run: int, previous: Callable[[str], Sequence[Point]]
 ) -> dict[str, dict[str, Reading]]:
-    """By metric, then by cell. `previous` gives a metric's point of the run before, if there is one."""
+    """Return readings by metric, then by cell. `previous` looks up a metric's point in the previous run."""
     base, tip = comparison.trees[0].tree, comparison.trees[-1].tree
     by_case: dict[str, list[Round]] = defaultdict(list)
     for taken in rounds:
@@ -42,7 +42,7 @@ def readings_of(
 
 
 def paired_change(rounds: Sequence[Round], metric: Metric, mode: Mode, old: str, new: str) -> Estimate | None:
-    """From the rounds that hold both trees."""
+    """Estimate the change from `old` to `new`, using only the rounds that measured both trees."""
     if metric == "gap":
         changes, noise, processes = gap_series(rounds, old, new).changes, COSTS["latency"].noise, 4
     else:

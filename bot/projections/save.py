@@ -1,4 +1,4 @@
-"""Writes down what the pages show as the bot works, so that no page asks GitHub or git, or judges a PR again."""
+"""Saves reports, verdicts and trunk measurements for the dashboard."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ Readings = dict[str, dict[str, Reading]]
 
 
 class Standing(Value):
-    """What trunk's config and the open issues last said."""
+    """The current runner classes and quarantines, from trunk's config and the open issues."""
 
     runners: tuple[str, ...] = ()
     quarantine: tuple[Quarantine, ...] = ()
@@ -43,7 +43,7 @@ def save_report(store: Store, report: PullReport, now: float) -> None:
                 store.verdicts.replace(latest, revised)
             if added:
                 store.verdicts.add(added)
-    # A reworded commit is measured by the rounds of the commit that had its tree.
+    # Rewording a commit keeps its tree, so the earlier commit's rounds also measure this one.
     if any(section.ran for section in report.sections):
         head = report.head.model_copy(update={"pr": report.number, "title": title})
         store.commits.add(filter(None, (report.merge_base, report.base, head)))

@@ -1,4 +1,4 @@
-"""Decides what a PR's new report means for the bot's record. Pure."""
+"""Updates a PR's verdict history from a new report. Pure."""
 
 from collections.abc import Sequence
 
@@ -11,22 +11,22 @@ _KEPT_FINDINGS = 50
 
 
 def revise(latest: PullVerdict | None, report: PullReport, now: float) -> tuple[PullVerdict | None, PullVerdict | None]:
-    """What replaces the PR's latest verdict, and what comes after it.
+    """Return a replacement for the PR's latest verdict and a new verdict to append. Either may be None.
 
-    Only a PR's own findings count, so that one fault in a stack is one block. A PR that nothing ran for has none.
+    Only the PR's own findings count, so a fault in a stack is recorded once. An unmeasured PR gets no verdict.
     """
     own = [finding for finding in report.findings if finding.from_pr is None]
     fresh = _verdict(report, own, now)
     judged = fresh.outcome != "pending" and bool(own) and (fresh.outcome != "pass" or _ran(report))
     if latest is None:
         return None, fresh if judged else None
-    stands = latest.outcome != "pass" and latest.fate == "standing"
+    unresolved = latest.outcome != "pass" and latest.fate == "standing"
     if latest.trees != fresh.trees:
-        return _ended(latest, "pushed") if stands else None, fresh if judged else None
-    if fresh.outcome == "pass" and stands:
-        return _ended(latest, _fate(latest, report, own)), None
+        return _ended(latest, "pushed") if unresolved else None, fresh if judged else None
+    if fresh.outcome == "pass" and unresolved:
+        return _ended(latest, _resolution(latest, report, own)), None
     if judged and fresh.outcome != "pass":
-        # One version is one verdict, even where a waiver is withdrawn or a later round finds more.
+        # Keep one verdict per PR version, even if a waiver is withdrawn or a later round finds more.
         again = fresh.model_copy(update={"at": latest.at})
         return again if again != latest else None, None
     return None, None
@@ -49,11 +49,11 @@ def _ran(report: PullReport) -> bool:
     return any(section.ran and not section.pair.filtered for section in report.sections)
 
 
-def _ended(verdict: PullVerdict, fate: Resolution) -> PullVerdict:
-    return verdict.model_copy(update={"fate": fate})
+def _ended(verdict: PullVerdict, resolution: Resolution) -> PullVerdict:
+    return verdict.model_copy(update={"fate": resolution})
 
 
-def _fate(block: PullVerdict, report: PullReport, own: Sequence[Finding]) -> Resolution:
+def _resolution(block: PullVerdict, report: PullReport, own: Sequence[Finding]) -> Resolution:
     now = {finding.verdict for finding in own if (finding.cell, finding.metric) in block.blocking}
     if "waived" in now:
         return "waived"

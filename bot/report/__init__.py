@@ -1,1 +1,1 @@
-"""Findings to terminal, Markdown and HTML. Wording lives in templates/."""
+"""Renders findings as terminal text, Markdown and HTML. The wording is in templates/."""

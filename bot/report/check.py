@@ -1,4 +1,4 @@
-"""A PR's check run, and the record at its end that the gate reads."""
+"""Renders a PR's check run, which ends with a machine-readable record for the gate."""
 
 from collections.abc import Sequence
 
@@ -24,7 +24,7 @@ def render_check(report: PullReport) -> CheckOutput:
 
 
 def held_back(output: CheckOutput, twin: int) -> CheckOutput:
-    """Return a passing check as it is shown while the PR `twin`, which has the same head, does not pass."""
+    """Rewrite a passing check to say that it is held by the PR `twin`, which shares its head and does not pass."""
     record = read_record(output.text)
     assert record
     held = HeldRecord(**record.model_dump(), held_by=twin)

@@ -1,4 +1,4 @@
-"""The readings that only some cells have: device time, call overhead, and counted compile work by phase."""
+"""Prints the optional readings: device time, call overhead, and compile work by phase."""
 
 from collections.abc import Sequence
 

@@ -41,7 +41,7 @@ def print_diff(console: Console, diff: Diff) -> None:
 
 
 def _findings_to_list(diff: Diff) -> list[FileFinding]:
-    """Every finding that is not `unchanged`, and one for each other benchmark, preferably its latency."""
+    """Return all findings except `unchanged` ones, plus one per remaining benchmark (preferably latency)."""
     notable = [finding for finding in diff.findings if finding.verdict != "unchanged"]
     listed = {finding.cell for finding in notable}
     others: dict[str, FileFinding] = {}

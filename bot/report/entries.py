@@ -1,4 +1,4 @@
-"""Groups findings into the entries that people read, so that one fault counts once."""
+"""Groups findings into report entries, so that one fault counts once."""
 
 import math
 from collections import Counter
@@ -14,12 +14,12 @@ _VERDICTS: tuple[Verdict, ...] = (
     *("real", "inherited", "no_result", "flaky", "broken_trunk", "unstable", "waived"),
     *("pending", "improved", "new", "removed", "skipped", "unchanged"),
 )
-_MOST_TELLING = tuple(METRICS)
+_METRIC_ORDER = tuple(METRICS)
 
 
 @dataclass(frozen=True)
 class ReportEntry:
-    """One cell's findings of one verdict, the most telling first."""
+    """One cell's findings that share a verdict, most informative first."""
 
     findings: tuple[Finding, ...]
 
@@ -37,12 +37,12 @@ class ReportEntry:
 
     @property
     def timing(self) -> Finding | None:
-        """The finding to show where there is room for only one interval."""
+        """The first finding with a confidence interval, for layouts that show only one."""
         return next((finding for finding in self.findings if finding.interval), None)
 
     @property
     def faults(self) -> tuple[Fault, ...]:
-        """One for each place, since a single line often causes several findings."""
+        """The faults, deduplicated by source location, since one line often causes several findings."""
         first: dict[str, Fault] = {}
         for finding in self.findings:
             if finding.fault:
@@ -60,7 +60,7 @@ class ReportEntry:
 
 @dataclass(frozen=True)
 class Tally:
-    """What a headline counts. `pending` is in cells."""
+    """The counts shown in a headline. `pending` counts cells."""
 
     real: int
     inherited: int
@@ -72,19 +72,19 @@ class Tally:
 
 
 def entries_of(findings: Iterable[Finding]) -> list[ReportEntry]:
-    """Worst first: by verdict, then by the kind of fault, then by size."""
+    """Group findings into entries, sorted worst first: by verdict, then metric, then size of change."""
     groups: dict[object, list[Finding]] = {}
     for finding in findings:
         source = (finding.from_pr, finding.from_tree) if finding.verdict != "pending" else None
         subject = finding.cell or (finding.case, finding.mode, finding.reason)
         groups.setdefault((subject, finding.verdict, finding.pair, source), []).append(finding)
-    return sorted((ReportEntry(tuple(sorted(group, key=_telling))) for group in groups.values()), key=severity)
+    return sorted((ReportEntry(tuple(sorted(group, key=_relevance))) for group in groups.values()), key=severity)
 
 
 def severity(entry: ReportEntry) -> tuple[object, ...]:
     lead = entry.lead
     size = abs(lead.change) if lead.change and math.isfinite(lead.change) else 0
-    return _VERDICTS.index(lead.verdict), _MOST_TELLING.index(lead.metric), -size, lead.case, lead.mode or "", lead.cell
+    return _VERDICTS.index(lead.verdict), _METRIC_ORDER.index(lead.metric), -size, lead.case, lead.mode or "", lead.cell
 
 
 def tally(entries: Sequence[ReportEntry], filtered_cells: int = 0) -> Tally:
@@ -101,21 +101,21 @@ def tally(entries: Sequence[ReportEntry], filtered_cells: int = 0) -> Tally:
 
 
 def tally_of_stack(entries: Iterable[ReportEntry], pairs: int) -> Tally:
-    """A fault is counted where it came in, and not again on each commit above."""
+    """Count a stack's entries, each fault only on the commit that introduced it."""
     return tally([entry for entry in entries if pairs < 2 or not entry.from_below])
 
 
 def cleared(entries: Sequence[ReportEntry]) -> set[str]:
-    """The cells of which nothing is to be said but `unchanged`."""
+    """Return the cells whose findings are all `unchanged`."""
     leads = [entry.lead for entry in entries if entry.lead.cell]
     return {lead.cell for lead in leads} - {lead.cell for lead in leads if lead.verdict != "unchanged"}
 
 
 def worth_listing(entries: Sequence[ReportEntry]) -> list[ReportEntry]:
-    """Drops what is unchanged in a cell that has other news, unless it carries a note, as on outputs that moved."""
+    """Drop `unchanged` entries of cells that have other verdicts, unless the entry has a fault to show."""
     quiet = cleared(entries)
     return [entry for entry in entries if entry.lead.verdict != "unchanged" or entry.lead.cell in quiet or entry.faults]
 
 
-def _telling(finding: Finding) -> tuple[bool, bool, int]:
-    return finding.scope != "own", finding.from_scope != "own", _MOST_TELLING.index(finding.metric)
+def _relevance(finding: Finding) -> tuple[bool, bool, int]:
+    return finding.scope != "own", finding.from_scope != "own", _METRIC_ORDER.index(finding.metric)

@@ -1,28 +1,28 @@
-"""Keeps text from users and PR code as text, in GitHub's Markdown and in a terminal."""
+"""Escapes untrusted text for GitHub Markdown and for terminals."""
 
 import re
 
-# Control characters, halves of surrogate pairs, and the marks that reverse the direction of what follows.
+# Control characters, lone surrogates and bidirectional overrides.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _MARKUP = re.compile(r"[\\`*\[\]<>&|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]|(?<=\s)#(?=#*$)")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
-# GitHub finds mentions, references, addresses and emoji after Markdown is parsed, so a backslash does not stop it.
+# GitHub links mentions, references, URLs and emoji after parsing Markdown, so a backslash cannot escape them.
 _LINKED = re.compile(
     r"(?<=@)(?=\w)|(?<=#)(?=\d)|(?<=\bgh-)(?=\d)|(?<=:)(?=//)|(?<=(?<![\w:]):)(?=[\w+-]+:)|(?<=\bwww)(?=\.)", re.I
 )
-# The Actions runner obeys a line of output that starts with `::`, or that has `##[` anywhere.
+# The Actions runner treats a line as a workflow command if it starts with `::` or contains `##[`.
 _WORKFLOW_COMMAND = re.compile(r"(^[^\S\n]*:(?=:)|##(?=\[))", re.MULTILINE)
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 
 
 def printable(text: object) -> str:
-    """The text with its lines and tabs, and nothing that a terminal or a browser would act on."""
+    """Strip colour codes and replace control characters, keeping newlines and tabs."""
     return _UNPRINTABLE.sub("\ufffd", _COLOUR.sub("", str(text)).replace("\r\n", "\n"))
 
 
 def for_terminal(text: object) -> str:
-    """Whole lines for standard output or error, which may be a workflow's log."""
+    """Make text safe for stdout or stderr, where GitHub Actions would interpret workflow commands."""
     return _WORKFLOW_COMMAND.sub(r"\1 ", printable(text))
 
 
@@ -40,13 +40,13 @@ def clip(text: object, characters: int) -> str:
 
 
 def md(text: object) -> str:
-    """One line that reads as it was written, in a paragraph, a list or a table."""
+    """Escape text as one literal line of Markdown, safe in a paragraph, list or table."""
     escaped = _MARKUP.sub(lambda found: _ENTITIES.get(found[0], "\\" + found[0]), one_line(text))
     return _LINKED.sub("&#8203;", _LIST_NUMBER.sub(r"\1\\\2", escaped))
 
 
 def code(text: object) -> str:
-    """A code span that can be copied, in a paragraph, a list or a table."""
+    """Return an inline code span, safe in a paragraph, list or table."""
     line = one_line(text)
     if not line:
         return ""
@@ -58,14 +58,14 @@ def code(text: object) -> str:
 
 
 def fenced(text: object, language: str = "") -> str:
-    """A block that nothing inside it can close. It must start on a line of its own."""
+    """Return a fenced code block that its content cannot close. It must start on its own line."""
     body = printable(text).strip("\n")
     fence = "`" * max(3, _longest_ticks(body) + 1)
     return f"{fence}{language}\n{body}\n{fence}"
 
 
 def url(address: object) -> str:
-    """An address that cannot end the Markdown link that it stands in."""
+    """Percent-encode the characters that could end a Markdown link."""
     return re.sub(r"""[\s()<>\\|"'`]""", lambda found: f"%{ord(found[0]):02X}", one_line(address))
 
 

@@ -1,4 +1,4 @@
-"""What stands behind one cell's verdict: its rounds, its generated code and its logs."""
+"""Collects the evidence for one cell's verdict: its rounds, generated code and logs."""
 
 import difflib
 import math
@@ -22,7 +22,7 @@ _COMPARED_LINES = 2000
 
 @dataclass(frozen=True)
 class SideEvidence:
-    """One worker in one round."""
+    """One worker's measurements in one round."""
 
     sample: Sample
     readings: Mapping[Metric, float]
@@ -33,7 +33,7 @@ class SideEvidence:
 
 
 @dataclass(frozen=True)
-class Taken:
+class _RoundEvidence:
     round: Round
     old: SideEvidence | None
     new: SideEvidence | None
@@ -45,16 +45,16 @@ class Taken:
 
 
 class CellEvidence:
-    """With no base, the code of an unbacked cell is shown against that of its backed one."""
+    """The data on a cell's page. Without a base, unbacked code is diffed against backed code."""
 
     def __init__(self, rounds: Sequence[Round], base: str | None, head: str, mode: Mode) -> None:
         old, new = (base or "", mode), (head, mode)
-        self.rounds = [Taken(r, _side(r, old), _side(r, new)) for r in rounds if new in r.by_place]
+        self.rounds = [_RoundEvidence(r, _side(r, old), _side(r, new)) for r in rounds if new in r.by_place]
         sides = [side for taken in self.rounds for side in (taken.old, taken.new) if side]
         self.metrics = list(dict.fromkeys(metric for side in sides for metric in side.readings))
         self.drawn = self.rounds[-DRAWN_ROUNDS:]
         turns = sorted(ms for t in self.drawn for side in (t.old, t.new) if side for ms in side.turns)
-        # The slowest turns are pinned to the top edge, where they cannot flatten the rest.
+        # Leave the slowest 2% of turns out of the scale, so that outliers do not flatten the plot.
         self.scale = Scale.around(turns[: len(turns) - len(turns) // 50]) if turns else None
         against: Place = (head, "backed") if base is None and mode == "unbacked" else old
         self.explanation = explain(rounds, against, new)
@@ -65,7 +65,7 @@ class CellEvidence:
         self.faults = list(self._faults())
 
     def _faults(self) -> Iterator[tuple[str, int, Fault]]:
-        """Each different one, with its side and the number of the first round that had it."""
+        """Yield each distinct fault with its side and the number of the first round that had it."""
         seen = set()
         for number, taken in enumerate(self.rounds, 1):
             for name, side in (("new", taken.new), ("old", taken.old)):
@@ -76,7 +76,7 @@ class CellEvidence:
 
 
 def rounds_by_name(case: Case, rounds: Sequence[Round]) -> dict[str, Sequence[Round]]:
-    """A command's rounds, as each of its benchmarks sees them. A model has only its own name."""
+    """Return rounds by name: one entry for a model; for a command, one more per benchmark."""
     return {part.name: own for part, own in split(case, rounds)}
 
 
@@ -89,7 +89,7 @@ def _side(taken: Round, place: Place) -> SideEvidence | None:
 
 
 def _sweep(rounds: Sequence[Round], *places: Place) -> dict[str, list[float | str | None]]:
-    """By shape, each place's latest latency, or why it has none."""
+    """Return each worker's latest latency or failure message, by shape."""
     found: dict[str, list[float | str | None]] = {}
     for taken in rounds:
         for column, place in enumerate(places):

@@ -1,10 +1,10 @@
-"""Numbers as people read them."""
+"""Formats numbers for display."""
 
 import math
 
 
 def number(value: float) -> str:
-    """Three significant digits, and never an exponent for a value that can occur."""
+    """Format to three significant digits, with an exponent only for extreme values."""
     if not math.isfinite(value) or abs(value) >= 1e12 or 0 < abs(value) < 1e-6:
         return f"{value:.3g}"
     decimals = max(0, 2 - math.floor(math.log10(abs(float(f"{value:.3g}"))))) if value else 0
@@ -12,7 +12,7 @@ def number(value: float) -> str:
 
 
 def amount(value: float | str | None, unit: str | None = None) -> str:
-    """`12.9 ms`. A number with no unit is a count, where it is whole."""
+    """Format a value with its unit, as in `12.9 ms`. A whole number with no unit gets no decimals."""
     if value is None or isinstance(value, str):
         return value or "–"
     if unit == "x":
@@ -23,7 +23,7 @@ def amount(value: float | str | None, unit: str | None = None) -> str:
 
 
 def percent(fraction: float) -> str:
-    """Without a sign, for use beside `slower` or `faster`."""
+    """Format an unsigned percentage, for use beside `slower` or `faster`."""
     return signed(fraction).lstrip("+-")
 
 

@@ -1,4 +1,4 @@
-"""The backed and unbacked table, before and after."""
+"""Builds the table of backed and unbacked results, before and after a change."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -10,7 +10,7 @@ from drperf.perf.model.findings import Cell, Gap
 
 @dataclass(frozen=True)
 class TreeGap:
-    """One case on one tree."""
+    """One case's backed cell, unbacked cell and gap on one tree."""
 
     backed: Cell | None
     unbacked: Cell | None
@@ -40,7 +40,7 @@ class GapTable:
 
 
 def gap_table(cells: Iterable[Cell], gaps: Iterable[Gap], base: str, head: str) -> GapTable:
-    """A row for each case that ran in both modes: first those that lost their gap, then the widest."""
+    """Build a row per case that ran in both modes. Cases with no gap on the head come first, then the widest."""
     cell_at = {(cell.tree, cell.case, cell.mode): cell for cell in cells}
     gap_at = {(gap.tree, gap.case): gap for gap in gaps}
 

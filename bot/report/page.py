@@ -1,4 +1,4 @@
-"""Renders templates/pages/. A page carries its own style and script, and may load nothing else."""
+"""Renders templates/pages/. Style and script are inlined, and a content security policy blocks the rest."""
 
 import base64
 import hashlib

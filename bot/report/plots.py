@@ -1,4 +1,4 @@
-"""Where things go in a drawing. Places are percentages, so that it fits any width and its text keeps its size."""
+"""Plot scales. Coordinates are percentages, so a plot fits any width without scaling its text."""
 
 import math
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ class Scale:
 
     @staticmethod
     def around(values: Iterable[float], least: float = 0.04) -> "Scale":
-        """It spans at least that share of the values' size, so that flat data looks flat."""
+        """Return a scale over the values that spans at least `least` of their magnitude, so flat data looks flat."""
         known = [value for value in values if math.isfinite(value)] or [1.0]
         low, high = min(known), max(known)
         margin = max((high - low) * 0.08, (abs(high) * least - (high - low)) / 2, 1e-9)
@@ -20,7 +20,7 @@ class Scale:
 
     @staticmethod
     def of_changes(changes: Iterable[float], threshold: float) -> "Scale":
-        """Centred on zero. One huge change runs off the edge rather than shrinking all the others."""
+        """Return a scale centred on zero, capped so that one huge change does not shrink all the others."""
         widest = max((abs(change) for change in changes if math.isfinite(change)), default=0)
         reach = min(max(widest * 1.1, 2 * threshold), 8 * threshold)
         return Scale(-reach, reach)
@@ -34,7 +34,7 @@ class Scale:
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
-        """Round values, with labels that tell them apart."""
+        """Tick positions at round values, labelled with enough decimals to differ."""
         rough = (self.high - self.low) / 5
         power = 10.0 ** math.floor(math.log10(rough))
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)

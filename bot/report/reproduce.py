@@ -1,4 +1,4 @@
-"""The one command that reproduces an entry."""
+"""Builds the `drperf compare` command that reproduces a report entry."""
 
 import re
 import shlex
@@ -13,7 +13,7 @@ _LONGEST_NAME = 300
 
 
 def reproduce(entry: ReportEntry, comparison: Comparison, own: Iterable[Tree] = (), extra: bool = False) -> str | None:
-    """`own` are the PR's commits, preferred to others with the same tree. An `extra` run is outside the policy."""
+    """Return the command, preferring the commits in `own`. `extra` adds flags for a run outside the policy."""
     lead = entry.lead
     if not lead.case:
         return None
@@ -46,7 +46,7 @@ def _trees(entry: ReportEntry, comparison: Comparison) -> tuple[str | None, str]
 def _selection(name: str) -> list[str]:
     if len(name) <= _LONGEST_NAME and for_terminal(one_line(name)) == name:
         return ["--only", name]
-    # A name that cannot be printed as it is is matched by its start.
+    # Select an overlong or unprintable name by a regex on its prefix.
     return ["-k", "^" + "".join(re.escape(c) if c.isprintable() else rf"\U{ord(c):08x}" for c in name[:60])]
 
 

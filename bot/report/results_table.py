@@ -1,4 +1,4 @@
-"""One pair's results, or one lone tree's, arranged for a page."""
+"""Arranges the results of one pair, or of a single tree, for a page."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,11 +20,11 @@ Commits = Mapping[int | None, Sequence[Tree]]
 
 @dataclass(frozen=True)
 class Row:
-    """A cell, with its worst verdict. `rank` orders the rows, worst first."""
+    """A cell with its worst verdict. `rank` orders the rows, worst first."""
 
     cell: str
     name: str
-    """Its case's, or that of one benchmark of a command."""
+    """The name of the case, or of one benchmark of a command."""
     case: Case
     mode: Mode
     rank: int
@@ -38,7 +38,7 @@ class Row:
 
 
 class ResultsTable:
-    """`commits` are preferred to the comparison's own. An `extra` run is outside the policy."""
+    """A page's results. `commits` override those with the same trees; `extra` marks a run outside the policy."""
 
     def __init__(
         self,
@@ -76,7 +76,7 @@ class ResultsTable:
 
     @staticmethod
     def anchor(cell: str) -> str:
-        """Names a cell in an address, whatever its case is called."""
+        """Return a URL-safe identifier for a cell."""
         return digest(cell)[:12]
 
     def _rows(self, entries: Sequence[ReportEntry], findings: Sequence[Finding], cells: Sequence[Cell]) -> list[Row]:

@@ -1,4 +1,4 @@
-"""Writes plain text to a terminal or a pipe, without breaking what people copy."""
+"""Writes plain text to a terminal or a pipe, leaving commands and paths unwrapped."""
 
 import textwrap
 from collections.abc import Collection, Sequence
@@ -13,7 +13,7 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
 class Screen:
-    """Nothing given to it is read as markup, an escape code or a workflow command."""
+    """A console wrapper that never interprets text as markup, escape codes or workflow commands."""
 
     def __init__(self, console: Console) -> None:
         self._console = console
@@ -22,7 +22,7 @@ class Screen:
         self._console.print()
 
     def prose(self, text: str, indent: int = 0, style: str = "") -> None:
-        """Wraps between words only."""
+        """Print text, wrapping only between words."""
         lines = textwrap.wrap(
             one_line(text),
             max(self._console.width, 40),
@@ -35,7 +35,7 @@ class Screen:
             self._print(line, style)
 
     def verbatim(self, text: str, indent: int = 0, style: str = "") -> None:
-        """Never wraps: for commands, paths and code."""
+        """Print text without wrapping, for commands, paths and code."""
         for line in printable(text).split("\n"):
             self._print(" " * indent + line, style)
 
@@ -46,12 +46,12 @@ class Screen:
     def table(
         self, header: Sequence[str], rows: Sequence[Sequence[str]], words: int = 1, failed: Collection[int] = ()
     ) -> None:
-        """The first `words` columns align left. Where it is too wide, the first goes on lines of its own."""
+        """Print a table with `words` left-aligned columns. If it is too wide, the first column gets its own lines."""
         cells = [[one_line(cell) for cell in row] for row in (header, *rows)]
         widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-        room = self._console.width
-        stacked = sum(widths) + 2 * len(widths) - 2 > room
-        gap = " " if stacked and sum(widths[1:]) + 2 * len(widths[1:]) > room else "  "
+        available = self._console.width
+        stacked = sum(widths) + 2 * len(widths) - 2 > available
+        gap = " " if stacked and sum(widths[1:]) + 2 * len(widths[1:]) > available else "  "
         for index, row in enumerate(cells):
             pads = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
             padded = [cell + pads[at] if at < words else pads[at] + cell for at, cell in enumerate(row)]

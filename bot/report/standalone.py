@@ -1,4 +1,4 @@
-"""The results of `run` or `compare` as one file, of HTML or of Markdown."""
+"""Renders the results of `run` or `compare` as a single HTML or Markdown file."""
 
 from collections import defaultdict
 
@@ -18,24 +18,24 @@ def html_report(results: Results) -> str:
         rounds[taken.case].append(taken)
     named = {key: rounds_by_name(case, rounds[key]) for key, case in results.comparison.every_case.items()}
 
-    def evidence(sheet: ResultsTable, row: Row) -> CellEvidence:
+    def evidence(table: ResultsTable, row: Row) -> CellEvidence:
         own = named.get(row.case.key, {}).get(row.name, ())
-        return CellEvidence(own, sheet.base.tree if sheet.base else None, sheet.head.tree, row.mode)
+        return CellEvidence(own, table.base.tree if table.base else None, table.head.tree, row.mode)
 
     return render_page("report", evidence=evidence, **_contents(results)) + "\n"
 
 
 def markdown_report(results: Results, commits: Commits | None = None) -> str:
-    """`commits` are preferred to the results' own that have the same trees."""
+    """Render results as Markdown. `commits` override the results' commits that have the same trees."""
     return render("report/report.md", **_contents(results, commits)).strip() + "\n"
 
 
 def _contents(results: Results, commits: Commits | None = None) -> dict[str, object]:
     comparison = results.comparison
-    sheets = [
+    tables = [
         ResultsTable(comparison, pair, own, results.cells, results.gaps, commits)
         for index, pair in enumerate(comparison.pairs or [None])
         if (own := [finding for finding in results.findings if finding.pair in (index, None)])
     ]
-    counts = tally_of_stack(entries_of(results.findings), len(sheets))
-    return {"results": results, "sheets": sheets, "tally": counts, "sweeps": list(shape_tables(results))}
+    counts = tally_of_stack(entries_of(results.findings), len(tables))
+    return {"results": results, "sheets": tables, "tally": counts, "sweeps": list(shape_tables(results))}

@@ -1,4 +1,4 @@
-"""Sweeps by model and shape, with the implementations side by side."""
+"""Builds sweep tables by model and shape, with the implementations side by side."""
 
 import statistics
 from collections import defaultdict
@@ -27,7 +27,7 @@ class ShapeTable:
 
 
 def shape_tables(results: Results) -> Iterator[ShapeTable]:
-    """Of the last tree. Cases whose names differ only in brackets are one model."""
+    """Return the last tree's sweep tables. Cases whose names differ only in brackets count as one model."""
     cases, tree = results.comparison.every_case, results.trees[-1].tree
     groups: dict[str, dict[str, ShapeTiming]] = defaultdict(dict)
     for taken in results.rounds:

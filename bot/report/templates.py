@@ -11,17 +11,17 @@ from drperf.perf.model.reasons import Reason
 
 
 def render(name: str, /, **values: object) -> str:
-    """`.html` templates escape their values. Markdown ones pass them through `md`, `code` or `fenced`."""
+    """Render a template. HTML is autoescaped; Markdown templates must use `md`, `code` or `fenced`."""
     return _environment().get_template(name).render(**values)
 
 
 def phrase(name: str, /, *values: object) -> str:
-    """A line of plain text from templates/phrases.txt, which the comment, the check and the terminal share."""
+    """Render one line of plain text from a macro in templates/phrases.txt."""
     return escape.one_line(getattr(_phrases(), name)(*values))
 
 
 def labels(name: str) -> dict[object, str]:
-    """Return a table of templates/pages/labels.html: the words that a list shows for stored codes."""
+    """Return a mapping from stored codes to display labels, from templates/pages/labels.html."""
     return dict(getattr(_environment().get_template("pages/labels.html").module, name))
 
 

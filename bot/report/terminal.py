@@ -25,7 +25,7 @@ _DIFF_LINES = 30
 
 
 def print_run(console: Console, results: Results, gaps: bool) -> None:
-    """One tree's cells. With `gaps`, each model's gap between backed and unbacked as well."""
+    """Print one tree's cells and, with `gaps`, each model's gap between backed and unbacked."""
     screen = Screen(console)
     _print_environment(screen, results)
     _print_cells(screen, results.cells)
@@ -41,7 +41,7 @@ def print_run(console: Console, results: Results, gaps: bool) -> None:
 
 
 def print_compare(console: Console, results: Results, environment_changes: Sequence[str] = ()) -> None:
-    """The verdict, then each pair's findings and gaps. Long output ends with the verdict again."""
+    """Print the verdict, each pair's findings and gaps, and then the verdict again."""
     screen = Screen(console)
     pairs = results.comparison.pairs
     entries = entries_of(results.findings)
@@ -120,7 +120,7 @@ def _print_gaps(screen: Screen, results: Results) -> None:
 
 
 def _as_speed(gap: Gap) -> Gap:
-    """The gap as a change of speed, where negative means that unbacked is slower."""
+    """Convert a latency gap to a change in speed, where negative means that unbacked is slower."""
     low, high = (1 / max(1 + end, 1e-9) - 1 for end in reversed(gap.interval))
     return gap.model_copy(update={"change": 1 / (1 + gap.change) - 1, "interval": (low, high)})
 

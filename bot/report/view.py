@@ -1,4 +1,4 @@
-"""What a PR's comment and check show, and how much of it fits."""
+"""Selects what a PR's comment and check show, and truncates it to GitHub's size limits."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from drperf.perf.model.findings import Outcome, Verdict
 
 @dataclass(frozen=True)
 class Item:
-    """An entry, with what only its section knows. `runner` is given where there is more than one."""
+    """A report entry with its section's context. `runner` is set only if there are several runners."""
 
     entry: ReportEntry
     runner: str | None = None
@@ -25,7 +25,7 @@ class Item:
 
     @cached_property
     def command(self) -> str | None:
-        """Made only for the few entries that show it."""
+        """The command that reproduces the entry, built lazily since few entries show it."""
         return self.reproduce() if self.reproduce else None
 
 
@@ -45,8 +45,8 @@ class TruncationLevel:
     explained: int
 
 
-# From everything down to the verdict alone. What blocks is the last to go.
-_ROOMS = (
+# From least to most truncated. Blocking entries are dropped last.
+_TRUNCATION_LEVELS = (
     *(
         TruncationLevel(400, 400, 400),
         TruncationLevel(400, 100, 10),
@@ -59,7 +59,7 @@ _ROOMS = (
 
 
 class PullView:
-    """A report, sorted and counted."""
+    """A PR's report, sorted and counted for the templates."""
 
     def __init__(self, report: PullReport) -> None:
         self.report = report
@@ -82,27 +82,27 @@ class PullView:
         self.informing = [(section, self._items(section)) for section in report.sections if section.advisory]
 
     def fitted(self, template: str, limit: int) -> str:
-        """Renders with the most that fits in `limit` bytes. Whole items go, so the markup stays well-formed."""
-        for room in _ROOMS:
-            text = render(template, view=self, report=self.report, room=room).strip()
+        """Render as much as fits in `limit` bytes. Whole items are dropped, so the markup stays well-formed."""
+        for level in _TRUNCATION_LEVELS:
+            text = render(template, view=self, report=self.report, room=level).strip()
             if len(text.encode()) <= limit:
                 return text
         return render("comment/verdict.md", view=self, report=self.report).strip()
 
     def once(self, macro: Macro, row: Item | GapRow, *flags: bool) -> str:
-        """A row's text is the same in every room that is tried, and in the comment as in the check."""
+        """Render a row, cached across truncation levels and between the comment and the check."""
         key = (macro.name, id(row), *flags)
         if key not in self._rendered:
             self._rendered[key] = macro(row, *flags)
         return self._rendered[key]
 
-    def groups(self, room: TruncationLevel, items: list[Item] | None = None) -> list[Group]:
-        """By verdict, worst first. Blocking verdicts share their room, and each keeps at least one entry."""
-        groups, left = [], room.blocking if items is None else room.rows
+    def groups(self, level: TruncationLevel, items: list[Item] | None = None) -> list[Group]:
+        """Group items by verdict, worst first. Blocking verdicts share one limit, but each keeps an entry."""
+        groups, left = [], level.blocking if items is None else level.rows
         listed = [item for item in (self._deciding if items is None else items) if not _is_wait(item)]
         for verdict, same in groupby(listed, key=lambda item: item.entry.lead.verdict):
             found = list(same)
-            shown = found[: max(left, 1) if found[0].entry.blocks else room.rows]
+            shown = found[: max(left, 1) if found[0].entry.blocks else level.rows]
             left -= len(shown)
             groups.append(Group(verdict, tuple(shown), len(found)))
         return groups
@@ -124,7 +124,7 @@ _latest: list[PullView] = []
 
 
 def view_of(report: PullReport) -> PullView:
-    """A report's comment and check are rendered one after the other, and share their view."""
+    """Return the report's view, caching the latest so that its comment and check share it."""
     view = next((known for known in _latest if known.report is report), None) or PullView(report)
     _latest[:] = [view]
     return view
@@ -135,7 +135,7 @@ def _is_wait(item: Item) -> bool:
 
 
 def _command(report: PullReport, section: Section, entry: ReportEntry) -> str | None:
-    """With the commits of the PR at fault. Under ghstack, a neighbour's commit has the same tree but is no ancestor."""
+    """Reproduce with the faulty PR's commits: under ghstack, a neighbour has the same tree but other ancestry."""
     lower = (tree for row in report.stack if row.number == entry.lead.from_pr for tree in row.commits)
     commits = [tree for tree in (report.merge_base, report.base, report.head, *lower) if tree and tree.commit]
     return reproduce(entry, section.comparison, commits, extra=bool(section.advisory))

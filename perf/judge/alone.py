@@ -1,4 +1,4 @@
-"""Findings on one tree with nothing to compare it with: `drperf run`, and cases that a PR adds."""
+"""Judges a single tree with no baseline: `drperf run`, and cases that a PR adds."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,7 +11,7 @@ from drperf.perf.model.case import Case, Mode
 from drperf.perf.model.evidence import Round
 from drperf.perf.model.reasons import Reason, quoted
 
-# Rounds are added to a gap until its interval is this narrow on each side.
+# A gap gets more rounds until its interval's half-width is this small.
 GAP_PRECISION = 0.015
 GAP_ROUNDS = range(3, 7)
 
@@ -30,7 +30,7 @@ def alone_findings(case: Case, rounds: Sequence[Round], tree: str) -> list[Draft
 
 
 def added_findings(case: Case, rounds: Sequence[Round], tree: str) -> Iterator[DraftFinding]:
-    """One round shows what a new case does. It cannot block until trunk's policy has it."""
+    """Yield a `new` finding per mode after one round. An added case cannot block until it is in trunk's policy."""
     for mode in case.running_modes:
         drafts = list(_cell(case, rounds, tree, mode))
         worst = next((draft for draft in drafts if draft.verdict != "unchanged"), drafts[0])

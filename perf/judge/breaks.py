@@ -1,4 +1,4 @@
-"""The finding on a cell's graph breaks."""
+"""Judges a cell's graph breaks."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from drperf.perf.model.reasons import Reason, in_rounds
 
 
 def breaks_finding(compared: CaseComparison, mode: Mode, ran: Sequence[tuple[Sample, Sample]]) -> DraftFinding | None:
-    """Each count that the head reaches, and the base does not always, is weighed as a failure."""
+    """Compare graph break counts. Each head count above the base's minimum is tested like a failure."""
     counted = [(old, new) for old, new in ran if old.graph_breaks is not None and new.graph_breaks is not None]
     if not counted:
         return None

@@ -1,4 +1,4 @@
-"""One case between two trees, with all that its rules need."""
+"""The inputs for judging one case between two trees."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class CaseComparison:
 
     @property
     def chief_metric(self) -> Metric | None:
-        """The cost that carries a draft which holds for all of them."""
+        """The metric under which to report a finding that applies to all costs: latency, if measured."""
         return "latency" if "latency" in self.case.metrics else next(iter(self.case.metrics), None)
 
     def places(self, *modes: Mode) -> frozenset[Place]:
@@ -36,14 +36,14 @@ class CaseComparison:
         return self.pools[metric].prior(self.case.cell(mode, self.comparison.runner), self.history(mode))
 
     def quarantine(self, mode: Mode, metric: Metric) -> str | None:
-        """Why the policy or trunk's history marks this metric as unstable, if either does."""
+        """Return why the policy or trunk's history marks this metric as unstable, or None."""
         history = self.history(mode)
         return self.policy_quarantine(mode, metric) or (history.unstable.get(metric) if history else None)
 
     def policy_quarantine(self, mode: Mode, metric: Metric) -> str | None:
-        """Why the config or an issue quarantines this metric. Only that spares a suspect its rounds.
+        """Return why the config or an issue quarantines this metric. Unlike history, this also saves reruns.
 
-        A gap is as unstable as the latency of either mode.
+        A gap is quarantined if either mode's latency is.
         """
         for entry in self.comparison.quarantine:
             if names_case(entry.case, self.case.name) and entry.mode in (None, mode) and entry.metric in (None, metric):

@@ -1,4 +1,4 @@
-"""What each cell and gap came to on each tree, for display."""
+"""Summarises each cell and gap on each tree, for display."""
 
 import math
 from collections import defaultdict
@@ -16,7 +16,7 @@ from drperf.perf.model.evidence import Place, Round, Sample
 from drperf.perf.model.findings import Cell, Gap
 from drperf.perf.model.metrics import COSTS
 
-# A smaller gap is not worth the lines that explain it.
+# Smaller gaps get no explanation.
 EXPLAINED_GAP = 0.01
 _SHOWN_LIMITS = 3
 _SHOWN_STALL_MS = 100
@@ -24,7 +24,7 @@ _UNKNOWN = Noise(sd=COSTS["latency"].noise, df=DEFAULT_DF)
 
 
 def gap_estimate(rounds: Sequence[Round], tree: str) -> Estimate | None:
-    """None unless both modes were verified in every round, as only some rounds run the whole proof."""
+    """Estimate a tree's gap. None unless both modes were verified in every round, as only some run the full proof."""
     modes = ("backed", "unbacked")
     own = (s for taken in rounds for s in taken.samples if s.tree == tree and s.mode in modes and s.status == "ok")
     values = [gap for taken in rounds if (gap := gap_in(taken, tree)) is not None]
@@ -38,8 +38,8 @@ def summarise(case: Case, rounds: Sequence[Round], trees: Iterable[str], runner:
         if {"backed", "unbacked"} <= latency.keys() and (gap := gap_estimate(rounds, tree)):
             latency["unbacked"] = latency["backed"] * (1 + gap.change)
             low, high = gap.interval
-            telling = low * high > 0 and abs(gap.change) >= EXPLAINED_GAP
-            why = explain(rounds, (tree, "backed"), (tree, "unbacked")) if telling else None
+            significant = low * high > 0 and abs(gap.change) >= EXPLAINED_GAP
+            why = explain(rounds, (tree, "backed"), (tree, "unbacked")) if significant else None
             yield Gap(
                 tree=tree, case=case.name, change=gap.change, interval=(low, high), rounds=gap.rounds, explanation=why
             )
@@ -60,7 +60,7 @@ def summarise(case: Case, rounds: Sequence[Round], trees: Iterable[str], runner:
 
 
 def _state(samples: Sequence[Sample]) -> dict[str, object]:
-    """A cell that ever ran is `ok`, and shows the worst that it did when it ran."""
+    """Return a cell's status and readings. It is `ok` if any run was, and shows the worst of those runs."""
     ran = [sample for sample in samples if sample.status == "ok"]
     worst = min(ran, key=lambda s: (s.shapes in (None, "verified"), s.accurate is not False), default=samples[-1])
     return {
@@ -76,12 +76,12 @@ def _state(samples: Sequence[Sample]) -> dict[str, object]:
         "held_calls": next((sample.loop.held_calls for sample in ran if sample.loop), 0),
         "rounds": len(samples),
         "fault": worst.fault or worst.shapes_fault or worst.accuracy_fault,
-        "notes": tuple(dict.fromkeys(note for sample in samples for note in sample.notes)) + tuple(_seen(ran)),
+        "notes": tuple(dict.fromkeys(note for sample in samples for note in sample.notes)) + tuple(_notes(ran)),
     }
 
 
-def _seen(ran: Sequence[Sample]) -> Iterator[str]:
-    """What the first plain loop and the guards showed. With no base to compare with, it is only said."""
+def _notes(ran: Sequence[Sample]) -> Iterator[str]:
+    """Yield informational notes from the guards and the first plain loop."""
     for limit in next((sample.limits for sample in ran if sample.limits), ())[:_SHOWN_LIMITS]:
         at = ", ".join(f"{name}={value}" for name, value in limit.sizes.items())
         place = f" ({limit.fault.place})" if limit.fault.place else ""
@@ -101,7 +101,7 @@ def _seen(ran: Sequence[Sample]) -> Iterator[str]:
 
 
 def _latencies(rounds: Sequence[Round]) -> dict[Place, float]:
-    """Workers sit in different rounds, so each round's drift is taken out before they are shown side by side."""
+    """Return each worker's median latency, corrected for drift between rounds, which hold different workers."""
     levels: dict[Place, list[float]] = defaultdict(list)
     drifts = []
     for taken in rounds:

@@ -1,4 +1,4 @@
-"""Findings on what a cell costs: latency, compile time, memory, and the gap between its modes."""
+"""Judges a cell's costs: latency, compile time, memory, and the gap between its modes."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -18,12 +18,12 @@ from drperf.perf.model.findings import Verdict
 from drperf.perf.model.metrics import COSTS, METRICS, Metric
 from drperf.perf.model.reasons import Reason, in_rounds
 
-# Counted work is far steadier than the wall clock.
+# The smallest compile-time change on the work clock, which is far steadier than wall time.
 LEAST_WORK = 0.05
 # A gap blocks only when unbacked itself is this much slower.
 UNBACKED_SLOWER = math.log(1.01)
 HISTORY_DF_FOR_ONE_ROUND = 9
-# A round with an impossible timing is left out once this many good ones outweigh it.
+# A round with an invalid timing is ignored once there are this many valid rounds for each.
 GOOD_PER_IMPOSSIBLE = 3
 _VERDICTS: dict[Answer, Verdict] = {
     "worse": "real",
@@ -65,7 +65,7 @@ def change_finding(
 
 
 def _lacking(compared: CaseComparison, mode: Mode, metric: Metric, read: int) -> DraftFinding | None:
-    """Return a finding if rounds ran, but too few of them (`read`) gave a value."""
+    """Return a finding if rounds ran but too few gave a value. `read` is the number that did."""
     cost = COSTS[metric]
     if read == len(compared.rounds) or not (cost.is_timed or (cost.needs_cold and not read)):
         return None
@@ -111,19 +111,19 @@ def _gap(
     itself = estimate(unbacked.changes, priors[1]).less(divided_latency)
 
     threshold = math.log1p(compared.case.thresholds.gap)
-    room = math.log1p(compared.case.max_gap) - math.log(values.typical_old) if compared.case.max_gap else math.inf
-    # A gap that max_gap stops is a change of more than the room that the base left.
-    rule = SequentialRule(min(threshold, room) if room >= 0 and not divided else threshold, compared.tests)
+    headroom = math.log1p(compared.case.max_gap) - math.log(values.typical_old) if compared.case.max_gap else math.inf
+    # `max_gap` lowers the threshold to the headroom between the base's gap and that limit.
+    rule = SequentialRule(min(threshold, headroom) if headroom >= 0 and not divided else threshold, compared.tests)
 
     doubt = 0.5 if found.rounds < rule.confirm else 0
     not_slower = itself.mean + (0.5 if itself.rounds < rule.confirm else 0) * itself.se < UNBACKED_SLOWER
     surely_slower = itself.mean >= UNBACKED_SLOWER and rule.surely_above_zero(itself)
-    # Where workers crash, unbacked has more rounds than the gap, which needs all four alive.
+    # After crashes, unbacked can have more rounds than the gap, which needs all four workers.
     screen = 0 if compared.last else max(_screen(compared, "backed"), _screen(compared, "unbacked"))
     narrow = found.mean + doubt * found.se < rule.threshold
     answer: Answer = "open"
     if surely_slower and itself.change >= compared.case.thresholds.latency:
-        # The cell blocks on its latency already, so the gap can add no false block and is worth no further round.
+        # Latency already blocks this cell, so the gap adds no false positive and needs no more rounds.
         answer = "worse" if found.mean >= max(rule.threshold, found.margin(0.005)) else "cleared"
     elif surely_slower and found.mean >= rule.threshold and rule.surely_above_zero(found):
         answer = "worse"
@@ -151,7 +151,7 @@ def _concluded(
     rule: SequentialRule,
     answer: Answer,
 ) -> DraftFinding:
-    """The draft for a rule's answer, once quarantine and the base's own noise are weighed."""
+    """Turn a rule's answer into a draft finding, allowing for quarantine and the base's own noise."""
     if quarantined := _quarantined(compared, mode, metric, values, found, rule, answer):
         return quarantined
     draft = _draft(compared, mode, metric, values, found, rule, "open" if answer == "noisy" else answer)
@@ -169,7 +169,7 @@ def _quarantined(
     rule: SequentialRule,
     answer: Answer,
 ) -> DraftFinding | None:
-    """Under the policy's quarantine, only a change far beyond the known noise is pursued."""
+    """Return an `unstable` finding for a quarantined metric, unless the change far exceeds its known noise."""
     reason = compared.policy_quarantine(mode, metric)
     if reason is None or answer in ("cleared", "better") or (found.rounds < 2 and not compared.last):
         return None

@@ -1,4 +1,4 @@
-"""A case that is a command keeps one cell, for whether it runs. Each benchmark that it reports is a cell too."""
+"""Splits a command case into cells: one for the command's status, and one per benchmark it reports."""
 
 import math
 from collections import Counter
@@ -13,7 +13,7 @@ from drperf.perf.model.evidence import Fault, Round, Sample
 from drperf.perf.model.findings import Cell, Gap
 from drperf.perf.model.reasons import Reason
 
-# In `Sample.benchmarks_ms`, as in PyTorch's files, a zero marks a failure. No values at all is a pass with no timing.
+# In `Sample.benchmarks_ms`, as in PyTorch's files, zero marks a failure. An empty tuple is an untimed pass.
 FAILED = (0.0,)
 MAX_BENCHMARKS = 2000
 _REPORTED = Fault(cause="run", message="the command's result file reports a failure")
@@ -21,7 +21,7 @@ _ABSENT = Fault(cause="missing", message="the command's result file does not hav
 
 
 class Part(Case):
-    """One benchmark of a command, named `command[benchmark]`, or under its own name the command's status."""
+    """One benchmark of a command, named `command[benchmark]`, or the command's own status, named `command`."""
 
     whole: str  # the command's key
 
@@ -37,7 +37,7 @@ Parts = list[tuple[Case, Sequence[Round]]]
 
 
 def split(case: Case, rounds: Sequence[Round], trees: Collection[str] | None = None) -> Parts:
-    """A model stays as it is. A command comes first, then each benchmark that those trees have reported."""
+    """Split a command into its status and each benchmark that `trees` reported. A model is returned whole."""
     if not case.command:
         return [(case, rounds)]
     held = [(taken, [s for s in taken.samples if trees is None or s.tree in trees]) for taken in rounds]
@@ -48,7 +48,7 @@ def split(case: Case, rounds: Sequence[Round], trees: Collection[str] | None = N
         timed.update(name for name, values in _reported(sample).items() if values not in ((), FAILED))
     fields = {name: getattr(case, name) for name in Case.model_fields}
     parts: Parts = [(Part.model_construct(**{**fields, "metrics": (), "whole": case.key}), rounds)]
-    # Names that differ from run to run would otherwise pile up without end.
+    # Cap the count, since benchmark names may differ on every run.
     for name in sorted(name for name, _ in seen.most_common(2 * MAX_BENCHMARKS)):
         own = {"name": f"{case.name}[{name}]", "metrics": ("latency",) if name in timed else (), "whole": case.key}
         part = Part.model_construct(**{**fields, **own})
@@ -57,12 +57,12 @@ def split(case: Case, rounds: Sequence[Round], trees: Collection[str] | None = N
 
 
 def concerns(fault: Fault | None) -> bool:
-    """False where a benchmark has no result on a tree because that tree lacks it, or its whole command failed."""
+    """Whether a fault is the benchmark's own, rather than its absence or a failure of the whole command."""
     return fault is not _ABSENT and fault is not COMMAND_FAILED
 
 
 def shown(case: Case, items: Iterable[Cell | Gap]) -> Iterable[Cell | Gap]:
-    """Nothing is compiled for a command, so it has no backend and no speedup."""
+    """Return the cells to display. A command is not compiled, so its cells have no backend or speedup."""
     if not case.command:
         return items
     cells = (item for item in items if isinstance(item, Cell) and concerns(item.fault))
@@ -86,14 +86,14 @@ def without_repeats(case: Case, drafts: Iterable[DraftFinding]) -> list[DraftFin
 
 
 def typical(values: tuple[float, ...]) -> tuple[float, ...]:
-    """The one value that stands for a benchmark's values in a round."""
+    """Reduce a benchmark's values in a round to their median, or to NaN if any is invalid."""
     if len(values) < 2:
         return values
     return (median(values) if all(0 < value < math.inf for value in values) else math.nan,)
 
 
 def _reported(sample: Sample) -> dict[str, tuple[float, ...]]:
-    """A runner refuses more, but a round may have been written by PR code."""
+    """Return a sample's benchmarks, or none if over the limit: PR code can bypass the runner's own check."""
     return sample.benchmarks_ms if len(sample.benchmarks_ms) <= MAX_BENCHMARKS else {}
 
 

@@ -1,11 +1,11 @@
-"""Makes a round small enough to travel in a job."""
+"""Shrinks a round so that it can be sent in a job."""
 
 from drperf.perf.judge.command_cases import typical
 from drperf.perf.model.evidence import Fault, Loop, Round, Sample
 
 
 def compact(taken: Round) -> Round:
-    """It gives the same verdicts, without what is only shown: raw turns, sweeps, programs and logs."""
+    """Drop display-only data (raw turns, sweeps, programs and logs). Verdicts are unaffected."""
     samples = tuple(_compact(sample, taken.latency_ms.get(place)) for place, sample in taken.by_place.items())
     return Round(id=taken.id, case=taken.case, runner=taken.runner, cold=taken.cold, samples=samples)
 

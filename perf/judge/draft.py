@@ -1,4 +1,4 @@
-"""A finding in the making, with the workers that would settle it."""
+"""A draft finding, with the workers that must run to decide it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -31,12 +31,12 @@ class DraftFinding:
     origin: Pair | None = None
     waived_by: str | None = None
     apart: bool = False  # its two sides never ran in the same round
-    baseline: str | None = None  # the tree that a stack is judged against, where that is not the merge base
+    baseline: str | None = None  # a stack's baseline tree, if not the merge base
     phases: tuple[str, ...] = ()  # where the compile time went
     notes: tuple[str, ...] = ()
-    loop: bool = False  # the workers that it wants are to run the plain loop
-    loop_calls: int = 0  # for at least this many calls
-    sizes: tuple[dict[str, int], ...] = ()  # or to try these
+    loop: bool = False  # the wanted workers must run the plain loop
+    loop_calls: int = 0  # the minimum number of calls in that loop
+    sizes: tuple[dict[str, int], ...] = ()  # dynamic sizes for the wanted workers to try
 
     @property
     def needs_cold(self) -> bool:
@@ -44,14 +44,14 @@ class DraftFinding:
         return self.metric in COSTS and COSTS[self.metric].needs_cold
 
     def because(self, code: str, /, **fields: object) -> "DraftFinding":
-        """Return it with an addition to its reason."""
+        """Return a copy with a clause appended to its reason."""
         return replace(self, reason=self.reason.then(code, **fields))
 
     def quarantined(self, why: str) -> "DraftFinding":
         return replace(self.because("quarantined", why=why), verdict="unstable", wants=frozenset())
 
     def given_up(self, why: Reason | str) -> "DraftFinding":
-        """Return it as it stands once no more rounds will be taken: what was pending has no result."""
+        """Return the final draft when no more rounds will run: `pending` becomes `no_result`."""
         if self.verdict != "pending":
             return replace(self, wants=frozenset()) if self.wants else self
         return replace(self, verdict="no_result", reason=self.reason.then("given_up", why=why), wants=frozenset())
@@ -99,7 +99,7 @@ class DraftFinding:
 
 
 def nothing_compared(drafts: Iterable[DraftFinding]) -> bool:
-    """Whether no cell ran on both sides, and none is fixed, broken or still to be settled."""
+    """Whether no cell ran on both sides, and none is fixed, newly broken or pending."""
     return all(
         draft.verdict in ("broken_trunk", "skipped", "new", "removed")
         or (draft.apart and draft.verdict in ("flaky", "unstable"))

@@ -1,4 +1,4 @@
-"""Whose noise it is when a cost is too noisy to judge. A PR that makes a cell erratic is not excused by that noise.
+"""Attributes excess noise to the base or the head, so that a PR cannot pass by making a cell noisy.
 
 Raw timings also hold the machine's drift, so the base's noise is measured against a twin: a second worker of the base,
 in the same round.
@@ -15,15 +15,15 @@ from drperf.perf.model.case import Mode
 from drperf.perf.model.evidence import twin_of
 from drperf.perf.model.metrics import Metric
 
-# The variance of base against twin, as a share of that of head against base, is 1 where both trees are as noisy.
-# This share, over this many rounds with a twin, excuses the noise early.
+# The ratio var(base vs twin) / var(head vs base) is 1 when both trees are equally noisy.
+# At or above this ratio, after this many rounds with a twin, the noise is attributed to the base early.
 EARLY_SHARE, EARLY_TWINS = 1 / 2, 8
-# The head is blamed only once all rounds are taken, and under this share: 2.6 times the base's noise.
+# The head is blamed only after all rounds, and below this ratio (2.6 times the base's noise).
 LEAST_SHARE, ENOUGH_TWINS = 1 / 4, 30
 
 
 def with_twin(compared: CaseComparison, draft: DraftFinding) -> DraftFinding:
-    """The same draft, wanting a twin of the base in its next round. A gap needs none, as it holds no drift."""
+    """Request a twin of the base in the next round. A gap needs none, since drift cancels in it."""
     if draft.mode is None or draft.metric == "gap":
         return draft
     return replace(draft, wants=draft.wants | {twin_of((compared.base, draft.mode))})
@@ -32,7 +32,7 @@ def with_twin(compared: CaseComparison, draft: DraftFinding) -> DraftFinding:
 def noisy_finding(
     compared: CaseComparison, still_open: DraftFinding, values: Series, rule: SequentialRule
 ) -> DraftFinding:
-    """What a cost comes to once its rule answers "noisy": `unstable`, `no_result`, or more rounds with a twin."""
+    """Resolve a "noisy" answer to `unstable`, `no_result`, or more rounds with a twin."""
     mode, metric, found = still_open.mode, still_open.metric, still_open.estimate
     assert mode and found
     ended = replace(
@@ -52,7 +52,7 @@ def noisy_finding(
 
 
 def _base_noise(compared: CaseComparison, mode: Mode, metric: Metric, values: Series) -> tuple[int, float]:
-    """How many rounds show the base's noise, and the variance that a change between two such trees would have."""
+    """Return how many rounds measure the base's noise, and the variance of a base-to-base change."""
     if metric == "gap":
         return len(values.old), 2 * variance(values.old)
     base = compared.base, mode

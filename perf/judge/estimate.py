@@ -15,7 +15,7 @@ CLIP_SDS = 2.5
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
-    """`se` borrows from the prior. `wary_se`, for blocks and intervals, is never under the rounds' own."""
+    """A mean log ratio. `se` is shrunk toward the prior; `wary_se`, for blocking, is at least `own_se`."""
 
     rounds: int
     mean: float
@@ -35,15 +35,15 @@ class Estimate:
         return math.expm1(self.mean - half), math.expm1(min(self.mean + half, 100))
 
     def margin(self, alpha: float) -> float:
-        """How far from zero the mean must be for a one-sided error rate of `alpha`."""
+        """Return the margin of error at the one-sided significance level `alpha`."""
         return critical(alpha, self.df) * self.wary_se
 
     def se_after(self, rounds: int) -> float:
-        """The standard error to expect after that many rounds in all, by when the prior has faded."""
+        """Project the standard error after `rounds` rounds in total, ignoring the prior."""
         return (self.se if self.own_se is None else self.own_se) * math.sqrt(self.rounds / rounds)
 
     def less(self, others: Sequence["Estimate"]) -> "Estimate":
-        """With other changes divided out, and their uncertainty added."""
+        """Subtract other log changes from this one, and add their uncertainty."""
         if not others:
             return self
         added = math.hypot(*(other.se for other in others))
@@ -53,7 +53,7 @@ class Estimate:
 
 
 def estimate(values: Sequence[float], prior: Noise, processes: int = 2) -> Estimate:
-    """A moderated t estimate. Each value is a sum or difference over that many processes."""
+    """Return a moderated t estimate. Each value combines the noise of `processes` processes."""
     count = len(values)
     expected = processes * prior.sd**2
     kept = _clipped(values, math.sqrt(expected))
@@ -77,13 +77,13 @@ def critical(alpha: float, df: float) -> float:
 
 
 def _clipped(values: Sequence[float], expected_sd: float) -> Sequence[float]:
-    """Pulls outliers in, but never one that only says "no change": with two-level timings, that is the evidence."""
+    """Winsorize outliers, but keep values near zero: with bimodal timings they are evidence of no change."""
     if len(values) < 3:
         return values
     centre = median(values)
     sd = max(expected_sd, 1.4826 * median([abs(value - centre) for value in values]))
     reach = max(CLIP_SDS * sd, abs(centre))
-    # What happens in over a quarter of the rounds is no outlier.
+    # Clip at most a quarter of the rounds on each side.
     ordered, most = sorted(values), max(len(values) // 4, 1)
     low, high = min(centre - reach, ordered[most]), max(centre + reach, ordered[-1 - most])
     return [min(max(value, low), high) for value in values]

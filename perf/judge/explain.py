@@ -20,7 +20,7 @@ MOVED = 0.02
 
 
 def explain(rounds: Sequence[Round], old: Place, new: Place) -> Explanation | None:
-    """From the last round that describes both programs, else from each one's own. None where there is none."""
+    """Compare two programs, from the last round that has both, else each one's latest. None if one is missing."""
     described = [{place: s for place, s in taken.by_place.items() if s.program} for taken in rounds]
     together = [samples for samples in described if old in samples and new in samples]
     known = together[-1] if together else {place: s for samples in described for place, s in samples.items()}
@@ -38,7 +38,7 @@ def explain(rounds: Sequence[Round], old: Place, new: Place) -> Explanation | No
 
 
 def compile_phases(rounds: Sequence[Round], old: Place, new: Place) -> tuple[str, ...]:
-    """Each phase's median cost on both sides, over the cold rounds that hold both."""
+    """Describe each compile phase's median cost before and after, over the cold rounds with both sides."""
     both = [(a.compile_cost, b.compile_cost) for taken, a, b in sides(rounds, old, new) if taken.cold and alike(a, b)]
     costs = [(a, b) for a, b in both if a and b and a.unit == b.unit and math.isfinite(a.total + b.total)]
     lines = []

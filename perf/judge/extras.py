@@ -1,4 +1,4 @@
-"""What a round's workers do besides their turns: the plain loop, and sizes that a new guard would fail at."""
+"""Plans workers' checks besides timing: the plain loop, and trials at sizes that fail a new guard."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from drperf.perf.model.evidence import Round, WorkerSpec
 def with_extras(
     workers: Sequence[WorkerSpec], rounds: Sequence[Round], wanting: Sequence[DraftFinding]
 ) -> tuple[WorkerSpec, ...]:
-    """Trees run the plain loop once together, and again only to confirm what it showed."""
+    """Add those checks to the workers. The plain loop runs once on all trees, and again only to confirm."""
     extras: dict[Mode, dict[str, object]] = {}
     for mode in {worker.mode for worker in workers}:
         trees = {worker.tree for worker in workers if worker.mode == mode}

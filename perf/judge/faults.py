@@ -1,4 +1,4 @@
-"""Findings on whether a cell runs, holds its mode, gives right outputs and stays in one graph."""
+"""Judges failures: run status, dynamic shapes, accuracy, graph breaks and recompiles."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ from drperf.perf.model.metrics import Metric
 from drperf.perf.model.reasons import Reason
 
 Runs = Sequence[tuple[Sample, Sample]]
-# A base that crashes now and then must not pass for one that always does, or the head would never be timed.
+# Crashes needed to call the base broken. With fewer, a flaky base could keep the head from being timed.
 CRASHES_TO_BE_BROKEN = 5
 _ERRATIC = ("crash", "oom", "timeout")
 COMMAND_FAILED = Fault(cause="run", message="the whole command failed")
@@ -94,7 +94,7 @@ def _status(compared: CaseComparison, mode: Mode, runs: Runs) -> DraftFinding:
 
 
 def _unless_untracked(draft: DraftFinding, old: Sample) -> DraftFinding:
-    """A file that is in no commit fixes nothing, and keeps the head from being compared."""
+    """Turn `improved` into `no_result` if the base failed only for lack of an uncommitted file."""
     if draft.verdict != "improved" or not (old.fault and old.fault.untracked):
         return draft
     reason = Reason("untracked", path=old.fault.untracked)
@@ -102,13 +102,13 @@ def _unless_untracked(draft: DraftFinding, old: Sample) -> DraftFinding:
 
 
 def _unless_lacking(compared: CaseComparison, draft: DraftFinding, runs: Runs) -> DraftFinding:
-    """What is missing on both sides is the machine's fault, unless a commit of trunk was seen to bring the failure."""
+    """Turn `broken_trunk` into `no_result` if the machine lacks something, unless a trunk commit caused it."""
     assert draft.mode
     lacks, history = draft.fault and draft.fault.lacks, compared.history(draft.mode)
     if draft.verdict != "broken_trunk" or not lacks or (history and draft.signature in history.broken_by_commit):
         return draft
     reason = draft.reason.then("lacking", lacks=lacks)
-    # They say what the trees were not given, such as ignored files that were left out.
+    # The notes list what the trees were not given, such as git-ignored files.
     notes = tuple(dict.fromkeys(note for run in runs for sample in run for note in sample.notes))
     return replace(draft, verdict="no_result", reason=reason, notes=notes)
 
@@ -150,7 +150,7 @@ def _shown_accuracy(sample: Sample) -> tuple[str, Fault | None]:
 
 
 def _wrong_where_it_failed(compared: CaseComparison, mode: Mode, runs: Runs) -> DraftFinding | None:
-    """Wrong outputs in place of an error are a new failure, and a quieter one."""
+    """Judge accuracy where the base fails to run: wrong outputs in place of an error are a new failure."""
     repaired = [(old, new) for old, new in runs if new.status == "ok" and not absent(old)]
     if not any(new.accurate is False for _, new in repaired):
         return None
@@ -161,7 +161,7 @@ def _wrong_where_it_failed(compared: CaseComparison, mode: Mode, runs: Runs) -> 
 
 
 def _unchecked(compared: CaseComparison, mode: Mode, ran: Runs) -> DraftFinding:
-    """A change must not pass by making its outputs impossible to check."""
+    """Report outputs that could be checked on the base but not on the head, which must not pass."""
     why = ran[-1][1].unchecked
     reason = Reason("unchecked").then("with_message", message=why) if why else Reason("unchecked")
     draft = DraftFinding(mode, "accuracy", "no_result", reason, len(ran), "right", "unchecked", signature="unchecked")
@@ -176,14 +176,14 @@ def _unlike_base(sample: Sample, how: Reason) -> Sample:
 
 
 def _left_to_fix(sample: Sample) -> Reason | None:
-    """Why a cell that got past one failure is still not verified."""
+    """Return the shape or accuracy problem that remains after another failure was fixed, if any."""
     if sample.shapes not in (None, "verified"):
         return describe_shapes(sample)
     return describe_accuracy(sample) if sample.accurate is False else None
 
 
-def _is_the_bases(metric: Metric, runs: Runs, old: Sample, new: Sample) -> bool | None:
-    """Where both sides fail in one round, whether the head's failure is an old one. None if only its words can tell."""
+def _exists_on_base(metric: Metric, runs: Runs, old: Sample, new: Sample) -> bool | None:
+    """Whether the head's failure already exists on the base. None if only the signatures can decide."""
     if metric == "accuracy":
         return not far_worse([before for before, _ in runs], new) if old.errors and new.errors else None
     relation = obstacles.relation(old, new)
@@ -192,7 +192,7 @@ def _is_the_bases(metric: Metric, runs: Runs, old: Sample, new: Sample) -> bool 
     return True if relation in ("same", "progress") and old.shapes != "eager" != new.shapes else None
 
 
-def _beside_the_base(reason: Reason, metric: Metric, runs: Runs, old: Sample, new: Sample) -> Reason:
+def _with_base_failure(reason: Reason, metric: Metric, runs: Runs, old: Sample, new: Sample) -> Reason:
     """Add to a reason how the base's failure differs from the head's, if it does."""
     if metric != "accuracy":
         differs = metric == "status" and signature.of_status(old) != signature.of_status(new)
@@ -231,8 +231,8 @@ def _by_repeats(
         return fixed if sure else replace(fixed, verdict="pending", wants=wants)
     both = [bool(before and after) for before, after in zip(base, head, strict=True)]
     for at, (old, new) in enumerate(runs):
-        # The base's run counts as the head's very failure, or as none, wherever more than their words can tell.
-        if both[at] and (is_old := _is_the_bases(settled.metric, runs, old, new)) is not None:
+        # Where there is better evidence than the message, count the base's failure as the same one or as a pass.
+        if both[at] and (is_old := _exists_on_base(settled.metric, runs, old, new)) is not None:
             base[at] = head[at] if is_old else None
     quarantine = compared.quarantine(settled.mode, settled.metric)
     by_policy = compared.policy_quarantine(settled.mode, settled.metric) is not None
@@ -246,7 +246,7 @@ def _by_repeats(
     return replace(
         settled,
         verdict=verdict,
-        reason=_beside_the_base(reason, settled.metric, runs, old, new) if both[shown] else reason,
+        reason=_with_base_failure(reason, settled.metric, runs, old, new) if both[shown] else reason,
         old=show(old)[0],
         new=show(new)[0],
         fault=show(new)[1],

@@ -1,4 +1,4 @@
-"""The finding on guards that would make backed mode compile again, at sizes that no probe has."""
+"""Judges new guards that would make backed mode recompile at sizes that no probe covers."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ MOST_GUARDS = 4
 
 
 def guard_finding(compared: CaseComparison, ran: Sequence[tuple[Sample, Sample]]) -> DraftFinding | None:
-    """A guard's text does not decide. Both sides are run at a size that fails it, and only the base may serve it."""
+    """Run both sides at sizes that fail a new guard, and report it if only the head recompiles."""
     suspects = _suspects(compared)
     if not suspects or any(old.shapes == "eager" for old, _ in ran):
         return None
@@ -45,7 +45,7 @@ def guard_finding(compared: CaseComparison, ran: Sequence[tuple[Sample, Sample]]
 
 
 def _suspects(compared: CaseComparison) -> list[Limit]:
-    """The head's new guards, once for each size that fails one and is not known to fail the base's. Nearest first."""
+    """Return the head's new guards, once per failing size not known to fail on the base. Nearest sizes first."""
     old, new = (_limits(compared, tree) for tree in (compared.base, compared.head))
     known = [sizes for each in old for sizes in (each.sizes, *each.further)]
     texts = {each.fault.expression for each in old}

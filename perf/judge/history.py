@@ -1,4 +1,4 @@
-"""What trunk's recent rounds say of each cell: its noise, its failures, and whether it is too unstable to judge."""
+"""Summarises trunk's recent rounds per cell: noise, failures, and whether it is too unstable to judge."""
 
 import math
 from collections import Counter, defaultdict
@@ -16,7 +16,7 @@ from drperf.perf.model.metrics import COSTS, Metric
 
 # Five pushes of four rounds. A cell that calms down is cleared once its noisy rounds leave the window.
 WINDOW = 20
-# Past this many thresholds of noise per process, all of a suspect's rounds may not confirm 5/3 of the threshold.
+# Above this per-process noise, in thresholds, even all rounds may not confirm 5/3 of the threshold.
 UNSTABLE_NOISE = 4 / 3
 UNSTABLE_DF = 6
 UNSTABLE_FLAKES = 2
@@ -30,7 +30,7 @@ _SIGNATURES: dict[Metric, Callable[[Sample], str | None]] = {
 def history_of(
     cases: Sequence[Case], runner: str, rounds: Sequence[Round], earlier: Mapping[str, History] | None = None
 ) -> dict[str, History]:
-    """By cell key. `rounds` are trunk's only, oldest first. `earlier` remembers a break that has left the window."""
+    """Return histories by cell key from trunk's rounds, oldest first. `earlier` keeps breaks older than WINDOW."""
     by_case: dict[str, list[Round]] = defaultdict(list)
     for taken in rounds:
         if taken.runner == runner:
@@ -56,7 +56,7 @@ def _history(case: Case, mode: Mode, rounds: Sequence[Round], earlier: History |
     for metric, sign in _SIGNATURES.items():
         signed = [(s.tree, sign(s)) for s in samples if metric == "status" or s.status == "ok"]
         passing = {tree for tree, found in signed if found is None}
-        # A tree that always failed was broken, not flaky; that counts only while trunk is broken throughout.
+        # A tree that always failed is broken, not flaky. Count that only if every run in the window failed alike.
         flakes = [found for tree, found in signed if found and tree in passing]
         failures.update(flakes)
         if len({found for _, found in signed}) == 1:
@@ -68,7 +68,7 @@ def _history(case: Case, mode: Mode, rounds: Sequence[Round], earlier: History |
 
 
 def _broken_by_commit(rounds: Sequence[Round], mode: Mode, earlier: History | None) -> tuple[str, ...]:
-    """Failures that one tree had while another ran beside it, for as long as trunk has not run since."""
+    """Return failures seen in a round where another tree ran successfully. A later success clears them."""
     found = set(earlier.broken_by_commit if earlier else ())
     for taken in rounds:
         signatures = {signature.of_status(s) for s in taken.samples if s.mode == mode and not machine_fault(s)}
@@ -78,7 +78,7 @@ def _broken_by_commit(rounds: Sequence[Round], mode: Mode, earlier: History | No
 
 
 def _noise(rounds: Sequence[Round], mode: Mode, metric: Metric) -> Noise | None:
-    """The spread of the ratio between two trees from round to round, which their real difference does not touch."""
+    """Estimate per-process noise from the variance of the log ratio between two trees across rounds."""
     by_trees: dict[tuple[str, ...], list[Round]] = defaultdict(list)
     for taken in rounds:
         by_trees[tuple(sorted({sample.tree for sample in taken.samples}))[:2]].append(taken)

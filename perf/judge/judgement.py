@@ -1,4 +1,4 @@
-"""The one function from evidence to findings."""
+"""The judge's entry points: from a comparison and its rounds to findings and the next rounds to run."""
 
 import math
 from collections import defaultdict
@@ -41,7 +41,7 @@ def judge(comparison: Comparison, rounds: Sequence[Round], ended: str | None = N
         cells=tuple(item for item in items if isinstance(item, Cell)),
         gaps=tuple(item for item in items if isinstance(item, Gap)),
         findings=tuple(evaluator.findings(parts)),
-        wanted=tuple(filter(None, (evaluator.order(case, own) for case, own in evaluated))),
+        wanted=tuple(filter(None, (evaluator.next_round(case, own) for case, own in evaluated))),
     )
 
 
@@ -51,7 +51,7 @@ def next_orders(
     """Return only the next rounds that `judge` would ask for, which is cheaper. `among` limits it to some cases."""
     evaluator = _Evaluator(comparison, rounds, None)
     cases = [case for key, case in comparison.every_case.items() if among is None or key in among]
-    return list(filter(None, (evaluator.order(case, evaluator.evaluate(case)) for case in cases)))
+    return list(filter(None, (evaluator.next_round(case, evaluator.evaluate(case)) for case in cases)))
 
 
 def noise_outside(comparison: Comparison, rounds: Sequence[Round]) -> Callable[[Collection[str]], Outside]:
@@ -70,16 +70,16 @@ def noise_outside(comparison: Comparison, rounds: Sequence[Round]) -> Callable[[
 
 @dataclass(frozen=True, slots=True)
 class _Evaluated:
-    """A case, or a part of a command. Its drafts come as one list per pair, or one for a lone tree."""
+    """The drafts of a case or command part: one list per pair, or one list for a single tree."""
 
     case: Case
     rounds: Sequence[Round]
     drafts: list[list[DraftFinding]]
-    only_carries: bool  # it is a command whose benchmarks have cells of their own
+    is_parent: bool  # it is a command whose benchmarks have cells of their own
 
 
 class _Evaluator:
-    """The evidence of one comparison, sorted by case."""
+    """Judges one comparison, case by case."""
 
     def __init__(self, comparison: Comparison, rounds: Sequence[Round], ended: str | None) -> None:
         self.comparison, self.runner, self.ended = comparison, comparison.runner, ended
@@ -97,7 +97,7 @@ class _Evaluator:
         """Judge one case. Each cell has an equal share of the error rate (Bonferroni), so a shard needs no other."""
         parts = split(whole, self.rounds[whole.key], self.trees)
         if whole.command:
-            # Its benchmarks do not take turns, so their noise says nothing of the models'.
+            # A command's benchmarks are not interleaved, so their noise is pooled apart from the models'.
             pools, tests = self._pools_of(parts), float(sum(len(part.metrics) for part, _ in parts))
         else:
             pools, tests = self.pools, len(whole.metrics) + 0.5  # two cells share a gap
@@ -106,7 +106,7 @@ class _Evaluator:
             for index, (case, rounds) in enumerate(parts)
         ]
 
-    def order(self, case: Case, parts: Sequence[_Evaluated]) -> RoundSpec | None:
+    def next_round(self, case: Case, parts: Sequence[_Evaluated]) -> RoundSpec | None:
         drafts = (draft for part in parts for own in part.drafts for draft in own)
         return next_order(case, self.rounds[case.key], drafts)
 
@@ -115,7 +115,7 @@ class _Evaluator:
         general: list[list[DraftFinding]] = []
         for index, pair in enumerate(pairs) if pairs else [(0, None)]:
             own = [(part, draft) for part in parts for draft in part.drafts[index]]
-            own_drafts = [draft for part, draft in own if not (part.only_carries and draft.verdict == "unchanged")]
+            own_drafts = [draft for part, draft in own if not (part.is_parent and draft.verdict == "unchanged")]
             general.append(self._general(pair, own_drafts, general))
             removed = [
                 (case, (), DraftFinding(mode, "status", "removed", Reason("removed")))
@@ -164,7 +164,7 @@ class _Evaluator:
     def _general(
         self, pair: Pair | None, drafts: Sequence[DraftFinding], earlier: list[list[DraftFinding]]
     ) -> list[DraftFinding]:
-        """Return the findings that are about no cell, such as that nothing was measured."""
+        """Return the findings on the comparison as a whole, such as that nothing was measured."""
         below = [
             (self.comparison.pairs[i], r) for i in (pair.below if pair else ()) for r in earlier[i] if not r.origin
         ]
@@ -185,8 +185,8 @@ class _Evaluator:
     def _pools_of(self, parts: Parts, outside: Outside = ()) -> list[dict[Metric, Pool]]:
         pairs = self.comparison.pairs
         return [
-            {metric: self._pool(parts, pair, metric, lent.get(metric, Pooled())) for metric in COSTS}
-            for pair, lent in zip(pairs, chain(outside, repeat({})), strict=False)
+            {metric: self._pool(parts, pair, metric, pooled.get(metric, Pooled())) for metric in COSTS}
+            for pair, pooled in zip(pairs, chain(outside, repeat({})), strict=False)
         ]
 
     def _pool(self, parts: Parts, pair: Pair, metric: Metric, outside: Pooled) -> Pool:

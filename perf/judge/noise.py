@@ -1,4 +1,4 @@
-"""How noisy a cell is expected to be, before its own rounds are read: from other cells and from trunk's history."""
+"""Computes a cell's noise prior from other cells and from trunk's history."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -9,17 +9,17 @@ from drperf.perf.model.comparison import History, Noise, Pooled
 from drperf.perf.model.metrics import COSTS, Metric
 
 DEFAULT_DF = 2
-# Counted instructions do not depend on the load, so the noise of clocks says nothing about them.
+# Instruction counts do not depend on machine load, so they have a fixed prior.
 COUNTED = Noise(sd=0.005, df=DEFAULT_DF)
-# Cells differ, so however many agree, they count for no more than this many of a cell's own rounds.
+# Cells differ, so the pool contributes at most this many degrees of freedom to a prior.
 POOL_DF = 4
 HISTORY_DF = 8
-# One wild cell may raise the pool by no more than this many times the median variance.
+# One cell's variance is capped at this multiple of the median.
 POOL_CAP = 25
 
 
 class Pool:
-    """The spread of every cell's changes between two trees."""
+    """The pooled variance of all cells' changes between two trees."""
 
     def __init__(self, metric: Metric, changes: Mapping[str, Sequence[float]], outside: Pooled) -> None:
         self._metric = metric
@@ -27,7 +27,7 @@ class Pool:
         own_cap = POOL_CAP * median([v for v, _ in spreads.values()]) if len(spreads) > 4 else None
         self._cap = own_cap if outside.cap is None else outside.cap
         cap = math.inf if self._cap is None else self._cap
-        # Among many cells each counts once: noisy ones get more rounds, and would make all the others look noisier.
+        # With many cells, weight them equally: noisy ones get more rounds and would inflate the pool.
         most = POOL_DF if self._cap is None else 1
         self._squares = {cell: (min(v, cap) * min(df, most), min(df, most)) for cell, (v, df) in spreads.items()}
         self._total = outside.squares + sum(squares for squares, _ in self._squares.values())

@@ -1,4 +1,4 @@
-"""How the obstacle that stops the head relates to the one that stopped the base."""
+"""Compares the base's and the head's obstacles: faults that prevent compiling in a mode."""
 
 from typing import Literal
 
@@ -7,12 +7,12 @@ from drperf.perf.judge.source import code_of
 from drperf.perf.model.evidence import Fault, Sample
 from drperf.perf.model.reasons import Reason
 
-# `added`: the head stops at a line that it brought, and still has the base's obstacle.
+# `added`: the head fails at a line that it added, and still has the base's obstacle.
 Relation = Literal["same", "progress", "added", "other"]
 
 
 def relation(old: Sample, new: Sample) -> Relation | None:
-    """None unless both sides met an obstacle to compiling."""
+    """Classify the head's obstacle relative to the base's. None unless both have one."""
     before, after = old.obstacle, new.obstacle
     if before is None or after is None:
         return None

@@ -1,4 +1,4 @@
-"""Compares two sides' outputs: with each other, and by how wrong they are."""
+"""Compares the base's and the head's outputs, and their errors against the reference."""
 
 import math
 from collections.abc import Sequence
@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from drperf.perf.model.evidence import Output, Sample
 from drperf.perf.model.reasons import Reason
 
-# An error this many times the base's is another failure.
+# An error this many times the base's counts as a new failure.
 FAR_WORSE = 4
-# An output that was right may have been just inside its tolerance, so it must pass that by this factor.
+# A correct output may have been just inside its tolerance, so it must exceed that by this factor.
 NEWLY_WRONG = 1.5
 # A worker lists this many wrong tensors at most.
 _MOST_ERRORS = 64
@@ -16,7 +16,7 @@ _UNBOUNDED = 1e30
 
 
 def moved(old: Sequence[Output], new: Sequence[Output]) -> Reason | None:
-    """Says which output is furthest from what it was on the base, and by how much. None if all are as they were."""
+    """Describe the output that differs most from the base's, or return None if all are within tolerance."""
     if not old or not new:
         return None
     after = {output.path: output for output in new}
@@ -38,7 +38,7 @@ def moved(old: Sequence[Output], new: Sequence[Output]) -> Reason | None:
 
 
 def far_worse(base: Sequence[Sample], new: Sample) -> Reason | None:
-    """Says which of the head's outputs is wrong where the base's was right, or far more wrong than in any run."""
+    """Describe a head output that is newly wrong, or far more wrong than in any base run. Else None."""
     for check, errors in new.errors_by_check.items():
         checked = [old.errors_by_check[check] for old in base if check in old.errors_by_check]
         for path, error in errors.items() if checked else ():
@@ -63,12 +63,12 @@ def percent(fraction: float) -> str:
 
 
 def _tolerance(base: Sequence[Sample], path: str) -> float:
-    """Unbounded for an output that the base is not known to have."""
+    """Return an output's relative tolerance on the base, or infinity if the base lacks that output."""
     return max((each.rtol for old in base for each in old.outputs if each.path == path), default=math.inf)
 
 
 def _error_of(sample: Sample, path: str) -> float:
-    """A right output errs by its tolerance at most. One that this side lacks is held to its worst."""
+    """Return an output's error: its tolerance if correct, or the sample's worst error if it is missing."""
     if path in sample.errors:
         return sample.errors[path]
     return next((each.rtol for each in sample.outputs if each.path == path), max(sample.errors.values(), default=0))
@@ -79,7 +79,7 @@ def _differ(a: float, b: float) -> bool:
 
 
 def _distance(pairs: Sequence[tuple[float, float]]) -> float:
-    """The norm of the difference over the base's. The last value, a mean magnitude, shows a change elsewhere."""
+    """Return the relative L2 distance of the sampled elements or of the mean magnitude, whichever is larger."""
     distances = []
     for some in (pairs[:-1], pairs[-1:]):
         size = math.hypot(*(a for a, _ in some if abs(a) < _UNBOUNDED)) or math.hypot(*(b for _, b in some))

@@ -1,4 +1,4 @@
-"""Every finding on one case between a PR's base and its head. Each metric is judged alone."""
+"""Judges one case between a PR's base and its head, each metric independently."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ from drperf.perf.model.case import Mode
 from drperf.perf.model.evidence import Round, original_of
 from drperf.perf.model.reasons import Reason, quoted
 
-# Crashes and timings together never need more. It also ends a cell whose two sides are seldom both alive.
+# Enough for crash reruns plus timing rounds. It also stops a cell whose two sides seldom both run.
 MAX_ROUNDS_OF_A_CELL = 120
 
 
@@ -34,7 +34,7 @@ def own_findings(compared: CaseComparison) -> list[DraftFinding]:
 
 
 def unless_stuck(compared: CaseComparison, draft: DraftFinding) -> DraftFinding:
-    """Gives up on a draft that more rounds would not settle."""
+    """Give up on a draft after repeated machine faults or at the round limit."""
     if not draft.wants:
         return draft
     places = set(map(original_of, draft.wants))
@@ -46,14 +46,14 @@ def unless_stuck(compared: CaseComparison, draft: DraftFinding) -> DraftFinding:
         return draft.given_up(Reason("runner_cannot", message=faults[1].message))
     if len(shared) < MAX_ROUNDS_OF_A_CELL:
         return draft
-    if _starved_by_the_base(compared, draft, shared):
+    if _base_fails_too_often(compared, draft, shared):
         reason = draft.reason.then("base_fails_too_often", count=len(shared))
         return replace(draft, verdict="unstable", reason=reason, wants=frozenset())
     return draft.given_up(Reason("rounds_spent", count=len(shared)))
 
 
-def _starved_by_the_base(compared: CaseComparison, draft: DraftFinding, shared: Sequence[Round]) -> bool:
-    """Whether the base's own failures kept the rounds few, and those few do not accuse the head."""
+def _base_fails_too_often(compared: CaseComparison, draft: DraftFinding, shared: Sequence[Round]) -> bool:
+    """Whether the base failed in a quarter or more of the rounds, and the rest show no clear regression."""
     if draft.estimate is None or draft.estimate.interval[0] > getattr(compared.case.thresholds, draft.metric):
         return False
     bases = [place for place in draft.wants if place[0] == compared.base]
@@ -61,7 +61,7 @@ def _starved_by_the_base(compared: CaseComparison, draft: DraftFinding, shared: 
 
 
 def _with_notes(compared: CaseComparison, mode: Mode, drafts: list[DraftFinding]) -> list[DraftFinding]:
-    """A change of set-up is named beside whatever the cell has to report, or else beside its status."""
+    """Attach notes on set-up changes to the cell's changed findings, or else to its status finding."""
     both = sides(compared.rounds, (compared.base, mode), (compared.head, mode))
     if not (notes := setup_changes([(old, new) for _, old, new in both])):
         return drafts

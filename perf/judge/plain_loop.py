@@ -1,4 +1,4 @@
-"""Drafts on what only a plain loop shows: errors and recompiles as state moves, stalls, and memory that grows."""
+"""Judges the plain loop (consecutive, untrimmed calls): late errors, recompiles, stalls and memory growth."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -20,23 +20,23 @@ from drperf.perf.model.reasons import Reason, in_rounds
 
 Loops = Sequence[tuple[Loop, Loop]]
 
-# Growth counts from this many bytes a call, and this many over the whole loop.
+# The minimum growth to report, in bytes per call and in bytes over the whole loop.
 LEAST_GROWTH, LEAST_GROWN = 256, 2**18
 # Nothing is trimmed from a loop's mean, so it is far noisier than a latency.
 _STALL_NOISE = Noise(sd=0.04, df=4)
-# The machine can stall a worker too, but hardly the head's alone in this many rounds running.
+# Rounds needed to confirm a gross stall. The machine is unlikely to stall only the head this often.
 _GROSS_ROUNDS = 3
 # A timed call is an outlier if it takes this many times as long as the base's longest.
 _OUTLIER = 3
 _MOST_CALLS = 1_000_000
-# Over a few calls, a small cache that fills up looks like a leak. So a suspect gets this many, or this long.
+# A small cache filling up looks like a leak at first, so confirm over this many calls or milliseconds.
 _CALLS_TO_CONFIRM_GROWTH, _MS_TO_CONFIRM_GROWTH = 24, 30_000
 
 
 def loop_error_finding(
     compared: CaseComparison, mode: Mode, ran: Sequence[tuple[Sample, Sample]]
 ) -> DraftFinding | None:
-    """The head's loop fails at a call that the base's gets through."""
+    """Return a finding if the head's loop fails at a call that the base's loop completes."""
     loops = _loops(ran)
     head = [f"in a loop: {signature.of_fault(b.error)}" if b.error and _gets_further(a, b) else None for a, b in loops]
     if not any(head):
@@ -49,7 +49,7 @@ def loop_error_finding(
 
 
 def _gets_further(old: Loop, new: Loop) -> bool:
-    """Calls with the state held say nothing of an error that came as the state moved."""
+    """Whether the base's loop passed the head's failing call. Held-state calls count only if that was one."""
     was_held = new.calls_before_error > new.calls
     return (old.calls_before_error if was_held else old.calls) > new.calls_before_error
 
@@ -64,7 +64,7 @@ def _recompiles_more(old: Loop, new: Loop) -> bool:
 def recompiles_finding(
     compared: CaseComparison, mode: Mode, ran: Sequence[tuple[Sample, Sample]]
 ) -> DraftFinding | None:
-    """A recompile counts only at a call that the base's loop reached too."""
+    """Compare recompiles, counting only the calls that the base's loop also reached."""
     loops = _loops(ran)
     if not loops or mode == "eager":
         return None
@@ -100,7 +100,7 @@ def loop_cost_findings(compared: CaseComparison, mode: Mode) -> Iterator[DraftFi
 
 
 def _stalls(compared: CaseComparison, mode: Mode) -> DraftFinding | None:
-    """How much slower the loop's mean call is, beyond what the steady latency already shows."""
+    """Judge the slowdown of the loop's mean call beyond what the steady-state latency explains."""
     base, head = (compared.base, mode), (compared.head, mode)
     timed = [
         (old, new, taken.latency_ms[base], taken.latency_ms[head])
@@ -108,7 +108,7 @@ def _stalls(compared: CaseComparison, mode: Mode) -> DraftFinding | None:
         if alike(old, new) and {base, head} <= taken.latency_ms.keys()
     ]
     outlier = next(filter(None, (_outlier(compared, mode, *each) for each in timed)), None)
-    # The stall came within the timing's calls, so a loop of twice as many meets it again. A shorter one says nothing.
+    # A loop of twice the timed calls will hit the stall again. Shorter loops may miss it, so ignore them.
     needed = min(2 * outlier.calls, _MOST_CALLS) if outlier else 0
     timed = [each for each in timed if min(each[0].loop_planned, each[1].loop_planned) >= needed]
     if outlier and not timed:
@@ -119,8 +119,8 @@ def _stalls(compared: CaseComparison, mode: Mode) -> DraftFinding | None:
     loops, changes = [], []
     for old, new, old_ms, new_ms in timed:
         if old.loop and new.loop:
-            forgiven = _one_shared_stall(old.loop, new.loop, old_ms) if outlier else 0
-            means = old.loop.mean_ms or 0, (new.loop.mean_ms or 0) - forgiven
+            discount = _one_shared_stall(old.loop, new.loop, old_ms) if outlier else 0
+            means = old.loop.mean_ms or 0, (new.loop.mean_ms or 0) - discount
             if all(1e-9 < mean < 1e12 for mean in means):
                 changes.append(math.log(means[1] / means[0]) - max(math.log(new_ms / old_ms), 0))
                 loops.append((old.loop, new.loop))
@@ -151,7 +151,7 @@ def _stalls(compared: CaseComparison, mode: Mode) -> DraftFinding | None:
 def _outlier(
     compared: CaseComparison, mode: Mode, old: Sample, new: Sample, old_ms: float, new_ms: float
 ) -> Untrimmed | None:
-    """The head's timed calls, if their longest is far beyond the base's and alone moves the mean past the threshold."""
+    """Return the head's timed calls if the longest far exceeds the base's and shifts the mean past the threshold."""
     if not (old.untrimmed and new.untrimmed) or compared.policy_quarantine(mode, "stalls"):
         return None
     thresholds, longest = compared.case.thresholds, new.untrimmed.longest_ms
@@ -161,7 +161,7 @@ def _outlier(
 
 
 def _one_shared_stall(old: Loop, new: Loop, steady_ms: float) -> float:
-    """What one stall adds to the head's mean, if the base has it too: by its phase alone, a loop may hold one more."""
+    """Return one stall's share of the head's mean if the base stalls too: a loop may catch one more by chance."""
     is_shared = 2 * old.longest_ms > new.longest_ms
     return max(min(old.longest_ms, new.longest_ms) - steady_ms, 0) / max(new.all_calls, 1) if is_shared else 0
 
@@ -205,7 +205,7 @@ def _first(signatures: Signatures) -> int:
 
 
 def _weighed(compared: CaseComparison, draft: DraftFinding, head: Signatures) -> DraftFinding:
-    """`head` has a signature for each round in which the head was worse than the base."""
+    """Decide a loop finding by repetition. `head` has a signature for each round in which the head was worse."""
     mode = draft.mode
     assert mode
     quarantine = compared.policy_quarantine(mode, draft.metric)

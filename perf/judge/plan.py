@@ -1,4 +1,4 @@
-"""The next round of a case: only the workers that an open draft wants."""
+"""Plans a case's next round, with only the workers that undecided findings need."""
 
 from collections.abc import Iterable, Sequence
 
@@ -9,7 +9,7 @@ from drperf.perf.judge.sequential import GROSS
 from drperf.perf.model.case import Case
 from drperf.perf.model.evidence import Place, Round, RoundSpec, WorkerSpec, original_of
 
-# A timing blocks after six rounds at the least, so two of them are always fresh.
+# Blocking on a timing takes at least six rounds, so at least two of them use fresh interpreters.
 _ROUNDS_TO_CLEAR = 4
 
 
@@ -26,7 +26,7 @@ def next_order(case: Case, rounds: Sequence[Round], drafts: Iterable[DraftFindin
 
 
 def _only_unclear(case: Case, draft: DraftFinding) -> bool:
-    """Under its threshold, so there is no finding to confirm."""
+    """Whether the estimate is under its threshold, so that more rounds serve only to clear it."""
     return draft.estimate is not None and draft.estimate.change < getattr(case.thresholds, draft.metric)
 
 
@@ -53,7 +53,7 @@ def order_for(
         WorkerSpec(tree=t, mode=m, thorough=(t, m) not in seen or m in faulty, timeout=max(patience[m], default=None))
         for t, m in map(original_of, sorted(places, key=lambda place: (place != original_of(place), place)))
     )
-    # Past the screening, a round over several trees is there to confirm a finding.
+    # After screening, a round over several trees serves to confirm a finding.
     confirms = (len(rounds) >= 2 or bool(faulty)) and len({worker.tree for worker in workers}) > 1
     only_clears = wanting and len(rounds) < _ROUNDS_TO_CLEAR and all(_only_unclear(case, one) for one in wanting)
     fresh = not only_clears and (confirms or any(map(_real_if_it_repeats, wanting)))

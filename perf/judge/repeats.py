@@ -1,4 +1,4 @@
-"""Whether a failure is the head's, trunk's or nobody's, from how it repeats on both sides."""
+"""Classifies a failure as real, broken on trunk or flaky, from how often each side has it."""
 
 import math
 from collections import Counter
@@ -9,20 +9,20 @@ from functools import lru_cache
 from drperf.perf.model.comparison import History
 from drperf.perf.model.findings import Verdict
 
-# A failure that only the head has, in every run, blocks from the second and is rerun up to this many. If the base has
-# it too, in half its runs, that is 1 innocent PR in 4,096, where two runs alone would blame 1 in 16.
+# A failure in every head run and no base run blocks from the second run, but is rerun up to this many times. For a
+# failure that hits both sides half the time, that blames 1 innocent PR in 4,096; two runs would blame 1 in 16.
 STEADY_RUNS = 6
-# The chance that a failure which both sides have is blamed on the head, over all looks; and the p of one planned look.
+# The false-positive rate of Fisher's test over all looks (interim analyses), and the p-value for a planned look.
 FISHER_P = 0.001
 LOOK_P = 0.0003
 # The fewest runs that can reach LOOK_P.
 FIRST_LOOK = 7
 MAX_RERUNS = 30
 FLAKY_RERUNS = 10
-# A head whose lead in failures has this p is a suspect, and is rerun for longer.
+# If the head's excess of failures reaches this p-value, it gets more reruns.
 SUSPECT_P = 0.1
 SUSPECT_RERUNS = 60
-# Every look adds false blocks, so the test is stricter between the planned ones, and after it has said `flaky`.
+# Each look adds false positives, so the test is stricter between planned looks and after a `flaky` verdict.
 LOOK_EVERY = 10
 UNPLANNED_P = 0.00002
 # Under quarantine, the head must also fail in this share of its runs.
@@ -43,14 +43,14 @@ class Weighed:
 
     @property
     def is_open(self) -> bool:
-        """Whether it wants another run: it is pending, or blocks while reruns may still clear it."""
+        """Whether another run is needed: it is pending, or it blocks but reruns may still clear it."""
         return self.verdict == "pending" or (self.verdict == "real" and self.runs < STEADY_RUNS)
 
 
 def weigh(base: Signatures, head: Signatures, history: History | None, quarantined: bool = False) -> Weighed:
-    """The worst of the head's failures. Each list has a signature, or None for a pass, per round.
+    """Return the verdict on the head's worst failure. Each list has a signature, or None for a pass, per round.
 
-    The test ends at its first answer, so that later rounds are no second roll for either side.
+    The test stops at its first decision, so later rounds give neither side a second chance.
     """
     answer = _first_answer(base, head, history, quarantined)
     if answer and answer.verdict == "real":
@@ -67,14 +67,14 @@ def worst(weighed: Iterable[Weighed]) -> Weighed:
 
 @lru_cache(maxsize=16384)
 def fisher(head: int, base: int, runs: int) -> float:
-    """The one-sided p of that many of the failures falling on the head, with `runs` runs on each side."""
+    """Return the one-sided p-value of Fisher's exact test on the failure counts, with `runs` runs per side."""
     total = head + base
     ways = sum(math.comb(runs, count) * math.comb(runs, total - count) for count in range(head, min(runs, total) + 1))
     return ways / math.comb(2 * runs, total)
 
 
 def _first_answer(base: Signatures, head: Signatures, history: History | None, quarantined: bool) -> Weighed | None:
-    """What the test came to before the last round, if it had ended by then."""
+    """Return the first decision that the test reached before the latest round, if any."""
     looks = (
         _look(base[:runs], head[:runs], history, quarantined, LOOK_P)
         for runs in range(FIRST_LOOK, len(head))
@@ -110,7 +110,7 @@ def _look(base: Signatures, head: Signatures, history: History | None, quarantin
 
 
 def _steady(signature: str, history: History | None, quarantined: bool) -> bool:
-    """Whether a few runs may stand for all, as nothing says that this failure comes and goes."""
+    """Whether the failure is presumed deterministic, so that a few runs are enough to judge it."""
     on_trunk = history.failures.get(signature, 0) if history else 0
     always_on_trunk = history is not None and 0 < history.runs == on_trunk
     return always_on_trunk or not (quarantined or on_trunk or signature.startswith(_CRASHES))

@@ -1,4 +1,4 @@
-"""Values by round. A ratio is only ever formed between workers of one round."""
+"""Extracts paired values by round. Ratios are formed only between workers of the same round."""
 
 import math
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ class Series:
 
 
 def sides(rounds: Sequence[Round], old: Place, new: Place) -> list[tuple[Round, Sample, Sample]]:
-    """The rounds that hold both places, with their samples."""
+    """Return the rounds that have both workers, each with the two samples."""
     return [(r, r.by_place[old], r.by_place[new]) for r in rounds if old in r.by_place and new in r.by_place]
 
 
@@ -49,7 +49,7 @@ def series(rounds: Sequence[Round], metric: Metric, old: Place, new: Place) -> S
 
 
 def gap_in(taken: Round, tree: str) -> float | None:
-    """The log gap of a tree, where both of its modes are verified and timed."""
+    """Return a tree's log gap, or None unless both modes are verified and timed."""
     modes: tuple[Mode, Mode] = ("backed", "unbacked")
     if all((tree, m) in taken.latency_ms and taken.by_place[tree, m].shapes == "verified" for m in modes):
         return math.log(taken.latency_ms[tree, "unbacked"] / taken.latency_ms[tree, "backed"])

@@ -1,4 +1,4 @@
-"""What makes two failures the same one."""
+"""Failure signatures: normalised strings that are equal when two failures are the same."""
 
 import re
 
@@ -25,7 +25,7 @@ _NOT_FINITE = re.compile(r"\b(?:nan|inf)\b")
 
 
 def normalise(text: str) -> str:
-    """Without addresses, paths, symbol numbers and other parts that differ between two runs of one fault."""
+    """Mask addresses, paths, symbol numbers and other parts that differ between runs of one fault."""
     text = text[:MAX_CHARACTERS]
     for pattern, replacement in _VOLATILE:
         text = pattern.sub(replacement, text)
@@ -47,14 +47,14 @@ def of_status(sample: Sample) -> str | None:
 
 
 def of_shapes(sample: Sample) -> str | None:
-    """Coarse on purpose: a PR that removes one obstacle to a mode and so uncovers the next has broken nothing."""
+    """Return a coarse signature, so that fixing one obstacle and exposing the next is not a new failure."""
     if sample.shapes in (None, "verified"):
         return None
     return "not compiled" if sample.shapes == "eager" else "not proved"
 
 
 def of_accuracy(sample: Sample) -> str | None:
-    """Outputs that are no numbers at all are another failure than those that are off."""
+    """Return a wrong output's signature, treating NaN or infinity as a distinct failure."""
     return f"{of_wrong_output(sample)}, not finite" if not_finite(sample) else of_wrong_output(sample)
 
 

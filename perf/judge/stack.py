@@ -1,4 +1,4 @@
-"""Findings on a PR that come from the stack under it: what it inherits, and small changes that add up."""
+"""Judges a PR against its stack: inherited findings, and small changes that add up."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -28,7 +28,7 @@ def with_stack(
     `compared` sets the head against the merge base; `below` has each lower PR's drafts, bottom first.
     """
     lower = [(under, draft) for under, drafts in below for draft in drafts if draft.origin is None]
-    drafts = [kept for draft in own if (kept := _not_trunks(draft, lower))]
+    drafts = [kept for draft in own if (kept := _unless_caused_below(draft, lower))]
     found: list[DraftFinding] = []
     if not pair.filtered and pair.merge_base not in (pair.base, pair.head):
         bases, heads = [*(p.base for p, _ in below), pair.base], [pair.merge_base, *(p.head for p, _ in below)]
@@ -43,7 +43,7 @@ def with_stack(
 
 
 def inherited(lower: Sequence[tuple[Pair, DraftFinding]]) -> Iterator[DraftFinding]:
-    """Landing a PR lands those under it, so it cannot pass while one of them blocks or waits."""
+    """Yield the lower PRs' blocking and pending findings, since landing a PR also lands those under it."""
     waiting: set[tuple[Mode | None, str]] = set()
     for under, draft in lower:
         if draft.verdict == "real":
@@ -54,12 +54,12 @@ def inherited(lower: Sequence[tuple[Pair, DraftFinding]]) -> Iterator[DraftFindi
 
 
 def inherit(draft: DraftFinding, under: Pair) -> DraftFinding:
-    """Return a lower PR's finding as it stands on a PR above: `real` becomes `inherited`, and the rest stay."""
+    """Copy a lower PR's finding to a PR above it, turning `real` into `inherited`."""
     return replace(draft, verdict="inherited" if draft.verdict == "real" else draft.verdict, origin=under)
 
 
-def _not_trunks(draft: DraftFinding, lower: Sequence[tuple[Pair, DraftFinding]]) -> DraftFinding | None:
-    """A failure on both sides is not trunk's where a lower PR brought it."""
+def _unless_caused_below(draft: DraftFinding, lower: Sequence[tuple[Pair, DraftFinding]]) -> DraftFinding | None:
+    """Drop a `broken_trunk` finding that a lower PR caused, or inherit that PR's waived finding."""
     if draft.verdict == "broken_trunk":
         for under, cause in reversed(lower):
             if (cause.mode, cause.metric) == (draft.mode, draft.metric):
@@ -71,7 +71,7 @@ def _not_trunks(draft: DraftFinding, lower: Sequence[tuple[Pair, DraftFinding]])
 
 
 def _unowned_faults(compared: CaseComparison, known: Sequence[DraftFinding]) -> Iterator[DraftFinding]:
-    """Where the PRs do not chain up from the merge base, a fault can come from a commit that is in none of them."""
+    """Yield faults that no PR accounts for, which can come from commits between the PRs of a stack."""
     owned = {(r.mode, r.metric) for r in known if r.verdict in (*_ACCOUNTED, "pending", "flaky", "unstable")}
     for mode in compared.case.running_modes:
         for draft in fault_findings(compared, mode):
@@ -93,7 +93,7 @@ def _added_up(
         steps = _steps(by_pr[start:], mode, metric)
         accounted = [[r for r in step if r.verdict in _ACCOUNTED and r.estimate] for step in steps]
         if chained and (len(steps) == 1 or accounted[-1] or (steps[-1] and _all_accounted(accounted[:-1]))):
-            # What is left is this PR's own change, or what the PR under it was judged on.
+            # The remainder is this PR's own change, or was already judged on the PR under it.
             continue
         divided: Accounted = {(mode, each): _sizes(_steps(by_pr[start:], mode, each)) for each in (metric, "latency")}
         unsettled = any(r.wants for step in steps for r in step)
@@ -102,7 +102,7 @@ def _added_up(
             if start:
                 draft = replace(draft.because("from_lowest_tree"), baseline=above.base)
             if draft.wants and draft.rounds >= PATIENCE and any(accounted):
-                # What is divided out has an error of its own, which only rounds of the trees in between can narrow.
+                # The subtracted changes are uncertain too, and only rounds of the intermediate trees narrow them.
                 between = {(tree, each) for tree in trees[start:] for each in _modes(mode, metric)}
                 draft = replace(draft, wants=draft.wants | between)
             yield unless_stuck(above, draft)
@@ -121,13 +121,13 @@ def _sizes(steps: Sequence[Sequence[DraftFinding]]) -> list[Estimate]:
 
 
 def _lowest_comparable(compared: CaseComparison, trees: Sequence[str], modes: Sequence[Mode]) -> int:
-    """Its index. Above a PR that fixes a cell, small steps add up from that PR's head."""
+    """Return the index of the lowest tree comparable with the head, such as that of a PR that fixed the cell."""
     fitting = (index for index, tree in enumerate(trees) if all(_comparable(compared, tree, mode) for mode in modes))
     return next(fitting, 0)
 
 
 def _comparable(compared: CaseComparison, tree: str, mode: Mode) -> bool:
-    """By the last run of each that worked, in whichever round. What has not been tried may yet be."""
+    """Whether the tree's and the head's latest successful runs are alike. True if either has not run yet."""
     last = []
     for place in ((tree, mode), (compared.head, mode)):
         samples = [taken.by_place[place] for taken in compared.rounds if place in taken.by_place]
@@ -161,7 +161,7 @@ def _residual(
     if draft.verdict == "improved":
         return replace(draft, verdict="unchanged", wants=frozenset(), detectable=None)
     if unsettled and draft.verdict != "unchanged":
-        # It may all turn out to be one PR's own change, so only screening is worth a round yet.
+        # One PR may yet account for the whole change, so request only screening rounds for now.
         screening = metric in COSTS and COSTS[metric].is_timed and draft.rounds < 2
         return replace(draft, verdict="pending", wants=draft.wants if screening else frozenset())
     return draft

@@ -1,4 +1,4 @@
-"""Steps and creep in a series of measurements, each taken at another time. They are shown, and never block."""
+"""Detects steps (change points) and creep (gradual drift) in a time series. They never block."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 Logs = NDArray[np.float64]
-# A step is judged on this many points on each side. The short reach finds a change that was soon reverted.
+# Window sizes on each side of a step. The short one finds a change that was soon reverted.
 REACHES = (12, 4)
 LEAST_POINTS = 3
-# In standard errors. Every point of every cell is tried, and real noise has long tails.
+# Thresholds in standard errors. They are high since every point is tested and the noise is heavy-tailed.
 STEP_SCORE = 5.0
 CREEP_SCORE = 4.0
 _LEAST_NOISE = 5e-4
@@ -19,7 +19,7 @@ _LEAST_NOISE = 5e-4
 
 @dataclass(frozen=True)
 class Step:
-    """The level changed after point `before`, and had changed by point `after`. `at` is the likeliest first point."""
+    """A level change between points `before` and `after`. `at` is the likeliest first point of the new level."""
 
     before: int
     at: int
@@ -36,15 +36,15 @@ class Step:
 class Trend:
     steps: tuple[Step, ...] = ()
     creep: float | None = None
-    """The change from start to end that is left once the steps are divided out, where it is large and sure."""
+    """The start-to-end change that the steps do not explain, if it is large and significant."""
 
 
 def find_trend(values: Sequence[float], threshold: float) -> Trend:
-    """`values` are positive, and oldest first. Changes under `threshold` count only as they add up to creep."""
+    """Find steps and creep in positive values, oldest first. Changes under `threshold` count only as creep."""
     if len(values) < 2 * LEAST_POINTS:
         return Trend()
     logs = np.log(np.asarray(values, dtype=np.float64))
-    # From the upper quartile of the jumps, since with two-level timings the median jump can be none.
+    # Use the upper quartile of successive differences, since with bimodal timings the median can be zero.
     noise = max(float(np.quantile(np.abs(np.diff(logs)), 0.75, method="lower")) / 1.63, _LEAST_NOISE)
     least = math.log1p(threshold)
     steps: list[Step] = []
@@ -59,7 +59,7 @@ def find_trend(values: Sequence[float], threshold: float) -> Trend:
 
 
 def _candidates(logs: Logs, reach: int, noise: float, least: float) -> Iterator[int]:
-    """Where the means on each side differ most, clearest first."""
+    """Yield the indices where the means on either side differ most, strongest first."""
     sums = np.concatenate(([0.0], np.cumsum(logs)))
     at = np.arange(1, len(logs))
     start, end = np.maximum(at - reach, 0), np.minimum(at + reach, len(logs))
@@ -75,7 +75,7 @@ def _step(logs: Logs, start: int, end: int, noise: float, least: float) -> Step 
     count = len(window)
     if count < 2 * LEAST_POINTS:
         return None
-    costs = {split: _misfit(window[:split]) + _misfit(window[split:]) for split in range(1, count)}
+    costs = {split: _l1_cost(window[:split]) + _l1_cost(window[split:]) for split in range(1, count)}
     split = min(costs, key=costs.__getitem__)
     old, new = _median(window[:split]), _median(window[split:])
     spread = max(noise, 1.25 * costs[split] / (count - 2))
@@ -83,9 +83,9 @@ def _step(logs: Logs, start: int, end: int, noise: float, least: float) -> Step 
     if min(split, count - split) < LEAST_POINTS or abs(new - old) < max(least, STEP_SCORE * error):
         return None
     slope = (_median(window[count // 2 :]) - _median(window[: count // 2])) / (count / 2)
-    if _misfit([value - slope * place for place, value in enumerate(window)]) <= costs[split]:
+    if _l1_cost([value - slope * place for place, value in enumerate(window)]) <= costs[split]:
         return None
-    # The range takes in every split that fits nearly as well, and every point that is still on its way.
+    # Widen the range to every split that fits nearly as well, and every point between the two levels.
     likely = [other for other, cost in costs.items() if cost <= costs[split] + 3 * spread]
     before, after = min(likely) - 1, max(likely)
     way = math.copysign(1, new - old)
@@ -102,15 +102,15 @@ def _creep(logs: Logs, steps: Sequence[Step], noise: float, least: float) -> flo
         rest[step.at :] -= math.log(step.new / step.old)
     count = max(LEAST_POINTS, len(rest) // 10)
     first, last = rest[:count], rest[-count:]
-    # An outlier moves the mean, and two-level timings make the median jump, so the two must agree.
+    # Outliers move the mean and bimodal timings move the median, so the two must agree.
     size = _median([0, float(np.median(last) - np.median(first)), float(last.mean() - first.mean())])
     # Each step's size is an estimate too.
     error = 1.25 * noise * math.sqrt(2 / count + 2 * len(steps) / REACHES[0])
     return math.expm1(size) if abs(size) >= max(least, CREEP_SCORE * error) else None
 
 
-def _misfit(values: Sequence[float]) -> float:
-    """The summed distance from their median."""
+def _l1_cost(values: Sequence[float]) -> float:
+    """Return the sum of absolute deviations from the median."""
     ordered, half = sorted(values), len(values) // 2
     return sum(ordered[len(values) - half :]) - sum(ordered[:half])
 

@@ -1,4 +1,4 @@
-"""Whether two sides did the same work, and how their set-up differs where they did."""
+"""Checks that two sides ran on the same inputs, and describes differences in their set-up."""
 
 import re
 from collections import defaultdict
@@ -16,9 +16,9 @@ def same_inputs(old: Sample, new: Sample) -> bool:
 
 
 def without_volatile_arguments(rounds: list[Round]) -> list[Round]:
-    """One case's rounds, less the arguments that change from process to process of a tree, such as a start time.
+    """Remove from a case's rounds the arguments that vary between processes of one tree, such as a start time.
 
-    An argument that any tree holds steady stays, so that a change cannot hide its work by making it vary.
+    An argument that is constant on any tree is kept, so that a PR cannot hide a change by making it vary.
     """
     described = [(s.tree, s.arguments) for taken in rounds for s in taken.samples if s.arguments]
     if all(arguments == described[0][1] for _, arguments in described):
@@ -40,7 +40,7 @@ def without_volatile_arguments(rounds: list[Round]) -> list[Round]:
 
 
 def may_be_volatile(rounds: Sequence[Round], old: Sample, new: Sample) -> bool:
-    """Whether only plain arguments differ, and a side has yet to show its own in a second process."""
+    """Whether only non-tensor arguments differ, and a side has run too few times to tell if they vary."""
     trees = [sample.tree for taken in rounds for sample in taken.samples if sample.arguments]
     return _same_tensors(old, new) and min(trees.count(old.tree), trees.count(new.tree)) < 2
 
@@ -52,12 +52,12 @@ def input_changes(old: Sample, new: Sample) -> str:
 
 
 def inputs_signature(old: Sample, new: Sample) -> str:
-    """What a waiver of the difference is tied to."""
+    """Return the signature that a waiver of the input difference must match."""
     return "; ".join([str(new.inputs), *_argument_changes(old, new)])
 
 
 def setup_changes(ran: Sequence[tuple[Sample, Sample]]) -> tuple[str, ...]:
-    """What the head sets up differently. It is measured as it is, and named beside the verdict."""
+    """Describe the head's changes to weight dtypes, randomness and settings. These are notes, and never block."""
     found = []
     for old, new in ran[:1]:
         if old.weights and new.weights and old.weights != new.weights:
@@ -77,7 +77,7 @@ def setup_changes(ran: Sequence[tuple[Sample, Sample]]) -> tuple[str, ...]:
 
 
 def _same_tensors(old: Sample, new: Sample) -> bool:
-    """Inputs may follow the weights into another floating-point type: that is the change to measure."""
+    """Whether the input tensors match, allowing their float dtype to change if the weights' dtype did."""
     if old.inputs == new.inputs:
         return True
     recast = bool(old.weights and new.weights and old.weights != new.weights)
@@ -90,7 +90,7 @@ def _any_float(inputs: str) -> str:
 
 
 def _argument_changes(old: Sample, new: Sample) -> Iterator[str]:
-    """A field that only one side's objects have is a change of their class, and not of the inputs."""
+    """Describe changed arguments. A field on only one side is a class change, and is ignored."""
     if old.arguments is None or new.arguments is None:
         return
     before, after = ({**each.given, **each.fields} for each in (old.arguments, new.arguments))

@@ -1,1 +1,1 @@
-"""The frozen values that the rest passes around: cases, comparisons, rounds, findings and jobs."""
+"""Immutable values shared by the other packages: cases, comparisons, rounds, findings and jobs."""

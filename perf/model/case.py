@@ -60,7 +60,7 @@ class CellKey(NamedTuple):
 
     @classmethod
     def parse(cls, key: str) -> "CellKey":
-        """Parts that the key lacks are empty."""
+        """Split a key into its parts. Missing parts are empty."""
         return cls(*["", "", "", *key.rsplit("/", 3)][-4:])
 
     def __str__(self) -> str:
@@ -94,7 +94,7 @@ class Case(Value):
     metrics: tuple[Cost, ...] = DEFAULT_COSTS
     compile_clock: Literal["wall", "work"] = "wall"
 
-    # What follows decides what is run and how it is judged, and changes no sample.
+    # The fields below affect scheduling and judging but not samples, so they are not part of the key.
     modes: tuple[Mode, ...] = ("backed", "unbacked")
     skipped: dict[Mode, str] = Field(default_factory=dict, description="Modes that the policy skips, with the reason")
     timeout: float = Field(default=1800, description="Seconds for one worker to build, compile and check the case")
@@ -105,7 +105,7 @@ class Case(Value):
 
     @cached_property
     def key(self) -> str:
-        """Names everything that a sample depends on, apart from the tree, the mode and the runner class."""
+        """A hash of everything that a sample depends on, except the tree, the mode and the runner class."""
         judged_only = {"modes", "skipped", "timeout", "thresholds", "max_gap", "suite", "origin"}
         return digest(self.model_dump(mode="json", exclude=judged_only, exclude_defaults=True))
 
@@ -122,7 +122,7 @@ class Case(Value):
         return str(CellKey(self.name, mode, runner, self.key))
 
     def changed(self, **fields: object) -> "Case":
-        """A copy with other fields. `model_copy` would carry the cached key along."""
+        """Return a copy with these fields replaced. `model_copy` would keep the stale cached key."""
         return Case.model_validate({**self.model_dump(), **fields})
 
 

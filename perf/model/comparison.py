@@ -1,4 +1,4 @@
-"""The question put to the judge: which trees, which cases, and what is known and accepted already."""
+"""The judge's input: trees, cases, trunk's history, quarantines and waivers."""
 
 from pydantic import Field
 
@@ -16,7 +16,7 @@ class Merge(Value):
 
 
 class Tree(Value):
-    """A git tree, with a commit that has it or the merge that gives it."""
+    """A git tree, with a commit that has it or the merge that produces it."""
 
     tree: str
     commit: str | None = None
@@ -26,12 +26,12 @@ class Tree(Value):
 
     @property
     def commits(self) -> tuple[str, ...]:
-        """Those that a runner must fetch to have it."""
+        """The commits that a runner must fetch to get this tree."""
         return (self.merge.base, self.merge.onto, self.merge.head) if self.merge else tuple(filter(None, [self.commit]))
 
 
 class Waiver(Value):
-    """A maintainer's acceptance of one finding, or with `head_tree` of all that they saw on that tree."""
+    """A maintainer's acceptance of one finding or, with `head_tree`, of all those reported for that tree."""
 
     by: str
     reason: str
@@ -48,7 +48,7 @@ class Waiver(Value):
     missing: tuple[str, ...] = Field(default=(), description="And the cases that had no result; an empty name is all")
 
     def moved(self, head: str, merged: str) -> "Waiver":
-        """Return it as it applies to a tree that merges the PR's `head`."""
+        """Return the waiver retargeted from the PR's `head` tree to the `merged` tree."""
         return self.model_copy(update={"head_tree": merged}) if self.head_tree == head else self
 
 
@@ -83,7 +83,7 @@ class Noise(Value):
 
 
 class History(Value):
-    """What trunk's recent rounds say of one cell on one runner class."""
+    """One cell's noise and failures in trunk's recent rounds, on one runner class."""
 
     noise: dict[Metric, Noise] = Field(default_factory=dict)
     runs: int = 0
@@ -93,7 +93,7 @@ class History(Value):
 
 
 class Pooled(Value):
-    """What some cells add to the noise that all cells borrow. `cap` is the most that one cell's variance counts."""
+    """Some cells' contribution to the pooled variance. `cap` limits each cell's variance."""
 
     squares: float = 0
     df: int = 0
@@ -101,7 +101,7 @@ class Pooled(Value):
 
 
 class Comparison(Value):
-    """With no pairs, its one tree is measured alone, as by `drperf run`."""
+    """The trees and cases to compare. With no pairs, a single tree is measured, as by `drperf run`."""
 
     trees: tuple[Tree, ...]
     pairs: tuple[Pair, ...] = ()

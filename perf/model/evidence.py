@@ -1,4 +1,4 @@
-"""What measuring produces: samples, grouped in rounds. It comes from PR code, so it is never trusted."""
+"""Measurement data: samples, grouped in rounds. PR code produces it, so it is untrusted."""
 
 import math
 import sys
@@ -13,8 +13,8 @@ from drperf.perf.model.metrics import COSTS, METRICS, Metric
 from drperf.perf.model.turns import latencies
 from drperf.perf.value import Value
 
-Integer = Annotated[int, Field(ge=-(2**63), lt=2**63)]  # JSON has larger ones than a float can take
-Place = tuple[str, Mode]  # a tree and a mode: where one worker sits in a round
+Integer = Annotated[int, Field(ge=-(2**63), lt=2**63)]  # JSON integers can overflow a float
+Place = tuple[str, Mode]  # a tree and a mode, which identify a worker in a round
 Status = Literal["ok", "error", "crash", "timeout", "oom", "skipped"]
 Shapes = Literal["verified", "specialized", "backed", "partial", "eager"]
 Cause = Literal[
@@ -38,7 +38,7 @@ _OBSTACLES = ("data_dependent", "specialized", "recompile", "graph_break")
 
 
 def twin_of(place: Place) -> Place:
-    """Where a round's second worker of that tree and mode sits. It is there to show that tree's noise."""
+    """Return the key of a twin: a second worker of the same tree and mode, used to measure that tree's noise."""
     return f"{place[0]}'", place[1]
 
 
@@ -68,7 +68,7 @@ class Fault(Value):
 
 
 class Program(Value):
-    """What the compiler made. A reading that is unavailable is None."""
+    """Statistics and code of a compiled program. A reading that is unavailable is None."""
 
     kernels: Integer | None = None
     extern_calls: dict[str, Integer] | None = None
@@ -94,7 +94,7 @@ class Output(Value):
 
 
 class CompileCost(Value):
-    """The compiling call by phase, on the case's `compile_clock`. The phases do not overlap."""
+    """Compile cost by phase, on the case's `compile_clock`. The phases do not overlap."""
 
     unit: Literal["s", "CPU s", "G instructions"]
     phases: dict[Literal["Dynamo", "AOTAutograd", "Inductor"], float]
@@ -138,7 +138,7 @@ class Trial(Value):
 
 
 class Loop(Value):
-    """What a plain loop showed: call after call, with nothing trimmed and the model's state left to move."""
+    """The results of a plain loop: consecutive calls, with no outliers trimmed and the model's state not reset."""
 
     calls: Integer = Field(default=0, description="In a row, before the state was first put back")
     held_calls: Integer = Field(default=0, description="Further calls, with the state restored as it had to be")
@@ -164,7 +164,7 @@ class Loop(Value):
 
 
 class Untrimmed(Value):
-    """Every call of the timing's turns, discarded ones too."""
+    """The count and the longest of all timed calls, including discarded ones."""
 
     calls: Integer
     longest_ms: float
@@ -221,12 +221,12 @@ class Sample(Value):
 
     @property
     def kind(self) -> str | None:
-        """Costs are compared only within a kind of program. Why a mode is unproved makes no other kind."""
+        """The kind of program: verified, unproved or eager. Costs are compared only within a kind."""
         return self.shapes if self.shapes in (None, "verified", "eager") else "unproved"
 
     @property
     def obstacle(self) -> Fault | None:
-        """What keeps it from compiling in its mode, whether that was raised or only split the graph."""
+        """The fault that prevents compiling in this mode, whether it raised or only broke the graph."""
         fault = self.fault or self.shapes_fault
         return fault if fault and fault.cause in _OBSTACLES else None
 
@@ -239,12 +239,12 @@ class Sample(Value):
 
     @property
     def compile_work(self) -> float | None:
-        """What compile time is judged by, in `compile_unit`."""
+        """The value by which compile time is judged, in `compile_unit`."""
         return self.compile_cost.total if self.compile_cost and self.compile_unit != "s" else self.compile_s
 
     @property
     def patience_s(self) -> float | None:
-        """How long another tree may take over what this one did, before it counts as hung. None if it did less."""
+        """A timeout for other trees, from this sample's set-up time. None if it failed or was not verified."""
         whole = self.status == "ok" and self.shapes in (None, "verified")
         return 120 + 10 * self.ready_s if whole and self.ready_s is not None and self.ready_s >= 0 else None
 
@@ -265,13 +265,13 @@ class Round(Value):
         return self.with_samples(sample for sample in self.samples if sample.tree in trees)
 
     def with_samples(self, samples: Iterable[Sample]) -> "Round":
-        """Built anew, since a copy would carry the cached readings along."""
+        """Return a new round with these samples. `model_copy` would keep the stale cached readings."""
         fields = {name: getattr(self, name) for name in Round.model_fields}
         return Round(**fields | {"samples": tuple(samples)})
 
     @cached_property
     def by_place(self) -> dict[Place, Sample]:
-        """A second sample of one tree and mode is at its twin's place."""
+        """The samples by tree and mode. A second sample of the same tree and mode is keyed by `twin_of`."""
         found: dict[Place, Sample] = {}
         for sample in self.samples:
             place = sample.tree, sample.mode
@@ -280,12 +280,12 @@ class Round(Value):
 
     @cached_property
     def latency_ms(self) -> dict[Place, float]:
-        """Of the workers that ran and gave possible timings."""
+        """The latency of each worker that ran and gave valid timings."""
         return latencies({place: s.turns_ms for place, s in self.by_place.items() if s.status == "ok"})
 
     @cached_property
     def readings(self) -> dict[Metric, dict[Place, tuple[float, object]]]:
-        """Each cost's log value by worker, with what must be equal, besides their inputs, to compare two workers."""
+        """Each cost's log value by worker, with the program kind and unit, which must match to compare workers."""
         found: dict[Metric, dict[Place, tuple[float, object]]] = {metric: {} for metric in COSTS}
         for place, sample in self.by_place.items():
             for metric, cost in COSTS.items():
@@ -315,7 +315,7 @@ class WorkerSpec(Value):
 
 
 class RoundSpec(Value):
-    """A round to take."""
+    """The specification of a round to run."""
 
     case: Case
     workers: tuple[WorkerSpec, ...]

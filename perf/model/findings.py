@@ -1,4 +1,4 @@
-"""The judge's answer. The comment, the check, the gate and the exit status all read it, so they cannot disagree."""
+"""The judge's output, shared by the comment, the check, the gate and the exit status so that they agree."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -102,7 +102,7 @@ class Cell(Value):
 
 
 class Gap(Value):
-    """Unbacked latency over backed latency, less one, between two verified cells of one tree."""
+    """Unbacked latency / backed latency - 1, between two verified cells of one tree."""
 
     tree: str
     case: str
@@ -127,7 +127,7 @@ class Judgement(Value):
 
 
 def outcome_of(findings: Iterable[Finding]) -> Outcome:
-    """A real failure wins over everything, and no findings at all is never a pass."""
+    """Return the overall outcome. A real failure takes precedence, and no findings means `no_result`."""
     verdicts = {finding.verdict for finding in findings}
     if verdicts & {"real", "inherited"}:
         return "blocked"

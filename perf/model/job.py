@@ -1,4 +1,4 @@
-"""A job: a self-contained order to measure, which any runner can execute."""
+"""A job: a self-contained measurement request that any runner can execute."""
 
 import base64
 import binascii
@@ -24,12 +24,12 @@ class Job(Value):
     python: str | None = Field(default=None, description="The measured interpreter; None takes the runner's own")
 
     def pack(self) -> str:
-        """As compressed text, which can travel as a workflow's input."""
+        """Serialise as compressed base64, to be passed as a workflow input."""
         return base64.b64encode(zlib.compress(self.model_dump_json(exclude_defaults=True).encode(), 9)).decode()
 
     @staticmethod
     def unpack(text: str) -> "Job":
-        """It needs no bound: a workflow's inputs unpack to 51 MB at most, and other jobs are the server's own."""
+        """Decode a packed job. No size limit: workflow inputs expand to at most 51 MB, and the server's are trusted."""
         try:
             return Job.model_validate_json(zlib.decompress(base64.b64decode(text)))
         except (binascii.Error, zlib.error, ValidationError) as error:

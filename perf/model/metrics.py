@@ -35,7 +35,7 @@ class CostSpec:
     least_change: float = 0
     """A smaller change, in the metric's unit, is never a finding."""
     is_timed: bool = False
-    """It comes from the timed turns. A missing value is then no result, and one round does not clear it."""
+    """Measured in the timed turns, so a missing value is `no_result` and one round does not clear it."""
     needs_cold: bool = False
     """Only rounds that start from empty compile caches measure it."""
 
@@ -50,7 +50,7 @@ class MetricSpec:
     """Follows the direction in a reason: 5% slower *to compile*."""
     cost: CostSpec | None = None
     is_count: bool = False
-    """A waiver bounds its value, and not its ratio to the base."""
+    """A waiver limits its absolute value rather than its ratio to the base."""
     is_explained: bool = True
     """A diff of the compiled programs can explain it."""
 

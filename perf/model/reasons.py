@@ -7,7 +7,7 @@ WORDING: dict[str, str] = tomllib.loads(files("drperf").joinpath("templates/reas
 
 
 class Reason:
-    """Logic reads `codes`, and people read `str(reason)`. A field may be another reason."""
+    """A reason code with fields, which may be reasons. Logic reads `codes`; `str(reason)` is for display."""
 
     __slots__ = ("code", "fields")
 
@@ -15,7 +15,7 @@ class Reason:
         self.code, self.fields = code, fields
 
     def then(self, code: str, /, **fields: object) -> "Reason":
-        """Return a reason that adds to this one."""
+        """Return this reason with another clause appended."""
         return Reason(code, reason=self, **fields)
 
     @property
@@ -29,7 +29,7 @@ class Reason:
 
 
 def quoted(text: str) -> Reason:
-    """Return a reason in someone else's words, such as a config's or a runner's."""
+    """Return a reason that quotes text verbatim, such as from a config or a runner."""
     return Reason("quoted", text=text)
 
 

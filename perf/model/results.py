@@ -1,4 +1,4 @@
-"""The result file: the judgement, with the raw rounds and the question, so that it can be judged again."""
+"""The result file: the judgement, plus the comparison and raw rounds needed to judge it again."""
 
 from pathlib import Path
 from typing import Literal

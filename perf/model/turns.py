@@ -1,4 +1,4 @@
-"""From the turns of a round to one latency per worker."""
+"""Reduces a round's interleaved timing turns to one latency per worker."""
 
 import math
 import statistics
@@ -14,7 +14,7 @@ K = TypeVar("K")
 
 
 def latencies(turns: Mapping[K, Sequence[Sequence[float]]]) -> dict[K, float]:
-    """Each worker's latency, less the drift that all shared. A worker with an impossible timing is left out."""
+    """Return each worker's trimmed mean latency, with shared drift removed. Invalid timings omit a worker."""
     rows = {worker: list(map(statistics.median, own)) for worker, own in turns.items() if _possible(own)}
     length = min(map(len, rows.values()), default=0)
     if length < 3:
