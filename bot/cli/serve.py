@@ -1,9 +1,7 @@
 """`drperf serve`."""
 
-import gc
 import logging
 import signal
-import sys
 import threading
 from pathlib import Path
 from typing import Any
@@ -19,9 +17,6 @@ from drperf.perf.errors import InputError
 from drperf.perf.units import parse_duration
 
 log = logging.getLogger(__name__)
-
-# A webhook releases the GIL dozens of times, and by default would wait 5 ms each time while the judge is busy.
-_SWITCH_SECONDS = 0.0005
 
 
 @click.command()
@@ -77,8 +72,6 @@ def command(private_key: Path, log_level: str, **given: Any) -> None:
         raise InputError("--dashboard token needs --dashboard-token. Make one with `openssl rand -hex 20`.")
     settings = ServerSettings(private_key=read_private_key(private_key), private_key_file=private_key, **given)
     log_as_json(log_level)
-    sys.setswitchinterval(_SWITCH_SECONDS)
-    gc.freeze()  # or every full collection would stop all threads to walk the imported modules
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())

@@ -92,7 +92,7 @@ class MergedTrees(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Target:
+class TargetBranch:
     """The branch that a stack would land on. It is read only where the merge base alone cannot answer."""
 
     tip: Tree

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from drperf.bot.model.config import Config, RunnerClass
 from drperf.bot.model.github import RepositoryInfo
 from drperf.bot.model.jobs import Attempt
-from drperf.bot.model.stack import PullState, Target, Trunk
+from drperf.bot.model.stack import PullState, TargetBranch, Trunk
 from drperf.bot.plan.stack import Stack
 from drperf.perf.model.case import Device
 from drperf.perf.model.comparison import Comparison, History, Quarantine
@@ -55,7 +55,7 @@ class StackSnapshot:
     runs_added_cases: bool = True
     """Whether the cases that a PR adds to the config are run too."""
     now: float = 0
-    target: Target | None = None
+    target: TargetBranch | None = None
     only: frozenset[str] | None = None
     """Limits its comparisons to the cases with these keys."""
     is_merged: bool = False

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Literal
 
 from drperf.bot.model.config import Auto, Config
-from drperf.bot.model.stack import PullState, Target
+from drperf.bot.model.stack import PullState, TargetBranch
 from drperf.bot.plan.policy import cases_beyond, cases_of, judging_config
 from drperf.perf.model.case import Device
 from drperf.perf.model.comparison import Comparison, Pair, Tree
@@ -29,7 +29,7 @@ class Stack:
         """Return the stack with these PRs measured, whatever paths they touch."""
         return Stack(tuple(replace(m, path_filter_overridden=True) if m.number in numbers else m for m in self.members))
 
-    def merged(self, target: Target) -> "Stack":
+    def merged(self, target: TargetBranch) -> "Stack":
         """Return the stack with each PR merged onto its target. A PR with a conflict has no baselines."""
         members = []
         for member in self.members:

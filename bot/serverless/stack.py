@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from drperf.bot.github.repository import Repository
 from drperf.bot.model.config import Auto, Config, RunnerClass
 from drperf.bot.model.github import Pull
-from drperf.bot.model.stack import PullState, Target, Trunk
+from drperf.bot.model.stack import PullState, TargetBranch, Trunk
 from drperf.bot.plan.policy import judging_config
 from drperf.bot.plan.stack import Stack
 from drperf.bot.serverless.own_workflow import edited_workflow
@@ -49,7 +49,7 @@ class ServerlessStack:
         """The first required runner class, which is the only one used without a server."""
         return self.trunk.config.required_runners[0]
 
-    def target(self, onto: Tree | None = None) -> Target:
+    def target(self, onto: Tree | None = None) -> TargetBranch:
         """Return the stack's target. If it merges cleanly onto the commit `onto`, every case is measured there.
 
         With no store, nothing is known before the run of what the merge base fails, and no round could be reused.
@@ -62,10 +62,10 @@ class ServerlessStack:
             merges = merged_onto(self.mirror.git, entries, onto)
             if len(merges) == len(entries):
                 is_same = not differs_in_measured_paths(self.mirror, self.trunk, onto, tip)
-                return Target(onto if is_same else tip, onto=onto, merges_all=True, merges=merges)
+                return TargetBranch(onto if is_same else tip, onto=onto, merges_all=True, merges=merges)
         if has_landed:
-            return Target(tip, onto=tip, merges_all=True, merges=merged_onto(self.mirror.git, entries, tip))
-        return Target(tip if differs_in_measured_paths(self.mirror, self.trunk, root, tip) else root)
+            return TargetBranch(tip, onto=tip, merges_all=True, merges=merged_onto(self.mirror.git, entries, tip))
+        return TargetBranch(tip if differs_in_measured_paths(self.mirror, self.trunk, root, tip) else root)
 
     def commit_on_target(self, tree: str) -> Tree | None:
         """Return the target's commit that has this tree, unless more of the stack's change has landed after it."""
@@ -80,7 +80,7 @@ class ServerlessStack:
             return onto
         return None
 
-    def comparison(self, runner: str, device: Device, target: Target) -> Comparison:
+    def comparison(self, runner: str, device: Device, target: TargetBranch) -> Comparison:
         """Return the whole stack's comparison. `compare --config` does not run the cases that a PR adds."""
         stack = self.stack.merged(target) if len(target.merges) == len(self.stack.comparable) else self.stack
         return stack.comparison(stack.comparable, self.trunk.config, runner, device, with_added_cases=False)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from drperf.bot.model.stack import Target
+from drperf.bot.model.stack import TargetBranch
 from drperf.bot.plan.snapshot import RunnerSnapshot
 from drperf.bot.runners.interface import RunnerError
 from drperf.bot.runners.results import check_round
@@ -19,7 +19,7 @@ _DEVICES: dict[str, Device] = {"local-cpu": "cpu", "local-cuda": "cuda"}
 
 class Upload(NamedTuple):
     on: RunnerSnapshot
-    target: Target | None
+    target: TargetBranch | None
 
 
 def read_upload(subject: ServerlessStack, file: Path, run_url: str | None) -> Upload:

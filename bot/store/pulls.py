@@ -29,7 +29,7 @@ class PullSyncState(Value):
     changed_at: float = 0
     histories: dict[str, int | None] = Field(default_factory=dict, description="Pinned to those trees, by runner class")
     checked: str | None = Field(default=None, description="The commit that may have an unfinished check")
-    tip: Tree | None = Field(default=None, description="Its target's, when it was last needed; see `Target`")
+    tip: Tree | None = Field(default=None, description="Its target's, when it was last needed; see `TargetBranch`")
     onto: Tree | None = Field(default=None, description="The commit that it is merged onto for measuring")
     watches_tip: Watch | None = None
     paths: tuple[str, ...] = Field(default=(), description="Some that it changes, to notice when trunk does too")

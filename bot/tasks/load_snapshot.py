@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from drperf.bot.model.config import Config, RunnerClass
-from drperf.bot.model.stack import PullState, StackEntry, Target, Trunk
+from drperf.bot.model.stack import PullState, StackEntry, TargetBranch, Trunk
 from drperf.bot.plan.baselines import baselines_of, needs_newer_baseline
 from drperf.bot.plan.planner import job_keys
 from drperf.bot.plan.requested import run_orders
@@ -76,9 +76,11 @@ def _with_target(context: TaskContext, snapshot: StackSnapshot) -> StackSnapshot
     same = (t for t in (bottom.merge_base, onto, probed) if t and not merges_all)
     tip = next((t for t in same if not differs_in_measured_paths(mirror, snapshot.trunk, t, bottom.target)), None)
     tip = tip or bottom.target
-    known = _with_rounds_of(context, snapshot, Target(tip, probed, onto or (tip if merges_all else None), merges_all))
+    known = _with_rounds_of(
+        context, snapshot, TargetBranch(tip, probed, onto or (tip if merges_all else None), merges_all)
+    )
     if needs_newer_baseline(known):
-        return _with_rounds_of(context, snapshot, Target(tip, probed, tip, merges_all))
+        return _with_rounds_of(context, snapshot, TargetBranch(tip, probed, tip, merges_all))
     return known
 
 
@@ -90,7 +92,7 @@ def _still_there(context: TaskContext, entry: StackEntry, remembered: set[Tree |
     return None
 
 
-def _with_rounds_of(context: TaskContext, snapshot: StackSnapshot, target: Target) -> StackSnapshot:
+def _with_rounds_of(context: TaskContext, snapshot: StackSnapshot, target: TargetBranch) -> StackSnapshot:
     """Merge the stack onto the target, and add the rounds of those trees and of the target's failing cases."""
     if target.onto:
         entries = (member.entry for member in snapshot.stack.comparable)

@@ -16,7 +16,7 @@ from drperf.bot.model.commands import RunRequest
 from drperf.bot.model.config import Config
 from drperf.bot.model.github import Branch, CheckRun, Pull, RepositoryInfo
 from drperf.bot.model.jobs import Attempt, given_up
-from drperf.bot.model.stack import MergedTrees, PullState, StackEntry, Target, Trunk
+from drperf.bot.model.stack import MergedTrees, PullState, StackEntry, TargetBranch, Trunk
 from drperf.bot.plan.baselines import needs_newer_baseline
 from drperf.bot.plan.planner import StackPlan, plan_stack
 from drperf.bot.plan.snapshot import RunnerSnapshot, StackSnapshot
@@ -139,7 +139,7 @@ class Repo:
                 base, head = (merged(root, there, self._files[tree.tree]) for tree in (entry.base, entry.head))
                 if base and head:
                     merges[entry.number] = MergedTrees(self.tree(base), self.tree(head, entry.number))
-            return replace(snapshot, target=Target(tip, last and last.tip, onto, merges_all, merges))
+            return replace(snapshot, target=TargetBranch(tip, last and last.tip, onto, merges_all, merges))
 
         known = merged_onto((last and last.onto) or (tip if merges_all else None))
         return merged_onto(tip) if needs_newer_baseline(known) else known
