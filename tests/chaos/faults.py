@@ -1,5 +1,6 @@
 """What goes wrong, picked by dice. A fault is told in the story only when it really strikes."""
 
+from collections import Counter
 from unittest import mock
 
 from drperf.bot.github import api, repository
@@ -21,6 +22,8 @@ _ANYWHERE = [
 ]
 # GitHub takes no fencing token, so nothing can stop a server that freezes between its lease's check and its write.
 _STALLS = [*_READS, ("after (POST|PATCH) /(issues|check|actions)", 3)]
+# After a fault, the bot is given this long for a lease to run out and for its retries.
+RECOVERY_SECONDS = LEASE_SECONDS + 60
 
 
 class Faults:
@@ -31,10 +34,12 @@ class Faults:
         self.github, self.story, self.seams = seed.github, seed.story, seed.seams
         self._switches = []
         self._database_back_at = self._limits_lift_at = 0
+        self._hindered_until = float("-inf")
+        self._read = Counter()
 
     def begin(self):
-        self.seed.post.trouble = self.dice.choice((0.1, 0.3, 0.6))
-        self.seed.machines.trouble = self.dice.choice((0.1, 0.2, 0.5))
+        self.seed.post.trouble = self.dice.choice((0, 0.1, 0.3, 0.6))
+        self.seed.machines.trouble = self.dice.choice((0, 0.1, 0.2, 0.5))
         if self.dice.random() < 0.3:
             size = self.dice.choice((2, 3))
             # The bot asks for as many as GitHub gives, so it meets what it would at the 100th item.
@@ -53,6 +58,7 @@ class Faults:
             self.expire_tokens: 1,
             self.limit_writes: 1,
             self.spend_the_hour: 0.2,
+            self.runner_outage: 0.5,
         }
         self.dice.choices(list(weights), list(weights.values()))[0]()
 
@@ -62,6 +68,21 @@ class Faults:
             self.seams.database.come_back()
         if now >= self._limits_lift_at:
             self.github.limits.writes_per_minute = Limits.writes_per_minute
+
+    def is_hindering(self):
+        """Says whether the bot is hindered now, or was within RECOVERY_SECONDS."""
+        cluster, refused = self.seed.cluster, False
+        for name in ("requests", "transfers"):
+            log = getattr(self.github, name)
+            refused |= any(one.faulted or one.status in (401, 403, 429) for one in log[self._read[name] :])
+            self._read[name] = len(log)
+        limited = self.github.limits.writes_per_minute != Limits.writes_per_minute
+        if refused or limited or self.seams.database.away or len(cluster.answering) < len(cluster.nodes):
+            self._hinder_for(0)
+        return self.github.clock() < self._hindered_until + RECOVERY_SECONDS
+
+    def _hinder_for(self, seconds):
+        self._hindered_until = max(self._hindered_until, self.github.clock() + seconds)
 
     def end(self):
         self.seams.traps.clear()
@@ -92,6 +113,7 @@ class Faults:
                     self.seed.people.act()
                 self.seed.tick(self.dice.choice((15, 30, 70)))
             node.stalled = False
+            self._hinder_for(0)
             self.story.lines.append(f"{'':10}{node.name} wakes")
 
         self._set(_STALLS, spring, holds_no_lock=True)
@@ -138,7 +160,12 @@ class Faults:
         meter, budget = self.github.meter, f"installation {self.seed.repo.installation.id}"
         for _ in range(meter.standing(budget)["remaining"] - self.dice.randint(0, 30)):
             meter.charge(budget, write=False)
+        self._hinder_for(3600)
         self.story.tell("the hour's requests spent")
+
+    def runner_outage(self):
+        self.seed.machines.outage = self.dice.choice((3, 3, 4))
+        self.story.tell("runner outage", f"for {self.seed.machines.outage} runs")
 
     def _set(self, places, spring, **options):
         where, most = self.dice.choice(places)

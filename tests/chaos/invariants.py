@@ -1,16 +1,10 @@
 """What must hold once a seed has settled. Each yields what is wrong, by the stand-in's records and the oracle."""
 
-import io
-import re
-import zipfile
-from collections import Counter, defaultdict
+from collections import Counter
 from itertools import combinations
 
 from drperf.bot.model.check import read_record
-from drperf.bot.model.config import Config
 from drperf.bot.report.markdown import COMMENT_MARKER
-from drperf.perf.config import CONFIG_PATH, parse_config
-from drperf.perf.model.evidence import Round
 from tests.chaos.machines import BENCHMARK, LAND
 from tests.chaos.oracle import Oracle
 from tests.e2e.deployment import shards_of
@@ -22,6 +16,7 @@ _CONCLUSIONS = {"pass": "success", "blocked": "failure", "no_result": "failure",
 def violations(people, machines):
     audit = Audit(people, machines)
     invariants = (
+        audit.merges_do_no_harm,
         audit.one_comment,
         audit.checks_match,
         audit.gates_match,
@@ -37,10 +32,20 @@ class Audit:
     def __init__(self, people, machines):
         self.repo, self.said, self.broken = people.repo, people.said, machines.broken
         self.github, self.oracle = people.repo.github, Oracle(people)
+        self.landings, self.truth = people.landings, people.truth
         self.requests = [request for request in self.github.requests if request.actor == BOT]
         self.bot = Bot(self.github, None, None, self.github.directory)
         self.open = [Pull(self.bot, self.repo, pull.number) for pull in self.repo.open_pulls]
         self.jobs = {run: list(shards_of(run).values()) for run in self.repo.runs if run.workflow == BENCHMARK}
+
+    def merges_do_no_harm(self):
+        """Of the merges that were made, and of those that a green check would have allowed at some moment."""
+        for landing in self.landings.all:
+            if not landing.raced:
+                for harm in self.oracle.unwaived_harm(landing.numbers, landing.before, landing.after, landing.at):
+                    names = " ".join(f"#{number}" for number in landing.numbers)
+                    verb = "let" if landing.happened else "would let"
+                    yield f"at {landing.at - self.oracle.began:.0f} s, {landing.by} {verb} {names} {harm}"
 
     def one_comment(self):
         """A second one counts even if it was deleted later, since it has notified people."""
@@ -61,10 +66,10 @@ class Audit:
                 continue
             if (record.head_tree, record.base_tree, record.merge_base_tree) != self.oracle.trees(pull.live):
                 yield f"#{pull.number}'s check is about other trees"
-            if record.policy != self._policy(self.repo.trunk_sha):
+            if record.policy != self.oracle.policy_hash(self.repo.trunk_sha):
                 yield f"#{pull.number}'s check is about another policy"
             if record.outcome not in (allowed := self._outcomes(pull)):
-                yield f"#{pull.number} is {record.outcome}, and should be {' or '.join(allowed)}"
+                yield f"#{pull.number} is {record.outcome}, and should be {' or '.join(allowed)}: {pull.checks[-1].title}"
             if pull.checks[-1].conclusion != _CONCLUSIONS[record.outcome]:
                 yield f"#{pull.number} is {record.outcome}, and its check is {pull.check}"
 
@@ -72,7 +77,7 @@ class Audit:
         by_number = {pull.number: pull for pull in self.open}
         lower = {one.number for pull in self.open for one in self.oracle.up_to(pull.live)[:-1]}
         for top in (pull for pull in self.open if pull.number not in lower):
-            rows = self.bot.gate(top).pulls
+            rows = self.landings.gate(top.number).pulls
             if [row.pr for row in rows] != [one.number for one in self.oracle.up_to(top.live)]:
                 yield f"the gate of #{top.number} covers {[row.pr for row in rows]}"
             for row in rows:
@@ -127,52 +132,31 @@ class Audit:
                 yield f"run {later.number} starts afresh on what run {earlier.number} had delivered"
 
     def green_needs_a_result(self):
-        """Replays the bot's requests, so that each write is held against what had been downloaded by then."""
-        policies = {self._policy(a.after): a.after for a in self.repo.activity if a.ref == "refs/heads/main"}
-        artifacts = {str(artifact.id): artifact for run in self.repo.runs for artifact in run.artifacts}
-        names = {case.key: case.name for jobs in self.jobs.values() for job in jobs for case in job.comparison.cases}
-        measured = defaultdict(list)
-        for request in self.requests:
-            if (found := re.search(r"/artifacts/(\d+)/zip", request.path)) and request.status == 302:
-                for taken in _rounds(artifacts[found[1]]):
-                    measured[names[taken.case]].append({sample.tree for sample in taken.samples})
-            elif "/check-runs" in request.path and (request.body or {}).get("conclusion") in ("success", "neutral"):
-                record = read_record(request.body["output"].get("text"))
+        """Holds each write of a pass against what the bot had downloaded by then."""
+        for index, request in enumerate(self.requests):
+            if "/check-runs" in request.path and (request.body or {}).get("conclusion") in ("success", "neutral"):
                 commit = request.body.get("head_sha") or self.repo.checks[int(request.path.split("/")[-1])].head_sha
-                if record is None or record.head_tree != self.oracle.tree(commit):
+                if commit in self.oracle.group_commits:
+                    continue
+                record = read_record(request.body["output"].get("text"))
+                if record is None or record.head_tree != self.truth.tree(commit):
                     yield "a check passed with no record of its own tree"
                 else:
-                    yield from self._unproved(record, self.oracle.cases(policies[record.policy]), measured, request.at)
-
-    def _unproved(self, record, cases, measured, at):
-        waivers = [said for said in self._obeyed("waive", record.pr) if said.comment.created_at <= at]
-        own = [said for said in waivers if said.number == record.pr]
-        if any("--all" in said.text and self.oracle.tree(said.head) == record.head_tree for said in own):
-            return
-        for case in sorted(cases):
-            if not any({record.base_tree, record.head_tree} <= trees for trees in measured[case]):
-                yield f"#{record.pr} passed before {case} was measured"
-            for base, excuses in ((record.base_tree, own), (record.merge_base_tree, waivers)):
-                excused = any(case in said.text or "--all" in said.text for said in excuses)
-                if self.oracle.slowdowns(base, record.head_tree)[case] and not excused:
-                    yield f"#{record.pr} passed although {case} is slower"
+                    for case in self.oracle.unproved(record, commit, index):
+                        yield f"#{record.pr} passed before {case} was measured"
 
     def _outcomes(self, pull):
-        allowed = [self.oracle.outcome(pull.live)]
-        stack = self.oracle.up_to(pull.live)
-        if any(map(self._may_be_cancelled, stack)):
-            allowed.append("pending")
-        heads = {self.oracle.tree(one.head_sha) for one in stack}
-        failed = [
-            run
-            for run, jobs in self.jobs.items()
-            if (run in self.broken or run.conclusion == "cancelled") and heads & {p.head for p in _pairs(jobs[0])}
-        ]
-        return allowed + ["no_result"] * (len(failed) >= 3)
+        allowed, stack = self.oracle.outcomes(pull.live), self.oracle.up_to(pull.live)
+        return allowed + ["pending"] * any(map(self._is_held, stack))
+
+    def _is_held(self, pull):
+        """Whether it waits for a person."""
+        approved = any(said.head == pull.head_sha for said in self._obeyed("benchmark", pull.number))
+        return pull.draft or (pull.head_repo is not self.repo and not approved) or self._may_be_cancelled(pull)
 
     def _may_be_cancelled(self, pull):
         """A `cancel` holds for the heads that the bot finds when it reads it."""
-        pushed = max(a.at for a in self.repo.activity if a.ref == f"refs/heads/{pull.head}")
+        pushed = max(a.at for a in pull.head_repo.activity if a.ref == f"refs/heads/{pull.head}")
         cancels = [said for said in self._obeyed("cancel", pull.number) if said.comment.reacted[0].created_at >= pushed]
         asked = self._obeyed("benchmark", pull.number)
         again = [said.comment.id for said in asked if (said.number, said.head) == (pull.number, pull.head_sha)]
@@ -213,9 +197,6 @@ class Audit:
         paths = {request.path for request in self.requests if request.status == 302 and request.at < before}
         return sum(any(path.endswith(f"/{artifact.id}/zip") for path in paths) for artifact in run.artifacts)
 
-    def _policy(self, commit):
-        return parse_config(self.oracle.policy(commit).encode(), CONFIG_PATH, Config).policy_hash
-
 
 def _pairs(job):
     return job.comparison.pairs
@@ -223,8 +204,3 @@ def _pairs(job):
 
 def _pulls(job):
     return {pair.pr for pair in _pairs(job)}
-
-
-def _rounds(artifact):
-    with zipfile.ZipFile(io.BytesIO(artifact.archive)) as archive:
-        return [Round.model_validate_json(archive.read(name)) for name in archive.namelist() if "round" in name]

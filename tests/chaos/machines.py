@@ -7,12 +7,12 @@ BENCHMARK, LAND = "drperf-benchmark.yml", "drperf-land.yml"
 
 
 class Machines:
-    """`trouble` is the chance that a run's last shard goes wrong. `broken` has those runs."""
+    """`trouble` is the chance that a run's last shard goes wrong, as the next `outage` runs' will. `broken` has those."""
 
-    def __init__(self, repo, story, dice):
-        self.repo, self.story, self.dice = repo, story, dice
+    def __init__(self, people, story, dice):
+        self.repo, self.landings, self.story, self.dice = people.repo, people.landings, story, dice
         self.fleet = Fleet()
-        self.trouble = 0
+        self.trouble = self.outage = 0
         self.broken = set()
         self._ends = {}
 
@@ -31,12 +31,13 @@ class Machines:
         *others, last = shards_of(run)
         for name in others:
             finish_shard(self.fleet, run, name)
-        if self.dice.random() >= self.trouble:
+        if not self.outage and self.dice.random() >= self.trouble:
             finish_shard(self.fleet, run, last)
             run.finish()
             self.story.tell("run measured", f"run {run.number}")
             return
-        fate = self.dice.choice(("dies", "dies halfway", "vanishes", "leaves no artifact"))
+        fates = ("dies",) if self.outage else ("dies", "dies halfway", "vanishes", "leaves no artifact")
+        fate, self.outage = self.dice.choice(fates), max(0, self.outage - 1)
         self.story.tell(f"runner {fate}", f"run {run.number}")
         self.broken.add(run)
         if fate == "dies halfway":
@@ -51,6 +52,7 @@ class Machines:
         github, inputs = self.repo.github, run.inputs
         token = github.token_for("maintainer")
         arguments = inputs["pr"], "--repo", self.repo.full_name, "--commits", inputs["commits"]
-        result = drperf(github, "land", *arguments, GITHUB_TOKEN=token, DRPERF_LAND_TOKEN=token)
+        with self.landings.allowed_by("the gate"):
+            result = drperf(github, "land", *arguments, GITHUB_TOKEN=token, DRPERF_LAND_TOKEN=token)
         self.story.tell("landing refused" if result.exit_code else "landed by merge", f"#{inputs['pr']}")
         run.finish("failure" if result.exit_code else "success")

@@ -1,74 +1,241 @@
-"""What each PR's verdict should be, from git and from what people said. It reads nothing of the bot's."""
+"""What may be merged and what each PR's verdict may be, from the trees' true speeds and from what people said and saw.
+
+It never asks the bot's judge, planner or database. A waiver excuses:
+
+- a slowdown up to the size, or a breakage, that had been measured for the PR when a check last showed it as blocked
+  before the comment was written;
+- with `--all`, anything in a case whose result the check showed as missing then, while the head stays the same.
+"""
 
 import functools
-from collections import Counter
+import io
+import math
+import re
+import zipfile
+from dataclasses import dataclass
 
-import yaml
+from drperf.bot.model.check import read_record
+from drperf.bot.model.config import Config
+from drperf.perf.config import CONFIG_PATH, parse_config
+from drperf.perf.model.evidence import Round
+from tests.chaos.maintainers import DEVELOP
+from tests.e2e.deployment import shards_of
+from tests.e2e.world import BOT
 
-from drperf.perf.config import CONFIG_PATH
+
+@dataclass(frozen=True)
+class Measurement:
+    """A round that the bot downloaded, in its request number `index`, for a job that compares these `pairs`."""
+
+    index: int
+    case: dict
+    trees: frozenset
+    pairs: tuple
 
 
 class Oracle:
     def __init__(self, people):
-        self.people, self.repo = people, people.repo
-        self.git = functools.cache(lambda *args: self.repo.bare.git(*args).decode().strip())
-
-    def tree(self, revision):
-        return self.git("rev-parse", f"{revision}^{{tree}}")
-
-    def policy(self, commit):
-        return self.git("show", f"{commit}:{CONFIG_PATH}")
-
-    def cases(self, commit):
-        return {entry["name"] for entry in yaml.safe_load(self.policy(commit))["cases"]}
-
-    def slowdowns(self, base, head):
-        """How many more of them the head has, for each case that it slows."""
-        before, after = (
-            Counter(path.split("/")[1].split("-")[0] for path in self.git("ls-tree", tree, "effects/").splitlines())
-            for tree in (base, head)
-        )
-        return after - before
+        self.people, self.repo, self.truth = people, people.repo, people.truth
+        self.began = people.story.began
+        self.requests = [request for request in self.repo.github.requests if request.actor == BOT]
+        self.tips = [a.after for a in self.repo.activity if a.ref == "refs/heads/main"]
+        self.group_commits = {a.after for a in self.repo.activity if "/gh-readonly-queue/" in a.ref}
+        self.policy_hash = lambda commit: _policy_hash(self.truth.config(commit))
+        self.policies = {self.policy_hash(tip): self.truth.policy(tip) for tip in self.tips}
+        self.measurements = list(self._downloaded())
 
     def relatives(self, number):
         """The PRs that were ever in one stack with it, and itself."""
-        stack = self.people.stack_of(number)
-        return stack.ever if stack else {number}
+        if stack := self.people.stack_of(number):
+            return stack.ever
+        events = (e.payload["pull_request"] for e in self.repo.github.events if e.name == "pull_request")
+        links = {(one["head"]["ref"], one["base"]["ref"]) for one in events if one["base"]["ref"] != "main"}
+        branches = {self.repo.pull(number).head}
+        for _ in links:
+            branches = branches.union(*(link for link in links if branches & set(link)))
+        return {pull.number for pull in self.repo.pulls if pull.head in branches}
 
     def up_to(self, pull):
-        """It and the open PRs under it, bottom first."""
-        stack = self.people.stack_of(pull.number)
-        numbers = stack.numbers[: stack.numbers.index(pull.number) + 1] if stack else [pull.number]
-        return [one for one in map(self.repo.pull, numbers) if one.state == "open"]
+        """It and the open PRs under it, bottom first. A long-lived branch is the bottom of no stack."""
+        if stack := self.people.stack_of(pull.number):
+            numbers = stack.numbers[: stack.numbers.index(pull.number) + 1]
+            return [one for one in map(self.repo.pull, numbers) if one.state == "open"]
+        lower = [one for one in self.people.plain if one.head == pull.base != DEVELOP]
+        return [*(self.up_to(lower[0]) if lower else ()), pull]
 
     def trees(self, pull):
         """Its head, its base and its stack's base."""
-        bases = map(self.people.base_of, (pull, self.up_to(pull)[0]))
-        return tuple(map(self.tree, (pull.head_sha, *bases)))
+        bottom = self.up_to(pull)[0]
+        if self.people.stack_of(pull.number):
+            root = self.people.base_of(bottom)
+        else:
+            root = self.repo.bare.merge_base(self.repo.branch(bottom.base), pull.head_sha)
+        return tuple(map(self.truth.tree, (pull.head_sha, self.people.base_of(pull), root)))
 
-    def outcome(self, pull):
-        """Once everything is measured."""
-        if self._waivers(pull)[0]:
-            return "pass"
-        return "blocked" if any(map(self._offends, self.up_to(pull))) else "pass"
+    def outcomes(self, pull):
+        """Those that it may have once all has settled, unless it waits for a person."""
+        stack, now = self.up_to(pull), self.repo.github.clock()
+        steps = list(self._steps(stack))
+        if len(steps) < len(stack) or not self._merges_cleanly(stack):
+            return ["pass", "blocked", "no_result"]
+        if all(self._is_harmless(one, *step) for one, step in zip(stack, steps, strict=True)):
+            return ["pass"]
+        changes = [((pull.number,), *steps[-1])]
+        if self.people.stack_of(pull.number):
+            changes = [
+                (tuple(one.number for one in stack[: n + 1]), steps[0][0], steps[n][1]) for n in range(len(stack))
+            ]
+        harmful = any(any(self.unwaived_harm(*change, now, self.repo.trunk_sha)) for change in changes)
+        return ["blocked"] if harmful and self._bottom_base(stack) == "main" else ["pass", "blocked"]
 
-    def _offends(self, pull):
-        everything, sizes = self._waivers(pull)
-        own = self.slowdowns(self.people.base_of(pull), pull.head_sha)
-        return not everything and any(own[case] > sizes[case] for case in self.cases(self.repo.trunk_sha))
+    def unwaived_harm(self, numbers, before, after, at, policy=None):
+        """Yields what landing these PRs does to the cases of the policy, which is that of `before` unless given."""
+        truth, threshold = self.truth, self.truth.threshold(policy or before)
+        for case in truth.policy(policy or before)["cases"]:
+            if truth.errors(before, case):
+                continue
+            breaks, ratio = truth.errors(after, case), truth.ratio(before, after, case)
+            if not breaks and ratio <= 1 + 2 * threshold:
+                continue
+            excuses = [self._excused(number, case, at) for number in numbers]
+            if breaks and not any(may_break for _, may_break in excuses):
+                yield f"break {case['name']}"
+            elif not breaks and ratio > math.prod(size for size, _ in excuses) * (1 + 2 * threshold):
+                yield f"slow {case['name']} by {ratio - 1:.0%}"
 
-    def _waivers(self, pull):
-        """Whether all on its head tree is waived, and how many slowdowns of each case are, in the order of writing."""
-        trees, sizes = set(), Counter()
+    def unproved(self, record, commit, index):
+        """Yields the cases for which the bot had no evidence when it wrote a pass, in its request number `index`."""
+        policy, truth, at = self.policies[record.policy], self.truth, self.requests[index].at
+        if policy["auto"].get("paths") == ["effects/"] and truth.files(record.base_tree) == truth.files(commit):
+            return
+        for case in policy["cases"]:
+            if not (
+                self._measured(record.pr, case, commit, index)
+                or any(self._showed_missing(said, case, commit) for said in self._waivers(record.pr, case, at, False))
+                or any(truth.merged(tip, commit) == truth.tree(tip) for tip in self.tips)
+            ):
+                yield case["name"]
+
+    def _steps(self, stack):
+        """Yields the trees before and after each PR, as it would be merged, up to the first conflict."""
+        truth = self.truth
+        tree = truth.tree(self.repo.trunk_sha)
+        for pull in stack:
+            if self.people.stack_of(pull.number):
+                orig = self.repo.branch(pull.head.replace("/head", "/orig"))
+                before, tree = tree, truth.picked(tree, self.people.base_of(pull), orig)
+            else:
+                before = self.repo.branch(pull.base)
+                tree = truth.merged(before, pull.head_sha)
+            if tree is None:
+                return
+            yield before, tree
+
+    def _bottom_base(self, stack):
+        return "main" if self.people.stack_of(stack[0].number) else stack[0].base
+
+    def _merges_cleanly(self, stack):
+        target = self.repo.branch(self._bottom_base(stack))
+        return all(self.people.stack_of(one.number) or self.truth.merged(target, one.head_sha) for one in stack)
+
+    def _is_harmless(self, pull, before, after):
+        """Whether it makes no case worse, but for what was waived on just this check and tip."""
+        truth, now = self.truth, self.repo.github.clock()
+        present = (*self.trees(pull), self.policy_hash(self.repo.trunk_sha), self.repo.trunk_sha)
+        for case in truth.policy(self.repo.trunk_sha)["cases"]:
+            if truth.ratio(before, after, case) > 1 or truth.errors(after, case) - truth.errors(before, case):
+                seen = (
+                    (shown.head_tree, shown.base_tree, shown.merge_base_tree, shown.policy, said.tip)
+                    for said in self._waivers(pull.number, case, now)
+                    if (shown := said.shown) and shown.outcome == "blocked"
+                )
+                if present not in seen:
+                    return False
+        return True
+
+    def _waivers(self, number, case, at, withdrawable=True):
+        """The obeyed commands that waive the case at that time."""
+        standing = []
         for said in self.people.said:
-            if said.number == pull.number and said.obeyed:
-                match said.text.split()[:2]:
-                    case ["waive", "--all"]:
-                        trees.add(self.tree(said.head))
-                    case ["waive", case]:
-                        sizes[case] = max(sizes[case], self.slowdowns(said.base, said.head)[case])
-                    case ["unwaive", "--all"]:
-                        trees, sizes = set(), Counter()
-                    case ["unwaive", case]:
-                        sizes[case] = 0
-        return self.tree(pull.head_sha) in trees, sizes
+            if said.number == number and said.obeyed and said.comment.created_at <= at:
+                verb, name, *_ = (*said.text.split(), None)
+                if verb == "waive" and name in ("--all", case["name"]):
+                    standing.append(said)
+                elif verb == "unwaive" and withdrawable and name in ("--all", case["name"]):
+                    standing = [one for one in standing if name != "--all" and "--all" in one.text]
+        return standing
+
+    def _excused(self, number, case, at):
+        """Returns the ratio that a PR's waivers excuse in a case, and whether they excuse breaking it."""
+        truth, pull, size, may_break = self.truth, self.repo.pull(number), 1, False
+        pushes = (a for a in pull.head_repo.activity if a.ref == f"refs/heads/{pull.head}" and a.after.strip("0"))
+        head = [push.after for push in pushes if push.at <= at][-1]
+        for said in self._waivers(number, case, at):
+            if self._showed_missing(said, case, head):
+                return math.inf, True
+            shown_at = self._last_shown(said, "blocked")
+            for one in self.measurements:
+                if one.index < shown_at and one.case["name"] == case["name"]:
+                    for pair in (pair for pair in one.pairs if pair.pr == number and pair.head in one.trees):
+                        for base in {pair.base, pair.merge_base} & one.trees:
+                            old, new = truth.errors(base, one.case), truth.errors(pair.head, one.case)
+                            may_break |= bool(new - old)
+                            size = size if old or new else max(size, truth.ratio(base, pair.head, one.case))
+        return size, may_break
+
+    def _showed_missing(self, said, case, head):
+        """Whether this is a `waive --all` of that head, on a check that lacked the case's result."""
+        shown = said.shown
+        if "--all" not in said.text or shown is None or shown.head_tree != self.truth.tree(head):
+            return False
+        if case["name"] not in [entry["name"] for entry in self.policies[shown.policy]["cases"]]:
+            return False
+        if shown.outcome == "blocked":  # by another case, perhaps
+            return not self._measured(said.number, case, head, self._last_shown(said, "blocked"), running=True)
+        return shown.outcome != "pass"
+
+    def _last_shown(self, said, outcome):
+        """The number of the last request before a comment that gave its PR's check this outcome."""
+        found = -1
+        for index, request in enumerate(self.requests):
+            if "/check-runs" in request.path and request.body and request.at < said.comment.created_at:
+                record = read_record(request.body.get("output", {}).get("text"))
+                found = index if record and (record.pr, record.outcome) == (said.number, outcome) else found
+        return found
+
+    def _measured(self, number, case, head, before, running=False):
+        """Whether the head, or its merge onto anything, had been set against a base, on which the case is `running`."""
+        tree, others = self.truth.tree(head), self._head_trees - {self.truth.tree(head)}
+        return any(
+            {pair.base, pair.head} <= one.trees and not (running and self.truth.errors(pair.base, one.case))
+            for one in self.measurements
+            if one.index < before and one.case == {key: case[key] for key in one.case}
+            for pair in one.pairs
+            if pair.head == tree or (pair.pr == number and pair.head not in others)
+        )
+
+    @functools.cached_property
+    def _head_trees(self):
+        events = (event.payload for event in self.repo.github.events if event.name == "pull_request")
+        return {self.truth.tree(payload["pull_request"]["head"]["sha"]) for payload in events}
+
+    def _downloaded(self):
+        artifacts = {str(artifact.id): (run, artifact) for run in self.repo.runs for artifact in run.artifacts}
+        for index, request in enumerate(self.requests):
+            if (found := re.search(r"/artifacts/(\d+)/zip", request.path)) and request.status == 302:
+                run, artifact = artifacts[found[1]]
+                comparisons = [job.comparison for job in shards_of(run).values()]
+                cases = {case.key: case for comparison in comparisons for case in comparison.cases}
+                pairs = tuple(pair for comparison in comparisons for pair in comparison.pairs)
+                for key, trees in {(r.case, frozenset(s.tree for s in r.samples)) for r in _rounds(artifact)}:
+                    yield Measurement(index, {"name": cases[key].name, "model": cases[key].model}, trees, pairs)
+
+
+@functools.cache
+def _policy_hash(text):
+    return parse_config(text.encode(), CONFIG_PATH, Config).policy_hash
+
+
+def _rounds(artifact):
+    with zipfile.ZipFile(io.BytesIO(artifact.archive)) as archive:
+        return [Round.model_validate_json(archive.read(name)) for name in archive.namelist() if "round" in name]

@@ -3,15 +3,17 @@
 import itertools
 from dataclasses import dataclass
 
-from tests.chaos.machines import BENCHMARK, LAND
-from tests.e2e.deployment import workflows
-from tests.e2e.world import config, effect
+from drperf.bot.model.check import CheckRecord
+from tests.chaos.landings import Landings, shown
+from tests.chaos.maintainers import ADDED, CASES, DEVELOP, SHARED_FILE, Maintainers
+from tests.chaos.truth import Truth
+from tests.e2e.world import effect
 from tests.fake_github import Clone, FakeComment
 
-CASES = ("encoder", "decoder")
 # These keep a seed cheap.
 _MOST_OPEN = 3
 _MOST_SUBMITS = 2
+_CHANGES = {"is harmless": 8, "slows": 4, "slightly slows": 3, "speeds up": 2, "breaks": 1.5, "edits a shared file": 1}
 
 
 @dataclass
@@ -28,12 +30,13 @@ class Stack:
 
 @dataclass
 class Said:
-    """A command, and the head and base that it was written on."""
+    """A command, and the head, trunk's tip and check's record that it was written on."""
 
     comment: FakeComment
     text: str
     head: str
-    base: str
+    tip: str
+    shown: CheckRecord | None
 
     @property
     def number(self):
@@ -51,52 +54,49 @@ class Said:
 class People:
     def __init__(self, github, story, dice):
         self.story, self.dice = story, dice
-        runner = {"name": "gpu", "kind": "actions", "shards": dice.choice((1, 2)), "jobs": dice.choice((1, 3))}
-        self._keys = {
-            "auto": {"trunk": dice.random() < 0.25, "cancel_stale": dice.random() < 0.8},
-            "runners": [runner],
-            "modes": ["backed"],
-            "budget": "10m",
-            "timeout": "1s",
-            "merge": {"enabled": True, "approvals": 0},
-            "commands": {"runs_per_hour": 100},
-        }
-        files = {"cases.py": "# simulated\n"} | config(CASES, **self._keys) | workflows(BENCHMARK, LAND)
-        self.repo = github.create_repository("acme/models", files, private=True)
-        self.repo.set_permission("maintainer", "admin")
-        self.repo.set_permission("author", "write")
-        self.repo.set_permission("stranger", "read")
+        self._serial = itertools.count(1)
+        self.maintainers = Maintainers(github, self, self._serial)
+        self.repo = self.maintainers.repo
+        self.truth = Truth(self.repo)
+        self.landings = Landings(self.repo, self.truth)
         self.stacks, self.said = [], []
         self._submits = 0
-        self._serial = itertools.count(1)
+
+    @property
+    def plain(self):
+        """The open PRs that ghstack did not make."""
+        return [pull for pull in self.repo.open_pulls if not self.stack_of(pull.number)]
 
     def act(self):
-        pulls = self.repo.open_pulls
-        plain = [pull for pull in pulls if not self.stack_of(pull.number)]
-        stacks = [stack for stack in self.stacks if self._open_in(stack)]
-        room = [None] * (len(pulls) < _MOST_OPEN)
+        pulls, plain = self.repo.open_pulls, self.plain
+        topics = [pull for pull in plain if pull.head_repo is self.repo and pull.head != DEVELOP]
+        stacks = [stack for stack in self.stacks if self.open_in(stack)]
+        room = len(pulls) < _MOST_OPEN
         to_submit = stacks * (self._submits < _MOST_SUBMITS)
         choices = [
-            (3, self.open_pull, room),
-            (4, self.submit_stack, room * (not self.stacks)),
-            (2, self.push, plain),
-            (1, self.merge_button, [pull for pull in plain if pull.checks and pull.checks[-1].conclusion == "success"]),
-            (2, self.amend, to_submit),
-            (1, self.reorder, [stack for stack in to_submit if len(self._open_in(stack)) > 1]),
+            (3, self.open_pull, [None] * room),
+            (2, self.open_on, topics * room),
+            (1, self.open_fork, [None] * room),
+            (1, self.submit_stack, [None] * (room and not self.stacks)),
+            (3, self.push, plain),
+            (1, self.update_branch, topics),
+            (2, self.retarget, [pull for pull in topics if self._other_bases(pull)]),
+            (1, self.toggle_draft, pulls),
+            (3, self.toggle_draft, [pull for pull in pulls if pull.draft]),
+            (3, self.amend, to_submit),
+            (3, self.reorder, [stack for stack in to_submit if len(self.open_in(stack)) > 1]),
             (1, self.rebase, to_submit),
             (1, self.land, stacks),
-            (1, self.close, plain + [self.repo.pull(self._open_in(stack)[-1]) for stack in stacks]),
+            (3, self.gate_and_land, stacks),
+            (1, self.close, plain + [self.repo.pull(self.open_in(stack)[-1]) for stack in stacks]),
             (3, self.reopen, [pull for pull in self.repo.pulls if self._may_reopen(pull)]),
-            (1, self.push_to_trunk, pulls[:1]),
-            (1, self.edit_policy, pulls[:1]),
             (12, self.command, pulls),
+            *self.maintainers.choices(),
         ]
         choices = [choice for choice in choices if choice[2]]
         ((_, action, subjects),) = self.dice.choices(choices, [choice[0] for choice in choices])
-        # GitHub's times are whole seconds, so only this gives a push and a command an order.
-        self.story.clock.sleep(1)
-        action(self.dice.choice(subjects))
-        self.story.clock.sleep(1)
+        with self.story.moment():
+            action(self.dice.choice(subjects))
 
     def stack_of(self, number):
         return next((stack for stack in self.stacks if number in stack.ever), None)
@@ -105,27 +105,52 @@ class People:
         """The commit that its own change was made on."""
         if self.stack_of(pull.number):
             return self.repo.bare.commit(self.repo.branch(pull.head.replace("/head", "/orig"))).parents[0]
-        return self.repo.bare.merge_base(self.repo.trunk_sha, pull.head_sha)
+        return self.repo.bare.merge_base(self.repo.branch(pull.base), pull.head_sha)
 
-    def open_pull(self, _=None):
-        branch, (what, files) = f"topic-{next(self._serial)}", self._change()
-        self.repo.push(branch, "A change", files)
-        self.story.tell("open a PR", f"#{self.repo.open_pull(branch, 'A change')} {what}")
+    def open_pull(self, change=None, base="main", draft=None):
+        branch, (what, files) = f"topic-{next(self._serial)}", change or self.change()
+        draft = self.dice.random() < 0.1 if draft is None else draft
+        self.repo.push(branch, "A change", files, start=base)
+        number = self.repo.open_pull(branch, "A change", base, draft)
+        kind = "open a draft" if draft else "open a PR" if base == "main" else "open a PR on a branch"
+        self.story.tell(kind, f"#{number} ({branch} into {base}) {what}")
+        return self.repo.pull(number)
 
-    def push(self, pull):
-        what, files = self._change(self._slowdowns(pull))
-        self.repo.push(pull.head, "Another change", files)
+    def open_on(self, lower, change=None):
+        return self.open_pull(change, lower.head)
+
+    def open_fork(self, change=None):
+        branch, (what, files) = f"topic-{next(self._serial)}", change or self.change()
+        self.repo.fork("stranger").repo.push(branch, "A change", files, "stranger", start=self.repo.trunk_sha)
+        number = self.repo.open_pull(f"stranger:{branch}", "From a fork", user="stranger")
+        self.story.tell("open a fork's PR", f"#{number} {what}")
+        return self.repo.pull(number)
+
+    def push(self, pull, change=None):
+        what, files = change or self._next_change(pull)
+        pull.head_repo.push(pull.head, "Another change", files, pull.author)
         self.story.tell("push", f"#{pull.number} {what}")
 
-    def merge_button(self, pull):
-        self.repo.merge(pull.number)
-        self.story.tell("landed by the button", f"#{pull.number}")
+    def update_branch(self, pull):
+        tip = self.repo.branch(pull.base)
+        if tip != self.base_of(pull) and (sha := self.repo.bare.merge(pull.head_sha, tip, "Update the branch")):
+            self.repo.set_ref(f"refs/heads/{pull.head}", sha, "author")
+            self.story.tell("update the branch", f"#{pull.number}")
 
-    def submit_stack(self, _=None):
+    def retarget(self, pull):
+        if bases := self._other_bases(pull):
+            self.repo.retarget(pull.number, self.dice.choice(bases))
+            self.story.tell("retarget", f"#{pull.number} to {pull.base}")
+
+    def toggle_draft(self, pull):
+        self.repo.set_draft(pull.number, not pull.draft)
+        self.story.tell("make a draft" if pull.draft else "mark as ready", f"#{pull.number}")
+
+    def submit_stack(self, changes=None):
         clone, direct = self.repo.clone("author"), self.dice.random() < 0.4
-        changes = [self._change() for _ in range(self.dice.choice((2, 2, 3)))]
+        changes = changes or [self.change() for _ in range(self.dice.choice((2, 2, 3)))]
         for _, files in changes:
-            clone.commit(f"Change {next(self._serial)}", files)
+            clone.commit(f"Change {next(self._serial)}", {path: files[path] for path in files.keys() - {SHARED_FILE}})
         self.stacks.append(Stack(clone, clone.submit(direct=direct), direct))
         detail = ", ".join(f"#{n} {what}" for n, (what, _) in zip(self.stacks[-1].numbers, changes, strict=True))
         self.story.tell(f"submit a {'direct' if direct else 'classic'} stack", detail)
@@ -134,8 +159,8 @@ class People:
         self._catch_up(stack)
         below = self.dice.randrange(len(stack.numbers))
         pull = self.repo.pull(stack.numbers[-1 - below])
-        what, files = self._change(self._slowdowns(pull))
-        stack.clone.amend(files, below=below)
+        what, files = self._next_change(pull)
+        stack.clone.amend({path: files[path] for path in files.keys() - {SHARED_FILE}}, below=below)
         self._submit(stack, "amend", f"#{pull.number} {what}")
 
     def reorder(self, stack):
@@ -146,12 +171,24 @@ class People:
         self._submit(stack, "reorder")
 
     def rebase(self, stack):
-        self.push_to_trunk()
+        self.maintainers.push_to_trunk()
         self._catch_up(stack, rebase=True)
         self._submit(stack, "rebase")
 
+    def gate_and_land(self, stack):
+        """Asks the gate first, as a team's own landing script would."""
+        if numbers := self.open_in(stack):
+            number = self._landable(stack, self.dice.choice(numbers))
+            if not self.landings.gate(number).may_land:
+                self.story.tell("the gate refuses", f"#{number}")
+                return
+            with self.landings.allowed_by("the gate"):
+                self.repo.clone("maintainer").land(number)
+            self.story.tell("landed through the gate", f"#{number}")
+
     def land(self, stack):
-        number = self._landable(stack, self.dice.choice(self._open_in(stack)))
+        """Asks nobody, so the bot is not to blame for what it brings."""
+        number = self._landable(stack, self.dice.choice(self.open_in(stack)))
         self.repo.clone("maintainer").land(number)
         self.story.tell("landed by ghstack", f"#{number}")
 
@@ -163,26 +200,17 @@ class People:
         self.repo.reopen(pull.number)
         self.story.tell("reopen", f"#{pull.number}")
 
-    def push_to_trunk(self, _=None):
-        self.repo.push_to_trunk("Other work", {f"src/{next(self._serial)}.py": "# other work\n"})
-        self.story.tell("push to trunk")
-
-    def edit_policy(self, _=None):
-        cases, latency = self.dice.choice((CASES, CASES[:1], CASES[1:])), f"{self.dice.randint(3, 9)}%"
-        self.repo.push_to_trunk("Edit the policy", config(cases, thresholds={"latency": latency}, **self._keys))
-        self.story.tell("edit the policy", f"{' '.join(cases)} {latency}")
-
     def command(self, pull):
         blocked = pull.checks and pull.checks[-1].conclusion == "failure"
         waived = any(said.number == pull.number and said.verb == "waive" for said in self.said)
-        stack, case = self.stack_of(pull.number), self.dice.choice(CASES)
+        stack, case = self.stack_of(pull.number), self.dice.choice(sorted(self.maintainers.models))
         mergeable = stack and pull.number == self._landable(stack, pull.number)
         weights = {
-            "benchmark": 3,
+            "benchmark": 3 if pull.head_repo is self.repo else 12,
             "benchmark --stack": 1,
             "cancel": 2,
             f"waive {case} --reason it is worth it": 8 if blocked else 0.5,
-            "waive --all --reason it is urgent": 2 if blocked else 0.5,
+            "waive --all --reason it is urgent": 4 if blocked else 1.5,
             f"unwaive {case}": 2 if waived else 0.2,
             "unwaive --all": 3 if waived else 0.2,
             "merge": 2 if mergeable else 0 if stack else 0.3,
@@ -196,33 +224,53 @@ class People:
 
     def say(self, pull, text, user="maintainer"):
         comment = self.repo.comment(pull.number, user, f"@bot {text}")
-        self.said.append(Said(comment, text, pull.head_sha, self.base_of(pull)))
+        self.said.append(Said(comment, text, pull.head_sha, self.repo.trunk_sha, shown(pull)))
         self.story.tell(f"@bot {text.split()[0]}", f"#{pull.number} by {user}: {text}")
 
-    def _change(self, slowdowns=()):
+    def change(self, kind=None, case=None):
+        """Returns a change's description and its files."""
+        kind = kind or self.dice.choices(list(_CHANGES), list(_CHANGES.values()))[0]
+        case = case or self.dice.choices((*CASES, ADDED), (4, 2, 1))[0]
         name = next(self._serial)
         files = {f"src/{name}.py": "# a change\n"}
-        if slowdowns and self.dice.random() < 0.5:
-            return "is fixed", files | dict.fromkeys(slowdowns)
-        if self.dice.random() < 0.35:
-            case = self.dice.choice(CASES)
-            return f"slows {case}", files | effect(case, f"{case}-{name}", by=0.3)
-        return "is harmless", files
+        effects = {
+            "slows": {"by": self.dice.choice((0.2, 0.3, 0.6))},
+            # One passes, and three add up to over twice the threshold.
+            "slightly slows": {"by": 0.75 * self.maintainers.threshold},
+            "speeds up": {"by": -0.4},
+            "breaks": {"error": f"change_{'abcdefghij'[name % 10] * (1 + name // 10)} is not supported"},
+        }
+        if kind in effects:
+            what = f"{kind} {case} {effects[kind].get('by', 0):+.1%}".removesuffix(" +0.0%")
+            return what, files | effect(case, f"{case}-{name}", **effects[kind])
+        return kind, files | ({SHARED_FILE: f"version = {name}\n"} if kind == "edits a shared file" else {})
 
-    def _slowdowns(self, pull):
-        span = self.base_of(pull), pull.head_sha
-        return self.repo.bare.git("diff", "--name-only", *span, "--", "effects").decode().split()
+    def own_effects(self, pull):
+        """The files under effects/ that it adds, with their contents."""
+        base, head = map(self.truth.files, (self.base_of(pull), pull.head_sha))
+        return {path: text for path, text in head.items() if path not in base}
 
-    def _open_in(self, stack):
+    def _next_change(self, pull):
+        if (own := self.own_effects(pull)) and self.dice.random() < 0.4:
+            return "drops its effects", self.change("is harmless")[1] | dict.fromkeys(own)
+        return self.change()
+
+    def _other_bases(self, pull):
+        """Trunk, and the branches of older PRs, so that no PRs form a circle."""
+        older = (one.head for one in self.plain if one.number < pull.number and one.head_repo is self.repo)
+        bases = (base for base in ("main", *older) if base not in (pull.base, DEVELOP))
+        return [base for base in bases if self.repo.bare.between(self.repo.branch(base), pull.head_sha)]
+
+    def open_in(self, stack):
         return [number for number in stack.numbers if self.repo.pull(number).state == "open"]
 
     def _landable(self, stack, number):
         """Landing part of a direct stack deletes the base branch of the rest, which closes it."""
-        return self._open_in(stack)[-1] if stack.direct else number
+        return self.open_in(stack)[-1] if stack.direct else number
 
     def _may_reopen(self, pull):
         """A stack's PRs are closed from the top and reopened from the bottom."""
-        branches = self.repo.branch(pull.head) and self.repo.branch(pull.base)
+        branches = pull.head_repo.branch(pull.head) and self.repo.branch(pull.base)
         if pull.state == "open" or pull.merged or not branches:
             return False
         stack = self.stack_of(pull.number)
@@ -236,7 +284,7 @@ class People:
         for pull in map(self.repo.pull, stack.numbers):
             if self._may_reopen(pull):
                 self.reopen(pull)
-        left = self._open_in(stack)
+        left = self.open_in(stack)
         if rebase or left != stack.numbers:
             stack.clone.git("fetch", "-q", "--prune", "origin")
             stack.clone.git("rebase", "--onto", "origin/main", f"HEAD~{len(left)}")

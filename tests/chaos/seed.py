@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import logging
+import os
 import random
 import tempfile
 import traceback
@@ -10,21 +11,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
-from drperf.bot.model.check import read_record
+from drperf.bot.clock import DAY
 from tests.chaos import quick_ghstack
 from tests.chaos.cluster import Cluster
 from tests.chaos.databases import Sqlite, new_postgres
 from tests.chaos.faults import Faults
 from tests.chaos.invariants import violations
+from tests.chaos.landings import shown
 from tests.chaos.machines import Machines
 from tests.chaos.people import People
+from tests.chaos.plots import WAIT, plot_of
 from tests.chaos.post import Post
 from tests.chaos.seams import Seams
 from tests.chaos.story import Story
 from tests.e2e.simulation import FastClock
 from tests.fake_github import Clone, FakeGitHub
 
-_STEPS = 8
+_RANDOM_STEPS = 4
+_MOST_WAITS = 6
 _MOST_TICKS = 100
 
 
@@ -47,6 +51,9 @@ def needs_postgres(number):
 def prepare():
     """For a process that only plays seeds."""
     logging.disable()
+    # `requests` reads the whole environment twice for each call, which is a tenth of a seed's time.
+    for name in os.environ.keys() - {"PATH", "HOME", "TMPDIR"}:
+        del os.environ[name]
     gc.freeze()
     gc.set_threshold(50_000)
 
@@ -86,21 +93,62 @@ class Seed:
         self.repo = self.people.repo
         self.cluster = Cluster(github, self.clock, seams, folder, 1 + needs_postgres(number), dice("cluster"))
         self.post = Post(github, self.cluster, story, dice("post"))
-        self.machines = Machines(self.repo, story, dice("machines"))
+        self.machines = Machines(self.people, story, dice("machines"))
         self.faults = Faults(self, dice("faults"), patches)
+        self.plot = plot_of(number)
 
     def rough(self):
+        """Plays the seed's plot, with random actions before, among and after its steps."""
         self.tick(1)
         self.faults.begin()
-        for _ in range(_STEPS):
-            self.faults.arm()
-            self.people.act()
-            for _ in range(self.dice.choice((0, 1, 2, 3))):
+        self.story.tell(f"plot: {self.plot.__name__}")
+        roughness, left = self.dice.choice((0.3, 0.7, 1)), _RANDOM_STEPS
+
+        def step(action):
+            if self.dice.random() < roughness:
+                self.faults.arm()
+            result = action()
+            for _ in range(self.dice.choice((0, 0, 1, 2))):
                 self.tick(self.dice.choice((2, 12, 20, 20, 65)))
+            return result
+
+        def advance():
+            with self.story.moment():
+                return next(steps, StopIteration)
+
+        steps, wish = self.plot(self), None
+        while wish is not StopIteration or left:
+            if left and (wish is StopIteration or self.dice.random() < 0.25):
+                left -= 1
+                step(self.people.act)
+            elif (wish := step(advance)) is WAIT and self.dice.random() < 0.9:
+                self._wait_for_checks()
         self.faults.end()
         self.story.lines.append(f"{'':10}the faults end")
 
     def settle(self):
+        """Says whether all came to rest. A PR with no result is given days, since retries back off."""
+        for _ in range(3):
+            if not self._run_until_quiet():
+                return False
+            if not any(record.outcome == "no_result" for record in self._records()):
+                return True
+            self.clock.sleep(DAY)
+        return self._run_until_quiet()
+
+    def _wait_for_checks(self):
+        """As people do, for a while."""
+        for count in range(_MOST_WAITS):
+            heads = [pull.head_sha for pull in self.repo.open_pulls] + [group.sha for group in self.repo.queue]
+            checks = map(self.repo.checks_on, heads)
+            if count and not self.people.landings.news and all(runs and runs[-1].conclusion for runs in checks):
+                return
+            self.tick(15 * (1 + count))
+
+    def _records(self):
+        return filter(None, map(shown, self.repo.open_pulls))
+
+    def _run_until_quiet(self):
         """Until a sweep has come round by itself and found nothing to do. Says whether that came about."""
         interval, pause, quiet = self.cluster.nodes[0].settings.sweep_seconds, 20, 0
         for _ in range(_MOST_TICKS):
@@ -117,15 +165,22 @@ class Seed:
     def count_endings(self):
         """So that the totals show how much the invariants had to bite on."""
         self.story.totals.update(f"@bot {said.verb} obeyed" for said in self.people.said if said.obeyed)
-        records = (read_record(pull.checks[-1].text) for pull in self.repo.open_pulls if pull.checks)
-        self.story.totals.update(f"PR ends as {record.outcome}" for record in records if record)
+        self.story.totals.update(f"PR ends as {record.outcome}" for record in self._records())
+        for landing in self.people.landings.all:
+            kind = "merge" if landing.happened else "possible merge"
+            self.story.totals[f"{kind} {'excused as a race' if landing.raced else 'judged'}"] += 1
 
     def tick(self, seconds):
         """Says whether the servers are idle."""
+        self.faults.is_hindering()  # notes the faults that are about to end
         self.faults.tick()
         self.machines.work()
         self.post.deliver()
+        began = self.clock.now()
         idle = self.cluster.work()
+        if not self.faults.is_hindering():
+            self.people.landings.bot_has_worked(began, self.cluster.nodes[0].settings.sweep_seconds)
+        self.people.landings.note_what_could_merge(self.people.plain)
         self.clock.sleep(seconds)
         return idle
 

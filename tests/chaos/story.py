@@ -1,5 +1,6 @@
 """What happened in one seed."""
 
+import contextlib
 from collections import Counter
 
 
@@ -11,6 +12,13 @@ class Story:
         self.began = clock.now()
         self.lines = []
         self.totals = Counter()
+
+    @contextlib.contextmanager
+    def moment(self):
+        """Gives an action a second of its own. GitHub's times are whole seconds, so only this puts actions in order."""
+        self.clock.sleep(1)
+        yield
+        self.clock.sleep(1)
 
     def tell(self, kind, detail=""):
         self.totals[kind] += 1

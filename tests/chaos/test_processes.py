@@ -91,7 +91,7 @@ def test_servers_that_are_killed_as_they_write_leave_nothing_lost_or_doubled(tmp
         servers, story = Servers(github, clock, url, tmp_path), Story(clock)
         stack.callback(servers.kill_all)
         people = People(github, story, random.Random(1))
-        machines = Machines(people.repo, story, random.Random(1))
+        machines = Machines(people, story, random.Random(1))
         github.faults.double_webhooks()
         github.faults.list_runs_late(20)
 
@@ -112,8 +112,8 @@ def test_servers_that_are_killed_as_they_write_leave_nothing_lost_or_doubled(tmp
 
         servers.start()
         servers.start()
-        people.open_pull()
-        people.open_pull()
+        people.open_pull(draft=False)
+        people.open_pull(draft=False)
         first, second = people.repo.pulls
         kill_at("/dispatches", 0)
 

@@ -16,9 +16,11 @@ from drperf.bot.demo.fake_github.values import FakeReview
 from tests.fake_github import payloads
 from tests.fake_github.actions.repository import ActionsRepository
 from tests.fake_github.clone import Clone
+from tests.fake_github.merges import FakeMergeGroup, MergeMethod, merge_onto
 from tests.fake_github.payloads import FakeStatus
 
 OTHER_APP = FakeApp(9001, "other-ci")
+_QUEUE = "github-merge-queue[bot]"
 
 
 class ScriptedRepository(ActionsRepository):
@@ -140,35 +142,72 @@ class ScriptedRepository(ActionsRepository):
         pulls.reopen(self.issue(number), user)
 
     @locked
-    def merge(self, number: int, user: str = "maintainer") -> str:
-        """Press the merge button, which makes a merge commit on the pull request's base."""
+    def merge(
+        self, number: int, user: str = "maintainer", *, method: MergeMethod = "merge", delete_branch: bool = False
+    ) -> str:
+        """Press the merge button. Deleting the branch retargets the pull requests on it, as on GitHub."""
         pull = self.pull(number)
-        sha = self._merge_onto(self.refs[f"refs/heads/{pull.base}"], pull)
+        sha = merge_onto(self.refs[f"refs/heads/{pull.base}"], pull, method)
         self.set_ref(f"refs/heads/{pull.base}", sha, user)
+        self._mark_merged(pull, sha, user, delete_branch)
         return sha
+
+    def _mark_merged(self, pull: FakePull, sha: str, user: str, delete_branch: bool) -> None:
+        if pull.state == "open":  # a merge commit has closed it already
+            pull.merged_by, pull.merge_sha = user, sha
+            issues.close(pull, user)
+        if delete_branch and pull.head_repo is self:
+            for above in self.open_pulls:
+                if above.base == pull.head and self.bare.between(self.refs[f"refs/heads/{pull.base}"], above.head_sha):
+                    pulls.retarget(above, user, pull.base)
+            self.set_ref(f"refs/heads/{pull.head}", None, user)
+
+    # The merge queue
+
+    @cached_property
+    def queue(self) -> list[FakeMergeGroup]:
+        """The merge groups, each built on the one before."""
+        return []
 
     @locked
-    def enqueue(self, numbers: Sequence[int], user: str = "maintainer") -> str:
+    def enqueue(self, numbers: Sequence[int], user: str = "maintainer", *, method: MergeMethod = "merge") -> str:
         """Add pull requests to the merge queue, each on top of the one before. Return the last group's SHA."""
-        base = self.pull(numbers[0]).base
-        tip = self.refs[f"refs/heads/{base}"]
-        for number in numbers:
-            below, tip = tip, self._merge_onto(tip, self.pull(number))
-            ref = f"refs/heads/gh-readonly-queue/{base}/pr-{number}-{below}"
-            self.set_ref(ref, tip, "github-merge-queue[bot]")
-            group = {"head_sha": tip, "head_ref": ref, "base_sha": below, "base_ref": f"refs/heads/{base}"}
-            head_commit = commits.simple_commit(self.bare.commit(tip))
-            emit(
-                self, "merge_group", user, action="checks_requested", merge_group={**group, "head_commit": head_commit}
-            )
+        tip = self.refs[f"refs/heads/{self.pull(numbers[0]).base}"]
+        for pull in map(self.pull, numbers):
+            below, tip = tip, merge_onto(tip, pull, method)
+            group = FakeMergeGroup(pull, pull.head_sha, pull.base, below, tip)
+            self.queue.append(group)
+            self.set_ref(group.ref, tip, _QUEUE)
+            self._announce_group(group, user, action="checks_requested")
         return tip
 
-    def _merge_onto(self, tip: str, pull: FakePull) -> str:
-        message = f"Merge pull request #{pull.number} from {pull.head_repo.owner}/{pull.head}\n\n{pull.title}"
-        sha = self.bare.merge(tip, pull.head_sha, message) if pull.state == "open" else None
-        if sha is None:
-            raise invalid(f"Pull request #{pull.number} is not mergeable")
-        return sha
+    @locked
+    def land_group(self, sha: str, *, delete_branch: bool = False) -> None:
+        """Move the base to a group's commit, which merges its pull request and those ahead of it."""
+        groups = self.queue[: [group.sha for group in self.queue].index(sha) + 1]
+        if self.branch(groups[0].base) != groups[0].base_sha or not all(group.is_current for group in groups):
+            raise invalid("The merge group is out of date")
+        self.set_ref(f"refs/heads/{groups[0].base}", sha, _QUEUE)
+        for group in groups:
+            self._mark_merged(group.pull, group.sha, _QUEUE, delete_branch)
+            self._destroy_group(group, "merged")
+
+    @locked
+    def drop_group(self, sha: str) -> None:
+        """Take a group out of the queue, and those that were built on it."""
+        for group in self.queue[[group.sha for group in self.queue].index(sha) :]:
+            self._destroy_group(group, "dequeued" if group.sha == sha else "invalidated")
+
+    def _destroy_group(self, group: FakeMergeGroup, reason: str) -> None:
+        self.queue.remove(group)
+        self.set_ref(group.ref, None, _QUEUE)
+        self._announce_group(group, _QUEUE, action="destroyed", reason=reason)
+
+    def _announce_group(self, group: FakeMergeGroup, user: str, **fields: str) -> None:
+        head = {"head_sha": group.sha, "head_ref": group.ref}
+        base = {"base_sha": group.base_sha, "base_ref": f"refs/heads/{group.base}"}
+        head_commit = commits.simple_commit(self.bare.commit(group.sha))
+        emit(self, "merge_group", user, **fields, merge_group={**head, **base, "head_commit": head_commit})
 
     # Checks
 
