@@ -69,7 +69,8 @@ class Audit:
             if record.policy != self.oracle.policy_hash(self.repo.trunk_sha):
                 yield f"#{pull.number}'s check is about another policy"
             if record.outcome not in (allowed := self._outcomes(pull)):
-                yield f"#{pull.number} is {record.outcome}, and should be {' or '.join(allowed)}: {pull.checks[-1].title}"
+                title = pull.checks[-1].title
+                yield f"#{pull.number} is {record.outcome} ({title}), and should be {' or '.join(allowed)}"
             if pull.checks[-1].conclusion != _CONCLUSIONS[record.outcome]:
                 yield f"#{pull.number} is {record.outcome}, and its check is {pull.check}"
 

@@ -7,7 +7,7 @@ BENCHMARK, LAND = "drperf-benchmark.yml", "drperf-land.yml"
 
 
 class Machines:
-    """`trouble` is the chance that a run's last shard goes wrong, as the next `outage` runs' will. `broken` has those."""
+    """`trouble` is the chance that a run goes wrong, as the next `outage` runs will. `broken` has those that did."""
 
     def __init__(self, people, story, dice):
         self.repo, self.landings, self.story, self.dice = people.repo, people.landings, story, dice
