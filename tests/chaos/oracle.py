@@ -148,6 +148,7 @@ class Oracle:
                     (shown.head_tree, shown.base_tree, shown.merge_base_tree, shown.policy, said.tip)
                     for said in self._waivers(pull.number, case, now)
                     if (shown := said.shown) and shown.outcome == "blocked"
+                    if not self._showed_missing(said, case, pull.head_sha)
                 )
                 if present not in seen:
                     return False

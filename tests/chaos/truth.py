@@ -6,9 +6,9 @@ import math
 
 import yaml
 
-from drperf.bot.demo.fake_github.git import BareRepository
 from drperf.perf.config import CONFIG_PATH
-from tests.fake_github.merges import merged_tree, picked_tree
+from tests.e2e.deployment import checkout_of
+from tests.fake_github.merges import borrowing, merged_tree, picked_tree
 
 
 class Truth:
@@ -17,9 +17,7 @@ class Truth:
     def __init__(self, repo):
         self._bare = repo.bare
         # It merges in a repository of its own, or the machines would find the trees that they have to make.
-        scratch = BareRepository(repo.github.directory / "truth.git", "main")
-        (scratch.path / "objects/info").mkdir()
-        (scratch.path / "objects/info/alternates").write_text(f"{repo.bare.path / 'objects'}\n")
+        scratch = borrowing(repo.github.directory / "truth.git", checkout_of(repo))
         self._git = functools.cache(lambda *args: scratch.git(*args).decode().strip())
         self._yaml = functools.cache(yaml.safe_load)
         self.merged = functools.cache(functools.partial(merged_tree, scratch))

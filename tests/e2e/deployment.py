@@ -9,8 +9,11 @@ from click.testing import CliRunner
 
 from drperf.bot.cli import main
 from drperf.bot.install.files import WORKFLOWS, workflow
+from drperf.perf.git import Git
+from drperf.perf.merges import make_merged_trees
 from drperf.perf.model.job import Job
 from tests.fake_github import find_act
+from tests.fake_github.merges import borrowing
 
 SOURCE = "git+https://github.example.com/acme/drperf@v1"
 needs_act = pytest.mark.skipif(find_act() is None, reason="act is not installed; .ci/workflows installs it")
@@ -51,10 +54,20 @@ def cases_in(run):
     return [sorted(case.name for case in job.comparison.cases) for job in shards_of(run).values()]
 
 
+def checkout_of(repo):
+    """The machines' copy of a repository. It reads GitHub's objects, and what is made in it stays off GitHub."""
+    path = repo.github.directory / f"checkout-{repo.id}.git"
+    if not path.exists():
+        borrowing(path, repo.bare.path)
+    return path
+
+
 def measured(fleet, run, name):
     """The files that a shard would leave, with simulated timings."""
-    site = SimpleNamespace(mirror=SimpleNamespace(path=run.repo.bare.path, fetch_files=lambda trees: None))
-    done = fleet(site).execute(SimpleNamespace(job=shards_of(run)[name]))
+    job, path = shards_of(run)[name], checkout_of(run.repo)
+    make_merged_trees(Git(path), job.comparison)
+    site = SimpleNamespace(mirror=SimpleNamespace(path=path, fetch_files=lambda trees: None))
+    done = fleet(site).execute(SimpleNamespace(job=job))
     files = {f"round-{index:05}.json": taken.model_dump_json() for index, taken in enumerate(done.rounds)}
     return files | {"ending.json": done.ending.model_dump_json()}
 

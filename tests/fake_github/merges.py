@@ -1,6 +1,7 @@
 """The commits that GitHub's three merge methods make. None of these functions moves a ref."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from drperf.bot.demo.fake_github.errors import CommandFailed, invalid
@@ -44,6 +45,14 @@ def merge_onto(tip: str, pull: FakePull, method: MergeMethod) -> str:
     if sha is None:
         raise invalid(f"Pull request #{pull.number} is not mergeable")
     return sha
+
+
+def borrowing(path: Path, lender: Path) -> BareRepository:
+    """Return a new repository that reads another's objects, and keeps its own to itself."""
+    bare = BareRepository(path, "main")
+    (path / "objects/info").mkdir()
+    (path / "objects/info/alternates").write_text(f"{lender / 'objects'}\n")
+    return bare
 
 
 def merged_tree(bare: BareRepository, one: str, other: str) -> str | None:
