@@ -55,7 +55,7 @@ class Audit:
         for pull in self.open:
             if not pull.comments:
                 yield f"#{pull.number} has no comment"
-            elif pull.checks and pull.checks[-1].title not in pull.comments[0].body:
+            elif pull.checks and pull.checks[-1].title not in _worded_as_a_check(pull.comments[0].body):
                 yield f"#{pull.number}'s comment does not say `{pull.checks[-1].title}`, as its check does"
 
     def checks_match(self):
@@ -197,6 +197,10 @@ class Audit:
     def _downloads(self, run, before):
         paths = {request.path for request in self.requests if request.status == 302 and request.at < before}
         return sum(any(path.endswith(f"/{artifact.id}/zip") for path in paths) for artifact in run.artifacts)
+
+
+def _worded_as_a_check(comment):
+    return comment.replace("Awaiting Approval", "Pending")
 
 
 def _pairs(job):

@@ -18,6 +18,7 @@ from drperf.bot.model.check import read_record
 from drperf.bot.model.config import Config
 from drperf.perf.config import CONFIG_PATH, parse_config
 from drperf.perf.model.evidence import Round
+from tests.chaos.machines import BENCHMARK
 from tests.chaos.maintainers import DEVELOP
 from tests.e2e.deployment import shards_of
 from tests.e2e.world import BOT
@@ -25,12 +26,11 @@ from tests.e2e.world import BOT
 
 @dataclass(frozen=True)
 class Measurement:
-    """A round that the bot downloaded, in its request number `index`, for a job that compares these `pairs`."""
+    """A round that the bot downloaded, in its request number `index`."""
 
     index: int
     case: dict
     trees: frozenset
-    pairs: tuple
 
 
 class Oracle:
@@ -42,7 +42,14 @@ class Oracle:
         self.group_commits = {a.after for a in self.repo.activity if "/gh-readonly-queue/" in a.ref}
         self.policy_hash = lambda commit: _policy_hash(self.truth.config(commit))
         self.policies = {self.policy_hash(tip): self.truth.policy(tip) for tip in self.tips}
+        self.comparisons = [
+            job.comparison for run in self.repo.runs if run.workflow == BENCHMARK for job in shards_of(run).values()
+        ]
         self.measurements = list(self._downloaded())
+        texts = (
+            (r.body or {}).get("output", {}).get("text") if "/check-runs" in r.path else None for r in self.requests
+        )
+        self.written = {index: record for index, text in enumerate(texts) if (record := read_record(text))}
 
     def relatives(self, number):
         """The PRs that were ever in one stack with it, and itself."""
@@ -174,14 +181,10 @@ class Oracle:
         for said in self._waivers(number, case, at):
             if self._showed_missing(said, case, head):
                 return math.inf, True
-            shown_at = self._last_shown(said, "blocked")
-            for one in self.measurements:
-                if one.index < shown_at and one.case["name"] == case["name"]:
-                    for pair in (pair for pair in one.pairs if pair.pr == number and pair.head in one.trees):
-                        for base in {pair.base, pair.merge_base} & one.trees:
-                            old, new = truth.errors(base, one.case), truth.errors(pair.head, one.case)
-                            may_break |= bool(new - old)
-                            size = size if old or new else max(size, truth.ratio(base, pair.head, one.case))
+            for measured, base, tree in self._compared(number, case["name"], self._last_blocked(said)):
+                old, new = truth.errors(base, measured), truth.errors(tree, measured)
+                may_break |= bool(new - old)
+                size = size if old or new else max(size, truth.ratio(base, tree, measured))
         return size, may_break
 
     def _showed_missing(self, said, case, head):
@@ -192,28 +195,32 @@ class Oracle:
         if case["name"] not in [entry["name"] for entry in self.policies[shown.policy]["cases"]]:
             return False
         if shown.outcome == "blocked":  # by another case, perhaps
-            return not self._measured(said.number, case, head, self._last_shown(said, "blocked"), running=True)
+            return not self._measured(said.number, case, head, self._last_blocked(said), running=True)
         return shown.outcome != "pass"
 
-    def _last_shown(self, said, outcome):
-        """The number of the last request before a comment that gave its PR's check this outcome."""
-        found = -1
-        for index, request in enumerate(self.requests):
-            if "/check-runs" in request.path and request.body and request.at < said.comment.created_at:
-                record = read_record(request.body.get("output", {}).get("text"))
-                found = index if record and (record.pr, record.outcome) == (said.number, outcome) else found
-        return found
+    def _last_blocked(self, said):
+        """The number of the last request before a comment that showed its PR as blocked."""
+        blocked = (at for at, record in self.written.items() if (record.pr, record.outcome) == (said.number, "blocked"))
+        return max((at for at in blocked if self.requests[at].at < said.comment.created_at), default=-1)
 
     def _measured(self, number, case, head, before, running=False):
-        """Whether the head, or its merge onto anything, had been set against a base, on which the case is `running`."""
-        tree, others = self.truth.tree(head), self._head_trees - {self.truth.tree(head)}
+        """Whether the head, or a merge of the PR, had been set against a base, on which the case is `running`."""
+        others = self._head_trees - {self.truth.tree(head)}
         return any(
-            {pair.base, pair.head} <= one.trees and not (running and self.truth.errors(pair.base, one.case))
-            for one in self.measurements
-            if one.index < before and one.case == {key: case[key] for key in one.case}
-            for pair in one.pairs
-            if pair.head == tree or (pair.pr == number and pair.head not in others)
+            measured["model"] == case["model"]
+            and tree not in others
+            and not (running and self.truth.errors(base, case))
+            for measured, base, tree in self._compared(number, case["name"], before)
         )
+
+    def _compared(self, number, name, before):
+        """Yields a case, a base and a head, for each comparison of the PR that was downloaded before a request."""
+        pairs = [(p.head, p.base, p.merge_base) for c in self.comparisons for p in c.pairs if p.pr == number]
+        pairs += [(r.head_tree, r.base_tree, r.merge_base_tree) for r in self.written.values() if r.pr == number]
+        for one in self.measurements:
+            if one.index < before and one.case["name"] == name:
+                for head, *bases in set(pairs):
+                    yield from ((one.case, base, head) for base in set(bases) if {base, head} <= one.trees)
 
     @functools.cached_property
     def _head_trees(self):
@@ -221,15 +228,14 @@ class Oracle:
         return {self.truth.tree(payload["pull_request"]["head"]["sha"]) for payload in events}
 
     def _downloaded(self):
-        artifacts = {str(artifact.id): (run, artifact) for run in self.repo.runs for artifact in run.artifacts}
+        artifacts = {str(artifact.id): artifact for run in self.repo.runs for artifact in run.artifacts}
+        cases = {case.key: {"name": case.name, "model": case.model} for one in self.comparisons for case in one.cases}
         for index, request in enumerate(self.requests):
             if (found := re.search(r"/artifacts/(\d+)/zip", request.path)) and request.status == 302:
-                run, artifact = artifacts[found[1]]
-                comparisons = [job.comparison for job in shards_of(run).values()]
-                cases = {case.key: case for comparison in comparisons for case in comparison.cases}
-                pairs = tuple(pair for comparison in comparisons for pair in comparison.pairs)
-                for key, trees in {(r.case, frozenset(s.tree for s in r.samples)) for r in _rounds(artifact)}:
-                    yield Measurement(index, {"name": cases[key].name, "model": cases[key].model}, trees, pairs)
+                for key, trees in {
+                    (r.case, frozenset(s.tree for s in r.samples)) for r in _rounds(artifacts[found[1]])
+                }:
+                    yield Measurement(index, cases[key], trees)
 
 
 @functools.cache

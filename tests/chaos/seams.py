@@ -13,6 +13,11 @@ from sqlalchemy.exc import OperationalError
 
 from drperf.perf.git import Git
 
+_ABOUT_FIXED_OBJECTS = re.compile(
+    r"(rev-parse|rev-list|merge-base|merge-tree|diff-tree|ls-tree|commit-tree -\S+|cat-file( blob)?)"
+    r"( -(?!-stdin|-missing)[\w-]+| merge| [0-9a-f]{40}(\^|\^\{\w+\}|\.\.[0-9a-f]{40})?)+( -- .*)?"
+)
+
 
 class Killed(BaseException):
     """No handler of the server's catches it, and every later seam raises it too, so nothing is cleaned up."""
@@ -41,7 +46,7 @@ class Seams:
 
     @contextlib.contextmanager
     def installed(self):
-        git = self._around(Git.raw, lambda _, *args: f"git {args[2] if args[0] == '-c' else args[0]}")
+        git = self._around(_remembering(Git.raw), lambda _, *args: f"git {args[2] if args[0] == '-c' else args[0]}")
         http = self._around(requests.Session.send, lambda _, request: f"{request.method} {_route(request.path_url)}")
         with mock.patch.object(Git, "raw", git), mock.patch.object(requests.Session, "send", http):
             yield
@@ -101,6 +106,20 @@ class Seams:
                     with self.running(None):
                         trap.spring(node, seam)
                     return
+
+
+def _remembering(raw):
+    """Starts git only once for each question about fixed objects in one repository. Processes are half of a seed."""
+    answers = {}
+
+    def remembering(git, *args, **options):
+        if not _ABOUT_FIXED_OBJECTS.fullmatch(" ".join(args)):
+            return raw(git, *args, **options)
+        if (git.path, args) not in answers:
+            answers[git.path, args] = raw(git, *args, **options)
+        return answers[git.path, args]
+
+    return remembering
 
 
 def _route(path):
