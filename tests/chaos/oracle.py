@@ -16,6 +16,7 @@ from dataclasses import dataclass
 
 from drperf.bot.model.check import read_record
 from drperf.bot.model.config import Config
+from drperf.bot.model.stack import Trunk
 from drperf.perf.config import CONFIG_PATH, parse_config
 from drperf.perf.model.evidence import Round
 from tests.chaos.machines import BENCHMARK
@@ -40,7 +41,6 @@ class Oracle:
         self.requests = [request for request in self.repo.github.requests if request.actor == BOT]
         self.tips = [a.after for a in self.repo.activity if a.ref == "refs/heads/main"]
         self.group_commits = {a.after for a in self.repo.activity if "/gh-readonly-queue/" in a.ref}
-        self.policy_hash = lambda commit: _policy_hash(self.truth.config(commit))
         self.policies = {self.policy_hash(tip): self.truth.policy(tip) for tip in self.tips}
         self.comparisons = [
             job.comparison for run in self.repo.runs if run.workflow == BENCHMARK for job in shards_of(run).values()
@@ -50,6 +50,12 @@ class Oracle:
             (r.body or {}).get("output", {}).get("text") if "/check-runs" in r.path else None for r in self.requests
         )
         self.written = {index: record for index, text in enumerate(texts) if (record := read_record(text))}
+
+    def policy_hash(self, commit):
+        """What a check's record calls the policy of one of trunk's commits."""
+        paths, files = self.truth.policy(commit)["auto"].get("paths", ()), self.truth.files(commit)
+        unsound = tuple(folder for folder in paths if not any(path.startswith(folder) for path in files))
+        return Trunk("main", commit, _parsed(self.truth.config(commit)), unsound_paths=unsound).policy
 
     def relatives(self, number):
         """The PRs that were ever in one stack with it, and itself."""
@@ -239,8 +245,8 @@ class Oracle:
 
 
 @functools.cache
-def _policy_hash(text):
-    return parse_config(text.encode(), CONFIG_PATH, Config).policy_hash
+def _parsed(text):
+    return parse_config(text.encode(), CONFIG_PATH, Config)
 
 
 def _rounds(artifact):

@@ -62,11 +62,10 @@ def speed_up_is_cherry_picked(seed):
 
 def slowdowns_add_up_in_the_queue(seed):
     people, maintainers, _ = _cast(seed)
-    for _ in range(3):
-        people.open_pull(people.change("slightly slows", "encoder"), draft=False)
-    yield WAIT
+    pulls = [people.open_pull(people.change("slightly slows", "encoder"), draft=False) for _ in range(3)]
+    yield from _wait_longer(people.repo, [pull.head_sha for pull in pulls])
     maintainers.enqueue()
-    yield WAIT
+    yield from _wait_longer(people.repo, [group.sha for group in people.repo.queue])
     maintainers.work_the_queue()
 
 
@@ -162,6 +161,14 @@ _PLOTS = (
 
 def plot_of(number):
     return _PLOTS[number % len(_PLOTS)]
+
+
+def _wait_longer(repo, commits):
+    """Several jobs may have to take turns."""
+    for _ in range(3):
+        yield WAIT
+        if all(checks and checks[-1].conclusion for checks in map(repo.checks_on, commits)):
+            return
 
 
 def _cast(seed):

@@ -12,20 +12,24 @@ def assert_struck(result, *kinds):
 
 @pytest.mark.skipif(not POSTGRES, reason="no PostgreSQL; run under .ci/postgres")
 def test_two_servers_on_one_postgresql_hold_the_invariants():
-    result = play(7)
+    result = play(1)
     assert not result.wrong, str(result)
-    assert_struck(result, "server killed", "database away", "502 after a write", "webhook dropped", "run measured")
+    assert_struck(result, "cherry-pick to trunk", "@bot waive obeyed", "server killed", "502 after a write")
 
 
-@pytest.mark.skipif(not POSTGRES, reason="no PostgreSQL; run under .ci/postgres")
-def test_a_command_whose_pr_lands_while_it_is_considered_is_refused_for_that_reason():
-    result = play(115)
+@pytest.mark.parametrize(
+    ("number", "kinds"),
+    [(2, ("break trunk", "fix trunk", "database away")), (14, ("enqueue",))],
+    ids=["trunk is fixed under a slow PR", "slowdowns add up in the queue"],
+)
+def test_one_server_holds_the_invariants(number, kinds):
+    result = play(number)
     assert not result.wrong, str(result)
-    assert_struck(result, "@bot benchmark", "server stalled", "landed by ghstack")
+    assert_struck(result, "possible merge judged", *kinds)
 
 
 def test_a_seed_holds_the_invariants_and_repeats_itself():
-    first, second = play(0), play(0)
+    first, second = play(12), play(12)
     assert not first.wrong, str(first)
-    assert_struck(first, "502 after a write", "@bot benchmark obeyed", "PR ends as blocked", "PR ends as pass")
+    assert_struck(first, "landed by the button (rebase)", "@bot waive obeyed", "PR ends as blocked", "PR ends as pass")
     assert (first.lines, first.totals) == (second.lines, second.totals)
