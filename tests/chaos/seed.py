@@ -133,6 +133,7 @@ class Seed:
                 return False
             if not any(record.outcome == "no_result" for record in self._records()):
                 return True
+            self.story.tell("a day passes")
             self.clock.sleep(DAY)
         return self._run_until_quiet()
 
