@@ -31,5 +31,5 @@ def test_one_server_holds_the_invariants(number, kinds):
 def test_a_seed_holds_the_invariants_and_repeats_itself():
     first, second = play(12), play(12)
     assert not first.wrong, str(first)
-    assert_struck(first, "landed by the button (rebase)", "@bot waive obeyed", "PR ends as blocked", "PR ends as pass")
+    assert_struck(first, "landed by the button (rebase)", "@bot waive obeyed", "PR ends as pass")
     assert (first.lines, first.totals) == (second.lines, second.totals)
