@@ -35,6 +35,11 @@ class ServerSettings:
     keep_days: int = 30
     writes_per_hour: int = 500
     writes_per_minute: int = 80
+    private_key_file: Path | None = None
+    no_isolation: bool = False
+    """Run the local runner's jobs with the server's own access."""
+    expose: tuple[Path, ...] = ()
+    """Further paths that isolated jobs may read."""
 
     @property
     def polls(self) -> bool:
@@ -48,6 +53,11 @@ class ServerSettings:
         """Return a PR's dashboard URL, or None if the dashboard is off or has no public URL."""
         linked = self.public_url and self.dashboard != "off"
         return f"{self.public_url}/repos/{repository}/pulls/{number}" if linked else None
+
+    @property
+    def repository_folders(self) -> Path:
+        """Holds a folder for each repository, named by its id, with its mirror and its runners' files."""
+        return self.data.absolute() / "repositories"
 
     @property
     def database(self) -> str:

@@ -53,7 +53,11 @@ def reports_of(
             tip=tip if rests_on_tip and not member.filtered else None,
             sections=tuple(own),
             general=tuple(waive(draft, None, pair).finding(None, "", (None, pair.head), None) for draft in general),
-            notices=(*_notices(stack, member, trunk, hold), *_notices_of_runs(snapshot, member, own, jobs)),
+            notices=(
+                *_awaited_wheels(snapshot, member),
+                *_notices(stack, member, trunk, hold),
+                *_notices_of_runs(snapshot, member, own, jobs),
+            ),
             bot_name=snapshot.app,
         )
     return {m.number: reports[m.number].model_copy(update={"stack": _rows(stack, m, reports)}) for m in stack.members}
@@ -98,6 +102,11 @@ def _from_below(
             under = Pair(base="", head=report.head.tree, merge_base="", pr=report.number)
             found.append(inherit(DraftFinding(None, "status", cause.verdict, quoted(cause.reason)), under))
     return found
+
+
+def _awaited_wheels(snapshot: StackSnapshot, member: PullState) -> list[Notice]:
+    own = (attempt for attempts in snapshot.attempts.values() for attempt in attempts if member.number in attempt.pulls)
+    return [Notice(kind="awaiting_wheel", detail=f"{text}.") for text in dict.fromkeys(a.awaits for a in own) if text]
 
 
 def _notices(stack: Stack, member: PullState, trunk: Trunk, hold: Hold | None) -> Iterator[Notice]:

@@ -7,6 +7,7 @@ from drperf.bot.clock import Clock
 from drperf.bot.github.app import App
 from drperf.bot.github.repository import Repository
 from drperf.bot.runners.interface import Runner, RunnerContext, RunnerError, RunnerFactory
+from drperf.bot.runners.isolation import Exposure
 from drperf.bot.settings import ServerSettings
 from drperf.bot.stacks.mirror import Mirror
 from drperf.bot.store import Database, Repositories, Store
@@ -31,13 +32,14 @@ class RepositoryWorker:
         info, api = installed.info, app.installation(installed.installation)
         self.installed = installed
         self._server, self._app, self._settings, self._factories, self._clock = server, app, settings, factories, clock
-        self._folder = settings.data.absolute() / "repositories" / str(info.id)
+        self._folder = settings.repository_folders / str(info.id)
         self._store = Store(database, info.id)
         self._leases = Repositories(database)
         self._repository = Repository(api, info, self._renew_lease)
         self._mirror = Mirror(self._folder / "mirror.git", info.clone_url, api.credential)
         self._runners: dict[str, Runner] = {}
         self._trusted: dict[str, tuple[bool, float]] = {}
+        self._serving_since = clock.now()
         self._busy_since: float | None = None
 
     def work(self, on_error: Callable[[Exception], None]) -> bool:
@@ -57,6 +59,7 @@ class RepositoryWorker:
             settings=self._settings,
             clock=self._clock,
             added_at=self.installed.added_at,
+            serving_since=self._serving_since,
             runner=self._runner,
             trusts=self._trusts,
         )
@@ -81,7 +84,10 @@ class RepositoryWorker:
         if kind not in self._factories:
             raise RunnerError(f"this server has no runner of kind {kind}")
         if kind not in self._runners:
-            context = RunnerContext(self._repository, self._mirror, self._folder / kind, self._clock)
+            settings = self._settings
+            secrets = filter(None, (settings.data, settings.private_key_file, *self._store.database.files))
+            exposure = None if settings.no_isolation else Exposure(tuple(secrets), settings.expose)
+            context = RunnerContext(self._repository, self._mirror, self._folder / kind, self._clock, exposure)
             self._runners[kind] = self._factories[kind](context)
         return self._runners[kind]
 
