@@ -30,12 +30,17 @@ def is_missing(finding: Finding) -> bool:
 
 
 def finding_key(report: PullReport, finding: Finding) -> str:
-    """Return a name that a finding keeps for as long as it is about the same trees, whatever its figures."""
-    trees = report.head.tree, report.base and report.base.tree, finding.base_tree, finding.head_tree
-    return digest([trees, finding.cell, finding.metric, finding.signature, finding.from_pr])[:12]
+    """Return a name that a finding keeps while it is about the same trees, whatever its figures.
+
+    All of a case's missing results share one, since those change from pending to `no_result` and back.
+    """
+    trees = report.head.tree, report.base and report.base.tree
+    if is_missing(finding) and not finding.signature:
+        return digest([trees, finding.case])[:12]
+    what = finding.base_tree, finding.head_tree, finding.cell, finding.metric, finding.signature, finding.from_pr
+    return digest([trees, what])[:12]
 
 
-def failure_keys(report: PullReport) -> tuple[str, ...]:
-    """Return the keys of the findings that a waiver could name, waived already or not."""
-    named = (f for f in report.findings if is_failure(f) or f.verdict == "waived" or (f.blocks and f.signature))
-    return tuple(sorted({finding_key(report, finding) for finding in named}))
+def waivable_keys(report: PullReport) -> tuple[str, ...]:
+    """Return the keys of the findings that keep a PR from passing."""
+    return tuple(sorted({finding_key(report, f) for f in report.findings if is_failure(f) or is_missing(f)}))

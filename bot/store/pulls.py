@@ -33,7 +33,7 @@ class PullSyncState(Value):
     onto: Tree | None = Field(default=None, description="The commit that it is merged onto for measuring")
     watches_tip: Watch | None = None
     paths: tuple[str, ...] = Field(default=(), description="Some that it changes, to notice when trunk does too")
-    shown_since: dict[str, float] = Field(default_factory=dict, description="When its check first showed each failure")
+    shown_since: dict[str, float] = Field(default_factory=dict, description="When its check first showed each finding")
 
     @property
     def head_tree(self) -> str:

@@ -2,7 +2,7 @@
 
 from drperf.bot.model.check import CheckOutput, record_of
 from drperf.bot.model.report import PullReport
-from drperf.bot.model.waivers import failure_keys
+from drperf.bot.model.waivers import waivable_keys
 from drperf.bot.model.writes import WritePriority
 from drperf.bot.report.markdown import render_comment
 from drperf.bot.report.templates import render
@@ -14,7 +14,7 @@ from drperf.perf.value import Value, digest
 class QueuedCheck(Value):
     output: CheckOutput
     url: str
-    failures: tuple[str, ...] = ()
+    findings: tuple[str, ...] = ()
     """The keys of the findings that it shows."""
 
 
@@ -28,7 +28,7 @@ def enqueue_check(context: TaskContext, report: PullReport, output: CheckOutput,
     store, number, commit = context.store, report.number, report.head.commit
     assert commit
     url = report.dashboard_url or f"{report.repository_url}/pull/{number}"
-    check = QueuedCheck(output=output, url=url, failures=failure_keys(report))
+    check = QueuedCheck(output=output, url=url, findings=waivable_keys(report))
     withdraw_unfinished(context, number, commit)
     last = store.outbox.get(number, "check")
     shown = last.shown if last else PublishedState()

@@ -95,7 +95,7 @@ def _send_check(context: TaskContext, item: OutboxItem, urgency: WritePriority) 
         context.repository, context.app, commit, number, twins, outcome, check.output, check.url, urgency
     )
     since = store.pulls.memory(number).shown_since
-    store.pulls.remember(number, shown_since={key: since.get(key, context.clock.now()) for key in check.failures})
+    store.pulls.remember(number, shown_since={key: since.get(key, context.clock.now()) for key in check.findings})
     # A pass that a twin holds back is unfinished too.
     if outcome != "pending" and not twins:
         store.pulls.remember(number, checked=None)

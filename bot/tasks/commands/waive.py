@@ -45,13 +45,16 @@ def read_waive(arguments: CommandArguments) -> Waive:
 def waive(call: CommandContext, command: Waive) -> None:
     """Waive the matching findings at their present size, so that a later or larger regression still blocks."""
     store, report = call.context.store, _report(call)
-    findings = [f for f in report.findings if is_failure(f)] if command.case is None else _findings(report, command)
+    everything = [finding for finding in report.findings if is_failure(finding) or is_missing(finding)]
+    findings = everything if command.case is None else _findings(report, command)
     shown_since = store.pulls.memory(call.number).shown_since
     # GitHub's times are whole seconds.
     if any(shown_since.get(finding_key(report, f), math.inf) >= call.message.written_at + 1 for f in findings):
         store.tasks.add("pull", call.context.clock.now(), call.number)
         raise CommandError("not_seen")
-    waivers = [waiver_of(finding, call.login, command.reason) for finding in findings]
+    waivers = [
+        waiver_of(finding, call.login, command.reason) for finding in findings if command.case or is_failure(finding)
+    ]
     if command.case is None:
         missing = tuple(sorted({finding.case for finding in report.findings if is_missing(finding)}))
         trees = {"head_tree": report.head.tree, "base_tree": report.base and report.base.tree}
