@@ -1,5 +1,7 @@
 """Makes the tree that merging a change would give. It writes objects, and moves no ref. Needs git 2.38."""
 
+import logging
+
 from drperf.perf.errors import InputError
 from drperf.perf.git import Git, GitError
 from drperf.perf.model.comparison import Comparison, Merge
@@ -23,6 +25,8 @@ def merged_tree(git: Git, merge: Merge) -> str | None:
     try:
         return git.run("merge-tree", "--write-tree", *(commit_of(c, "-p", base) for c in (merge.onto, merge.head)))
     except GitError as error:
+        if error.status == _UNKNOWN_OPTION:
+            logging.getLogger(__name__).warning("This git is older than 2.38, so every merge counts as a conflict.")
         if error.status in (_CONFLICT, _UNKNOWN_OPTION):
             return None
         raise

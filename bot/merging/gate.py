@@ -104,10 +104,10 @@ def _pull_state(
         if judged != present:
             return "stale", f"its {what} has changed since it was checked"
     if record.landed != entry.landed:
-        return "stale", "the part of its change that has landed is not what it was when it was checked"
+        return "stale", "trunk has gained or lost part of its change, so it needs a new run"
     tip = Tree(tree=record.tip_tree) if record.tip_tree and record.outcome == "pass" else None
     if tip and entry.target and differs_in_measured_paths(mirror, trunk, tip, entry.target):
-        return "stale", "a case was excused because trunk could not run it, and trunk has moved since"
+        return "stale", "a case was excused because trunk could not run it, and trunk has moved, so it needs a new run"
     if record.outcome == "pass" and run.conclusion != "success" and not is_held(run):
         return "pending", "its check has not completed"
     return record.outcome, run.title

@@ -21,6 +21,8 @@ OPEN: tuple[JobState, ...] = ("queued", "starting", "running")
 MAX_FAILURES = 3
 # A job can end settled and still leave the bot wanting more, as when a shard judged without the others' cells.
 MAX_ATTEMPTS = 6
+# Where the runner answers but cannot measure, as with a full disk. With the backoff, this lasts two weeks.
+MAX_UNABLE = 20
 # The backoff after a job is given up on.
 FIRST_RETRY, LONGEST_RETRY = 1800, 86_400
 
@@ -120,6 +122,8 @@ class JobRequest:
     not_before: float = 0
     retry_at: float | None = None
     """When to plan again, since it has failed for now and will then be tried once more."""
+    is_retry: bool = False
+    """That time has come, so it starts however many attempts it has had."""
 
 
 def given_up(attempts: Sequence[Attempt], now: float) -> str | None:
@@ -136,12 +140,13 @@ def given_up(attempts: Sequence[Attempt], now: float) -> str | None:
 def next_retry(attempts: Sequence[Attempt], was_unable: bool = False) -> float | None:
     """Return when to try a failed job again, or None for never. `was_unable` counts a finished one as failed too."""
     last = attempts[-1] if attempts else None
-    if not (last and last.kind.is_retried) or last.state in OPEN or _is_spent(attempts):
+    if not (last and last.kind.is_retried) or last.state in OPEN:
         return None
-    if last.state != "failed" and not was_unable:
-        return None
-    doublings = len(attempts) - (MAX_FAILURES if last.state == "failed" else 1)
-    return last.ended_at + retry_delay(max(doublings, 0), FIRST_RETRY, LONGEST_RETRY)
+    if last.state == "failed":
+        doublings, is_over = len(attempts) - MAX_FAILURES, _is_spent(attempts)
+    else:
+        doublings, is_over = len(attempts) - 1, not was_unable or len(attempts) >= MAX_UNABLE
+    return None if is_over else last.ended_at + retry_delay(max(doublings, 0), FIRST_RETRY, LONGEST_RETRY)
 
 
 def _is_spent(attempts: Sequence[Attempt]) -> bool:

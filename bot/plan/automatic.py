@@ -35,9 +35,10 @@ def plan_automatic(snapshot: StackSnapshot, on: RunnerSnapshot, is_commanded: bo
     parts = _parts(snapshot, policy, baselines)
     runs = [_run(part, on, is_commanded and part.is_merged == snapshot.merges_all) for part in parts]
     probe = _probe(snapshot, on, policy, baselines)
-    ended = probe and (on.ended or given_up(snapshot.attempts.get(probe.key, ()), snapshot.now))
+    has_failed = probe is not None and not probe.wanted
     on_tip = DraftFinding(None, "status", "pending", Reason("tip_unmeasured"))
-    waiting = dict.fromkeys(baselines.waiting, on_tip.given_up(why) if (why := ended or on.ended) else on_tip)
+    why = on.ended or (Reason("tip_failed") if has_failed else None)
+    waiting = dict.fromkeys(baselines.waiting, on_tip.given_up(why) if why else on_tip)
     sections: list[Section] = []
     for member in members:
         own = [section for run in runs for section in run.sections if section.pair.pr == member.number]
@@ -95,7 +96,7 @@ def _run(snapshot: StackSnapshot, on: RunnerSnapshot, is_commanded: bool) -> Aut
     # A runner that lacked its device or its disk may have been mended since.
     was_unable = any(f.has_code("runner_cannot") and f.blocks for s in judged.sections for f in s.findings)
     retry_at = next_retry(attempts, was_unable) if ended or was_unable else None
-    is_retried = was_unable and not ended and (not attempts or (retry_at is not None and retry_at <= snapshot.now))
+    is_retried = was_unable and (not attempts or (retry_at is not None and retry_at <= snapshot.now))
     asked = any(member.asked for member in measured)
     job = JobRequest(
         key=key,
@@ -105,6 +106,7 @@ def _run(snapshot: StackSnapshot, on: RunnerSnapshot, is_commanded: bool) -> Aut
         numbers=numbers,
         wanted=(judged.wants_rounds or is_retried) and not is_commanded,
         not_before=0 if asked else max(member.changed_at for member in measured) + config.auto.quiet_period,
+        is_retry=is_retried,
         retry_at=retry_at if any(f.verdict == "no_result" for s in judged.sections for f in s.findings) else None,
     )
     return AutomaticRun((job,), (*judged.sections, *_unmeasured_sections(snapshot, on, numbers, ended)))
@@ -121,15 +123,19 @@ def _probe(
     comparison = Comparison(trees=(tip,), cases=cases, runner=on.key)
     key = TIP_JOB.key(digest([content_of(comparison), tip.tree]))
     attempts = snapshot.attempts.get(key, ())
-    is_ended = given_up(attempts, snapshot.now) is not None
+    # If it has finished and the tip is still unknown, the runner could not measure.
+    is_ended = bool(given_up(attempts, snapshot.now) or (attempts and attempts[-1].state == "done"))
+    retry_at = next_retry(attempts, was_unable=True) if is_ended else None
+    is_retry = retry_at is not None and retry_at <= snapshot.now
     return JobRequest(
         key=key,
         runner=on.runner,
         job=job_for(comparison, snapshot.config, on.runner, on.device, ROUNDS_ON_TIP, ROUNDS_ON_TIP),
         priority=TIP_JOB.priority if baselines.waiting else JobPriority.BACKGROUND,
         numbers=frozenset(member.number for member in measured),
-        wanted=not is_ended,
-        retry_at=next_retry(attempts) if is_ended else None,
+        wanted=is_retry or not is_ended,
+        retry_at=retry_at,
+        is_retry=is_retry,
     )
 
 

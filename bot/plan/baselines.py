@@ -26,7 +26,7 @@ class Baselines:
     failing: frozenset[str] = frozenset()
     """They fail on their baseline, which excuses the stack only while the tip fails in the same way."""
     unrun: frozenset[str] = frozenset()
-    """Those of `failing` that run in no mode. A slowdown could hide there, so their excuse must be up to date."""
+    """Those of `failing` that do not run in some mode, nor on each PR. A slowdown could hide there, so the tip must be known."""
     unknown: frozenset[str] = frozenset()
     """Those of `failing` that have not been run on the tip."""
     outdated: frozenset[str] = frozenset()
@@ -42,12 +42,13 @@ def baselines_of(snapshot: StackSnapshot, on: RunnerSnapshot) -> Baselines:
     members, target = snapshot.stack.comparable, snapshot.target
     if not any(not member.filtered for member in members):
         return Baselines()
-    root, rounds = members[0].entry.merge_base, _by_case([*on.rounds, *on.target_rounds])
-    assert root
+    comparison, rounds = snapshot.comparison(members, on), _by_case([*on.rounds, *on.target_rounds])
+    # A PR that does not hold the present version of those under it has a merge base of its own.
+    roots = [Tree(tree=tree) for tree in dict.fromkeys(p.merge_base for p in comparison.pairs)]
     merged, failing, unrun, unknown, outdated = (set[str]() for _ in range(5))
-    for case in snapshot.comparison(members, on).cases:
-        own, baseline = rounds.get(case.key, ()), root
-        failures = _failures(case, own, root)
+    for case in comparison.cases:
+        own = rounds.get(case.key, ())
+        baseline, failures = next(((r, f) for r in roots if (f := _failures(case, own, r))), (roots[0], None))
         if target and target.onto and (failures or target.merges_all):
             there = _failures(case, own, target.onto)
             if target.merges_all or there != failures:
@@ -56,7 +57,9 @@ def baselines_of(snapshot: StackSnapshot, on: RunnerSnapshot) -> Baselines:
         if not failures:
             continue
         failing.add(case.key)
-        if not any(map(_runs, _samples(own, baseline))):
+        merges = target.merges if target and case.key in merged else {}
+        heads = (merges[m.number].head if m.number in merges else m.entry.head for m in members if not m.filtered)
+        if not _runs(case, own, baseline) and not all(_runs(case, own, head) for head in heads):
             unrun.add(case.key)
         if target and target.tip.tree != baseline.tree:
             now = _failures(case, own, target.tip)
@@ -90,9 +93,10 @@ def _samples(rounds: Sequence[Round], tree: Tree) -> list[Sample]:
     return [s for taken in rounds for s in taken.samples if s.tree == tree.tree and not machine_fault(s)]
 
 
-def _runs(sample: Sample) -> bool:
-    """Return whether it ran, or stopped for a reason that lasts: it skips itself, or its mode cannot hold."""
-    return sample.status in ("ok", "skipped") or sample.obstacle is not None
+def _runs(case: Case, rounds: Sequence[Round], tree: Tree) -> bool:
+    """Return whether each mode ran, or stopped for a reason that lasts: it skips itself, or the mode cannot hold."""
+    ran = {s.mode for s in _samples(rounds, tree) if s.status in ("ok", "skipped") or s.obstacle}
+    return ran >= set(case.running_modes)
 
 
 def _failures(case: Case, rounds: Sequence[Round], tree: Tree) -> Failures | None:

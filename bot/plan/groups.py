@@ -1,4 +1,4 @@
-"""Plans a merge queue's groups. They are measured only where their PRs' changes may add up past a threshold."""
+"""Plans a merge queue's groups. They are measured only where their PRs' own results cannot answer."""
 
 import math
 from collections import defaultdict
@@ -28,7 +28,7 @@ def plan_groups(snapshot: StackSnapshot, reports: Sequence[PullReport]) -> Group
     """Judge a queue as a stack, each of whose heads is a group. `reports` are its PRs' own, in the queue's order."""
     jobs, findings = [], defaultdict[int, list[Finding]](list)
     for on in snapshot.required:
-        suspects = {report.number: _adding_up(reports[: at + 1], on) for at, report in enumerate(reports)}
+        suspects = {report.number: _suspects(snapshot, reports[: at + 1], on) for at, report in enumerate(reports)}
         shown = {number for number, cases in suspects.items() if cases}
         if not shown:
             continue
@@ -45,6 +45,19 @@ def plan_groups(snapshot: StackSnapshot, reports: Sequence[PullReport]) -> Group
         for section in judged.sections:
             findings[section.pair.pr or 0] += require_evidence([section], comparison.cases, {})[0].findings
     return GroupPlan(tuple(jobs), findings)
+
+
+def _suspects(snapshot: StackSnapshot, reports: Sequence[PullReport], on: RunnerSnapshot) -> set[str]:
+    """Return the keys of the cases for which these PRs' own results do not say what they do together."""
+    numbers = {report.number for report in reports}
+    if any(member.entry.landed for member in snapshot.stack.members if member.number in numbers):
+        return {case.key for case in snapshot.comparison(snapshot.stack.members, on).cases}
+    mended, hidden = set[str](), set[str]()
+    for findings in ([f for f in report.findings if f.cell] for report in reports):
+        hidden |= {f.cell for f in findings if f.cell in mended and f.verdict in ("broken_trunk", "improved", "new")}
+        hidden |= {f.cell for f in findings if f.cell in mended and f.verdict == "skipped" and f.fault}
+        mended |= {f.cell for f in findings if f.verdict in ("improved", "new") and not f.interval}
+    return _adding_up(reports, on) | {CellKey.parse(cell).case for cell in hidden}
 
 
 def _adding_up(reports: Iterable[PullReport], on: RunnerSnapshot) -> set[str]:

@@ -29,7 +29,7 @@ def held_back(output: CheckOutput, twin: int) -> CheckOutput:
     assert record
     held = HeldRecord(**record.model_dump(), held_by=twin)
     return CheckOutput(
-        title=phrase("held_title", twin),
+        title=phrase("held_title", twin, output.title),
         summary=f"{phrase('held_summary', twin)}\n\n{output.summary}",
         text=output.text.removesuffix(record_block(record)) + record_block(held),
     )

@@ -61,8 +61,8 @@ class ServerlessStack:
         if onto and onto.tree != root.tree and not self.policy.environment.needs_commit:
             merges = merged_onto(self.mirror.git, entries, onto)
             if len(merges) == len(entries):
-                is_same = not differs_in_measured_paths(self.mirror, self.trunk, onto, tip)
-                return TargetBranch(onto if is_same else tip, onto=onto, merges_all=True, merges=merges)
+                # No later tip can be tried. The gate notices if an excuse rests on this one.
+                return TargetBranch(onto, onto=onto, merges_all=True, merges=merges)
         if has_landed:
             return TargetBranch(tip, onto=tip, merges_all=True, merges=merged_onto(self.mirror.git, entries, tip))
         return TargetBranch(tip if differs_in_measured_paths(self.mirror, self.trunk, root, tip) else root)

@@ -22,12 +22,22 @@ def read_pull_state(mirror: Mirror, trunk: Trunk, entry: StackEntry, trusted: bo
     return PullState(
         entry=entry,
         trusted=trusted,
-        touches_measured_paths=trunk.is_measured(paths),
+        touches_measured_paths=trunk.is_measured(paths) or _touches_moved_file(mirror, entry, paths),
         changed_paths=tuple(paths),
         environment_changes=environment_changes(mirror.git, base.tree, head.tree, environment) if base else (),
         old_config=old if isinstance(old, Config) else None,
         new_config=new if isinstance(new, Config) else None,
         config_error=str(new) if isinstance(new, InputError) else None,
+    )
+
+
+def _touches_moved_file(mirror: Mirror, entry: StackEntry, paths: Sequence[str]) -> bool:
+    """Return whether the target has dropped a file that the PR edits. A merge may take the edit to a measured path."""
+    root, target = entry.merge_base, entry.target
+    if not (root and target) or root.tree == target.tree:
+        return False
+    return not {change.path for change in mirror.git.changes(root.tree, target.tree) if not change.new}.isdisjoint(
+        paths
     )
 
 

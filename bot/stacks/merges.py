@@ -34,7 +34,7 @@ def landed_part(git: Git, root: Tree, head: Tree, target: Tree) -> str:
     landed = [path for path, there in shared.items() if there == own[path]]
     if edited := [path for path, there in shared.items() if there != own[path]][:_MAX_PATHS]:
         if merged := _merged(git, root, target, head):
-            landed += _sizes(git, root.tree, head.tree, edited) - _sizes(git, target.tree, merged.tree, edited)
+            landed += _sizes(git, root.tree, head.tree, edited) ^ _sizes(git, target.tree, merged.tree, edited)
         else:
             versions = git.run("log", "--format=", "--raw", "--no-abbrev", "--no-renames", _span(root, head))
             landed += [path for path in edited if (there := shared[path]) and there.id in versions]

@@ -13,7 +13,7 @@ from drperf.bot.plan.snapshot import RunnerSnapshot, StackSnapshot
 from drperf.bot.plan.stack import Stack
 from drperf.bot.runners.results import on_device
 from drperf.bot.stacks.changes import differs_in_measured_paths, read_pull_state
-from drperf.bot.stacks.merges import merged_onto
+from drperf.bot.stacks.merges import landed_part, merged_onto
 from drperf.bot.stacks.trunk import config_at
 from drperf.bot.tasks.context import TaskContext
 from drperf.bot.tasks.quarantine import quarantine_of
@@ -38,11 +38,19 @@ def load_queue(context: TaskContext, trunk: Trunk, root: str, pulls: Sequence[tu
         if pull := context.resolver.pull(number):
             head = Tree(tree=context.mirror.tree(commit), commit=commit, pr=number, title=pull.title)
             entry = StackEntry(pull, head, base, bottom, tuple(member.number for member in members))
+            if members and pull.open:
+                entry = replace(entry, landed=_brought_by_queue(context, context.resolver.entry(pull), base))
             waivers = context.store.waivers.of(number).values()
             own = context.mirror.git.ask("rev-parse", f"{pull.head.sha}^{{tree}}") or ""
             members.append(PullState(entry, True, True, waivers=tuple(w.moved(own, head.tree) for w in waivers)))
             base = head
     return _snapshot(context, trunk, Stack(tuple(members)))
+
+
+def _brought_by_queue(context: TaskContext, own: StackEntry, ahead: Tree) -> str:
+    """Return a hash of the part of a PR's change that the PRs ahead of it bring too, or "" if there is none."""
+    landed = landed_part(context.mirror.git, own.base, own.head, ahead) if own.base else ""
+    return landed if landed != own.landed else ""
 
 
 def _snapshot(context: TaskContext, trunk: Trunk, stack: Stack) -> StackSnapshot:

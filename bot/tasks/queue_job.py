@@ -21,7 +21,7 @@ def ensure_queued(context: TaskContext, request: JobRequest, bulk: bool = False)
     last = attempts[-1] if attempts else None
     if last and last.state in ("starting", "running"):
         return True
-    if not request.wanted or given_up(attempts, now):
+    if not request.wanted or (given_up(attempts, now) and not request.is_retry):
         return False
     failures = sum(attempt.state == "failed" for attempt in attempts)
     priority = request.priority

@@ -35,7 +35,7 @@ def _was_missing(waiver: Waiver, draft: DraftFinding, case: Case | None) -> bool
     """Return whether it has no result, and had none when the waiver was given."""
     if draft.verdict not in ("pending", "no_result"):
         return False
-    return "" in waiver.missing or (case.name in waiver.missing if case else bool(waiver.missing))
+    return any(case is None or names_case(name, case.name) for name in waiver.missing)
 
 
 def _names(waiver: Waiver, draft: DraftFinding, case: Case | None, with_inherited: bool) -> bool:

@@ -45,7 +45,7 @@ class Waiver(Value):
     head_tree: str | None = None
     base_tree: str | None = Field(default=None, description="With `head_tree`: the base that the PR had then")
     seen: "tuple[Waiver, ...] | None" = Field(default=None, description="With it too: the failures. None is any.")
-    missing: tuple[str, ...] = Field(default=(), description="And the cases that had no result; an empty name is all")
+    missing: tuple[str, ...] = Field(default=(), description="And the cases that had no result")
 
     def moved(self, head: str, merged: str) -> "Waiver":
         """Return the waiver retargeted from the PR's `head` tree to the `merged` tree."""

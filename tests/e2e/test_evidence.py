@@ -1,10 +1,13 @@
 """Ordinary life in a repository turns no red PR green, and leaves no harmless one red."""
 
+import json
+
 import pytest
 import yaml
 
 from drperf.bot.clock import DAY
 from drperf.perf.config import CONFIG_PATH
+from drperf.perf.model.evidence import Fault, Sample
 from tests.e2e.world import Project, config, effect, harmless, slow_down
 
 
@@ -191,3 +194,92 @@ def test_a_waiver_that_was_written_before_the_finding_was_shown_is_refused(proje
     bot.sweep()
 
     assert pull.check == "failure" and "did not show when you wrote" in pull.replies[-1]
+
+
+BROKEN, MENDED = effect("encoder", "broken", error="trunk is broken"), {"effects/broken.json": None}
+SPEED_UP = slow_down("encoder", by=-0.3)
+
+
+def test_a_filter_that_follows_a_moved_folder_still_covers_older_prs(bot):
+    text = "".join(f"line {number}\n" for number in range(20))
+    project = Project(bot, config(["encoder"], {"paths": ["models/"]}) | {"models/encoder.py": text})
+    pull = project.open_pull({"models/encoder.py": text + "slow\n"} | slow_down("encoder", by=0.5))
+    moved = {"models/encoder.py": None, "nets/encoder.py": text}
+    project.repo.push_to_trunk("Move", config(["encoder"], {"paths": ["nets/"]}) | moved)
+    bot.settle()
+
+    assert pull.check == "failure"
+
+
+def test_updating_the_lower_branch_does_not_bring_back_an_old_excuse(bot):
+    project = Project(bot, config(modes=["backed"]) | BROKEN)
+    lower, repo = project.open_pull(harmless()), project.repo
+    upper = project.open_pull(slow_down("encoder", by=0.5), base=lower.live.head)
+    tip = repo.push_to_trunk("Mend", MENDED)
+    repo.set_ref(f"refs/heads/{lower.live.head}", repo.bare.merge(lower.live.head_sha, tip, "Update branch"), "author")
+    bot.settle()
+
+    assert (lower.check, upper.check) == ("success", "failure")
+
+
+@pytest.mark.parametrize(
+    ("trunk", "first", "shared"), [(BROKEN, MENDED, {}), ({}, SPEED_UP, SPEED_UP)], ids=["mended", "shared speed-up"]
+)
+def test_a_group_is_measured_where_an_earlier_pr_uncovers_a_later_ones_slowdown(bot, trunk, first, shared):
+    project = Project(bot, config(modes=["backed"]) | trunk)
+    pulls = [project.open_pull(first), project.open_pull(shared | slow_down("encoder", by=0.3))]
+    bot.settle()
+    assert [pull.check for pull in pulls] == ["success", "success"]
+    group = project.repo.enqueue([pull.number for pull in pulls])
+    bot.settle()
+
+    assert project.repo.checks_on(group)[-1].conclusion == "failure"
+
+
+def test_a_second_cherry_pick_into_one_file_is_noticed(bot):
+    def model(first=0, by=0, last=0):
+        above, below = ({f"{name}{number}": 0 for number in range(6)} for name in "xy")
+        lines = {"case": "encoder", "first": first, **above, "by": by, **below, "last": last}
+        return {"effects/model.json": json.dumps(lines, indent=1)}
+
+    project = Project(bot, config(["encoder"], modes=["backed"]) | model())
+    pull = project.open_pull(model(1, -0.3, 1) | slow_down("encoder", by=0.3))
+    project.repo.push_to_trunk("Pick the refactoring", model(1))
+    bot.settle()
+    assert pull.check == "success"
+    project.repo.push_to_trunk("Pick the speed-up", model(1, -0.3))
+    bot.settle()
+
+    assert pull.check == "failure"
+
+
+@pytest.mark.parametrize("trunk", [{}, BROKEN], ids=["the PR's job", "the tip's job"])
+def test_a_runner_with_a_full_disk_is_tried_again_for_days(bot, fleet, trunk):
+    project = Project(bot, config(modes=["backed"]) | trunk)
+    pull = project.open_pull(harmless())
+    if trunk:
+        bot.settle()
+        project.repo.push_to_trunk("Other work", harmless())
+    fault = Fault(cause="infrastructure", message="No space left on device")
+    fleet.sample = lambda case, spec, effects: Sample(tree=spec.tree, mode=spec.mode, status="error", fault=fault)
+    for _ in range(7):
+        bot.settle()
+        bot.clock.sleep(DAY)
+    assert pull.check == "failure" and len(fleet.started) < 10
+    del fleet.sample
+    bot.settle()
+
+    assert pull.check == "success"
+
+
+def test_a_waiver_of_all_on_a_held_pr_does_not_cover_a_case_that_trunk_adds(bot):
+    project = Project(bot, config(["encoder"]))
+    pull = project.open_pull(slow_down("decoder", by=0.5))
+    project.repo.push_to_trunk("Ask for a label", config(["encoder"], {"labels": ["perf"]}))
+    bot.settle()
+    pull.command("@bot waive --all --reason the encoder is untouched")
+    assert pull.check == "success"
+    project.repo.push_to_trunk("Add a case", config(auto={"labels": ["perf"]}))
+    bot.settle()
+
+    assert pull.check == "pending"

@@ -17,7 +17,7 @@ from drperf.perf.model.comparison import Comparison, Pair, Tree
 from drperf.perf.model.job import Job
 from drperf.perf.model.results import Results
 from tests.e2e.deployment import BUILD, FROM_ARTIFACT, LAX, build, drperf, needs_act, workflows
-from tests.e2e.world import Project, config, edit_docs, harmless, slow_down
+from tests.e2e.world import Project, config, edit_docs, effect, harmless, slow_down
 
 _serial = itertools.count()
 COMPARE, LOOKALIKE = ".github/workflows/drperf-compare.yml", ".github/workflows/other.yml"
@@ -256,3 +256,14 @@ def test_the_shipped_workflows_take_a_fork_from_approval_to_the_gate_with_real_t
     assert f"/actions/runs/{compare.id}" in comment_on(pull)
     gate = drperf(github, "gate", pull.number, "--repo", repo.full_name, GITHUB_TOKEN=github.token_for("author"))
     assert gate.exit_code == 0, gate.output
+
+
+def test_a_pr_is_measured_as_merged_onto_a_trunk_that_was_mended(project, command, compared):
+    project.repo.push_to_trunk("Break it", effect("encoder", "broken", error="trunk is broken"))
+    slow, innocent = project.open_pull(slow_down("encoder", by=0.5)), project.open_pull(harmless())
+    project.repo.push_to_trunk("Mend it", {"effects/broken.json": None})
+    file = compared(slow)
+    project.repo.push_to_trunk("Other work, during the run", harmless())
+
+    assert command("report", file, "--pr", slow.number).exit_code == 1
+    assert command("report", compared(innocent), "--pr", innocent.number).exit_code == 0

@@ -4,12 +4,15 @@ import math
 from typing import get_args
 
 from drperf.bot.model.commands import Command, CommandError
+from drperf.bot.model.config import Config
 from drperf.bot.model.report import PullReport
 from drperf.bot.model.waivers import finding_key, is_failure, is_missing, waiver_of
 from drperf.bot.plan.planner import plan_stack
+from drperf.bot.plan.policy import cases_of
 from drperf.bot.tasks.commands.arguments import CommandArguments, OptionValue, nearest, one_of
 from drperf.bot.tasks.commands.context import CommandContext
 from drperf.bot.tasks.load_snapshot import load_snapshot
+from drperf.bot.tasks.queue_job import device_of
 from drperf.perf.model.case import Mode, names_case
 from drperf.perf.model.comparison import Waiver
 from drperf.perf.model.findings import Finding
@@ -56,7 +59,7 @@ def waive(call: CommandContext, command: Waive) -> None:
         waiver_of(finding, call.login, command.reason) for finding in findings if command.case or is_failure(finding)
     ]
     if command.case is None:
-        missing = tuple(sorted({finding.case for finding in report.findings if is_missing(finding)}))
+        missing = _missing_cases(report, call.trunk.config)
         trees = {"head_tree": report.head.tree, "base_tree": report.base and report.base.tree}
         waivers = [Waiver(by=call.login, reason=command.reason, seen=tuple(waivers), missing=missing, **trees)]
     with call.transaction():
@@ -72,6 +75,14 @@ def unwaive(call: CommandContext, command: Waive) -> None:
         raise CommandError("no_waiver", waived=sorted({waiver.case or "--all" for waiver in waivers.values()}))
     with call.transaction():
         store.waivers.withdraw(call.number, names, call.name)
+
+
+def _missing_cases(report: PullReport, config: Config) -> tuple[str, ...]:
+    """Return the names of the cases with no result. Where the whole PR has none, that is all that trunk has now."""
+    names = {finding.case for finding in report.findings if is_missing(finding)}
+    if "" in names:
+        names |= {case.name for runner in config.required_runners for case in cases_of(config, device_of(runner))}
+    return tuple(sorted(names))
 
 
 def _report(call: CommandContext) -> PullReport:

@@ -89,7 +89,9 @@ class Repo:
         """Plan and run jobs until none is wanted. With `dying`, every attempt fails."""
         while wanted := (planned := self.plan(*prs, first=first)).wanted:
             request = wanted[0]
-            assert not given_up(self.attempts[request.key], self.now), "The plan wants a job that has no retries left."
+            assert request.is_retry or not given_up(self.attempts[request.key], self.now), (
+                "The plan wants a job that has no retries left."
+            )
             if not dying:
                 job = request.job.model_copy(update={"rounds": self._rounds_for(planned.snapshot, request)})
                 self.started.append(self.fleet.run(SimpleNamespace(job=job), self._effects))

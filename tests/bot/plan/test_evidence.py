@@ -12,6 +12,7 @@ from tests.e2e.world import config, edit_docs, effect, harmless, slow_down
 
 BROKEN = effect("encoder", "broken", error="trunk is broken")
 HALF_BROKEN = effect("encoder", "broken", mode="unbacked", error="trunk is broken")
+NEVER_UNBACKED = effect("encoder", "broken", mode="unbacked", cause="data_dependent", error="u0 > 1")
 FIXED = {"effects/broken.json": None}
 
 
@@ -39,8 +40,10 @@ def test_a_broken_merge_base_excuses_only_while_the_tip_is_broken(broken, on_tru
     assert ("To clear this, rebase." in planned[0].comment) == (outcome == "no_result")
 
 
-@pytest.mark.parametrize(("broken", "outcome"), [(BROKEN, "pending"), (HALF_BROKEN, "pass")])
-def test_only_a_case_that_runs_in_no_mode_waits_for_the_tip(broken, outcome):
+@pytest.mark.parametrize(
+    ("broken", "outcome"), [(BROKEN, "pending"), (HALF_BROKEN, "pending"), (NEVER_UNBACKED, "pass")]
+)
+def test_a_broken_case_waits_for_the_tip_unless_its_mode_just_cannot_hold(broken, outcome):
     repo, pr = Repo(config() | broken), PR(harmless())
     passed = repo.settle(pr)
     repo.move_trunk(harmless())
