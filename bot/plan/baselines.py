@@ -26,7 +26,7 @@ class Baselines:
     failing: frozenset[str] = frozenset()
     """They fail on their baseline, which excuses the stack only while the tip fails in the same way."""
     unrun: frozenset[str] = frozenset()
-    """Those of `failing` that do not run in some mode, nor on each PR. A slowdown could hide there, so the tip must be known."""
+    """Those of `failing` that do not run, so that a slowdown could hide in them. They wait for news of the tip."""
     unknown: frozenset[str] = frozenset()
     """Those of `failing` that have not been run on the tip."""
     outdated: frozenset[str] = frozenset()

@@ -16,6 +16,9 @@ from drperf.perf.model.case import CellKey
 from drperf.perf.model.findings import Finding
 from drperf.perf.model.metrics import COSTS, Thresholds
 
+# Each change is only an estimate, so a sum counts from this share of the threshold.
+_NEAR = 0.8
+
 
 class GroupPlan(NamedTuple):
     """`findings` has, by the number of its last PR, each group that needs a measurement of its own."""
@@ -76,9 +79,7 @@ def _adding_up(reports: Iterable[PullReport], on: RunnerSnapshot) -> set[str]:
 
 
 def _may_reach(findings: Sequence[Finding], threshold: float) -> bool:
-    """Return whether the sum is past the threshold or, for a timing, within one standard error of it."""
     total = math.expm1(sum(math.log1p(finding.change or 0) for finding in findings))
     cost, old = COSTS.get(findings[0].metric), findings[0].old
-    if cost and cost.is_timed:
-        total += math.hypot(*((f.interval[1] - f.interval[0]) / 4 for f in findings if f.interval))
-    return total >= max(threshold, cost.least_change / old if cost and isinstance(old, float) and old else 0)
+    least = cost.least_change / old if cost and isinstance(old, float) and old else 0
+    return total >= _NEAR * max(threshold, least)

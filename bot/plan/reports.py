@@ -6,12 +6,13 @@ from datetime import UTC, datetime
 from drperf.bot.model.jobs import JobRequest
 from drperf.bot.model.report import Notice, PullReport, Section, StackRow
 from drperf.bot.model.stack import PullState, Trunk
+from drperf.bot.plan.policy import cases_of
 from drperf.bot.plan.snapshot import StackSnapshot
 from drperf.bot.plan.stack import Hold, Stack
 from drperf.perf.judge.draft import DraftFinding
 from drperf.perf.judge.stack import inherit
 from drperf.perf.judge.waivers import waive
-from drperf.perf.model.comparison import Pair
+from drperf.perf.model.comparison import Pair, Waiver
 from drperf.perf.model.findings import Finding, outcome_of
 from drperf.perf.model.reasons import Reason, quoted
 
@@ -40,7 +41,7 @@ def reports_of(
         judged = [finding for section in own if not section.advisory for finding in section.findings]
         general = list(_general(member, hold, rerun_by.get(member.number), judged))
         general += _from_below([reports[lower.number] for lower in stack.under(member)], general, judged)
-        pair = Pair(base="", head=entry.head.tree, merge_base="", waivers=member.waivers)
+        pair = Pair(base="", head=entry.head.tree, merge_base="", waivers=_for_whole_pr(snapshot, member))
         reports[member.number] = PullReport(
             repository=snapshot.repository.full_name,
             repository_url=snapshot.repository.html_url,
@@ -61,6 +62,12 @@ def reports_of(
             bot_name=snapshot.app,
         )
     return {m.number: reports[m.number].model_copy(update={"stack": _rows(stack, m, reports)}) for m in stack.members}
+
+
+def _for_whole_pr(snapshot: StackSnapshot, member: PullState) -> tuple[Waiver, ...]:
+    """Return a PR's waivers. One accepts that nothing is measured only if it covers every case of today's policy."""
+    names = {case.name for on in snapshot.required for case in cases_of(snapshot.config, on.device)}
+    return tuple(w if names <= set(w.missing) else w.model_copy(update={"missing": ()}) for w in member.waivers)
 
 
 def _lacks_rounds(sections: Sequence[Section]) -> bool:

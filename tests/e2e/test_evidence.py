@@ -76,15 +76,16 @@ def test_a_misspelt_path_filter_lets_no_slowdown_through(bot, pattern):
     assert ("match no file on trunk" in pull.comment) == (pattern == "model/")
 
 
-def test_a_stricter_policy_withdraws_every_old_pass_within_two_minutes(bot, fleet):
+def test_a_stricter_policy_withdraws_every_old_pass_within_two_minutes(bot, fleet, monkeypatch):
+    monkeypatch.setattr("drperf.bot.tasks.sync_trunk.BULK_THRESHOLD", 2)
     project = Project(bot, config(["encoder"]))
     slightly_slower = slow_down("encoder", by=0.02)
-    pulls = [project.open_pull(slightly_slower) for _ in range(24)]
+    pulls = [project.open_pull(slightly_slower) for _ in range(4)]
     bot.settle()
     assert all(pull.check == "success" for pull in pulls)
     bot.clock.sleep(7200)
-    # A fifth of GitHub's hourly limit, so that two dozen PRs stand for a busy repository. It has room for all.
-    bot.restart(writes_per_hour=100)
+    # So low a limit that a few PRs stand for a busy repository. It has room for all, but not as progress.
+    bot.restart(writes_per_hour=20)
     bot.settle()
 
     fleet.shows = 0
@@ -183,6 +184,7 @@ def test_a_group_whose_changes_cannot_add_up_takes_no_runner(project, bot, fleet
 
 @pytest.mark.parametrize("what", ["--all", "encoder"])
 def test_a_waiver_that_was_written_before_the_finding_was_shown_is_refused(project, bot, github, what):
+    bot.settle()
     pull = project.open_pull(slow_down("encoder", by=0.3))
     github.flush()
     github.deliver_to(None)
