@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from drperf.bot.model.config import Config
+from drperf.bot.model.path_filter import matcher
 from drperf.perf.config import Selection, parse_config, select_cases
 from drperf.perf.config.document import write_document
 from drperf.perf.errors import InputError
@@ -80,7 +81,7 @@ def test_an_accent_saved_apart_from_its_letter_names_the_same_case():
 
 def test_a_pattern_that_backtracks_holds_nothing_up():
     config = parse({"cases": [ENTRY | {"name": "a" * 99 + "!"}], "auto": {"paths": ["*a" * 6 + "*[bc]"]}})
-    assert not config.auto.matcher()("a" * 100)
+    assert not matcher(config.auto.paths)("a" * 100)
     with pytest.raises(InputError, match="takes too long"):
         select_cases(config, Selection(pattern="(a|aa)+$"), "cpu")
 

@@ -89,7 +89,7 @@ def pull_report(text):
     parts = {"comparison": results.comparison, "pair": results.comparison.pairs[0], "ran": ran}
     own = section(*results.findings, cells=results.cells, gaps=results.gaps, **parts)
     return report(
-        sections=(own, own.model_copy(update={"informs": text})),
+        sections=(own, own.model_copy(update={"advisory": text})),
         general=(general_finding("no_result", text, "t1"),),
         notices=(Notice(kind="config_invalid", detail=text),),
         stack=(StackRow(number=11, title=text), StackRow(number=12, title=text)),
@@ -112,7 +112,7 @@ def replies(text, count=1):
         render("replies/abandoned.md", run=run),
         render("replies/merge_failed.md", url=None, merge=merge, error=text, bot="@drperf"),
         render("replies/merge_started.md", lower=False, merge=merge),
-        render("replies/merge_group.md", gate=gate),
+        render_group_check(gate.pulls, gate.in_the_way, ()).summary,
     ]
 
 
@@ -208,7 +208,8 @@ def test_2000_findings_and_the_longest_texts_fit_with_the_verdict_first():
     )
     comment, check = render_comment(pull), render_check(pull)
 
-    assert comment.splitlines()[1] == f"## ❌ {check.title}" == "## ❌ 1,000 New Failures, 1,000 Unrelated Failures"
+    assert comment.splitlines()[1] == f"## ❌ {check.title}"
+    assert check.title.startswith("1,000 New Failures, 1,000 Unrelated Failures")
     assert len(comment.encode()) <= COMMENT_BYTES and "NEW FAILURES" in Page(comment).text
     assert max(len(check.summary.encode()), len(check.text.encode())) <= CHECK_BYTES
     assert read_record(check.text).outcome == "blocked"

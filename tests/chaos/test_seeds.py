@@ -28,6 +28,12 @@ def test_one_server_holds_the_invariants(number, kinds):
     assert_struck(result, "possible merge judged", *kinds)
 
 
+def test_a_waiver_that_comes_before_any_check_excuses_nothing():
+    result = play(28)
+    assert not result.wrong, str(result)
+    assert_struck(result, "@bot waive")
+
+
 def test_a_seed_holds_the_invariants_and_repeats_itself():
     first, second = play(12), play(12)
     assert not first.wrong, str(first)

@@ -278,7 +278,7 @@ def test_a_command_in_a_repository_with_no_config_is_answered(bot):
     bot.restart(webhook_secret=None)
     pull = Project(bot, {}).open_pull(harmless())
     bot.settle()
-    assert pull.command("@bot benchmark").reactions == ["confused"]
+    assert pull.command("@drperf benchmark").reactions == ["confused"]
     assert "`main` has no `.github/drperf.yml`" in pull.replies[0]
 
 

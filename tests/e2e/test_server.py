@@ -228,7 +228,7 @@ def test_a_pr_cannot_read_the_servers_files_even_inside_a_folder_that_jobs_need(
 def test_serve_works_in_the_background_and_stops_on_a_signal(tmp_path):
     with FakeGitHub(tmp_path / "github") as github:
         (tmp_path / "key.pem").write_text(github.private_key)
-        repo = github.create_repository("acme/models", config(auto={"paths": ["src/"]}))
+        repo = github.create_repository("acme/models", config(auto={"paths": ["src/"]}) | harmless())
         repo.push("docs", "Words", {"README.md": "Words."})
         pull = repo.pull(repo.open_pull("docs", "Words"))
         options = [

@@ -20,6 +20,7 @@ from tests.bubblewrap import can_isolate
 
 _serial = itertools.count()
 BOT = "drperf[bot]"
+_SOURCES = {"cases.py": "# simulated\n", "src/model.py": "# simulated\n"}
 
 
 def config(cases=("encoder", "decoder"), auto=(), **keys):
@@ -115,7 +116,7 @@ class Project:
 
     def __init__(self, bot, files, name="acme/models"):
         self.bot = bot
-        self.repo = bot.github.create_repository(name, {"cases.py": "# simulated\n", **files}, private=True)
+        self.repo = bot.github.create_repository(name, {**_SOURCES, **files}, private=True)
         self.repo.set_permission("maintainer", "admin")
         self.repo.set_permission("author", "write")
         self.clone = None

@@ -83,8 +83,10 @@ def _handle_message(context: TaskContext, message: Message) -> None:
     if is_limited and left <= 0:
         _finish(context, message, "ignored")
         return
+    # Where Dr. Perf was never set up, a plain `@bot` is meant for some other bot.
+    is_for_us = context.trunk is not None or f"@{context.app}".lower() in message.body.lower()
     try:
-        if lines := _new_lines(context, message):
+        if is_for_us and (lines := _new_lines(context, message)):
             _handle_lines(context, message, lines, is_last_answer=is_limited)
         else:
             _finish(context, message, "ignored")

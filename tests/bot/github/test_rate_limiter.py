@@ -16,9 +16,9 @@ def spend_all(limiter, priority):
 
 
 def test_less_urgent_writes_leave_room_for_more_urgent_ones():
-    limiter = RateLimiter(FastClock(), writes_per_hour=100, writes_per_minute=1000)
+    limiter = RateLimiter(FastClock(), writes_per_hour=500, writes_per_minute=1000)
     spent = [spend_all(limiter, priority)[0] for priority in reversed(WritePriority)]
-    assert all(spent) and sum(spent) < 100
+    assert all(spent) and sum(spent) < 500
 
 
 def test_no_hour_or_minute_ever_holds_more_writes_than_github_allows():

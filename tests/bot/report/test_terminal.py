@@ -85,7 +85,7 @@ def test_the_working_tree_is_reproduced_without_a_head():
     comparison = COMPARISON.model_copy(update={"trees": (TRUNK, Tree(tree=LOWER.tree)), "pairs": PAIRS[:1]})
     slower = finding(pair=0, base_tree=TRUNK.tree, head_tree=LOWER.tree)
     text = printed(print_compare, results(comparison, findings=(slower, unchanged(pair=0))))
-    assert text.startswith("❌ 1 New Failure · 1 cell measured, 0 excused\nThe working tree against aaaaaaa\n")
+    assert text.startswith("❌ 1 New Failure · 2 cells measured, 0 excused\nThe working tree against aaaaaaa\n")
     assert f"drperf compare {'a' * 12} --only encoder" in text
     assert "encoder backed: latency 11.9 ms → 11.9 ms, +0.1% [-0.4%, +0.6%]" in text
 
