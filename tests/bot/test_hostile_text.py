@@ -18,7 +18,7 @@ from drperf.bot.model.ci_jobs import VERDICTS, JobFinding, LogFailure, OtherJobs
 from drperf.bot.model.config import Config
 from drperf.bot.model.report import Notice, Ran, StackRow
 from drperf.bot.plan.requested import RunOrder
-from drperf.bot.report.check import CHECK_BYTES, render_check
+from drperf.bot.report.check import CHECK_BYTES, render_check, render_group_check
 from drperf.bot.report.markdown import COMMENT_BYTES, render_comment
 from drperf.bot.report.standalone import html_report, markdown_report
 from drperf.bot.report.templates import render
@@ -112,7 +112,7 @@ def replies(text, count=1):
         render("replies/abandoned.md", run=run),
         render("replies/merge_failed.md", url=None, merge=merge, error=text, bot="@drperf"),
         render("replies/merge_started.md", lower=False, merge=merge),
-        render_group_check(gate.pulls, gate.in_the_way, ()).summary,
+        render_group_check(gate.pulls, gate.pulls[0], ()).summary,
     ]
 
 
