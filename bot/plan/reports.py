@@ -148,7 +148,7 @@ def _notices_of_runs(
 ) -> Iterator[Notice]:
     onto = snapshot.target and snapshot.target.onto
     if onto and not member.filtered and any(section.pair.merge_base == onto.tree for section in sections):
-        yield Notice(kind="merged", detail=(onto.commit or "")[:12])
+        yield Notice(kind="merged", detail=f"{onto.commit:.12}.")
     if times := [job.retry_at for job in jobs if job.retry_at and not job.wanted and member.number in job.numbers]:
         yield Notice(kind="will_retry", detail=f"{datetime.fromtimestamp(min(times), UTC):%Y-%m-%d %H:%M} UTC.")
 

@@ -31,7 +31,8 @@ def reproduce(entry: ReportEntry, comparison: Comparison, own: Iterable[Tree] = 
     if extra:
         words += _outside_policy(case for case in cases if case.name == name)
     words += [*_selection(name), *(["--modes", modes] if modes else [])]
-    return shlex.join(words)
+    is_merged = any(tree.merge for tree in comparison.trees if tree.tree == head)
+    return (f"git merge {before[:12]} && " if is_merged else "") + shlex.join(words)
 
 
 def _trees(entry: ReportEntry, comparison: Comparison) -> tuple[str | None, str]:

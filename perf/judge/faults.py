@@ -30,13 +30,16 @@ def fault_findings(compared: CaseComparison, mode: Mode) -> Iterator[DraftFindin
     runs = [(old, new) for old, new in every if not (machine_fault(old) or machine_fault(new))]
     ran = [(old, new) for old, new in runs if old.status == new.status == "ok"]
     status = _status(compared, mode, runs)
+    wrong = None if ran else _wrong_where_it_failed(compared, mode, runs)
+    if wrong and status.verdict == "improved":
+        status = replace(status, verdict="unchanged")  # an error that became wrong outputs is no progress
     yield (status.verdict == "unchanged" and loop_error_finding(compared, mode, ran)) or status
     if ran:
         if any(new.shapes for _, new in ran):
             yield _shapes(compared, mode, ran)
         yield from _accuracy(compared, mode, ran)
         yield from filter(None, (breaks_finding(compared, mode, ran), recompiles_finding(compared, mode, ran)))
-    elif wrong := _wrong_where_it_failed(compared, mode, runs):
+    elif wrong:
         yield wrong
 
 

@@ -25,7 +25,7 @@ def test_a_slow_pr_stays_blocked_when_trunk_moves_the_cases_file(bot):
     project.repo.push_to_trunk("Give the encoder a file of its own", files)
     bot.settle()
 
-    assert pull.check == "failure" and "first merge" in pull.comment
+    assert pull.check == "failure" and "Reproduce: `git merge " in pull.comment
 
 
 def test_a_slow_pr_stays_blocked_when_the_faster_pr_under_it_is_squashed(project, bot):
