@@ -1,8 +1,10 @@
 """Runs the case in float64, to tell rounding error from a wrong result."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 from .faults import Failure, blamed_on
 from .state import Snapshot
@@ -13,6 +15,18 @@ from .tensors import move, tensors_in
 
 def in_float64(call: Call) -> Outcome | None:
     """The call's outcome in float64, from the same rounded weights and inputs. None if no such copy can run."""
+    return _outcome(call, nullcontext()) or _outcome(call, _Widen())
+
+
+class _Widen(TorchFunctionMode):
+    """Turns each float32 tensor that the call itself makes, as with `torch.ones` or `.float()`, into float64."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **(kwargs or {}))
+        return result.double() if isinstance(result, torch.Tensor) and result.dtype == torch.float32 else result
+
+
+def _outcome(call: Call, mode: AbstractContextManager[Any]) -> Outcome | None:
     original = call.subject
     try:
         with blamed_on("eager"):
@@ -22,7 +36,13 @@ def in_float64(call: Call) -> Outcome | None:
                 return None
             move((copy.model, args, kwargs), None, torch.float64)
             copy.state = Snapshot(copy.model, "model")
-            return Call(copy, call.sizes, args, kwargs).check(Target(copy).eager)
+            eager = Target(copy).eager
+
+            def run(*args: Any, **kwargs: Any) -> Any:
+                with mode:
+                    return eager(*args, **kwargs)
+
+            return Call(copy, call.sizes, args, kwargs).check(run)
     except Failure:
         return None
 

@@ -99,6 +99,10 @@ class Oracle:
                 (tuple(one.number for one in stack[: n + 1]), steps[0][0], steps[n][1]) for n in range(len(stack))
             ]
         harmful = any(any(self.unwaived_harm(*change, now, self.repo.trunk_sha)) for change in changes)
+        if len(stack) > 1 and not self.people.stack_of(pull.number):
+            # Trunk may have picked up its change already, and the branch under it not.
+            on_trunk = [self.truth.merged(self.repo.trunk_sha, one.head_sha) for one in stack[-2:]]
+            harmful &= None in on_trunk or any(self.unwaived_harm((pull.number,), *on_trunk, now, self.repo.trunk_sha))
         return ["blocked"] if harmful and self._bottom_base(stack) == "main" else ["pass", "blocked"]
 
     def unwaived_harm(self, numbers, before, after, at, policy=None):

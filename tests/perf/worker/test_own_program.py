@@ -108,7 +108,8 @@ def test_rounding_in_a_value_that_is_zero_in_theory_is_not_wrong(tmp_path):
     def model():
         def forward(x):
             normal = torch.nn.functional.layer_norm(x, (4096,))
-            return normal.flip(1).cumsum(1)[:, -1] + OFFSET if torch.compiler.is_compiling() else normal.sum(1)
+            ones = torch.ones(4096)  # float32, even in a float64 copy of the model
+            return normal.flip(1).cumsum(1)[:, -1] + OFFSET if torch.compiler.is_compiling() else normal @ ones
         return forward
 
     def inputs(batch):
