@@ -28,6 +28,15 @@ class Listener:
 
     def close(self) -> None:
         self._server.task_dispatcher.shutdown()
+        woken = threading.Event()
+
+        def close_sockets() -> None:
+            woken.wait()  # an earlier wake-up may run this first, and it would close the pipe that ours writes to
+            wasyncore.close_all(self._channels)
+
         # The sockets belong to the serving thread, so it closes them itself.
-        self._server.trigger.pull_trigger(lambda: wasyncore.close_all(self._channels))
+        try:
+            self._server.trigger.pull_trigger(close_sockets)
+        finally:
+            woken.set()
         self._thread.join()

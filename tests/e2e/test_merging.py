@@ -111,7 +111,8 @@ def test_a_merge_group_reports_the_results_of_all_its_prs(project, bot, fleet):
     group = project.repo.enqueue([slow.number, clean.number])
     bot.settle()
     (check,) = project.repo.checks_on(group)
-    assert (check.name, check.conclusion, check.title) == ("Dr. Perf", "failure", f"#{slow.number} is in the way")
+    title = f"#{slow.number} is in the way · 0 cells measured together"
+    assert (check.name, check.conclusion, check.title) == ("Dr. Perf", "failure", title)
 
     slow.command("@bot waive encoder --reason accepted")
     assert (project.repo.checks_on(group)[-1].conclusion, len(fleet.started)) == ("success", 2)
