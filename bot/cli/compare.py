@@ -59,13 +59,13 @@ def command(options: Options, base: str | None, head: str | None, stack: bool) -
             python=python,
         )
         changes = environment_changes(git, trees[0].tree, trees[-1].tree, policy.environment)
-        results = measure(job, git)
+        results = measure(job, git, options.out)
     if _only_the_base_lacks_the_cases(results):
         progress.print(
             "The merge base has none of these cases, so there is nothing to compare with. Push them to trunk, "
             "or name a BASE that has them, as in `drperf compare HEAD`."
         )
-    finish(results, options, lambda console: print_compare(console, results, changes), _bad_cases(results))
+    finish(results, options, lambda console: print_compare(console, results, changes, options.out), _bad_cases(results))
 
 
 def _pairs(trees: Sequence[Tree]) -> tuple[Pair, ...]:

@@ -3,7 +3,8 @@
 import signal
 import sys
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
 
@@ -13,13 +14,17 @@ from rich.text import Text
 from drperf.bot.cli.options import Options
 from drperf.bot.cli.outputs import write_all
 from drperf.bot.report.escape import for_terminal
+from drperf.bot.report.templates import phrase
+from drperf.perf.diagnose.files import every_cell, write_cell_files, write_patches
+from drperf.perf.diagnose.job import diagnose_job
 from drperf.perf.errors import InputError
 from drperf.perf.git import Git
 from drperf.perf.judge import judge
 from drperf.perf.measure.loop import run_job
 from drperf.perf.measure.setup import round_runner_for
-from drperf.perf.model.case import Device
+from drperf.perf.model.case import Case, Device
 from drperf.perf.model.comparison import Comparison
+from drperf.perf.model.diagnosis import Diagnosis, Obstacle
 from drperf.perf.model.evidence import Cause, Round, RoundSpec
 from drperf.perf.model.findings import EXIT_STATUS
 from drperf.perf.model.job import Job
@@ -32,9 +37,10 @@ def local_runner(device: Device) -> str:
     return f"local-{device}"
 
 
-def measure(job: Job, source: Git | Path, warm: bool = False) -> Results:
-    """Run a job and judge it. After Ctrl-C or SIGTERM, the rounds finished so far are judged."""
+def measure(job: Job, source: Git | Path, out: Path | None = None, warm: bool = False) -> Results:
+    """Run a job, judge it and explain it. After Ctrl-C or SIGTERM, the rounds finished so far are judged."""
     rounds: list[Round] = []
+    diagnoses: list[Diagnosis] = []
     started = time.monotonic()
     keys = list(job.comparison.every_case)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -55,10 +61,39 @@ def measure(job: Job, source: Git | Path, warm: bool = False) -> Results:
                     return round_runner.take(spec)
 
                 ended = run_job(job, take, rounds.append, concurrency=round_runner.concurrency).reason
+                judgement, spent = judge(job.comparison, rounds, ended or None), time.monotonic() - started
+
+                def say(text: str) -> None:
+                    show(text)
+                    if not progress.is_terminal:
+                        progress.print(for_terminal(text), style="dim")
+
+                for diagnosis in diagnose_job(job, rounds, judgement, round_runner, spent, say, _show_listed):
+                    diagnoses.append(diagnosis)
+                if out:
+                    with _writing_to(out):
+                        write_patches(out, diagnoses)
+                        write_cell_files(out, every_cell(job.comparison), job.comparison, round_runner, say)
     except KeyboardInterrupt:
         progress.print(f"Interrupted. Judging the {len(rounds)} finished round{'s' * (len(rounds) != 1)}.")
         ended = "it was interrupted"
-    return Results.of(job.comparison, tuple(rounds), judge(job.comparison, rounds, ended or None))
+    judgement = judge(job.comparison, rounds, ended or None, diagnoses)
+    return Results.of(job.comparison, tuple(rounds), judgement, tuple(diagnoses))
+
+
+def _show_listed(case: Case, obstacles: Sequence[Obstacle]) -> None:
+    """Say what was found at once, since trying fixes takes far longer than listing obstacles."""
+    for obstacle in obstacles:
+        progress.print(for_terminal(f"{case.name}: {obstacle.place}: {phrase('obstacle', obstacle)}"), style="dim")
+
+
+@contextmanager
+def _writing_to(out: Path) -> Iterator[None]:
+    """A full disk must not lose the verdict."""
+    try:
+        yield
+    except OSError as error:
+        progress.print(for_terminal(f"--out: not all could be written to {out}: {error.strerror}."), style="yellow")
 
 
 def bad_cases(results: Results, causes: Collection[Cause]) -> Iterator[str]:

@@ -11,7 +11,7 @@ import click
 from pydantic import ValidationError
 
 from drperf.bot.cli.flags import FILE
-from drperf.bot.cli.outputs import OUTPUTS, check_writable
+from drperf.bot.cli.outputs import OUTPUTS, check_writable, make_folder
 from drperf.bot.model.config import Config
 from drperf.perf.config import Selection, parse_config
 from drperf.perf.config.document import MAX_BYTES, read_document
@@ -46,6 +46,12 @@ _OPTIONS = [
     ),
     click.option("--python", metavar="PATH", help="The interpreter whose torch is measured."),
     click.option("--budget", metavar="DURATION", help="Start no round after this long, such as 10m."),
+    click.option(
+        "--out",
+        type=click.Path(file_okay=False, path_type=Path),
+        metavar="DIR",
+        help="Also write patches, and each cell's script, generated code, trace, profile and logs, to this folder.",
+    ),
     *(click.option(flag, type=FILE, help=f"Also write {what} to this file.") for flag, (what, _) in OUTPUTS.items()),
 ]
 
@@ -58,6 +64,7 @@ class Options:
     python: str | None
     budget: float | None
     files: Mapping[str, Path]
+    out: Path | None
 
 
 def measuring_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -83,9 +90,10 @@ def measuring_options(command: Callable[..., None]) -> Callable[..., None]:
             overrides=_overrides(given.pop("settings")),
         )
         plain = {name: given.pop(name) for name in ("config", "device", "python")}
+        budget, out = _budget(given.pop("budget")), given.pop("out")
+        out = out and make_folder(out)
         files = check_writable({flag: path for flag in OUTPUTS if (path := given.pop(flag[2:].replace("-", "_")))})
-        budget = _budget(given.pop("budget"))
-        command(options=Options(selection=selection, budget=budget, files=files, **plain), **given)
+        command(options=Options(selection=selection, budget=budget, files=files, out=out, **plain), **given)
 
     decorated: Callable[..., None] = with_options
     for option in reversed(_OPTIONS):

@@ -42,6 +42,20 @@ def check_writable(files: Mapping[str, Path]) -> Mapping[str, Path]:
     return files
 
 
+def make_folder(out: Path) -> Path:
+    """Make the folder for `--out`. Git ignores a new one, or the next run would take it for part of the change."""
+    try:
+        is_new = not out.exists() or not any(out.iterdir())
+        out.mkdir(parents=True, exist_ok=True)
+        if is_new:
+            (out / ".gitignore").write_text("*\n")
+    except OSError as error:
+        raise InputError(f"--out: {out} cannot be made: {error.strerror}. Give another folder.") from None
+    if not os.access(out, os.W_OK):
+        raise InputError(f"--out: {out} cannot be written. Give another folder.")
+    return out
+
+
 def write_all(results: Results, files: Mapping[str, Path]) -> None:
     """Write every output file, and report any failures together at the end."""
     failures = []

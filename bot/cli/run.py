@@ -1,6 +1,7 @@
 """`drperf run`: measures the working tree."""
 
 import secrets
+from collections.abc import Callable
 from pathlib import Path
 
 import click
@@ -18,17 +19,36 @@ from drperf.perf.model.case import Mode
 from drperf.perf.model.comparison import Comparison, Tree
 from drperf.perf.model.job import Job
 
+_OPTIONS = [
+    click.option("--compare-backed-unbacked", "gaps", is_flag=True, help="Give each case's gap, with an interval."),
+    click.option("--rounds", type=click.IntRange(min=1), metavar="N", help="Take this many rounds, within the budget."),
+    click.option(
+        "--warm", is_flag=True, help="Keep compiler caches for later runs in this folder, and use those kept."
+    ),
+]
+
+
+def run_options(function: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        function = option(function)
+    return function
+
 
 @click.command("run")
-@click.option("--compare-backed-unbacked", "gaps", is_flag=True, help="Give each case's gap, with an interval.")
-@click.option("--rounds", type=click.IntRange(min=1), metavar="N", help="Take this many rounds, within the budget.")
-@click.option("--warm", is_flag=True, help="Keep compiler caches for later runs in this folder, and use those kept.")
+@run_options
 @measuring_options
 def command(options: Options, gaps: bool, rounds: int | None, warm: bool) -> None:
     """Measure the working tree: compile each case, prove its mode, check its outputs and time it.
 
     Exits 1 where a cell failed or its mode was not proved.
     """
+    results = measure(*job_in_place(options, gaps, rounds), options.out, warm)
+    bad = list(bad_cases(results, ("missing", "bad_case", "load")))
+    finish(results, options, lambda console: print_run(console, results, gaps, options.out), bad)
+
+
+def job_in_place(options: Options, gaps: bool, rounds: int | None) -> tuple[Job, Path]:
+    """Return the job that measures the working tree, and that tree's folder."""
     root, in_git = _root(options.config)
     config, source = _config(root, options)
     python = options.python or config.environment.python
@@ -53,9 +73,7 @@ def command(options: Options, gaps: bool, rounds: int | None, warm: bool) -> Non
         device=device,
         python=python,
     )
-    results = measure(job, root, warm)
-    bad = list(bad_cases(results, ("missing", "bad_case", "load")))
-    finish(results, options, lambda console: print_run(console, results, gaps), bad)
+    return job, root
 
 
 def _root(config: Path | None) -> tuple[Path, bool]:

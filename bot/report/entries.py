@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from drperf.bot.plan.evidence import Coverage, coverage_of
+from drperf.bot.report.remarks import Remark, remarks_of
 from drperf.perf.model.evidence import Fault
 from drperf.perf.model.findings import BLOCKING, Explanation, Finding, Verdict
 from drperf.perf.model.metrics import METRICS
@@ -50,12 +51,24 @@ class ReportEntry:
         return tuple(first.values())
 
     @property
+    def remarks(self) -> list[Remark]:
+        return remarks_of(finding.explanation for finding in self.findings)
+
+    @property
+    def unexplained_faults(self) -> tuple[Fault, ...]:
+        """The faults at lines that no remark is about."""
+        places = {remark.place for remark in self.remarks if remark.place}
+        return tuple(fault for fault in self.faults if fault.place not in places)
+
+    @property
     def notes(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(note for finding in self.findings for note in finding.notes))
 
     @property
     def explanation(self) -> Explanation | None:
-        return next((finding.explanation for finding in self.findings if finding.explanation), None)
+        """How the two programs differ."""
+        every = (finding.explanation for finding in self.findings if finding.explanation)
+        return next((each for each in every if each.changes or each.diff or each.identical or each.operators), None)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Collects the evidence for one cell's verdict: its rounds, generated code and logs."""
 
-import difflib
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from statistics import median
 
 from drperf.bot.report.plots import Scale
 from drperf.perf.judge.command_cases import split
-from drperf.perf.judge.explain import explain
+from drperf.perf.judge.explain import code_diff, explain
 from drperf.perf.model.case import Case, Mode
 from drperf.perf.model.evidence import Fault, Place, Round, Sample
 from drperf.perf.model.metrics import Metric
@@ -16,8 +15,6 @@ from drperf.perf.model.metrics import Metric
 DRAWN_ROUNDS = 12
 _DRAWN_TURNS = 40
 _SHOWN_LINES = 400
-# difflib is quadratic.
-_COMPARED_LINES = 2000
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ class CellEvidence:
         against: Place = (head, "backed") if base is None and mode == "unbacked" else old
         self.explanation = explain(rounds, against, new)
         before, after = _code(rounds, against), _code(rounds, new)
-        self.diff = _shown(_diff(before, after)) if before and after else None
+        self.diff = _shown(code_diff(before, after, context=3)) if before and after else None
         self.code = _shown(after.splitlines()) if after and not self.diff else None
         self.sweep = _sweep(rounds, old, new)
         self.faults = list(self._faults())
@@ -103,15 +100,6 @@ def _sweep(rounds: Sequence[Round], *places: Place) -> dict[str, list[float | st
 def _code(rounds: Sequence[Round], place: Place) -> str | None:
     samples = (taken.by_place.get(place) for taken in reversed(rounds))
     return next((s.program.code for s in samples if s and s.program and s.program.code), None)
-
-
-def _diff(old: str, new: str) -> list[str]:
-    before, after = old.splitlines(), new.splitlines()
-    same = next((at for at, (a, b) in enumerate(zip(before, after, strict=False)) if a != b), None)
-    start = max((min(len(before), len(after)) if same is None else same) - 4, 0)
-    window = slice(start, start + _COMPARED_LINES)
-    lines = list(difflib.unified_diff(before[window], after[window], lineterm="", n=4))[2:]
-    return ["@@" if line.startswith("@@") else line for line in lines]
 
 
 def _shown(lines: Sequence[str]) -> str:

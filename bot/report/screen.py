@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from drperf.bot.report.escape import for_terminal, one_line, printable
+from drperf.bot.report.remarks import Remark
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -42,6 +43,19 @@ class Screen:
     def diff(self, text: str, indent: int = 0) -> None:
         for line in text.splitlines():
             self.verbatim(line, indent, _DIFF_STYLES.get(line[:1], "dim"))
+
+    def remarks(self, remarks: Sequence[Remark], indent: int) -> None:
+        for remark in remarks:
+            self.prose(remark.cause, indent, "green" if remark.is_good_news else "bold")
+            if remark.place:
+                self.verbatim(
+                    f"{one_line(remark.place)}: {one_line(remark.source or '')}".removesuffix(": "), indent + 2, "cyan"
+                )
+            for note in remark.notes:
+                self.prose(note, indent + 2)
+            self.diff(remark.patch or "", indent + 4)
+            if remark.config:
+                self.verbatim(remark.config, indent + 4, "green")
 
     def table(
         self, header: Sequence[str], rows: Sequence[Sequence[str]], words: int = 1, failed: Collection[int] = ()

@@ -5,6 +5,7 @@ from collections import defaultdict
 from drperf.bot.report.entries import entries_of, tally_of_stack
 from drperf.bot.report.evidence import CellEvidence, rounds_by_name
 from drperf.bot.report.page import render_page
+from drperf.bot.report.remarks import explained_cases
 from drperf.bot.report.results_table import Commits, ResultsTable, Row
 from drperf.bot.report.sweeps import shape_tables
 from drperf.bot.report.templates import render
@@ -38,4 +39,6 @@ def _contents(results: Results, commits: Commits | None = None) -> dict[str, obj
         if (own := [finding for finding in results.findings if finding.pair in (index, None)])
     ]
     counts = tally_of_stack(entries_of(results.findings), len(tables))
-    return {"results": results, "sheets": tables, "tally": counts, "sweeps": list(shape_tables(results))}
+    explained = explained_cases([each for each in results.diagnoses if each.base_tree is None], results.gaps)
+    sweeps = list(shape_tables(results))
+    return {"results": results, "sheets": tables, "tally": counts, "sweeps": sweeps, "explained": explained}

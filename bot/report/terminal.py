@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import groupby
+from pathlib import Path
 
 from rich.console import Console
 
@@ -10,21 +11,22 @@ from drperf.bot.report.entries import ReportEntry, entries_of, tally, tally_of_s
 from drperf.bot.report.escape import one_line
 from drperf.bot.report.figures import amount
 from drperf.bot.report.gaps import gap_table, mean_gap
+from drperf.bot.report.remarks import explained_cases, remarks_of
 from drperf.bot.report.reproduce import reproduce
 from drperf.bot.report.screen import Screen
 from drperf.bot.report.sweeps import print_sweeps
 from drperf.bot.report.templates import phrase
 from drperf.perf.model.comparison import Pair, Tree
-from drperf.perf.model.evidence import Fault
+from drperf.perf.model.diagnosis import patch_name
+from drperf.perf.model.evidence import OBSTACLE_CAUSES, Fault
 from drperf.perf.model.findings import Cell, Explanation, Finding, Gap, Outcome, outcome_of
 from drperf.perf.model.results import Results
 
 _STYLES: dict[Outcome, str] = {"pass": "green", "blocked": "red", "no_result": "red", "pending": "yellow"}
 _LOG_LINES = 12
-_DIFF_LINES = 30
 
 
-def print_run(console: Console, results: Results, gaps: bool) -> None:
+def print_run(console: Console, results: Results, gaps: bool, out: Path | None = None) -> None:
     """Print one tree's cells and, with `gaps`, each model's gap between backed and unbacked."""
     screen = Screen(console)
     _print_environment(screen, results)
@@ -38,9 +40,40 @@ def print_run(console: Console, results: Results, gaps: bool) -> None:
     news = [f for f in results.findings if f.verdict not in ("unchanged", "new")]
     rest = [f for f in news if f.cell not in listed or f.metric == "recompiles"]
     _print_entries(screen, entries_of(rest), results)
+    if any(cell.fault and cell.fault.cause in OBSTACLE_CAUSES for cell in results.cells):
+        screen.blank()
+        screen.prose(phrase("try_explain"))
+    _print_files(screen, results, out)
 
 
-def print_compare(console: Console, results: Results, environment_changes: Sequence[str] = ()) -> None:
+def print_explain(console: Console, results: Results, out: Path | None) -> None:
+    """Print one tree's cells, and for each case its obstacles with their fixes, and the causes of its gap."""
+    screen = Screen(console)
+    _print_environment(screen, results)
+    _print_cells(screen, results.cells)
+    for name, remarks in explained_cases(results.diagnoses, results.gaps):
+        screen.blank()
+        screen.verbatim(f"--- {one_line(name)} ---", style="bold")
+        screen.remarks(remarks, 2)
+        for gap in results.gaps:
+            if gap.case == name and gap.explanation:
+                _print_explanation(screen, gap.explanation, 2)
+    explained = {(each.case, each.mode) for each in results.obstacles} | {
+        (each.case, each.place) for each in results.obstacles
+    }
+    failed = [cell for cell in results.cells if _failed(cell) and (cell.case, cell.mode) not in explained]
+    _print_failures(
+        screen, [cell for cell in failed if not (cell.fault and (cell.case, cell.fault.place) in explained)]
+    )
+    _print_entries(
+        screen, entries_of(f for f in results.findings if f.metric == "recompiles" or f.verdict == "no_result"), results
+    )
+    _print_files(screen, results, out)
+
+
+def print_compare(
+    console: Console, results: Results, environment_changes: Sequence[str] = (), out: Path | None = None
+) -> None:
     """Print the verdict, each pair's findings and gaps, and then the verdict again."""
     screen = Screen(console)
     pairs = results.comparison.pairs
@@ -62,9 +95,17 @@ def print_compare(console: Console, results: Results, environment_changes: Seque
         _print_gap_table(screen, results, pair)
     if len(pairs) > 1:
         _print_stack(screen, results)
+    _print_files(screen, results, out)
     if entries:
         screen.blank()
         screen.prose(verdict, style=f"bold {_STYLES[results.outcome]}")
+
+
+def _print_files(screen: Screen, results: Results, out: Path | None) -> None:
+    packages = sorted({package for each in results.diagnoses if each.remedy for package in each.remedy.patches})
+    if out or packages:
+        screen.blank()
+        screen.prose(phrase("files_in", out, list(map(patch_name, packages))) if out else phrase("try_out"))
 
 
 def _print_environment(screen: Screen, results: Results) -> None:
@@ -108,6 +149,7 @@ def _print_gaps(screen: Screen, results: Results) -> None:
         gap = gap_of.get(case)
         screen.verbatim(phrase("diff", _as_speed(gap)) if gap else phrase("no_diff"), 2, "bold")
         if gap and gap.explanation:
+            screen.remarks(remarks_of([gap.explanation]), 4)
             _print_explanation(screen, gap.explanation, 4)
     if results.gaps:
         screen.blank()
@@ -170,9 +212,10 @@ def _print_entry(screen: Screen, entry: ReportEntry, results: Results) -> None:
     for finding in entry.findings:
         if finding is lead or finding.reason != lead.reason:
             screen.prose(f"{phrase('values', finding)}: {phrase('evidence', finding)}", 4)
+    screen.remarks(entry.remarks, 4)
     for note in entry.notes:
         screen.prose(phrase("note", note), 4, "yellow")
-    for fault in entry.faults:
+    for fault in entry.unexplained_faults:
         _print_fault(screen, fault, 4, said=lead.reason)
         if fault.log and entry.blocks and lead.metric == "status" and not fault.place:
             screen.verbatim("\n".join(fault.log.splitlines()[-_LOG_LINES:]), 6, "dim")
@@ -183,10 +226,10 @@ def _print_entry(screen: Screen, entry: ReportEntry, results: Results) -> None:
 
 
 def _print_fault(screen: Screen, fault: Fault, indent: int, said: str = "") -> None:
-    if fault.message not in said:
-        screen.prose(fault.message, indent)
+    if fault.worded not in said:
+        screen.prose(fault.worded, indent)
     if fault.expression:
-        screen.verbatim(phrase("expression", fault.expression), indent)
+        screen.verbatim(phrase("expression", fault.condition or fault.expression), indent)
     if fault.place:
         screen.verbatim(phrase("place", fault.place), indent)
     if fault.source:
@@ -196,12 +239,10 @@ def _print_fault(screen: Screen, fault: Fault, indent: int, said: str = "") -> N
 def _print_explanation(screen: Screen, explanation: Explanation, indent: int) -> None:
     if explanation.identical:
         screen.prose(phrase("identical"), indent)
-    for line in (*explanation.changes, *explanation.operators):
-        screen.prose(line, indent)
-    lines = (explanation.diff or "").splitlines()
-    screen.diff("\n".join(lines[:_DIFF_LINES]), indent)
-    if len(lines) > _DIFF_LINES:
-        screen.prose(phrase("more_diff", len(lines) - _DIFF_LINES), indent, "dim")
+    for line in (*explanation.changes, *(() if explanation.moved else explanation.operators)):
+        screen.prose(line, indent, "dim")
+    if explanation.diff:
+        screen.prose(phrase("folded_diff"), indent, "dim")
 
 
 def _print_gap_table(screen: Screen, results: Results, pair: Pair) -> None:

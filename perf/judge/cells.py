@@ -39,7 +39,7 @@ def summarise(case: Case, rounds: Sequence[Round], trees: Iterable[str], runner:
             latency["unbacked"] = latency["backed"] * (1 + gap.change)
             low, high = gap.interval
             significant = low * high > 0 and abs(gap.change) >= EXPLAINED_GAP
-            why = explain(rounds, (tree, "backed"), (tree, "unbacked")) if significant else None
+            why = explain(rounds, (tree, "backed"), (tree, "unbacked"), is_timed=True) if significant else None
             yield Gap(
                 tree=tree, case=case.name, change=gap.change, interval=(low, high), rounds=gap.rounds, explanation=why
             )

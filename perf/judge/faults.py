@@ -56,7 +56,7 @@ def describe_status(sample: Sample) -> Reason:
     status = "missing" if fault and fault.cause == "missing" else "error" if sample.status == "ok" else sample.status
     reason = Reason(f"status_{status}")
     code = "command_failed" if fault is COMMAND_FAILED else "with_message"
-    return reason.then(code, message=fault.message) if fault else reason
+    return reason.then(code, message=fault.worded) if fault else reason
 
 
 def describe_shapes(sample: Sample) -> Reason:

@@ -11,7 +11,7 @@ from drperf.perf.judge.case_comparison import CaseComparison
 from drperf.perf.judge.cells import summarise
 from drperf.perf.judge.command_cases import Parts, shown, split, without_repeats
 from drperf.perf.judge.draft import DraftFinding, nothing_compared
-from drperf.perf.judge.explain import explain
+from drperf.perf.judge.explain import explain, with_diagnosis
 from drperf.perf.judge.noise import Pool
 from drperf.perf.judge.own import own_findings
 from drperf.perf.judge.plan import next_order
@@ -21,6 +21,7 @@ from drperf.perf.judge.waivers import waive
 from drperf.perf.judge.workload import without_volatile_arguments
 from drperf.perf.model.case import Case
 from drperf.perf.model.comparison import Comparison, Pair, Pooled
+from drperf.perf.model.diagnosis import Diagnosis
 from drperf.perf.model.evidence import Round, RoundSpec
 from drperf.perf.model.findings import Cell, Explanation, Finding, Gap, Judgement
 from drperf.perf.model.metrics import COSTS, METRICS, Metric
@@ -29,8 +30,13 @@ from drperf.perf.model.reasons import Reason
 Outside = tuple[dict[Metric, Pooled], ...]
 
 
-def judge(comparison: Comparison, rounds: Sequence[Round], ended: str | None = None) -> Judgement:
-    """Judge a comparison by its rounds. `ended` says why no more will come, so what is pending has no result."""
+def judge(
+    comparison: Comparison, rounds: Sequence[Round], ended: str | None = None, diagnoses: Sequence[Diagnosis] = ()
+) -> Judgement:
+    """Judge a comparison by its rounds. `ended` says why no more will come, so what is pending has no result.
+
+    The diagnoses are attached to the findings that they explain, and change no verdict.
+    """
     evaluator = _Evaluator(comparison, rounds, ended)
     evaluated = [(case, evaluator.evaluate(case)) for case in comparison.every_case.values()]
     parts = [part for _, own in evaluated for part in own]
@@ -40,7 +46,7 @@ def judge(comparison: Comparison, rounds: Sequence[Round], ended: str | None = N
     return Judgement(
         cells=tuple(item for item in items if isinstance(item, Cell)),
         gaps=tuple(item for item in items if isinstance(item, Gap)),
-        findings=tuple(evaluator.findings(parts)),
+        findings=tuple(with_diagnosis(finding, diagnoses) for finding in evaluator.findings(parts)),
         wanted=tuple(filter(None, (evaluator.next_round(case, own) for case, own in evaluated))),
     )
 
@@ -203,4 +209,4 @@ def _explanation(rounds: Sequence[Round], draft: DraftFinding, pair: Pair) -> Ex
     if not rounds or draft.mode is None or draft.verdict != "real" or not METRICS[draft.metric].is_explained:
         return None
     base = draft.baseline or (pair.merge_base if draft.stack else pair.base)
-    return explain(rounds, (base, draft.mode), (pair.head, draft.mode))
+    return explain(rounds, (base, draft.mode), (pair.head, draft.mode), is_timed=draft.metric in ("latency", "gap"))

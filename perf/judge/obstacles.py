@@ -39,4 +39,4 @@ def contrasted(reason: Reason, old: Sample, new: Sample) -> Reason | None:
 
 
 def _named(fault: Fault) -> str:
-    return (fault.expression or fault.message[:120]) + (f" at {fault.place}" if fault.place else "")
+    return (fault.condition or fault.expression or fault.message[:120]) + (f" at {fault.place}" if fault.place else "")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from drperf.perf.environments.cache import Cache
 from drperf.perf.model.case import Device
-from drperf.perf.model.evidence import RoundSpec
+from drperf.perf.model.evidence import RoundSpec, Variant
 from drperf.perf.value import digest
 
 
@@ -25,8 +25,9 @@ class CompileCaches:
         folders = []
         seen: Counter[tuple[str, str]] = Counter()
         for spec in round_spec.workers:
-            seen[spec.tree, spec.mode] += 1
-            owner = [str(self._kept_for or spec.tree), round_spec.case.key, spec.mode, seen[spec.tree, spec.mode]]
+            program = spec.mode if spec.variant == Variant() else f"{spec.mode} {digest(spec.variant.model_dump())}"
+            seen[spec.tree, program] += 1
+            owner = [str(self._kept_for or spec.tree), round_spec.case.key, program, seen[spec.tree, program]]
             key = [self._device, *owner]
             home = self._kept.growing("compiled", key) if self._kept_for else self._scratch / digest(key)
             folders.append(private[spec.tree] / digest(key) if spec.tree in private else home / "compiled")

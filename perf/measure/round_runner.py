@@ -8,8 +8,8 @@ import threading
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -29,7 +29,7 @@ from drperf.perf.measure.lock import DeviceLock
 from drperf.perf.measure.process import Spawn, WorkerProcess
 from drperf.perf.measure.round_attempt import RoundAttempt
 from drperf.perf.measure.worker_client import WorkerClient, compiler_of, working_seconds
-from drperf.perf.model.case import Device
+from drperf.perf.model.case import Case, Device
 from drperf.perf.model.evidence import Round, RoundSpec, Sample, WorkerSpec
 from drperf.perf.processes.scratch import folder_in, scratch_folder
 from drperf.perf.suites.catalog import modules_of
@@ -73,8 +73,8 @@ class RoundRunner:
         on_progress: Callable[[str], None] = lambda _: None,
         keep_caches_for: Path | None = None,
     ) -> None:
-        self.concurrency = len(slots)
-        self._sites, self._runner, self._device, self._kept_for = sites, runner, device, keep_caches_for
+        self.concurrency, self.name, self._slots = len(slots), runner, slots
+        self._sites, self._device, self._kept_for = sites, device, keep_caches_for
         self._random, self._on_progress = random.Random(seed), on_progress
         self._free: queue.SimpleQueue[DeviceSlot] = queue.SimpleQueue()
         for slot in slots:
@@ -115,6 +115,31 @@ class RoundRunner:
         finally:
             self._free.put(slot)
 
+    @contextmanager
+    def worker(self, round_spec: RoundSpec) -> Iterator[WorkerClient]:
+        """Yields the spec's one worker, started, for steps that time nothing. Several may be alive at once."""
+        (spec,), case, slot = round_spec.workers, round_spec.case, self._slots[0]
+        lock = DeviceLock(slot.name, lambda: self._on_progress(f"waiting for another run to leave the {self._device}"))
+        with ExitStack() as held:
+            if not any(each.spec.diagnoses for each in self._active_workers):
+                held.enter_context(lock.hold(exclusive=self._device == "cuda"))
+            site = self._sites(spec.tree, case.environment)
+            (cache,), _ = self._caches.for_round(round_spec, {spec.tree: site.private} if site.private else {})
+            placed = _Placed(spec, site, self._environment(round_spec, site, slot, cache, held))
+            launch = partial(_launch, site, placed.environment, self._servers_for(round_spec, [placed])[0])
+            worker = WorkerClient(
+                spec, case, self._device, launch, toolchain_folder(site), self._rejected[case.key, spec.tree]
+            )
+            self._active_workers.add(worker)
+            held.callback(self._active_workers.discard, worker)
+            held.callback(worker.close)
+            worker.start()
+            yield worker
+
+    def folder_for(self, case: Case, tree: str) -> AbstractContextManager[Path]:
+        """A temporary folder that the tree's workers may write in. Raises `Unusable` if it cannot be prepared."""
+        return folder_in(self._sites(tree, case.environment).private or self._scratch)
+
     def _take(self, round_spec: RoundSpec, slot: DeviceSlot) -> Round:
         started = time.monotonic()
         lock = DeviceLock(slot.name, lambda: self._on_progress(f"waiting for another run to leave the {self._device}"))
@@ -144,7 +169,7 @@ class RoundRunner:
         return Round(
             id=uuid.uuid4().hex[:16],
             case=round_spec.case.key,
-            runner=self._runner,
+            runner=self.name,
             cold=cold,
             samples=annotated(samples, sites),
             seconds=time.monotonic() - started,
@@ -183,7 +208,9 @@ class RoundRunner:
                 samples = command_samples(round_spec.model_copy(update={"workers": specs}), sites, environments, rng)
                 return _AttemptResult(samples, {}, time.monotonic() - started)
         workers = []
-        for (spec, site, environment), server in zip(placed, self._servers_for(round_spec, placed, lock), strict=True):
+        with lock.hold(exclusive=False):
+            servers = self._servers_for(round_spec, placed)
+        for (spec, site, environment), server in zip(placed, servers, strict=True):
             launch = partial(_launch, site, environment, server)
             rejected = self._rejected[case.key, spec.tree]
             workers.append(WorkerClient(spec, case, self._device, launch, toolchain_folder(site), rejected))
@@ -207,16 +234,20 @@ class RoundRunner:
             self._retake_reason(round_spec, workers, together, monitor),
         )
 
-    def _servers_for(self, round_spec: RoundSpec, placed: list[_Placed], lock: DeviceLock) -> list[ForkServer | None]:
+    def _servers_for(self, round_spec: RoundSpec, placed: list[_Placed]) -> list[ForkServer | None]:
         """A fork server for each worker, on Linux CPUs only: CUDA and macOS's system libraries are not fork-safe."""
         if self._device == "cuda" or sys.platform != "linux":
             return [None] * len(placed)
-        is_eager = all(spec.mode == "eager" for spec in round_spec.workers)
-        imports = Imports("none" if is_eager else compiler_of(round_spec.case), modules_of(round_spec.case))
-        with lock.hold(exclusive=False):
-            self._on_progress(f"{round_spec.case.name}: importing torch")
-            workers = [(each.site, each.environment) for each in placed]
-            return self._fork_servers.for_workers(workers, imports, round_spec.fresh)
+        specs, case = round_spec.workers, round_spec.case
+        is_eager = all(spec.mode == "eager" and not spec.diagnoses for spec in specs)
+        # A module that the server has imported could not be edited.
+        modules = () if any(spec.variant.edits for spec in specs) else modules_of(case)
+        if not specs[0].diagnoses:
+            self._on_progress(f"{case.name}: importing torch")
+        workers = [(each.site, each.environment) for each in placed]
+        return self._fork_servers.for_workers(
+            workers, Imports("none" if is_eager else compiler_of(case), modules), round_spec.fresh
+        )
 
     def _retake_reason(
         self, round_spec: RoundSpec, workers: Sequence[WorkerClient], together: bool, monitor: GpuMonitor | None

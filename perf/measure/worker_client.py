@@ -55,6 +55,7 @@ class WorkerReply(Value):
     turn_ms: tuple[Positive, ...] = ()
     shape: ShapeTiming | None = None
     trial: Trial | None = None
+    found: dict[str, Any] = Field(default_factory=dict)
     rejected: dict[str, int] | None = None
     variables: dict[Variable, Annotated[str, Field(pattern=r"^[^\x00]*$")]] = Field(
         default_factory=dict, max_length=100
@@ -90,7 +91,7 @@ class WorkerClient:
         self.environment: dict[str, str] = {}
         self.footprint: Footprint | None = None
         self.call_s = 0.0
-        self._case, self._device, self._launch = case, device, launch
+        self._case, self._device, self._launch = spec.variant.applied_to(case), device, launch
         self._sample = Sample(tree=spec.tree, mode=spec.mode)
         self._turns: list[tuple[float, ...]] = []
         self._limit = min(case.timeout, spec.timeout or case.timeout)
@@ -135,6 +136,9 @@ class WorkerClient:
             toolchains=str(self._toolchains),
             rejected=self._rejected,
             variables=self._variables,
+            edits=self.spec.variant.edits,
+            flipped=self.spec.variant.flipped,
+            diagnosis={"folder": self.spec.files_to} if self.spec.diagnoses else None,
         )
         if reply:
             self.environment = reply.environment
@@ -192,6 +196,11 @@ class WorkerClient:
         reply = self._ask("shape", lambda: self._case.timeout, "A shape of the sweep did not end", sizes=sizes)
         if reply and reply.shape:
             self._update(sweep=(*self._sample.sweep, reply.shape))
+
+    def diagnose(self, step: str, **arguments: object) -> dict[str, Any]:
+        """Runs a step of a worker that `diagnoses`, and returns what it found. The caller validates that."""
+        reply = self._ask(step, lambda: self._case.timeout, "Looking into the case did not end", **arguments)
+        return reply.found if reply else {}
 
     def stop(self) -> None:
         """Kills the worker, or keeps it from starting. Thread-safe."""

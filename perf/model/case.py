@@ -29,6 +29,9 @@ class Dimension(Value):
     hint: Size | None = None
     check: tuple[Size, ...] = ()
 
+    def allows(self, value: int) -> bool:
+        return (self.min or 0) <= value and (self.max is None or value <= self.max) and value % self.multiple_of == 0
+
 
 class Compile(Value):
     """Arguments for `torch.compile`. `target` is the dotted path, from the model, of what is compiled."""

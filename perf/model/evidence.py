@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, JsonValue
 
-from drperf.perf.model.case import Case, Mode
+from drperf.perf.model.case import Case, Dimension, Mode
 from drperf.perf.model.metrics import COSTS, METRICS, Metric
 from drperf.perf.model.turns import latencies
 from drperf.perf.value import Value
@@ -34,7 +34,7 @@ Cause = Literal[
     "process",  # the worker died, hung or ran out of memory
 ]
 Lack = Literal["file", "package", "header", "device"]
-_OBSTACLES = ("data_dependent", "specialized", "recompile", "graph_break")
+OBSTACLE_CAUSES = ("data_dependent", "specialized", "recompile", "graph_break")
 
 
 def twin_of(place: Place) -> Place:
@@ -53,6 +53,7 @@ class Fault(Value):
     cause: Cause
     message: str
     expression: str | None = None
+    condition: str | None = Field(default=None, description="The expression in the case's own names")
     file: str | None = None
     line: Integer | None = None
     source: str | None = Field(default=None, description="The text of that line")
@@ -65,6 +66,36 @@ class Fault(Value):
     @property
     def place(self) -> str | None:
         return f"{self.file}:{self.line}" if self.file and self.line else self.file
+
+    @property
+    def worded(self) -> str:
+        """The message as it is shown. Signatures are made from torch's own spelling."""
+        return (
+            self.message.replace(self.expression, self.condition)
+            if self.expression and self.condition
+            else self.message
+        )
+
+
+class SourceLine(Value):
+    """`file` is relative to the checkout or to site-packages."""
+
+    file: str
+    line: Integer
+    source: str | None = None
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class Launch(Value):
+    """The launches of one kernel for some of the model's lines, with their median time in a call."""
+
+    kernel: str
+    lines: tuple[SourceLine, ...] = Field(default=(), max_length=100)
+    us: float
+    spread_us: float = Field(default=0, description="The interquartile range over the calls")
 
 
 class Program(Value):
@@ -81,6 +112,7 @@ class Program(Value):
         default=None, description="Generated code, with paths, hashes and symbols normalised"
     )
     operators_us: dict[str, float] | None = Field(default=None, description="Self time per call, profiled apart")
+    launches: tuple[Launch, ...] = Field(default=(), max_length=200, description="The same by kernel and source line")
 
 
 class Output(Value):
@@ -98,6 +130,7 @@ class CompileCost(Value):
 
     unit: Literal["s", "CPU s", "G instructions"]
     phases: dict[Literal["Dynamo", "AOTAutograd", "Inductor"], float]
+    passes: dict[str, float] = Field(default_factory=dict, description="Seconds in torch's named passes, which nest")
 
     @property
     def total(self) -> float:
@@ -228,7 +261,7 @@ class Sample(Value):
     def obstacle(self) -> Fault | None:
         """The fault that prevents compiling in this mode, whether it raised or only broke the graph."""
         fault = self.fault or self.shapes_fault
-        return fault if fault and fault.cause in _OBSTACLES else None
+        return fault if fault and fault.cause in OBSTACLE_CAUSES else None
 
     @property
     def compile_unit(self) -> str:
@@ -300,6 +333,20 @@ class Round(Value):
         return found
 
 
+class Variant(Value):
+    """Changes that one worker tries out. Its sample is never a tree's own, so it is not stored or judged."""
+
+    edits: dict[str, str] = Field(default_factory=dict, description="The new text of some source files")
+    dynamic: dict[str, Dimension] = Field(default_factory=dict)
+    torch_config: dict[str, JsonValue] = Field(default_factory=dict)
+    flipped: tuple[str, ...] = Field(default=(), description="Decisions that get the answer of backed mode")
+
+    def applied_to(self, case: Case) -> Case:
+        if not (self.dynamic or self.torch_config):
+            return case
+        return case.changed(dynamic=case.dynamic | self.dynamic, torch_config=case.torch_config | self.torch_config)
+
+
 class WorkerSpec(Value):
     """A worker to start. A thorough one also proves the mode at other sizes, times eager and describes its program."""
 
@@ -312,6 +359,9 @@ class WorkerSpec(Value):
     sizes: tuple[dict[str, Integer], ...] = Field(
         default=(), description="Dynamic sizes to try the compiled program at"
     )
+    variant: Variant = Variant()
+    diagnoses: bool = Field(default=False, description="It takes the steps that explain a cell, and is not timed")
+    files_to: str | None = Field(default=None, description="A folder for such a worker's logs and generated code")
 
 
 class RoundSpec(Value):

@@ -6,7 +6,8 @@ from typing import Literal
 from pydantic import Field
 
 from drperf.perf.model.case import Mode
-from drperf.perf.model.evidence import CompileCost, Fault, RoundSpec, Shapes, Status
+from drperf.perf.model.diagnosis import Diagnosis
+from drperf.perf.model.evidence import CompileCost, Fault, RoundSpec, Shapes, SourceLine, Status
 from drperf.perf.model.metrics import Metric
 from drperf.perf.value import Value
 
@@ -30,11 +31,23 @@ BLOCKING: frozenset[Verdict] = frozenset({"real", "inherited", "no_result"})
 EXIT_STATUS: dict[Outcome, int] = {"pass": 0, "blocked": 1, "no_result": 3, "pending": 3}
 
 
+class Moved(Value):
+    """Some of the model's lines, or else a kernel, whose time in a call moved."""
+
+    kernels: tuple[str, ...]
+    old_kernels: tuple[str, ...] = ()
+    lines: tuple[SourceLine, ...] = ()
+    old_us: float
+    new_us: float
+
+
 class Explanation(Value):
-    """How two compiled programs differ."""
+    """How two compiled programs differ, and what a diagnosis found of the second."""
 
     changes: tuple[str, ...] = Field(default=(), description="Such as `kernels: 12 → 14`")
     operators: tuple[str, ...] = Field(default=(), description="The operators whose time moved most")
+    moved: tuple[Moved, ...] = Field(default=(), description="The same by source line, the largest increase first")
+    diagnosis: Diagnosis | None = None
     diff: str | None = None
     identical: bool = False
 

@@ -3,7 +3,10 @@
 from pathlib import Path
 from typing import Literal
 
+from pydantic import Field
+
 from drperf.perf.model.comparison import Comparison, Tree
+from drperf.perf.model.diagnosis import Diagnosis, Obstacle
 from drperf.perf.model.evidence import Round
 from drperf.perf.model.findings import Cell, Finding, Gap, Judgement, Outcome
 from drperf.perf.value import Value
@@ -19,9 +22,13 @@ class Results(Value):
     environment: dict[str, str]
     comparison: Comparison
     rounds: tuple[Round, ...]
+    diagnoses: tuple[Diagnosis, ...] = ()
+    obstacles: tuple[Obstacle, ...] = Field(default=(), description="Those of all the diagnoses")
 
     @staticmethod
-    def of(comparison: Comparison, rounds: tuple[Round, ...], judgement: Judgement) -> "Results":
+    def of(
+        comparison: Comparison, rounds: tuple[Round, ...], judgement: Judgement, diagnoses: tuple[Diagnosis, ...] = ()
+    ) -> "Results":
         return Results(
             outcome=judgement.outcome,
             trees=comparison.trees,
@@ -31,6 +38,8 @@ class Results(Value):
             environment={name: value for taken in rounds for name, value in taken.environment.items()},
             comparison=comparison,
             rounds=rounds,
+            diagnoses=diagnoses,
+            obstacles=tuple(obstacle for each in diagnoses for obstacle in each.obstacles),
         )
 
     def write(self, path: Path) -> None:

@@ -86,7 +86,7 @@ class Checker:
         found = []
         for path, tensor in list(outcome.tensors.items())[:_FINGERPRINT_TENSORS]:
             flat = _flat(tensor)
-            values = _subsample(flat, _FINGERPRINT_VALUES).double().tolist()
+            values = subsample(flat, _FINGERPRINT_VALUES).double().tolist()
             magnitude = float(flat.double().abs_().nan_to_num_(0, 0, 0).mean()) if flat.numel() else 0.0
             rtol, atol = self._tolerances(path, tensor.dtype, tensor, floor if path.endswith(".grad") else 0)
             found.append(
@@ -168,7 +168,7 @@ def _flat(tensor: torch.Tensor) -> torch.Tensor:
     return (torch.view_as_real(dense.resolve_conj()) if dense.is_complex() else dense).flatten()
 
 
-def _subsample(flat: torch.Tensor, count: int) -> torch.Tensor:
+def subsample(flat: torch.Tensor, count: int) -> torch.Tensor:
     """Samples `count` elements in golden-ratio steps, which unlike even steps do not fall into one column."""
     if flat.numel() <= count:
         return flat
@@ -178,7 +178,7 @@ def _subsample(flat: torch.Tensor, count: int) -> torch.Tensor:
 
 def _magnitude(tensor: torch.Tensor) -> float:
     """The median magnitude, which masks filled with zeros or huge values do not move."""
-    magnitudes = _subsample(_flat(tensor), 1024).double().abs()
+    magnitudes = subsample(_flat(tensor), 1024).double().abs()
     magnitudes = magnitudes[(magnitudes > 0) & (magnitudes < 1e30)]
     return float(magnitudes.median()) if magnitudes.numel() else 0.0
 

@@ -15,7 +15,9 @@ from .dimensions import find_marks, ranges_of
 from .faults import Failure, blamed_on, fault, poisons, relative
 from .implementation import Implementation
 from .internals.access import configure
+from .internals.questions import SizeQuestions
 from .internals.toolchain import load_compiler
+from .line_times import launch_times
 from .loading import file_of, require_own_modules
 from .plain_loop import PlainLoop
 from .precision import weight_dtypes
@@ -44,11 +46,13 @@ class CellRunner:
         toolchains: str,
         rejected: list[Sizes],
         variables: dict[str, str],
+        flipped: list[str],
         sample: SampleBuilder,
     ) -> None:
         self._case, self._mode, self._device, self._thorough = case, mode, device, thorough
         self._compiler, self._toolchains, self._rejected, self._sample = compiler, toolchains, rejected, sample
-        self._variables = variables
+        self._variables, self._flipped = variables, flipped
+        self._limits: list[dict[str, Any]] = []
         self._compiled: Compiled | None = None
         self._loop: PlainLoop | None = None
         self._described: dict[str, Any] | None = None
@@ -130,7 +134,8 @@ class CellRunner:
         if self._thorough and self._sample.shapes == "verified":
             self._prober.probe(self._implementation, audit, self._sample, bytes_held(subject.model) < _LARGE_MODEL)
         if self._thorough and self._mode == "backed":
-            self._sample.set(limits=self._prober.limits(self._implementation))
+            self._limits = self._prober.limits(self._implementation)
+            self._sample.set(limits=self._limits)
         memory.release(self._device)
         self._compiles_when_made = self._implementation.compiles()
         call_s, self._step_s = self._timer.warm_up()
@@ -184,6 +189,10 @@ class CellRunner:
         """Profiles the operators. It follows all timing, since a GPU's profiler can leave later calls slower."""
         if (described := self._described) is not None:
             try:
+                if not self._subject.replays:  # a CUDA graph's replay runs no line
+                    described["launches"] = launch_times(
+                        self._call, self._implementation.timed, max(5, self._few_calls())
+                    )
                 times = program.operator_times(self._run, self._call.restore, self._few_calls(), self._device)
                 described["operators_us"] = times
             except RuntimeError as error:
@@ -210,6 +219,10 @@ class CellRunner:
         traced = self._prober.call_to_trace()
         if self._compiled:
             self._compiled.set_target(self._target, self._marks)
+        if self._compiled and self._flipped:
+            questions = SizeQuestions(self._compiled.recorder.names)
+            questions.sizes, questions.flipped = traced.sizes, self._flipped
+            questions.hear_torchs_defaults()
         implementation = self._compiled or exported.Exported(self._target, self._marks, self._sample)
         self._implementation = implementation
         self._subject.replays = self._device == "cuda" and self._target.uses_cuda_graphs

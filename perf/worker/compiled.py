@@ -25,8 +25,8 @@ class Compiled(Implementation):
     def __init__(self, case: dict[str, Any], mode: str, compiler: str, sample: SampleBuilder) -> None:
         """Installs the hooks. It must precede the case's code, which may compile something itself."""
         self._case, self._mode, self._sample = case, mode, sample
-        self._recorder = Recorder(compiler)
-        check_hooks(self._recorder)
+        self.recorder = Recorder(compiler)
+        check_hooks(self.recorder)
         self._phases = PhaseClock(case["compile_clock"], compiler)
         self._graphs = GraphClock(compiler) if "call_overhead" in case["metrics"] else None
         # Where the frames and the generated code of the program that is timed begin.
@@ -36,13 +36,14 @@ class Compiled(Implementation):
     def set_target(self, target: Target, marks: list[Mark]) -> None:
         self._target = target
         if self._case["compile"]:  # what the case's own code compiled so far was traced without the marks
-            self._recorder.forget()
+            self.recorder.forget()
             self._phases.forget()
         self._proof = Proof(
-            self._mode, marks, self._recorder, target.parameter_names(), target.own_static_compile(self._mode)
+            self._mode, marks, self.recorder, target.parameter_names(), target.own_static_compile(self._mode)
         )
 
     def make(self, call: Call) -> tuple[Outcome, float]:
+        self.recorder.names.traced = call.sizes
         started = time.perf_counter()
         with work.counted():
             self._inner = self._target.compile(self._mode, call)
@@ -54,26 +55,37 @@ class Compiled(Implementation):
             raise
         except Exception as error:
             raise self._proof.failure(error) from error
-        self._recorder.require_intact()
+        self.recorder.require_intact()
         breaks = self._proof.breaks()
-        self._sample.set(graphs=len(self._recorder.graphs), compile_cost=self._phases.cost())
+        self._sample.set(graphs=len(self.recorder.graphs), compile_cost=self._phases.cost())
         self._sample.set(graph_breaks=len(breaks), break_fault=next(iter(breaks), None))
-        if ":" in self._case["backend"] and not self._recorder.frames():
+        if ":" in self._case["backend"] and not self.recorder.frames():
             if self._mode == "unbacked":
                 raise Failure(
                     fault("skip", "Its backend does not call torch.compile, so nothing is unbacked"), "skipped"
                 )
         elif self._case["compile"]:
             self._sample.set_shapes(self._proof.read_graphs(all_dynamic=bool(self._case["compile"]["dynamic"])))
-        self._recorder.release_inputs()
-        self._made = self.compiles(), len(self._recorder.sources)
+        self.recorder.release_inputs()
+        self._made = self.compiles(), len(self.recorder.sources)
         return outcome, seconds + outcome.seconds
+
+    def for_tracing(self, call: Call) -> Function:
+        """Compiles anew, and returns what marks the sizes and makes the call. Nothing is checked."""
+        self.recorder.names.traced = call.sizes
+        self._inner = self._target.compile(self._mode, call)
+        self.timed = self._target.through(self._inner)
+        return self.marking()
+
+    def integers_at(self, call: Call) -> dict[str, Any]:
+        self.recorder.names.traced = call.sizes
+        return self._proof.integers(self._target.lengths_at(call.sizes))
 
     def marking(self) -> Function:
         return self._target.through(self._inner, self._proof.mark)
 
     def compiles(self) -> int:
-        return len(self._recorder.frames())
+        return len(self.recorder.frames())
 
     def keep_newest(self) -> None:
         self._first_frame, self._first_source = self._made
@@ -88,15 +100,15 @@ class Compiled(Implementation):
         return recompile_fault(str(error)) if REFUSED_RECOMPILE in str(error) else None
 
     def last_recompile(self) -> Fault | None:
-        return recompile_fault(self._recorder.last_recompile_reason())
+        return recompile_fault(self.recorder.last_recompile_reason())
 
     @contextmanager
     def tracing_only(self) -> Iterator[None]:
-        self._recorder.skips_backend = True
+        self.recorder.skips_backend = True
         try:
             yield
         finally:
-            self._recorder.skips_backend = False
+            self.recorder.skips_backend = False
 
     def symbols(self) -> list[tuple[Graph, dict[str, Mark]]]:
         return self._proof.symbols
@@ -105,9 +117,9 @@ class Compiled(Implementation):
         return self._graphs.inside if self._graphs else None
 
     def describe(self) -> dict[str, Any]:
-        described = program.describe(self._recorder.sources[self._first_source :])
-        skips = self._recorder.cudagraph_skips() if self._target.uses_cuda_graphs else None
-        return {**described, "guards": self._recorder.guards(self._first_frame), "cudagraph_skips": skips}
+        described = program.describe(self.recorder.sources[self._first_source :])
+        skips = self.recorder.cudagraph_skips() if self._target.uses_cuda_graphs else None
+        return {**described, "guards": self.recorder.guards(self._first_frame), "cudagraph_skips": skips}
 
 
 def lift_recompile_limits() -> None:

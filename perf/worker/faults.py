@@ -1,5 +1,6 @@
 """Turns what went wrong into the fields of a fault: a cause, one line, and the place in the source."""
 
+import functools
 import linecache
 import re
 import sys
@@ -15,6 +16,8 @@ WORKER = Path(__file__).resolve().parent
 
 Fault = dict[str, Any]
 Place = tuple[str, int]
+
+tracebacks: Path | None = None  # a file that gets every traceback whole
 
 _OUT_OF_MEMORY = re.compile(
     r"^(MemoryError|OutOfMemoryError)|can't allocate memory|CUDA.*out of memory|DefaultCPUAllocator|bad_alloc"
@@ -57,12 +60,21 @@ def poisons(error: BaseException) -> bool:
     return bool(re.search("device-side assert|illegal memory access|unspecified launch failure", str(error)))
 
 
+def keep_traceback(text: str) -> None:
+    if tracebacks:
+        with tracebacks.open("a", encoding="utf-8", errors="replace") as file:
+            print(text, file=file)
+
+
+def source_line(place: Place | None) -> dict[str, Any] | None:
+    """The fields of a `SourceLine`."""
+    if place is None:
+        return None
+    return {"file": relative(place[0]), "line": place[1], "source": linecache.getline(*place).strip()[:300] or None}
+
+
 def fault(cause: str, message: str, place: Place | None = None, **details: str | None) -> Fault:
-    found: Fault = {"cause": cause, "message": headline(message), **details}
-    if place:
-        file, line = place
-        found.update(file=relative(file), line=line, source=linecache.getline(file, line).strip()[:300] or None)
-    return found
+    return {"cause": cause, "message": headline(message), **details, **(source_line(place) or {})}
 
 
 def bad_case(key: str, message: str) -> Failure:
@@ -87,6 +99,8 @@ def failure_of(error: BaseException, cause: str, key: str | None = None) -> Fail
             return Failure(fault("skip", str(each) or "The case skipped itself"), "skipped")
     # A C++ compiler's warnings would push its errors out of the log.
     trace = "".join(traceback.format_exception(error))
+    if cause != "eager":  # a probe may well be of a size that the model refuses
+        keep_traceback(trace)
     log = "\n".join([trace[-7000:], *re.findall(r":\d+: (error: .{1,300})", trace[:-7000])[:3]])
     titles = [f"{type(each).__name__}: {each}" for each in errors]
     place = place_of(error)
@@ -138,14 +152,25 @@ def places_in_comment(text: str) -> list[Place]:
 
 def innermost(stack: Iterable[Place]) -> Place | None:
     """The deepest frame of the model's own code, or else of torch."""
-    real = [(file, line) for file, line in stack if Path(file).is_absolute() and not _is_scaffolding(Path(file))]
-    own = [(file, line) for file, line in real if not relative(file).startswith("torch/")]
+    real = real_places(stack)
+    own = [(file, line) for file, line in real if not is_in_torch(file)]
     return (own or real)[-1] if real else None
 
 
-def _is_scaffolding(file: Path) -> bool:
+def real_places(stack: Iterable[Place]) -> list[Place]:
+    return [(file, line) for file, line in stack if not _is_scaffolding(file)]
+
+
+@functools.cache
+def is_in_torch(file: str) -> bool:
+    return relative(file).startswith("torch/")
+
+
+@functools.cache
+def _is_scaffolding(name: str) -> bool:
     """Whether the file is the worker's, the standard library's or generated, and so never the place to fix."""
-    if file.is_relative_to(WORKER) or re.fullmatch(r"c[a-z2-7]{51}", file.stem):
+    file = Path(name)
+    if not file.is_absolute() or file.is_relative_to(WORKER) or re.fullmatch(r"c[a-z2-7]{51}", file.stem):
         return True
     return file.is_relative_to(Path(traceback.__file__).parent) and "site-packages" not in file.parts
 

@@ -54,7 +54,7 @@ def serve(import_path: list[str], socket_fd: int) -> None:
 def _import(compiler: str, toolchains: str, modules: list[str]) -> list[str]:
     lookups = _Lookups()
     sys.meta_path.insert(0, lookups)
-    importlib.import_module(".cell", __package__)
+    importlib.import_module(".diagnosis", __package__)
     from .internals.toolchain import load_compiler
 
     load_compiler(compiler, "cpu", toolchains)

@@ -1,5 +1,6 @@
 """Runs the case at sizes other than its own: to compile at, and to prove the mode."""
 
+import functools
 import math
 from contextlib import suppress
 from typing import Any
@@ -23,7 +24,7 @@ _LONGEST_TRIAL_S = 60
 class Prober:
     def __init__(self, call: Call, target: Target, ranges: dict[str, Range], marks: list[Mark], mode: str) -> None:
         self._call, self._subject, self._target = call, call.subject, target
-        self._ranges, self._marks = ranges, marks
+        self.ranges, self._marks = ranges, marks
         is_oblivious = self._subject.case["torch_config"].get("fx.backed_size_oblivious")
         self._least = 0 if mode == "unbacked" or is_oblivious else 2
         self._traced = call.sizes
@@ -31,7 +32,7 @@ class Prober:
     def call_to_trace(self) -> Call:
         if not self._marks:
             return self._call
-        for sizes in sizes_to_trace(self._call.sizes, self._ranges):
+        for sizes in sizes_to_trace(self._call.sizes, self.ranges):
             with suppress(Failure), blamed_on("eager"):
                 if self._has_trivial_length(sizes):
                     continue
@@ -56,7 +57,7 @@ class Prober:
             sizes = {**around, name: value}
             return sample.shapes != "verified" or self._probe_at(sizes, implementation, audit, sample)
 
-        for name, limits in self._ranges.items():
+        for name, limits in self.ranges.items():
             # On CUDA an index past a position table costs the process, so only a batch grows without a `max`.
             may_grow = self._subject.device == "cpu" or name == "batch"
             probes = limits.probes(self._least, may_grow, is_cheap)
@@ -73,14 +74,12 @@ class Prober:
             return []
         lengths = self._target.lengths_at(self._traced)
         guards = size_guards(implementation.symbols(), lengths, self._marks, self._traced)
-        return limits_of(guards, self._ranges, self._traced)
+        return limits_of(guards, self.ranges, self._traced)
 
     def trial(self, dynamic: Sizes, implementation: Implementation) -> dict[str, Any]:
         """Whether the compiled program serves these sizes. `rejected` says that the case itself cannot run there."""
-        asked, result = self._call.sizes, {"sizes": dynamic, "result": "rejected"}
-        sizes = {**asked, **dynamic}
-        growth = math.prod(sizes[name] / max(asked[name], 1) for name in dynamic)
-        if growth * self._call.time(self._target.eager) > _LONGEST_TRIAL_S:
+        sizes, result = {**self._call.sizes, **dynamic}, {"sizes": dynamic, "result": "rejected"}
+        if not self._is_affordable(sizes):
             return result
         with memory.within_free_memory(self._subject.device):
             if not (eager := self._in_eager(sizes)):
@@ -94,6 +93,27 @@ class Prober:
                 refusal = implementation.refusal(error, self._subject.label(sizes))
                 return {**result, "result": "refused", "fault": refusal.fault}
         return {**result, "result": "served"}
+
+    def eager_accepts(self, sizes: Sizes) -> bool:
+        """Whether the case runs at these sizes. Those that would take too long count as refused."""
+        with memory.within_free_memory(self._subject.device):
+            return self._is_affordable(sizes) and self._in_eager(sizes) is not None
+
+    def sizes_to_reproduce(self, limits: list[dict[str, Any]]) -> list[Sizes]:
+        """The sizes to compile at, then the probes, then those that fail a guard."""
+        traced = self.call_to_trace().sizes
+        ranges = self.ranges.items() if self._marks else ()
+        probes = [{name: value} for name, each in ranges for value in each.probes(self._least, name == "batch")]
+        others = [{**traced, **each} for each in (*probes, *(limit["sizes"] for limit in limits[:3]))]
+        return [traced, *filter(self._is_affordable, others)]
+
+    def _is_affordable(self, sizes: Sizes) -> bool:
+        growth = math.prod(value / max(self._call.sizes[name], 1) for name, value in sizes.items())
+        return growth * self._eager_s <= _LONGEST_TRIAL_S
+
+    @functools.cached_property
+    def _eager_s(self) -> float:
+        return self._call.time(self._target.eager)
 
     def _probe_at(self, sizes: Sizes, implementation: Implementation, audit: Audit, sample: SampleBuilder) -> bool:
         """Probes one set of sizes. Returns False if eager rejects them or memory runs out."""

@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 
-from .dimensions import Mark, arguments_in
+from .dimensions import Lengths, Mark, arguments_in
 from .faults import Failure, Fault, Place, chain, failure_of, fault, innermost, places_in_comment, relative
 from .internals import marks as marking
+from .internals.names import Condition
 from .internals.recorder import REFUSED_RECOMPILE, Graph, Recorder, Symbol, TraceEvent
 from .sample import ShapesVerdict
 
@@ -26,6 +27,7 @@ class Proof:
             mark: marking.source_pattern(mark.slot.path, parameter_names) for mark in marks if mark.slot.dim is None
         }
         self._unseen_integers: list[Mark] = []
+        self._labels: dict[str, str] = {}
         self.symbols: list[tuple[Graph, dict[str, Mark]]] = []  # each graph, with the marks of its symbols
         marking.mark_integers(sorted(set(self._integers.values())), unbacked=mode == "unbacked")
         if mode == "unbacked":
@@ -40,10 +42,22 @@ class Proof:
             if mark.slot.call != call or dim is None or tensor is None:
                 continue
             self._marked.append((mark, tensor))
+            self._recorder.names.name_tensor(tensor, dim, self._named(mark, tensor.shape[dim]))
             if self._mode == "unbacked":
                 marking.mark_unbacked(tensor, dim, mark.symbol, mark.min, mark.max)
             elif not self._static:
                 marking.mark_backed(tensor, dim)
+
+    def integers(self, lengths: Lengths) -> dict[str, Any]:
+        """The integer arguments that are sizes, in the case's names, by the pattern of Dynamo's name for each."""
+        return {pattern: self._named(mark, lengths.get(mark.slot, 1)) for mark, pattern in self._integers.items()}
+
+    def _named(self, mark: Mark, length: int) -> Any:
+        names, slot = self._recorder.names, mark.slot
+        label = slot.path if slot.dim is None else f"{slot.path}.shape[{slot.dim}]"
+        expression = names.of_length(self._labels.setdefault(mark.symbol, label), mark.sizes, mark.line, length)
+        names.marks[Condition(expression, names).text] = mark.symbol, mark.min, mark.max
+        return expression
 
     def read_graphs(self, all_dynamic: bool) -> ShapesVerdict:
         """Decides from the graphs whether the mode was achieved. `all_dynamic` is the case's own `dynamic=True`."""
@@ -191,7 +205,8 @@ def _reworded(cause: Fault, lead: str) -> Fault:
 
 def _data_dependent(event: TraceEvent) -> Fault:
     message = f"Could not guard on the data-dependent expression {event.text}"
-    return {**fault("data_dependent", message, event.place, expression=event.text), "reached": event.reached}
+    found = fault("data_dependent", message, event.place, expression=event.text, condition=event.named)
+    return {**found, "reached": event.reached}
 
 
 def _skip(mark: Mark, reason: str, place: Place | None = None) -> Failure:

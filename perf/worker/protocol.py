@@ -9,6 +9,7 @@ import os
 from typing import Any, NoReturn
 
 from . import tree, work
+from .edits import import_edited
 from .faults import EarlyVariables, Failure, Poisoned, blamed_on, fault
 from .sample import SampleBuilder
 
@@ -45,6 +46,10 @@ def serve(import_path: list[str], commands_fd: int, replies_fd: int) -> NoReturn
 
 
 def _new_cell(settings: dict[str, Any], sample: SampleBuilder) -> Any:
+    import_edited(settings.pop("edits"))
     with blamed_on("load" if tree.has_torch() else "infrastructure"):
         from .cell import CellRunner
+        from .diagnosis import DiagnosticRunner
+    if diagnosis := settings.pop("diagnosis"):
+        return DiagnosticRunner(**diagnosis, sample=sample, **settings)
     return CellRunner(sample=sample, **settings)

@@ -13,6 +13,7 @@ class ShapesVerdict(NamedTuple):
 class SampleBuilder:
     def __init__(self) -> None:
         self.shapes: str | None = None
+        self.shapes_fault: Fault | None = None
         self._notes: list[str] = []
         self._unsent: dict[str, Any] = {}
 
@@ -24,7 +25,7 @@ class SampleBuilder:
         self.set(notes=self._notes)
 
     def set_shapes(self, verdict: ShapesVerdict) -> None:
-        self.shapes = verdict.shapes
+        self.shapes, self.shapes_fault = verdict
         self.set(shapes=verdict.shapes, shapes_fault=verdict.fault)
 
     def downgrade(self, verdict: ShapesVerdict) -> None:

@@ -67,6 +67,14 @@ class Target:
         """Whether all that is timed is compiled."""
         return self._attribute is None
 
+    @property
+    def attribute_path(self) -> str:
+        """The way from the model to what is compiled, such as `.decoder.forward`, where that is not the whole."""
+        path = self._settings["target"]
+        return f".{path}" * bool(path) + ".forward" * (
+            not path or isinstance(_follow(unwrapped(self._subject.model), path, "compile.target"), torch.nn.Module)
+        )
+
     def own_static_compile(self, mode: str) -> Fault | None:
         """The fault for a model whose own `dynamic=False` applies in backed mode, or None."""
         if mode != "backed" or not self._keeps_own_compile(mode) or not (found := static_compiles(self._inner)):

@@ -11,7 +11,7 @@ import torch
 
 from ..faults import Failure, bad_case, fault
 
-_CONFIGS = {
+CONFIGS = {
     "dynamo": "torch._dynamo.config",
     "inductor": "torch._inductor.config",
     "functorch": "torch._functorch.config",
@@ -78,7 +78,7 @@ def around(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
 def compiler_settings() -> dict[str, Any]:
     """The settings of those of the compiler's configs that are imported, by their names in `torch_config`."""
     found = {}
-    for prefix, module in _CONFIGS.items():
+    for prefix, module in CONFIGS.items():
         with suppress(Exception):  # not imported, or holding something that cannot be copied
             settings = sys.modules[module].get_config_copy()
             found.update({f"{prefix}.{name}": each for name, each in settings.items() if name[0] != "_"})
@@ -97,9 +97,9 @@ def configure_for_harness(key: str, value: Any) -> None:
 def configure(key: str, value: Any) -> None:
     """Applies one entry of `torch_config`, such as `inductor.cpp.simdlen`."""
     prefix, *path = key.split(".")
-    if prefix not in _CONFIGS or not path:
-        raise bad_case("torch_config", f"`{key}` must start with one of: {', '.join(f'{p}.' for p in _CONFIGS)}")
-    owner = private(_CONFIGS[prefix])
+    if prefix not in CONFIGS or not path:
+        raise bad_case("torch_config", f"`{key}` must start with one of: {', '.join(f'{p}.' for p in CONFIGS)}")
+    owner = private(CONFIGS[prefix])
     try:
         for part in path[:-1]:
             owner = getattr(owner, part)

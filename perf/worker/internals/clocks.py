@@ -9,7 +9,9 @@ from typing import Any
 import torch
 
 from .access import around, hook, private, required
+from .profiling import pass_seconds
 
+_MAX_PASSES = 40
 Stopwatch = Callable[[], Callable[[], float]]  # starts, and gives the function that stops and reads it
 
 
@@ -20,6 +22,7 @@ class PhaseClock:
         self._unit, self._start = _stopwatch(clock)
         self._phases: dict[str, float] = {}
         self._inner = [0.0]
+        self._earlier = pass_seconds()
         if clock == "work":  # then the phases are judged, and not only shown
             required("torch._dynamo.convert_frame", "_compile")
         self._watch("Dynamo", private("torch._dynamo.convert_frame"), "_compile")
@@ -29,9 +32,14 @@ class PhaseClock:
 
     def forget(self) -> None:
         self._phases.clear()
+        self._earlier = pass_seconds()
 
     def cost(self) -> dict[str, Any] | None:
-        return {"unit": self._unit, "phases": dict(self._phases)} if "Dynamo" in self._phases else None
+        if "Dynamo" not in self._phases:
+            return None
+        passes = {name: round(each - self._earlier.get(name, 0), 3) for name, each in pass_seconds().items()}
+        longest = sorted((name for name in passes if passes[name] > 0), key=lambda name: -passes[name])[:_MAX_PASSES]
+        return {"unit": self._unit, "phases": dict(self._phases), "passes": {name: passes[name] for name in longest}}
 
     def _watch(self, phase: str, owner: Any, name: str) -> None:
         def timed(original: Any, *args: Any, **kwargs: Any) -> Any:

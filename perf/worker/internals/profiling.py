@@ -1,12 +1,15 @@
-"""Readings from torch's profiler."""
+"""Readings from torch's profiler, timers and logs."""
 
 import itertools
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
+
+from .access import private
 
 
 def allocator_peak(run: Callable[[], object]) -> int | None:
@@ -43,3 +46,26 @@ def kernels_labelled() -> Iterator[None]:
     finally:
         for (module, name), kernel in kernels.items():
             setattr(module, name, kernel)
+
+
+def hide_from_dynamo(*functions: Callable[..., Any]) -> None:
+    """Keeps Dynamo from compiling functions that the interpreter calls in the middle of a compiled call."""
+    frames = private("torch._dynamo.eval_frame")
+    never = frames.FrameExecStrategy(frames.FrameAction.SKIP, frames.FrameAction.SKIP)
+    for function in functions:
+        frames.set_code_exec_strategy(function.__code__, never)
+
+
+def pass_seconds() -> dict[str, float]:
+    """The seconds so far in each of the compiler's named passes. A pass includes those nested in it."""
+    timings = private("torch._dynamo.utils", "compilation_time_metrics") or {}
+    return {str(name)[:100]: sum(each) for name, each in timings.items()}
+
+
+def trace_to(folder: str) -> None:
+    """Starts the `TORCH_TRACE` log, which torch otherwise sets up only when it is imported."""
+    os.environ["TORCH_TRACE"] = folder
+    logs = private("torch._logging._internal")
+    logs.LOG_TRACE_HANDLER = None
+    logs._init_logs()
+    del os.environ["TORCH_TRACE"]  # or it would pass for a variable that the case sets

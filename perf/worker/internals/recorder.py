@@ -1,7 +1,7 @@
 """Records what the compiler did: its graphs, their symbols, and its graph breaks."""
 
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +11,8 @@ import torch
 from ..faults import Failure, Place, innermost, places, places_in_text
 from .access import hide_hooks, hook, hooked, private, required
 from .guards import Guard, guards_of
+from .names import SizeNames
+from .provenance import comment_launches
 
 # torch's error under the stance `fail_on_recompile` has these words.
 REFUSED_RECOMPILE = "fail_on_recompile"
@@ -46,6 +48,8 @@ class TraceEvent:
     place: Place | None
     sources: tuple[str, ...] = ()  # the integer arguments in the expression
     reached: int | None = None  # how many operations had been traced
+    named: str | None = None  # the expression in the case's own names
+    stack: tuple[Place, ...] = ()
 
 
 class Recorder:
@@ -56,6 +60,8 @@ class Recorder:
         self.sources: list[str] = []
         self.undecidable: list[TraceEvent] = []
         self.skips_backend = False
+        self.names = SizeNames()
+        self.on_source: Callable[[str], None] = lambda _: None
         self._pins: dict[tuple[int, str], Place | None] = {}
         self._inputs: list[torch.Tensor] = []
         self._broken: Failure | None = None
@@ -67,7 +73,8 @@ class Recorder:
         required("torch._dynamo.utils", "set_compilation_metrics_limit")(10_000)
         self._read_metrics = required("torch._dynamo.utils", "get_compilation_metrics")
         if compiler == "inductor" and (lowering := private("torch._inductor.graph", "GraphLowering")):
-            lowering.save_output_code = self.sources.append
+            lowering.save_output_code = self._on_source
+            comment_launches()
 
     def require_intact(self) -> None:
         """Raises the first error that a hook met."""
@@ -104,7 +111,8 @@ class Recorder:
         """Each place where tracing stopped. torch's own counter misses branches and frames that it gave up."""
         with hooked("graph_break_reasons"):
             reasons = required("torch._dynamo.utils", "graph_break_reasons")
-            events = [TraceEvent(str(each.reason), innermost(places(each.user_stack))) for each in reasons]
+            stacks = [(str(each.reason), tuple(places(each.user_stack))) for each in reasons]
+            events = [TraceEvent(text, innermost(stack), stack=stack) for text, stack in stacks]
         with hooked("CompilationMetrics"):
             for frame in self.frames():
                 at = [(frame.fail_user_frame_filename or "", frame.fail_user_frame_lineno or 0)]
@@ -142,6 +150,11 @@ class Recorder:
 
     def release_inputs(self) -> None:
         self._inputs.clear()
+        self.names.release_tensors()
+
+    def _on_source(self, code: str) -> None:
+        self.sources.append(code)
+        self.on_source(code)
 
     def _symbol(self, length: Any) -> Symbol:
         if isinstance(length, int):
@@ -170,7 +183,8 @@ class Recorder:
             inputs = [each for each in shape_env.tracked_fakes or () if type(each.fake) is torch.SymInt]
             sources = tuple(_name(each.source) for each in inputs if each.fake.node._expr in expression.free_symbols)
             place = _line_being_traced() or innermost(in_torch)
-            self.undecidable.append(TraceEvent(str(expression), place, sources, _operations_traced()))
+            named = self.names.text(shape_env, expression)
+            self.undecidable.append(TraceEvent(str(expression), place, sources, _operations_traced(), named))
         return original(shape_env, expression, *args, **kwargs)
 
 

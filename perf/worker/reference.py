@@ -1,0 +1,174 @@
+"""Saves the unedited model's eager outcomes, and compares an edited model's with them in another process."""
+
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from . import memory
+from .accuracy import Checker, subsample
+from .faults import Failure, failure_of
+from .precision import computed_dtype
+from .state import Snapshot
+from .subject import Call, Function, Outcome, Sizes, Subject
+from .tensors import tensors_in, walk
+
+_LONGEST_CALL_S = 20
+_LARGEST_TENSOR = 2**21
+# The traced graph runs eager's own kernels, so it may differ from eager only as a reordered sum does.
+_EPSILONS = 250
+_EPSILONS_UNDER_STRESS = 8000
+_STRESSED_INPUT_SCALE = 30
+
+
+class Reference:
+    """Outcomes at some sizes, in a folder. Each is taken twice: as the case is, and under stress.
+
+    Stress scales the inputs up and moves every weight, since a branch that clamps large values, or that adds a
+    weight which starts at zero, would otherwise seem to do nothing.
+    """
+
+    def __init__(self, call: Call, eager: Function, folder: str) -> None:
+        self._call, self._subject, self._eager, self._folder = call, call.subject, eager, Path(folder)
+
+    def save(self, sizes: Sequence[Sizes]) -> list[str]:
+        """Returns for each of the sizes `ran`, `refused` if the model raises there on purpose, or `unknown`."""
+        call_s = self._call.time(self._eager)
+        cheap = [each for each in sizes if self._growth(each) * call_s < _LONGEST_CALL_S]
+        results = [self._save(each, stressed=False) if each in cheap else "unknown" for each in sizes]
+        _move_weights(self._subject)
+        for each, result in zip(sizes, results, strict=True):
+            if result == "ran":
+                self._save(each, stressed=True)
+        return results
+
+    def mismatch(
+        self, sizes: Sequence[Sizes], run: Callable[[Call], Outcome], is_traced: bool
+    ) -> dict[str, Any] | None:
+        """The first difference from the saved outcomes. A traced graph is held to eager closely, and under stress."""
+        dtype = computed_dtype(self._call, self._eager)
+        checker = Checker(self._subject.case["accuracy"], dtype)
+        for stressed in (False, True) if is_traced else (False,):
+            if stressed:
+                _move_weights(self._subject)
+            epsilons = _EPSILONS_UNDER_STRESS if stressed else _EPSILONS
+            tolerance = min(epsilons * torch.finfo(dtype).eps, 0.05) if is_traced else math.inf
+            for each in sizes:
+                if self._file(each, stressed).exists() and (
+                    found := self._compare(each, stressed, run, None if stressed else checker, tolerance)
+                ):
+                    return {"sizes": each, "text": found[:300], "stressed": stressed}
+        return None
+
+    def _save(self, sizes: Sizes, stressed: bool) -> str:
+        with memory.within_free_memory(self._subject.device):
+            try:
+                call = self._call_at(sizes, stressed)
+            except (Failure, MemoryError):
+                return "unknown"
+            try:
+                saved, result = _observed(call, lambda each: each.check(self._eager)), "ran"
+            except Exception as error:
+                fault = failure_of(error, "eager").fault
+                is_deliberate = (fault.get("source") or "").startswith(("raise", "assert"))
+                if stressed or not is_deliberate or fault["file"].startswith("torch/"):
+                    return "unknown"
+                saved, result = {"refusal": fault["message"]}, "refused"
+        if not (saved.get("tensors") or saved.get("refusal")):
+            return "unknown"
+        torch.save(saved, self._file(sizes, stressed))
+        return result
+
+    def _compare(
+        self, sizes: Sizes, stressed: bool, run: Callable[[Call], Outcome], checker: Checker | None, tolerance: float
+    ) -> str | None:
+        saved = torch.load(self._file(sizes, stressed))
+        try:
+            seen = _observed(self._call_at(sizes, stressed), run)
+        except Exception as error:
+            return None if "refusal" in saved else f"it raises {failure_of(error, 'run').fault['message']}"
+        if "refusal" in saved:
+            return f"it no longer raises {saved['refusal']}"
+        actual, expected = (Outcome(each["tensors"], each["untouched"]) for each in (seen, saved))
+        if checker and (difference := checker.difference(actual, expected, "the unedited model")):
+            return difference
+        for group in ("shapes", "attributes"):
+            for path in sorted({*saved[group], *seen[group]}):
+                if (got := seen[group].get(path, "unchanged")) != (want := saved[group].get(path, "unchanged")):
+                    return f"{path} is {got}, but {want} in the unedited model"
+        for path, want in expected.tensors.items():
+            got = actual.tensors.get(path, actual.untouched.get(path))
+            if got is None or (error := _relative_error(got, want)) > tolerance:
+                return f"{path} differs from the unedited model" + (
+                    "" if got is None else f" by {error:.2g} of its size"
+                )
+        return None
+
+    def _call_at(self, dynamic: Sizes, stressed: bool) -> Call:
+        sizes = {**self._call.sizes, **dynamic}
+        args, kwargs = self._subject.inputs_at(sizes)
+        for tensor in tensors_in((args, kwargs)).values() if stressed else ():
+            if tensor.is_floating_point():
+                tensor.data = tensor.data * _STRESSED_INPUT_SCALE
+        return Call(self._subject, sizes, args, kwargs)
+
+    def _growth(self, sizes: Sizes) -> float:
+        return math.prod(max(value / max(self._call.sizes[name], 1), 1) for name, value in sizes.items())
+
+    def _file(self, sizes: Sizes, stressed: bool) -> Path:
+        return self._folder / f"{'-'.join(str(sizes[name]) for name in sorted(sizes))}-{stressed}.pt"
+
+
+def _observed(call: Call, run: Callable[[Call], Outcome]) -> dict[str, Any]:
+    """What a call returned and changed: tensors, their shapes, and the model's attributes that are no tensors."""
+    call.restore()
+    before = _attributes(call.subject.model)
+    outcome = run(call)
+    after = _attributes(call.subject.model)
+    call.restore()
+    returned = {path: each for path, each in outcome.tensors.items() if path.startswith("output")}
+    return {
+        "tensors": {path: _small(each) for path, each in outcome.tensors.items()},
+        "untouched": {path: _small(each) for path, each in outcome.untouched.items()},
+        "shapes": {path: f"{each.dtype}{list(each.shape)}" for path, each in returned.items()},
+        "attributes": {
+            path: after.get(path, "gone") for path in {*before, *after} if before.get(path) != after.get(path)
+        },
+    }
+
+
+def _attributes(model: Any) -> dict[str, str]:
+    plain = (bool, int, float, str, type(None))
+    return {path: repr(each)[:80] for path, each in walk(model, "model") if isinstance(each, plain)}
+
+
+def _small(tensor: torch.Tensor) -> torch.Tensor:
+    is_large = tensor.layout == torch.strided and not tensor.is_nested and tensor.numel() > _LARGEST_TENSOR
+    return subsample(tensor.flatten(), _LARGEST_TENSOR) if is_large else tensor
+
+
+def _relative_error(got: torch.Tensor, want: torch.Tensor) -> float:
+    if got.is_nested or got.is_quantized or got.layout != torch.strided or got.is_complex():
+        return 0  # the checker alone judges these
+    if got.shape != want.shape:
+        return math.inf
+    got, want = got.double(), want.double()
+    agrees = (got == want) | (got.isnan() & want.isnan())
+    # A mask's huge values, or a large offset that all elements share, would make any error look small.
+    ordinary = want[want.abs() < 1e30]
+    scale = (ordinary - ordinary.mean()).norm() or ordinary.norm()
+    error = float((got - want).masked_fill(agrees, 0).norm() / scale.clamp(min=1e-30))
+    return math.inf if math.isnan(error) else error
+
+
+def _move_weights(subject: Subject) -> None:
+    subject.state.restore()
+    for tensor in {id(each): each for each in tensors_in(subject.model).values()}.values():
+        if tensor.is_floating_point() and tensor.layout == torch.strided and all(tensor.stride()):
+            steps = torch.arange(1, 1 + (tensor.shape[-1] if tensor.dim() else 1), device=tensor.device)
+            wave = (0.02 * steps.float().sin()).to(tensor.dtype).reshape(tensor.shape[-1:])
+            # A buffer may be a variance, which must stay positive.
+            tensor.data.add_(wave if isinstance(tensor, torch.nn.Parameter) else wave.abs())
+    subject.state = Snapshot(subject.model, "model")
