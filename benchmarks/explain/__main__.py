@@ -24,9 +24,7 @@ def listed(on: Lab, names: Sequence[str]) -> None:
             seen = [each.obstacle for each in ask(worker, "survey", generates_code=True).sightings]
         lines = {each.line for each in seen if each.file == "net.py" and each.kind != "backed"}
         extra = [each for each in seen if each.kind != "backed" and each.line not in model.lines]
-        print(
-            f"{model.name}: {len(lines & model.lines)} of {len(model.lines)}; missed lines {sorted(model.lines - lines)}"
-        )
+        print(f"{model.name}: {len(lines & model.lines)} of {len(model.lines)}; missed {sorted(model.lines - lines)}")
         for each in extra:
             print(f"    also {each.kind} {each.expression or each.message} at {each.place}: {each.source}")
         found, planted, others = found + len(lines & model.lines), planted + len(model.lines), others + len(extra)
@@ -59,9 +57,7 @@ def lines(on: Lab, names: Sequence[str]) -> None:
         shown = [*(each.line for each in decisions), *moved][:3]
         hits.append(bool(model.lines & set(shown)))
         change = taken.latency_ms[new] / taken.latency_ms[old] - 1
-        print(
-            f"{model.name}: {change:+.0%}; true lines {sorted(model.lines)}; decisions {[d.line for d in decisions]}, moved {moved}"
-        )
+        print(f"{model.name}: {change:+.0%}; true lines {sorted(model.lines)}; shown {shown}, moved {moved}")
     print(f"The true line is in the top three for {sum(hits)} of {len(hits)}")
 
 
@@ -88,9 +84,7 @@ def time_to_list(on: Lab, names: Sequence[str]) -> None:
         assert sample.compile_s, sample.fault
         ratios.append(survey_s / sample.compile_s)
         print(f"{case.name}: listed in {survey_s:.1f} s, compiled in {sample.compile_s:.1f} s: {ratios[-1]:.2f} times")
-    print(
-        f"Listing takes {statistics.median(ratios):.2f} times a cold compile at the median, and {max(ratios):.2f} at most"
-    )
+    print(f"Listing over a cold compile: {statistics.median(ratios):.2f} at the median, {max(ratios):.2f} at most")
 
 
 def huggingface(on: Lab, names: Sequence[str]) -> None:

@@ -174,7 +174,8 @@ MODELS = (
                     warnings.warn("a long context")  # planted
                 chunks = keys.split(4, dim=1)  # planted
                 return sum(self.mix(chunk).sum(1) for chunk in chunks)
-        def inputs(batch, past): return torch.randn(batch, 1, 16), torch.randn(batch, past, 16), torch.ones(batch, past + 1)
+        def inputs(batch, past):
+            return torch.randn(batch, 1, 16), torch.randn(batch, past, 16), torch.ones(batch, past + 1)
         """,
         {"batch": 2, "past": 9},
     ),

@@ -33,7 +33,7 @@ _SLOWDOWNS = {
     "a second projection": (_DOWN, f"{_DOWN}{_NEXT}y = y + 0.1 * self.down(self.up(y))  # planted"),
     "costly functions in a fused kernel": (
         _RELU,
-        f"{_RELU}{_NEXT}hidden = hidden + hidden.lgamma().nan_to_num(0, 0, 0).atan().erfinv().nan_to_num(0, 0, 0)  # planted",
+        f"{_RELU}{_NEXT}hidden = (hidden + 2).lgamma().atan().digamma().tanh()  # planted",
     ),
     "a sort": (_RELU, f"{_RELU}{_NEXT}hidden = hidden - hidden.sort(-1).values[..., :1]  # planted"),
     "float64": (_UP, "hidden = F.linear(x.double(), self.up.weight.double()).float()  # planted"),
@@ -52,7 +52,8 @@ _GAPS = {
     "a default that works in float64": (
         _UP,
         f"wide = guard_or_true(batch > 4096)  # planted{_NEXT}"
-        "hidden = F.linear(x.double(), self.up.weight.double(), self.up.bias.double()).float() if wide else self.up(x)  # planted",
+        "hidden = F.linear(x.double(), self.up.weight.double(), self.up.bias.double()).float() "
+        "if wide else self.up(x)  # planted",
     ),
     "a default that folds weights": (
         _DOWN,

@@ -24,12 +24,14 @@ _TRAPS = {
     "a weight that starts at zero": "if batch >= 32:\n    x = x + self.adapter\nreturn self.proj(x)",
     "a buffer that is written": "if batch > 100:\n    self.seen += 1\nreturn self.proj(x)",
     "a counter that is no tensor": "if batch > 100:\n    self.overflows = 1\nreturn self.proj(x)",
-    "equal near the edge only": "if batch > 16:\n    return self.proj(x) / min(batch, 1000)\nreturn self.proj(x) / batch",
+    "equal near the edge only": (
+        "if batch > 16:\n    return self.proj(x) / min(batch, 1000)\nreturn self.proj(x) / max(batch, 2)"
+    ),
     "every seventh size": "if batch % 7 == 0:\n    x = x.flip(0)\nreturn self.proj(x)",
     "a side too large to run": "if batch > 2**40:\n    x = x * 2\nreturn self.proj(x)",
     "a branch inside the other side": "if batch > 20:\n    if batch % 13 == 0:\n        x = -x\nreturn self.proj(x)",
     "a small difference": "if batch < 4:\n    x = x * 1.0005\nreturn self.proj(x)",
-    "an error that would be lost": "if batch > 50:\n    x = x + 0\n    raise ValueError('too many')\nreturn self.proj(x)",
+    "an error that would be lost": "if batch > 50:\n    x = x + 0\n    raise ValueError\nreturn self.proj(x)",
     "a log line that does work": "print(x.mul_(2).shape[1])\nreturn self.proj(x)",
 }
 _SOUND = {

@@ -95,8 +95,9 @@ class FixSearch:
             if doubt and fault and not attempt.left and fault.cause not in ("infrastructure", "skip"):
                 doubt = self._try_settings(attempt, _sighting_of(fault), doubt)
             attempt.doubt = doubt
-            attempt.culprit = (
-                next((each for each in reversed(own) if each.insertions), None) if not attempt.left else None
+            edits = [] if attempt.left else [each for each in reversed(own) if each.insertions]
+            attempt.culprit = next(
+                filter(None, (*(attempt.exposed_by.get(each.key) for each in attempt.left), *edits)), None
             )
             return
 

@@ -52,7 +52,7 @@ class SourceFile(Value):
 class Mismatch(Value):
     sizes: Sizes
     text: str
-    stressed: bool
+    stress: Literal["inputs", "weights"] | None
 
 
 class FunctionTime(Value):

@@ -78,7 +78,7 @@ class Verifier:
                     return Reason("doubt_unreachable", sizes=_label(side[0]))
         if mismatch := ask(worker, step, sizes=sizes, folder=self._folder).mismatch:
             reason = Reason("doubt_differs", sizes=_label(mismatch.sizes), how=mismatch.text)
-            return reason.then("under_stress") if mismatch.stressed else reason
+            return reason.then(f"with_other_{mismatch.stress}") if mismatch.stress else reason
         return None
 
     def _run_unedited(self, sizes: Sequence[Sizes]) -> None:

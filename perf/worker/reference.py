@@ -1,7 +1,8 @@
 """Saves the unedited model's eager outcomes, and compares an edited model's with them in another process."""
 
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,15 +20,15 @@ _LONGEST_CALL_S = 20
 _LARGEST_TENSOR = 2**21
 # The traced graph runs eager's own kernels, so it may differ from eager only as a reordered sum does.
 _EPSILONS = 250
-_EPSILONS_UNDER_STRESS = 8000
-_STRESSED_INPUT_SCALE = 30
+_EPSILONS_OF_LARGE_INPUTS = 8000
+_INPUT_SCALE = 30
 
 
 class Reference:
-    """Outcomes at some sizes, in a folder. Each is taken twice: as the case is, and under stress.
+    """Outcomes at some sizes, in a folder. Each is taken as the case is, and under two kinds of stress.
 
-    Stress scales the inputs up and moves every weight, since a branch that clamps large values, or that adds a
-    weight which starts at zero, would otherwise seem to do nothing.
+    One scales the inputs up and the other moves every weight. Without them, a branch that clamps large values, or
+    that adds a weight which starts at zero, would seem to do nothing.
     """
 
     def __init__(self, call: Call, eager: Function, folder: str) -> None:
@@ -37,11 +38,11 @@ class Reference:
         """Returns for each of the sizes `ran`, `refused` if the model raises there on purpose, or `unknown`."""
         call_s = self._call.time(self._eager)
         cheap = [each for each in sizes if self._growth(each) * call_s < _LONGEST_CALL_S]
-        results = [self._save(each, stressed=False) if each in cheap else "unknown" for each in sizes]
-        _move_weights(self._subject)
-        for each, result in zip(sizes, results, strict=True):
-            if result == "ran":
-                self._save(each, stressed=True)
+        results = [self._save(each, None) if each in cheap else "unknown" for each in sizes]
+        for stress in self._stresses():
+            for each, result in zip(sizes, results, strict=True):
+                if result == "ran":
+                    self._save(each, stress)
         return results
 
     def mismatch(
@@ -50,22 +51,25 @@ class Reference:
         """The first difference from the saved outcomes. A traced graph is held to eager closely, and under stress."""
         dtype = computed_dtype(self._call, self._eager)
         checker = Checker(self._subject.case["accuracy"], dtype)
-        for stressed in (False, True) if is_traced else (False,):
-            if stressed:
-                _move_weights(self._subject)
-            epsilons = _EPSILONS_UNDER_STRESS if stressed else _EPSILONS
+        for stress in itertools.chain([None], self._stresses() if is_traced else ()):
+            epsilons = _EPSILONS_OF_LARGE_INPUTS if stress == "inputs" else _EPSILONS
             tolerance = min(epsilons * torch.finfo(dtype).eps, 0.05) if is_traced else math.inf
-            for each in sizes:
-                if self._file(each, stressed).exists() and (
-                    found := self._compare(each, stressed, run, None if stressed else checker, tolerance)
-                ):
-                    return {"sizes": each, "text": found[:300], "stressed": stressed}
+            for each in (each for each in sizes if self._file(each, stress).exists()):
+                if found := self._compare(each, stress, run, None if stress else checker, tolerance):
+                    return {"sizes": each, "text": found[:300], "stress": stress}
         return None
 
-    def _save(self, sizes: Sizes, stressed: bool) -> str:
+    def _stresses(self) -> Iterator[str]:
+        """Yields each kind of stress once it is in force. The weights are not put back."""
+        if any(each.is_floating_point() for each in tensors_in(self._call.inputs).values()):
+            yield "inputs"
+        _move_weights(self._subject)
+        yield "weights"
+
+    def _save(self, sizes: Sizes, stress: str | None) -> str:
         with memory.within_free_memory(self._subject.device):
             try:
-                call = self._call_at(sizes, stressed)
+                call = self._call_at(sizes, stress)
             except (Failure, MemoryError):
                 return "unknown"
             try:
@@ -73,20 +77,25 @@ class Reference:
             except Exception as error:
                 fault = failure_of(error, "eager").fault
                 is_deliberate = (fault.get("source") or "").startswith(("raise", "assert"))
-                if stressed or not is_deliberate or fault["file"].startswith("torch/"):
+                if stress or not is_deliberate or fault["file"].startswith("torch/"):
                     return "unknown"
                 saved, result = {"refusal": fault["message"]}, "refused"
         if not (saved.get("tensors") or saved.get("refusal")):
             return "unknown"
-        torch.save(saved, self._file(sizes, stressed))
+        torch.save(saved, self._file(sizes, stress))
         return result
 
     def _compare(
-        self, sizes: Sizes, stressed: bool, run: Callable[[Call], Outcome], checker: Checker | None, tolerance: float
+        self,
+        sizes: Sizes,
+        stress: str | None,
+        run: Callable[[Call], Outcome],
+        checker: Checker | None,
+        tolerance: float,
     ) -> str | None:
-        saved = torch.load(self._file(sizes, stressed))
+        saved = torch.load(self._file(sizes, stress))
         try:
-            seen = _observed(self._call_at(sizes, stressed), run)
+            seen = _observed(self._call_at(sizes, stress), run)
         except Exception as error:
             return None if "refusal" in saved else f"it raises {failure_of(error, 'run').fault['message']}"
         if "refusal" in saved:
@@ -100,25 +109,23 @@ class Reference:
                     return f"{path} is {got}, but {want} in the unedited model"
         for path, want in expected.tensors.items():
             got = actual.tensors.get(path, actual.untouched.get(path))
-            if got is None or (error := _relative_error(got, want)) > tolerance:
-                return f"{path} differs from the unedited model" + (
-                    "" if got is None else f" by {error:.2g} of its size"
-                )
+            if (error := math.inf if got is None else _relative_error(got, want)) > tolerance:
+                return f"{path} differs from the unedited model by {error:.2g} of its size"
         return None
 
-    def _call_at(self, dynamic: Sizes, stressed: bool) -> Call:
+    def _call_at(self, dynamic: Sizes, stress: str | None) -> Call:
         sizes = {**self._call.sizes, **dynamic}
         args, kwargs = self._subject.inputs_at(sizes)
-        for tensor in tensors_in((args, kwargs)).values() if stressed else ():
+        for tensor in tensors_in((args, kwargs)).values() if stress == "inputs" else ():
             if tensor.is_floating_point():
-                tensor.data = tensor.data * _STRESSED_INPUT_SCALE
+                tensor.data = tensor.data * _INPUT_SCALE
         return Call(self._subject, sizes, args, kwargs)
 
     def _growth(self, sizes: Sizes) -> float:
         return math.prod(max(value / max(self._call.sizes[name], 1), 1) for name, value in sizes.items())
 
-    def _file(self, sizes: Sizes, stressed: bool) -> Path:
-        return self._folder / f"{'-'.join(str(sizes[name]) for name in sorted(sizes))}-{stressed}.pt"
+    def _file(self, sizes: Sizes, stress: str | None) -> Path:
+        return self._folder / f"{'-'.join(str(sizes[name]) for name in sorted(sizes))}-{stress}.pt"
 
 
 def _observed(call: Call, run: Callable[[Call], Outcome]) -> dict[str, Any]:

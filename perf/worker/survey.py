@@ -42,10 +42,7 @@ class _Pass:
     is_first: bool
     answers: list[tuple[Condition, Any]] = field(default_factory=list)
     breaks: list[Place | None] = field(default_factory=list)
-    is_pinned: bool = False  # so operators will meet the example's size as a constant
-
-    def gives_same_answers(self, sizes: Sizes) -> bool:
-        return all(condition.at(sizes) == answer for condition, answer in self.answers)
+    pinned: set[str] = field(default_factory=set)  # sizes that operators will now meet as constants
 
 
 class Survey:
@@ -128,14 +125,14 @@ class Survey:
             self._on_condition(key, question, question.condition)
         if question.kind == "undecided" and question.condition:
             self._pass.answers.append((question.condition, question.answer))
-            self._pass.is_pinned |= question.condition.is_number
+            self._pass.pinned.update(question.condition.sizes if question.condition.is_number else ())
 
     def _on_condition(self, key: object, question: SizeQuestion, condition: Condition) -> None:
         is_own, is_after_break = question.site.is_models_own, bool(self._pass.breaks or self._dry.graphs)
         sides = self._sides(condition)
-        follows_from_another = self._pass.is_pinned or is_after_break or not self._pass.is_first
-        if follows_from_another and not is_own and not condition.is_number and (sides.is_example_only or not sides.far):
-            return
+        is_stray = (is_after_break or not self._pass.is_first) and (sides.is_example_only or not sides.far)
+        if not (is_own or condition.is_number) and (is_stray or self._pass.pinned.intersection(condition.sizes)):
+            return  # it follows from an obstacle that is listed
         if question.kind == "undecided":
             self._add("specialized" if condition.is_number else "data_dependent", question, sides)
             if is_own and sides.far and not condition.is_number:
@@ -160,7 +157,7 @@ class Survey:
         if failure.status != "error" or failure.fault["cause"] == "infrastructure":
             raise failure
         is_listed = any(each["obstacle"]["kind"] == "data_dependent" for each in self.sightings.values())
-        if not (is_listed and "data-dependent" in failure.fault["message"]) and not self._pass.is_pinned:
+        if not (is_listed and "data-dependent" in failure.fault["message"]) and not self._pass.pinned:
             located = {name: failure.fault.get(name) for name in ("file", "line", "source")}
             obstacle = {"kind": "error", "message": failure.fault["message"], **located}
             self.sightings.setdefault("error", {"obstacle": obstacle, "log": failure.fault["log"], "in_backend": True})
@@ -172,7 +169,10 @@ class Survey:
             if event.place in self._pass.breaks:
                 continue
             self._pass.breaks.append(event.place)
-            if not (event.place in undecided and "data-dependent expression" in event.text):
+            is_listed = event.place in undecided and "data-dependent expression" in event.text
+            # A far side may raise, by design or because it is run at the example's sizes.
+            is_error = not self._pass.is_first and (event.place is None or event.text.startswith("Observed exception"))
+            if not (is_listed or is_error):
                 stack = event.stack or (*places_in_text(event.text), *filter(None, [event.place]))
                 obstacle = {"kind": "graph_break", "message": headline(event.text), **_located(real_places(stack))}
                 self._put(("graph_break", event.place), obstacle, stack, log=event.text[:4000])

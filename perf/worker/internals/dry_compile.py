@@ -33,7 +33,7 @@ class DryCompiler:
         self._locals: dict[str, Any] = {}
         turn_off_graph_caches()
         hook("torch._dynamo.output_graph", "OutputGraph.call_user_compiler", self._on_graph)
-        hook("torch._dynamo.variables.builder", "VariableBuilder.wrap_literal", self._on_literal)
+        hook("torch._dynamo.variables.builder", "VariableBuilder._wrap", self._on_value)
         around(private("torch._inductor.graph", "GraphLowering"), "compile_to_module", self._on_lowered)
 
     def forget(self) -> None:
@@ -93,7 +93,7 @@ class DryCompiler:
             else:
                 marks.mark_backed(tensor, dim)
 
-    def _on_literal(self, original: Any, builder: Any, value: Any) -> Any:
+    def _on_value(self, original: Any, builder: Any, value: Any) -> Any:
         if type(value) is not int:
             return original(builder, value)
         source = builder.name
