@@ -61,7 +61,7 @@ jobs:
           JOB: ${{ fromJSON(inputs.jobs)[matrix.shard] }}
           TOKEN: ${{ github.token }}
         run: |
-          rm -rf "$RUNNER_TEMP/trees.git" "$RUNNER_TEMP/rounds"
+          rm -rf "$RUNNER_TEMP/trees.git" "$RUNNER_TEMP/rounds" "$RUNNER_TEMP/files"
           git init --quiet --bare "$RUNNER_TEMP/trees.git"
           basic=$(printf 'x-access-token:%s' "$TOKEN" | base64 | tr -d '\n')
           export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=http.extraHeader GIT_CONFIG_VALUE_0="Authorization: Basic $basic"
@@ -101,7 +101,7 @@ jobs:
           DRPERF_ARTIFACTS: ${{ runner.temp }}/artifacts
         run: |
           cd "$RUNNER_TEMP"
-          exec "$(command -v drperf || echo drperf/bin/drperf)" measure job --repository trees.git --out rounds
+          exec "$(command -v drperf || echo drperf/bin/drperf)" measure job --repository trees.git --out rounds --files files
 
       - name: Upload the rounds, even those of a failed job
         if: always()
@@ -109,5 +109,15 @@ jobs:
         with:
           name: ${{ matrix.shard }}
           path: ${{ runner.temp }}/rounds
+          overwrite: true
+          retention-days: 7
+
+      - name: Upload the patches, and the failing cells' scripts, code, traces and profiles
+        if: always()
+        uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
+        with:
+          name: files-of-${{ matrix.shard }}
+          path: ${{ runner.temp }}/files
+          if-no-files-found: ignore
           overwrite: true
           retention-days: 7

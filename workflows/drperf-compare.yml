@@ -46,7 +46,7 @@ jobs:
           HEAD: ${{ github.event.pull_request.head.sha }}
           GITHUB_TOKEN: ${{ github.token }}
         run: |
-          rm -rf "$RUNNER_TEMP/stack" "$RUNNER_TEMP/results.json"
+          rm -rf "$RUNNER_TEMP/stack" "$RUNNER_TEMP/results.json" "$RUNNER_TEMP/files"
           "$(command -v drperf || echo "$RUNNER_TEMP/drperf/bin/drperf")" fetch "$PR" "$RUNNER_TEMP/stack" --head "$HEAD"
 
       # The verdict is the check's to give, so this fails only where there is nothing to report.
@@ -58,7 +58,7 @@ jobs:
           cd "$RUNNER_TEMP/stack"
           if git rev-parse --quiet --verify refs/tags/drperf/top; then
             # The device is that of the first required class under `runners` in trunk's config.
-            options=(--stack --config drperf.yml --python python3)
+            options=(--stack --config drperf.yml --python python3 --out ../files --failing-only)
             if [ -f drperf.device ]; then options+=(--device "$(cat drperf.device)"); fi
             "$(command -v drperf || echo "$RUNNER_TEMP/drperf/bin/drperf")" compare drperf/bottom drperf/top \
               "${options[@]}" --json ../results.json || test -s ../results.json
@@ -70,5 +70,15 @@ jobs:
         with:
           name: drperf-results
           path: ${{ runner.temp }}/results.json
+          overwrite: true
+          retention-days: 7
+
+      - name: Upload the patches, and the failing cells' scripts, code, traces and profiles
+        if: always()
+        uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
+        with:
+          name: drperf-files
+          path: ${{ runner.temp }}/files
+          if-no-files-found: ignore
           overwrite: true
           retention-days: 7

@@ -28,8 +28,11 @@ from drperf.perf.model.results import Results
 @click.argument("base", required=False)
 @click.argument("head", required=False)
 @click.option("--stack", is_flag=True, help="Judge each commit between them as well.")
+@click.option(
+    "--failing-only", is_flag=True, help="With --out, write only cells that newly fail, of up to three cases."
+)
 @measuring_options
-def command(options: Options, base: str | None, head: str | None, stack: bool) -> None:
+def command(options: Options, base: str | None, head: str | None, stack: bool, failing_only: bool) -> None:
     """Judge HEAD (default: the working tree) against its merge base with BASE (default: trunk).
 
     Your checkout is never changed. Exits 1 where a finding blocks, and 3 where there is no result.
@@ -59,7 +62,7 @@ def command(options: Options, base: str | None, head: str | None, stack: bool) -
             python=python,
         )
         changes = environment_changes(git, trees[0].tree, trees[-1].tree, policy.environment)
-        results = measure(job, git, options.out)
+        results = measure(job, git, options.out, failing_only=failing_only)
     if _only_the_base_lacks_the_cases(results):
         progress.print(
             "The merge base has none of these cases, so there is nothing to compare with. Push them to trunk, "

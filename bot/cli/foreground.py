@@ -15,8 +15,7 @@ from drperf.bot.cli.options import Options
 from drperf.bot.cli.outputs import write_all
 from drperf.bot.report.escape import for_terminal
 from drperf.bot.report.templates import phrase
-from drperf.perf.diagnose.files import every_cell, write_cell_files, write_patches
-from drperf.perf.diagnose.job import diagnose_job
+from drperf.perf.diagnose.job import FollowUp
 from drperf.perf.errors import InputError
 from drperf.perf.git import Git
 from drperf.perf.judge import judge
@@ -37,7 +36,9 @@ def local_runner(device: Device) -> str:
     return f"local-{device}"
 
 
-def measure(job: Job, source: Git | Path, out: Path | None = None, warm: bool = False) -> Results:
+def measure(
+    job: Job, source: Git | Path, out: Path | None = None, warm: bool = False, failing_only: bool = False
+) -> Results:
     """Run a job, judge it and explain it. After Ctrl-C or SIGTERM, the rounds finished so far are judged."""
     rounds: list[Round] = []
     diagnoses: list[Diagnosis] = []
@@ -61,19 +62,18 @@ def measure(job: Job, source: Git | Path, out: Path | None = None, warm: bool = 
                     return round_runner.take(spec)
 
                 ended = run_job(job, take, rounds.append, concurrency=round_runner.concurrency).reason
-                judgement, spent = judge(job.comparison, rounds, ended or None), time.monotonic() - started
 
                 def say(text: str) -> None:
                     show(text)
                     if not progress.is_terminal:
                         progress.print(for_terminal(text), style="dim")
 
-                for diagnosis in diagnose_job(job, rounds, judgement, round_runner, spent, say, _show_listed):
+                follow_up = FollowUp(job, rounds, round_runner, time.monotonic() - started, say)
+                for diagnosis in follow_up.diagnoses(_show_listed):
                     diagnoses.append(diagnosis)
                 if out:
                     with _writing_to(out):
-                        write_patches(out, diagnoses)
-                        write_cell_files(out, every_cell(job.comparison), job.comparison, round_runner, say)
+                        follow_up.write_files(out, diagnoses, failing_only)
     except KeyboardInterrupt:
         progress.print(f"Interrupted. Judging the {len(rounds)} finished round{'s' * (len(rounds) != 1)}.")
         ended = "it was interrupted"

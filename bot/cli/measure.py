@@ -1,11 +1,14 @@
 """`drperf measure`: executes a job on a runner. It needs no credential, and never calls the bot."""
 
 import signal
+import time
+import traceback
 from pathlib import Path
 
 import click
 
 from drperf.bot.report.escape import for_terminal
+from drperf.perf.diagnose.job import FollowUp
 from drperf.perf.environments.wanted_wheels import wanted_wheels
 from drperf.perf.errors import InputError
 from drperf.perf.git import Git
@@ -21,19 +24,21 @@ from drperf.perf.value import Value
 @click.argument("job_file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--repository", required=True, type=click.Path(exists=True, path_type=Path), help="Holds the trees.")
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="Where rounds are saved.")
-def command(job_file: Path, repository: Path, out: Path) -> None:
-    """Execute a job that the bot packed. Writes round-*.json as each round ends, and ending.json last."""
+@click.option("--files", type=click.Path(file_okay=False, path_type=Path), help="Where failing cells' files are saved.")
+def command(job_file: Path, repository: Path, out: Path, files: Path | None) -> None:
+    """Execute a job that the bot packed. Writes round-*.json, then diagnosis-*.json, and ending.json last."""
     job = Job.unpack(job_file.read_text(errors="replace"))
     try:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"--out: {out} cannot be made: {error.strerror}.") from None
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    saved: list[str] = []
+    saved: list[Round] = []
+    started = time.monotonic()
     make_merged_trees(Git(repository), job.comparison)
 
     def save(taken: Round) -> None:
-        saved.append(taken.id)
+        saved.append(taken)
         _write(out / f"round-{len(saved):05}.json", taken)
 
     trees = [each.tree for each in job.comparison.trees]
@@ -43,10 +48,28 @@ def command(job_file: Path, repository: Path, out: Path) -> None:
             click.echo(for_terminal(f"Nothing is measured: {reason}."))
             _write(out / "ending.json", Ending(settled=False, reason=reason, missing_wheel=trees.index(wheel.tree)))
             return
-    with round_runner_for(job, Git(repository), lambda text: click.echo(for_terminal(text))) as round_runner:
+    with round_runner_for(job, Git(repository), _say) as round_runner:
         ending = run_job(job, round_runner.take, save, concurrency=round_runner.concurrency)
+        _explain(FollowUp(job, (*job.rounds, *saved), round_runner, time.monotonic() - started, _say), out, files)
     # Only now, since the bot stops a job that has ended, and that would cut its clean-up short.
     _write(out / "ending.json", ending)
+
+
+def _explain(follow_up: FollowUp, out: Path, files: Path | None) -> None:
+    diagnoses = []
+    try:
+        for diagnosis in follow_up.diagnoses():
+            diagnoses.append(diagnosis)
+            _write(out / f"diagnosis-{len(diagnoses):05}.json", diagnosis)
+        if files:
+            files.mkdir(parents=True, exist_ok=True)
+            follow_up.write_files(files, diagnoses, failing_only=True)
+    except Exception:  # the rounds stand, and a retry would only measure them again
+        _say(traceback.format_exc())
+
+
+def _say(text: str) -> None:
+    click.echo(for_terminal(text))
 
 
 def _write(path: Path, value: Value) -> None:

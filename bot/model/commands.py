@@ -30,7 +30,9 @@ class Command(Value):
 
 
 class Benchmark(Command):
-    verb: Literal["benchmark"] = "benchmark"
+    """A command that starts a run. `added` names cases that only the PR's own config has, which `explain` can run."""
+
+    verb: Literal["benchmark", "explain"] = "benchmark"
     suites: tuple[str, ...] = ()
     only: tuple[str, ...] = ()
     pattern: str | None = None
@@ -41,6 +43,7 @@ class Benchmark(Command):
     against: str | None = None
     against_commit: str | None = None
     stack: bool = False
+    added: tuple[str, ...] = ()
 
     @property
     def selection(self) -> Selection:
@@ -56,14 +59,14 @@ class Benchmark(Command):
     @property
     def plain(self) -> bool:
         """It asks for just what the automatic run measures."""
-        return not self.options
+        return self.verb == "benchmark" and not self.options
 
     @property
     def options(self) -> str:
         """What sets it apart from the automatic run, as it could be typed."""
         given = {
             "--suite": ",".join(self.suites),
-            "--only": ",".join(self.only),
+            "--only": ",".join((*self.only, *self.added)),
             "-k": self.pattern,
             "--modes": ",".join(self.modes),
             "--backend": self.backend,
@@ -92,7 +95,7 @@ class Message(Value):
 
 @dataclass(frozen=True)
 class RunRequest:
-    """A `benchmark` on one commit of a PR, or with None a `cancel`."""
+    """A `benchmark` or an `explain` on one commit of a PR, or with None a `cancel`."""
 
     command: str
     login: str

@@ -51,6 +51,8 @@ class JobKind:
     """Its rounds are trunk's history, so it starts from no stored rounds."""
     is_retried: bool = False
     """A check waits for it. So it is tried again with backoff, and `@bot benchmark` gives it all its tries again."""
+    is_evidence: bool = True
+    """Verdicts use its rounds. If not, they are found only by their attempt, and it starts from no stored rounds."""
 
     def key(self, content: str) -> str:
         """Return the key of the job that measures `content`. The kind is stored as the key's first word."""
@@ -61,8 +63,9 @@ AUTOMATIC_JOB = JobKind("auto", JobPriority.AUTOMATIC, is_retried=True)
 TIP_JOB = JobKind("tip", JobPriority.AUTOMATIC, is_retried=True)
 GROUP_JOB = JobKind("group", JobPriority.AUTOMATIC, task="queue", owner=-1, is_retried=True)
 COMMAND_JOB = JobKind("asked", JobPriority.COMMAND)
+EXPLAIN_JOB = JobKind("explain", JobPriority.COMMAND, is_evidence=False)
 TRUNK_JOB = JobKind("trunk", JobPriority.BACKGROUND, task="trunk", feeds_history=True)
-JOB_KINDS = {kind.name: kind for kind in (AUTOMATIC_JOB, TIP_JOB, GROUP_JOB, COMMAND_JOB, TRUNK_JOB)}
+JOB_KINDS = {kind.name: kind for kind in (AUTOMATIC_JOB, TIP_JOB, GROUP_JOB, COMMAND_JOB, EXPLAIN_JOB, TRUNK_JOB)}
 
 
 def kind_of(key: str) -> JobKind:

@@ -6,6 +6,7 @@ from pydantic import ConfigDict, Field
 
 from drperf.bot.model.ci_jobs import OtherJobs
 from drperf.perf.model.comparison import Comparison, Pair, Tree
+from drperf.perf.model.diagnosis import Diagnosis
 from drperf.perf.model.findings import Cell, Finding, Gap, Outcome, outcome_of
 from drperf.perf.value import Value
 
@@ -36,6 +37,17 @@ class Section(Value):
         alias="informs",  # its key in stored reports
         description="The title of a run that cannot block: `--against v1.2`",
     )
+
+
+class ExplainRun(Value):
+    """What an `@bot explain` has found."""
+
+    options: str
+    runner: str
+    state: Literal["pending", "done", "failed"]
+    diagnoses: tuple[Diagnosis, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+    url: str | None = None
 
 
 class StackRow(Value):
@@ -83,6 +95,7 @@ class PullReport(Value):
     sections: tuple[Section, ...] = ()
     general: tuple[Finding, ...] = Field(default=(), description="Findings about no cell: no merge base, a bad config")
     stack: tuple[StackRow, ...] = Field(default=(), description="Bottom first, this PR included")
+    explained: tuple[ExplainRun, ...] = Field(default=(), description="Newest first")
     notices: tuple[Notice, ...] = ()
     other_jobs: OtherJobs = Field(default=OtherJobs(), description="They inform, so only the comment shows them")
     bot_name: str = "drperf"

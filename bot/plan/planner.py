@@ -7,6 +7,7 @@ from drperf.bot.model.jobs import JobRequest
 from drperf.bot.model.report import PullReport, Section
 from drperf.bot.model.stack import PullState, Watch
 from drperf.bot.plan.automatic import automatic_keys, plan_automatic
+from drperf.bot.plan.explaining import plan_explain
 from drperf.bot.plan.reports import reports_of
 from drperf.bot.plan.requested import RequestedRun, plan_requested, run_orders
 from drperf.bot.plan.sections import holding
@@ -28,6 +29,8 @@ class StackPlan:
     """Whether a push to trunk calls for a new plan, because a failure on trunk excuses a cell."""
     abandoned: tuple[RequestedRun, ...]
     """The commands' runs that were given up on. Their authors get a reply."""
+    explained: tuple[RequestedRun, ...]
+    """The runs of `explain` that have finished. Their authors get one too."""
     filter_overrides: frozenset[int]
     """Path-filtered PRs that a run has newly failed. From now on they are measured."""
 
@@ -50,20 +53,23 @@ def _plan(snapshot: StackSnapshot, filter_overrides: set[int]) -> tuple[StackPla
     stack = snapshot.stack.with_filter_overridden(filter_overrides)
     snapshot = replace(snapshot, stack=stack)
     asked = snapshot.merged() if snapshot.merges_all else snapshot
-    requested = [run for order in run_orders(asked.stack, snapshot.config) if (run := plan_requested(asked, order))]
-    reruns = [run for run in requested if run.counts and run.job.wanted]
-    commanded = {run.job.runner.name for run in reruns}
+    planned = (
+        *(plan_requested(asked, order) for order in run_orders(asked.stack, snapshot.config) if not order.explains),
+        *(plan_explain(snapshot, order) for order in run_orders(stack, snapshot.config) if order.explains),
+    )
+    requested = list(filter(None, planned))
+    commanded = {run.job.runner.name for run in requested if run.is_rerun}
     automatic = [plan_automatic(snapshot, on, on.runner.name in commanded) for on in snapshot.required]
     sections = [section for runs in (automatic, requested) for run in runs for section in run.sections]
-    rerun_by = {number: run.order.request.login for run in reruns for number in run.job.numbers}
     jobs = (*(run.job for run in requested), *(job for run in reversed(automatic) for job in run.jobs))
     rests_on_tip = any(run.baselines.unrun for run in automatic)
     plan = StackPlan(
         stack=stack,
         jobs=jobs,
-        reports=reports_of(snapshot, sections, rerun_by, jobs, rests_on_tip),
+        reports=reports_of(snapshot, sections, requested, jobs, rests_on_tip),
         watches_tip="now" if rests_on_tip else "soon" if any(run.baselines.failing for run in automatic) else None,
         abandoned=tuple(run for run in requested if run.ended),
+        explained=tuple(run for run in requested if run.explained and run.explained.state == "done"),
         filter_overrides=frozenset(filter_overrides),
     )
     return plan, {member.number for member in stack.comparable if _failed_on_command(member, sections, requested)}

@@ -7,6 +7,7 @@ from drperf.bot.model.jobs import JobRequest
 from drperf.bot.model.report import Notice, PullReport, Section, StackRow
 from drperf.bot.model.stack import PullState, Trunk
 from drperf.bot.plan.policy import cases_of
+from drperf.bot.plan.requested import RequestedRun
 from drperf.bot.plan.snapshot import StackSnapshot
 from drperf.bot.plan.stack import Hold, Stack
 from drperf.perf.judge.draft import DraftFinding
@@ -20,17 +21,17 @@ from drperf.perf.model.reasons import Reason, quoted
 def reports_of(
     snapshot: StackSnapshot,
     sections: Sequence[Section],
-    rerun_by: Mapping[int, str],
+    requested: Sequence[RequestedRun],
     jobs: Sequence[JobRequest],
     rests_on_tip: bool,
 ) -> dict[int, PullReport]:
     """Return each PR's report, bottom first.
 
-    `rerun_by` names who asked, for the PRs that are being measured again. With `rests_on_tip`, a case is excused
-    because the target's tip cannot run it.
+    With `rests_on_tip`, a case is excused because the target's tip cannot run it.
     """
     stack, trunk = snapshot.stack, snapshot.trunk
     measured = {member.number for member in stack.measured(trunk.config.auto)}
+    rerun_by = {number: run.order.request.login for run in requested if run.is_rerun for number in run.job.numbers}
     reports: dict[int, PullReport] = {}
     for member in stack.members:
         entry, own = member.entry, [section for section in sections if section.pair.pr == member.number]
@@ -59,6 +60,7 @@ def reports_of(
                 *_notices(stack, member, trunk, hold),
                 *_notices_of_runs(snapshot, member, own, jobs),
             ),
+            explained=tuple(r.explained for r in reversed(requested) if r.explained and member.number in r.job.numbers),
             bot_name=snapshot.app,
         )
     return {m.number: reports[m.number].model_copy(update={"stack": _rows(stack, m, reports)}) for m in stack.members}

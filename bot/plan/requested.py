@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from drperf.bot.model.commands import Benchmark, RunRequest
 from drperf.bot.model.config import Config, RunnerClass
-from drperf.bot.model.jobs import COMMAND_JOB, JobRequest, given_up
-from drperf.bot.model.report import Section
+from drperf.bot.model.jobs import COMMAND_JOB, EXPLAIN_JOB, JobRequest, given_up
+from drperf.bot.model.report import ExplainRun, Section
 from drperf.bot.model.stack import PullState
 from drperf.bot.plan.jobs import job_for
 from drperf.bot.plan.sections import Judged, judge_sections
@@ -31,8 +31,13 @@ class RunOrder(NamedTuple):
     members: Sequence[PullState]
 
     @property
+    def explains(self) -> bool:
+        return self.benchmark.verb == "explain"
+
+    @property
     def key(self) -> str:
-        return COMMAND_JOB.key(digest([self.request.command, self.runner.name]))
+        kind = EXPLAIN_JOB if self.explains else COMMAND_JOB
+        return kind.key(digest([self.request.command, self.runner.name]))
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,12 @@ class RequestedRun:
     """Whether it measures only trunk's cells on a required class, so that its rounds count towards the check."""
     ended: str | None
     """Why it was given up on."""
+    explained: ExplainRun | None = None
+
+    @property
+    def is_rerun(self) -> bool:
+        """Whether the check waits for it."""
+        return self.counts and self.job.wanted
 
 
 def runners_for(benchmark: Benchmark, config: Config) -> list[RunnerClass]:

@@ -24,7 +24,7 @@ def judge_sections(
 ) -> Judged:
     """Judge by the stored rounds. `ended` says why no more will come, and `advisory` titles a run that cannot block."""
     rounds = on.rounds_of(comparison)
-    judgement = judge(comparison, rounds, ended)
+    judgement = judge(comparison, rounds, ended, on.diagnoses)
     sections = tuple(
         section_of(comparison, judgement, index, _ran(pair, rounds, on), advisory)
         for index, pair in enumerate(comparison.pairs)

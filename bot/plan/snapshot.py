@@ -10,6 +10,7 @@ from drperf.bot.model.stack import PullState, TargetBranch, Trunk
 from drperf.bot.plan.stack import Stack
 from drperf.perf.model.case import Device
 from drperf.perf.model.comparison import Comparison, History, Quarantine
+from drperf.perf.model.diagnosis import Diagnosis
 from drperf.perf.model.evidence import Round
 
 
@@ -30,11 +31,21 @@ class RunnerSnapshot:
     """Why no more rounds will come, where there is no server to retry."""
     target_rounds: Sequence[Round] = ()
     """The latest rounds of the failing cases on the target's commits, whoever asked for them."""
+    diagnoses: Sequence[Diagnosis] = ()
+    """Of the stack's heads, oldest first."""
 
     def rounds_of(self, comparison: Comparison) -> list[Round]:
         """Return the rounds of the comparison's cases that hold one of its heads."""
         cases, heads = comparison.every_case, {pair.head for pair in comparison.pairs}
         return [r for r in self.rounds if r.case in cases and any(sample.tree in heads for sample in r.samples)]
+
+
+@dataclass(frozen=True)
+class ExplainOutput:
+    """What the last attempt at an `explain` has returned."""
+
+    rounds: Sequence[Round] = ()
+    diagnoses: Sequence[Diagnosis] = ()
 
 
 @dataclass(frozen=True)
@@ -49,6 +60,8 @@ class StackSnapshot:
     """By class name. A required class that is left out is not planned for."""
     quarantine: tuple[Quarantine, ...] = ()
     attempts: Mapping[str, Sequence[Attempt]] = field(default_factory=dict)
+    """By the key of their job."""
+    explained: Mapping[str, ExplainOutput] = field(default_factory=dict)
     """By the key of their job."""
     trees: Mapping[str, str] = field(default_factory=dict)
     """The tree of each commit that a command's `--against` names."""

@@ -53,7 +53,7 @@ def explained_cases(diagnoses: Iterable[Diagnosis], gaps: Sequence[Gap]) -> list
     for diagnosis in diagnoses:
         gap = next((each for each in gaps if (each.tree, each.case) == (diagnosis.tree, diagnosis.name)), None)
         leads = [Remark(text) for text in _said(phrase("explained", diagnosis), phrase("gap_found", gap))]
-        moved = remarks_of([gap and gap.explanation])
+        moved = remarks_of([gap.explanation if gap else None])
         found.append((diagnosis.name, [*leads, *diagnosis_remarks(diagnosis), *moved]))
     return found
 
@@ -85,7 +85,7 @@ def _remedy(remedy: Remedy) -> Iterator[Remark]:
 def _moved(moved: Moved) -> Remark:
     first = next(iter(moved.lines), None)
     notes = _said(phrase("fused_with", moved.lines[1:]))
-    return Remark(phrase("moved", moved), first and first.place, first and first.source, notes)
+    return Remark(phrase("moved", moved), first.place if first else None, first.source if first else None, notes)
 
 
 def _said(*texts: str) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from jinja2.runtime import Macro
 from drperf.bot.model.report import PullReport, Section
 from drperf.bot.report.entries import ReportEntry, Tally, cleared, entries_of, severity, tally, worth_listing
 from drperf.bot.report.gaps import GapRow, GapTable, gap_table
+from drperf.bot.report.remarks import explained_cases
 from drperf.bot.report.reproduce import reproduce
 from drperf.bot.report.templates import render
 from drperf.perf.model.findings import Outcome, Verdict
@@ -79,6 +80,7 @@ class PullView:
             for section in deciding
             if (table := gap_table(section.cells, section.gaps, section.pair.base, section.pair.head)).rows
         ]
+        self.explained = [(run, explained_cases(run.diagnoses, run.gaps)) for run in report.explained]
         self.informing = [(section, self._items(section)) for section in report.sections if section.advisory]
 
     def fitted(self, template: str, limit: int) -> str:

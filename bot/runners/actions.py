@@ -14,10 +14,9 @@ from drperf.bot.github.dispatch import WorkflowDispatch, may_still_appear
 from drperf.bot.github.rate_limiter import RateLimited
 from drperf.bot.model.jobs import Handle
 from drperf.bot.model.writes import WritePriority
-from drperf.bot.runners.actions_artifact import MAX_PACKED_BYTES, read_artifact, require_small
+from drperf.bot.runners.actions_artifact import MAX_PACKED_BYTES, ShardOutput, read_artifact, require_small
 from drperf.bot.runners.actions_shards import Inputs, dispatches, timeout_minutes
 from drperf.bot.runners.interface import Progress, RunnerContext, RunnerError, Submission
-from drperf.perf.model.evidence import Round
 from drperf.perf.model.job import Ending
 
 # Seconds. An artifact takes a while to be listed.
@@ -99,15 +98,17 @@ class ActionsRunner:
 
     def poll(self, submission: Submission, handle: Handle) -> Progress:
         state = _State.model_validate(handle)
-        rounds: list[Round] = []
+        outputs: list[ShardOutput] = []
         for dispatch in state.dispatches:
             if dispatch.run is None and not all(shard.finished for shard in dispatch.shards):
                 self._find_or_resend(submission, dispatch)
             if dispatch.run is not None and not all(shard.finished for shard in dispatch.shards):
-                rounds += self._poll_run(submission, state, dispatch, dispatch.run)
+                outputs += self._poll_run(submission, state, dispatch, dispatch.run)
         self._fail_if_queued_too_long(submission, state)
         url = next((dispatch.url for dispatch in state.dispatches if dispatch.url), None)
-        return Progress(state.model_dump(mode="json"), tuple(rounds), url, *_job_result(state.shards))
+        rounds = tuple(taken for output in outputs for taken in output.rounds)
+        diagnoses = tuple(each for output in outputs for each in output.diagnoses)
+        return Progress(state.model_dump(mode="json"), rounds, url, *_job_result(state.shards), diagnoses)
 
     def cancel(self, submission: Submission, handle: Handle) -> None:
         state = _State.model_validate(handle)
@@ -184,50 +185,51 @@ class ActionsRunner:
         else:
             self._issue_permit(dispatch)
 
-    def _poll_run(self, submission: Submission, state: _State, dispatch: _Dispatch, number: int) -> list[Round]:
+    def _poll_run(self, submission: Submission, state: _State, dispatch: _Dispatch, number: int) -> list[ShardOutput]:
         now, run = self._context.clock.now(), self._actions.run(number)
         if run is None:
             dispatch.fail("its run was deleted")
             return []
         jobs = self._actions.jobs(number)
         artifacts: dict[str, Artifact] | None = None
-        rounds = []
+        outputs = []
         for shard in (shard for shard in dispatch.shards if not shard.finished):
             job = jobs.get(shard.name) or RunJob(name=shard.name, status="queued", conclusion=run.conclusion)
             if "completed" in (job.status, run.status):
                 if shard.stopped_at is None:
                     shard.stopped_at = state.active_at = now
                 artifacts = self._actions.artifacts(number) if artifacts is None else artifacts
-                rounds += self._collect(submission, shard, job, artifacts.get(shard.name), now - shard.stopped_at)
+                outputs.append(self._collect(submission, shard, job, artifacts.get(shard.name), now - shard.stopped_at))
             elif job.status == "in_progress":
                 shard.started_at, state.active_at = shard.started_at or now, now
                 if now - shard.started_at > timeout_minutes(submission.job) * 60 + _OVERDUE_AFTER:
                     shard.failure = "its runner stopped answering"
-        return rounds
+        return outputs
 
     def _collect(
         self, submission: Submission, shard: _Shard, job: RunJob, artifact: Artifact | None, waited: float
-    ) -> list[Round]:
+    ) -> ShardOutput:
         ended = f"its job ended with `{job.conclusion}`"
         if artifact is None:
             if job.conclusion != "success" or waited > _LISTED_WITHIN:
                 shard.failure = f"{ended} and left no artifact"
-            return []
+            return ShardOutput()
         try:
             if artifact.expired:
                 raise RunnerError("its artifact has expired")
             require_small(artifact.size_in_bytes)
-            rounds, shard.ending = read_artifact(self._actions.download(artifact.id, MAX_PACKED_BYTES), submission.job)
+            output = read_artifact(self._actions.download(artifact.id, MAX_PACKED_BYTES), submission.job)
         except RunnerError as error:
             shard.failure = str(error)
-            return []
+            return ShardOutput()
         except GitHubError as error:
             if error.refused or waited > _DOWNLOADED_WITHIN:
                 shard.failure = "its artifact " + ("has expired" if error.status == 410 else "cannot be downloaded")
-            return []
+            return ShardOutput()
+        shard.ending = output.ending
         if shard.ending is None:
             shard.failure = f"{ended} before the measuring did"
-        return rounds
+        return output
 
     def _fail_if_queued_too_long(self, submission: Submission, state: _State) -> None:
         if self._context.clock.now() - state.active_at > submission.runner.queue_timeout:

@@ -11,6 +11,7 @@ from drperf.bot.model.config import RunnerClass
 from drperf.bot.model.jobs import Handle
 from drperf.bot.runners.isolation import Exposure
 from drperf.bot.stacks.mirror import Mirror
+from drperf.perf.model.diagnosis import Diagnosis
 from drperf.perf.model.evidence import Round
 from drperf.perf.model.job import Ending, Job
 
@@ -58,6 +59,9 @@ class Progress:
     url: str | None = None
     ending: Ending | None = None
     failure: str | None = None
+    diagnoses: tuple[Diagnosis, ...] = ()
+    files: bytes | None = None
+    """A zip of the failing cells' files, from a runner that has nowhere else to keep them."""
 
 
 class Runner(Protocol):

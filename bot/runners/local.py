@@ -1,13 +1,17 @@
 """Runs a job on the server's own machine, as a `drperf measure` process that isolates each tree's code."""
 
 import contextlib
+import io
+import itertools
 import os
 import re
 import shutil
 import subprocess
 import sys
 import time
+import zipfile
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -16,7 +20,7 @@ from drperf.bot.github.wheels import download_artifacts
 from drperf.bot.model.jobs import Handle
 from drperf.bot.runners.interface import Progress, RunnerContext, RunnerError, Submission
 from drperf.bot.runners.isolation import HOW_TO_ISOLATE, isolation_for, why_not_isolated
-from drperf.bot.runners.results import MAX_FILE_BYTES, V, parse_result
+from drperf.bot.runners.results import MAX_DIAGNOSES, MAX_FILE_BYTES, V, parse_diagnosis, parse_result
 from drperf.perf.environments.cache import KEPT_DAYS
 from drperf.perf.environments.toolchain import BUILD_VARIABLES
 from drperf.perf.environments.wheels import ARTIFACTS_VARIABLE
@@ -33,6 +37,7 @@ _INHERITED = re.compile(
 # They can name a compiler cache on another host, which every tree would then write to.
 _SHARED_CACHES = re.compile(r"S?CCACHE_\w+|TORCHINDUCTOR_REDIS_\w+|TRITON_(REMOTE_CACHE_BACKEND|REDIS_\w+)")
 _GRACE_S = 5
+_MAX_KEPT_BYTES = 64 * 2**20
 _OUR_SETTINGS = ("DRPERF_LOCK_DIR", "DRPERF_CACHE_GB")
 
 
@@ -74,7 +79,15 @@ class LocalRunner:
         command = [sys.executable, "-P", "-m", "drperf.bot.cli", "measure", "job"]
         with (folder / "log").open("wb") as log:
             child = subprocess.Popen(
-                [*command, "--repository", str(self._context.mirror.path), "--out", str(folder / "out")],
+                [
+                    *command,
+                    "--repository",
+                    str(self._context.mirror.path),
+                    "--out",
+                    str(folder / "out"),
+                    "--files",
+                    "files",
+                ],
                 cwd=folder,
                 env=environment | {ARTIFACTS_VARIABLE: str(folder / "artifacts")},
                 stdin=subprocess.DEVNULL,
@@ -94,10 +107,15 @@ class LocalRunner:
         seen = handle.get("seen")
         files = sorted(out.glob("round-*.json"))
         rounds = tuple(_read(file, Round) for file in files if not (isinstance(seen, list) and file.name in seen))
-        handle = {"seen": [file.name for file in files]}
-        if ended:
-            return Progress(handle, rounds, ending=_read(out / "ending.json", Ending))
-        return Progress(handle, rounds, failure=None if alive else f"the runner died{self._last_log_line(submission)}")
+        progress = Progress({"seen": [file.name for file in files]}, rounds)
+        if alive and not ended:
+            return progress
+        explaining = sorted(out.glob("diagnosis-*.json"))[:MAX_DIAGNOSES]
+        diagnoses = tuple(filter(None, (parse_diagnosis(_content(file), submission.job) for file in explaining)))
+        if not ended:
+            return replace(progress, diagnoses=diagnoses, failure=f"the runner died{self._last_log_line(submission)}")
+        ending = _read(out / "ending.json", Ending)
+        return replace(progress, diagnoses=diagnoses, ending=ending, files=_zipped(out.parent / "files"))
 
     def cancel(self, submission: Submission, handle: Handle) -> None:
         if process := self._process(submission):
@@ -156,8 +174,23 @@ def _is_job_process(process: psutil.Process, folder: Path) -> bool:
     return False
 
 
+def _zipped(folder: Path) -> bytes | None:
+    """Return a zip of the folder, or None if it is empty. Where not all files fit, the largest are left out."""
+    files = sorted((each for each in folder.rglob("*") if each.is_file()), key=lambda each: each.stat().st_size)
+    sizes = itertools.accumulate(each.stat().st_size for each in files)
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for file in (each for each, size in zip(files, sizes, strict=True) if size <= _MAX_KEPT_BYTES):
+            archive.write(file, file.relative_to(folder))
+    return content.getvalue() if files else None
+
+
 def _read(file: Path, kind: type[V]) -> V:
+    return parse_result(_content(file), kind, file.name)
+
+
+def _content(file: Path) -> bytes:
     if file.is_symlink() or not file.is_file():
         raise RunnerError(f"{file.name} is not a plain file")
     with file.open("rb") as opened:
-        return parse_result(opened.read(MAX_FILE_BYTES + 1), kind, file.name)
+        return opened.read(MAX_FILE_BYTES + 1)

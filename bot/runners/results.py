@@ -10,6 +10,7 @@ from drperf.bot.runners.interface import RunnerError
 from drperf.perf.formats.timings import MAX_NAME
 from drperf.perf.judge.command_cases import MAX_BENCHMARKS
 from drperf.perf.model.case import Device
+from drperf.perf.model.diagnosis import Diagnosis
 from drperf.perf.model.evidence import Round
 from drperf.perf.model.job import Job
 from drperf.perf.value import Value, first_error
@@ -17,6 +18,8 @@ from drperf.perf.value import Value, first_error
 V = TypeVar("V", bound=Value)
 
 MAX_FILE_BYTES = 16 * 2**20
+MAX_DIAGNOSIS_BYTES = 2**20
+MAX_DIAGNOSES = 50
 MAX_JOB_BYTES = 512 * 2**20
 _BACKSLASH_OR_NUL = re.compile(rb"\\\\|\\u0000")
 
@@ -31,6 +34,19 @@ def parse_result(content: bytes, kind: type[V], name: str) -> V:
         return kind.model_validate_json(content)
     except ValidationError as error:
         raise RunnerError(f"{name} is malformed ({first_error(error)})") from None
+
+
+def parse_diagnosis(content: bytes, job: Job) -> Diagnosis | None:
+    """Return None for one that is malformed, too large or about another job. That fails no job."""
+    try:
+        found = parse_result(content, Diagnosis, "") if len(content) <= MAX_DIAGNOSIS_BYTES else None
+    except RunnerError:
+        return None
+    comparison = job.comparison
+    case, trees = found and comparison.every_case.get(found.case), {tree.tree for tree in comparison.trees}
+    if not (found and case and found.tree in trees and found.base_tree in ({None} if job.explains else trees)):
+        return None
+    return found.model_copy(update={"name": case.name, "runner": comparison.runner})
 
 
 def check_round(taken: Round, job: Job) -> None:

@@ -1,4 +1,4 @@
-"""Reads the result file that the compare workflow uploaded. PR code could alter it, so only raw rounds are used."""
+"""Reads the result file that the compare workflow uploaded. PR code could alter it, so only raw rounds decide."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from drperf.bot.model.stack import TargetBranch
 from drperf.bot.plan.snapshot import RunnerSnapshot
 from drperf.bot.runners.interface import RunnerError
-from drperf.bot.runners.results import check_round
+from drperf.bot.runners.results import MAX_DIAGNOSES, check_round
 from drperf.bot.serverless.stack import ServerlessStack
 from drperf.perf.errors import InputError
 from drperf.perf.formats.read import MAX_BYTES, read_results
@@ -63,4 +63,5 @@ def read_upload(subject: ServerlessStack, file: Path, run_url: str | None) -> Up
     if {case.key for case in comparison.cases} - {case.key for case in results.comparison.cases}:
         ended = "the results are stale: trunk's cases have changed since"
     urls = {taken.id: run_url for taken in rounds}
-    return Upload(RunnerSnapshot(subject.runner, key, device, rounds, urls, ended=ended), target)
+    diagnoses = results.diagnoses[:MAX_DIAGNOSES]
+    return Upload(RunnerSnapshot(subject.runner, key, device, rounds, urls, ended=ended, diagnoses=diagnoses), target)

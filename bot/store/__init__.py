@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from drperf.bot.store.ci import CiNotes
 from drperf.bot.store.commands import Merges, Messages, Requests, Waivers
 from drperf.bot.store.database import Database, DatabaseError
+from drperf.bot.store.diagnoses import Diagnoses, JobFiles
 from drperf.bot.store.jobs import Jobs
 from drperf.bot.store.measured import Cases, Commits
 from drperf.bot.store.notes import Notes
@@ -37,6 +38,8 @@ class Store:
         self.heads = Heads(*scope)
         self.jobs = Jobs(*scope)
         self.rounds = Rounds(*scope)
+        self.diagnoses = Diagnoses(*scope)
+        self.job_files = JobFiles(*scope)
         self.histories = Histories(*scope)
         self.commands = Messages(*scope)
         self.requests = Requests(*scope)

@@ -8,7 +8,7 @@ from sqlalchemy import func
 from drperf.bot.model.jobs import kind_of
 from drperf.bot.store.database import RepositoryQueries, Window
 from drperf.bot.store.jobs import of_kinds
-from drperf.bot.store.schema import heads, histories, jobs, needs, pulls, round_trees, rounds
+from drperf.bot.store.schema import diagnoses, heads, histories, job_files, jobs, needs, pulls, round_trees, rounds
 from drperf.perf.judge.history import WINDOW
 
 
@@ -26,7 +26,8 @@ class Retention(RepositoryQueries):
         its_rounds = self._select(rounds, rounds.c.job == job).with_only_columns(rounds.c.id)
         with self._database.transaction():
             self._database.write(round_trees.delete().where(round_trees.c.round.in_(its_rounds)))
-            self._database.write(rounds.delete().where(rounds.c.job == job))
+            for table in (rounds, diagnoses, job_files):
+                self._database.write(table.delete().where(table.c.job == job))
             self._delete(jobs, jobs.c.id == job)
 
     def drop_histories(self, pinned: Collection[int]) -> None:

@@ -37,7 +37,7 @@ class Rounds(RepositoryQueries):
             ids = {row.name: row.id for row in self._database.read(stored)}
             places = [(taken, tree) for taken in new for tree in {sample.tree for sample in taken.samples}]
             index = [{"runner": t.runner, "tree": tree, "case": t.case, "round": ids[t.id]} for t, tree in places]
-            self._add_all(round_trees, index)
+            self._add_all(round_trees, index if attempt.kind.is_evidence else [])
         return sum(map(len, contents))
 
     def about(self, comparison: Comparison) -> list[Round]:
@@ -45,6 +45,9 @@ class Rounds(RepositoryQueries):
         holding = self._holding(comparison.runner, {pair.head for pair in comparison.pairs})
         rows = self._rows(rounds, rounds.c.id.in_(holding), rounds.c.case.in_(comparison.every_case))
         return [_round(row.content) for row in rows]
+
+    def of_attempt(self, attempt: Attempt) -> list[Round]:
+        return [_round(row.content) for row in self._rows(rounds, rounds.c.job == attempt.id)]
 
     def holding(self, runner: str, trees: Collection[str]) -> list[tuple[Round, str | None]]:
         """Return every round that holds one of the trees, oldest first, each with the address of its run."""

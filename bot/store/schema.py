@@ -161,6 +161,18 @@ round_trees = _table(
     Index(None, "repository", "tree", "runner", "case", "round"),
     Index(None, "round"),
 )
+diagnoses = _table(
+    "diagnoses",
+    _column("job", BigInteger),
+    _column("name"),
+    _column("runner"),
+    _column("tree"),
+    _column("content", LargeBinary),
+    Unique("job", "name"),
+    Index(None, "repository", "tree"),
+)
+# The zip of a job's files, where its runner has no artifacts.
+job_files = _table("job_files", _column("job", BigInteger), _column("content", LargeBinary), Unique("job"))
 histories = _table("histories", _column("runner"), _column("cells"), Index(None, "repository", "runner", "id"))
 commands = _table(
     "commands",

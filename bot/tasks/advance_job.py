@@ -103,7 +103,8 @@ def _start(context: TaskContext, attempt: Attempt, submission: Submission) -> No
     if attempt.state == "queued":
         if not has_wheels(context, attempt, job):
             return
-        known = [] if attempt.kind.feeds_history else on_device(store.rounds.about(comparison), job.device)
+        resumes = attempt.kind.is_evidence and not attempt.kind.feeds_history
+        known = on_device(store.rounds.about(comparison), job.device) if resumes else []
         trees = {tree.tree for tree in comparison.trees}
         rounds = tuple(compact(taken).of_trees(trees) for taken in known)
         job = job.model_copy(update={"rounds": rounds, "seed": random.Random(attempt.ticket).getrandbits(31)})
@@ -163,10 +164,14 @@ def _collect(context: TaskContext, attempt: Attempt, submission: Submission, pac
         received += store.rounds.add(progress.rounds, attempt, now)
     if received > MAX_JOB_BYTES:
         raise RunnerError(f"its results are larger than {MAX_JOB_BYTES >> 20} MB")
+    store.diagnoses.add(progress.diagnoses, attempt)
+    if progress.files:
+        store.job_files.add(progress.files, attempt)
     due = now + max(runner.poll_interval, 0 if runner.embedded else pace)
+    has_news = progress.rounds or progress.diagnoses
     with store.database.transaction():
         store.jobs.mark_running(attempt, progress.handle, progress.url or attempt.url, received, due)
-        for number in store.jobs.needed_by(attempt.work) if progress.rounds and attempt.kind.task == "pull" else ():
+        for number in store.jobs.needed_by(attempt.work) if has_news and attempt.kind.task == "pull" else ():
             comment = store.outbox.get(number, "comment")
             show_at = max(now, comment.sent_at + context.settings.progress_interval) if comment else now
             store.tasks.add("pull", show_at, number, bulk=attempt.priority == JobPriority.CATCH_UP)

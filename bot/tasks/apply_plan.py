@@ -26,6 +26,8 @@ def apply_plan(context: TaskContext, snapshot: StackSnapshot, plan: StackPlan, b
         # An edited comment notifies nobody, so this is a reply.
         for run in plan.abandoned:
             enqueue_reply(context, run.job.key, run.order.members[-1].number, "abandoned", run=run)
+        for run in plan.explained:
+            enqueue_reply(context, run.job.key, run.order.members[-1].number, "explained", run=run)
     return reports
 
 

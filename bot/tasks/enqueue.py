@@ -116,4 +116,4 @@ def _needs_comment(report: PullReport) -> bool:
     """Return whether to create a comment. A PR that nothing ran for gets one only if something blocks or failed."""
     idle = any(notice.kind in ("filtered", "missing_label") for notice in report.notices)
     failed = report.other_jobs.failed or any(f.blocks for f in report.findings)
-    return not idle or failed or any(s.ran or s.advisory for s in report.sections)
+    return not idle or failed or bool(report.explained) or any(s.ran or s.advisory for s in report.sections)

@@ -9,7 +9,7 @@ from drperf.bot.model.stack import PullState, StackEntry, TargetBranch, Trunk
 from drperf.bot.plan.baselines import baselines_of, needs_newer_baseline
 from drperf.bot.plan.planner import job_keys
 from drperf.bot.plan.requested import run_orders
-from drperf.bot.plan.snapshot import RunnerSnapshot, StackSnapshot
+from drperf.bot.plan.snapshot import ExplainOutput, RunnerSnapshot, StackSnapshot
 from drperf.bot.plan.stack import Stack
 from drperf.bot.runners.results import on_device
 from drperf.bot.stacks.changes import differs_in_measured_paths, read_pull_state
@@ -27,7 +27,17 @@ def load_snapshot(context: TaskContext, trunk: Trunk, entries: Sequence[StackEnt
     """Return the present state of a stack, whose `entries` are given bottom first."""
     snapshot = _snapshot(context, trunk, Stack(tuple(_pull_state(context, trunk, entry) for entry in entries)))
     snapshot = _with_target(context, snapshot)
-    return replace(snapshot, attempts={key: context.store.jobs.attempts(key) for key in job_keys(snapshot)})
+    store = context.store
+    attempts = {key: store.jobs.attempts(key) for key in job_keys(snapshot)}
+    explained = {
+        order.key: ExplainOutput(
+            store.rounds.of_attempt(last), store.diagnoses.of_attempt(last, order.members[0].entry.head.tree)
+        )
+        for order in run_orders(snapshot.stack, trunk.config)
+        for last in attempts[order.key][-1:]
+        if order.explains
+    }
+    return replace(snapshot, attempts=attempts, explained=explained)
 
 
 def load_queue(context: TaskContext, trunk: Trunk, root: str, pulls: Sequence[tuple[int, str]]) -> StackSnapshot:
@@ -108,7 +118,9 @@ def _with_rounds_of(context: TaskContext, snapshot: StackSnapshot, target: Targe
     rounds, runners, targeted = context.store.rounds, {}, replace(snapshot, target=target)
     trees = {tree.tree for tree in (target.tip, target.probed, target.onto) if tree}
     for name, on in snapshot.runners.items():
-        stored = rounds.holding(on.key, {merge.head.tree for merge in target.merges.values()})
+        heads = {merge.head.tree for merge in target.merges.values()}
+        stored = rounds.holding(on.key, heads)
+        on = replace(on, diagnoses=[*on.diagnoses, *context.store.diagnoses.of_trees(on.key, heads)])
         new = on_device((taken for taken, _ in stored if taken.id not in on.urls), on.device)
         on = replace(on, rounds=[*on.rounds, *new], urls={**on.urls, **{taken.id: url for taken, url in stored}})
         cases = baselines_of(snapshot, on).failing | baselines_of(targeted, on).failing
@@ -138,7 +150,8 @@ def _pull_state(context: TaskContext, trunk: Trunk, entry: StackEntry) -> PullSt
 
 def _runner_snapshot(context: TaskContext, config: Config, stack: Stack, runner: RunnerClass) -> RunnerSnapshot:
     store, key, device = context.store, config.class_key(runner), device_of(runner)
-    stored = store.rounds.holding(key, {member.entry.head.tree for member in stack.comparable})
+    heads = {member.entry.head.tree for member in stack.comparable}
+    stored = store.rounds.holding(key, heads)
     # A stack keeps the history that it was first judged with, so that trunk's later rounds move no verdict.
     pins = (store.pulls.memory(member.number).histories for member in stack.members)
     pinned = [own[key] for own in pins if key in own]
@@ -151,4 +164,5 @@ def _runner_snapshot(context: TaskContext, config: Config, stack: Stack, runner:
         urls={taken.id: url for taken, url in stored},
         history=store.histories.get(history_id),
         history_id=history_id,
+        diagnoses=store.diagnoses.of_trees(key, heads),
     )

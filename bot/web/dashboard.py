@@ -27,6 +27,7 @@ _PAGES: dict[str, View] = {
     _PULL: pulls.pull,
     f"{_PULL}/cells/<anchor>": pulls.cell,
     f"{_PULL}/<any('results.json', 'calls.csv', 'report.md'):file>": pulls.download,
+    f"{_PULL}/files/<int(max={LARGEST_NUMBER}):job>.zip": pulls.files,
     "/compare": compare.compare,
     "/trunk": trunk.overview,
     "/trunk/cell": trunk.cell,

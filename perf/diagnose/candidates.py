@@ -56,7 +56,7 @@ def candidates_for(sighting: Sighting, files: Mapping[str, SourceFile], case: Ca
         summary = Reason("fix_bound", size=bound.size)
         if not (bound.multiple_of and mode == "unbacked"):
             yield Candidate(summary, bound=bound)
-        elif obstacle.file in files and obstacle.line:
+        elif obstacle.file and obstacle.file in files and obstacle.line:
             for edit in Source(obstacle.file, files[obstacle.file].text).check_multiple(obstacle.line):
                 yield Candidate(summary.then("fix_also", other=edit.summary), edit.insertions, bound)
 
@@ -65,9 +65,9 @@ def _edits(sighting: Sighting, files: Mapping[str, SourceFile], mode: Mode) -> I
     obstacle = sighting.obstacle
     if obstacle.kind == "graph_break":  # the break may be deep inside a library's logger
         for file, line in ((obstacle.file, obstacle.line), *((each.file, each.line) for each in obstacle.callers[:2])):
-            if file in files and line:
+            if file and file in files and line:
                 yield from Source(file, files[file].text).skip_logging(line)
-    elif obstacle.file in files and obstacle.line and obstacle.kind != "backed":
+    elif obstacle.file and obstacle.file in files and obstacle.line and obstacle.kind != "backed":
         source = Source(obstacle.file, files[obstacle.file].text)
         if sighting.is_branch and sighting.answer is not None:
             yield from source.check_instead_of_raise(obstacle.line) if mode == "unbacked" else ()

@@ -124,17 +124,19 @@ class _Obstacles:
         """Time the fixed case against the case as it is, in each dynamic mode that runs today."""
         order = self._order
         failing = {each for each, sample in order.samples.items() if sample.status != "ok"}
-        against = [each for each in order.case.running_modes if each in ("backed", "unbacked") and each not in failing]
+        dynamic = (each for each in order.case.running_modes if each in ("backed", "unbacked"))
+        against: list[Mode] = [each for each in dynamic if each not in failing]
+        against = against or ["eager"]
         fixed = variant_of(fixes, order.case, self._verifier.files)
         self._inspector.say("timing the fix")
-        ratios = self._inspector.ratios([(mode, fixed), *((each, UNCHANGED) for each in against or ["eager"])])
+        ratios = self._inspector.ratios([(mode, fixed), *((each, UNCHANGED) for each in against)])
         return tuple(
             FixCost(
                 against=each,
                 change=_inverse(ratio.change),
                 interval=(_inverse(ratio.interval[1]), _inverse(ratio.interval[0])),
             )
-            for each, ratio in zip(against or ["eager"], ratios, strict=True)
+            for each, ratio in zip(against, ratios, strict=True)
             if ratio
         )
 

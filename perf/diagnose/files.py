@@ -6,11 +6,10 @@ import shutil
 import stat
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
-from drperf.perf.diagnose.inspector import Inspector, WorkerFailed, ask
+from drperf.perf.diagnose.inspector import Inspector, OutOfTime, WorkerFailed, ask
 from drperf.perf.diagnose.patches import merged_patch
 from drperf.perf.environments.site import Unusable
 from drperf.perf.measure.round_runner import RoundRunner
@@ -37,21 +36,25 @@ def every_cell(comparison: Comparison) -> list[CellSide]:
 
 
 def failing_cells(comparison: Comparison, findings: Iterable[Finding]) -> list[CellSide]:
-    """Both sides of each cell that a change newly fails."""
-    real = [each for each in findings if each.verdict == "real" and each.cell]
-    wanted = {(CellKey.parse(f.cell).case, f.mode, tree) for f in real for tree in (f.base_tree, f.head_tree)}
+    """Both sides of the findings' cells."""
+    wanted = {(CellKey.parse(f.cell).case, f.mode, tree) for f in findings for tree in (f.base_tree, f.head_tree)}
     return [each for each in every_cell(comparison) if (each.case.key, each.mode, each.tree) in wanted]
 
 
 def write_cell_files(
-    out: Path, cells: Iterable[CellSide], comparison: Comparison, runner: RoundRunner, say: Callable[[str], None]
+    out: Path,
+    cells: Iterable[CellSide],
+    comparison: Comparison,
+    runner: RoundRunner,
+    deadline: float,
+    say: Callable[[str], None],
 ) -> None:
     """Run each cell once more, with torch's logs on. They would disturb a timed worker."""
     names, sides = folder_names(each.name for each in comparison.every_case.values()), _sides(comparison)
     for case, mode, tree in cells:
-        inspector = Inspector(runner, case, tree, inf, say)
+        inspector = Inspector(runner, case, tree, deadline, say)
         inspector.say(f"writing the files of {mode} mode")
-        with suppress(Unusable), runner.folder_for(case, tree) as folder:
+        with suppress(Unusable, OutOfTime), runner.folder_for(case, tree) as folder:
             with inspector.worker(mode, files_to=str(folder)) as worker:
                 with suppress(WorkerFailed):
                     ask(worker, "write_script")

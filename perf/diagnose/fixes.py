@@ -165,7 +165,7 @@ class FixSearch:
         """Prove this mode, and check that no other mode which is verified today is lost."""
         if not fixes and (known := self._samples.get(self._mode)):
             fault = fault_of(known)
-            return known, fault and Reason("doubt_proof", mode=self._mode, message=fault.worded)
+            return known, Reason("doubt_proof", mode=self._mode, message=fault.worded) if fault else None
         self._inspector.say(f"proving {self._mode} mode" + " with the fixes" * bool(fixes))
         sample, doubt = self._verifier.prove(self._mode, fixes)
         for mode, known in self._samples.items():

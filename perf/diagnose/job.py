@@ -2,11 +2,16 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
+from math import inf
+from pathlib import Path
 
 from drperf.perf.diagnose.case import DiagnosisOrder, can_survey, diagnose
+from drperf.perf.diagnose.files import every_cell, failing_cells, write_cell_files, write_patches
 from drperf.perf.diagnose.inspector import Inspector
 from drperf.perf.diagnose.verifier import fault_of
+from drperf.perf.judge import judge
 from drperf.perf.judge.explain import OBSTACLE_METRICS
 from drperf.perf.measure.round_runner import RoundRunner
 from drperf.perf.model.case import Case, CellKey, Mode
@@ -22,23 +27,51 @@ _LEAST_UNASKED_S = 300
 _UNASKED_FLIPS = 4
 
 
-def diagnose_job(
-    job: Job,
-    rounds: Sequence[Round],
-    judgement: Judgement,
-    runner: RoundRunner,
-    spent_s: float,
-    say: Callable[[str], None],
-    on_listed: Callable[[Case, Sequence[Obstacle]], None] = lambda *_: None,
-) -> Iterator[Diagnosis]:
-    """Yield a diagnosis of every case if the job explains, and else of the cases that a change newly fails."""
-    left = job.budget - spent_s
-    deadline = time.monotonic() + (left if job.explains else min(left, max(_LEAST_UNASKED_S, spent_s)))
-    orders = _asked(job, rounds, judgement) if job.explains else _of_findings(job, rounds, judgement)
-    for order in orders:
-        if job.explains or time.monotonic() < deadline:
-            inspector_of = partial(Inspector, runner, order.case, deadline=deadline, say=say)
-            yield diagnose(order, inspector_of, partial(on_listed, order.case))
+@dataclass(frozen=True)
+class FollowUp:
+    """What a job does once its rounds are taken. `rounds` are all that it has, and `spent_s` is how long it took."""
+
+    job: Job
+    rounds: Sequence[Round]
+    runner: RoundRunner
+    spent_s: float
+    say: Callable[[str], None]
+
+    def diagnoses(self, on_listed: Callable[[Case, Sequence[Obstacle]], None] = lambda *_: None) -> Iterator[Diagnosis]:
+        """Yield a diagnosis of every case if the job explains, and else of the cases that a change newly fails."""
+        job, deadline = self.job, self._deadline
+        for order in (_asked if job.explains else _of_findings)(job, self.rounds, self._judgement):
+            if job.explains or time.monotonic() < deadline:
+                inspector_of = partial(Inspector, self.runner, order.case, deadline=deadline, say=self.say)
+                yield diagnose(order, inspector_of, partial(on_listed, order.case))
+
+    def write_files(self, out: Path, diagnoses: Sequence[Diagnosis], failing_only: bool) -> None:
+        """Write the patches and the cells' files. With `failing_only`, the time and the cases are limited."""
+        comparison = self.job.comparison
+        write_patches(out, diagnoses)
+        cells = every_cell(comparison)
+        if failing_only and not self.job.explains:
+            cells = failing_cells(comparison, _newly_measured(self.job, self.rounds, self._judgement))
+            cases = list(dict.fromkeys(each.case.key for each in cells))[:_MOST_UNASKED]
+            cells = [each for each in cells if each.case.key in cases]
+        write_cell_files(out, cells, comparison, self.runner, self._deadline if failing_only else inf, self.say)
+
+    @cached_property
+    def _judgement(self) -> Judgement:
+        return judge(self.job.comparison, self.rounds, "its rounds have ended")
+
+    @cached_property
+    def _deadline(self) -> float:
+        left = self.job.budget - self.spent_s
+        return time.monotonic() + (left if self.job.explains else min(left, max(_LEAST_UNASKED_S, self.spent_s)))
+
+
+def _newly_measured(job: Job, rounds: Sequence[Round], judgement: Judgement) -> list[Finding]:
+    """The changes' own failures, in the cases that this job took rounds of."""
+    earlier = {taken.id for taken in job.rounds}
+    measured = {taken.case for taken in rounds if taken.id not in earlier}
+    real = (each for each in judgement.findings if each.verdict == "real" and each.base_tree and each.cell)
+    return [each for each in real if CellKey.parse(each.cell).case in measured]
 
 
 def _asked(job: Job, rounds: Sequence[Round], judgement: Judgement) -> Iterator[DiagnosisOrder]:
@@ -56,13 +89,10 @@ def _asked(job: Job, rounds: Sequence[Round], judgement: Judgement) -> Iterator[
 
 def _of_findings(job: Job, rounds: Sequence[Round], judgement: Judgement) -> list[DiagnosisOrder]:
     """One order for each case that a pair newly fails. Cases that fail at one line are explained by the first."""
-    earlier = {taken.id for taken in job.rounds}
-    measured = {taken.case for taken in rounds if taken.id not in earlier}
     groups: dict[tuple[str, str, str], list[Finding]] = {}
-    for finding in judgement.findings:
-        key = CellKey.parse(finding.cell).case
-        if finding.verdict == "real" and finding.base_tree and key in measured:
-            groups.setdefault((key, finding.base_tree, finding.head_tree), []).append(finding)
+    for finding in _newly_measured(job, rounds, judgement):
+        change = CellKey.parse(finding.cell).case, finding.base_tree or "", finding.head_tree
+        groups.setdefault(change, []).append(finding)
     orders: dict[object, DiagnosisOrder] = {}
     for (key, base, head), findings in groups.items():
         case = job.comparison.every_case[key]
@@ -78,7 +108,9 @@ def _order(case: Case, base: str, head: str, findings: Sequence[Finding], rounds
     failing = {
         each.mode
         for each in findings
-        if each.metric in OBSTACLE_METRICS and each.mode and (each.metric != "status" or samples[each.mode].obstacle)
+        if each.metric in OBSTACLE_METRICS
+        and each.mode
+        and (each.metric != "status" or _has_obstacle(samples.get(each.mode)))
     }
     slower = {each.mode for each in findings if each.metric == "latency"}
     is_gap = any(each.metric == "gap" for each in findings) or (slower == {"unbacked"} and case.has_gap)
@@ -93,6 +125,10 @@ def _order(case: Case, base: str, head: str, findings: Sequence[Finding], rounds
         samples=samples,
         base_samples=_samples(rounds, case, base),
     )
+
+
+def _has_obstacle(sample: Sample | None) -> bool:
+    return bool(sample and sample.obstacle)
 
 
 def _samples(rounds: Sequence[Round], case: Case, tree: str) -> dict[Mode, Sample]:

@@ -41,7 +41,7 @@ def launch_times(call: Call, function: Function, calls: int) -> list[dict[str, A
         for _ in range(calls):
             call.restore()
             by_call.append(clock.time(lambda: call.run(function)))
-    found = []
+    found: list[dict[str, Any]] = []
     for label in {label for times in by_call for label in times}:
         low, middle, high = statistics.quantiles([1e6 * times.get(label, 0) for times in by_call], method="inclusive")
         lines = [{"file": file, "line": line, "source": source} for file, line, source in label[1]]

@@ -109,8 +109,8 @@ class Reference:
                     return f"{path} is {got}, but {want} in the unedited model"
         for path, want in expected.tensors.items():
             got = actual.tensors.get(path, actual.untouched.get(path))
-            if (error := math.inf if got is None else _relative_error(got, want)) > tolerance:
-                return f"{path} differs from the unedited model by {error:.2g} of its size"
+            if (off := math.inf if got is None else _relative_error(got, want)) > tolerance:
+                return f"{path} differs from the unedited model by {off:.2g} of its size"
         return None
 
     def _call_at(self, dynamic: Sizes, stress: str | None) -> Call:

@@ -178,7 +178,7 @@ class Survey:
                 self._put(("graph_break", event.place), obstacle, stack, log=event.text[:4000])
         entered = (name for each in self._names.entered for name in self._dry.carried.get(each, ()))
         for name in entered if self._mode == "unbacked" and self._pass.breaks else ():
-            stack = [each for each in self._pass.breaks[:1] if each]
+            stack = tuple(filter(None, self._pass.breaks[:1]))
             self._put(("backed", name), {"kind": "backed", "expression": name, **_located(stack)}, stack)
 
     def _add(self, kind: str, question: SizeQuestion, sides: Sides | None) -> None:

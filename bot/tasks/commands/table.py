@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from drperf.bot.model.commands import Command
-from drperf.bot.tasks.commands import benchmark, merge, usage, waive
+from drperf.bot.tasks.commands import benchmark, explain, merge, usage, waive
 from drperf.bot.tasks.commands.arguments import CommandArguments, OptionValue
 from drperf.bot.tasks.commands.context import CommandContext
 
@@ -32,6 +32,7 @@ COMMANDS = {
     spec.verb: spec
     for spec in (
         CommandSpec("benchmark", benchmark.benchmark, benchmark.read_benchmark, benchmark.OPTIONS),
+        CommandSpec("explain", explain.explain, explain.read_explain, explain.OPTIONS, max_names=explain.MAX_CASES),
         CommandSpec("waive", waive.waive, waive.read_waive, {**waive.OPTIONS, "--reason": "text"}, max_names=1),
         CommandSpec("unwaive", waive.unwaive, waive.read_waive, waive.OPTIONS, max_names=1, on_any_commit=True),
         CommandSpec("cancel", benchmark.cancel, on_any_commit=True),

@@ -1,5 +1,6 @@
 """The list of PRs, one PR, one of its cells, and its files."""
 
+import io
 import re
 import tempfile
 from typing import get_args
@@ -12,6 +13,7 @@ from werkzeug.exceptions import NotFound
 
 from drperf.bot.model.report import PullReport, Section
 from drperf.bot.report.evidence import CellEvidence, rounds_by_name
+from drperf.bot.report.remarks import explained_cases
 from drperf.bot.report.results_table import Commits, ResultsTable
 from drperf.bot.report.standalone import markdown_report
 from drperf.bot.report.templates import render
@@ -43,6 +45,8 @@ def pull(context: PageContext, number: int) -> str:
         listed=listed,
         report=report,
         notices=[Markup(markdown.renderInline(notice.strip())) for notice in notices],
+        explained=[(run, explained_cases(run.diagnoses, run.gaps)) for run in report.explained],
+        files=context.store.job_files.holding(report.head.tree),
         sheets=[(section, _results_table(report, section)) for section in report.sections],
     )
 
@@ -73,6 +77,11 @@ def download(context: PageContext, number: int, file: str) -> Response:
     response = send_file(spool, _MIME_TYPES[file], as_attachment=True, download_name=f"pr-{number}-{file}")
     response.content_length = size
     return response
+
+
+def files(context: PageContext, number: int, job: int) -> Response:
+    content = context.store.job_files.get(job) or abort(404, "These files are no longer kept.")
+    return send_file(io.BytesIO(content), "application/zip", as_attachment=True, download_name=f"pr-{number}-files.zip")
 
 
 def _report(context: PageContext, number: int) -> tuple[ListedPull, PullReport]:

@@ -51,7 +51,7 @@ def asking_site() -> AskingSite:
     running = real_places((each.f_code.co_filename, each.f_lineno) for each in reversed(frames))
     outer = [each for each in running if not is_in_torch(each[0])]
     inlined = traced[-1] if traced and is_in_torch(traced[-1][0]) and not (node or in_backend) else None
-    operator = node and getattr(node.target, "__name__", str(node.target))
+    operator = getattr(node.target, "__name__", str(node.target)) if node else None
     return AskingSite((*outer, *traced), inlined or asker(), operator, in_backend)
 
 
