@@ -54,13 +54,19 @@ def expectations(stack: Sequence[PublishedPull]) -> dict[str, bool]:
         f"{second} is blamed only for slowing unbacked mode": _only(
             slower.entries("real"), r"unbacked\*\* · latency .* slower", unless="compile time|peak memory|graph breaks"
         ),
+        f"{second}'s slowdown is traced to the line that decides it": _shows(
+            slower.entries("real"), r"General path: .* `transformer\.py:\d+`\s+```python\s+if guard_or_false"
+        ),
         f"{third} is blocked, by itself and by {second}": _checked(
             branching, "failure", (slower.number, branching.number)
         ),
         f"{third} is blamed only for its branch, with the expression and the line": _only(
             branching.entries("real"),
-            r"(?s)unbacked\*\* · dynamic shapes .*> 1024` at `transformer\.py:\d+",
+            r"(?s)unbacked\*\* · dynamic shapes .*(>|&gt;) 1024 · `transformer\.py:\d+",
             unless="Also latency",
+        ),
+        f"{third} is given a verified fix, as a patch": _shows(
+            branching.entries("real"), r"(?s)Fix, verified: .*\+ +if guard_or_false\(tokens\.shape\[0\] > 1024\)"
         ),
         f"{third} shows the slowdown as coming from {second}": _only(
             branching.entries("inherited"), rf"unbacked\*\*, from {second} · latency", unless="dynamic shapes"
@@ -71,6 +77,10 @@ def expectations(stack: Sequence[PublishedPull]) -> dict[str, bool]:
 def _checked(pull: PublishedPull, conclusion: str, blocking: tuple[int, ...]) -> bool:
     record = read_record(pull.check_text)
     return pull.conclusion == conclusion and record is not None and record.blocking_prs == blocking
+
+
+def _shows(entries: Sequence[str], pattern: str) -> bool:
+    return any(re.search(pattern, entry) for entry in entries)
 
 
 def _only(entries: Sequence[str], pattern: str, unless: str) -> bool:

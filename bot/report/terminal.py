@@ -58,13 +58,9 @@ def print_explain(console: Console, results: Results, out: Path | None) -> None:
         for gap in results.gaps:
             if gap.case == name and gap.explanation:
                 _print_explanation(screen, gap.explanation, 2)
-    explained = {(each.case, each.mode) for each in results.obstacles} | {
-        (each.case, each.place) for each in results.obstacles
-    }
-    failed = [cell for cell in results.cells if _failed(cell) and (cell.case, cell.mode) not in explained]
-    _print_failures(
-        screen, [cell for cell in failed if not (cell.fault and (cell.case, cell.fault.place) in explained)]
-    )
+    explained = {each.case for each in results.obstacles}
+    failed = filter(_failed, results.cells)
+    _print_failures(screen, [cell for cell in failed if not (cell.case in explained and _is_obstacle(cell, results))])
     _print_entries(
         screen, entries_of(f for f in results.findings if f.metric == "recompiles" or f.verdict == "no_result"), results
     )
@@ -99,6 +95,12 @@ def print_compare(
     if entries:
         screen.blank()
         screen.prose(verdict, style=f"bold {_STYLES[results.outcome]}")
+
+
+def _is_obstacle(cell: Cell, results: Results) -> bool:
+    """Whether the cell's fault is of a kind that the listed obstacles cover."""
+    is_listed = any((each.case, each.mode, each.kind) == (cell.case, cell.mode, "error") for each in results.obstacles)
+    return is_listed or bool(cell.fault and cell.fault.cause in OBSTACLE_CAUSES)
 
 
 def _print_files(screen: Screen, results: Results, out: Path | None) -> None:

@@ -110,10 +110,10 @@ class Source:
         return Edit(Reason("fix_mask"), frozenset(self._around(mask, brackets[0], brackets[1] + expand)))
 
     def _tests(self, line: int) -> list[ast.expr]:
-        """The comparisons in the statement at this line, and whatever else it takes as true or false."""
-        statement = self._statement(line)
-        tested = [statement.test] if isinstance(statement, (ast.If, ast.While, ast.Assert)) else []
-        nodes = list(_header(statement)) if statement else []
+        """The comparisons in the statements at this line, and whatever else they take as true or false."""
+        statements = self._statements(line)
+        tested = [each.test for each in statements if isinstance(each, (ast.If, ast.While, ast.Assert))]
+        nodes = [node for each in statements for node in _header(each)]
         for node in nodes:
             if isinstance(node, ast.BoolOp):
                 tested += node.values
@@ -132,12 +132,14 @@ class Source:
         return self._around(test, f"{call}(", ")" if isinstance(test, (ast.Compare, ast.Name)) else " != 0)")
 
     def _statement(self, line: int) -> ast.stmt | None:
-        holding = (
-            node
-            for node in ast.walk(self._tree)
-            if isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or 0)
-        )
-        return max(holding, key=lambda node: (node.lineno, -node.col_offset), default=None)
+        return next(iter(self._statements(line)), None)
+
+    def _statements(self, line: int) -> list[ast.stmt]:
+        """The innermost statement that holds the line, and any that follow it there after `;` or `:`."""
+        every = (node for node in ast.walk(self._tree) if isinstance(node, ast.stmt))
+        holding = [node for node in every if node.lineno <= line <= (node.end_lineno or 0)]
+        start = max((node.lineno for node in holding), default=0)
+        return sorted((node for node in holding if node.lineno == start), key=lambda node: node.col_offset)
 
     def _before(self, statement: ast.stmt, header: str, body: Sequence[str]) -> frozenset[Insertion]:
         indent, unit = self._indent(statement)

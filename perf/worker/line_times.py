@@ -17,6 +17,7 @@ from typing import Any
 
 import torch
 
+from . import tree
 from .faults import innermost, is_in_torch, places_in_text, real_places, relative
 from .internals.profiling import hide_from_dynamo
 from .internals.provenance import SOURCE_COMMENT
@@ -122,8 +123,15 @@ def _commented_lines(above: list[str]) -> tuple[SourceLine, ...]:
         if _LAUNCH.match(text) or text.startswith("def "):
             break
         if text.startswith(SOURCE_COMMENT):
-            found.append(tuple(json.loads(text.removeprefix(SOURCE_COMMENT))))
+            found.append(_as_it_is_now(*json.loads(text.removeprefix(SOURCE_COMMENT))))
     return tuple(sorted(set(found)))
+
+
+def _as_it_is_now(file: str, line: int, source: str) -> SourceLine:
+    """Code from a kept cache names the lines of an earlier version of the file, which may have moved since."""
+    lines = enumerate(linecache.getlines(str(tree.root / file)), 1)
+    same = (number for number, text in lines if text.strip()[:200] == source)
+    return file, min(same, key=lambda number: abs(number - line), default=line), source
 
 
 def _source_line(file: str, line: int) -> SourceLine:

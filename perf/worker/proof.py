@@ -1,18 +1,21 @@
 """Marks the dynamic lengths, and finds out from the compiled graphs whether the mode asked for was given."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from .dimensions import Lengths, Mark, arguments_in
-from .faults import Failure, Fault, Place, chain, failure_of, fault, innermost, places_in_comment, relative
+from .faults import Failure, Fault, Place, chain, failure_of, fault, headline, innermost, places_in_comment, relative
 from .internals import marks as marking
 from .internals.names import Condition
 from .internals.recorder import REFUSED_RECOMPILE, Graph, Recorder, Symbol, TraceEvent
 from .sample import ShapesVerdict
 
 _UNDECIDABLE = re.compile(r"data-dependent expression (.+?) \(unhinted")
+# The last line of torch that the guard's comment names is the one that set the bound.
+_NARROWED = re.compile(r"Guard failed on the same frame.*?\d+/\d+: (.+?)  # .*\((\S+\.py):(\d+) in ")
 
 
 class Proof:
@@ -150,6 +153,10 @@ class Proof:
         if undecided := self._undecided("\n".join(map(str, chain(error)))):
             failure.fault.update(_data_dependent(undecided))
             self._skip_if_about_an_integer(failure.fault)
+        elif narrowed := _NARROWED.search(str(error)):
+            message = f"torch narrowed a size until the example itself fails the guard {narrowed[1]}"
+            place = str(Path(torch.__file__).parent / narrowed[2]), int(narrowed[3])
+            failure.fault.update(fault("specialized", message, place))
         elif "ConstraintViolationError" in kinds:
             failure.fault["cause"] = "specialized"
         elif "Unsupported" in kinds:
@@ -164,7 +171,22 @@ class Proof:
             return fails_at(error, where)
         if self._unseen_integers:
             raise _skip(self._unseen_integers[0], "torch compiles again for each value")
-        return ShapesVerdict("partial", recompile_fault(str(error), f"Compiles again at {where}"))
+        return ShapesVerdict(
+            "partial", self._blamed_on_break(recompile_fault(str(error), f"Compiles again at {where}"))
+        )
+
+    def _blamed_on_break(self, recompile: Fault) -> Fault:
+        """A guard on what a graph break left has no line of its own, so the break stands for it."""
+        resumed = re.search(r"function name: 'torch_dynamo_resume_in_\w+_at_(\d+)'", recompile["log"])
+        breaks = (
+            each for each in self._recorder.breaks() if resumed and each.place and each.place[1] == int(resumed[1])
+        )
+        if recompile.get("file") or (event := next(breaks, None)) is None:
+            return recompile
+        message = f"{recompile['message'].partition(':')[0]}, after a graph break: {headline(event.text)}"
+        if setting := re.search(r"torch\._dynamo\.config\.(capture_\w+) = True", event.text):
+            message += f". `torch_config: {{dynamo.{setting[1]}: true}}` captures it"
+        return fault("recompile", message, event.place, log=recompile["log"])
 
     def _undecided(self, text: str) -> TraceEvent | None:
         """The data-dependent error that the text names. torch also raises and catches others, which do not count."""

@@ -2,20 +2,22 @@
 
 An effect names a `case`, and may be limited to one `mode` or to one value of the case's `model` key. It has either
 `by`, a relative change of latency, or `error`, a message. An error may have a `cause`, a source line in `at`, and a
-`chance` of happening in each sample.
+`chance` of happening in each sample. A data-dependent one in `net.py` is diagnosed, with a fix.
 """
 
+import itertools
 import json
 import math
 import random
 import zlib
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from drperf.bot.clock import Clock
 from drperf.bot.runners.interface import Progress
 from drperf.perf.git import Git
 from drperf.perf.measure.loop import run_job
+from drperf.perf.model.diagnosis import Diagnosis, Fix, Obstacle, Remedy
 from drperf.perf.model.evidence import Fault, Round, Sample
 
 
@@ -52,7 +54,7 @@ class Started:
 
     @property
     def on_trunk(self):
-        return self.job.at_most is not None
+        return self.job.at_most is not None and not self.job.explains
 
 
 class Fleet:
@@ -157,7 +159,11 @@ class _Runner:
         rounds = started.rounds[started.shown : fleet.shows]
         started.shown += len(rounds)
         started.over = fleet.shows is None
-        return Progress({}, tuple(map(fleet.tamper, rounds)), ending=started.ending if started.over else None)
+        progress = Progress({}, tuple(map(fleet.tamper, rounds)))
+        if not started.over:
+            return progress
+        diagnoses = tuple(_diagnoses(started))
+        return replace(progress, ending=started.ending, diagnoses=diagnoses, files=b"files" if diagnoses else None)
 
     def cancel(self, ticket, handle):
         if started := self.find(ticket):
@@ -175,6 +181,20 @@ class _Runner:
             for tree in comparison.trees
         }
         return self.fleet.run(ticket, effects)
+
+
+def _diagnoses(started):
+    comparison = started.job.comparison
+    patch = "--- a/net.py\n+++ b/net.py\n@@ -7 +7 @@\n-if batch > 4:\n+if guard_or_false(batch > 4):\n"
+    fix, remedy = Fix(kind="edit", summary="wrap it", verified=True), Remedy(mode="unbacked", patches={"": patch})
+    branch = Obstacle(kind="data_dependent", expression="batch > 4", file="net.py", line=7, fix=fix)
+    faults = {(r.case, s.tree) for r in started.rounds for s in r.samples if s.obstacle and s.fault.file == "net.py"}
+    pairs = [(None, comparison.trees[0].tree)] if started.job.explains else [(p.base, p.head) for p in comparison.pairs]
+    for case, (base, head) in itertools.product(comparison.cases, pairs):
+        found = {"obstacles": [branch], "remedy": remedy} if (case.key, head) in faults else {}
+        if found or started.job.explains:
+            about = {"case": case.key, "name": case.name, "tree": head, "base_tree": base}
+            yield Diagnosis(**about, runner=comparison.runner, is_surveyed=True, **found)
 
 
 def _effect_files(git, tree):

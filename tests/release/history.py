@@ -47,12 +47,16 @@ def play(folder):
         on_pull(project, broken, test=ADD, fetch=OUTAGE)
         waived.command('@bot waive encoder --reason "worth it"')
 
+        branch = {"error": "a branch", "cause": "data_dependent", "at": {"file": "net.py", "line": 7}}
+        explained = project.open_pull(effect("encoder", **branch))
+        explained.command("@bot explain")
+
         # Trunk's own CI has not ended on this PR's merge base, so its failed job has to wait.
         project.repo.push_to_trunk("Speed the encoder up", slow_down("encoder", -0.1))
         passed = on_pull(project, test=ADD)
         closed = project.open_pull(slow_down("encoder", 0.2))
         bot.settle()
-        told = {pull.number: _told(pull) for pull in (waived, broken, passed, closed)}
+        told = {pull.number: _told(pull) for pull in (waived, broken, explained, passed, closed)}
         project.repo.close(closed.number)
         bot.settle()
         bot.sweep()

@@ -16,6 +16,7 @@ from drperf.bot.store.reports import PullVerdict
 from drperf.bot.tasks.enqueue import QueuedCheck, QueuedComment
 from drperf.perf.model.case import Case
 from drperf.perf.model.comparison import History, Quarantine, Tree, Waiver
+from drperf.perf.model.diagnosis import Diagnosis
 from drperf.perf.model.evidence import Round
 from drperf.perf.model.job import Job
 
@@ -23,6 +24,7 @@ TYPES = {
     "cases.content": Case,
     "commands.content": Message,
     "commits.content": Tree,
+    "diagnoses.content": Diagnosis,
     "histories.cells": dict[str, History],
     "jobs.handle": Handle,
     "jobs.job": Job,

@@ -21,7 +21,7 @@ class Condition:
         self._symbols = [str(each) for each in expression.free_symbols]
         self._names = names
         self.is_number = bool(expression.is_number or getattr(expression, "is_real", False))
-        self.text = _printed(expression)
+        self.text = _printed(_solved(expression))
         self.sizes = sorted({size for symbol in self._symbols for size in names.sizes_of(symbol)})
         numbers = (abs(int(each)) for each in expression.atoms() if getattr(each, "is_Integer", False))
         self.constants = sorted(set(numbers))
@@ -115,6 +115,15 @@ def _table(shape_env: Any) -> dict[Any, Any]:
 
 def _symbol(name: str) -> Any:
     return required("sympy", "Symbol")(name, integer=True)
+
+
+def _solved(expression: Any) -> Any:
+    """`batch == 1` for `128*batch == 128`. Anything but such a comparison stays as it is."""
+    if expression.is_Relational and expression.rhs.is_Integer:
+        factor, size = expression.lhs.as_coeff_Mul()
+        if size.is_Symbol and factor.is_Integer and factor > 1 and expression.rhs % factor == 0:
+            return type(expression)(size, expression.rhs // factor)
+    return expression
 
 
 def _printed(expression: Any) -> str:

@@ -12,12 +12,36 @@ from drperf.bot.demo.published import PublishedPull, expectations
 from drperf.bot.report.check import render_check
 from drperf.bot.report.markdown import render_comment
 from drperf.bot.report.screen import Screen
+from drperf.perf.model.diagnosis import Decision, Diagnosis, Fix, Obstacle, Remedy
+from drperf.perf.model.findings import Explanation
 from tests.bot.report.reports import BRANCH, WHY, finding, report, unchanged
 
 CHUNKS = BRANCH.model_copy(update={"expression": "u0 > 1024", "file": "transformer.py"})
-SLOWER = finding(explanation=WHY)
+ABOUT = {"case": "key", "name": "encoder", "tree": "t", "runner": "cpu"}
+DEFAULT = Decision(name="", expression="batch < 32", file="transformer.py", line=3, source="if guard_or_false(small):")
+FIXED = Diagnosis(
+    **ABOUT,
+    obstacles=[
+        Obstacle(
+            kind="data_dependent",
+            expression="batch > 1024",
+            file="transformer.py",
+            line=41,
+            fix=Fix(kind="edit", summary="wrap it", verified=True),
+        )
+    ],
+    remedy=Remedy(mode="unbacked", patches={"": "+    if guard_or_false(tokens.shape[0] > 1024):\n"}),
+)
+SLOWER = finding(explanation=WHY.model_copy(update={"diagnosis": Diagnosis(**ABOUT, decisions=[DEFAULT])}))
 INHERITED = finding("inherited", from_pr=2)
-BRANCHES = finding(metric="shapes", old="verified", new="partial", reason="a data-dependent error", fault=CHUNKS)
+BRANCHES = finding(
+    metric="shapes",
+    old="verified",
+    new="partial",
+    reason="a data-dependent error",
+    fault=CHUNKS,
+    explanation=Explanation(diagnosis=FIXED),
+)
 
 
 def published(number, *findings):
@@ -49,7 +73,9 @@ def test_the_right_verdicts_meet_every_expectation():
         ({"second": (SLOWER, finding(mode="backed"))}, "#2 is blamed only"),
         ({"second": (SLOWER, finding(metric="memory", reason="more"))}, "#2 is blamed only"),
         ({"third": (BRANCHES, SLOWER, INHERITED)}, "#3 is blamed only"),
-        ({"third": (BRANCHES.model_copy(update={"fault": None}), INHERITED)}, "#3 is blamed only"),
+        ({"third": (BRANCHES.model_copy(update={"fault": None, "explanation": None}), INHERITED)}, "#3 is blamed only"),
+        ({"third": (BRANCHES.model_copy(update={"explanation": None}), INHERITED)}, "#3 is given"),
+        ({"second": (finding(explanation=WHY),)}, "#2's slowdown is traced"),
         ({"third": (BRANCHES,)}, "#3 shows the slowdown"),
     ],
 )

@@ -6,6 +6,7 @@ import pytest
 from drperf.bot.runners import actions_artifact
 from drperf.bot.runners.actions_artifact import read_artifact
 from drperf.bot.runners.interface import RunnerError
+from drperf.perf.model.diagnosis import Diagnosis
 from drperf.perf.model.evidence import Round
 from drperf.perf.model.job import Ending
 from tests.bot.runners.test_actions_shards import case, ticket
@@ -40,7 +41,16 @@ def test_an_artifact_past_a_limit_is_refused(monkeypatch):
 
 def test_only_rounds_and_the_ending_are_read():
     files = SOUND | {"../round-00002.json": "{", "notes.txt": "{"}
-    assert read_artifact(zipped(files), JOB) == ([ROUND], Ending(settled=True))
+    assert read_artifact(zipped(files), JOB) == ([ROUND], Ending(settled=True), [])
+
+
+def test_a_bad_diagnosis_is_dropped_and_costs_no_round():
+    pair = JOB.comparison.pairs[0]
+    sound = Diagnosis(case=ROUND.case, name="a", tree=pair.head, base_tree=pair.base, runner="h100")
+    changes = [{"tree": "another"}, {"base_tree": None}, {"case": "another"}, {"name": "x" * 2**20}, {"runner": "a100"}]
+    texts = ["{", *(sound.model_copy(update=change).model_dump_json() for change in changes)]
+    files = SOUND | {f"diagnosis-{number}.json": text for number, text in enumerate(texts)}
+    assert read_artifact(zipped(files), JOB) == ([ROUND], Ending(settled=True), [sound])
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,99 @@
+"""Obstacles, fixes and decisions, found by real workers. `python -m benchmarks.explain` has many more models."""
+
+import pytest
+
+from benchmarks.explain import traps
+from benchmarks.explain.lab import Planted, lab
+from drperf.perf.diagnose.inspector import ask
+
+pytestmark = pytest.mark.slow
+
+QUICK = {"backend": "eager", "metrics": ("compile_time",)}
+
+
+@pytest.fixture(scope="module")
+def on():
+    with lab() as found:
+        yield found
+
+
+def diagnosed(on, model, **order):
+    case = model.case.changed(**QUICK) if not order else model.case
+    return on.diagnose(case, on.write("tree", model.text), **(order or {"obstacles_in": ("unbacked",)}))
+
+
+def test_one_pass_lists_each_kind_in_order_and_looks_behind_a_branch(on):
+    source = """
+    def helper(x):
+        if x.shape[0] > 512:  # planted
+            if x.shape[1] % 3 == 0:  # planted
+                x = x + 1
+        return x
+    class Net(nn.Module):
+        def forward(self, x):
+            x = helper(x)
+            x = x + len(list(range(x.shape[1])))  # planted
+            print("here")  # planted
+            return x.sin()
+    def inputs(batch, seq): return (torch.randn(batch, seq),)
+    """
+    model = Planted("kinds", source, {"batch": 8, "seq": 16}, QUICK)
+    with on.inspector(model.case, on.write("tree", model.text)).worker("unbacked") as worker:
+        found = [each.obstacle for each in ask(worker, "survey", generates_code=True).sightings]
+    branch, hidden, pinned, printed = sorted(model.lines)
+
+    assert [(each.kind, each.expression, each.line) for each in found if each.kind != "backed"] == [
+        ("data_dependent", "batch > 512", branch),
+        ("specialized", "seq", pinned),
+        ("graph_break", None, printed),
+        ("data_dependent", "(seq % 3) == 0", hidden),
+    ]
+    assert "batch" in {each.expression for each in found if each.kind == "backed"}
+    assert [each.source for each in found[0].callers] == ["x = helper(x)"]
+    assert found[0].asked_at.file.startswith("torch/")
+    assert found[-1].only_at["batch"] > 512
+
+
+@pytest.mark.parametrize(
+    "name", ["a weight that starts at zero", "a clamp that random inputs never reach", "a counter that is no tensor"]
+)
+def test_an_edit_that_changes_what_the_model_does_is_not_verified(on, name):
+    diagnosis = diagnosed(on, next(each for each in traps.TRAPS if each.name == name))
+    (obstacle,) = diagnosis.obstacles
+    assert (obstacle.fix.kind, obstacle.fix.verified) == ("bound", True)
+    assert obstacle.fix.gives_up.startswith("batch > ")
+    assert not diagnosis.remedy.patches
+
+
+def test_a_fix_is_not_verified_while_another_obstacle_has_none(on):
+    source = """
+    class Net(nn.Module):
+        def forward(self, x):
+            if x.shape[0] != 1:
+                x = x.contiguous()
+            return torch.stack([x[i] * i for i in range(x.shape[0])])
+    def inputs(batch): return (torch.randn(batch, 4),)
+    """
+    diagnosis = diagnosed(on, Planted("blocked", source))
+    branch, loop = diagnosis.obstacles
+    assert branch.fix.kind == "edit" and not branch.fix.verified and loop.place in branch.fix.doubt
+    assert loop.fix is None and "number itself" in loop.no_fix
+    assert diagnosis.remedy is None
+
+
+def test_a_default_that_backed_mode_takes_the_other_way_is_found(on):
+    source = """
+    class Net(nn.Module):
+        def forward(self, x):
+            x = x.contiguous() if guard_or_false(x.shape[0] > 2) else x
+            return x.sin() if guard_or_false(x.shape[0] > 3) else x.double().sin().float()  # planted
+    def inputs(batch): return (torch.randn(batch, 4),)
+    """
+    model = Planted("default", source)
+    with on.inspector(model.case, on.write("tree", model.text)).worker("unbacked") as worker:
+        own = [each for each in ask(worker, "decisions", tries=2).decisions if not each.asked_at]
+    assert [(each.expression, each.answer, bool(each.lines_changed)) for each in own] == [
+        ("batch > 2", False, False),
+        ("batch > 3", False, True),
+    ]
+    assert {own[1].line} == model.lines
