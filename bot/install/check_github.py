@@ -10,7 +10,7 @@ from drperf.bot.github import setup
 from drperf.bot.github.api import Api, GitHubError
 from drperf.bot.github.repository import Repository
 from drperf.bot.install import files
-from drperf.bot.install.diagnosis import Diagnosis, failed, ok, skipped, warning
+from drperf.bot.install.checkup import CheckResult, failed, ok, skipped, warning
 from drperf.bot.install.manifest import EVENTS, PERMISSIONS
 from drperf.bot.install.source import is_local, is_public
 from drperf.bot.model.config import Config
@@ -25,20 +25,20 @@ _OPTIONAL = ("merge_queues", "statuses")
 _ON_HOSTED_RUNNERS = ("drperf-land.yml", "drperf-report.yml")
 
 
-def check_permissions(granted: Mapping[str, str]) -> Iterator[Diagnosis]:
+def check_permissions(granted: Mapping[str, str]) -> Iterator[CheckResult]:
     needed = {scope: level for scope, (level, _) in PERMISSIONS.items()}
     lacking = [scope for scope in needed if _LEVELS.index(granted.get(scope, "none")) < _LEVELS.index(needed[scope])]
     for scope in lacking:
         level, use = PERMISSIONS[scope]
-        diagnose = warning if scope in _OPTIONAL else failed
-        yield diagnose("permissions", f"`{scope}: {level}` is missing ({use})", _GRANT)
+        report = warning if scope in _OPTIONAL else failed
+        yield report("permissions", f"`{scope}: {level}` is missing ({use})", _GRANT)
     if excess := sorted(f"{s}: {level}" for s, level in granted.items() if needed.get(s) not in (level, "write")):
         yield warning("permissions", f"more than is needed: {', '.join(excess)}", "Reduce them to the manifest's.")
     elif not lacking:
         yield ok("permissions", "all that is needed, and no more")
 
 
-def check_config(trunk: Trunk | None, slug: str | None) -> Diagnosis:
+def check_config(trunk: Trunk | None, slug: str | None) -> CheckResult:
     if trunk is None:
         return failed("config", f"the default branch has no {CONFIG_PATH}", "Run `drperf init`, commit and push.")
     if trunk.error:
@@ -51,13 +51,13 @@ def check_config(trunk: Trunk | None, slug: str | None) -> Diagnosis:
     return ok("config", f"{CONFIG_PATH} on {trunk.branch} is valid")
 
 
-def check_paths(trunk: Trunk) -> Iterator[Diagnosis]:
+def check_paths(trunk: Trunk) -> Iterator[CheckResult]:
     if trunk.unsound_paths:
         detail = f"`auto.paths` matches no file on {trunk.branch} with {trunk.unsound_paths[0]}, so every PR is run"
         yield warning("config", detail, "Write its patterns as in .gitignore, like src/**, or remove it.")
 
 
-def check_webhook(app: Api, installation: setup.Installation, has_secret: bool) -> Diagnosis:
+def check_webhook(app: Api, installation: setup.Installation, has_secret: bool) -> CheckResult:
     hook = setup.hook_of(app)
     if not hook.url:
         if has_secret:
@@ -85,7 +85,7 @@ def check_webhook(app: Api, installation: setup.Installation, has_secret: bool) 
     return ok("webhook", f"the last delivery to {hook.url} was accepted")
 
 
-def check_workflows(repository: Repository, mirror: Mirror, config: Config) -> Iterator[Diagnosis]:
+def check_workflows(repository: Repository, mirror: Mirror, config: Config) -> Iterator[CheckResult]:
     wanted = {runner.workflow: "drperf-benchmark.yml" for runner in config.runners if runner.kind == "actions"}
     if config.app == ACTIONS_APP:
         wanted = {name: name for name in ("drperf-compare.yml", "drperf-report.yml")}
@@ -97,7 +97,7 @@ def check_workflows(repository: Repository, mirror: Mirror, config: Config) -> I
         yield _check_workflow(repository, mirror, config, name, shipped)
 
 
-def _check_workflow(repository: Repository, mirror: Mirror, config: Config, name: str, shipped: str) -> Diagnosis:
+def _check_workflow(repository: Repository, mirror: Mirror, config: Config, name: str, shipped: str) -> CheckResult:
     branch = repository.info.default_branch
     init = "drperf init" if shipped in files.WITH_SERVER else "drperf init --no-server"
     content = mirror.git.read(f"refs/heads/{branch}", f"{files.WORKFLOWS}/{name}")
@@ -121,9 +121,9 @@ def _check_workflow(repository: Repository, mirror: Mirror, config: Config, name
     host, measures = urlsplit(repository.info.html_url).netloc, shipped not in _ON_HOSTED_RUNNERS
     if (is_local(source) and not measures) or _is_private(source, host):
         # A self-hosted runner may have drperf already, or a credential for its source.
-        diagnose = failed if b"runs-on: ubuntu-" in content and not is_local(source) else warning
+        report = failed if b"runs-on: ubuntu-" in content and not is_local(source) else warning
         detail = f"{name} installs drperf from {source}, which GitHub's own runners cannot read"
-        return diagnose("workflow", detail, f"Run `{init} --force-workflows --bundle`, commit and push.")
+        return report("workflow", detail, f"Run `{init} --force-workflows --bundle`, commit and push.")
     renew = f"Run `{init} --force-workflows`, commit and push."
     if measures and host == "github.com" and document.get("cache-mode") != "none":
         return warning("workflow", f"{name} lets PR code write the Actions cache", renew)
@@ -145,7 +145,7 @@ def _workflow_interface(document: Any) -> object:
     return set(triggers), set(inputs), "inputs.id" in document.get("run-name", "")
 
 
-def check_runners(repository: Repository, mirror: Mirror, config: Config) -> Iterator[Diagnosis]:
+def check_runners(repository: Repository, mirror: Mirror, config: Config) -> Iterator[CheckResult]:
     classes = {runner.name: runner.labels for runner in config.runners if runner.kind == "actions"}
     if config.app == ACTIONS_APP:
         classes = _compare_labels(mirror, repository.info.default_branch)

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from drperf.bot.install.diagnosis import Diagnosis, failed, ok, warning
+from drperf.bot.install.checkup import CheckResult, failed, ok, warning
 from drperf.bot.runners.isolation import HOW_TO_ISOLATE, why_not_isolated
 from drperf.bot.settings import sqlite_in
 from drperf.bot.store import Database
@@ -20,7 +20,7 @@ _PROGRAM = "#include <Python.h>\n#include <concepts>\nstd::integral auto answer(
 _INCLUDE = "import sysconfig; print(sysconfig.get_path('include'))"
 
 
-def check_database(url: str | None, data: Path) -> Diagnosis:
+def check_database(url: str | None, data: Path) -> CheckResult:
     try:
         database = Database(url or sqlite_in(data))
     except InputError as error:
@@ -44,7 +44,7 @@ def check_database(url: str | None, data: Path) -> Diagnosis:
     return ok("database", f"{engine.url} answers")
 
 
-def check_isolation(is_off: bool) -> Diagnosis:
+def check_isolation(is_off: bool) -> CheckResult:
     if is_off:
         detail = "it is off, so PR code can read the App's key"
         return warning("isolation", detail, "Remove --no-isolation, or measure on a class of `kind: actions`.")
@@ -53,7 +53,7 @@ def check_isolation(is_off: bool) -> Diagnosis:
     return ok("isolation", "bubblewrap starts Python in a sandbox")
 
 
-def check_compiler(python: str | None) -> Diagnosis:
+def check_compiler(python: str | None) -> CheckResult:
     """Check that C++20 compiles against the measured Python's headers, as Inductor needs."""
     compiler = os.environ.get("CXX") or ("clang++" if sys.platform == "darwin" else "g++")
     try:
@@ -73,7 +73,7 @@ def check_compiler(python: str | None) -> Diagnosis:
     return ok("compiler", f"{compiler} compiles C++20 with Python's headers")
 
 
-def check_device(wanted: Device | None, python: str | None) -> Diagnosis:
+def check_device(wanted: Device | None, python: str | None) -> CheckResult:
     try:
         device = find_device(wanted, python)
     except InputError as error:

@@ -14,7 +14,7 @@ from drperf.bot.github.rate_limiter import RateLimited
 from drperf.bot.github.repository import Repository
 from drperf.bot.install import check_github as on_github
 from drperf.bot.install.check_machine import check_compiler, check_database, check_device, check_isolation
-from drperf.bot.install.diagnosis import Checkup, Diagnosis, Topic, failed, ok, skipped
+from drperf.bot.install.checkup import CheckResult, Checkup, Topic, failed, ok, skipped
 from drperf.bot.model.config import Config, RunnerClass
 from drperf.bot.model.github import ACTIONS_APP, RepositoryInfo
 from drperf.bot.settings import read_private_key
@@ -47,24 +47,24 @@ class Doctor:
         self._config: Config | None = None
 
     def check_all(self) -> Checkup:
-        found: list[Diagnosis] = []
+        found: list[CheckResult] = []
         try:
-            for diagnosis in self._check_github():
-                found.append(diagnosis)
+            for result in self._check_github():
+                found.append(result)
         except (GitHubError, RateLimited, GitError) as error:
             fix = "Check --api-url and --repo, the App's id and key or the token, and this machine's clock."
             found.append(failed("credentials", str(error), fix))
         except InputError as error:
             found.append(failed("credentials", str(error), "Generate a private key on the App's settings page."))
         found += self._check_this_machine()
-        seen = {diagnosis.topic for diagnosis in found}
+        seen = {result.topic for result in found}
         found += [skipped(topic, "a fault above is in the way") for topic in get_args(Topic) if topic not in seen]
         return _checkup(found)
 
     def check_machine(self, device: Device | None) -> Checkup:
         return _checkup([check_compiler(self._options.python), check_device(device, self._options.python)])
 
-    def _check_github(self) -> Iterator[Diagnosis]:
+    def _check_github(self) -> Iterator[CheckResult]:
         options, slug = self._options, None
         if bool(options.app_id) != bool(options.private_key) or not (options.app_id or options.token):
             yield failed("credentials", "they are missing", f"{_NEEDS_APP} With no server, set GITHUB_TOKEN.")
@@ -90,7 +90,7 @@ class Doctor:
             yield ok("credentials", f"the token can read {options.repo}")
         yield from self._check_repository(repository, slug)
 
-    def _check_repository(self, repository: Repository, slug: str | None) -> Iterator[Diagnosis]:
+    def _check_repository(self, repository: Repository, slug: str | None) -> Iterator[CheckResult]:
         options = self._options
         with tempfile.TemporaryDirectory(prefix="drperf-doctor-") as scratch:
             mirror = Mirror(Path(scratch), repository.info.clone_url, repository.api.credential)
@@ -112,7 +112,7 @@ class Doctor:
     def _serverless(self) -> bool:
         return self._config is not None and self._config.app == ACTIONS_APP
 
-    def _check_this_machine(self) -> Iterator[Diagnosis]:
+    def _check_this_machine(self) -> Iterator[CheckResult]:
         options, config = self._options, self._config or Config()
         local: list[RunnerClass] = [] if self._serverless else [r for r in config.runners if r.kind == "local"]
         if self._serverless:
@@ -128,6 +128,6 @@ class Doctor:
             yield from (check_compiler(python), check_device(runner.device, python))
 
 
-def _checkup(found: list[Diagnosis]) -> Checkup:
-    checks = sorted(dict.fromkeys(found), key=lambda diagnosis: get_args(Topic).index(diagnosis.topic))
-    return Checkup(ok=all(diagnosis.status != "failed" for diagnosis in checks), checks=tuple(checks))
+def _checkup(found: list[CheckResult]) -> Checkup:
+    checks = sorted(dict.fromkeys(found), key=lambda result: get_args(Topic).index(result.topic))
+    return Checkup(ok=all(result.status != "failed" for result in checks), checks=tuple(checks))

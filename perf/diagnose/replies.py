@@ -11,7 +11,7 @@ from drperf.perf.value import Value
 Sizes = dict[str, Integer]
 
 
-class Branch(Value):
+class SizeBranch(Value):
     """A condition on sizes, with some that give the example's answer (`near`) and some that do not (`far`)."""
 
     file: str | None = None
@@ -27,7 +27,7 @@ class Bound(Value):
     multiple_of: Integer | None = Field(default=None, ge=1)
 
 
-class Sighting(Branch):
+class Sighting(SizeBranch):
     """An obstacle as the worker met it, with what is needed to propose a fix."""
 
     obstacle: Obstacle
@@ -67,7 +67,7 @@ class Found(Value):
     """The reply to any one step. Each step fills in its own fields."""
 
     sightings: tuple[Sighting, ...] = Field(default=(), max_length=200)
-    branches: tuple[Branch, ...] = ()
+    branches: tuple[SizeBranch, ...] = ()
     files: dict[str, SourceFile] = Field(default_factory=dict)
     decisions: tuple[Decision, ...] = ()
     results: tuple[Literal["ran", "refused", "unknown"], ...] = ()

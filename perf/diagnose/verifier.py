@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from drperf.perf.diagnose.candidates import Candidate, insertions_by_file, variant_of
 from drperf.perf.diagnose.inspector import Inspector, WorkerFailed, ask
 from drperf.perf.diagnose.patches import lines_of, original_line
-from drperf.perf.diagnose.replies import Branch, Found, Sighting, Sizes, SourceFile
+from drperf.perf.diagnose.replies import Found, Sighting, SizeBranch, Sizes, SourceFile
 from drperf.perf.measure.worker_client import WorkerClient
 from drperf.perf.model.case import Mode
 from drperf.perf.model.diagnosis import Obstacle
@@ -16,7 +16,7 @@ from drperf.perf.model.reasons import Reason
 
 _MAX_SIZES = 40
 
-Located = TypeVar("Located", Branch, Fault, Obstacle, Sighting, SourceLine)
+Located = TypeVar("Located", SizeBranch, Fault, Obstacle, Sighting, SourceLine)
 
 
 class Look(NamedTuple):
@@ -33,7 +33,7 @@ class Verifier:
         """The workers keep the unedited model's outputs in `folder`."""
         self.files: dict[str, SourceFile] = {}
         self._inspector, self._case, self._folder = inspector, inspector.case, str(folder)
-        self._branches: list[Branch] = []
+        self._branches: list[SizeBranch] = []
         self._eager: dict[tuple[tuple[str, int], ...], str] = {}
 
     def look(
@@ -99,7 +99,7 @@ class Verifier:
         own = {name: self._case.sizes[name] for name in self._case.dynamic}
         return list({_key(each): each for each in self._allowed([own, *listed], fixes)}.values())[:_MAX_SIZES]
 
-    def _corners(self, touched: Sequence[Branch]) -> list[Sizes]:
+    def _corners(self, touched: Sequence[SizeBranch]) -> list[Sizes]:
         """Sizes that are on the far side of two branches at once."""
         own = {name: self._case.sizes[name] for name in self._case.dynamic}
         moves = [
@@ -115,7 +115,7 @@ class Verifier:
             if each.keys() == limits.keys() and all(limits[name].allows(value) for name, value in each.items())
         ]
 
-    def _touched(self, fixes: Sequence[Candidate]) -> list[Branch]:
+    def _touched(self, fixes: Sequence[Candidate]) -> list[SizeBranch]:
         lines = {
             (file, self.files[file].text.count("\n", 0, each.offset) + 1)
             for file, own in insertions_by_file(fixes).items()
@@ -135,7 +135,7 @@ class Verifier:
             obstacle = self._moved(each.obstacle, fixes).model_copy(update={"callers": callers})
             sightings.append(self._moved(each, fixes).model_copy(update={"obstacle": obstacle}))
         for branch in (*sightings, *(self._moved(each, fixes) for each in found.branches)):
-            plain = Branch(file=branch.file, line=branch.line, near=branch.near, far=branch.far)
+            plain = SizeBranch(file=branch.file, line=branch.line, near=branch.near, far=branch.far)
             if (plain.near or plain.far) and plain not in self._branches:
                 self._branches.append(plain)
         return tuple(sightings)

@@ -25,12 +25,13 @@ def moved_time(old: Program, new: Program, old_ms: float, new_ms: float) -> tupl
     before, after = (_scaled(each, ms, is_by_line) for each, ms in ((old, old_ms), (new, new_ms)))
     rows: dict[frozenset[_Line] | str, list[_Match]] = {}
     lines: dict[frozenset[_Line] | str, tuple[SourceLine, ...]] = {}
+    call_us = 1000 * old_ms
     known = {line for each in before for line in _lines(each)}
-    for match in _matches(before, after) if before and after else ():
+    for match in _matches(before, after, call_us) if before and after else ():
         a, b = match
         shown = b or a
         assert shown
-        if not (a and b and _is_same_time(a, b)):
+        if not (a and b and _is_same_time(a, b, call_us)):
             # Of a fused kernel's lines, those that the other side lacks are the cause.
             own = tuple(each for each in shown.lines if _line(each) not in known) or shown.lines
             key = frozenset(map(_line, own)) or shown.kernel
@@ -51,12 +52,12 @@ def _scaled(program: Program, ms: float, is_by_line: bool) -> list[Launch]:
     return [each.model_copy(update={"us": each.us * scale, "spread_us": each.spread_us * scale}) for each in launches]
 
 
-def _matches(before: Sequence[Launch], after: Sequence[Launch]) -> Iterator[_Match]:
+def _matches(before: Sequence[Launch], after: Sequence[Launch], call_us: float) -> Iterator[_Match]:
     """Pair the launches that do the same work, by ever weaker likeness. The rest have no partner."""
     old, new = list(before), list(after)
     tests: list[Callable[[Launch, Launch], bool]] = [
         lambda a, b: a.kernel == b.kernel and _lines(a) == _lines(b),
-        lambda a, b: a.kernel == b.kernel and _is_same_time(a, b),  # its line was reworded or moved
+        lambda a, b: a.kernel == b.kernel and _is_same_time(a, b, call_us),  # its line was reworded or moved
         lambda a, b: bool(a.lines) and _lines(a) == _lines(b),
         lambda a, b: _is_generated(a) and _is_generated(b) and bool(_lines(a) & _lines(b)),
     ]
@@ -71,8 +72,10 @@ def _matches(before: Sequence[Launch], after: Sequence[Launch]) -> Iterator[_Mat
     yield from ((None, b) for b in new)
 
 
-def _is_same_time(old: Launch, new: Launch) -> bool:
-    return abs(new.us - old.us) <= max(_KERNEL_NOISE * min(old.us, new.us), old.spread_us + new.spread_us)
+def _is_same_time(old: Launch, new: Launch, call_us: float) -> bool:
+    """The larger a kernel's share of the call, the better the paired latencies pin its time down."""
+    noise = _KERNEL_NOISE * min(old.us, new.us) * (1 - old.us / call_us)
+    return abs(new.us - old.us) <= max(noise, old.spread_us + new.spread_us)
 
 
 def _row(matches: Sequence[_Match], lines: tuple[SourceLine, ...]) -> Moved:

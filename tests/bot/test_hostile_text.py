@@ -16,16 +16,17 @@ from drperf.bot.cli import main
 from drperf.bot.model.check import read_record
 from drperf.bot.model.ci_jobs import VERDICTS, JobFinding, LogFailure, OtherJobs
 from drperf.bot.model.config import Config
-from drperf.bot.model.report import Notice, Ran, StackRow
+from drperf.bot.model.report import ExplainRun, Notice, Ran, StackRow
 from drperf.bot.plan.requested import RunOrder
 from drperf.bot.report.check import CHECK_BYTES, render_check, render_group_check
 from drperf.bot.report.markdown import COMMENT_BYTES, render_comment
 from drperf.bot.report.standalone import html_report, markdown_report
 from drperf.bot.report.templates import render
-from drperf.bot.report.terminal import print_compare, print_run
+from drperf.bot.report.terminal import print_compare, print_explain, print_run
 from drperf.perf.formats.export import export_csv
 from drperf.perf.model.case import Case
 from drperf.perf.model.comparison import Quarantine, Waiver
+from drperf.perf.model.diagnosis import Decision, Diagnosis, Fix, Obstacle, Remedy
 from drperf.perf.model.evidence import Fault, Program, ShapeTiming
 from drperf.perf.model.results import Results
 from tests.bot.report.reports import WHY, Page, finding, general_finding, report, section
@@ -38,6 +39,25 @@ HOSTILE = [
     "\"'><script>x</script>\n[# h\n# h\n- i\n    j\n<!-- &amp; $x$ ~~k~~ \\",
 ]
 each_text = pytest.mark.parametrize("text", HOSTILE, ids=["markdown", "terminal", "html"])
+
+
+def diagnosis(text):
+    at = {"file": text, "line": 1, "source": text}
+    asked = {**at, "expression": text, "callers": [at], "asked_at": at}
+    fix = Fix(kind="edit", summary=text, patch=text, config=text, gives_up=text, doubt=text)
+    obstacle = {**asked, "message": text, "operator": text, "only_at": {text: 1}}
+    return Diagnosis(
+        **dict.fromkeys(("case", "name", "tree", "runner"), text),
+        obstacles=[Obstacle(kind="guard", fix=fix, **obstacle), Obstacle(kind="error", no_fix=text, **obstacle)],
+        remedy=Remedy(mode="unbacked", patches={"": text, text: text}, config=text, sizes_checked=[{text: 1}]),
+        decisions=[Decision(name=text, **asked)],
+        functions=[{"name": text, "file": text, "line": 1, "calls": (1, 2), "seconds": (1, 2)}],
+        fault=Fault(cause="run", message=text, **at),
+    )
+
+
+def explain_run(text):
+    return ExplainRun(options=text, runner=text[:80], state="done", diagnoses=[diagnosis(text)])
 
 
 @cache
@@ -74,7 +94,7 @@ def measured(text, alone=False):
     ).measure()
     trees = tuple(t.model_copy(update={"title": text, "commit": t.tree * 20}) for t in lab.comparison.trees)
     rounds = tuple(taken.model_copy(update={"environment": {text: text, "device": text}}) for taken in lab.rounds)
-    return Results.of(lab.comparison.model_copy(update={"trees": trees}), rounds, lab.judgement)
+    return Results.of(lab.comparison.model_copy(update={"trees": trees}), rounds, lab.judgement, (diagnosis(text),))
 
 
 def jobs(text, count=1):
@@ -94,6 +114,7 @@ def pull_report(text):
         notices=(Notice(kind="config_invalid", detail=text),),
         stack=(StackRow(number=11, title=text), StackRow(number=12, title=text)),
         other_jobs=jobs(text),
+        explained=(explain_run(text),),
     )
 
 
@@ -103,13 +124,16 @@ def replies(text, count=1):
     values |= {"waived": [text] * count, "obstacles": [(1, text)] * count, "login": text[:39], "option": text[:20]}
     whys = ["unknown", "unexpected", "no_value", "no_access", "cannot_run", "no_ref", "nothing_to_waive"]
     whys += ["waive_lower", "waive_all_instead", "no_waiver", "cannot_merge"]
-    request, benchmark = SimpleNamespace(login="maintainer"), SimpleNamespace(options=text)
-    run = SimpleNamespace(order=RunOrder(request, benchmark, Config().runners[0], []), ended=text)
+    request, benchmark = SimpleNamespace(login="maintainer"), SimpleNamespace(verb="explain", options=text)
+    run = SimpleNamespace(
+        order=RunOrder(request, benchmark, Config().runners[0], []), ended=text, explained=explain_run(text)
+    )
     merge = SimpleNamespace(workflow="land.yml", ref=text[:255], login=text[:39], pulls=[1], commits=["a" * 40])
     gate = SimpleNamespace(pulls=[SimpleNamespace(pr=1, state="blocked", reason=text)] * count)
     return [
         *(render("replies/refusal.md", why=why, **values) for why in whys),
         render("replies/abandoned.md", run=run),
+        render("replies/explained.md", run=run),
         render("replies/merge_failed.md", url=None, merge=merge, error=text, bot="@drperf"),
         render("replies/merge_started.md", lower=False, merge=merge),
         render_group_check(gate.pulls, gate.pulls[0], ()).summary,
@@ -164,6 +188,7 @@ def test_a_terminal_gets_no_escape_code_markup_or_workflow_command(text):
     console = Console(file=io.StringIO(), width=60)
     print_compare(console, measured(text), [text])
     print_run(console, measured(text, alone=True), gaps=True)
+    print_explain(console, measured(text, alone=True), None)
     output = console.file.getvalue()
     assert_no_workflow_command(output)
     assert ("[bold]z[/]" in output) == ("[bold]" in text)

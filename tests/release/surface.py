@@ -11,7 +11,7 @@ from prometheus_client.metrics import MetricWrapperBase
 from drperf.bot import telemetry
 from drperf.bot.cli import main
 from drperf.bot.install import files
-from drperf.bot.install.diagnosis import Checkup
+from drperf.bot.install.checkup import Checkup
 from drperf.bot.merging.gate import Gate
 from drperf.bot.model.check import CheckRecord
 from drperf.bot.model.ci_jobs import LogSummary

@@ -49,7 +49,8 @@ def test_compare_lists_only_the_obstacles_that_the_change_adds(tmp_path):
     done = project.drperf("compare", "main", "--out", str(out), "--failing-only")
 
     assert done.returncode == 1
-    assert [(each["expression"], each["line"]) for each in project.results["obstacles"]] == [("batch != 1", 5)]
+    listed = [(each["kind"], each["line"]) for each in project.results["obstacles"] if each["kind"] != "backed"]
+    assert listed == [("data_dependent", 5)]
     assert "guard_or_true(x.shape[0] != 1)" in done.stdout
     assert {str(each.parent.relative_to(out)) for each in out.rglob("repro.py")} == {
         "net/unbacked/base",

@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from drperf.bot.install.check_machine import check_compiler, check_database, check_device
-from drperf.bot.install.diagnosis import ok
+from drperf.bot.install.checkup import ok
 from drperf.bot.install.manifest import PERMISSIONS
 from tests.e2e.deployment import drperf, workflows
 from tests.e2e.world import config

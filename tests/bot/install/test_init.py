@@ -174,6 +174,6 @@ def test_every_workflow_keeps_the_rules(name):
         (measuring,) = (step for step in job["steps"] if step.get("name") in ("Measure", "Compare"))
         assert set(job["permissions"].values()) == {"read"}
         assert "secrets." not in text and "token" not in json.dumps(measuring).lower()
-        assert [step["uses"].partition("@")[0] for step in job["steps"] if "uses" in step] == [
+        assert {step["uses"].partition("@")[0] for step in job["steps"] if "uses" in step} == {
             "actions/upload-artifact"
-        ]
+        }

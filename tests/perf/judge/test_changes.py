@@ -151,13 +151,18 @@ def test_memory_blocks_only_when_the_megabytes_matter():
 
 def test_a_real_finding_says_what_changed_in_the_program():
     old = Program(kernels=2, extern_calls={"mm": 1}, index_bits=32, code="a\nb\n", operators_us={"mm": 90, "add": 10})
-    new = Program(kernels=3, extern_calls={"mm": 2}, index_bits=32, code="a\nc\n", operators_us={"mm": 180, "add": 10})
+    new = Program(kernels=3, extern_calls={"mm": 2}, index_bits=32, code="a\nc\n", operators_us={"mm": 110, "add": 10})
 
     why = one_cell({"program": old}, {"program": new, "ms": 12}).measure().finding("latency").explanation
     same = one_cell({"program": old}, {"program": old, "ms": 12}).measure().finding("latency").explanation
 
     assert why.changes == ("kernels: 2 → 3", "calls of mm: 1 → 2")
-    assert why.operators == ("mm: 90 → 180 µs",)
+    (moved,) = why.moved
+    assert (moved.kernels, moved.old_us, moved.new_us) == (
+        ("mm",),
+        pytest.approx(9000, rel=0.05),
+        pytest.approx(11000, rel=0.05),
+    )
     assert why.diff.splitlines() == ["@@", " a", "-b", "+c"]
     assert (why.identical, same.identical, same.diff) == (False, True, None)
 
