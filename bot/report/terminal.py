@@ -1,5 +1,6 @@
 """What `drperf run` and `drperf compare` print."""
 
+import shlex
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
@@ -107,7 +108,11 @@ def _print_files(screen: Screen, results: Results, out: Path | None) -> None:
     packages = sorted({package for each in results.diagnoses if each.remedy for package in each.remedy.patches})
     if out or packages:
         screen.blank()
-        screen.prose(phrase("files_in", out, list(map(patch_name, packages))) if out else phrase("try_out"))
+        screen.prose(phrase("files_in", out) if out else phrase("try_out"))
+    if out and packages:
+        screen.prose(phrase("to_apply"))
+        for package in packages:
+            screen.verbatim(phrase("apply_patch", shlex.quote(str(out / patch_name(package))), package), 2)
 
 
 def _print_environment(screen: Screen, results: Results) -> None:

@@ -16,7 +16,7 @@ from .state import Snapshot
 from .subject import Call, Function, Outcome, Sizes, Subject
 from .tensors import tensors_in, walk
 
-_LONGEST_CALL_S = 20
+_SECONDS_FOR_ALL_SIZES = 20.0
 _LARGEST_TENSOR = 2**21
 # The traced graph runs eager's own kernels, so it may differ from eager only as a reordered sum does.
 _EPSILONS = 250
@@ -37,7 +37,11 @@ class Reference:
     def save(self, sizes: Sequence[Sizes]) -> list[str]:
         """Returns for each of the sizes `ran`, `refused` if the model raises there on purpose, or `unknown`."""
         call_s = self._call.time(self._eager)
-        cheap = [each for each in sizes if self._growth(each) * call_s < _LONGEST_CALL_S]
+        cheap: list[Sizes] = []
+        left_s = _SECONDS_FOR_ALL_SIZES
+        for each in sizes:  # those that matter most come first
+            if (needed_s := self._growth(each) * call_s) < left_s:
+                cheap, left_s = [*cheap, each], left_s - needed_s
         results = [self._save(each, None) if each in cheap else "unknown" for each in sizes]
         for stress in self._stresses():
             for each, result in zip(sizes, results, strict=True):

@@ -32,6 +32,7 @@ _MAX_OBSTACLES = 100
 _MAX_CALLERS = 8
 # Far bounds, such as for 32-bit indexing, are no obstacle unless the model's own code has them.
 _COMPILER_REACH = 64
+_RAISED = re.compile(r"Observed exception|\w+Error when making fake tensor call")
 
 
 @dataclass
@@ -43,6 +44,7 @@ class _Pass:
     answers: list[tuple[Condition, Any]] = field(default_factory=list)
     breaks: list[Place | None] = field(default_factory=list)
     pinned: set[str] = field(default_factory=set)  # sizes that operators will now meet as constants
+    has_raised: bool = False  # what it meets after that would never be met in a real call
 
 
 class Survey:
@@ -171,13 +173,13 @@ class Survey:
             self._pass.breaks.append(event.place)
             is_listed = event.place in undecided and "data-dependent expression" in event.text
             # A far side may raise, by design or because it is run at the example's sizes.
-            is_error = not self._pass.is_first and (event.place is None or event.text.startswith("Observed exception"))
-            if not (is_listed or is_error):
+            self._pass.has_raised |= not self._pass.is_first and (not event.place or bool(_RAISED.match(event.text)))
+            if not is_listed:
                 stack = event.stack or (*places_in_text(event.text), *filter(None, [event.place]))
                 obstacle = {"kind": "graph_break", "message": headline(event.text), **_located(real_places(stack))}
                 self._put(("graph_break", event.place), obstacle, stack, log=event.text[:4000])
         entered = (name for each in self._names.entered for name in self._dry.carried.get(each, ()))
-        for name in entered if self._mode == "unbacked" and self._pass.breaks else ():
+        for name in entered if self._mode == "unbacked" and self._pass.is_first and self._pass.breaks else ():
             stack = tuple(filter(None, self._pass.breaks[:1]))
             self._put(("backed", name), {"kind": "backed", "expression": name, **_located(stack)}, stack)
 
@@ -194,7 +196,7 @@ class Survey:
         self._put(_key(question), obstacle, site.stack, **details)
 
     def _put(self, key: object, obstacle: dict[str, Any], stack: Collection[Place], **details: Any) -> None:
-        if len(self.sightings) < _MAX_OBSTACLES:
+        if len(self.sightings) < _MAX_OBSTACLES and not self._pass.has_raised:
             behind = {} if self._pass.is_first else self._dynamic(self._pass.sizes)
             found = {**details, "obstacle": {**obstacle, "only_at": behind}, "place": innermost(stack), "stack": stack}
             self.sightings.setdefault(key, found)
