@@ -89,7 +89,7 @@ def _general(
         yield DraftFinding(None, "status", "real", Reason("config_invalid"))
     if problem := member.entry.problem:
         yield DraftFinding(None, "status", "no_result", problem)
-    elif hold and not judged:
+    elif hold and not any(finding.verdict == "pending" and finding.from_pr is None for finding in judged):
         yield DraftFinding(None, "status", "pending", Reason(hold))
     elif rerun_by and not any(finding.verdict == "pending" for finding in judged):
         yield DraftFinding(None, "status", "pending", Reason("measured_again", login=rerun_by))

@@ -4,7 +4,7 @@ import pytest
 
 from drperf.bot.model.jobs import JobPriority
 from tests.bot.plan.stacks import PR, REAL, Repo, asking, cancelling, settle
-from tests.e2e.world import config, edit_docs, harmless, slow_down
+from tests.e2e.world import config, edit_docs, effect, harmless, slow_down
 
 ASKED = ("",)
 LABELLED = {"labels": ["perf"]}
@@ -87,6 +87,22 @@ def test_a_cancel_leaves_a_settled_verdict(by, outcome):
     repo, pr = Repo(), PR(slow_down("encoder", by=by))
     repo.settle(pr)
     assert repo.plan(cancelling(pr)).outcomes == [outcome]
+
+
+def test_a_cancel_does_not_pass_a_pr_that_only_one_class_has_measured():
+    pr, runners = code(), [{"name": "cpu"}, {"name": "gpu", "kind": "actions"}]
+    repo = Repo(config(runners=runners[:1]))
+    repo.settle(pr)
+    repo.move_trunk(config(runners=runners))
+    assert repo.plan(cancelling(pr)).outcomes == ["pending"]
+
+
+def test_a_cancel_does_not_pass_a_pr_whose_merge_is_still_to_be_measured():
+    repo, pr = Repo(config() | effect("encoder", "bug", error="no kernel")), PR(slow_down("encoder", by=0.5))
+    repo.settle(pr)
+    repo.move_trunk({"effects/bug.json": None})
+    repo.settle(code(), first=2)  # its job shows that the tip is mended
+    assert repo.plan(cancelling(pr)).outcomes == ["pending"]
 
 
 def test_the_quiet_period_counts_from_the_stacks_last_change_and_a_command_skips_it():
