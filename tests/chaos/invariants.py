@@ -54,7 +54,8 @@ class Audit:
         yield from (f"#{number} got {count} comments" for number, count in made.items() if count > 1)
         for pull in self.open:
             if not pull.comments:
-                yield f"#{pull.number} has no comment"
+                if not (pull.checks and pull.record and self.oracle.is_filtered(pull.record)):
+                    yield f"#{pull.number} has no comment"
             elif pull.checks and pull.checks[-1].title not in _worded_as_a_check(pull.comments[0].body):
                 yield f"#{pull.number}'s comment does not say `{pull.checks[-1].title}`, as its check does"
 
@@ -168,6 +169,8 @@ class Audit:
         """Whether a refusal's reason can have been true."""
         if "the head has moved" in reply:
             return said.comment.issue.head_sha != said.head
+        if "GitHub does not show when" in reply:  # as for a private fork whose webhook was lost
+            return said.comment.issue.head_repo is not self.repo
         if "is closed" in reply:
             return bool(self._events(said.number, "closed"))
         if "within an hour" in reply:

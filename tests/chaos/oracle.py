@@ -91,8 +91,11 @@ class Oracle:
         steps = list(self._steps(stack))
         if len(steps) < len(stack) or not self._merges_cleanly(stack):
             return ["pass", "blocked", "no_result"]
+        # While trunk runs no case at all, nothing can be measured, which is never a pass.
+        tip = self.repo.trunk_sha
+        stuck = ["no_result"] * all(self.truth.errors(tip, case) for case in self.truth.policy(tip)["cases"])
         if all(self._is_harmless(one, *step) for one, step in zip(stack, steps, strict=True)):
-            return ["pass"]
+            return ["pass", *stuck]
         changes = [((pull.number,), *steps[-1])]
         if self.people.stack_of(pull.number):
             changes = [
@@ -101,9 +104,10 @@ class Oracle:
         harmful = any(any(self.unwaived_harm(*change, now, self.repo.trunk_sha)) for change in changes)
         if len(stack) > 1 and not self.people.stack_of(pull.number):
             # Trunk may have picked up its change already, and the branch under it not.
-            on_trunk = [self.truth.merged(self.repo.trunk_sha, one.head_sha) for one in stack[-2:]]
+            before = self.truth.merged(tip, stack[-2].head_sha)
+            on_trunk = [before, before and self.truth.picked(before, self.people.base_of(pull), pull.head_sha)]
             harmful &= None in on_trunk or any(self.unwaived_harm((pull.number,), *on_trunk, now, self.repo.trunk_sha))
-        return ["blocked"] if harmful and self._bottom_base(stack) == "main" else ["pass", "blocked"]
+        return ["blocked"] if harmful and self._bottom_base(stack) == "main" else ["pass", "blocked", *stuck]
 
     def unwaived_harm(self, numbers, before, after, at, policy=None):
         """Yields what landing these PRs does to the cases of the policy, which is that of `before` unless given."""
@@ -120,10 +124,15 @@ class Oracle:
             elif not breaks and ratio > math.prod(size for size, _ in excuses) * (1 + 2 * threshold):
                 yield f"slow {case['name']} by {ratio - 1:.0%}"
 
+    def is_filtered(self, record):
+        """Whether a sound path filter covers all that the PR changes."""
+        is_sound = self.policies[record.policy]["auto"].get("paths") == ["effects/"]
+        return is_sound and self.truth.files(record.base_tree) == self.truth.files(record.head_tree)
+
     def unproved(self, record, commit, index):
         """Yields the cases for which the bot had no evidence when it wrote a pass, in its request number `index`."""
         policy, truth, at = self.policies[record.policy], self.truth, self.requests[index].at
-        if policy["auto"].get("paths") == ["effects/"] and truth.files(record.base_tree) == truth.files(commit):
+        if self.is_filtered(record):
             return
         for case in policy["cases"]:
             if not (
