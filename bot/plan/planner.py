@@ -1,6 +1,6 @@
 """`plan_stack`: the one decision about a stack. It reads only its snapshot, and changes nothing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from drperf.bot.model.jobs import JobRequest
@@ -14,6 +14,7 @@ from drperf.bot.plan.sections import holding
 from drperf.bot.plan.snapshot import StackSnapshot
 from drperf.bot.plan.stack import Stack
 from drperf.perf.judge import judge
+from drperf.perf.model.reasons import Reason
 
 
 @dataclass(frozen=True)
@@ -52,12 +53,7 @@ def _plan(snapshot: StackSnapshot, filter_overrides: set[int]) -> tuple[StackPla
     """Plan with these PRs out of the path filter. Also return the filtered PRs that a command's run has failed."""
     stack = snapshot.stack.with_filter_overridden(filter_overrides)
     snapshot = replace(snapshot, stack=stack)
-    asked = snapshot.merged() if snapshot.merges_all else snapshot
-    planned = (
-        *(plan_requested(asked, order) for order in run_orders(asked.stack, snapshot.config) if not order.explains),
-        *(plan_explain(snapshot, order) for order in run_orders(stack, snapshot.config) if order.explains),
-    )
-    requested = list(filter(None, planned))
+    requested = list(filter(None, _requested_runs(snapshot)))
     commanded = {run.job.runner.name for run in requested if run.is_rerun}
     automatic = [plan_automatic(snapshot, on, on.runner.name in commanded) for on in snapshot.required]
     sections = [section for runs in (automatic, requested) for run in runs for section in run.sections]
@@ -73,6 +69,20 @@ def _plan(snapshot: StackSnapshot, filter_overrides: set[int]) -> tuple[StackPla
         filter_overrides=frozenset(filter_overrides),
     )
     return plan, {member.number for member in stack.comparable if _failed_on_command(member, sections, requested)}
+
+
+def _requested_runs(snapshot: StackSnapshot) -> Iterator[RequestedRun | None]:
+    """Plan each command. Where the whole stack is judged as merged, a `benchmark` is too."""
+    asked = snapshot.merged() if snapshot.merges_all else snapshot
+    runnable = {order.key: order for order in run_orders(asked.stack, snapshot.config)}
+    for order in run_orders(snapshot.stack, snapshot.config):
+        if order.explains:
+            yield plan_explain(snapshot, order)
+        elif order.key in runnable:
+            yield plan_requested(asked, runnable[order.key])
+        elif run := plan_requested(snapshot, order):
+            why = str(Reason("partly_landed").then("conflict"))
+            yield RequestedRun(order, replace(run.job, wanted=False), (), False, why)
 
 
 def _is_worse_alone(snapshot: StackSnapshot, member: PullState) -> bool:

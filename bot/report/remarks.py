@@ -31,7 +31,7 @@ def remarks_of(explanations: Iterable[Explanation | None]) -> list[Remark]:
 
 
 def diagnosis_remarks(diagnosis: Diagnosis) -> Iterator[Remark]:
-    yield from map(_obstacle, diagnosis.obstacles)
+    yield from (_obstacle(each, diagnosis.remedy) for each in diagnosis.obstacles)
     if diagnosis.remedy:
         yield from _remedy(diagnosis.remedy)
     for decision in diagnosis.decisions:
@@ -58,7 +58,7 @@ def explained_cases(diagnoses: Iterable[Diagnosis], gaps: Sequence[Gap]) -> list
     return found
 
 
-def _obstacle(obstacle: Obstacle) -> Remark:
+def _obstacle(obstacle: Obstacle, remedy: Remedy | None) -> Remark:
     fix = obstacle.fix
     notes = _said(
         phrase("callers", obstacle.callers),
@@ -67,8 +67,9 @@ def _obstacle(obstacle: Obstacle) -> Remark:
         else phrase("asked", obstacle.asked_at, obstacle.operator),
         phrase("fix", obstacle),
     )
-    # A verified fix is shown once, with the others.
-    patch, config = (fix.patch, fix.config) if fix and not fix.verified else (None, None)
+    # A verified fix is shown once, in the remedy. That holds no bound that only another mode needs.
+    is_apart = fix and not (fix.verified and remedy and (fix.kind != "bound" or obstacle.mode == remedy.mode))
+    patch, config = (fix.patch, fix.config) if fix and is_apart else (None, None)
     return Remark(phrase("obstacle", obstacle), obstacle.place, obstacle.source, notes, patch, config)
 
 

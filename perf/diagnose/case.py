@@ -84,7 +84,9 @@ class _Obstacles:
                 self._old |= {each.obstacle.identity for each in old}
             self._found["is_surveyed"] = True
             on_listed(self._news([each.obstacle for each in sightings]))
-            if new := self._search(mode, sightings, fixes):
+            new = self._search(mode, sightings, fixes)
+            # Sizes that only backed mode must give up are not taken from unbacked mode.
+            if new and not (fixed_mode and any(each.bound for each in new[len(fixes) :])):
                 fixes, fixed_mode = new, fixed_mode or mode
                 self._found["remedy"] = self._remedy(fixed_mode, fixes)
         if order.base is None and (error := next((each for each in self._listed if self._lacks_cause(each)), None)):

@@ -185,8 +185,8 @@ class Survey:
 
     def _add(self, kind: str, question: SizeQuestion, sides: Sides | None) -> None:
         site, text = question.site, question.text
-        if kind == "guard" and question.answer is False:
-            text = f"not ({text})"
+        if kind == "guard" and question.answer is False and question.condition:
+            text = question.condition.opposite
         obstacle = {"kind": kind, "expression": text[:300], "operator": site.operator, **_located(site.stack)}
         obstacle["asked_at"] = source_line(site.in_torch)
         details: dict[str, Any] = {"in_backend": site.in_backend, "is_branch": site.is_models_own}

@@ -117,6 +117,7 @@ class Audit:
             cancels = self._obeyed("cancel", pull.number)
             if last and last.number == pull.number and (pull.state, pull.head_sha) == ("open", last.head):
                 stands = all(one.number == last.number and one.comment.id < last.comment.id for one in cancels)
+                stands &= not any("could not be finished" in comment.body for comment in pull.comments)
                 if stands and not any(run.created_at >= last.comment.created_at for run in runs):
                     yield f"`benchmark` on #{pull.number} started no run"
 

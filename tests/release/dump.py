@@ -33,15 +33,10 @@ def revision_of(database):
 
 
 def rows_of(database):
-    """By table. Every blob is empty or compressed text, and is given as that text."""
+    """By table. A blob is given as the text that was compressed, and a job's files in hexadecimal."""
     return {
         name: [
-            {
-                column: {"zlib": zlib.decompress(value).decode() if value else None}
-                if isinstance(value, bytes)
-                else value
-                for column, value in row._mapping.items()
-            }
+            {column: _unpacked(name, value) for column, value in row._mapping.items()}
             for row in database.read(table.select().order_by(*table.primary_key))
         ]
         for name, table in tables_of(database).items()
@@ -78,9 +73,19 @@ def load(database, revision, rows):
                 connection.execute(text(f"SELECT setval(pg_get_serial_sequence('{name}', 'id'), max(id)) FROM {name}"))
 
 
-def _blob(content):
-    return b"" if content is None else zlib.compress(content.encode())
+def _unpacked(table, value):
+    if not isinstance(value, bytes):
+        return value
+    return (
+        {"hex": value.hex()} if table == "job_files" else {"zlib": zlib.decompress(value).decode() if value else None}
+    )
+
+
+def _blob(given):
+    if "hex" in given:
+        return bytes.fromhex(given["hex"])
+    return b"" if given["zlib"] is None else zlib.compress(given["zlib"].encode())
 
 
 def _packed(row):
-    return {column: _blob(value["zlib"]) if isinstance(value, dict) else value for column, value in row.items()}
+    return {column: _blob(value) if isinstance(value, dict) else value for column, value in row.items()}

@@ -62,7 +62,7 @@ def documents(rows):
                 if kind == "notes.value":
                     kind = "notes: " + row["name"].split()[0]
                 if isinstance(value, dict):
-                    value = value["zlib"]
+                    value = value.get("zlib")
                 if kind == "jobs.job" and value:
                     yield kind, Job.unpack(value).model_dump_json(exclude_unset=True)
                 elif isinstance(value, str) and value.startswith(("{", "[")):

@@ -22,6 +22,7 @@ class Condition:
         self._names = names
         self.is_number = bool(expression.is_number or getattr(expression, "is_real", False))
         self.text = _printed(_solved(expression))
+        self.opposite = _printed(_solved(expression.negated)) if expression.is_Relational else f"not ({self.text})"
         self.sizes = sorted({size for symbol in self._symbols for size in names.sizes_of(symbol)})
         numbers = (abs(int(each)) for each in expression.atoms() if getattr(each, "is_Integer", False))
         self.constants = sorted(set(numbers))

@@ -53,6 +53,16 @@ def test_a_broken_case_waits_for_the_tip_unless_its_mode_just_cannot_hold(broken
     assert [case.name for job in planned.wanted for case in job.job.comparison.cases] == ["encoder"]
 
 
+def test_a_command_that_a_conflict_keeps_from_running_is_answered():
+    landed = harmless()
+    repo, pr = Repo(config() | {"shared.py": "0"}), PR(landed | {"shared.py": "1"}, asked=("",))
+    repo.move_trunk(landed | {"shared.py": "2"})
+    planned = repo.plan(pr)
+
+    assert (planned.outcomes, planned.wanted) == (["no_result"], [])
+    assert ["conflict" in run.ended for run in planned.plan.abandoned] == [True]
+
+
 def test_stacks_share_the_run_of_the_tip_and_a_merged_verdict_outlasts_later_pushes():
     repo, one, other = Repo(config() | BROKEN), PR(harmless()), PR(harmless())
     repo.settle(one), repo.settle(other, first=2)
