@@ -10,11 +10,11 @@ class Net(nn.Module):
         super().__init__()
         self.proj, self.adapter = nn.Linear(16, 16), nn.Parameter(torch.zeros(16))
         self.register_buffer("seen", torch.zeros(()))
-        self.overflows = 0
-    def forward(self, x):
+        self.overflows, self.cap, self.drop = 0, 9000, nn.Dropout(0.5)
+    def forward(self, x, mask):
         batch = x.shape[0]
 {body}
-def inputs(batch): return (torch.randn(batch, 16),)
+def inputs(batch): return (torch.randn(batch, 16), torch.ones(batch, dtype=torch.long))
 """
 
 _TRAPS = {
@@ -32,6 +32,11 @@ _TRAPS = {
     "a branch inside the other side": "if batch > 20:\n    if batch % 13 == 0:\n        x = -x\nreturn self.proj(x)",
     "a small difference": "if batch < 4:\n    x = x * 1.0005\nreturn self.proj(x)",
     "an error that would be lost": "if batch > 50:\n    x = x + 0\n    raise ValueError\nreturn self.proj(x)",
+    "a mask that is all ones": "if batch > 8:\n    x = x * mask[:, None]\nreturn self.proj(x)",
+    "a cap in an attribute": "if batch > 16:\n    x = x[: self.cap]\nreturn self.proj(x)",
+    "a check of the values": "if batch > 16:\n    if x.max() > 1e4:\n        raise ValueError\nreturn self.proj(x)",
+    "a NaN that is replaced": "if batch > 16:\n    x = x.nan_to_num()\nreturn self.proj(x)",
+    "dropout, which inference skips": "if batch > 16:\n    x = self.drop(x)\nreturn self.proj(x)",
     "a log line that does work": "print(x.mul_(2).shape[1])\nreturn self.proj(x)",
 }
 _SOUND = {

@@ -31,8 +31,11 @@ from drperf.perf.model.results import Results
 @click.option(
     "--failing-only", is_flag=True, help="With --out, write only cells that newly fail, of up to three cases."
 )
+@click.option("--no-explain", is_flag=True, help="Give the verdict without looking for obstacles and fixes.")
 @measuring_options
-def command(options: Options, base: str | None, head: str | None, stack: bool, failing_only: bool) -> None:
+def command(
+    options: Options, base: str | None, head: str | None, stack: bool, failing_only: bool, no_explain: bool
+) -> None:
     """Judge HEAD (default: the working tree) against its merge base with BASE (default: trunk).
 
     Your checkout is never changed. Exits 1 where a finding blocks, and 3 where there is no result.
@@ -56,6 +59,7 @@ def command(options: Options, base: str | None, head: str | None, stack: bool, f
         pairs = (*lower, top.model_copy(update={"added": added}))
         job = Job(
             comparison=comparison.model_copy(update={"cases": cases, "pairs": pairs}),
+            explains_failures=not no_explain,
             seed=secrets.randbits(32),
             budget=policy.budget if options.budget is None else options.budget,
             device=device,

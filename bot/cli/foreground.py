@@ -16,6 +16,7 @@ from drperf.bot.cli.outputs import write_all
 from drperf.bot.report.escape import for_terminal
 from drperf.bot.report.templates import phrase
 from drperf.perf.diagnose.job import FollowUp
+from drperf.perf.diagnose.remedies import write_patches
 from drperf.perf.errors import InputError
 from drperf.perf.git import Git
 from drperf.perf.judge import judge
@@ -69,11 +70,19 @@ def measure(
                         progress.print(for_terminal(text), style="dim")
 
                 follow_up = FollowUp(job, rounds, round_runner, time.monotonic() - started, say)
-                for diagnosis in follow_up.diagnoses(_show_listed):
-                    diagnoses.append(diagnosis)
+                if follow_up.orders and not job.explains:
+                    progress.print("The change is blocked. Looking for the cause and a fix; Ctrl-C skips that.")
+                try:
+                    with _sparing_the_verdict("The cause could not be looked for"):
+                        follow_up.diagnose(_show_listed)
+                finally:
+                    diagnoses = follow_up.diagnoses
+                    if out and (job.explains or job.comparison.pairs):
+                        with _sparing_the_verdict(f"--out: the patches could not be written to {out}"):
+                            write_patches(out, diagnoses)
                 if out:
-                    with _writing_to(out):
-                        follow_up.write_files(out, diagnoses, failing_only)
+                    with _sparing_the_verdict(f"--out: not all could be written to {out}"):
+                        follow_up.write_files(out, failing_only)
     except KeyboardInterrupt:
         progress.print(f"Interrupted. Judging the {len(rounds)} finished round{'s' * (len(rounds) != 1)}.")
         ended = "it was interrupted"
@@ -88,12 +97,12 @@ def _show_listed(case: Case, obstacles: Sequence[Obstacle]) -> None:
 
 
 @contextmanager
-def _writing_to(out: Path) -> Iterator[None]:
-    """A full disk must not lose the verdict."""
+def _sparing_the_verdict(lead: str) -> Iterator[None]:
+    """What follows the rounds only explains, so its failure, such as a full disk, is a warning."""
     try:
         yield
-    except OSError as error:
-        progress.print(for_terminal(f"--out: not all could be written to {out}: {error.strerror}."), style="yellow")
+    except Exception as error:
+        progress.print(for_terminal(f"{lead}: {type(error).__name__}: {error}"), style="yellow")
 
 
 def bad_cases(results: Results, causes: Collection[Cause]) -> Iterator[str]:

@@ -3,12 +3,15 @@
 import signal
 import time
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
 from drperf.bot.report.escape import for_terminal
 from drperf.perf.diagnose.job import FollowUp
+from drperf.perf.diagnose.remedies import write_patches
 from drperf.perf.environments.wanted_wheels import wanted_wheels
 from drperf.perf.errors import InputError
 from drperf.perf.git import Git
@@ -56,15 +59,23 @@ def command(job_file: Path, repository: Path, out: Path, files: Path | None) -> 
 
 
 def _explain(follow_up: FollowUp, out: Path, files: Path | None) -> None:
-    diagnoses = []
-    try:
-        for diagnosis in follow_up.diagnoses():
-            diagnoses.append(diagnosis)
-            _write(out / f"diagnosis-{len(diagnoses):05}.json", diagnosis)
-        if files:
+    # The rounds stand whatever happens here, and a retry would only measure them again.
+    with _logging_errors():
+        follow_up.diagnose()
+    for number, diagnosis in enumerate(follow_up.diagnoses, 1):
+        _write(out / f"diagnosis-{number:05}.json", diagnosis)
+    if files and follow_up.job.explains_failures:
+        with _logging_errors():
             files.mkdir(parents=True, exist_ok=True)
-            follow_up.write_files(files, diagnoses, failing_only=True)
-    except Exception:  # the rounds stand, and a retry would only measure them again
+            write_patches(files, follow_up.diagnoses)
+            follow_up.write_files(files, failing_only=True)
+
+
+@contextmanager
+def _logging_errors() -> Iterator[None]:
+    try:
+        yield
+    except Exception:
         _say(traceback.format_exc())
 
 

@@ -8,8 +8,10 @@ import click
 
 from drperf.bot.cli.flags import FILE
 from drperf.bot.report.standalone import html_report, markdown_report
+from drperf.perf.diagnose.remedies import is_our_patch
 from drperf.perf.errors import InputError
 from drperf.perf.formats.export import export_csv, export_v3
+from drperf.perf.model.diagnosis import patch_name
 from drperf.perf.model.results import Results
 
 OUTPUTS: dict[str, tuple[str, Callable[[Results, Path], object]]] = {
@@ -53,6 +55,8 @@ def make_folder(out: Path) -> Path:
         raise InputError(f"--out: {out} cannot be made: {error.strerror}. Give another folder.") from None
     if not os.access(out, os.W_OK):
         raise InputError(f"--out: {out} cannot be written. Give another folder.")
+    if (patch := out / patch_name("")).exists() and not is_our_patch(patch):
+        raise InputError(f"--out: {patch} was not written by Dr. Perf. Move it, or give another folder.")
     return out
 
 

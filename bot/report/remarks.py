@@ -75,7 +75,8 @@ def _obstacle(obstacle: Obstacle, remedy: Remedy | None) -> Remark:
 
 def _remedy(remedy: Remedy) -> Iterator[Remark]:
     notes = _said(
-        phrase("sizes_checked", remedy.sizes_checked), *(phrase("fix_cost", each) for each in remedy.costs[:4])
+        phrase("sizes_checked", remedy.sizes_checked, remedy.in_training),
+        *(phrase("fix_cost", each) for each in remedy.costs[:4]),
     )
     yield Remark(phrase("remedy", remedy), None, None, notes, remedy.patches.get(""), remedy.config, True)
     for package, patch in list(remedy.patches.items())[:10]:

@@ -106,9 +106,10 @@ def _is_obstacle(cell: Cell, results: Results) -> bool:
 
 def _print_files(screen: Screen, results: Results, out: Path | None) -> None:
     packages = sorted({package for each in results.diagnoses if each.remedy for package in each.remedy.patches})
-    if out or packages:
+    has_files = out and any(out.glob("*/*/*/repro.py"))
+    if has_files or packages:
         screen.blank()
-        screen.prose(phrase("files_in", out) if out else phrase("try_out"))
+        screen.prose(phrase("files_in", out) if has_files else "" if out else phrase("try_out"))
     if out and packages:
         screen.prose(phrase("to_apply"))
         for package in packages:

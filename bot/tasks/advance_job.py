@@ -107,7 +107,9 @@ def _start(context: TaskContext, attempt: Attempt, submission: Submission) -> No
         known = on_device(store.rounds.about(comparison), job.device) if resumes else []
         trees = {tree.tree for tree in comparison.trees}
         rounds = tuple(compact(taken).of_trees(trees) for taken in known)
-        job = job.model_copy(update={"rounds": rounds, "seed": random.Random(attempt.ticket).getrandbits(31)})
+        seed = random.Random(attempt.ticket).getrandbits(31)
+        # Only a PR's comment shows a diagnosis.
+        job = job.model_copy(update={"rounds": rounds, "seed": seed, "explains_failures": attempt.kind.task == "pull"})
         context.repository.before_write()
         store.jobs.mark_starting(attempt, job, submission.issued_at)
     wanted = {order.case.key for order in next_orders(comparison, job.rounds)}

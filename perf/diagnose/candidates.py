@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from drperf.perf.diagnose.edits import Edit, Source
-from drperf.perf.diagnose.patches import Insertion, edited, unified_diff
+from drperf.perf.diagnose.patches import Insertion, edited, patches_of
 from drperf.perf.diagnose.replies import Bound, Sighting, SourceFile
 from drperf.perf.model.case import Case, Dimension, Mode
-from drperf.perf.model.diagnosis import Fix
+from drperf.perf.model.diagnosis import EditedFile, Fix
 from drperf.perf.model.evidence import Variant
 from drperf.perf.model.reasons import Reason
 
@@ -34,11 +34,15 @@ class Candidate:
     def key(self) -> tuple[object, ...]:
         return self.insertions, self.bound, self.setting
 
+    @property
+    def drops_a_side(self) -> bool:
+        return "fix_default" in self.summary.codes
+
     def as_fix(self, case: Case, files: Mapping[str, SourceFile], doubt: Reason | None) -> Fix:
         return Fix(
             kind="bound" if self.bound else "setting" if self.setting else "edit",
             summary=str(self.summary),
-            patch="".join(patches_of([self], files, context=1).values()) or None,
+            patch="".join(patches_of(edited_files([self], files), context=1).values()) or None,
             config=config_of([self], case),
             gives_up=self.bound and _given_up(self.bound, case.dynamic[self.bound.size]),
             verified=doubt is None,
@@ -103,14 +107,11 @@ def variant_of(fixes: Sequence[Candidate], case: Case, files: Mapping[str, Sourc
     )
 
 
-def patches_of(fixes: Iterable[Candidate], files: Mapping[str, SourceFile], context: int = 3) -> dict[str, str]:
-    """A patch for each installed package that the fixes edit, and under "" one for the repository."""
-    found: dict[str, str] = defaultdict(str)
-    for file, own in insertions_by_file(fixes).items():
-        package = re.sub(r"\W", "_", file.lstrip("/").partition("/")[0].removesuffix(".py"))
-        text = files[file].text
-        found[package if files[file].is_installed else ""] += unified_diff(file, text, edited(text, own), context)
-    return dict(found)
+def edited_files(fixes: Iterable[Candidate], files: Mapping[str, SourceFile]) -> dict[str, EditedFile]:
+    return {
+        file: EditedFile(**files[file].model_dump(), insertions=frozenset(each[1:] for each in own))
+        for file, own in insertions_by_file(fixes).items()
+    }
 
 
 def config_of(fixes: Sequence[Candidate], case: Case) -> str | None:

@@ -1,13 +1,15 @@
 """Diagnoses one case on one tree."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from drperf.perf.diagnose import causes
-from drperf.perf.diagnose.candidates import Candidate, config_of, patches_of, variant_of
+from drperf.perf.diagnose.candidates import Candidate, config_of, edited_files, variant_of
 from drperf.perf.diagnose.fixes import FixSearch
 from drperf.perf.diagnose.inspector import UNCHANGED, Inspector, OutOfTime, WorkerFailed
+from drperf.perf.diagnose.patches import patches_of
 from drperf.perf.diagnose.replies import Sighting
 from drperf.perf.diagnose.verifier import Verifier, fault_of
 from drperf.perf.environments.site import Unusable
@@ -34,6 +36,13 @@ class DiagnosisOrder:
     base_samples: Mapping[Mode, Sample] = field(default_factory=dict)
 
 
+class Interrupted(KeyboardInterrupt):
+    """Carries what had been found out when Ctrl-C came."""
+
+    def __init__(self, diagnosis: Diagnosis) -> None:
+        self.diagnosis = diagnosis
+
+
 def can_survey(case: Case) -> bool:
     return bool(case.compile) and not case.command and case.backend not in _EXPORTERS
 
@@ -54,10 +63,16 @@ def diagnose(
             found["decisions"], found["harmless_decisions"] = causes.gap_decisions(inspector, order.flips)
         if order.slower_compile_in and order.base:
             found["functions"] = causes.grown_functions(inspector_of(order.base), inspector, order.slower_compile_in)
+    except KeyboardInterrupt:
+        raise Interrupted(_diagnosis(order, inspector, found | {"is_cut_short": True})) from None
     except OutOfTime:
         found["is_cut_short"] = True
     except (WorkerFailed, Unusable) as failed:
         found["fault"] = failed.fault
+    return _diagnosis(order, inspector, found)
+
+
+def _diagnosis(order: DiagnosisOrder, inspector: Inspector, found: dict[str, Any]) -> Diagnosis:
     about = {"case": order.case.key, "name": order.case.name, "tree": order.tree, "base_tree": order.base}
     return Diagnosis(**about, runner=inspector.runner.name, **found)
 
@@ -82,6 +97,10 @@ class _Obstacles:
                 with base.runner.folder_for(order.case, order.base) as folder:
                     old = Verifier(base, folder).look(mode, (), generates_code=True).sightings
                 self._old |= {each.obstacle.identity for each in old}
+            if "unbacked" not in order.obstacles_in and any(each.is_branch for each in sightings):
+                # Only an unbacked trace can go behind a branch. The verifier learns from it which sizes to compare.
+                with suppress(WorkerFailed):
+                    self._verifier.look("unbacked", (), generates_code=False)
             self._found["is_surveyed"] = True
             on_listed(self._news([each.obstacle for each in sightings]))
             new = self._search(mode, sightings, fixes)
@@ -117,7 +136,9 @@ class _Obstacles:
     def _remedy(self, mode: Mode, fixes: Sequence[Candidate]) -> Remedy:
         return Remedy(
             mode=mode,
-            patches=patches_of(fixes, self._verifier.files),
+            patches=patches_of(files := edited_files(fixes, self._verifier.files)),
+            files=files,
+            in_training=self._order.case.phase == "training",
             config=config_of(fixes, self._order.case),
             sizes_checked=tuple(self._verifier.sizes_checked(fixes)),
         )

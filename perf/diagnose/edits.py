@@ -21,6 +21,7 @@ _READS = {
     *("any", "all", "isnan", "isinf", "isfinite", "getLogger"),
 }
 _MOST_TESTS = 3
+_TRAINS = re.compile(r"(?i)drop\w*\(|\.training\b")
 
 
 class Edit(NamedTuple):
@@ -42,7 +43,8 @@ class Source:
     def default_branch(self, line: int, expression: str, answer: bool, unbacked: bool) -> Iterator[Edit]:
         """Edits that make a test on this line take one side wherever the size is not known, the example's first."""
         tests = sorted(self._tests(line), key=lambda test: -_likeness(test, expression))[:_MOST_TESTS]
-        for test, side in ((test, side) for side in (answer, not answer) for test in tests):
+        sides = () if self._matters_in_training(line) else (answer, not answer)
+        for test, side in ((test, side) for side in sides for test in tests):
             name = f"guard_or_{str(side).lower()}" if unbacked else f"statically_known_{str(not side).lower()}"
             call = name if unbacked or not side else f"not {name}"
             insertions = {*self._wrapped(test, call), *self._import(f"from {_SHAPES} import {name}", name, line)}
@@ -106,8 +108,22 @@ class Source:
         if isinstance(mask, ast.Name) and self._starts_line(statement):
             test = f"if {_COMPILING} and {mask.id} is not None and {mask.id}.dim() == 4:"
             return Edit(Reason("fix_mask"), self._before(statement, test, [f"{mask.id} = {mask.id}{expand}"]))
-        brackets = ("", "") if _operand(mask) == ast.unparse(mask) else ("(", ")")
-        return Edit(Reason("fix_mask"), frozenset(self._around(mask, brackets[0], brackets[1] + expand)))
+        before, after = (
+            f"(_mask{expand} if (_mask := ",
+            f") is not None and _mask.dim() == 4 and {_COMPILING} else _mask)",
+        )
+        imports = self._import("import torch", "torch", statement.lineno)
+        return Edit(Reason("fix_mask"), frozenset({*self._around(mask, before, after), *imports}))
+
+    def _matters_in_training(self, line: int) -> bool:
+        """Whether just one side of an `if` has dropout or reads `training`. In inference, both would seem alike."""
+        statement = self._statement(line)
+        if not isinstance(statement, ast.If):
+            return False
+        one, other = (
+            bool(_TRAINS.search(" ".join(map(ast.unparse, side)))) for side in (statement.body, statement.orelse)
+        )
+        return one != other and not isinstance(statement.body[-1], ast.Return)
 
     def _tests(self, line: int) -> list[ast.expr]:
         """The comparisons in the statements at this line, and whatever else they take as true or false."""

@@ -1,21 +1,19 @@
-"""Writes what an issue report needs into a folder: `CASE/MODE/SIDE/` for each cell, and the patches at the top."""
+"""Writes what an issue report needs into a folder, as `CASE/MODE/SIDE/` for each cell."""
 
 import os
 import re
 import shutil
 import stat
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from drperf.perf.diagnose.inspector import Inspector, OutOfTime, WorkerFailed, ask
-from drperf.perf.diagnose.patches import merged_patch
 from drperf.perf.environments.site import Unusable
 from drperf.perf.measure.round_runner import RoundRunner
 from drperf.perf.model.case import Case, CellKey, Mode
 from drperf.perf.model.comparison import Comparison
-from drperf.perf.model.diagnosis import Diagnosis, patch_name
 from drperf.perf.model.findings import Finding
 from drperf.perf.value import digest
 
@@ -69,19 +67,6 @@ def write_cell_files(
                 target / "tracebacks.txt"
             ).exists():
                 (target / "tracebacks.txt").write_text("\n".join(lines), "utf-8")
-
-
-def write_patches(out: Path, diagnoses: Sequence[Diagnosis]) -> list[Path]:
-    """Write the verified edits: the repository's to fix.patch, and an installed package's to fix-PACKAGE.patch."""
-    by_package: dict[str, list[str]] = {}
-    for package, patch in (item for each in diagnoses if each.remedy for item in each.remedy.patches.items()):
-        by_package.setdefault(package, []).append(patch)
-    for stale in (*out.glob("fix.patch"), *out.glob("fix-*.patch")):
-        stale.unlink()
-    files = {out / patch_name(package): own for package, own in by_package.items()}
-    for file, patches in files.items():
-        file.write_bytes(merged_patch(patches).encode())
-    return list(files)
 
 
 def folder_names(names: Iterable[str]) -> Mapping[str, str]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from drperf.perf.diagnose.candidates import Candidate, candidates_for
-from drperf.perf.diagnose.inspector import Inspector, OutOfTime, WorkerFailed
+from drperf.perf.diagnose.inspector import Inspector, WorkerFailed
 from drperf.perf.diagnose.replies import Sighting
 from drperf.perf.diagnose.verifier import Look, Verifier, fault_of
 from drperf.perf.model.case import Mode
@@ -24,6 +24,10 @@ _KINDS: dict[str, ObstacleKind] = {
 }
 _MAX_ATTEMPTS = 3
 _MAX_LOOKS = 40
+
+
+class _TooManyLooks(Exception):
+    pass
 
 
 @dataclass
@@ -58,7 +62,10 @@ class FixSearch:
         while len(self._attempts) < _MAX_ATTEMPTS:
             attempt = _SearchAttempt(list(earlier), list(sightings), {each.key: each for each in sightings})
             self._attempts.append(attempt)
-            self._search(attempt, banned, len(earlier))
+            try:
+                self._search(attempt, banned, len(earlier))
+            except _TooManyLooks:
+                attempt.doubt, attempt.culprit = Reason("doubt_too_many", count=_MAX_LOOKS), None
             if attempt.doubt is None or attempt.culprit is None:
                 return
             banned.add(attempt.culprit.key)
@@ -110,11 +117,14 @@ class FixSearch:
                 continue
             look = self._look([*attempt.fixes, candidate], any(each.in_backend for each in attempt.left), sighting)
             is_broken = any(each.obstacle.kind == "error" and each.key not in attempt.seen for each in look.sightings)
-            if not (look.objection or is_broken or any(each.key == sighting.key for each in look.sightings)):
+            objection = look.objection or (
+                _dropped_value_branch(attempt.left, look) if candidate.drops_a_side else None
+            )
+            if not (objection or is_broken or any(each.key == sighting.key for each in look.sightings)):
                 self._accept(attempt, candidate, look.sightings)
                 return
-            if look.objection and not refusal:
-                refusal = Reason("no_fix_unsound", fix=candidate.summary, why=look.objection)
+            if objection and not refusal:
+                refusal = Reason("no_fix_unsound", fix=candidate.summary, why=objection)
             attempt.refusals[sighting.key] = refusal or Reason("no_fix_helps")
         attempt.refusals.setdefault(sighting.key, None)
 
@@ -153,7 +163,7 @@ class FixSearch:
         key = frozenset(each.key for each in fixes), generates_code, without and without.key
         if key not in self._looks:
             if len(self._looks) >= _MAX_LOOKS:
-                raise OutOfTime
+                raise _TooManyLooks
             self._inspector.say(f"trying to {fixes[-1].summary}")
             try:
                 self._looks[key] = self._verifier.look(self._mode, fixes, generates_code, without)
@@ -175,6 +185,15 @@ class FixSearch:
         return sample, doubt
 
 
+def _dropped_value_branch(before: Sequence[Sighting], look: Look) -> Reason | None:
+    """Object if a branch on a tensor's values has gone with the side that held it. No input may have triggered it."""
+    left = {each.key for each in look.sightings}
+    for each in (each for each in before if each.obstacle.only_at and each.key not in left):
+        if (each.obstacle.message or "").startswith("Data-dependent branching"):
+            return Reason("doubt_value_branch", place=each.obstacle.place)
+    return None
+
+
 def _sighting_of(fault: Fault) -> Sighting:
     obstacle = Obstacle(
         kind=_KINDS.get(fault.cause, "error"),
@@ -189,7 +208,7 @@ def _sighting_of(fault: Fault) -> Sighting:
 
 def _no_fix(sighting: Sighting, attempt: _SearchAttempt) -> Reason:
     if sighting.key not in attempt.refusals:
-        return Reason("doubt_out_of_time")
+        return attempt.doubt or Reason("doubt_out_of_time")
     kind = sighting.obstacle.kind
     is_about_data = kind == "data_dependent" and sighting.answer is None
     return attempt.refusals[sighting.key] or Reason("no_fix_value" if is_about_data else f"no_fix_{kind}")

@@ -2,14 +2,16 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import chain, zip_longest
 from math import inf
 from pathlib import Path
 
-from drperf.perf.diagnose.case import DiagnosisOrder, can_survey, diagnose
-from drperf.perf.diagnose.files import every_cell, failing_cells, write_cell_files, write_patches
+from drperf.perf.diagnose.case import DiagnosisOrder, Interrupted, can_survey, diagnose
+from drperf.perf.diagnose.files import every_cell, failing_cells, write_cell_files
 from drperf.perf.diagnose.inspector import Inspector
+from drperf.perf.diagnose.remedies import reconciled
 from drperf.perf.diagnose.verifier import fault_of
 from drperf.perf.judge import judge
 from drperf.perf.judge.explain import OBSTACLE_METRICS
@@ -36,19 +38,34 @@ class FollowUp:
     runner: RoundRunner
     spent_s: float
     say: Callable[[str], None]
+    _found: list[Diagnosis] = field(default_factory=list)
 
-    def diagnoses(self, on_listed: Callable[[Case, Sequence[Obstacle]], None] = lambda *_: None) -> Iterator[Diagnosis]:
-        """Yield a diagnosis of every case if the job explains, and else of the cases that a change newly fails."""
+    def diagnose(self, on_listed: Callable[[Case, Sequence[Obstacle]], None] = lambda *_: None) -> None:
+        """Diagnose every case if the job explains, and else the cases that a change newly fails."""
         job, deadline = self.job, self._deadline
-        for order in (_asked if job.explains else _of_findings)(job, self.rounds, self._judgement):
+        for order in self.orders:
             if job.explains or time.monotonic() < deadline:
                 inspector_of = partial(Inspector, self.runner, order.case, deadline=deadline, say=self.say)
-                yield diagnose(order, inspector_of, partial(on_listed, order.case))
+                try:
+                    self._found.append(diagnose(order, inspector_of, partial(on_listed, order.case)))
+                except Interrupted as interrupted:
+                    self._found.append(interrupted.diagnosis)
+                    raise
 
-    def write_files(self, out: Path, diagnoses: Sequence[Diagnosis], failing_only: bool) -> None:
-        """Write the patches and the cells' files. With `failing_only`, the time and the cases are limited."""
+    @property
+    def diagnoses(self) -> list[Diagnosis]:
+        """Those made so far, even if `diagnose` raised."""
+        return reconciled(self._found)
+
+    @cached_property
+    def orders(self) -> list[DiagnosisOrder]:
+        if self.job.explains:
+            return list(_asked(self.job, self.rounds, self._judgement))
+        return _of_findings(self.job, self.rounds, self._judgement) if self.job.explains_failures else []
+
+    def write_files(self, out: Path, failing_only: bool) -> None:
+        """Write the cells' files. With `failing_only`, the time and the cases are limited."""
         comparison = self.job.comparison
-        write_patches(out, diagnoses)
         cells = every_cell(comparison)
         if failing_only and not self.job.explains:
             cells = failing_cells(comparison, _newly_measured(self.job, self.rounds, self._judgement))
@@ -88,19 +105,19 @@ def _asked(job: Job, rounds: Sequence[Round], judgement: Judgement) -> Iterator[
 
 
 def _of_findings(job: Job, rounds: Sequence[Round], judgement: Judgement) -> list[DiagnosisOrder]:
-    """One order for each case that a pair newly fails. Cases that fail at one line are explained by the first."""
+    """One order for each case that a pair newly fails. Those that fail at a new line come first."""
     groups: dict[tuple[str, str, str], list[Finding]] = {}
     for finding in _newly_measured(job, rounds, judgement):
         change = CellKey.parse(finding.cell).case, finding.base_tree or "", finding.head_tree
         groups.setdefault(change, []).append(finding)
-    orders: dict[object, DiagnosisOrder] = {}
+    orders: dict[object, list[DiagnosisOrder]] = {}
     for (key, base, head), findings in groups.items():
         case = job.comparison.every_case[key]
         order = _order(case, base, head, findings, rounds)
         if can_survey(case) and (order.obstacles_in or order.explains_gap or order.slower_compile_in):
             places = frozenset(each.fault.place for each in findings if each.fault and each.fault.place)
-            orders.setdefault((head, places or key), order)
-    return list(orders.values())[:_MOST_UNASKED]
+            orders.setdefault((head, places or key), []).append(order)
+    return list(filter(None, chain(*zip_longest(*orders.values()))))[:_MOST_UNASKED]
 
 
 def _order(case: Case, base: str, head: str, findings: Sequence[Finding], rounds: Sequence[Round]) -> DiagnosisOrder:

@@ -2,8 +2,11 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
+
+from drperf.perf.model.diagnosis import EditedFile
 
 
 class Insertion(NamedTuple):
@@ -45,25 +48,11 @@ def unified_diff(file: str, old: str, new: str, context: int = 3) -> str:
     return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
 
 
-def merged_patch(patches: Iterable[str]) -> str:
-    """One patch with the hunks of all, each once. Of hunks that overlap and differ, the first is kept."""
-    files: dict[str, dict[range, str]] = {}
-    for patch in patches:
-        for header, hunks in re.findall(
-            r"^(--- a/.*\n\+\+\+ b/.*\n)((?:@@ .*\n(?:(?!--- a/)[-+ \\].*\n)*)+)", patch, re.M
-        ):
-            kept = files.setdefault(header, {})
-            for start, count, body in re.findall(r"^@@ -(\d+)(?:,(\d+))? .*\n((?:[-+ \\].*\n)*)", hunks, re.M):
-                lines = range(int(start), int(start) + int(count or 1))
-                if not any(lines.start < other.stop and other.start < lines.stop for other in kept):
-                    kept[lines] = body
-    return "".join(header + _renumbered(hunks) for header, hunks in sorted(files.items()))
-
-
-def _renumbered(hunks: dict[range, str]) -> str:
-    text, added = "", 0
-    for lines, body in sorted(hunks.items(), key=lambda item: item[0].start):
-        count = sum(line[0] in "+ " for line in lines_of(body))
-        text += f"@@ -{lines.start},{len(lines)} +{lines.start + added},{count} @@\n{body}"
-        added += count - len(lines)
-    return text
+def patches_of(files: Mapping[str, EditedFile], context: int = 3) -> dict[str, str]:
+    """A patch for each installed package that is edited, and under "" one for the repository."""
+    found: dict[str, str] = defaultdict(str)
+    for file, own in sorted(files.items()):
+        package = re.sub(r"\W", "_", file.lstrip("/").partition("/")[0].removesuffix(".py"))
+        new = edited(own.text, (Insertion(file, *each) for each in own.insertions))
+        found[package if own.is_installed else ""] += unified_diff(file, own.text, new, context)
+    return dict(found)

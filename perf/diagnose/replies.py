@@ -52,7 +52,7 @@ class SourceFile(Value):
 class Mismatch(Value):
     sizes: Sizes
     text: str
-    stress: Literal["inputs", "weights"] | None
+    stress: Literal["inputs", "masks", "nan", "weights"] | None
 
 
 class FunctionTime(Value):

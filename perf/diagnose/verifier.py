@@ -94,10 +94,17 @@ class Verifier:
         # A side's first size is its edge, so those come before any side's further ones.
         sides = [side for branch in (*touched, *self._branches) for side in (branch.far, branch.near)]
         listed = [each for side in sides[: 2 * len(touched)] for each in side[:1]]
+        listed += self._beside_the_smallest(touched)
         listed += [each for rank in range(12) for side in sides for each in side[rank : rank + 1]]
         listed += self._corners(touched)
         own = {name: self._case.sizes[name] for name in self._case.dynamic}
         return list({_key(each): each for each in self._allowed([own, *listed], fixes)}.values())[:_MAX_SIZES]
+
+    def _beside_the_smallest(self, touched: Sequence[SizeBranch]) -> list[Sizes]:
+        """Each side's edge with one other size at its least, where squeezing and broadcasting act differently."""
+        least = {name: max(each.min or 1, each.multiple_of) for name, each in self._case.dynamic.items()}
+        edges = [side[0] for branch in touched for side in (branch.far, branch.near) if side]
+        return [edge | {name: value} for edge in edges for name, value in least.items() if len(least) > 1]
 
     def _corners(self, touched: Sequence[SizeBranch]) -> list[Sizes]:
         """Sizes that are on the far side of two branches at once."""

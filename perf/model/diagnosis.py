@@ -95,6 +95,14 @@ class FixCost(Value):
     interval: tuple[Change, Change]
 
 
+class EditedFile(Value):
+    """A file's text as it is, and the insertions into it, each as an offset, an order and a text."""
+
+    text: str
+    is_installed: bool
+    insertions: frozenset[tuple[int, int, str]]
+
+
 class Remedy(Value):
     """All the verified fixes together. `patches` are by installed package, and "" is the repository."""
 
@@ -103,6 +111,8 @@ class Remedy(Value):
     config: str | None = None
     sizes_checked: tuple[dict[str, Integer], ...] = ()
     costs: tuple[FixCost, ...] = ()
+    in_training: bool = Field(default=False, description="The case trains. Otherwise only inference was compared.")
+    files: dict[str, EditedFile] = Field(default_factory=dict, exclude=True, description="To combine several remedies")
 
 
 class FunctionGrowth(Value):

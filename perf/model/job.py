@@ -19,6 +19,7 @@ class Job(Value):
     at_least: int = Field(default=0, description="New rounds of every cell on every tree, even where all is settled")
     at_most: int | None = Field(default=None, description="New rounds of any one case")
     explains: bool = Field(default=False, description="It diagnoses every case of its one tree")
+    explains_failures: bool = Field(default=True, description="It diagnoses what a change newly fails")
     seed: int = 0
     budget: float = Field(default=3600, description="Seconds after which no new round starts")
     device: Device | None = Field(default=None, description="None takes CUDA where there is one")

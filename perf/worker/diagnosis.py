@@ -143,7 +143,15 @@ class DiagnosticRunner(CellRunner):
         allow_graph_breaks(self._case)
         self._traced = self._prober.call_to_trace()
         ranges = self._prober.ranges
-        self._survey = Survey(self._compiled, self._target, self._marks, ranges, self._mode, self._prober.eager_accepts)
+        self._survey = Survey(
+            self._compiled,
+            self._target,
+            self._subject.model,
+            self._marks,
+            ranges,
+            self._mode,
+            self._prober.eager_accepts,
+        )
         memory.release(self._device)
         return self._survey
 

@@ -131,7 +131,7 @@ class Proof:
         for event in self._recorder.undecidable:
             for mark, pattern in self._integers.items():
                 if event.text == undecided["expression"] and any(re.match(pattern, each) for each in event.sources):
-                    raise _skip(mark, f"unbacked, it leaves {event.text} undecided", event.place)
+                    raise _skip(mark, f"unbacked, it leaves {event.named or event.text} undecided", event.place)
 
     def breaks(self) -> list[Fault]:
         """The graph breaks, one for each source line, though Dynamo reports one again in every enclosing frame."""

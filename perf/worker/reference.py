@@ -17,6 +17,7 @@ from .subject import Call, Function, Outcome, Sizes, Subject
 from .tensors import tensors_in, walk
 
 _SECONDS_FOR_ALL_SIZES = 20.0
+_CHIEF_SIZES = 6
 _LARGEST_TENSOR = 2**21
 # The traced graph runs eager's own kernels, so it may differ from eager only as a reordered sum does.
 _EPSILONS = 250
@@ -25,10 +26,10 @@ _INPUT_SCALE = 30
 
 
 class Reference:
-    """Outcomes at some sizes, in a folder. Each is taken as the case is, and under two kinds of stress.
+    """Outcomes at some sizes, in a folder. Each is taken as the case is, and under each kind of stress.
 
-    One scales the inputs up and the other moves every weight. Without them, a branch that clamps large values, or
-    that adds a weight which starts at zero, would seem to do nothing.
+    The stresses are larger inputs, zeros in masks of ones, a NaN, and moved weights. Without them, a branch that clamps
+    large values, applies a mask, checks for NaN or adds a weight which starts at zero would seem to do nothing.
     """
 
     def __init__(self, call: Call, eager: Function, folder: str) -> None:
@@ -39,8 +40,8 @@ class Reference:
         call_s = self._call.time(self._eager)
         cheap: list[Sizes] = []
         left_s = _SECONDS_FOR_ALL_SIZES
-        for each in sizes:  # those that matter most come first
-            if (needed_s := self._growth(each) * call_s) < left_s:
+        for rank, each in enumerate(sizes):  # those that matter most come first
+            if (needed_s := self._growth(each) * call_s) < (left_s if rank < _CHIEF_SIZES else min(left_s, 0.5)):
                 cheap, left_s = [*cheap, each], left_s - needed_s
         results = [self._save(each, None) if each in cheap else "unknown" for each in sizes]
         for stress in self._stresses():
@@ -65,8 +66,9 @@ class Reference:
 
     def _stresses(self) -> Iterator[str]:
         """Yields each kind of stress once it is in force. The weights are not put back."""
-        if any(each.is_floating_point() for each in tensors_in(self._call.inputs).values()):
-            yield "inputs"
+        inputs = tensors_in(self._call.inputs).values()
+        yield from ("inputs", "nan") if any(each.is_floating_point() for each in inputs) else ()
+        yield from ("masks",) if any(map(_is_uniform, inputs)) else ()
         _move_weights(self._subject)
         yield "weights"
 
@@ -81,7 +83,7 @@ class Reference:
             except Exception as error:
                 fault = failure_of(error, "eager").fault
                 is_deliberate = (fault.get("source") or "").startswith(("raise", "assert"))
-                if stress or not is_deliberate or fault["file"].startswith("torch/"):
+                if not is_deliberate or fault["file"].startswith("torch/"):
                     return "unknown"
                 saved, result = {"refusal": fault["message"]}, "refused"
         if not (saved.get("tensors") or saved.get("refusal")):
@@ -120,9 +122,8 @@ class Reference:
     def _call_at(self, dynamic: Sizes, stress: str | None) -> Call:
         sizes = {**self._call.sizes, **dynamic}
         args, kwargs = self._subject.inputs_at(sizes)
-        for tensor in tensors_in((args, kwargs)).values() if stress == "inputs" else ():
-            if tensor.is_floating_point():
-                tensor.data = tensor.data * _INPUT_SCALE
+        for tensor in tensors_in((args, kwargs)).values():
+            _stress(tensor, stress)
         return Call(self._subject, sizes, args, kwargs)
 
     def _growth(self, sizes: Sizes) -> float:
@@ -130,6 +131,26 @@ class Reference:
 
     def _file(self, sizes: Sizes, stress: str | None) -> Path:
         return self._folder / f"{'-'.join(str(sizes[name]) for name in sorted(sizes))}-{stress}.pt"
+
+
+def _stress(tensor: torch.Tensor, stress: str | None) -> None:
+    if tensor.layout != torch.strided or tensor.is_nested or not (tensor.dim() and tensor.numel()):
+        return
+    if stress == "inputs" and tensor.is_floating_point():
+        tensor.data = tensor.data * _INPUT_SCALE
+    elif stress == "nan" and tensor.is_floating_point():
+        tensor.data = tensor.data.clone()
+        tensor.data[(-1,) * tensor.dim()] = math.nan
+    elif stress == "masks" and _is_uniform(tensor):
+        tensor.data = tensor.data.clone()
+        tensor.data[..., max(1, tensor.shape[-1] * 3 // 4) :] = not tensor.flatten()[0]
+
+
+def _is_uniform(tensor: torch.Tensor) -> bool:
+    """Whether it looks like a mask that hides nothing: all ones, or all false."""
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized or tensor.numel() < 2:
+        return False
+    return bool((tensor == 1).all() or (tensor.dtype == torch.bool and not tensor.any()))
 
 
 def _observed(call: Call, run: Callable[[Call], Outcome]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from .subject import Sizes
 # Every value up to here is tried. Past it, only doublings and the condition's own constants are.
 _DENSE = 300
 _FEWEST_KEPT_SIZES = 3
+_LARGE = 4097  # past most caps and block sizes
 
 
 class Sides:
@@ -56,6 +57,7 @@ class Sides:
             if values:
                 edge = min(values, key=lambda value: min(abs(value - each) for each in other))
                 wanted = [edge, values[0], edge + 1, 2 * edge + 1, 8 * edge, *(each + 1 for each in constants)]
+                wanted.append(_LARGE)
                 chosen = dict.fromkeys(next((v for v in values if v >= each), edge) for each in wanted)
                 found += [next(each for each in along if each[name] == value) for value in chosen]
         return found

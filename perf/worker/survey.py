@@ -26,6 +26,7 @@ from .internals.questions import SizeQuestion, SizeQuestions
 from .sides import Sides
 from .subject import Call, Outcome, Sizes
 from .target import Target
+from .tensors import walk
 
 _MAX_FAR_SIDES = 8
 _MAX_OBSTACLES = 100
@@ -52,6 +53,7 @@ class Survey:
         self,
         compiled: Compiled,
         target: Target,
+        model: Any,
         marks: list[Mark],
         ranges: dict[str, Range],
         mode: str,
@@ -61,7 +63,7 @@ class Survey:
         self.branches: dict[object, dict[str, Any]] = {}
         self.decisions: dict[str, dict[str, Any]] = {}
         self._compiled, self._target, self._marks, self._ranges = compiled, target, marks, ranges
-        self._mode, self._eager_accepts = mode, eager_accepts
+        self._model, self._mode, self._eager_accepts = model, mode, eager_accepts
         self._least = 0 if mode == "unbacked" else 2
         self._names = compiled.recorder.names
         self.questions = SizeQuestions(self._names, self._on_question)
@@ -203,10 +205,17 @@ class Survey:
 
     def _branch(self, sides: Sides, place: Place | None) -> dict[str, Any]:
         """Where a branch is, and the sizes that stand for each of its sides."""
-        following = linecache.getlines(place[0])[place[1] - 1 : place[1] + 12] if place else []
-        constants = sorted({int(each) for each in re.findall(r"(?<![\w.])\d{1,6}(?![\w.])", "".join(following))})[-4:]
+        constants = self._constants_after(place) if place else []
         near, far = ([self._dynamic(each) for each in sides.to_check(s, constants)] for s in (sides.near, sides.far))
         return {"file": place and relative(place[0]), "line": place and place[1], "near": near, "far": far}
+
+    def _constants_after(self, place: Place) -> list[int]:
+        """The largest integers in the next lines: written out, or the values of the model's attributes named there."""
+        text = "".join(linecache.getlines(place[0])[place[1] - 1 : place[1] + 12])
+        written = {int(each) for each in re.findall(r"(?<![\w.])\d{1,6}(?![\w.])", text)}
+        words = set(re.findall(r"\w+", text))
+        integers = ((path, each) for path, each in walk(self._model, "model") if type(each) is int)
+        return sorted(written | {each for path, each in integers if path.rpartition(".")[2] in words})[-4:]
 
     def _sides(self, condition: Condition) -> Sides:
         taken = [(each, answer) for each, answer in self._pass.answers if not each.is_number]

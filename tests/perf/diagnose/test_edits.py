@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drperf.perf.diagnose.edits import Source
-from drperf.perf.diagnose.patches import Insertion, edited, lines_of, merged_patch, original_line, unified_diff
+from drperf.perf.diagnose.patches import Insertion, edited, lines_of, original_line, unified_diff
 
 MODEL = '"""Größen."""\nimport torch\n\n\ndef f(x, n):\n    s = "é"; y = x if n > 4 else -x\n    return y\n'
 
@@ -93,9 +93,12 @@ def test_a_line_of_the_edited_file_is_traced_to_the_original(added):
             assert original_line(text, insertions, number) == int(line) + 1
 
 
-def test_two_cases_patches_to_one_file_become_one(tmp_path):
-    old = "".join(f"line {number}\n" for number in range(40))
-    one = old.replace("line 0\n", "import a\nline 0\n").replace("line 15\n", "fixed 15\n")
-    other = old.replace("line 0\n", "import a\nline 0\n").replace("line 30\n", "fixed 30\n")
-    patch = merged_patch(unified_diff("m.py", old, new) for new in (one, other))
-    assert applied(tmp_path, "m.py", old, patch) == one.replace("line 30\n", "fixed 30\n")
+def test_a_side_with_dropout_is_not_dropped():
+    assert not list(Source("m.py", in_function("if n > 4:", "    x = drop(x)")).default_branch(3, "n > 4", False, True))
+
+
+def test_a_mask_that_is_no_plain_name_is_expanded_only_where_it_can_be():
+    text = in_function("return scaled_dot_product_attention(x, x, x, attn_mask=n[0])")
+    scope = {"scaled_dot_product_attention": lambda *_, attn_mask: attn_mask}
+    exec(first(Source("m.py", text).expand_attention_mask(3), text).removeprefix("import torch"), scope)
+    assert scope["f"](None, [None]) is None

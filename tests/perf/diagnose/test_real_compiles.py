@@ -54,9 +54,7 @@ def test_one_pass_lists_each_kind_in_order_and_looks_behind_a_branch(on):
     assert found[-1].only_at["batch"] > 512
 
 
-@pytest.mark.parametrize(
-    "name", ["a weight that starts at zero", "a clamp that random inputs never reach", "a counter that is no tensor"]
-)
+@pytest.mark.parametrize("name", ["a weight that starts at zero", "a mask that is all ones", "a check of the values"])
 def test_an_edit_that_changes_what_the_model_does_is_not_verified(on, name):
     diagnosis = diagnosed(on, next(each for each in traps.TRAPS if each.name == name))
     (obstacle,) = diagnosis.obstacles
