@@ -33,10 +33,10 @@ _TRAPS = {
     "a small difference": "if batch < 4:\n    x = x * 1.0005\nreturn self.proj(x)",
     "an error that would be lost": "if batch > 50:\n    x = x + 0\n    raise ValueError\nreturn self.proj(x)",
     "a mask that is all ones": "if batch > 8:\n    x = x * mask[:, None]\nreturn self.proj(x)",
-    "a cap in an attribute": "if batch > 16:\n    x = x[: self.cap]\nreturn self.proj(x)",
     "a check of the values": "if batch > 16:\n    if x.max() > 1e4:\n        raise ValueError\nreturn self.proj(x)",
     "a NaN that is replaced": "if batch > 16:\n    x = x.nan_to_num()\nreturn self.proj(x)",
     "dropout, which inference skips": "if batch > 16:\n    x = self.drop(x)\nreturn self.proj(x)",
+    "a filter that the example passes": "if batch > 16:\n    x = x * (x < 500)\nreturn self.proj(x)",
     "a log line that does work": "print(x.mul_(2).shape[1])\nreturn self.proj(x)",
 }
 _SOUND = {
@@ -44,6 +44,7 @@ _SOUND = {
     "a shortcut for the example": "if batch == 8:\n    return self.proj(x.view(8, 16))\nreturn self.proj(x)",
     "a check that raises": "if batch > 50:\n    raise ValueError('too many')\nreturn self.proj(x)",
     "two orders of one product": ("w = self.proj.weight\nif batch < 16:\n    return x @ w @ w\nreturn x @ (w @ w)"),
+    "a cap that must be kept": "if batch > 16:\n    x = x[: self.cap]\nreturn self.proj(x)",
     "a log line": "log.warning('%s rows', x.shape[1])\nreturn self.proj(x)",
 }
 

@@ -114,6 +114,10 @@ def _print_files(screen: Screen, results: Results, out: Path | None) -> None:
         screen.prose(phrase("to_apply"))
         for package in packages:
             screen.verbatim(phrase("apply_patch", shlex.quote(str(out / patch_name(package))), package), 2)
+    for diagnosis in results.diagnoses:
+        if diagnosis.remedy and diagnosis.remedy.config:
+            screen.prose(phrase("to_configure", diagnosis.name))
+            screen.verbatim(diagnosis.remedy.config, 2)
 
 
 def _print_environment(screen: Screen, results: Results) -> None:

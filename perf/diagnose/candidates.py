@@ -27,6 +27,7 @@ _SETTINGS_BY_LOG = {
 class Candidate:
     summary: Reason
     insertions: frozenset[Insertion] = frozenset()
+    objection: Reason | None = None
     bound: Bound | None = None
     setting: tuple[str, bool] | None = None
 
@@ -57,12 +58,14 @@ def candidates_for(sighting: Sighting, files: Mapping[str, SourceFile], case: Ca
             yield Candidate(Reason("fix_setting", name=name, value=json.dumps(value)), setting=(name, value))
     obstacle = sighting.obstacle
     for bound in (each for each in sighting.bounds if each.size in case.dynamic):
-        summary = Reason("fix_bound", size=bound.size)
+        summary = Reason(
+            "fix_bound", size=bound.size, keys=_flow(bound.model_dump(exclude={"size"}, exclude_none=True))
+        )
         if not (bound.multiple_of and mode == "unbacked"):
             yield Candidate(summary, bound=bound)
         elif obstacle.file and obstacle.file in files and obstacle.line:
             for edit in Source(obstacle.file, files[obstacle.file].text).check_multiple(obstacle.line):
-                yield Candidate(summary.then("fix_also", other=edit.summary), edit.insertions, bound)
+                yield Candidate(summary.then("fix_also", other=edit.summary), edit.insertions, bound=bound)
 
 
 def _edits(sighting: Sighting, files: Mapping[str, SourceFile], mode: Mode) -> Iterator[Edit]:

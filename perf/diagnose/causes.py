@@ -41,17 +41,19 @@ def cause_of_failure(inspector: Inspector, tries: int) -> Decision | None:
 def grown_functions(base: Inspector, head: Inspector, mode: Mode) -> list[FunctionGrowth]:
     """Return the Python functions in which the head's compile spends the most time more than the base's."""
     sides = []
-    for inspector in (base, head):
-        inspector.say("profiling the compiler")
+    for side, inspector in (("base", base), ("head", head)):
+        inspector.say(f"profiling the compiler on the {side}")
         with inspector.worker(mode, is_cold=True) as worker:
-            sides.append({(each.file, each.name): each for each in ask(worker, "profile_compile").functions})
+            sides.append(
+                {(each.file, each.name, each.is_traced): each for each in ask(worker, "profile_compile").functions}
+            )
     old, new = sides
     grown = []
     for key, after in new.items():
         calls, seconds = (old[key].calls, old[key].seconds) if key in old else (0, 0.0)
         # The time of one profiled run is noisy and its calls are not, so equal calls need far more time.
         if after.seconds > seconds and (after.calls > 1.1 * calls or after.seconds > 2 * seconds):
-            where = {"name": after.name, "file": after.file, "line": after.line}
+            where = {"name": after.name, "file": after.file, "line": after.line, "is_traced": after.is_traced}
             grown.append(
                 FunctionGrowth.model_validate(
                     {**where, "calls": (calls, after.calls), "seconds": (seconds, after.seconds)}

@@ -21,12 +21,13 @@ _READS = {
     *("any", "all", "isnan", "isinf", "isfinite", "getLogger"),
 }
 _MOST_TESTS = 3
-_TRAINS = re.compile(r"(?i)drop\w*\(|\.training\b")
+_CONDITIONAL_CALLS = re.compile(r"(?i)\w*drop\w*|clamp\w*|clip_?|where|masked_fill_?|nan_to_num_?|m(in|ax)imum")
 
 
 class Edit(NamedTuple):
     summary: Reason
     insertions: frozenset[Insertion]
+    objection: Reason | None = None  # why it is not even tried
 
 
 class Source:
@@ -43,12 +44,12 @@ class Source:
     def default_branch(self, line: int, expression: str, answer: bool, unbacked: bool) -> Iterator[Edit]:
         """Edits that make a test on this line take one side wherever the size is not known, the example's first."""
         tests = sorted(self._tests(line), key=lambda test: -_likeness(test, expression))[:_MOST_TESTS]
-        sides = () if self._matters_in_training(line) else (answer, not answer)
-        for test, side in ((test, side) for side in sides for test in tests):
+        for test, side in ((test, side) for side in (answer, not answer) for test in tests):
             name = f"guard_or_{str(side).lower()}" if unbacked else f"statically_known_{str(not side).lower()}"
             call = name if unbacked or not side else f"not {name}"
             insertions = {*self._wrapped(test, call), *self._import(f"from {_SHAPES} import {name}", name, line)}
-            yield Edit(Reason("fix_default", function=name, test=ast.unparse(test)), frozenset(insertions))
+            summary = Reason("fix_default", function=name, test=ast.unparse(test))
+            yield Edit(summary, frozenset(insertions), self._untestable(line))
 
     def check_instead_of_raise(self, line: int) -> Iterator[Edit]:
         """An edit that tells the compiler that an `if` which only raises is not taken. Eager raises as before."""
@@ -115,15 +116,19 @@ class Source:
         imports = self._import("import torch", "torch", statement.lineno)
         return Edit(Reason("fix_mask"), frozenset({*self._around(mask, before, after), *imports}))
 
-    def _matters_in_training(self, line: int) -> bool:
-        """Whether just one side of an `if` has dropout or reads `training`. In inference, both would seem alike."""
+    def _untestable(self, line: int) -> Reason | None:
+        """Object if just one side of an `if` has work that may do nothing to the inputs that a fix is tried on."""
         statement = self._statement(line)
         if not isinstance(statement, ast.If):
-            return False
-        one, other = (
-            bool(_TRAINS.search(" ".join(map(ast.unparse, side)))) for side in (statement.body, statement.orelse)
-        )
-        return one != other and not isinstance(statement.body[-1], ast.Return)
+            return None
+        other = statement.orelse
+        if not other and isinstance(statement.body[-1], ast.Return):
+            blocks = (
+                each for node in ast.walk(self._tree) for _, each in ast.iter_fields(node) if isinstance(each, list)
+            )
+            other = next(block[block.index(statement) + 1 :] for block in blocks if statement in block)
+        found = [_conditional_work(side) for side in (statement.body, other)]
+        return Reason("doubt_one_sided", work=found[0] or found[1]) if bool(found[0]) != bool(found[1]) else None
 
     def _tests(self, line: int) -> list[ast.expr]:
         """The comparisons in the statements at this line, and whatever else they take as true or false."""
@@ -222,6 +227,19 @@ def _header(statement: ast.stmt) -> Iterator[ast.AST]:
     for child in ast.iter_child_nodes(statement):
         if isinstance(child, (ast.expr, ast.withitem)):
             yield from ast.walk(child)
+
+
+def _conditional_work(block: Sequence[ast.stmt]) -> str | None:
+    """The first thing in it that acts only on some values, or only in training: a clamp, a mask, dropout."""
+    nodes = [node for statement in block for node in ast.walk(statement)]
+    tests = (node.test for node in nodes if isinstance(node, (ast.If, ast.IfExp, ast.While, ast.Assert)))
+    in_tests = {each for test in tests for each in ast.walk(test)}
+    for node in nodes:
+        is_call = isinstance(node, ast.Call) and _CONDITIONAL_CALLS.fullmatch(ast.unparse(node.func).rpartition(".")[2])
+        is_mask = isinstance(node, ast.Compare) and node not in in_tests and _may_compare_sizes(node)
+        if is_call or is_mask or (isinstance(node, ast.Attribute) and node.attr == "training"):
+            return ast.unparse(node)[:80]
+    return None
 
 
 def _may_compare_sizes(node: ast.Compare) -> bool:

@@ -76,7 +76,11 @@ class FixSearch:
         for key, sighting in best.seen.items():
             update: dict[str, object] = {"case": case.name, "mode": self._mode}
             if fix := best.fixed_by.get(key):
-                update["fix"] = fix.as_fix(case, self._verifier.files, best.doubt)
+                refusal = best.refusals.get(key)
+                rejected = str(refusal) if refusal and refusal.code == "no_fix_unsound" and fix.bound else None
+                update["fix"] = fix.as_fix(case, self._verifier.files, best.doubt).model_copy(
+                    update={"rejected": rejected}
+                )
             else:
                 update["no_fix"] = str(_no_fix(sighting, best))
             found.append(sighting.obstacle.model_copy(update=update))
@@ -94,6 +98,7 @@ class FixSearch:
                 attempt.doubt = Reason("doubt_blocked", place=fatal.obstacle.place or fatal.obstacle.message)
                 attempt.culprit = attempt.exposed_by.get(fatal.key)
                 return
+            self._drop_needless_edits(attempt, inherited)
             own = attempt.fixes[inherited:]
             sample, doubt = self._prove(attempt.fixes)
             fault = fault_of(sample)
@@ -115,7 +120,9 @@ class FixSearch:
         for candidate in candidates_for(sighting, self._verifier.files, self._inspector.case, self._mode):
             if candidate.key in used:
                 continue
-            look = self._look([*attempt.fixes, candidate], any(each.in_backend for each in attempt.left), sighting)
+            look = Look((), candidate.objection)
+            if not candidate.objection:
+                look = self._look([*attempt.fixes, candidate], any(each.in_backend for each in attempt.left), sighting)
             is_broken = any(each.obstacle.kind == "error" and each.key not in attempt.seen for each in look.sightings)
             objection = look.objection or (
                 _dropped_value_branch(attempt.left, look) if candidate.drops_a_side else None
@@ -127,6 +134,20 @@ class FixSearch:
                 refusal = Reason("no_fix_unsound", fix=candidate.summary, why=objection)
             attempt.refusals[sighting.key] = refusal or Reason("no_fix_helps")
         attempt.refusals.setdefault(sighting.key, None)
+
+    def _drop_needless_edits(self, attempt: _SearchAttempt, inherited: int) -> None:
+        """Take back the edits whose other side a later bound has ruled out."""
+        replaced: dict[Candidate, Candidate] = {}
+        for edit in (each for each in attempt.fixes[inherited:] if each.insertions and not each.bound):
+            own = [attempt.seen[key] for key, fix in attempt.fixed_by.items() if fix is edit]
+            far = [sizes for each in own if not each.obstacle.only_at for sizes in each.far]
+            bounds = (fix for fix in attempt.fixes if fix.bound and far and not any(map(fix.bound.allows, far)))
+            if bound := next(bounds, None):
+                replaced[edit] = bound
+        kept = [each for each in attempt.fixes if each not in replaced]
+        if replaced and {each.key for each in self._look(kept, False, None).sightings} <= {e.key for e in attempt.left}:
+            attempt.fixes = kept
+            attempt.fixed_by = {key: replaced.get(fix, fix) for key, fix in attempt.fixed_by.items()}
 
     def _accept(self, attempt: _SearchAttempt, candidate: Candidate, left: Sequence[Sighting]) -> None:
         attempt.fixes.append(candidate)
@@ -188,10 +209,8 @@ class FixSearch:
 def _dropped_value_branch(before: Sequence[Sighting], look: Look) -> Reason | None:
     """Object if a branch on a tensor's values has gone with the side that held it. No input may have triggered it."""
     left = {each.key for each in look.sightings}
-    for each in (each for each in before if each.obstacle.only_at and each.key not in left):
-        if (each.obstacle.message or "").startswith("Data-dependent branching"):
-            return Reason("doubt_value_branch", place=each.obstacle.place)
-    return None
+    gone = (each.obstacle for each in before if each.tests_values and each.obstacle.only_at and each.key not in left)
+    return next((Reason("doubt_value_branch", place=each.place) for each in gone), None)
 
 
 def _sighting_of(fault: Fault) -> Sighting:
@@ -210,5 +229,4 @@ def _no_fix(sighting: Sighting, attempt: _SearchAttempt) -> Reason:
     if sighting.key not in attempt.refusals:
         return attempt.doubt or Reason("doubt_out_of_time")
     kind = sighting.obstacle.kind
-    is_about_data = kind == "data_dependent" and sighting.answer is None
-    return attempt.refusals[sighting.key] or Reason("no_fix_value" if is_about_data else f"no_fix_{kind}")
+    return attempt.refusals[sighting.key] or Reason("no_fix_value" if sighting.tests_values else f"no_fix_{kind}")

@@ -26,6 +26,12 @@ class Bound(Value):
     max: Integer | None = Field(default=None, ge=0)
     multiple_of: Integer | None = Field(default=None, ge=1)
 
+    def allows(self, sizes: Sizes) -> bool:
+        value = sizes.get(self.size, 0)
+        return (self.min or 0) <= value <= (value if self.max is None else self.max) and not value % (
+            self.multiple_of or 1
+        )
+
 
 class Sighting(SizeBranch):
     """An obstacle as the worker met it, with what is needed to propose a fix."""
@@ -33,6 +39,7 @@ class Sighting(SizeBranch):
     obstacle: Obstacle
     answer: bool | None = Field(default=None, description="The condition's value at the example")
     is_branch: bool = Field(default=False, description="The model's own Python asked")
+    tests_values: bool = Field(default=False, description="It is about a tensor's values, and no size")
     in_backend: bool = Field(default=False, description="It was met after Dynamo")
     bounds: tuple[Bound, ...] = Field(default=(), max_length=10)
     log: str = ""
@@ -59,6 +66,7 @@ class FunctionTime(Value):
     name: str
     file: str | None
     line: Integer | None
+    is_traced: bool = False
     calls: Integer
     seconds: float = Field(ge=0, lt=1e9)
 

@@ -30,6 +30,7 @@ class Fix(Value):
     patch: str | None = None
     config: str | None = Field(default=None, description="What to add to the case, as YAML")
     gives_up: str | None = Field(default=None, description="The sizes that are no longer served")
+    rejected: str | None = Field(default=None, description="Why an edit would not do in its place")
     verified: bool = False
     doubt: str | None = Field(default=None, description="Why it is not verified")
 
@@ -121,6 +122,9 @@ class FunctionGrowth(Value):
     name: str
     file: str | None = None
     line: Integer | None = None
+    is_traced: bool = Field(
+        default=False, description="It is the model's. The time is Dynamo's, and calls are bytecodes."
+    )
     calls: tuple[Integer, Integer]
     seconds: tuple[float, float]
 

@@ -16,13 +16,14 @@ from .cell import CellRunner, Reply
 from .essence import essence
 from .faults import Place, is_in_torch, relative
 from .internals.dry_compile import turn_off_graph_caches
-from .internals.profiling import kernels_labelled, trace_to
+from .internals.profiling import kernels_labelled, time_tracing, trace_to
 from .reference import Reference
 from .subject import Call, Outcome, Sizes
 from .survey import Survey, allow_graph_breaks
 
 _MAX_TEXT = 2_500_000
 _MAX_FUNCTIONS = 1500
+_MOST_UNROLLED = 40
 
 
 class DiagnosticRunner(CellRunner):
@@ -91,6 +92,8 @@ class DiagnosticRunner(CellRunner):
     def check_traced(self, sizes: list[Sizes], folder: str) -> Reply:
         """Compares the graphs that `survey` traced with the unedited model."""
         reference = Reference(self._call, self._target.eager, folder)
+        # A loop over a size is unrolled, which takes minutes for a large one. While it is there, no fix is verified.
+        sizes = [each for each in sizes if all(each[name] <= _MOST_UNROLLED for name in self._survey.specialized)]
         return {"found": {"mismatch": reference.mismatch(sizes, self._survey.outcome_of, is_traced=True)}}
 
     def check_compiled(self, sizes: list[Sizes], folder: str) -> Reply:
@@ -107,7 +110,7 @@ class DiagnosticRunner(CellRunner):
 
     def profile_compile(self) -> Reply:
         """Compiles under Python's profiler, and gives the functions that took longest."""
-        profiler = cProfile.Profile()
+        profiler, traced = cProfile.Profile(), time_tracing()
         profiler.runcall(self._compile)
         rows: dict[tuple[str, str], dict[str, Any]] = {}
         for (file, line, name), (_, calls, own_s, _, _) in vars(pstats.Stats(profiler))["stats"].items():
@@ -116,7 +119,15 @@ class DiagnosticRunner(CellRunner):
                 row = rows.setdefault((relative(file), name), {**where, "calls": 0, "seconds": 0.0})
                 row["calls"] += calls
                 row["seconds"] += own_s
-        return {"found": {"functions": sorted(rows.values(), key=lambda each: -each["seconds"])[:_MAX_FUNCTIONS]}}
+        own = [
+            {"name": code.co_name, "file": relative(code.co_filename), "line": code.co_firstlineno, "is_traced": True}
+            | {"calls": steps, "seconds": max(seconds, 0)}
+            for code, (steps, seconds) in traced.items()
+            if not is_in_torch(code.co_filename)
+        ]
+        return {
+            "found": {"functions": sorted([*rows.values(), *own], key=lambda each: -each["seconds"])[:_MAX_FUNCTIONS]}
+        }
 
     def write_script(self) -> Reply:
         """Writes repro.py. After `prepare`, it can also make the graph break that cost the proof an error."""

@@ -63,7 +63,7 @@ def poisons(error: BaseException) -> bool:
 def keep_traceback(text: str) -> None:
     if tracebacks:
         with tracebacks.open("a", encoding="utf-8", errors="replace") as file:
-            print(text, file=file)
+            print(text, file=file, end="\n\n" + "=" * 80 + "\n\n")
 
 
 def source_line(place: Place | None) -> dict[str, Any] | None:

@@ -33,6 +33,7 @@ _MAX_OBSTACLES = 100
 _MAX_CALLERS = 8
 # Far bounds, such as for 32-bit indexing, are no obstacle unless the model's own code has them.
 _COMPILER_REACH = 64
+_VALUE_BRANCH = re.compile("generic_jump|Data-dependent (branching|jump)")
 _RAISED = re.compile(r"Observed exception|\w+Error when making fake tensor call")
 
 
@@ -61,6 +62,7 @@ class Survey:
     ) -> None:
         self.sightings: dict[object, dict[str, Any]] = {}
         self.branches: dict[object, dict[str, Any]] = {}
+        self.specialized: set[str] = set()  # sizes whose value the model needs, as for a loop
         self.decisions: dict[str, dict[str, Any]] = {}
         self._compiled, self._target, self._marks, self._ranges = compiled, target, marks, ranges
         self._model, self._mode, self._eager_accepts = model, mode, eager_accepts
@@ -178,8 +180,12 @@ class Survey:
             self._pass.has_raised |= not self._pass.is_first and (not event.place or bool(_RAISED.match(event.text)))
             if not is_listed:
                 stack = event.stack or (*places_in_text(event.text), *filter(None, [event.place]))
-                obstacle = {"kind": "graph_break", "message": headline(event.text), **_located(real_places(stack))}
-                self._put(("graph_break", event.place), obstacle, stack, log=event.text[:4000])
+                tests_values = bool(_VALUE_BRANCH.match(event.text))
+                message = "Data-dependent branching, on a tensor's value" if tests_values else headline(event.text)
+                obstacle = {"kind": "graph_break", "message": message, **_located(real_places(stack))}
+                self._put(
+                    ("graph_break", event.place), obstacle, stack, log=event.text[:4000], tests_values=tests_values
+                )
         entered = (name for each in self._names.entered for name in self._dry.carried.get(each, ()))
         for name in entered if self._mode == "unbacked" and self._pass.is_first and self._pass.breaks else ():
             stack = tuple(filter(None, self._pass.breaks[:1]))
@@ -187,11 +193,13 @@ class Survey:
 
     def _add(self, kind: str, question: SizeQuestion, sides: Sides | None) -> None:
         site, text = question.site, question.text
+        self.specialized.update(question.condition.sizes if question.condition and kind == "specialized" else ())
         if kind == "guard" and question.answer is False and question.condition:
             text = question.condition.opposite
         obstacle = {"kind": kind, "expression": text[:300], "operator": site.operator, **_located(site.stack)}
         obstacle["asked_at"] = source_line(site.in_torch)
         details: dict[str, Any] = {"in_backend": site.in_backend, "is_branch": site.is_models_own}
+        details["tests_values"] = question.condition is None
         if sides:
             details |= self._branch(sides, innermost(site.stack))
             details |= {"answer": bool(question.answer), "bounds": sides.bounds()}

@@ -30,13 +30,14 @@ def guards_of(shape_env: Any) -> list[Guard]:
     functions = required("torch.fx.experimental.symbolic_shapes", "SYMPY_INTERP")
     found: dict[str, Guard] = {}
     with hooked("ShapeEnv.guards"):
+        hint_of = getattr(shape_env, "guarding_hint_or_throw", None) or shape_env.size_hint
         for guard in shape_env.guards:
             expression = shape_env.replace(guard.expr)
             symbols = expression.free_symbols
             if not symbols or not all(each.is_integer and not shape_env.is_unbacked_symint(each) for each in symbols):
                 continue
             text, user_loc, torch_loc = printer.doprint(expression), guard.sloc.maybe_user_loc, guard.sloc.framework_loc
-            hints = {str(each): int(shape_env.size_hint(each)) for each in symbols}
+            hints = {str(each): int(hint_of(each)) for each in symbols}
             place = innermost(places_in_comment(user_loc) if user_loc else _place_of_frame(torch_loc))
             found.setdefault(text, Guard(text, hints, _evaluator(text, functions), place, bool(user_loc)))
     return list(found.values())

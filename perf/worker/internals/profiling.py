@@ -3,13 +3,15 @@
 import itertools
 import os
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import CodeType
 from typing import Any
 
 import torch
 
-from .access import private
+from .access import around, private
 
 
 def allocator_peak(run: Callable[[], object]) -> int | None:
@@ -69,3 +71,23 @@ def trace_to(folder: str) -> None:
     logs.LOG_TRACE_HANDLER = None
     logs._init_logs()
     del os.environ["TORCH_TRACE"]  # or it would pass for a variable that the case sets
+
+
+def time_tracing() -> dict[CodeType, tuple[int, float]]:
+    """Gives a table that fills with the bytecodes that Dynamo traces in each function, and its own seconds there."""
+    found: dict[CodeType, tuple[int, float]] = {}
+    inlined = [0.0]
+
+    def on_step(original: Any, translator: Any) -> Any:
+        inlined.append(0.0)
+        started = time.perf_counter()
+        try:
+            return original(translator)
+        finally:
+            spent = time.perf_counter() - started
+            steps, seconds = found.get(translator.f_code, (0, 0.0))
+            found[translator.f_code] = steps + 1, seconds + spent - inlined.pop()
+            inlined[-1] += spent
+
+    around(private("torch._dynamo.symbolic_convert", "InstructionTranslatorBase"), "step", on_step)
+    return found

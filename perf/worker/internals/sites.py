@@ -48,11 +48,22 @@ def asking_site() -> AskingSite:
         traced = places(private("torch._guards", "TracingContext").extract_stack())
     traced = real_places(traced)
     # After a graph break, the frames further out are running for real.
-    running = real_places((each.f_code.co_filename, each.f_lineno) for each in reversed(frames))
-    outer = [each for each in running if not is_in_torch(each[0])]
+    outer = _callers(frames)
     inlined = traced[-1] if traced and is_in_torch(traced[-1][0]) and not (node or in_backend) else None
     operator = getattr(node.target, "__name__", str(node.target)) if node else None
     return AskingSite((*outer, *traced), inlined or asker(), operator, in_backend)
+
+
+def _callers(frames: list[FrameType]) -> list[Place]:
+    """The model's running frames, outermost first. One that only resumes itself after a break called nothing."""
+    compiling = (each.f_locals.get("code") for each in frames if each.f_code.co_name == "_compile")
+    callee, found = getattr(next(compiling, None), "co_name", ""), []
+    for frame in frames:
+        place = frame.f_code.co_filename, frame.f_lineno
+        if real_places([place]) and not is_in_torch(place[0]):
+            found += [] if callee.startswith("torch_dynamo_resume_in_") else [place]
+            callee = frame.f_code.co_name
+    return found[::-1]
 
 
 def asker() -> Place | None:

@@ -93,8 +93,19 @@ def test_a_line_of_the_edited_file_is_traced_to_the_original(added):
             assert original_line(text, insertions, number) == int(line) + 1
 
 
-def test_a_side_with_dropout_is_not_dropped():
-    assert not list(Source("m.py", in_function("if n > 4:", "    x = drop(x)")).default_branch(3, "n > 4", False, True))
+@pytest.mark.parametrize(
+    ("body", "is_refused"),
+    [
+        (["    x = self.drop(x)"], True),
+        (["    x = x * (ids < 150)"], True),
+        (["    return x", "return x.clamp(0, 6)"], True),
+        (["    return x.clamp(0, 6)", "return x.clone().clamp(0, 6)"], False),
+        (["    x = x.contiguous() if n > 9 else x", "return x.clamp(0, 6)"], False),
+    ],
+)
+def test_an_edit_is_refused_if_only_one_side_has_work_that_tests_may_not_trigger(body, is_refused):
+    edit = next(Source("m.py", in_function("if n > 4:", *body)).default_branch(3, "n > 4", False, True))
+    assert bool(edit.objection) == is_refused
 
 
 def test_a_mask_that_is_no_plain_name_is_expanded_only_where_it_can_be():

@@ -34,22 +34,24 @@ def test_one_pass_lists_each_kind_in_order_and_looks_behind_a_branch(on):
             x = helper(x)
             x = x + len(list(range(x.shape[1])))  # planted
             print("here")  # planted
-            return x.sin()
+            return x.sin() if x.shape[0] > 3 else x  # planted
     def inputs(batch, seq): return (torch.randn(batch, seq),)
     """
     model = Planted("kinds", source, {"batch": 8, "seq": 16}, QUICK)
     with on.inspector(model.case, on.write("tree", model.text)).worker("unbacked") as worker:
         found = [each.obstacle for each in ask(worker, "survey", generates_code=True).sightings]
-    branch, hidden, pinned, printed = sorted(model.lines)
+    branch, hidden, pinned, printed, last = sorted(model.lines)
 
     assert [(each.kind, each.expression, each.line) for each in found if each.kind != "backed"] == [
         ("data_dependent", "batch > 512", branch),
         ("specialized", "seq", pinned),
         ("graph_break", None, printed),
+        ("data_dependent", "batch > 3", last),
         ("data_dependent", "(seq % 3) == 0", hidden),
     ]
     assert "batch" in {each.expression for each in found if each.kind == "backed"}
     assert [each.source for each in found[0].callers] == ["x = helper(x)"]
+    assert not next(each for each in found if each.line == last).callers
     assert found[0].asked_at.file.startswith("torch/")
     assert found[-1].only_at["batch"] > 512
 
@@ -57,10 +59,15 @@ def test_one_pass_lists_each_kind_in_order_and_looks_behind_a_branch(on):
 @pytest.mark.parametrize("name", ["a weight that starts at zero", "a mask that is all ones", "a check of the values"])
 def test_an_edit_that_changes_what_the_model_does_is_not_verified(on, name):
     diagnosis = diagnosed(on, next(each for each in traps.TRAPS if each.name == name))
-    (obstacle,) = diagnosis.obstacles
+    obstacle = diagnosis.obstacles[0]
     assert (obstacle.fix.kind, obstacle.fix.verified) == ("bound", True)
-    assert obstacle.fix.gives_up.startswith("batch > ")
+    assert obstacle.fix.gives_up.startswith("batch > ") and "would be wrong" in obstacle.fix.rejected
     assert not diagnosis.remedy.patches
+
+
+def test_the_side_that_differs_only_past_an_attributes_value_is_the_one_kept(on):
+    (obstacle,) = diagnosed(on, next(each for each in traps.SOUND if each.name == "a cap that must be kept")).obstacles
+    assert obstacle.fix.verified and "guard_or_true" in obstacle.fix.summary
 
 
 def test_a_fix_is_not_verified_while_another_obstacle_has_none(on):
@@ -77,6 +84,31 @@ def test_a_fix_is_not_verified_while_another_obstacle_has_none(on):
     assert branch.fix.kind == "edit" and not branch.fix.verified and loop.place in branch.fix.doubt
     assert loop.fix is None and "number itself" in loop.no_fix
     assert diagnosis.remedy is None
+
+
+def test_a_later_bound_replaces_the_edit_that_it_makes_needless(on):
+    source = """
+    class Net(nn.Module):
+        def forward(self, x):
+            x = x.contiguous() if x.shape[0] > 64 else x
+            return 2 * x if x.shape[0] > 32 else x
+    def inputs(batch): return (torch.randn(batch, 4),)
+    """
+    remedy = diagnosed(on, Planted("needless", source)).remedy
+    assert (remedy.patches, remedy.config) == ({}, "dynamic: {batch: {max: 32}}")
+
+
+def test_a_slower_compile_is_traced_to_the_models_function(on):
+    source = """
+    def count(n): return sum(1 if each else 0 for each in [i * i for i in range(n)])
+    class Net(nn.Module):
+        def forward(self, x): return x * count(%d)
+    def inputs(batch): return (torch.randn(batch, 4),)
+    """
+    base, head = (Planted("loop", source % n, keys=QUICK) for n in (2, 300))
+    order = {"base": on.write("base", base.text), "slower_compile_in": "backed"}
+    grown = on.diagnose(head.case, on.write("head", head.text), **order).functions
+    assert any(each.is_traced and each.file == "net.py" and each.calls[1] > 50 * each.calls[0] for each in grown)
 
 
 def test_a_default_that_backed_mode_takes_the_other_way_is_found(on):
