@@ -124,9 +124,7 @@ class FixSearch:
             if not candidate.objection:
                 look = self._look([*attempt.fixes, candidate], any(each.in_backend for each in attempt.left), sighting)
             is_broken = any(each.obstacle.kind == "error" and each.key not in attempt.seen for each in look.sightings)
-            objection = look.objection or (
-                _dropped_value_branch(attempt.left, look) if candidate.drops_a_side else None
-            )
+            objection = look.objection or (_moved_value_branch(attempt.left, look) if candidate.drops_a_side else None)
             if not (objection or is_broken or any(each.key == sighting.key for each in look.sightings)):
                 self._accept(attempt, candidate, look.sightings)
                 return
@@ -206,11 +204,13 @@ class FixSearch:
         return sample, doubt
 
 
-def _dropped_value_branch(before: Sequence[Sighting], look: Look) -> Reason | None:
-    """Object if a branch on a tensor's values has gone with the side that held it. No input may have triggered it."""
-    left = {each.key for each in look.sightings}
-    gone = (each.obstacle for each in before if each.tests_values and each.obstacle.only_at and each.key not in left)
-    return next((Reason("doubt_value_branch", place=each.place) for each in gone), None)
+def _moved_value_branch(before: Sequence[Sighting], look: Look) -> Reason | None:
+    """Object if a branch on a tensor's values was on one side, and is now on both or none. No input may trigger it."""
+    old, new = ({each.key: each for each in side if each.tests_values} for side in (before, look.sightings))
+    for key, each in old.items():
+        if key not in new or bool(new[key].obstacle.only_at) != bool(each.obstacle.only_at):
+            return Reason("doubt_value_branch", place=each.obstacle.place)
+    return None
 
 
 def _sighting_of(fault: Fault) -> Sighting:
