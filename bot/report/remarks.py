@@ -31,7 +31,9 @@ def remarks_of(explanations: Iterable[Explanation | None]) -> list[Remark]:
 
 
 def diagnosis_remarks(diagnosis: Diagnosis) -> Iterator[Remark]:
-    yield from (_obstacle(each, diagnosis.remedy) for each in diagnosis.obstacles)
+    fixes = [each.fix for each in diagnosis.obstacles]
+    for index, obstacle in enumerate(diagnosis.obstacles):
+        yield _obstacle(obstacle, diagnosis.remedy, is_fix_shown=bool(obstacle.fix) and obstacle.fix in fixes[:index])
     if diagnosis.remedy:
         yield from _remedy(diagnosis.remedy)
     for decision in diagnosis.decisions:
@@ -58,14 +60,14 @@ def explained_cases(diagnoses: Iterable[Diagnosis], gaps: Sequence[Gap]) -> list
     return found
 
 
-def _obstacle(obstacle: Obstacle, remedy: Remedy | None) -> Remark:
-    fix = obstacle.fix
+def _obstacle(obstacle: Obstacle, remedy: Remedy | None, is_fix_shown: bool) -> Remark:
+    fix = None if is_fix_shown else obstacle.fix
     notes = _said(
         phrase("callers", obstacle.callers),
         phrase("cause_in_torch", obstacle)
         if obstacle.kind == "error"
         else phrase("asked", obstacle.asked_at, obstacle.operator),
-        phrase("fix", obstacle),
+        phrase("same_fix" if is_fix_shown else "fix", obstacle),
     )
     # A verified fix is shown once, in the remedy. That holds no bound that only another mode needs.
     is_apart = fix and not (fix.verified and remedy and (fix.kind != "bound" or obstacle.mode == remedy.mode))

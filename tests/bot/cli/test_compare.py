@@ -43,12 +43,12 @@ def test_each_kind_of_fault_exits_1_and_names_its_cause(project):
     project.git("switch", "--quiet", "--create", "topic")
     project.commit("Break them", {f"{name}.py": model(*body) for name, body in faults.items()})
 
-    done = project.drperf("compare", "main", "topic")
+    done = project.drperf("compare", "main", "topic", "--no-explain")
 
-    assert done.returncode == 1
+    assert done.returncode == 1 and not project.results["diagnoses"]
     assert real(project) >= {("slow", "latency"), ("wrong", "accuracy"), ("pinned", "shapes"), ("branching", "shapes")}
     said = " ".join(done.stdout.split())
-    for cause in ("slower in", "wrong outputs", "pinned to a constant", "u0 > 1000", "branching.py:5"):
+    for cause in ("slower in", "wrong outputs", "pinned to a constant", "batch > 1000", "branching.py:5"):
         assert cause in said
 
 

@@ -61,5 +61,5 @@ def test_a_guard_from_inside_torch_keeps_the_line_that_torch_gives_it(tmp_path):
     """
     (unbacked,) = measure(tmp_path, source, "unbacked", backend="inductor")
 
-    assert "_inductor/ir.py" in unbacked.fault.message
+    assert unbacked.fault.file == "torch/_inductor/ir.py"
     assert "recorder.py" not in unbacked.fault.model_dump_json()
