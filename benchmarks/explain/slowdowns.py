@@ -58,14 +58,14 @@ _GAPS = {
     "a default that folds weights": (
         _DOWN,
         f"{_DOWN}{_NEXT}w = self.qkv.weight{_NEXT}if not guard_or_false(batch < 64):  # planted{_NEXT}"
-        "    y = y + 0 * (w @ w.T @ w).mean()  # planted",
+        "    y = y + 1e-9 * (w @ w.T @ w).mean()  # planted",
     ),
     "one of three defaults": (
         _RELU,
         f"hidden = hidden.contiguous() if guard_or_false(batch > 2) else hidden{_NEXT}"
         f"hidden = hidden.clamp(min=0) if guard_or_false(batch > 3) else hidden.relu(){_NEXT}"
         f"if guard_or_true(batch == 1):  # planted{_NEXT}"
-        "    hidden = hidden + 0 * hidden.sort(-1).values  # planted",
+        "    hidden = hidden + 1e-9 * hidden.sort(-1).values  # planted",
     ),
 }
 

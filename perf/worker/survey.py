@@ -30,6 +30,7 @@ from .tensors import walk
 
 _MAX_FAR_SIDES = 8
 _MAX_OBSTACLES = 100
+_MOST_AT_ONE_LINE = 4
 _MAX_CALLERS = 8
 # Far bounds, such as for 32-bit indexing, are no obstacle unless the model's own code has them.
 _COMPILER_REACH = 64
@@ -135,6 +136,11 @@ class Survey:
 
     def _on_condition(self, key: object, question: SizeQuestion, condition: Condition) -> None:
         is_own, is_after_break = question.site.is_models_own, bool(self._pass.breaks or self._dry.graphs)
+        place = innermost(question.site.stack)
+        here = [each["obstacle"]["kind"] for each in self.sightings.values() if each.get("place") == place]
+        is_pinned_here = "specialized" in here and self._pass.pinned.issuperset(condition.sizes)
+        if is_pinned_here or len(here) >= _MOST_AT_ONE_LINE:  # as in a loop
+            return
         sides = self._sides(condition)
         is_stray = (is_after_break or not self._pass.is_first) and (sides.is_example_only or not sides.far)
         if not (is_own or condition.is_number) and (is_stray or self._pass.pinned.intersection(condition.sizes)):

@@ -32,7 +32,7 @@ def test_one_pass_lists_each_kind_in_order_and_looks_behind_a_branch(on):
     class Net(nn.Module):
         def forward(self, x):
             x = helper(x)
-            x = x + len(list(range(x.shape[1])))  # planted
+            x = x + len(list(range(x.shape[1]))) + len(x.long()[0].tolist())  # planted
             print("here")  # planted
             return x.sin() if x.shape[0] > 3 else x  # planted
     def inputs(batch, seq): return (torch.randn(batch, seq),)
@@ -45,6 +45,7 @@ def test_one_pass_lists_each_kind_in_order_and_looks_behind_a_branch(on):
     assert [(each.kind, each.expression, each.line) for each in found if each.kind != "backed"] == [
         ("data_dependent", "batch > 512", branch),
         ("specialized", "seq", pinned),
+        ("graph_break", None, pinned),
         ("graph_break", None, printed),
         ("data_dependent", "batch > 3", last),
         ("data_dependent", "(seq % 3) == 0", hidden),
