@@ -109,20 +109,20 @@ CHANGES = (
         catch="It is harmless.",
     ),
     DemoCommit(
-        title="Fold the adapter into the projection for large batches",
-        body="With more tokens than features, multiplying the two weights first is cheaper.",
+        title="Fold the adapter into the projection for a lone sequence",
+        body="A lone sequence is a long document, for which multiplying the two weights first is cheaper.",
         edits={
             "from torch import nn\n": """\
 from torch import nn
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 """,
             "        return self.adapter(self.out(mixed))\n": """\
-        if guard_or_false(batch * length < width):
+        if guard_or_false(batch > 1):
             return self.adapter(self.out(mixed))
         return F.linear(mixed, self.adapter.weight @ self.out.weight)
 """,
         },
-        catch="An unbacked batch is never known to be small, so it always takes the path for large ones.",
+        catch="An unbacked batch is never known to be over 1, so it always takes the path for a lone sequence.",
     ),
     DemoCommit(
         title="Encode very large batches in chunks",

@@ -136,7 +136,7 @@ def _order(case: Case, base: str, head: str, findings: Sequence[Finding], rounds
         tree=head,
         base=base,
         obstacles_in=tuple(mode for mode in _DYNAMIC if mode in failing),
-        explains_gap=is_gap and not failing,
+        explains_gap=is_gap and "unbacked" not in failing,
         slower_compile_in=next((each.mode for each in findings if each.metric == "compile_time"), None),
         flips=_UNASKED_FLIPS,
         samples=samples,
