@@ -60,13 +60,14 @@ def expectations(stack: Sequence[PublishedPull]) -> dict[str, bool]:
         f"{third} is blocked, by itself and by {second}": _checked(
             branching, "failure", (slower.number, branching.number)
         ),
-        f"{third} is blamed only for its branch, with the expression and the line": _only(
-            branching.entries("real"),
-            r"(?s)unbacked\*\* · dynamic shapes .*(>|&gt;) 1024 · `transformer\.py:\d+",
-            unless="Also latency",
+        f"{third} is blamed only for its branch, with the expression and the line": bool(branching.entries("real"))
+        and all(
+            re.search(r"(?s)\*\* · dynamic shapes .*batch.{1,7} 1024(` at| ·) `transformer\.py:\d+", entry)
+            and "Also latency" not in entry
+            for entry in branching.entries("real")
         ),
         f"{third} is given a verified fix, as a patch": _shows(
-            branching.entries("real"), r"(?s)Fix, verified: .*\+ +if guard_or_false\(tokens\.shape\[0\] > 1024\)"
+            branching.entries("real"), r"(?s)Fix, verified: .*\+ +if statically_known_true\(tokens\.shape\[0\] > 1024\)"
         ),
         f"{third} shows the slowdown as coming from {second}": _only(
             branching.entries("inherited"), rf"unbacked\*\*, from {second} · latency", unless="dynamic shapes"

@@ -73,6 +73,7 @@ class PullView:
         self._deciding = sorted(items, key=lambda item: severity(item.entry))
         self.tally: Tally = tally_of(report)
         self.worst = next((item for item in self._deciding if item.entry.blocks), None)
+        self.has_fix = any(each.is_good_news for item in items if item.entry.blocks for each in item.entry.remarks)
         self.waits = [item.entry.lead for item in items if _is_wait(item)]
         self.cleared = cleared([item.entry for item in items])
         self.tables: list[tuple[Section, GapTable]] = [

@@ -51,8 +51,10 @@ class Candidate:
         )
 
 
-def candidates_for(sighting: Sighting, files: Mapping[str, SourceFile], case: Case, mode: Mode) -> Iterator[Candidate]:
-    yield from (Candidate(*edit) for edit in _edits(sighting, files, mode))
+def candidates_for(
+    sighting: Sighting, files: Mapping[str, SourceFile], case: Case, mode: Mode, may_guard: bool = True
+) -> Iterator[Candidate]:
+    yield from (Candidate(*edit) for edit in _edits(sighting, files, mode, may_guard))
     for name, value in _settings(sighting):
         if name not in case.torch_config and (case.backend == "inductor" or not name.startswith("inductor.")):
             yield Candidate(Reason("fix_setting", name=name, value=json.dumps(value)), setting=(name, value))
@@ -68,7 +70,7 @@ def candidates_for(sighting: Sighting, files: Mapping[str, SourceFile], case: Ca
                 yield Candidate(summary.then("fix_also", other=edit.summary), edit.insertions, bound=bound)
 
 
-def _edits(sighting: Sighting, files: Mapping[str, SourceFile], mode: Mode) -> Iterator[Edit]:
+def _edits(sighting: Sighting, files: Mapping[str, SourceFile], mode: Mode, may_guard: bool) -> Iterator[Edit]:
     obstacle = sighting.obstacle
     if obstacle.kind == "graph_break":  # the break may be deep inside a library's logger
         for file, line in ((obstacle.file, obstacle.line), *((each.file, each.line) for each in obstacle.callers[:2])):
@@ -79,7 +81,7 @@ def _edits(sighting: Sighting, files: Mapping[str, SourceFile], mode: Mode) -> I
         if sighting.is_branch and sighting.answer is not None:
             yield from source.check_instead_of_raise(obstacle.line) if mode == "unbacked" else ()
             yield from source.default_branch(
-                obstacle.line, obstacle.expression or "", sighting.answer, mode == "unbacked"
+                obstacle.line, obstacle.expression or "", sighting.answer, may_guard and mode == "unbacked"
             )
         elif sighting.is_branch:
             yield from source.skip_logging(obstacle.line)

@@ -120,7 +120,9 @@ class _Obstacles:
         # A mode that the earlier fixes verify must stay verified too.
         proved = {each.mode for each in self._listed if each.fix and each.fix.verified}
         samples = {**self._order.samples, **{each: Sample(tree="", mode=each) for each in proved}}
-        search = FixSearch(self._inspector, self._verifier, mode, samples)
+        # A change that backed mode fails too stays blocked while its branch leaves a guard.
+        may_guard = not (self._order.base and "backed" in self._order.obstacles_in)
+        search = FixSearch(self._inspector, self._verifier, mode, samples, may_guard)
         try:
             search.run(sightings, earlier)
         finally:

@@ -41,12 +41,15 @@ class Source:
         except (SyntaxError, ValueError, RecursionError):
             self._tree = ast.Module([], [])
 
-    def default_branch(self, line: int, expression: str, answer: bool, unbacked: bool) -> Iterator[Edit]:
-        """Edits that make a test on this line take one side wherever the size is not known, the example's first."""
+    def default_branch(self, line: int, expression: str, answer: bool, may_guard: bool) -> Iterator[Edit]:
+        """Edits that make a test on this line take one side wherever the size is not known, the example's first.
+
+        With `may_guard`, backed mode still asks, and keeps both sides at the price of a guard.
+        """
         tests = sorted(self._tests(line), key=lambda test: -_likeness(test, expression))[:_MOST_TESTS]
         for test, side in ((test, side) for side in (answer, not answer) for test in tests):
-            name = f"guard_or_{str(side).lower()}" if unbacked else f"statically_known_{str(not side).lower()}"
-            call = name if unbacked or not side else f"not {name}"
+            name = f"guard_or_{str(side).lower()}" if may_guard else f"statically_known_{str(not side).lower()}"
+            call = name if may_guard or not side else f"not {name}"
             insertions = {*self._wrapped(test, call), *self._import(f"from {_SHAPES} import {name}", name, line)}
             summary = Reason("fix_default", function=name, test=ast.unparse(test))
             yield Edit(summary, frozenset(insertions), self._untestable(line))

@@ -47,7 +47,11 @@ class _SearchAttempt:
 class FixSearch:
     """The search in one mode. `samples` are of the case as it is, by mode, where it has been run."""
 
-    def __init__(self, inspector: Inspector, verifier: Verifier, mode: Mode, samples: Mapping[Mode, Sample]) -> None:
+    def __init__(
+        self, inspector: Inspector, verifier: Verifier, mode: Mode, samples: Mapping[Mode, Sample], may_guard: bool
+    ) -> None:
+        """Without `may_guard`, an edit must leave backed mode no guard either."""
+        self._may_guard = may_guard
         self._inspector, self._verifier, self._mode, self._samples = inspector, verifier, mode, dict(samples)
         self._looks: dict[object, Look] = {}
         self._attempts: list[_SearchAttempt] = []
@@ -117,7 +121,9 @@ class FixSearch:
         """Accept the first candidate with which the obstacle goes and the outputs stay."""
         refusal = None
         used = banned | {each.key for each in attempt.fixes}
-        for candidate in candidates_for(sighting, self._verifier.files, self._inspector.case, self._mode):
+        for candidate in candidates_for(
+            sighting, self._verifier.files, self._inspector.case, self._mode, self._may_guard
+        ):
             if candidate.key in used:
                 continue
             look = Look((), candidate.objection)

@@ -23,7 +23,7 @@ from .survey import Survey, allow_graph_breaks
 
 _MAX_TEXT = 2_500_000
 _MAX_FUNCTIONS = 1500
-_MOST_UNROLLED = 40
+_SHORT_LOOP, _LONGEST_LOOP = 40, 2100
 
 
 class DiagnosticRunner(CellRunner):
@@ -92,9 +92,12 @@ class DiagnosticRunner(CellRunner):
     def check_traced(self, sizes: list[Sizes], folder: str) -> Reply:
         """Compares the graphs that `survey` traced with the unedited model."""
         reference = Reference(self._call, self._target.eager, folder)
-        # A loop over a size is unrolled, which takes minutes for a large one. While it is there, no fix is verified.
-        sizes = [each for each in sizes if all(each[name] <= _MOST_UNROLLED for name in self._survey.specialized)]
-        return {"found": {"mismatch": reference.mismatch(sizes, self._survey.outcome_of, is_traced=True)}}
+        # A loop over a size is unrolled, which takes long for a large one. While it is there, no fix is verified.
+        lengths = [max((each[name] for name in self._survey.specialized), default=0) for each in sizes]
+        short = [each for each, length in zip(sizes, lengths, strict=True) if length <= _SHORT_LOOP]
+        long = [each for each, length in zip(sizes, lengths, strict=True) if _SHORT_LOOP < length <= _LONGEST_LOOP]
+        mismatch = reference.mismatch([*short, *long[:3]], self._survey.outcome_of, stressed=short)
+        return {"found": {"mismatch": mismatch}}
 
     def check_compiled(self, sizes: list[Sizes], folder: str) -> Reply:
         """Compares the program that `prepare` compiled with the unedited model."""
@@ -105,7 +108,7 @@ class DiagnosticRunner(CellRunner):
             with self._implementation.forbidding_recompiles():
                 return call.check(self._implementation.timed)
 
-        mismatch = Reference(self._call, self._target.eager, folder).mismatch(sizes, run, is_traced=False)
+        mismatch = Reference(self._call, self._target.eager, folder).mismatch(sizes, run, stressed=None)
         return {"found": {"mismatch": mismatch}}
 
     def profile_compile(self) -> Reply:

@@ -51,15 +51,18 @@ class Reference:
         return results
 
     def mismatch(
-        self, sizes: Sequence[Sizes], run: Callable[[Call], Outcome], is_traced: bool
+        self, sizes: Sequence[Sizes], run: Callable[[Call], Outcome], stressed: Sequence[Sizes] | None
     ) -> dict[str, Any] | None:
-        """The first difference from the saved outcomes. A traced graph is held to eager closely, and under stress."""
-        dtype = computed_dtype(self._call, self._eager)
+        """The first difference from the saved outcomes.
+
+        `stressed` is given for a traced graph, which is held to eager closely, and at those sizes under stress too.
+        """
+        dtype, is_traced = computed_dtype(self._call, self._eager), stressed is not None
         checker = Checker(self._subject.case["accuracy"], dtype)
         for stress in itertools.chain([None], self._stresses() if is_traced else ()):
             epsilons = _EPSILONS_OF_LARGE_INPUTS if stress == "inputs" else _EPSILONS
             tolerance = min(epsilons * torch.finfo(dtype).eps, 0.05) if is_traced else math.inf
-            for each in (each for each in sizes if self._file(each, stress).exists()):
+            for each in (each for each in ((stressed or ()) if stress else sizes) if self._file(each, stress).exists()):
                 if found := self._compare(each, stress, run, None if stress else checker, tolerance):
                     return {"sizes": each, "text": found[:300], "stress": stress}
         return None

@@ -28,7 +28,7 @@ def test_a_failure_comes_with_its_fix_and_its_files_until_they_are_pruned(bot, p
     bot.restart(dashboard_token=TOKEN)
     pull = project.open_pull(effect("encoder", **BRANCH))
     bot.settle()
-    assert "push the verified fix below" in pull.comment and "+if guard_or_false(batch > 4):" in pull.comment
+    assert "a verified one is below" in pull.comment and "+if guard_or_false(batch > 4):" in pull.comment
     assert "guard_or_false" in page(bot, pull.number).text
     (job,) = bot.desk(project.repo).store.job_files.holding(pull.tree)
     assert f"/files/{job}.zip" in page(bot, pull.number).text

@@ -30,7 +30,7 @@ FIXED = Diagnosis(
             fix=Fix(kind="edit", summary="wrap it", verified=True),
         )
     ],
-    remedy=Remedy(mode="unbacked", patches={"": "+    if guard_or_false(tokens.shape[0] > 1024):\n"}),
+    remedy=Remedy(mode="unbacked", patches={"": "+    if statically_known_true(tokens.shape[0] > 1024):\n"}),
 )
 SLOWER = finding(explanation=WHY.model_copy(update={"diagnosis": Diagnosis(**ABOUT, decisions=[DEFAULT])}))
 INHERITED = finding("inherited", from_pr=2)

@@ -77,11 +77,14 @@ def test_a_fix_is_not_verified_while_another_obstacle_has_none(on):
         def forward(self, x):
             if x.shape[0] != 1:
                 x = x.contiguous()
-            return torch.stack([x[i] * i for i in range(x.shape[0])])
+            if x.shape[0] > 512:
+                x = x.half().float()
+            return x + sum(range(x.shape[0]))
     def inputs(batch): return (torch.randn(batch, 4),)
     """
     diagnosis = diagnosed(on, Planted("blocked", source))
-    branch, loop = diagnosis.obstacles
+    branch, rounding, loop = diagnosis.obstacles
+    assert rounding.fix.kind == "bound"
     assert branch.fix.kind == "edit" and not branch.fix.verified and loop.place in branch.fix.doubt
     assert loop.fix is None and "number itself" in loop.no_fix
     assert diagnosis.remedy is None
@@ -97,6 +100,19 @@ def test_a_later_bound_replaces_the_edit_that_it_makes_needless(on):
     """
     remedy = diagnosed(on, Planted("needless", source)).remedy
     assert (remedy.patches, remedy.config) == ({}, "dynamic: {batch: {max: 32}}")
+
+
+def test_the_fix_for_a_change_that_both_modes_fail_leaves_backed_mode_no_guard(on):
+    source = """
+    class Net(nn.Module):
+        def forward(self, x): return %s
+    def inputs(batch): return (torch.randn(batch, 4),)
+    """
+    bodies = "x.sin()", "x.clone().sin() if x.shape[0] > 64 else x.sin()"
+    base, head = (Planted("both", source % body, keys=QUICK) for body in bodies)
+    order = {"base": on.write("base", base.text), "obstacles_in": ("unbacked", "backed")}
+    remedy = on.diagnose(head.case, on.write("head", head.text), **order).remedy
+    assert "if statically_known_true(x.shape[0] > 64) else" in remedy.patches[""]
 
 
 def test_a_slower_compile_is_traced_to_the_models_function(on):
