@@ -5,6 +5,7 @@ import pytest
 from benchmarks.explain import traps
 from benchmarks.explain.lab import Planted, lab
 from drperf.perf.diagnose.inspector import ask
+from tests.perf.measure.trees import PYTHON
 
 pytestmark = pytest.mark.slow
 
@@ -13,7 +14,7 @@ QUICK = {"backend": "eager", "metrics": ("compile_time",)}
 
 @pytest.fixture(scope="module")
 def on():
-    with lab() as found:
+    with lab(PYTHON) as found:
         yield found
 
 
