@@ -60,7 +60,6 @@ def test_a_pr_that_is_out_of_sync_is_judged_against_its_own_base_alone():
         ({"case": "encoder", "size": 0.10}, {"waived"}),
         ({"case": "encoder", "size": 0.04}, {"real"}),
     ],
-    ids=str,
 )
 def test_a_waiver_covers_only_what_it_names(waiver, verdicts):
     (pull,) = settle(waived(SLOW, **waiver))

@@ -67,6 +67,25 @@ def test_an_edit_that_changes_what_the_model_does_is_not_verified(on, name):
     assert not diagnosis.remedy.patches
 
 
+@pytest.mark.parametrize(
+    ("mode", "inner"),
+    [("unbacked", "x = x.squeeze(0)"), ("backed", "x = -x if x.shape[1] % 13 == 0 else x")],
+    ids=["differs only at batch 1", "differs only behind an inner branch"],
+)
+def test_a_side_that_differs_at_few_sizes_is_not_dropped(on, mode, inner):
+    source = f"""
+    class Net(nn.Module):
+        def forward(self, x):
+            if x.shape[1] > 20:
+                {inner}
+            return x.sin()
+    def inputs(batch, seq): return (torch.randn(batch, seq),)
+    """
+    model = Planted("rare", source, {"batch": 4, "seq": 8}, QUICK)
+    fix = diagnosed(on, model, obstacles_in=(mode,)).obstacles[0].fix
+    assert (fix.kind, fix.gives_up) == ("bound", "seq > 20") and "would be wrong" in fix.rejected
+
+
 def test_the_side_that_differs_only_past_an_attributes_value_is_the_one_kept(on):
     (obstacle,) = diagnosed(on, next(each for each in traps.SOUND if each.name == "a cap that must be kept")).obstacles
     assert obstacle.fix.verified and "guard_or_true" in obstacle.fix.summary
