@@ -14,6 +14,7 @@ from rich.text import Text
 from drperf.bot.cli.options import Options
 from drperf.bot.cli.outputs import write_all
 from drperf.bot.report.escape import for_terminal
+from drperf.bot.report.figures import elapsed
 from drperf.bot.report.templates import phrase
 from drperf.perf.diagnose.job import FollowUp
 from drperf.perf.diagnose.remedies import write_patches
@@ -58,7 +59,9 @@ def measure(
                     number = sum(taken.case == spec.case.key for taken in rounds) + 1
                     case = f"{for_terminal(spec.case.name)} (case {keys.index(spec.case.key) + 1} of {len(keys)})"
                     workers = f"{len(spec.workers)} worker{'s' * (len(spec.workers) > 1)}"
-                    progress.print(f"{_elapsed(started)} {case}: round {number}, {workers}", style="dim")
+                    progress.print(
+                        f"{elapsed(time.monotonic() - started)} {case}: round {number}, {workers}", style="dim"
+                    )
                     return round_runner.take(spec)
 
                 ended = run_job(job, take, rounds.append, concurrency=round_runner.concurrency).reason
@@ -66,7 +69,7 @@ def measure(
                 def say(text: str) -> None:
                     show(text)
                     if not progress.is_terminal:
-                        progress.print(f"{_elapsed(started)} {for_terminal(text)}", style="dim")
+                        progress.print(f"{elapsed(time.monotonic() - started)} {for_terminal(text)}", style="dim")
 
                 follow_up = FollowUp(job, rounds, round_runner, time.monotonic() - started, say)
                 if follow_up.orders and not job.explains:
@@ -87,11 +90,6 @@ def measure(
         ended = "it was interrupted"
     judgement = judge(job.comparison, rounds, ended or None, diagnoses)
     return Results.of(job.comparison, tuple(rounds), judgement, tuple(diagnoses))
-
-
-def _elapsed(since: float) -> str:
-    minutes, seconds = divmod(int(time.monotonic() - since), 60)
-    return f"[{minutes}:{seconds:02}]"
 
 
 def _show_listed(case: Case, obstacles: Sequence[Obstacle]) -> None:

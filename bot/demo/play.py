@@ -13,6 +13,7 @@ from drperf.bot.demo.fake_github.clone import GhstackClone
 from drperf.bot.demo.fake_github.github import CoreGitHub
 from drperf.bot.demo.fake_github.state import FakePull, FakeRepository
 from drperf.bot.demo.published import PublishedPull
+from drperf.bot.report.figures import elapsed
 from drperf.bot.report.screen import Screen
 from drperf.bot.runners.interface import RunnerContext
 from drperf.bot.runners.local import LocalRunner
@@ -73,8 +74,7 @@ class _ProgressPrinter:
         return LocalRunner(context)
 
     def say(self, text: str, style: str = "") -> None:
-        minutes, seconds = divmod(int(time.monotonic() - self._started), 60)
-        Screen(self._console).prose(f"[{minutes}:{seconds:02}] {text}", style=style)
+        Screen(self._console).prose(f"{elapsed(time.monotonic() - self._started)} {text}", style=style)
 
     def update(self, pulls: list[FakePull]) -> None:
         for shown in map(PublishedPull.on, pulls):

@@ -43,3 +43,9 @@ def duration(seconds: float) -> str:
 
 def counted(count: int, one: str, many: str | None = None) -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def elapsed(seconds: float) -> str:
+    """Format the time since a start, to lead a line of progress: `[1:05]`."""
+    minutes, rest = divmod(int(seconds), 60)
+    return f"[{minutes}:{rest:02}]"

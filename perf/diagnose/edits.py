@@ -47,12 +47,13 @@ class Source:
         With `may_guard`, backed mode still asks, and keeps both sides at the price of a guard.
         """
         tests = sorted(self._tests(line), key=lambda test: -_likeness(test, expression))[:_MOST_TESTS]
+        objection = self._untestable(line)
         for test, side in ((test, side) for side in (answer, not answer) for test in tests):
             name = f"guard_or_{str(side).lower()}" if may_guard else f"statically_known_{str(not side).lower()}"
             call = name if may_guard or not side else f"not {name}"
             insertions = {*self._wrapped(test, call), *self._import(f"from {_SHAPES} import {name}", name, line)}
             summary = Reason("fix_default", function=name, test=ast.unparse(test))
-            yield Edit(summary, frozenset(insertions), self._untestable(line))
+            yield Edit(summary, frozenset(insertions), objection)
 
     def check_instead_of_raise(self, line: int) -> Iterator[Edit]:
         """An edit that tells the compiler that an `if` which only raises is not taken. Eager raises as before."""

@@ -19,16 +19,20 @@ class Condition:
 
     def __init__(self, expression: Any, names: "SizeNames") -> None:
         self._symbols = [str(each) for each in expression.free_symbols]
-        self._names = names
+        self._expression, self._names = expression, names
         self.is_number = bool(expression.is_number or getattr(expression, "is_real", False))
         self.text = _printed(_solved(expression))
-        self.opposite = _printed(_solved(expression.negated)) if expression.is_Relational else f"not ({self.text})"
         self.sizes = sorted({size for symbol in self._symbols for size in names.sizes_of(symbol)})
         numbers = (abs(int(each)) for each in expression.atoms() if getattr(each, "is_Integer", False))
         self.constants = sorted(set(numbers))
         self._aliases = {symbol: f"v{at}" for at, symbol in enumerate(self._symbols)}
         plain = expression.xreplace({each: _symbol(self._aliases[str(each)]) for each in expression.free_symbols})
         self._code = compile(_printer().doprint(plain), "<condition>", "eval")
+
+    @property
+    def opposite(self) -> str:
+        """The text of its negation."""
+        return _printed(_solved(self._expression.negated)) if self._expression.is_Relational else f"not ({self.text})"
 
     def at(self, sizes: Mapping[str, int]) -> Any:
         """Its value at these sizes, or None where it has none, as after a division by zero."""
