@@ -72,10 +72,10 @@ def measure(
                         progress.print(f"{elapsed(time.monotonic() - started)} {for_terminal(text)}", style="dim")
 
                 follow_up = FollowUp(job, rounds, round_runner, time.monotonic() - started, say)
-                if follow_up.orders and not job.explains:
-                    progress.print("The change is blocked. Looking for the cause and a fix; Ctrl-C skips that.")
                 try:
                     with _sparing_the_verdict("The cause could not be looked for"):
+                        if follow_up.orders and not job.explains:
+                            progress.print("The change is blocked. Looking for the cause and a fix; Ctrl-C skips that.")
                         follow_up.diagnose(_show_listed)
                 finally:
                     diagnoses = follow_up.diagnoses

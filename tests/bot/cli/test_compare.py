@@ -1,5 +1,7 @@
 import pytest
+from click.testing import CliRunner
 
+from drperf.bot.cli import main
 from tests.bot.cli.project import Project, config, model
 
 pytestmark = pytest.mark.slow
@@ -50,6 +52,18 @@ def test_each_kind_of_fault_exits_1_and_names_its_cause(project):
     said = " ".join(done.stdout.split())
     for cause in ("slower in", "wrong outputs", "pinned to a constant", "batch > 1000", "branching.py:5"):
         assert cause in said
+
+
+def test_a_fault_while_choosing_what_to_diagnose_keeps_the_verdict(project, monkeypatch):
+    project.write({"encoder.py": model("raise RuntimeError('no kernel')")})
+    monkeypatch.setattr("drperf.perf.diagnose.job._of_findings", lambda *_: 1 / 0)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    monkeypatch.chdir(project.path)
+
+    done = CliRunner().invoke(main, ["compare"], catch_exceptions=False)
+
+    assert done.exit_code == 1
+    assert "The cause could not be looked for: ZeroDivisionError" in done.output and "no kernel" in done.output
 
 
 def test_a_stack_blames_the_commit_that_brought_the_fault(project):
