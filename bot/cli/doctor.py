@@ -26,7 +26,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None
 @server_option("--data", default="drperf-data", type=click.Path(path_type=Path), help="The server's folder.")
 @server_option("--no-isolation", is_flag=True, help="The server runs with this flag.")
 @click.option("--python", metavar="PATH", help="The interpreter whose torch is measured.")
-@click.option("--machine", is_flag=True, help="Check only this machine's compiler and device, as on a runner.")
+@click.option("--machine", is_flag=True, help="Check only this machine's git, compiler and device, as on a runner.")
 @click.option("--device", type=click.Choice(get_args(Device)), help="With --machine: that of the runner's class.")
 @json_option
 def command(machine: bool, device: Device | None, json_file: Path | None, **options: Any) -> None:

@@ -13,8 +13,11 @@ from drperf.bot.settings import sqlite_in
 from drperf.bot.store import Database
 from drperf.perf.environments.interpreters import interpreter
 from drperf.perf.errors import InputError
+from drperf.perf.git import Git
 from drperf.perf.measure.device import find_device
+from drperf.perf.merges import merged_tree
 from drperf.perf.model.case import Device
+from drperf.perf.model.comparison import Merge
 
 _PROGRAM = "#include <Python.h>\n#include <concepts>\nstd::integral auto answer() { return 42; }\n"
 _INCLUDE = "import sysconfig; print(sysconfig.get_path('include'))"
@@ -42,6 +45,22 @@ def check_database(url: str | None, data: Path) -> CheckResult:
     if not may_create:
         return failed("database", f"{engine.url}: the user may not create tables", "Make it the database's owner.")
     return ok("database", f"{engine.url} answers")
+
+
+def check_git() -> CheckResult:
+    """Check that git can merge without a checkout, as judging a PR on trunk's tip needs."""
+    fix = "Install git 2.38 or newer."
+    with tempfile.TemporaryDirectory() as scratch:
+        git = Git(Path(scratch))
+        try:
+            git.run("init", "--bare")
+            empty = git.run("mktree")
+            merged = merged_tree(git, Merge(base=empty, onto=empty, head=empty))
+        except InputError as error:
+            return failed("git", str(error), fix)
+    if merged is None:
+        return failed("git", "it is too old to merge a PR onto trunk's tip, so such a PR cannot pass", fix)
+    return ok("git", "it merges without a checkout")
 
 
 def check_isolation(is_off: bool) -> CheckResult:

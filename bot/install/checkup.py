@@ -12,6 +12,7 @@ Topic = Literal[
     "workflow",
     "runners",
     "database",
+    "git",
     "isolation",
     "compiler",
     "device",

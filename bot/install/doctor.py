@@ -13,7 +13,7 @@ from drperf.bot.github.app import App
 from drperf.bot.github.rate_limiter import RateLimited
 from drperf.bot.github.repository import Repository
 from drperf.bot.install import check_github as on_github
-from drperf.bot.install.check_machine import check_compiler, check_database, check_device, check_isolation
+from drperf.bot.install.check_machine import check_compiler, check_database, check_device, check_git, check_isolation
 from drperf.bot.install.checkup import CheckResult, Checkup, Topic, failed, ok, skipped
 from drperf.bot.model.config import Config, RunnerClass
 from drperf.bot.model.github import ACTIONS_APP, RepositoryInfo
@@ -62,7 +62,8 @@ class Doctor:
         return _checkup(found)
 
     def check_machine(self, device: Device | None) -> Checkup:
-        return _checkup([check_compiler(self._options.python), check_device(device, self._options.python)])
+        python = self._options.python
+        return _checkup([check_git(), check_compiler(python), check_device(device, python)])
 
     def _check_github(self) -> Iterator[CheckResult]:
         options, slug = self._options, None
@@ -119,6 +120,7 @@ class Doctor:
             yield skipped("database", "there is no server")
         else:
             yield check_database(options.database_url, options.data)
+        yield check_git()
         if not local:
             elsewhere = "nothing is measured on this machine", "On a runner, run `drperf doctor --machine`."
             yield from (skipped("compiler", *elsewhere), skipped("device", *elsewhere))

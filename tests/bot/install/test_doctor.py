@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from drperf.bot.install.check_machine import check_compiler, check_database, check_device
+from drperf.bot.install.check_machine import check_compiler, check_database, check_device, check_git
 from drperf.bot.install.checkup import ok
 from drperf.bot.install.manifest import PERMISSIONS
 from tests.e2e.deployment import drperf, workflows
@@ -47,7 +47,7 @@ def doctor(github, repo, tmp_path):
         done = drperf(github, "doctor", *options, folder=tmp_path, GITHUB_TOKEN=github.token_for("maintainer"))
         checks = json.loads((tmp_path / "checkup.json").read_text())["checks"]
         faults = [check for check in checks if check["status"] in ("failed", "warning")]
-        assert len({check["topic"] for check in checks}) == 10
+        assert len({check["topic"] for check in checks}) == 11
         assert done.exit_code == any(check["status"] == "failed" for check in checks)
         assert all(f"Fix: {check['fix']}" in done.output for check in faults)
         return {check["topic"]: f"{check['detail']} {check['fix']}" for check in faults}
@@ -135,6 +135,17 @@ def test_the_compiler_and_the_device_are_really_tried(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     assert "Install g++" in check_compiler(None).fix
     assert "no torch" in check_device("cpu", shutil.which("true")).detail
+
+
+def test_a_git_that_is_too_old_or_missing_fails(tmp_path, monkeypatch):
+    assert check_git().status == "ok"
+    old_git = tmp_path / "git"
+    old_git.write_text(f'#!/bin/sh\ncase "$*" in *--write-tree*) exit 129;; esac\nexec {shutil.which("git")} "$@"\n')
+    old_git.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert (check_git().status, check_git().fix) == ("failed", "Install git 2.38 or newer.")
+    old_git.unlink()
+    assert "not installed" in check_git().detail
 
 
 def test_a_file_that_is_no_database_is_found(tmp_path):
