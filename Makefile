@@ -11,8 +11,9 @@ demo: setup
 quick: setup
 	$(BIN)/pytest --quick --quiet -rfE --numprocesses 2 --dist worksteal $(ARGS)
 
+# Three processes keep two cores busy while a test waits for a server.
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """Options and fixtures for all tests, and the rules for which tests `make quick` leaves out."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -53,6 +54,12 @@ def pytest_collection_modifyitems(config, items):
     if config.getoption("--quick"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector from walking torch and all the collected tests again and again."""
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 @pytest.fixture(autouse=True)

@@ -5,8 +5,8 @@ import socket
 import ssl
 import threading
 from typing import Any
+from wsgiref.types import WSGIApplication
 
-from flask import Flask
 from werkzeug.serving import ThreadedWSGIServer, WSGIRequestHandler
 
 from drperf.bot.demo.fake_github.keys import LOOPBACK
@@ -22,7 +22,7 @@ class _QuietHandler(WSGIRequestHandler):
 
 
 class LoopbackServer(ThreadedWSGIServer):
-    def __init__(self, app: Flask, tls: ssl.SSLContext) -> None:
+    def __init__(self, app: WSGIApplication, tls: ssl.SSLContext) -> None:
         super().__init__(LOOPBACK, 0, app, _QuietHandler)
         self._tls = tls
         self._stopping = False

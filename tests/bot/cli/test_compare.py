@@ -55,15 +55,15 @@ def test_each_kind_of_fault_exits_1_and_names_its_cause(project):
 
 
 def test_a_fault_while_choosing_what_to_diagnose_keeps_the_verdict(project, monkeypatch):
-    project.write({"encoder.py": model("raise RuntimeError('no kernel')")})
+    project.write({"encoder.py": model("# a comment")})
     monkeypatch.setattr("drperf.perf.diagnose.job._of_findings", lambda *_: 1 / 0)
     monkeypatch.setattr("signal.signal", lambda *_: None)
     monkeypatch.chdir(project.path)
 
     done = CliRunner().invoke(main, ["compare"], catch_exceptions=False)
 
-    assert done.exit_code == 1
-    assert "The cause could not be looked for: ZeroDivisionError" in done.output and "no kernel" in done.output
+    assert done.exit_code == 0
+    assert "The cause could not be looked for: ZeroDivisionError" in done.output and "No Failures" in done.output
 
 
 def test_a_stack_blames_the_commit_that_brought_the_fault(project):

@@ -3,7 +3,9 @@
 import hashlib
 import traceback
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
+from wsgiref.types import WSGIApplication
 
 from flask import Blueprint, Flask, Response, g, jsonify, request
 from werkzeug.exceptions import HTTPException
@@ -13,14 +15,23 @@ from drperf.bot.demo.fake_github.api import apps, call, checks, code, graphql, i
 from drperf.bot.demo.fake_github.errors import Refusal
 from drperf.bot.demo.fake_github.state import FakeGitHubState
 
+_STATE = "drperf.fake_github"
 
-def create_app(github: FakeGitHubState, extra_routes: Iterable[Blueprint]) -> Flask:
+
+def create_app(github: FakeGitHubState, extra_routes: Iterable[Blueprint]) -> WSGIApplication:
     """Return the app. Request hooks in `extra_routes` run after authentication, and see the finished reply."""
+    app = _shared_app(tuple(extra_routes))
+    return lambda environ, start_response: app(environ | {_STATE: github}, start_response)
+
+
+@cache
+def _shared_app(extra_routes: tuple[Blueprint, ...]) -> Flask:
+    """Compiling the routes is slow, so all fakes share one app, and each request names its fake's state."""
     app = Flask(__name__, static_folder=None)
 
     @app.url_value_preprocessor
     def begin(_: str | None, values: dict[str, Any] | None) -> None:
-        g.github, g.caller, g.links = github, ANONYMOUS, {}
+        g.github, g.caller, g.links = request.environ[_STATE], ANONYMOUS, {}
         if values and "owner" in values:
             g.full_name = f"{values.pop('owner')}/{values.pop('repository')}"
 
