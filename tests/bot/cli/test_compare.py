@@ -66,16 +66,14 @@ def test_a_fault_while_choosing_what_to_diagnose_keeps_the_verdict(project, monk
     assert "The cause could not be looked for: ZeroDivisionError" in done.output and "No Failures" in done.output
 
 
-def test_a_stack_blames_the_commit_that_deleted_a_case_by_the_merge_bases_policy(project):
+def test_a_stack_blames_the_commit_that_brought_the_fault(project):
     project.git("switch", "--quiet", "--create", "topic")
-    (project.path / "encoder.py").unlink()
-    project.commit("Break it", {".github/drperf.yml": "cases: []\n"})
+    project.commit("Break it", {"encoder.py": model("raise RuntimeError('no kernel')")})
     project.commit("Write notes", {"notes.txt": "harmless"})
 
     done = project.drperf("compare", "--stack")
 
-    assert (done.returncode, real(project)) == (1, {("encoder", "status")})
-    assert "judged by the merge base's" in done.stderr
+    assert done.returncode == 1
     assert [(f["pair"], f["verdict"]) for f in project.results["findings"] if f["blocks"]] == [
         (0, "real"),
         (1, "inherited"),
@@ -89,6 +87,16 @@ def test_a_stack_past_the_limit_is_refused_before_anything_runs(project):
         project.git("commit", "--quiet", "--allow-empty", "--message", "Nothing")
     done = project.drperf("compare", "--stack")
     assert done.returncode == 2 and "101 commits are over the limit of 100" in done.stderr
+
+
+def test_a_change_that_deletes_its_case_is_judged_by_the_merge_bases_policy(project):
+    (project.path / "encoder.py").unlink()
+    project.write({".github/drperf.yml": "cases: []\n"})
+
+    done = project.drperf("compare")
+
+    assert (done.returncode, real(project)) == (1, {("encoder", "status")})
+    assert "judged by the merge base's" in done.stderr
 
 
 def test_cases_that_trunk_lacks_are_no_result_with_the_way_out(tmp_path):
