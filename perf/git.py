@@ -30,6 +30,10 @@ class TreeEntry(NamedTuple):
         return self.mode.startswith("100")
 
     @property
+    def is_folder(self) -> bool:
+        return self.mode == "040000"
+
+    @property
     def is_submodule(self) -> bool:
         return self.mode == "160000"
 
@@ -94,9 +98,10 @@ class Git:
         rows = (line.split("\t", 1) for line in lines)
         return {path: TreeEntry(*about.split()[::2]) for about, path in rows}
 
-    def changes(self, old: str, new: str) -> list[PathChange]:
+    def changes(self, old: str, new: str, with_folders: bool = False) -> list[PathChange]:
         """The paths that differ between two trees. A rename is a deletion and an addition."""
-        listed = self.raw("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new)
+        depth = "-t" if with_folders else "-r"
+        listed = self.raw("diff-tree", depth, "-z", "--no-renames", "--ignore-submodules=none", old, new)
         fields = os.fsdecode(listed).split("\0")[:-1]
         found = []
         for about, path in zip(fields[::2], fields[1::2], strict=True):

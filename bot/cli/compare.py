@@ -6,20 +6,22 @@ from collections.abc import Sequence
 
 import click
 
-from drperf.bot.cli.foreground import bad_cases, finish, local_runner, measure, nothing_selected, progress
+from drperf.bot.cli.foreground import bad_cases, finish, local_runner, measure, nothing_selected
 from drperf.bot.cli.options import Options, measuring_options, read_config
+from drperf.bot.cli.progress import console
 from drperf.bot.cli.revisions import revisions
 from drperf.bot.clock import Clock
 from drperf.bot.model.config import Config
 from drperf.bot.plan.policy import cases_beyond, judging_config
 from drperf.bot.report.terminal import print_compare
 from drperf.perf.config import CONFIG_PATH, NoMatch, NothingSelected, parse_config, select_cases, suites_of
+from drperf.perf.config.versus import edited_settings
 from drperf.perf.environments.changes import environment_changes
 from drperf.perf.errors import InputError
 from drperf.perf.git import Git
 from drperf.perf.measure.device import find_device
 from drperf.perf.model.case import Case, Device
-from drperf.perf.model.comparison import Comparison, Pair, Tree
+from drperf.perf.model.comparison import Comparison, Pair, Tree, Versus
 from drperf.perf.model.job import Job
 from drperf.perf.model.results import Results
 
@@ -32,9 +34,16 @@ from drperf.perf.model.results import Results
     "--failing-only", is_flag=True, help="With --out, write only cells that newly fail, of up to three cases."
 )
 @click.option("--no-explain", is_flag=True, help="Give the verdict without looking for obstacles and fixes.")
+@click.option("--always-time", is_flag=True, help="Time every cell, even one that is provably the same program.")
 @measuring_options
 def command(
-    options: Options, base: str | None, head: str | None, stack: bool, failing_only: bool, no_explain: bool
+    options: Options,
+    base: str | None,
+    head: str | None,
+    stack: bool,
+    failing_only: bool,
+    no_explain: bool,
+    always_time: bool,
 ) -> None:
     """Judge HEAD (default: the working tree) against its merge base with BASE (default: trunk).
 
@@ -57,22 +66,25 @@ def command(
             nothing_selected(comparison, options, str(error))
         *lower, top = comparison.pairs
         pairs = (*lower, top.model_copy(update={"added": added}))
+        cases = tuple(case.changed(always_time=True) for case in cases) if always_time else cases
+        versus = tuple(each for pair in pairs for each in _edited_settings(git, pair, cases, options, device))
         job = Job(
-            comparison=comparison.model_copy(update={"cases": cases, "pairs": pairs}),
-            explains_failures=not no_explain,
+            comparison=comparison.model_copy(update={"cases": cases, "pairs": pairs, "versus": versus}),
+            fails_fast=options.fail_fast,
+            explains_failures=not (no_explain or options.fail_fast),
             seed=secrets.randbits(32),
             budget=policy.budget if options.budget is None else options.budget,
             device=device,
             python=python,
         )
         changes = environment_changes(git, trees[0].tree, trees[-1].tree, policy.environment)
-        results = measure(job, git, options.out, failing_only=failing_only)
+        results = measure(job, git, options, failing_only=failing_only)
     if _only_the_base_lacks_the_cases(results):
-        progress.print(
+        console.print(
             "The merge base has none of these cases, so there is nothing to compare with. Push them to trunk, "
             "or name a BASE that has them, as in `drperf compare HEAD`."
         )
-    finish(results, options, lambda console: print_compare(console, results, changes, options.out), _bad_cases(results))
+    finish(results, options, lambda stdout: print_compare(stdout, results, changes, options.out), _bad_cases(results))
 
 
 def _pairs(trees: Sequence[Tree]) -> tuple[Pair, ...]:
@@ -100,10 +112,10 @@ def _policies(git: Git, trees: Sequence[Tree], options: Options) -> tuple[Config
     except InputError as error:
         if head_config is None:
             raise
-        progress.print(f"The merge base's config is invalid, so the head's is used. {error}")
+        console.print(f"The merge base's config is invalid, so the head's is used. {error}")
         return head_config, None
     if head_config is None or policy != head_config or policy.policy_hash != head_config.policy_hash:
-        progress.print(f"This change edits {CONFIG_PATH}. It is judged by the merge base's, unless you give --config.")
+        console.print(f"This change edits {CONFIG_PATH}. It is judged by the merge base's, unless you give --config.")
     return policy, head_config
 
 
@@ -123,6 +135,19 @@ def _cases(
 
     cases = selected(judging_config(policy, [head_config], lambda config: bool(selected_if_any(config))))
     return cases, cases_beyond(selected_if_any(head_config), cases)
+
+
+def _edited_settings(git: Git, pair: Pair, cases: Sequence[Case], options: Options, device: Device) -> list[Versus]:
+    old, new = (git.read(tree, CONFIG_PATH) for tree in (pair.base, pair.head))
+    if not (old and new) or old == new:
+        return []
+    try:
+        before, after = (
+            select_cases(parse_config(text, CONFIG_PATH, Config), options.selection, device) for text in (old, new)
+        )
+    except InputError:  # the config that judges has been checked already
+        return []
+    return list(edited_settings(before, after, cases, pair.head))
 
 
 def _only_the_base_lacks_the_cases(results: Results) -> bool:

@@ -17,6 +17,6 @@ def command(options: Options, gaps: bool, rounds: int | None, warm: bool) -> Non
     Your files are never changed: --out DIR gets the verified edits as fix.patch. Exits as `run` does.
     """
     job, root = job_in_place(options, gaps, rounds)
-    results = measure(job.model_copy(update={"explains": True, "at_most": rounds}), root, options.out, warm)
+    results = measure(job.model_copy(update={"explains": True, "at_most": rounds}), root, options, warm)
     bad = list(bad_cases(results, ("missing", "bad_case", "load")))
     finish(results, options, lambda console: print_explain(console, results, options.out), bad)

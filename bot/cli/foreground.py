@@ -11,10 +11,11 @@ from typing import NoReturn
 from rich.console import Console
 from rich.text import Text
 
+from drperf.bot.cli.dry_run import print_dry_run
 from drperf.bot.cli.options import Options
 from drperf.bot.cli.outputs import write_all
+from drperf.bot.cli.progress import JobProgress, console
 from drperf.bot.report.escape import for_terminal
-from drperf.bot.report.figures import elapsed
 from drperf.bot.report.templates import phrase
 from drperf.perf.diagnose.job import FollowUp
 from drperf.perf.diagnose.remedies import write_patches
@@ -30,72 +31,89 @@ from drperf.perf.model.evidence import Cause, Round, RoundSpec
 from drperf.perf.model.findings import EXIT_STATUS
 from drperf.perf.model.job import Job
 from drperf.perf.model.results import Results
-
-progress = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
+from drperf.perf.sameness.kept import kept_records
+from drperf.perf.sameness.prover import Prover
 
 
 def local_runner(device: Device) -> str:
     return f"local-{device}"
 
 
-def measure(
-    job: Job, source: Git | Path, out: Path | None = None, warm: bool = False, failing_only: bool = False
-) -> Results:
-    """Run a job, judge it and explain it. After Ctrl-C or SIGTERM, the rounds finished so far are judged."""
-    rounds: list[Round] = []
-    diagnoses: list[Diagnosis] = []
-    started = time.monotonic()
-    keys = list(job.comparison.every_case)
+class _BudgetEnded(KeyboardInterrupt):
+    """Stops all work as Ctrl-C does, wherever it is."""
+
+
+def measure(job: Job, source: Git | Path, options: Options, warm: bool = False, failing_only: bool = False) -> Results:
+    """Run a job, judge it and explain it. After Ctrl-C, SIGTERM or `--budget`, the finished rounds are judged."""
+    if options.dry_run:
+        print_dry_run(job, source)
+    progress, diagnoses, ended = JobProgress(job), list[Diagnosis](), ""
+    rounds = progress.rounds
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with progress.status("Starting") as status:
+        with (
+            progress.shown(),
+            kept_records(job, source) as kept,
+            round_runner_for(job, source, progress.status, warm) as runner,
+            _time_limit(options.budget),
+        ):
 
-            def show(text: str) -> None:
-                status.update(Text(for_terminal(text)))
+            def take(spec: RoundSpec) -> Round:
+                progress.on_round(spec)
+                return runner.take(spec)
 
-            with round_runner_for(job, source, show, warm) as round_runner:
-
-                def take(spec: RoundSpec) -> Round:
-                    number = sum(taken.case == spec.case.key for taken in rounds) + 1
-                    case = f"{for_terminal(spec.case.name)} (case {keys.index(spec.case.key) + 1} of {len(keys)})"
-                    workers = f"{len(spec.workers)} worker{'s' * (len(spec.workers) > 1)}"
-                    progress.print(
-                        f"{elapsed(time.monotonic() - started)} {case}: round {number}, {workers}", style="dim"
-                    )
-                    return round_runner.take(spec)
-
-                ended = run_job(job, take, rounds.append, concurrency=round_runner.concurrency).reason
-
-                def say(text: str) -> None:
-                    show(text)
-                    if not progress.is_terminal:
-                        progress.print(f"{elapsed(time.monotonic() - started)} {for_terminal(text)}", style="dim")
-
-                follow_up = FollowUp(job, rounds, round_runner, time.monotonic() - started, say)
-                try:
-                    with _sparing_the_verdict("The cause could not be looked for"):
-                        if follow_up.orders and not job.explains:
-                            progress.print("The change is blocked. Looking for the cause and a fix; Ctrl-C skips that.")
-                        follow_up.diagnose(_show_listed)
-                finally:
-                    diagnoses = follow_up.diagnoses
-                    if out and (job.explains or job.comparison.pairs):
-                        with _sparing_the_verdict(f"--out: the patches could not be written to {out}"):
-                            write_patches(out, diagnoses)
-                if out:
-                    with _sparing_the_verdict(f"--out: not all could be written to {out}"):
-                        follow_up.write_files(out, failing_only)
-    except KeyboardInterrupt:
-        progress.print(f"Interrupted. Judging the {len(rounds)} finished round{'s' * (len(rounds) != 1)}.")
-        ended = "it was interrupted"
+            prove = Prover(job, source, take, kept).prove if isinstance(source, Git) else None
+            ended = run_job(job, take, progress.add, concurrency=runner.concurrency, prove=prove).reason
+            if kept:
+                kept.add_timings(job.comparison.cases, rounds)
+            follow_up = FollowUp(job, rounds, runner, time.monotonic() - progress.started, progress.say)
+            _explain(follow_up, diagnoses, options.out, failing_only)
+    except KeyboardInterrupt as stop:
+        is_budget, count = isinstance(stop, _BudgetEnded), sum(bool(taken.samples) for taken in rounds)
+        lead = "The budget has ended" if is_budget else "Interrupted"
+        console.print(f"{lead}. Judging the {count} finished round{'s' * (count != 1)}.")
+        ended = "the budget ended" if is_budget else "it was interrupted"
     judgement = judge(job.comparison, rounds, ended or None, diagnoses)
     return Results.of(job.comparison, tuple(rounds), judgement, tuple(diagnoses))
+
+
+@contextmanager
+def _time_limit(seconds: float | None) -> Iterator[None]:
+    def stop(*_: object) -> None:
+        raise _BudgetEnded
+
+    if seconds:
+        signal.signal(signal.SIGALRM, stop)
+        signal.setitimer(signal.ITIMER_REAL, min(seconds, 1e8))
+    try:
+        yield
+    finally:
+        if seconds:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def _explain(follow_up: FollowUp, diagnoses: list[Diagnosis], out: Path | None, failing_only: bool) -> None:
+    """Diagnose, and write the files of `--out`. What was found is added to `diagnoses` even if this is stopped."""
+    job = follow_up.job
+    try:
+        with _sparing_the_verdict("The cause could not be looked for"):
+            if follow_up.orders and not job.explains:
+                console.print("The change is blocked. Looking for the cause and a fix; Ctrl-C skips that.")
+            follow_up.diagnose(_show_listed)
+    finally:
+        diagnoses += follow_up.diagnoses
+        if out and (job.explains or job.comparison.pairs):
+            with _sparing_the_verdict(f"--out: the patches could not be written to {out}"):
+                write_patches(out, diagnoses)
+    if out:
+        with _sparing_the_verdict(f"--out: not all could be written to {out}"):
+            follow_up.write_files(out, failing_only)
 
 
 def _show_listed(case: Case, obstacles: Sequence[Obstacle]) -> None:
     """Say what was found at once, since trying fixes takes far longer than listing obstacles."""
     for obstacle in obstacles:
-        progress.print(for_terminal(f"{case.name}: {obstacle.place}: {phrase('obstacle', obstacle)}"), style="dim")
+        console.print(for_terminal(f"{case.name}: {obstacle.place}: {phrase('obstacle', obstacle)}"), style="dim")
 
 
 @contextmanager
@@ -104,7 +122,7 @@ def _sparing_the_verdict(lead: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        progress.print(for_terminal(f"{lead}: {type(error).__name__}: {error}"), style="yellow")
+        console.print(for_terminal(f"{lead}: {type(error).__name__}: {error}"), style="yellow")
 
 
 def bad_cases(results: Results, causes: Collection[Cause]) -> Iterator[str]:
@@ -130,4 +148,4 @@ def finish(results: Results, options: Options, show: Callable[[Console], None], 
 
 def nothing_selected(comparison: Comparison, options: Options, why: str) -> NoReturn:
     results = Results.of(comparison, (), judge(comparison, ()))
-    finish(results, options, lambda console: console.print(Text(for_terminal(f"No result. {why}")), soft_wrap=True))
+    finish(results, options, lambda stdout: stdout.print(Text(for_terminal(f"No result. {why}")), soft_wrap=True))

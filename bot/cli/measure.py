@@ -20,6 +20,7 @@ from drperf.perf.measure.setup import round_runner_for
 from drperf.perf.merges import make_merged_trees
 from drperf.perf.model.evidence import Round
 from drperf.perf.model.job import Ending, Job
+from drperf.perf.sameness.prover import Prover
 from drperf.perf.value import Value
 
 
@@ -52,7 +53,8 @@ def command(job_file: Path, repository: Path, out: Path, files: Path | None) -> 
             _write(out / "ending.json", Ending(settled=False, reason=reason, missing_wheel=trees.index(wheel.tree)))
             return
     with round_runner_for(job, Git(repository), _say) as round_runner:
-        ending = run_job(job, round_runner.take, save, concurrency=round_runner.concurrency)
+        prover = Prover(job, Git(repository), round_runner.take)
+        ending = run_job(job, round_runner.take, save, concurrency=round_runner.concurrency, prove=prover.prove)
         _explain(FollowUp(job, (*job.rounds, *saved), round_runner, time.monotonic() - started, _say), out, files)
     # Only now, since the bot stops a job that has ended, and that would cut its clean-up short.
     _write(out / "ending.json", ending)

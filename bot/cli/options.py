@@ -18,6 +18,7 @@ from drperf.perf.config.document import MAX_BYTES, read_document
 from drperf.perf.config.parse import explain
 from drperf.perf.config.scalars import AmbiguousValue, expected_of, expected_under
 from drperf.perf.config.schema import TORCH_CONFIGS, CaseSettings
+from drperf.perf.config.select import merged
 from drperf.perf.errors import InputError
 from drperf.perf.git import Git
 from drperf.perf.model.case import Autocast, Device, Dtype, Mode
@@ -45,7 +46,9 @@ _OPTIONS = [
         help="Set dynamo.X, inductor.X (or just X), or a config key such as thresholds.latency.",
     ),
     click.option("--python", metavar="PATH", help="The interpreter whose torch is measured."),
-    click.option("--budget", metavar="DURATION", help="Start no round after this long, such as 10m."),
+    click.option("--budget", metavar="DURATION", help="Stop after this long, such as 10m, even in mid-round."),
+    click.option("--fail-fast", is_flag=True, help="Stop at the first finding that blocks."),
+    click.option("--dry-run", is_flag=True, help="Say what would be timed, why and for about how long. Run nothing."),
     click.option(
         "--out",
         type=click.Path(file_okay=False, path_type=Path),
@@ -65,6 +68,8 @@ class Options:
     budget: float | None
     files: Mapping[str, Path]
     out: Path | None
+    fail_fast: bool
+    dry_run: bool
 
 
 def measuring_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -89,7 +94,7 @@ def measuring_options(command: Callable[..., None]) -> Callable[..., None]:
             sizes=sizes,
             overrides=_overrides(given.pop("settings")),
         )
-        plain = {name: given.pop(name) for name in ("config", "device", "python")}
+        plain = {name: given.pop(name) for name in ("config", "device", "python", "fail_fast", "dry_run")}
         budget, out = _budget(given.pop("budget")), given.pop("out")
         out = out and make_folder(out)
         files = check_writable({flag: path for flag in OUTPUTS if (path := given.pop(flag[2:].replace("-", "_")))})
@@ -107,6 +112,16 @@ def read_config(path: Path, source: str | None = None) -> Config:
             return parse_config(file.read(MAX_BYTES + 1), source or str(path), Config)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}. Give --config a config file.") from None
+
+
+def with_setting(selection: Selection, assignment: str) -> Selection:
+    """Return the selection with one more KEY=VALUE, from `--versus`. It wins over the flags."""
+    _require_text([assignment])
+    more = _overrides((re.sub(r"^mode=", "compile.mode=", assignment),), "--versus").given()
+    flags = dict.fromkeys(more.keys() & {"backend", "dtype", "autocast", "phase"})
+    return selection.model_copy(
+        update={"overrides": _settings(merged(selection.overrides.given(), more), "--versus"), **flags}
+    )
 
 
 def _require_text(values: Iterable[tuple[str, ...] | str | None]) -> None:
@@ -153,16 +168,18 @@ def _budget(text: str | None) -> float | None:
         raise InputError(f"--budget: {error}.") from None
 
 
-def _overrides(assignments: tuple[str, ...]) -> CaseSettings:
+def _overrides(assignments: tuple[str, ...], option: str = "-c") -> CaseSettings:
     nested: dict[str, Any] = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
         if not equals or not key:
-            raise InputError(f"-c: {assignment!r} is not KEY=VALUE. Write it like -c inductor.freezing=true.")
+            raise InputError(
+                f"{option}: {assignment!r} is not KEY=VALUE. Write it like {option} inductor.freezing=true."
+            )
         top, _, rest = key.partition(".")
         if top not in CaseSettings.model_fields:
             if top not in TORCH_CONFIGS and (meant := nearest(top, [*CaseSettings.model_fields, *TORCH_CONFIGS], 0.8)):
-                raise InputError(f"-c: {top}: unknown key. Did you mean `{meant}`? Else write inductor.{key}.")
+                raise InputError(f"{option}: {top}: unknown key. Did you mean `{meant}`? Else write inductor.{key}.")
             # A bare name is Inductor's, as in PyTorch's own harness.
             top, rest = "torch_config", key if top in TORCH_CONFIGS else f"inductor.{key}"
         path = [top, *(rest.split(".", 0 if top == "torch_config" else 1) if rest else [])]
@@ -171,17 +188,17 @@ def _overrides(assignments: tuple[str, ...]) -> CaseSettings:
             if not isinstance(inner.get(name), dict):
                 inner[name] = {}
             inner = inner[name]
-        inner[path[-1]] = _value(text, tuple(path))
-    return _settings(nested, "-c")
+        inner[path[-1]] = _value(text, tuple(path), option)
+    return _settings(nested, option)
 
 
-def _value(text: str, key: tuple[str, ...]) -> object:
+def _value(text: str, key: tuple[str, ...], option: str) -> object:
     """Parse a value as the config file would under that key. Strings need no quotes."""
     expected = functools.reduce(expected_under, key, expected_of(CaseSettings))
     if expected == (str,) and not text.startswith(("'", '"')):
         return text
     try:
-        return read_document(text.encode(), "-c", expected, key).data
+        return read_document(text.encode(), option, expected, key).data
     except AmbiguousValue:
         raise
     except InputError:

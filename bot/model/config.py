@@ -28,6 +28,7 @@ class Auto(Value):
     quiet_period: Duration = 10
     cancel_stale: bool = True
     trunk: bool = True
+    explain: bool = Field(default=True, description="Look for the cause and a fix of what blocks")
 
     @field_validator("paths")
     @classmethod

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 from drperf.bot.model.ci_jobs import OtherJobs
 from drperf.perf.model.comparison import Comparison, Pair, Tree
 from drperf.perf.model.diagnosis import Diagnosis
-from drperf.perf.model.findings import Cell, Finding, Gap, Outcome, outcome_of
+from drperf.perf.model.findings import Cell, Finding, Gap, Outcome, SettingChange, outcome_of
 from drperf.perf.value import Value
 
 
@@ -31,6 +31,7 @@ class Section(Value):
     findings: tuple[Finding, ...]
     cells: tuple[Cell, ...] = ()
     gaps: tuple[Gap, ...] = ()
+    versus: tuple[SettingChange, ...] = ()
     ran: Ran | None = None
     advisory: str | None = Field(
         default=None,
@@ -77,6 +78,7 @@ class Notice(Value):
         "filter_unsound",  # `detail` has the patterns that match nothing on trunk, so every PR is measured
         "config_deleted",  # trunk has none any more, and its last version is used
         "merged",  # some cases are measured on the PR merged onto the commit in `detail`
+        "proof_missed",  # `detail` says where a cell that was proved the same got worse on trunk
         "will_retry",  # at the time in `detail`
     ]
     detail: str = ""

@@ -11,7 +11,7 @@ from drperf.perf.model.case import Case
 from drperf.perf.model.findings import Finding, Verdict
 from drperf.perf.model.reasons import Reason
 
-Evidence = Literal["measured", "broken_trunk", "erratic", "waived", "skipped", "same_tree"]
+Evidence = Literal["measured", "same_program", "broken_trunk", "erratic", "waived", "skipped"]
 _EXCUSES: dict[Verdict, Evidence] = {
     "waived": "waived",
     "broken_trunk": "broken_trunk",
@@ -22,9 +22,10 @@ _NOTHING_COMPARED = ("no_case", "nothing_ran_on_both")
 
 
 class Coverage(NamedTuple):
-    """How many cells were judged by measurement, and how many pass for another reason."""
+    """How many cells were measured, how many were proved the same, and how many pass for another reason."""
 
     measured: int
+    same: int
     excused: int
 
 
@@ -35,14 +36,14 @@ def evidence_of(findings: Sequence[Finding]) -> Evidence | None:
         return "measured"
     if verdicts & {"pending", "no_result"}:
         return None
+    if "waived" not in verdicts and any(f.metric == "status" and f.evidence == "same_program" for f in findings):
+        return "same_program"
     if excuse := next((evidence for verdict, evidence in _EXCUSES.items() if verdict in verdicts), None):
         return excuse
     for status in (finding for finding in findings if finding.metric == "status"):
         if status.verdict in ("skipped", "new"):
             # With a fault, it is the baseline that does not run the case.
             return "skipped" if status.verdict == "skipped" and not status.fault else "broken_trunk"
-        if status.has_code("same_tree"):
-            return "same_tree"
     return "measured" if verdicts & {"unchanged", "improved"} else None
 
 
@@ -77,7 +78,8 @@ def require_evidence(
 
 def coverage_of(findings: Iterable[Finding], filtered_cells: int = 0) -> Coverage:
     counts = Counter(map(evidence_of, _own_by_cell(findings, by_pair=True).values()))
-    return Coverage(counts["measured"], counts.total() - counts["measured"] - counts[None] + filtered_cells)
+    measured, same = counts["measured"], counts["same_program"]
+    return Coverage(measured, same, counts.total() - measured - same - counts[None] + filtered_cells)
 
 
 def _own_by_cell(findings: Iterable[Finding], by_pair: bool = False) -> dict[str, list[Finding]]:

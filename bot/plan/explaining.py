@@ -31,7 +31,7 @@ def plan_explain(snapshot: StackSnapshot, order: RunOrder) -> RequestedRun | Non
     request = JobRequest(
         key=order.key,
         runner=order.runner,
-        job=job.model_copy(update={"explains": True}),
+        job=job.model_copy(update={"explains": True, "explains_failures": True}),
         priority=EXPLAIN_JOB.priority,
         numbers=frozenset([member.number]),
         wanted=not (is_done or ended),

@@ -18,7 +18,13 @@ def job_for(
     """Return the job that settles a comparison. `at_least` and `at_most` bound its new rounds of each case."""
     python = runner.python or config.environment.python
     return Job(
-        comparison=comparison, at_least=at_least, at_most=at_most, budget=config.budget, device=device, python=python
+        comparison=comparison,
+        at_least=at_least,
+        at_most=at_most,
+        explains_failures=config.auto.explain,
+        budget=config.budget,
+        device=device,
+        python=python,
     )
 
 

@@ -151,6 +151,9 @@ def _notices_of_runs(
     onto = snapshot.target and snapshot.target.onto
     if onto and not member.filtered and any(section.pair.merge_base == onto.tree for section in sections):
         yield Notice(kind="merged", detail=f"{onto.commit:.12}.")
+    cells = {finding.cell for section in sections for finding in section.findings}
+    if misses := [miss for on in snapshot.required for cell, miss in on.misses.items() if cell in cells]:
+        yield Notice(kind="proof_missed", detail="; ".join(misses[:5]) + ".")
     if times := [job.retry_at for job in jobs if job.retry_at and not job.wanted and member.number in job.numbers]:
         yield Notice(kind="will_retry", detail=f"{datetime.fromtimestamp(min(times), UTC):%Y-%m-%d %H:%M} UTC.")
 

@@ -80,7 +80,7 @@ def run_orders(stack: Stack, config: Config) -> Iterator[RunOrder]:
 def plan_requested(snapshot: StackSnapshot, order: RunOrder) -> RequestedRun | None:
     """Return None if trunk's config has changed since the command was accepted, so that it selects nothing."""
     benchmark, on = order.benchmark, snapshot.runners[order.runner.name]
-    usual = snapshot.comparison(order.members, on)
+    usual = snapshot.comparison(order.members, on).model_copy(update={"versus": ()})
     try:
         cases = usual.cases if benchmark.plain else select_cases(snapshot.config, benchmark.selection, on.device)
     except InputError:
@@ -92,10 +92,11 @@ def plan_requested(snapshot: StackSnapshot, order: RunOrder) -> RequestedRun | N
     # No automatic run would show a filtered PR's rounds, or settle what they leave open.
     shown = {member.number for member in order.members if member.filtered or not counts}
     judged = judge_sections(comparison, on, shown, ended, benchmark.options) if shown else Judged()
+    timing_all = job_for(comparison, snapshot.config, order.runner, on.device, ROUNDS_ON_REQUEST if is_first else 0)
     job = JobRequest(
         key=order.key,
         runner=order.runner,
-        job=job_for(comparison, snapshot.config, order.runner, on.device, ROUNDS_ON_REQUEST if is_first else 0),
+        job=timing_all.model_copy(update={"proves": False}),
         priority=COMMAND_JOB.priority,
         numbers=frozenset(member.number for member in order.members),
         wanted=judged.wants_rounds or (is_first and not ended and bool(cases)),

@@ -45,6 +45,7 @@ def section_of(
         findings=judgement.of_pair(index),
         cells=tuple(cell for cell in judgement.cells if cell.tree in trees),
         gaps=tuple(gap for gap in judgement.gaps if gap.tree in trees),
+        versus=tuple(change for change in judgement.versus if change.tree == pair.head),
         ran=ran,
         advisory=advisory,
     )
@@ -52,12 +53,16 @@ def section_of(
 
 def holding(pair: Pair, rounds: Sequence[Round]) -> list[Round]:
     """Return the rounds that have both sides of a pair."""
-    return [taken for taken in rounds if {pair.base, pair.head} <= {sample.tree for sample in taken.samples}]
+    return [taken for taken in rounds if {pair.base, pair.head} <= taken.trees]
 
 
 def _ran(pair: Pair, rounds: Sequence[Round], on: RunnerSnapshot) -> Ran | None:
-    own = holding(pair, rounds)
+    own = [*holding(pair, rounds), *(taken for taken in rounds if taken.versus and pair.head in taken.trees)]
     if not own:
         return None
     seconds, url = sum(taken.seconds for taken in own), on.urls.get(own[-1].id)
-    return Ran(runner=class_name(on.key), environment=own[-1].environment, rounds=len(own), seconds=seconds, url=url)
+    count, environment = (
+        sum(bool(r.samples) for r in own),
+        next((r.environment for r in own[::-1] if r.environment), {}),
+    )
+    return Ran(runner=class_name(on.key), environment=environment, rounds=count, seconds=seconds, url=url)

@@ -12,6 +12,7 @@ from drperf.perf.model.case import Device
 from drperf.perf.model.comparison import Comparison, History, Quarantine
 from drperf.perf.model.diagnosis import Diagnosis
 from drperf.perf.model.evidence import Round
+from drperf.perf.model.sameness import Sameness
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,15 @@ class RunnerSnapshot:
     """The latest rounds of the failing cases on the target's commits, whoever asked for them."""
     diagnoses: Sequence[Diagnosis] = ()
     """Of the stack's heads, oldest first."""
+    proofs: tuple[Sameness, ...] = ()
+    """The cells that trunk's records show a PR to leave alone."""
+    misses: Mapping[str, str] = field(default_factory=dict)
+    """By cell, how a proof was wrong on trunk."""
 
     def rounds_of(self, comparison: Comparison) -> list[Round]:
         """Return the rounds of the comparison's cases that hold one of its heads."""
         cases, heads = comparison.every_case, {pair.head for pair in comparison.pairs}
-        return [r for r in self.rounds if r.case in cases and any(sample.tree in heads for sample in r.samples)]
+        return [r for r in self.rounds if r.case in cases and not heads.isdisjoint(r.trees)]
 
 
 @dataclass(frozen=True)
@@ -100,4 +105,7 @@ class StackSnapshot:
             cells = sum(len(case.running_modes) for case in comparison.cases)
             cases = tuple(case for case in comparison.cases if case.key in self.only)
             comparison = comparison.model_copy(update={"cases": cases, "cells": cells})
-        return comparison.model_copy(update={"quarantine": self.quarantine, "history": on.history})
+        trees, keys = {tree.tree for tree in comparison.trees}, {case.key for case in comparison.cases}
+        proofs = tuple(proof for proof in on.proofs if proof.case in keys and {proof.base, proof.head} <= trees)
+        known = {"history": on.history, "proofs": proofs, "distrusted": tuple(on.misses)}
+        return comparison.model_copy(update={"quarantine": self.quarantine, **known})

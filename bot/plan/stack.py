@@ -8,8 +8,9 @@ from typing import Literal
 from drperf.bot.model.config import Auto, Config
 from drperf.bot.model.stack import PullState, TargetBranch
 from drperf.bot.plan.policy import cases_beyond, cases_of, judging_config
+from drperf.perf.config.versus import edited_settings
 from drperf.perf.model.case import Device
-from drperf.perf.model.comparison import Comparison, Pair, Tree
+from drperf.perf.model.comparison import Comparison, Pair, Tree, Versus
 
 Hold = Literal["cancelled", "awaiting_approval", "draft", "missing_label"]
 
@@ -82,7 +83,7 @@ class Stack:
         cases = cases_of(judging_config(config, (one.new_config for one in members)), device)
         index = {member.number: place for place, member in enumerate(members)}
         trees: dict[str, Tree] = {}
-        pairs = []
+        pairs, versus = [], list[Versus]()
         for member in members:
             head, base, root = member.entry.head, member.entry.base, member.entry.merge_base
             assert base and root
@@ -90,6 +91,8 @@ class Stack:
             root = root if self.in_sync(member) else base
             trees = {root.tree: root, base.tree: base, **trees, head.tree: head}
             added = cases_beyond(cases_of(member.new_config, device), (*cases, *cases_of(member.old_config, device)))
+            old, new = (cases_of(each, device) for each in (member.old_config, member.new_config))
+            versus += edited_settings(old, new, cases, head.tree)
             pairs.append(
                 Pair(
                     base=base.tree,
@@ -104,4 +107,5 @@ class Stack:
                 )
             )
         order = dict.fromkeys(tree for pair in pairs for tree in (pair.merge_base, pair.base, pair.head))
-        return Comparison(trees=tuple(trees[tree] for tree in order), pairs=tuple(pairs), cases=cases, runner=runner)
+        listed = tuple(trees[tree] for tree in order)
+        return Comparison(trees=listed, pairs=tuple(pairs), cases=cases, runner=runner, versus=tuple(versus))

@@ -10,7 +10,7 @@ from drperf.perf.judge.command_cases import split
 from drperf.perf.judge.estimate import Estimate, estimate
 from drperf.perf.judge.noise import DEFAULT_DF
 from drperf.perf.judge.series import gap_in, gap_series, series
-from drperf.perf.model.case import Case, Mode
+from drperf.perf.model.case import Case, CellKey, Mode
 from drperf.perf.model.comparison import Comparison, Noise
 from drperf.perf.model.evidence import Round
 from drperf.perf.model.metrics import COSTS, Metric
@@ -38,6 +38,12 @@ def readings_of(
                 total, variance = round(last.total + change.mean, 6), _short(last.variance + change.wary_se**2)
                 reading = reading._replace(since=last.since, total=total, variance=variance)
             found[metric][cell] = reading
+    # A case that was not timed is the same program as before, so its readings stand.
+    untimed = {case.key for case in comparison.cases if not by_case[case.key]}
+    for metric in (*COSTS, "gap") if untimed else ():
+        earlier = next((p.readings() for p in previous(metric) if p.tree.tree == base), {})
+        if kept := {cell: reading for cell, reading in earlier.items() if CellKey.parse(cell).case in untimed}:
+            found[metric] |= kept
     return found
 
 

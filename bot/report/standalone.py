@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from drperf.bot.report.device_time import device_time_of
 from drperf.bot.report.entries import entries_of, tally_of_stack
 from drperf.bot.report.evidence import CellEvidence, rounds_by_name
 from drperf.bot.report.page import render_page
@@ -40,5 +41,5 @@ def _contents(results: Results, commits: Commits | None = None) -> dict[str, obj
     ]
     counts = tally_of_stack(entries_of(results.findings), len(tables))
     explained = explained_cases([each for each in results.diagnoses if each.base_tree is None], results.gaps)
-    sweeps = list(shape_tables(results))
-    return {"results": results, "sheets": tables, "tally": counts, "sweeps": sweeps, "explained": explained}
+    extras = {"sweeps": list(shape_tables(results)), "device_time": comparison.pairs and device_time_of(results)}
+    return {"results": results, "sheets": tables, "tally": counts, "explained": explained, **extras}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from drperf.bot.report.costs import print_costs
+from drperf.bot.report.costs import print_costs, print_device_time, print_versus
 from drperf.bot.report.entries import ReportEntry, entries_of, tally, tally_of_stack, worth_listing
 from drperf.bot.report.escape import one_line
 from drperf.bot.report.figures import amount
@@ -36,6 +36,7 @@ def print_run(console: Console, results: Results, gaps: bool, out: Path | None =
     print_sweeps(screen, results)
     if gaps:
         _print_gaps(screen, results)
+    print_versus(screen, results.versus)
     _print_failures(screen, [cell for cell in results.cells if _failed(cell)])
     listed = {cell.cell for cell in results.cells if _failed(cell)}
     news = [f for f in results.findings if f.verdict not in ("unchanged", "new")]
@@ -92,6 +93,8 @@ def print_compare(
         _print_gap_table(screen, results, pair)
     if len(pairs) > 1:
         _print_stack(screen, results)
+    print_versus(screen, results.versus)
+    print_device_time(screen, results)
     _print_files(screen, results, out)
     if entries:
         screen.blank()
@@ -121,7 +124,7 @@ def _print_files(screen: Screen, results: Results, out: Path | None) -> None:
 
 
 def _print_environment(screen: Screen, results: Results) -> None:
-    screen.prose(phrase("environment", results.environment, len(results.rounds)), style="dim")
+    screen.prose(phrase("environment", results.environment, results.rounds_run), style="dim")
     if covered := phrase("looped", results.cells):
         screen.prose(covered, style="dim")
 

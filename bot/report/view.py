@@ -8,6 +8,7 @@ from itertools import groupby
 from jinja2.runtime import Macro
 
 from drperf.bot.model.report import PullReport, Section
+from drperf.bot.report.device_time import device_time_of
 from drperf.bot.report.entries import ReportEntry, Tally, cleared, entries_of, severity, tally, worth_listing
 from drperf.bot.report.gaps import GapRow, GapTable, gap_table
 from drperf.bot.report.remarks import explained_cases
@@ -81,6 +82,8 @@ class PullView:
             for section in deciding
             if (table := gap_table(section.cells, section.gaps, section.pair.base, section.pair.head)).rows
         ]
+        self.versus = [change for section in deciding for change in section.versus]
+        self.device_time = device_time_of(report)
         self.explained = [(run, explained_cases(run.diagnoses, run.gaps)) for run in report.explained]
         self.informing = [(section, self._items(section)) for section in report.sections if section.advisory]
 

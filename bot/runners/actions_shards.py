@@ -47,6 +47,8 @@ def shard_job(job: Job, keys: Collection[str], outside: Outside) -> Job:
         "history": {cell: history for cell, history in whole.history.items() if CellKey.parse(cell).case in keys},
         "cells": whole.cells or sum(len(case.running_modes) for case in whole.cases) or None,
         "outside": outside,
+        "proofs": tuple(proof for proof in whole.proofs if proof.case in keys),
+        "versus": tuple(each for each in whole.versus if each.case in keys),
     }
     rounds = tuple(compact(taken) for taken in job.rounds if taken.case in keys and taken.runner == whole.runner)
     # drperf may be installed apart from torch, so its own interpreter is no default.

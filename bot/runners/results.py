@@ -11,8 +11,9 @@ from drperf.perf.formats.timings import MAX_NAME
 from drperf.perf.judge.command_cases import MAX_BENCHMARKS
 from drperf.perf.model.case import Device
 from drperf.perf.model.diagnosis import Diagnosis
-from drperf.perf.model.evidence import Round
+from drperf.perf.model.evidence import Round, Sample
 from drperf.perf.model.job import Job
+from drperf.perf.model.sameness import ProgramRecord
 from drperf.perf.value import Value, first_error
 
 V = TypeVar("V", bound=Value)
@@ -53,7 +54,7 @@ def check_round(taken: Round, job: Job) -> None:
     """Raise `RunnerError` unless a round matches the job's runner class, device, cases, trees and modes."""
     comparison = job.comparison
     case = comparison.every_case.get(taken.case)
-    workers = [(sample.tree, sample.mode) for sample in taken.samples]
+    held: list[Sample | ProgramRecord] = [*taken.samples, *taken.side_by_side, *taken.records]
     trees = {tree.tree for tree in comparison.trees}
     if taken.runner != comparison.runner:
         raise RunnerError("a round names another runner class")
@@ -61,9 +62,12 @@ def check_round(taken: Round, job: Job) -> None:
         raise RunnerError(f"a round was measured on {taken.environment['device'][:20]}, and its class is {job.device}")
     if case is None:
         raise RunnerError("a round is of a case that the job does not have")
-    if any(tree not in trees or mode not in case.modes for tree, mode in workers):
+    changes = comparison.changes
+    if any(proof.case != taken.case or (proof.base, proof.head) not in changes for proof in taken.proofs):
+        raise RunnerError("a round holds a proof about a change that the job does not have")
+    if any(each.tree not in trees or each.mode not in case.modes for each in held):
         raise RunnerError("a round holds a tree or mode that the job does not have")
-    if len(taken.by_place) < len(workers):
+    if len(taken.by_place) < len(taken.samples):
         raise RunnerError("a round holds one tree and mode more than twice")
     for names in (sample.benchmarks_ms for sample in taken.samples):
         if len(names) > MAX_BENCHMARKS or any(len(name) > MAX_NAME for name in names):

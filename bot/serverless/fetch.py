@@ -3,6 +3,7 @@
 from drperf.bot.serverless.stack import ServerlessStack
 from drperf.bot.stacks.mirror import Mirror
 from drperf.perf.config.document import write_document
+from drperf.perf.sameness.kept import REUSE_SETTING
 
 BOTTOM, TOP, POLICY, DEVICE = "drperf/bottom", "drperf/top", "drperf.yml", "drperf.device"
 _IDENTITY = {f"GIT_{role}_{field}": "drperf" for role in ("AUTHOR", "COMMITTER") for field in ("NAME", "EMAIL")}
@@ -32,6 +33,7 @@ def lay_out(subject: ServerlessStack, mirror: Mirror) -> None:
     git.run("update-ref", f"refs/tags/{BOTTOM}", commits[0])
     git.run("update-ref", f"refs/tags/{TOP}", commits[-1])
     git.run("config", "core.bare", "false")
+    git.run("config", REUSE_SETTING, "false")  # what one PR's run leaves on a runner must not excuse the next
     policy = subject.policy.model_dump(mode="json", exclude_unset=True)
     (mirror.path.parent / POLICY).write_text(write_document(policy), encoding="utf-8")
     if device := subject.runner.known_device:

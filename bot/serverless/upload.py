@@ -53,7 +53,15 @@ def read_upload(subject: ServerlessStack, file: Path, run_url: str | None) -> Up
     trees = {tree.tree for tree in comparison.trees}
     if not trees <= {tree.tree for tree in results.trees}:
         return no_rounds("the results are stale: they are of other trees than this PR has now")
-    rounds = tuple(taken.of_trees(trees) for taken in results.rounds if taken.case in comparison.every_case)
+    changes = comparison.changes
+    rounds = tuple(
+        # `compare --stack` also judges the steps between PRs that do not hold each other's latest version.
+        taken.of_trees(trees).model_copy(
+            update={"proofs": tuple(p for p in taken.proofs if (p.base, p.head) in changes)}
+        )
+        for taken in results.rounds
+        if taken.case in comparison.every_case
+    )
     try:
         for taken in rounds:
             check_round(taken, Job(comparison=comparison, device=device))

@@ -16,6 +16,7 @@ from drperf.bot.store.reports import Reports, Verdicts
 from drperf.bot.store.repositories import Repositories
 from drperf.bot.store.retention import Retention
 from drperf.bot.store.rounds import Histories, Rounds
+from drperf.bot.store.sameness import Proofs, Records
 from drperf.bot.store.task_queue import TaskQueue
 
 __all__ = ["Database", "DatabaseError", "Repositories", "Store"]
@@ -40,6 +41,8 @@ class Store:
         self.rounds = Rounds(*scope)
         self.diagnoses = Diagnoses(*scope)
         self.job_files = JobFiles(*scope)
+        self.records = Records(*scope)
+        self.proofs = Proofs(*scope)
         self.histories = Histories(*scope)
         self.commands = Messages(*scope)
         self.requests = Requests(*scope)

@@ -23,19 +23,23 @@ class Rounds(RepositoryQueries):
         """Store the rounds that are new, under ids unique to the attempt, and return their size in bytes."""
         known = set(self._values(rounds.c.name, rounds.c.job == attempt.id))
         named = {f"{attempt.ticket}-{digest([taken.case, taken.id])}": taken for taken in reversed(batch)}
-        new = [taken.model_copy(update={"id": name}) for name, taken in reversed(named.items()) if name not in known]
+        new = [
+            t.model_copy(update={"id": name, "records": ()}) for name, t in reversed(named.items()) if name not in known
+        ]
         # Packed before the transaction, which webhooks wait for.
         contents = [taken.model_dump_json(exclude_defaults=True).encode() for taken in new]
-        shared = {"job": attempt.id, "taken_at": now, "trunk": attempt.kind.feeds_history}
+        shared = {"job": attempt.id, "taken_at": now}
         rows = [
-            {"name": t.id, "runner": t.runner, "case": t.case, "seconds": t.seconds, "content": content, **shared}
+            {"name": t.id, "runner": t.runner, "case": t.case, "content": content, **shared}
+            # Only timed rounds make trunk's history, or say how long a round takes.
+            | {"trunk": attempt.kind.feeds_history and t.is_timed, "seconds": t.seconds * t.is_timed}
             for t, content in zip(new, (zlib.compress(content, 1) for content in contents), strict=True)
         ]
         with self._database.transaction():
             self._add_all(rounds, rows)
             stored = self._select(rounds, rounds.c.job == attempt.id).with_only_columns(rounds.c.name, rounds.c.id)
             ids = {row.name: row.id for row in self._database.read(stored)}
-            places = [(taken, tree) for taken in new for tree in {sample.tree for sample in taken.samples}]
+            places = [(taken, tree) for taken in new for tree in taken.trees]
             index = [{"runner": t.runner, "tree": tree, "case": t.case, "round": ids[t.id]} for t, tree in places]
             self._add_all(round_trees, index if attempt.kind.is_evidence else [])
         return sum(map(len, contents))
@@ -83,7 +87,7 @@ class Rounds(RepositoryQueries):
 
     def durations(self, runner: str, cases: Collection[str], before: float) -> dict[str, float]:
         """Return each case's mean seconds a round, from its last PR rounds before then, or else from trunk's."""
-        known = rounds.c.taken_at < before
+        known = (rounds.c.taken_at < before) & (rounds.c.seconds > 0)
         query = self._select(rounds, rounds.c.runner == runner, rounds.c.case == bindparam("key"), known)
         query = query.where(rounds.c.trunk == bindparam("on_trunk")).with_only_columns(rounds.c.seconds)
         query = query.order_by(rounds.c.id.desc()).limit(6)

@@ -173,6 +173,25 @@ diagnoses = _table(
 )
 # The zip of a job's files, where its runner has no artifacts.
 job_files = _table("job_files", _column("job", BigInteger), _column("content", LargeBinary), Unique("job"))
+records = _table(
+    "records",
+    _column("runner"),
+    _column("case"),
+    _column("mode"),
+    _column("tree"),
+    _column("made_at", Double),
+    _column("content", LargeBinary),
+    Unique("repository", "runner", "case", "mode", "tree"),
+)
+proofs = _table(
+    "proofs",
+    _column("runner"),
+    _column("base"),
+    _column("head"),
+    _column("made_at", Double),
+    _column("content", LargeBinary),
+    Unique("repository", "runner", "base", "head"),
+)
 histories = _table("histories", _column("runner"), _column("cells"), Index(None, "repository", "runner", "id"))
 commands = _table(
     "commands",

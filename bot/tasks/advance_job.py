@@ -4,6 +4,7 @@ import contextlib
 import logging
 import random
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -12,6 +13,8 @@ from drperf.bot.clock import retry_delay
 from drperf.bot.github.api import GitHubError
 from drperf.bot.github.rate_limiter import RateLimited
 from drperf.bot.model.jobs import Attempt, Handle, JobPriority, JobState
+from drperf.bot.plan.audit import missed_by_proof
+from drperf.bot.projections.misses import save_misses
 from drperf.bot.projections.save import save_names, save_trunk_run, trunk_readings
 from drperf.bot.runners.interface import Progress, RunnerError, Submission
 from drperf.bot.runners.results import MAX_JOB_BYTES, check_round, on_device
@@ -23,6 +26,8 @@ from drperf.bot.tasks.history import update_history
 from drperf.perf.git import GitError
 from drperf.perf.judge import next_orders
 from drperf.perf.judge.compact import compact
+from drperf.perf.model.comparison import Tree
+from drperf.perf.model.findings import Finding
 from drperf.perf.model.job import Job
 
 log = logging.getLogger(__name__)
@@ -109,13 +114,14 @@ def _start(context: TaskContext, attempt: Attempt, submission: Submission) -> No
         rounds = tuple(compact(taken).of_trees(trees) for taken in known)
         seed = random.Random(attempt.ticket).getrandbits(31)
         # Only a PR's comment shows a diagnosis.
-        job = job.model_copy(update={"rounds": rounds, "seed": seed, "explains_failures": attempt.kind.task == "pull"})
+        explains = job.explains_failures and attempt.kind.task == "pull"
+        job = job.model_copy(update={"rounds": rounds, "seed": seed, "explains_failures": explains})
         context.repository.before_write()
         store.jobs.mark_starting(attempt, job, submission.issued_at)
     wanted = {order.case.key for order in next_orders(comparison, job.rounds)}
     # Rounds from the surviving shards of failed attempts count towards `at_least`.
     earlier = tuple(f"{other.ticket}-" for other in store.jobs.attempts(attempt.work) if other.state == "failed")
-    fresh = Counter(taken.case for taken in job.rounds if taken.id.startswith(earlier))
+    fresh = Counter(taken.case for taken in job.rounds if taken.id.startswith(earlier) and taken.is_timed)
     wanted |= {key for key in comparison.every_case if fresh[key] < job.at_least}
     # The plan asked for rounds, so if the job's own rounds leave no case unsettled, run every case.
     unsettled = tuple(key for key in comparison.every_case if not wanted or key in wanted)
@@ -164,6 +170,10 @@ def _collect(context: TaskContext, attempt: Attempt, submission: Submission, pac
         if not received:
             save_names(store, submission.job.comparison)
         received += store.rounds.add(progress.rounds, attempt, now)
+        # Only trunk's own runs are believed, or one PR could have another excused.
+        for taken in progress.rounds if attempt.kind.feeds_history else ():
+            for record in taken.records:
+                store.records.add(taken.runner, taken.case, record, now)
     if received > MAX_JOB_BYTES:
         raise RunnerError(f"its results are larger than {MAX_JOB_BYTES >> 20} MB")
     store.diagnoses.add(progress.diagnoses, attempt)
@@ -204,10 +214,11 @@ def _clean_up(context: TaskContext, submission: Submission, handle: Handle) -> N
 def _record_end(context: TaskContext, attempt: Attempt, job: Job | None, state: JobState, reason: str) -> None:
     store, comparison, now = context.store, job and job.comparison, context.clock.now()
     # Computed before the transaction, which webhooks wait for.
-    readings = None
+    readings, misses = None, []
     if job and comparison and attempt.kind.feeds_history and attempt.state != "queued":
         rounds = update_history(context, comparison, job.device)
         readings = trunk_readings(store, comparison, rounds) if state == "done" else None
+        misses = missed_by_proof(comparison, store.rounds.of_attempt(attempt)) if comparison.pairs else []
     with store.database.transaction():
         store.jobs.end(attempt, state, reason, now)
         if state != "failed":
@@ -216,8 +227,19 @@ def _record_end(context: TaskContext, attempt: Attempt, job: Job | None, state: 
         preempted = (attempt.priority, state) == (JobPriority.CATCH_UP, "cancelled")
         for number in store.jobs.needed_by(attempt.work):
             store.tasks.add(attempt.kind.task, now, number if attempt.kind.task == "pull" else "", bulk=preempted)
+        if comparison and misses:
+            _report_misses(context, comparison.trees[-1], misses)
         if comparison and readings is not None:
             store.notes.set(f"measured {comparison.runner}", comparison.trees[-1].model_dump_json())
             save_trunk_run(store, comparison, readings, now)
     telemetry.JOBS.labels(attempt.runner.name, state).inc()
     log.info("a job ended", extra={"job": attempt.ticket, "state": state, "reason": reason})
+
+
+def _report_misses(context: TaskContext, tip: Tree, misses: Sequence[Finding]) -> None:
+    """Turn the proof off for these cells. The sync of trunk that follows has every open PR judged again."""
+    found = {f.cell: f"{f.case} {f.mode} at {tip.commit or tip.tree:.12}: {f.reason[:300]}" for f in misses}
+    save_misses(context.store, found)
+    for cell, miss in found.items():
+        telemetry.PROOF_MISSES.inc()
+        log.error("the same-program proof was wrong, and is now off for this cell", extra={"cell": cell, "miss": miss})

@@ -8,9 +8,11 @@ from drperf.bot.model.config import Config, RunnerClass
 from drperf.bot.model.stack import PullState, StackEntry, TargetBranch, Trunk
 from drperf.bot.plan.baselines import baselines_of, needs_newer_baseline
 from drperf.bot.plan.planner import job_keys
+from drperf.bot.plan.policy import cases_of
 from drperf.bot.plan.requested import run_orders
 from drperf.bot.plan.snapshot import ExplainOutput, RunnerSnapshot, StackSnapshot
 from drperf.bot.plan.stack import Stack
+from drperf.bot.projections.misses import read_misses
 from drperf.bot.runners.results import on_device
 from drperf.bot.stacks.changes import differs_in_measured_paths, read_pull_state
 from drperf.bot.stacks.merges import landed_part, merged_onto
@@ -18,6 +20,8 @@ from drperf.bot.stacks.trunk import config_at
 from drperf.bot.tasks.context import TaskContext
 from drperf.bot.tasks.quarantine import quarantine_of
 from drperf.bot.tasks.queue_job import device_of
+from drperf.bot.tasks.same_program import proofs_without_a_run
+from drperf.perf.model.case import CellKey
 from drperf.perf.model.comparison import Tree
 
 _ROUNDS_OF_A_TARGET = 8
@@ -156,6 +160,8 @@ def _runner_snapshot(context: TaskContext, config: Config, stack: Stack, runner:
     pins = (store.pulls.memory(member.number).histories for member in stack.members)
     pinned = [own[key] for own in pins if key in own]
     history_id = pinned[0] if pinned else store.histories.latest(key)
+    entries = [member.entry for member in stack.comparable if not member.filtered]
+    pairs = [(root.tree, e.head.tree) for e in entries for root in (e.base, e.merge_base) if root]
     return RunnerSnapshot(
         runner=runner,
         key=key,
@@ -165,4 +171,6 @@ def _runner_snapshot(context: TaskContext, config: Config, stack: Stack, runner:
         history=store.histories.get(history_id),
         history_id=history_id,
         diagnoses=store.diagnoses.of_trees(key, heads),
+        proofs=proofs_without_a_run(context, key, cases_of(config, device), pairs),
+        misses={cell: miss for cell, miss in read_misses(store).items() if CellKey.parse(cell).runner == key},
     )

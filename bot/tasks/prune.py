@@ -1,7 +1,8 @@
-"""Deletes old jobs, rounds, histories and heads, at most once an hour."""
+"""Deletes old jobs, rounds, histories, heads and proofs, at most once an hour."""
 
 from drperf.bot.clock import DAY
 from drperf.bot.tasks.context import TaskContext
+from drperf.bot.tasks.same_program import RECORD_DAYS
 
 _INTERVAL_SECONDS = 3600
 _JOBS_PER_TASK = 20
@@ -20,5 +21,7 @@ def prune(context: TaskContext) -> float | None:
         return now
     store.retention.drop_histories({pin for memory in memories for pin in memory.histories.values() if pin})
     store.retention.drop_heads(before)
+    store.proofs.drop(before, {memory.head_tree for memory in memories})
+    store.records.drop(now - RECORD_DAYS * DAY)
     store.notes.set("pruned", str(now))
     return None

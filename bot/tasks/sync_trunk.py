@@ -3,14 +3,17 @@
 from drperf.bot.model.config import RunnerClass
 from drperf.bot.model.jobs import TRUNK_JOB, JobRequest
 from drperf.bot.model.stack import Trunk
+from drperf.bot.plan.audit import audited_cases
 from drperf.bot.plan.jobs import content_of, job_for
 from drperf.bot.plan.policy import cases_of
+from drperf.bot.projections.misses import read_misses
 from drperf.bot.projections.save import Standing, save_standing
 from drperf.bot.store.pulls import WATCHED_PATHS
 from drperf.bot.store.task_queue import BULK_THRESHOLD
 from drperf.bot.tasks.context import TaskContext
 from drperf.bot.tasks.quarantine import quarantine_of, read_unstable_issues
 from drperf.bot.tasks.queue_job import device_of, ensure_queued
+from drperf.bot.tasks.same_program import proofs_without_a_run
 from drperf.perf.model.comparison import Comparison, Pair, Tree
 from drperf.perf.value import digest
 
@@ -28,9 +31,8 @@ def sync_trunk(context: TaskContext) -> None:
         runners = tuple(trunk.config.class_key(runner) for runner in trunk.config.required_runners)
         save_standing(store, Standing(runners=runners, quarantine=in_force))
         quarantine = [entry.model_dump() for entry in in_force]
-        policy_digest = digest(
-            [trunk.config.model_dump(mode="json"), trunk.policy, trunk.error, trunk.has_config, quarantine]
-        )
+        policy = trunk.config.model_dump(mode="json"), trunk.policy, trunk.error, trunk.has_config
+        policy_digest = digest([*policy, quarantine, *read_misses(store)])
         affected, watching = _affected_by_push(context, trunk)
         requests = [request for runner in trunk.config.runners if (request := _trunk_job(context, trunk, runner))]
     with store.database.transaction():
@@ -103,6 +105,11 @@ def _trunk_job(context: TaskContext, trunk: Trunk, runner: RunnerClass) -> JobRe
         cases=cases_of(config, device_of(runner)),
         runner=config.class_key(runner),
     )
+    key, store = TRUNK_JOB.key(digest([content_of(comparison), tip.tree])), context.store
+    pairs = [(pair.base, pair.head) for pair in comparison.pairs]
+    proofs = proofs_without_a_run(context, comparison.runner, comparison.cases, pairs)
+    comparison = comparison.model_copy(update={"proofs": proofs, "distrusted": tuple(read_misses(store))})
+    audited = audited_cases(comparison, store.histories.get(store.histories.latest(comparison.runner)))
     job = job_for(comparison, config, runner, device_of(runner), ROUNDS_ON_TRUNK, ROUNDS_ON_TRUNK)
-    key = TRUNK_JOB.key(digest([content_of(comparison), tip.tree]))
+    job = job.model_copy(update={"audited": audited, "returns_records": True})
     return JobRequest(key, runner, job, TRUNK_JOB.priority)

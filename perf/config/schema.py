@@ -86,6 +86,7 @@ class CaseSettings(Value):
     reset: Function | None = None
     accuracy: Accuracy = Accuracy()
     max_gap: Fraction | None = None
+    always_time: bool = False
 
     @field_validator("torch_config")
     @classmethod

@@ -122,7 +122,7 @@ def _model_fields(
     flags = selection.model_dump(include={"modes", "backend", "dtype", "autocast", "phase"}, exclude_none=True)
     written = policy.given(), definition, entry.given(), selection.overrides.given(), flags
     # `Case` defaults to float32 for the sake of stored cases, so "cast nothing" has to be spelled out.
-    fields = _merge({"dtype": None}, definition.get("defaults", {}), *written, definition.get("fixed", {}))
+    fields = merged({"dtype": None}, definition.get("defaults", {}), *written, definition.get("fixed", {}))
     fields.pop("defaults", None)
     fields.pop("fixed", None)
     fields["dynamic"] = _dynamic(fields.get("dynamic"), sizes, {*entry.dynamic, *selection.overrides.dynamic}, origin)
@@ -139,7 +139,7 @@ def _model_fields(
 
 def _command_fields(entry: CaseEntry, policy: Policy, selection: Selection) -> dict[str, Any]:
     """The fields of a command case. Dr. Perf compiles nothing for it, so its only mode is eager."""
-    given = _merge(policy.given(), entry.given(), selection.overrides.given())
+    given = merged(policy.given(), entry.given(), selection.overrides.given())
     settings: dict[str, Any] = {key: given[key] for key in ("thresholds", "timeout", "env") if key in given}
     return {**settings, "name": entry.name, "command": entry.command, "modes": ["eager"], "metrics": ["latency"]}
 
@@ -152,7 +152,8 @@ def _definitions(entry: CaseEntry, origin: str, selection: Selection, device: De
     backend = selection.backend or selection.overrides.given().get("backend") or entry.given().get("backend")
     has_batch = "batch" in {**entry.sizes, **selection.sizes}
     names = selection.only if origin == "--suite" else entry.only
-    found = definitions_of(entry.suite, SuiteOptions(device, names, has_batch, str(backend) if backend else None))
+    options = SuiteOptions(device, names, has_batch, str(backend) if backend else None, (*entry.only, *selection.only))
+    found = definitions_of(entry.suite, options)
     known = [definition["name"] for definition in found]
     for name in entry.only:
         if not any(names_case(name, each) for each in known):
@@ -161,14 +162,14 @@ def _definitions(entry: CaseEntry, origin: str, selection: Selection, device: De
     return list(picked.values()) or found
 
 
-def _merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
     """Merges settings, with later layers winning. Mappings merge key by key, but `dynamic` is replaced whole."""
-    merged: dict[str, Any] = {}
+    found: dict[str, Any] = {}
     for layer in layers:
         for key, value in layer.items():
-            both = isinstance(value, dict) and isinstance(merged.get(key), dict)
-            merged[key] = _merge(merged[key], value) if both and key != "dynamic" else value
-    return merged
+            both = isinstance(value, dict) and isinstance(found.get(key), dict)
+            found[key] = merged(found[key], value) if both and key != "dynamic" else value
+    return found
 
 
 def _dynamic(given: Any, sizes: Mapping[str, object], required: set[str], origin: str) -> dict[str, Any]:

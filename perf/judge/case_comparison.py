@@ -8,6 +8,7 @@ from drperf.perf.model.case import Case, Mode, names_case
 from drperf.perf.model.comparison import Comparison, History, Noise
 from drperf.perf.model.evidence import Place, Round
 from drperf.perf.model.metrics import Metric
+from drperf.perf.model.sameness import Sameness
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +21,7 @@ class CaseComparison:
     pools: Mapping[Metric, Pool]
     tests: int
     last: bool  # no more rounds will be taken
+    proofs: Mapping[tuple[str, Mode, str, str], Sameness]  # by case, mode, base and head
 
     @property
     def chief_metric(self) -> Metric | None:
@@ -28,6 +30,9 @@ class CaseComparison:
 
     def places(self, *modes: Mode) -> frozenset[Place]:
         return frozenset((tree, mode) for tree in (self.base, self.head) for mode in modes)
+
+    def sameness(self, mode: Mode) -> Sameness | None:
+        return self.proofs.get((self.case.key, mode, self.base, self.head))
 
     def history(self, mode: Mode) -> History | None:
         return self.comparison.history.get(self.case.cell(mode, self.comparison.runner))

@@ -75,7 +75,9 @@ def _lacking(compared: CaseComparison, mode: Mode, metric: Metric, read: int) ->
         if any(taken.cold for taken, _, _ in ran) or not any(map(all, values)):
             return None
         return DraftFinding(mode, metric, "pending", Reason("no_cold_compile"), wants=compared.places(mode))
-    due = sum(pair != (None, None) for pair in values)
+    if ran and not any(a.is_timed for _, a, _ in ran):
+        return DraftFinding(mode, metric, "pending", Reason("untimed"), wants=compared.places(mode))
+    due = sum(a.is_timed and pair != (None, None) for (_, a, _), pair in zip(ran, values, strict=True))
     if read < GOOD_PER_IMPOSSIBLE * (due - read):
         return DraftFinding(mode, metric, "no_result", Reason("impossible_timing"), due)
     return None

@@ -6,8 +6,12 @@ from drperf.perf.model.evidence import Fault, Loop, Round, Sample
 
 def compact(taken: Round) -> Round:
     """Drop display-only data (raw turns, sweeps, programs and logs). Verdicts are unaffected."""
-    samples = tuple(_compact(sample, taken.latency_ms.get(place)) for place, sample in taken.by_place.items())
-    return Round(id=taken.id, case=taken.case, runner=taken.runner, cold=taken.cold, samples=samples)
+    kept = {name: getattr(taken, name) for name in ("id", "case", "runner", "cold", "proofs", "versus")}
+    return Round(**kept, samples=_samples(taken), side_by_side=_samples(taken.with_samples(taken.side_by_side)))
+
+
+def _samples(taken: Round) -> tuple[Sample, ...]:
+    return tuple(_compact(sample, taken.latency_ms.get(place)) for place, sample in taken.by_place.items())
 
 
 def _without_logs(value: Sample | Loop) -> dict[str, object]:

@@ -7,9 +7,11 @@ from drperf.perf.judge.estimate import Estimate
 from drperf.perf.model.case import Case, Mode
 from drperf.perf.model.comparison import Pair
 from drperf.perf.model.evidence import Fault, Place
-from drperf.perf.model.findings import BLOCKING, Explanation, Finding, Verdict
+from drperf.perf.model.findings import BLOCKING, Explanation, Finding, FindingEvidence, Verdict
 from drperf.perf.model.metrics import COSTS, Metric
 from drperf.perf.model.reasons import Reason
+
+_BEFORE_TIMING = ("missing", "load", "eager", "compile", "data_dependent", "specialized", "graph_break", "accuracy")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +36,9 @@ class DraftFinding:
     baseline: str | None = None  # a stack's baseline tree, if not the merge base
     phases: tuple[str, ...] = ()  # where the compile time went
     notes: tuple[str, ...] = ()
+    evidence: FindingEvidence = "timed"
+    why_timed: Reason | None = None
+    saved_s: float = 0
     loop: bool = False  # the wanted workers must run the plain loop
     loop_calls: int = 0  # the minimum number of calls in that loop
     sizes: tuple[dict[str, int], ...] = ()  # dynamic sizes for the wanted workers to try
@@ -42,6 +47,13 @@ class DraftFinding:
     def needs_cold(self) -> bool:
         """Whether only a round with empty compile caches can settle it."""
         return self.metric in COSTS and COSTS[self.metric].needs_cold
+
+    @property
+    def needs_timing(self) -> bool:
+        """Whether the workers that it wants must be timed. Much shows as soon as the case is compiled and checked."""
+        if self.metric in COSTS:
+            return COSTS[self.metric].is_timed
+        return bool(self.loop or self.sizes) or self.fault is None or self.fault.cause not in _BEFORE_TIMING
 
     def because(self, code: str, /, **fields: object) -> "DraftFinding":
         """Return a copy with a clause appended to its reason."""
@@ -86,6 +98,9 @@ class DraftFinding:
             change=self.estimate.change if self.estimate else None,
             interval=self.estimate.interval if self.estimate else None,
             reason=str(self.reason),
+            evidence=self.evidence,
+            why_timed=str(self.why_timed) if self.why_timed else None,
+            saved_s=self.saved_s,
             codes=self.reason.codes,
             pair=pair,
             rounds=self.rounds,

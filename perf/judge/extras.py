@@ -1,4 +1,4 @@
-"""Plans workers' checks besides timing: the plain loop, and trials at sizes that fail a new guard."""
+"""Plans what workers do once they have compiled: timing, the plain loop, and trials at sizes that fail a new guard."""
 
 from collections.abc import Sequence
 
@@ -17,7 +17,8 @@ def with_extras(
         looped = ({s.tree for s in taken.samples if s.mode == mode and s.loop} for taken in rounds)
         own = [draft for draft in wanting if draft.mode == mode]
         sizes = {tuple(each.items()): each for draft in own for each in draft.sizes}
-        loop = any(draft.loop for draft in own) or not any(trees <= each for each in looped)
+        timed = not wanting or any(draft.needs_timing for draft in wanting if mode in {m for _, m in draft.wants})
+        loop = any(draft.loop for draft in own) or (timed and not any(trees <= each for each in looped))
         calls = max((draft.loop_calls for draft in own), default=0)
-        extras[mode] = {"loop": loop, "loop_calls": calls, "sizes": tuple(sizes.values())}
+        extras[mode] = {"timed": timed, "loop": loop, "loop_calls": calls, "sizes": tuple(sizes.values())}
     return tuple(worker.model_copy(update=extras[worker.mode]) for worker in workers)

@@ -13,14 +13,16 @@ from drperf.perf.judge.command_cases import Parts, shown, split, without_repeats
 from drperf.perf.judge.draft import DraftFinding, nothing_compared
 from drperf.perf.judge.explain import explain, with_diagnosis
 from drperf.perf.judge.noise import Pool
-from drperf.perf.judge.own import own_findings
+from drperf.perf.judge.own import own_findings, unless_blocked
 from drperf.perf.judge.plan import next_order
+from drperf.perf.judge.same_program import proof_of
 from drperf.perf.judge.series import series
 from drperf.perf.judge.stack import inherited, with_stack
+from drperf.perf.judge.versus import setting_changes, versus_order
 from drperf.perf.judge.waivers import waive
 from drperf.perf.judge.workload import without_volatile_arguments
 from drperf.perf.model.case import Case
-from drperf.perf.model.comparison import Comparison, Pair, Pooled
+from drperf.perf.model.comparison import Comparison, Pair, Pooled, Versus
 from drperf.perf.model.diagnosis import Diagnosis
 from drperf.perf.model.evidence import Round, RoundSpec
 from drperf.perf.model.findings import Cell, Explanation, Finding, Gap, Judgement
@@ -47,17 +49,48 @@ def judge(
         cells=tuple(item for item in items if isinstance(item, Cell)),
         gaps=tuple(item for item in items if isinstance(item, Gap)),
         findings=tuple(with_diagnosis(finding, diagnoses) for finding in evaluator.findings(parts)),
-        wanted=tuple(filter(None, (evaluator.next_round(case, own) for case, own in evaluated))),
+        versus=tuple(change for each, case in _versus(comparison) for change in setting_changes(each, case, rounds)),
+        wanted=(
+            *filter(None, (evaluator.next_round(case, own) for case, own in evaluated)),
+            *filter(None, (versus_order(each, case, rounds) for each, case in _versus(comparison) if not ended)),
+        ),
     )
 
 
 def next_orders(
     comparison: Comparison, rounds: Sequence[Round], among: Collection[str] | None = None
 ) -> list[RoundSpec]:
-    """Return only the next rounds that `judge` would ask for, which is cheaper. `among` limits it to some cases."""
+    """Return the next rounds that `judge` would ask for, likeliest suspects first. `among` limits it to some cases."""
     evaluator = _Evaluator(comparison, rounds, None)
     cases = [case for key, case in comparison.every_case.items() if among is None or key in among]
-    return list(filter(None, (evaluator.next_round(case, evaluator.evaluate(case)) for case in cases)))
+    specs = filter(None, (evaluator.next_round(case, evaluator.evaluate(case)) for case in cases))
+    versus = (versus_order(each, case, rounds) for each, case in _versus(comparison) if case in cases)
+    return [*sorted(specs, key=lambda spec: -spec.suspicion), *filter(None, versus)]
+
+
+def settled_findings(comparison: Comparison, rounds: Sequence[Round], key: str) -> list[Finding]:
+    """Return those findings on one case that want no more rounds."""
+    evaluator = _Evaluator(comparison, rounds, None)
+    parts = [
+        replace(part, drafts=[[d for d in own if not d.wants and d.verdict != "pending"] for own in part.drafts])
+        for part in evaluator.evaluate(comparison.every_case[key])
+    ]
+    return [finding for finding in evaluator.findings(parts) if finding.cell.endswith(key)]
+
+
+def proved_cases(comparison: Comparison, rounds: Sequence[Round]) -> set[str]:
+    """Return the keys of the cases whose cells are all proved the same, for every change."""
+    evaluator = _Evaluator(comparison, rounds, None)
+    pairs = [pair for pair in comparison.pairs if not pair.filtered]
+    return {
+        case.key
+        for case in comparison.cases
+        if pairs and all(proof_of(evaluator.compared(case, pair), m) for pair in pairs for m in case.running_modes)
+    }
+
+
+def _versus(comparison: Comparison) -> list[tuple[Versus, Case]]:
+    return [(each, case) for each in comparison.versus for case in comparison.cases if case.key == each.case]
 
 
 def noise_outside(comparison: Comparison, rounds: Sequence[Round]) -> Callable[[Collection[str]], Outside]:
@@ -91,8 +124,14 @@ class _Evaluator:
         self.comparison, self.runner, self.ended = comparison, comparison.runner, ended
         self.trees = dict.fromkeys(tree.tree for tree in comparison.trees)
         self.rounds: dict[str, list[Round]] = defaultdict(list)
+        proofs = list(comparison.proofs)
         for taken in {taken.id: taken for taken in rounds if taken.runner == self.runner}.values():
-            self.rounds[taken.case].append(taken)
+            proofs += taken.proofs
+            if taken.samples:
+                self.rounds[taken.case].append(taken)
+        # Where two answers disagree, the cell is timed.
+        proofs.sort(key=lambda proof: proof.difference is not None)
+        self.proofs = {(proof.case, proof.mode, proof.base, proof.head): proof for proof in proofs}
         self.rounds.update({key: without_volatile_arguments(own) for key, own in self.rounds.items()})
         self._judged = {case.key for case in comparison.cases}
         self._cells = comparison.cells or sum(len(case.running_modes) for case in comparison.cases)
@@ -111,6 +150,11 @@ class _Evaluator:
             _Evaluated(case, rounds, self._drafts(whole.key, case, rounds, pools, tests), index == 0 and len(parts) > 1)
             for index, (case, rounds) in enumerate(parts)
         ]
+
+    def compared(self, case: Case, pair: Pair) -> CaseComparison:
+        """Return a pair's inputs for one case, with no statistics."""
+        rounds, is_last = self.rounds[case.key], bool(self.ended)
+        return CaseComparison(self.comparison, case, rounds, pair.base, pair.head, {}, 1, is_last, self.proofs)
 
     def next_round(self, case: Case, parts: Sequence[_Evaluated]) -> RoundSpec | None:
         drafts = (draft for part in parts for own in part.drafts for draft in own)
@@ -158,13 +202,11 @@ class _Evaluator:
                 by_pair.append(self._finished(own, case, pair))
                 continue
             tests = math.ceil(self._cells * cell_tests * (1 if pair.base == pair.merge_base else 2)) or 1
-            compared = CaseComparison(
-                self.comparison, case, rounds, pair.base, pair.head, pool, tests, bool(self.ended)
-            )
+            compared = replace(self.compared(case, pair), rounds=rounds, pools=pool, tests=tests)
             own = [] if pair.filtered else self._finished(without_repeats(case, own_findings(compared)), case, pair)
             below = [(pairs[index], by_pair[index]) for index in pair.below]
             own, added = with_stack(replace(compared, base=pair.merge_base), pair, own, below)
-            by_pair.append(own + self._finished(without_repeats(case, added), case, pair))
+            by_pair.append(unless_blocked(own + self._finished(without_repeats(case, added), case, pair)))
         return by_pair
 
     def _general(

@@ -10,14 +10,19 @@ from drperf.perf.judge.changes import change_finding
 from drperf.perf.judge.draft import DraftFinding
 from drperf.perf.judge.faults import fault_findings, machine_fault
 from drperf.perf.judge.plain_loop import loop_cost_findings
+from drperf.perf.judge.same_program import proof_of, same_findings, why_timed
+from drperf.perf.judge.sequential import GROSS
 from drperf.perf.judge.series import sides
 from drperf.perf.judge.workload import input_changes, inputs_signature, may_be_volatile, same_inputs, setup_changes
 from drperf.perf.model.case import Mode
 from drperf.perf.model.evidence import Round, original_of
+from drperf.perf.model.metrics import COSTS
 from drperf.perf.model.reasons import Reason, quoted
 
 # Enough for crash reruns plus timing rounds. It also stops a cell whose two sides seldom both run.
 MAX_ROUNDS_OF_A_CELL = 120
+# In a case that is blocked already, only a gross change is still followed, and for no longer than this.
+ROUNDS_WHILE_BLOCKED = 3
 
 
 def own_findings(compared: CaseComparison) -> list[DraftFinding]:
@@ -25,12 +30,40 @@ def own_findings(compared: CaseComparison) -> list[DraftFinding]:
     drafts = [DraftFinding(mode, "status", "skipped", quoted(reason)) for mode, reason in case.skipped.items()]
     if compared.base == compared.head:
         same = Reason("same_tree")
-        return drafts + [DraftFinding(mode, "status", "unchanged", same) for mode in case.running_modes]
+        return drafts + [
+            DraftFinding(mode, "status", "unchanged", same, evidence="same_program") for mode in case.running_modes
+        ]
     for mode in case.running_modes:
-        drafts += _with_notes(compared, mode, [*fault_findings(compared, mode), *_costs(compared, mode)])
-    if gap := change_finding(compared, "unbacked", "gap") if case.has_gap else None:
+        if proof := proof_of(compared, mode):
+            drafts += same_findings(compared, mode, proof)
+        else:
+            status, *rest = _with_notes(compared, mode, [*fault_findings(compared, mode), *_costs(compared, mode)])
+            drafts += [replace(status, why_timed=why_timed(compared, mode)), *rest]
+    is_gap_timed = case.has_gap and not proof_of(compared, "unbacked")
+    if gap := change_finding(compared, "unbacked", "gap") if is_gap_timed else None:
         drafts.append(gap)
     return [unless_stuck(compared, draft) for draft in drafts]
+
+
+def unless_blocked(drafts: list[DraftFinding]) -> list[DraftFinding]:
+    """Stop weighing a case's costs once it is blocked by a fault, or by a slowdown that is far past any noise.
+
+    A waiver, or a rerun that clears the fault, opens them again.
+    """
+    own = [draft for draft in drafts if draft.verdict == "real" and draft.origin is None]
+    cause = next((draft for draft in own if draft.estimate is None or draft.estimate.mean > GROSS), None)
+    if cause is None:
+        return drafts
+
+    def is_dropped(draft: DraftFinding) -> bool:
+        is_cost = draft.metric in (*COSTS, "gap", "stalls") and draft.origin is None
+        is_gross = draft.estimate is not None and draft.estimate.mean > GROSS and draft.rounds < ROUNDS_WHILE_BLOCKED
+        return is_cost and draft.verdict == "pending" and not is_gross
+
+    return [
+        replace(draft.because("blocked_already"), verdict="skipped", wants=frozenset()) if is_dropped(draft) else draft
+        for draft in drafts
+    ]
 
 
 def unless_stuck(compared: CaseComparison, draft: DraftFinding) -> DraftFinding:

@@ -9,6 +9,7 @@ from drperf.perf.judge.draft import DraftFinding
 from drperf.perf.judge.estimate import Estimate
 from drperf.perf.judge.faults import fault_findings
 from drperf.perf.judge.own import unless_stuck
+from drperf.perf.judge.same_program import proof_of
 from drperf.perf.judge.sequential import PATIENCE
 from drperf.perf.judge.series import alike, sides
 from drperf.perf.model.case import Mode
@@ -30,7 +31,10 @@ def with_stack(
     lower = [(under, draft) for under, drafts in below for draft in drafts if draft.origin is None]
     drafts = [kept for draft in own if (kept := _unless_caused_below(draft, lower))]
     found: list[DraftFinding] = []
-    if not pair.filtered and pair.merge_base not in (pair.base, pair.head):
+    is_same = all(
+        (proof := proof_of(compared, mode)) and not proof.judges_compile_time for mode in compared.case.running_modes
+    )
+    if not (pair.filtered or is_same) and pair.merge_base not in (pair.base, pair.head):
         bases, heads = [*(p.base for p, _ in below), pair.base], [pair.merge_base, *(p.head for p, _ in below)]
         chained = bases == heads and not any(p.filtered for p, _ in below)
         found = list(_added_up(compared, own, below, chained))
@@ -89,7 +93,11 @@ def _added_up(
     trees = [compared.base, *(under.head for under, _ in below)]
     by_pr = [*(drafts for _, drafts in below), own]
     for mode, metric in keys:
-        start = _lowest_comparable(compared, trees, _modes(mode, metric)) if chained else 0
+        same = [any(r.evidence == "same_program" for r in step) for step in _steps(by_pr, mode, metric)]
+        if chained and same[-1]:  # the stack is what it was under this PR
+            continue
+        lowest = _lowest_comparable(compared, trees, _modes(mode, metric)) if chained else 0
+        start = max(lowest, same.index(False)) if chained else 0
         steps = _steps(by_pr[start:], mode, metric)
         accounted = [[r for r in step if r.verdict in _ACCOUNTED and r.estimate] for step in steps]
         if chained and (len(steps) == 1 or accounted[-1] or (steps[-1] and _all_accounted(accounted[:-1]))):
@@ -100,7 +108,7 @@ def _added_up(
         above = replace(compared, base=trees[start])
         if draft := _residual(above, mode, metric, divided, unsettled):
             if start:
-                draft = replace(draft.because("from_lowest_tree"), baseline=above.base)
+                draft = replace(draft.because("from_lowest_tree") if lowest else draft, baseline=above.base)
             if draft.wants and draft.rounds >= PATIENCE and any(accounted):
                 # The subtracted changes are uncertain too, and only rounds of the intermediate trees narrow them.
                 between = {(tree, each) for tree in trees[start:] for each in _modes(mode, metric)}

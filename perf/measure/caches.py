@@ -2,7 +2,7 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from drperf.perf.environments.cache import Cache
@@ -27,17 +27,20 @@ class CompileCaches:
         for spec in round_spec.workers:
             program = spec.mode if spec.variant == Variant() else f"{spec.mode} {digest(spec.variant.model_dump())}"
             seen[spec.tree, program] += 1
-            owner = [str(self._kept_for or spec.tree), round_spec.case.key, program, seen[spec.tree, program]]
+            owner = [str(self._kept_for or spec.tree), round_spec.case_of(spec).key, program, seen[spec.tree, program]]
             key = [self._device, *owner]
             home = self._kept.growing("compiled", key) if self._kept_for else self._scratch / digest(key)
             folders.append(private[spec.tree] / digest(key) if spec.tree in private else home / "compiled")
         cold = round_spec.cold or not any(folder.exists() for folder in folders)
         for folder in folders:
-            if folder.is_symlink():
-                folder.unlink()
-            elif round_spec.cold:
-                shutil.rmtree(folder, ignore_errors=True)
-            elif self._device == "cuda":  # it holds the autotuner's choices; Triton's binaries may stay
+            if round_spec.cold or folder.is_symlink():
+                self.discard([folder])
+            elif self._device == "cuda" and round_spec.fresh:  # it holds the autotuner's choices
                 shutil.rmtree(folder / "inductor", ignore_errors=True)
             folder.mkdir(parents=True, exist_ok=True)
         return folders, cold
+
+    def discard(self, folders: Sequence[Path]) -> None:
+        """Removes caches, so that the next round of their workers counts as cold."""
+        for folder in folders:
+            folder.unlink() if folder.is_symlink() else shutil.rmtree(folder, ignore_errors=True)

@@ -84,14 +84,19 @@ class ForkServers:
         self._for_this_round: dict[object, ForkServer] = {}
 
     def for_workers(
-        self, workers: Sequence[tuple[Site, Mapping[str, str]]], imports: Imports, fresh: bool
+        self, workers: Sequence[tuple[Site, Mapping[str, str]]], imports: Imports, fresh: bool, records: bool = False
     ) -> list[ForkServer | None]:
-        """A fork server for each worker, or None where it failed. A fresh interpreter will then report the error."""
+        """A fork server for each worker, or None where it failed. A fresh interpreter will then report the error.
+
+        A worker that `records` must see all that is imported from its tree, so it gets no dedicated server.
+        """
         self._end_round()
         # A fork inherits its server's mounts. Each tree's are in its own folder, so one server can hold them all.
         mounts = tuple(sorted({plan for site, _ in workers for plan in site.mounts}))
 
         def server(site: Site, environment: Mapping[str, str], dedicated: bool) -> ForkServer | None:
+            if dedicated and records:
+                return None
             with suppress(OSError, ValueError):
                 home = site if dedicated else replace(site, folder=self._scratch, import_path=(), mounts=mounts)
                 return self._server(home, environment, imports, fresh, dedicated)

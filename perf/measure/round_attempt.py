@@ -39,7 +39,7 @@ class RoundAttempt:
                 self._in_parallel(WorkerClient.start, len(self.cores))
                 self._in_parallel(self._prepare, concurrency, "compiled")
         if together:
-            with self.lock.hold(exclusive=True):
+            with self.lock.hold(exclusive=any(worker.spec.timed for worker in workers)):
                 self._time(workers, None)
             return True
         plan = None
@@ -52,12 +52,15 @@ class RoundAttempt:
 
     def _prepare(self, worker: WorkerClient) -> None:
         worker.prepare()
+        if worker.spec.records:
+            worker.record()
         for other in self.workers if self.cold else ():
-            other.limit_timeout_by(worker.sample(()))
+            if other.case.key == worker.case.key:
+                other.limit_timeout_by(worker.sample(()))
 
     def _fit_together(self) -> bool:
         """Whether all workers fit in memory. The first time, one builds the case alone to measure its footprint."""
-        keys = [(self.case.key, worker.spec.tree) for worker in self.workers]
+        keys = [(worker.case.key, worker.spec.tree) for worker in self.workers]
         if len(keys) > 1 and not all(key in self.capacities for key in keys):
             for worker in self.workers:
                 worker.build()
@@ -79,7 +82,10 @@ class RoundAttempt:
                 raise
 
     def _time(self, workers: Sequence[WorkerClient], plan: TurnPlan | None) -> TurnPlan | None:
-        ready = [worker for worker in workers if worker.is_ok]
+        for worker in workers:
+            if not worker.spec.timed:
+                worker.stop()
+        ready = [worker for worker in workers if worker.is_ok and worker.spec.timed]
         if not ready:
             return plan
         is_timed = "latency" in self.case.metrics or "call_overhead" in self.case.metrics

@@ -27,10 +27,12 @@ from drperf.perf.measure.gpu import GpuMonitor
 from drperf.perf.measure.launch import start_interpreter
 from drperf.perf.measure.lock import DeviceLock
 from drperf.perf.measure.process import Spawn, WorkerProcess
+from drperf.perf.measure.records import record_of
 from drperf.perf.measure.round_attempt import RoundAttempt
 from drperf.perf.measure.worker_client import WorkerClient, compiler_of, working_seconds
 from drperf.perf.model.case import Case, Device
 from drperf.perf.model.evidence import Round, RoundSpec, Sample, WorkerSpec
+from drperf.perf.model.sameness import ProgramRecord
 from drperf.perf.processes.scratch import folder_in, scratch_folder
 from drperf.perf.suites.catalog import modules_of
 
@@ -58,6 +60,7 @@ class _AttemptResult(NamedTuple):
     environment: Mapping[str, str]
     working_s: float = 0
     retake_reason: str | None = None
+    records: tuple[ProgramRecord, ...] = ()
 
 
 class RoundRunner:
@@ -125,7 +128,7 @@ class RoundRunner:
                 held.enter_context(lock.hold(exclusive=self._device == "cuda"))
             site = self._sites(spec.tree, case.environment)
             (cache,), _ = self._caches.for_round(round_spec, {spec.tree: site.private} if site.private else {})
-            placed = _Placed(spec, site, self._environment(round_spec, site, slot, cache, held))
+            placed = _Placed(spec, site, self._environment(round_spec, spec, site, slot, cache, held))
             launch = partial(_launch, site, placed.environment, self._servers_for(round_spec, [placed])[0])
             worker = WorkerClient(
                 spec, case, self._device, launch, toolchain_folder(site), self._rejected[case.key, spec.tree]
@@ -149,7 +152,7 @@ class RoundRunner:
             caches, cold = self._caches.for_round(round_spec, private)
             with ExitStack() as held:
                 placed = [
-                    _Placed(spec, site, self._environment(round_spec, site, slot, cache, held))
+                    _Placed(spec, site, self._environment(round_spec, spec, site, slot, cache, held))
                     for spec, cache in zip(round_spec.workers, caches, strict=True)
                     if isinstance(site := sites[spec.tree], Site)
                 ]
@@ -158,6 +161,11 @@ class RoundRunner:
                 break
             self._on_progress(f"{round_spec.case.name}: taking the round again, as {attempt.retake_reason}")
             round_spec = round_spec.model_copy(update={"cold": cold})
+        if any(spec.records for spec in round_spec.workers):
+            # Only real compiles of two trees make a cold round. Any other must not take the place of the next one.
+            is_whole = len(attempt.records) == len(caches) and all(record.is_compiled for record in attempt.records)
+            if not (cold := is_whole and len(sites) > 1):
+                self._caches.discard(caches)
         measured = iter(attempt.samples)
         samples = []
         for spec in round_spec.workers:
@@ -174,6 +182,7 @@ class RoundRunner:
             samples=annotated(samples, sites),
             seconds=time.monotonic() - started,
             working_s=attempt.working_s,
+            records=attempt.records,
             environment={**attempt.environment, "device": self._device, "cpu": cpu_model(), "host": platform.node()},
         )
 
@@ -188,12 +197,12 @@ class RoundRunner:
         return sites
 
     def _environment(
-        self, round_spec: RoundSpec, site: Site, slot: DeviceSlot, cache: Path, held: ExitStack
+        self, round_spec: RoundSpec, spec: WorkerSpec, site: Site, slot: DeviceSlot, cache: Path, held: ExitStack
     ) -> dict[str, str]:
         scratch = held.enter_context(folder_in(site.private or self._scratch))
         cores = len(self._cores)
         concurrency = 1 if self._device == "cuda" else min(len(round_spec.workers), cores)
-        own = {**site.variables, **round_spec.case.env, **slot.variables}
+        own = {**site.variables, **round_spec.case_of(spec).env, **slot.variables}
         threads, compilers = max(1, min(_MAX_THREADS, cores // 2)), min(_MAX_COMPILE_PROCESSES, cores // concurrency)
         return worker_environment(own, cache, scratch, threads, compilers)
 
@@ -212,8 +221,9 @@ class RoundRunner:
             servers = self._servers_for(round_spec, placed)
         for (spec, site, environment), server in zip(placed, servers, strict=True):
             launch = partial(_launch, site, environment, server)
-            rejected = self._rejected[case.key, spec.tree]
-            workers.append(WorkerClient(spec, case, self._device, launch, toolchain_folder(site), rejected))
+            own = round_spec.case_of(spec)
+            rejected = self._rejected[own.key, spec.tree]
+            workers.append(WorkerClient(spec, own, self._device, launch, toolchain_folder(site), rejected))
         monitor = slot.monitor() if slot.monitor else None
         self._active_workers.update(workers)
         try:
@@ -231,7 +241,8 @@ class RoundRunner:
             [worker.sample(tuple(notes)) for worker in workers],
             _environment_of(workers) | (monitor.record if monitor else {}),
             working_seconds([step for worker in workers for step in worker.steps]),
-            self._retake_reason(round_spec, workers, together, monitor),
+            self._retake_reason(workers, together, monitor),
+            tuple(filter(None, (record_of(worker, self._device, len(self._cores)) for worker in workers))),
         )
 
     def _servers_for(self, round_spec: RoundSpec, placed: list[_Placed]) -> list[ForkServer | None]:
@@ -239,23 +250,23 @@ class RoundRunner:
         if self._device == "cuda" or sys.platform != "linux":
             return [None] * len(placed)
         specs, case = round_spec.workers, round_spec.case
-        is_eager = all(spec.mode == "eager" and not spec.diagnoses for spec in specs)
+        is_eager = all(spec.mode == "eager" and not (spec.diagnoses or spec.records) for spec in specs)
+        records = any(spec.records for spec in specs)
         # A module that the server has imported could not be edited.
         modules = () if any(spec.variant.edits for spec in specs) else modules_of(case)
         if not specs[0].diagnoses:
             self._on_progress(f"{case.name}: importing torch")
         workers = [(each.site, each.environment) for each in placed]
+        compiler = max(compiler_of(round_spec.case_of(spec)) for spec in specs)  # Inductor needs Dynamo too
         return self._fork_servers.for_workers(
-            workers, Imports("none" if is_eager else compiler_of(case), modules), round_spec.fresh
+            workers, Imports("none" if is_eager else compiler, modules), round_spec.fresh, records
         )
 
-    def _retake_reason(
-        self, round_spec: RoundSpec, workers: Sequence[WorkerClient], together: bool, monitor: GpuMonitor | None
-    ) -> str | None:
+    def _retake_reason(self, workers: Sequence[WorkerClient], together: bool, monitor: GpuMonitor | None) -> str | None:
         """Returns why the round should be retaken, if it should, and records what the next attempt must avoid."""
         retake_reason = monitor.disturbance if monitor else None
         for worker in workers:
-            key = round_spec.case.key, worker.spec.tree
+            key = worker.case.key, worker.spec.tree
             if worker.poisoned_by:
                 self._rejected[key].append(worker.poisoned_by)
                 retake_reason = "a probe's size tripped a device-side assert"

@@ -64,3 +64,9 @@ def balanced_orders(workers: int, turns: int, rng: random.Random) -> list[list[i
         labels, rows, columns = (rng.sample(range(workers), workers) for _ in range(3))
         orders += [[labels[(row + column) % workers] for column in columns] for row in rows]
     return orders[:turns]
+
+
+def seconds_to_time(call_s: float) -> float:
+    """About how long one worker is timed to clear a cell: the turns of two rounds, and one plain loop."""
+    turns, loop = plan_turns(call_s), plan_loop(call_s, 0, 1)
+    return call_s * (2 * turns.turns * (turns.discard + turns.values * turns.repeat) + loop.turns * loop.calls)

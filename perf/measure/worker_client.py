@@ -24,6 +24,7 @@ _HEADROOM = 1.5
 _COORDINATOR_FIELDS = {
     "tree",
     "mode",
+    "is_timed",
     "turns_ms",
     "ready_s",
     "sweep",
@@ -91,8 +92,9 @@ class WorkerClient:
         self.environment: dict[str, str] = {}
         self.footprint: Footprint | None = None
         self.call_s = 0.0
+        self.case, self.recorded = case, dict[str, Any]()
         self._case, self._device, self._launch = spec.variant.applied_to(case), device, launch
-        self._sample = Sample(tree=spec.tree, mode=spec.mode)
+        self._sample = Sample(tree=spec.tree, mode=spec.mode, is_timed=spec.timed)
         self._turns: list[tuple[float, ...]] = []
         self._limit = min(case.timeout, spec.timeout or case.timeout)
         self.ready_s = 0.0
@@ -137,6 +139,7 @@ class WorkerClient:
             rejected=self._rejected,
             variables=self._variables,
             edits=self.spec.variant.edits,
+            records=self.spec.records,
             flipped=self.spec.variant.flipped,
             diagnosis={"folder": self.spec.files_to} if self.spec.diagnoses else None,
         )
@@ -156,6 +159,11 @@ class WorkerClient:
         self.build()
         if reply := self._ask_once("prepare", "Compiling and checking the case"):
             self.call_s = reply.call_s or 0.0
+
+    def record(self) -> None:
+        """Asks a worker that `records` for its record. The caller validates that."""
+        reply, _ = self._ask_optional("record", "Recording the case did not end")
+        self.recorded = reply.found if reply else {}
 
     def turn(self, plan: TurnPlan, cores: list[int]) -> None:
         expected = self.call_s * (plan.discard + plan.values * plan.repeat)

@@ -103,13 +103,25 @@ class Case(Value):
     timeout: float = Field(default=1800, description="Seconds for one worker to build, compile and check the case")
     thresholds: Thresholds = Thresholds()
     max_gap: Fraction | None = None
+    always_time: bool = Field(default=False, description="It is timed even where it is proved to be the same program")
+    group: str | None = Field(default=None, description="On one tree, the cases of a group take turns with each other")
     suite: str | None = None
     origin: str = Field(default="", description="Where it is defined, for messages: `.github/drperf.yml: cases[0]`")
 
     @cached_property
     def key(self) -> str:
         """A hash of everything that a sample depends on, except the tree, the mode and the runner class."""
-        judged_only = {"modes", "skipped", "timeout", "thresholds", "max_gap", "suite", "origin"}
+        judged_only = {
+            "modes",
+            "skipped",
+            "timeout",
+            "thresholds",
+            "max_gap",
+            "always_time",
+            "group",
+            "suite",
+            "origin",
+        }
         return digest(self.model_dump(mode="json", exclude=judged_only, exclude_defaults=True))
 
     @property

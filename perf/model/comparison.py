@@ -4,6 +4,7 @@ from pydantic import Field
 
 from drperf.perf.model.case import Case, Mode
 from drperf.perf.model.metrics import Metric
+from drperf.perf.model.sameness import Sameness
 from drperf.perf.value import Value
 
 
@@ -100,6 +101,15 @@ class Pooled(Value):
     cap: float | None = None
 
 
+class Versus(Value):
+    """A case, by its key, to measure in turns with `other`: the same case under the settings that `label` names."""
+
+    case: str
+    other: Case
+    tree: str
+    label: str
+
+
 class Comparison(Value):
     """The trees and cases to compare. With no pairs, a single tree is measured, as by `drperf run`."""
 
@@ -111,6 +121,14 @@ class Comparison(Value):
     history: dict[str, History] = Field(default_factory=dict, description="By cell key")
     cells: int | None = Field(default=None, description="In the whole comparison, where `cases` is a shard of it")
     outside: tuple[dict[Metric, Pooled], ...] = Field(default=(), description="By pair, for a shard: the other cells")
+    proofs: tuple[Sameness, ...] = Field(default=(), description="Known beforehand. Rounds may bring more.")
+    distrusted: tuple[str, ...] = Field(default=(), description="The keys of cells for which a proof was once wrong")
+    versus: tuple[Versus, ...] = ()
+
+    @property
+    def changes(self) -> set[tuple[str, str]]:
+        """Each (base, head) that is judged: a pair's own, and that of the stack up to it."""
+        return {(root, pair.head) for pair in self.pairs for root in (pair.base, pair.merge_base)}
 
     @property
     def every_case(self) -> dict[str, Case]:

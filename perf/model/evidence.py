@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, JsonValue
 
 from drperf.perf.model.case import Case, Dimension, Mode
 from drperf.perf.model.metrics import COSTS, METRICS, Metric
+from drperf.perf.model.sameness import ProgramRecord, Sameness
 from drperf.perf.model.turns import latencies
 from drperf.perf.value import Value
 
@@ -219,6 +220,7 @@ class Sample(Value):
     errors_by_check: dict[str, dict[str, float]] = Field(
         default_factory=dict, description="Where any is wrong, the same for each size or reference that was checked"
     )
+    is_timed: bool = Field(default=True, description="False where it was only compiled and checked")
     untrimmed: Untrimmed | None = None
     turns_ms: tuple[tuple[float, ...], ...] = Field(
         default=(), description="Timed calls by turn. Turn i of every sample in a round was taken in the same pass."
@@ -283,7 +285,10 @@ class Sample(Value):
 
 
 class Round(Value):
-    """One fresh worker per tree and mode of a case, taking turns on one device. Ratios are formed only within it."""
+    """One fresh worker per tree and mode of a case, taking turns on one device. Ratios are formed only within it.
+
+    A round with no `samples` carries `proofs`, or compares two settings `side_by_side`.
+    """
 
     id: str
     case: str = Field(description="The case's key")
@@ -293,9 +298,26 @@ class Round(Value):
     seconds: float = 0
     working_s: float = Field(default=0, description="Of `seconds`, those in the case's own build, compile and calls")
     environment: dict[str, str] = Field(default_factory=dict, description="device, torch, python, host, threads")
+    proofs: tuple[Sameness, ...] = ()
+    records: tuple[ProgramRecord, ...] = ()
+    versus: str | None = Field(default=None, description="The key of the case under the other setting")
+    side_by_side: tuple[Sample, ...] = Field(default=(), description="The usual case's samples, then that one's")
+
+    @property
+    def trees(self) -> set[str]:
+        proved = (tree for proof in self.proofs for tree in (proof.base, proof.head))
+        return {*(sample.tree for sample in (*self.samples, *self.side_by_side)), *proved}
+
+    @property
+    def is_timed(self) -> bool:
+        return any(sample.is_timed for sample in self.samples)
 
     def of_trees(self, trees: Collection[str]) -> "Round":
-        return self.with_samples(sample for sample in self.samples if sample.tree in trees)
+        kept = {
+            "proofs": tuple(proof for proof in self.proofs if proof.base in trees and proof.head in trees),
+            "side_by_side": tuple(sample for sample in self.side_by_side if sample.tree in trees),
+        }
+        return self.with_samples(sample for sample in self.samples if sample.tree in trees).model_copy(update=kept)
 
     def with_samples(self, samples: Iterable[Sample]) -> "Round":
         """Return a new round with these samples. `model_copy` would keep the stale cached readings."""
@@ -353,6 +375,9 @@ class WorkerSpec(Value):
     tree: str
     mode: Mode
     thorough: bool = True
+    timed: bool = Field(default=True, description="False stops once it has compiled and checked the case")
+    records: bool = Field(default=False, description="It records what the cell depends on, and what program it is")
+    case: Case | None = Field(default=None, description="In place of the round's own")
     timeout: float | None = Field(default=None, description="Seconds, where that is less than the case's own limit")
     loop: bool = Field(default=False, description="It also runs the plain loop")
     loop_calls: Integer = Field(default=0, description="The fewest calls of that loop, where a suspect needs many")
@@ -371,3 +396,8 @@ class RoundSpec(Value):
     workers: tuple[WorkerSpec, ...]
     cold: bool = False
     fresh: bool = Field(default=False, description="It confirms a finding, so shares no interpreter with other rounds")
+    versus: str | None = Field(default=None, description="It compares two settings; see `Round.versus`")
+    suspicion: float = Field(default=0, description="Rounds with more are taken first. From 1, something was seen.")
+
+    def case_of(self, worker: WorkerSpec) -> Case:
+        return worker.case or self.case

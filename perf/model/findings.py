@@ -28,6 +28,7 @@ Verdict = Literal[
 ]
 Outcome = Literal["pass", "blocked", "no_result", "pending"]
 BLOCKING: frozenset[Verdict] = frozenset({"real", "inherited", "no_result"})
+FindingEvidence = Literal["timed", "same_program"]
 EXIT_STATUS: dict[Outcome, int] = {"pass": 0, "blocked": 1, "no_result": 3, "pending": 3}
 
 
@@ -71,6 +72,9 @@ class Finding(Value):
     change: float | None = None
     interval: tuple[float, float] | None = None
     reason: str
+    evidence: FindingEvidence = "timed"
+    why_timed: str | None = Field(default=None, description="On a cell's status: why it was not proved the same")
+    saved_s: float = Field(default=0, description="On a cell's status: about how long timing it would have taken")
     codes: tuple[str, ...] = Field(default=(), description="Of the reason; see templates/reasons.toml")
     pair: int | None = Field(default=None, description="Its pair's index; None where one tree is measured alone")
     from_tree: str | None = Field(default=None, description="The head tree of the pair that it is inherited from")
@@ -125,10 +129,29 @@ class Gap(Value):
     explanation: Explanation | None = None
 
 
+class SettingChange(Value):
+    """How one cost of a cell differs under another setting, on one tree. With the metric `status`, none was read."""
+
+    tree: str
+    case: str
+    mode: Mode
+    setting: str
+    metric: Metric
+    old: float | None = None
+    new: float | None = None
+    unit: str | None = None
+    change: float | None = None
+    interval: tuple[float, float] | None = None
+    rounds: int = 0
+    fault: Fault | None = Field(default=None, description="Why a side failed, was wrong or was not proved")
+    is_others_fault: bool = False
+
+
 class Judgement(Value):
     cells: tuple[Cell, ...] = ()
     gaps: tuple[Gap, ...] = ()
     findings: tuple[Finding, ...] = ()
+    versus: tuple[SettingChange, ...] = ()
     wanted: tuple[RoundSpec, ...] = Field(default=(), description="The next round of each case that is not settled")
 
     @property

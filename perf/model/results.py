@@ -8,7 +8,7 @@ from pydantic import Field
 from drperf.perf.model.comparison import Comparison, Tree
 from drperf.perf.model.diagnosis import Diagnosis, Obstacle
 from drperf.perf.model.evidence import Round
-from drperf.perf.model.findings import Cell, Finding, Gap, Judgement, Outcome
+from drperf.perf.model.findings import Cell, Finding, Gap, Judgement, Outcome, SettingChange
 from drperf.perf.value import Value
 
 
@@ -22,6 +22,7 @@ class Results(Value):
     environment: dict[str, str]
     comparison: Comparison
     rounds: tuple[Round, ...]
+    versus: tuple[SettingChange, ...] = ()
     diagnoses: tuple[Diagnosis, ...] = ()
     obstacles: tuple[Obstacle, ...] = Field(default=(), description="Those of all the diagnoses")
 
@@ -38,9 +39,15 @@ class Results(Value):
             environment={name: value for taken in rounds for name, value in taken.environment.items()},
             comparison=comparison,
             rounds=rounds,
+            versus=judgement.versus,
             diagnoses=diagnoses,
             obstacles=tuple(obstacle for each in diagnoses for obstacle in each.obstacles),
         )
+
+    @property
+    def rounds_run(self) -> int:
+        """The number of rounds, without those that only carry proofs."""
+        return sum(bool(taken.samples or taken.versus) for taken in self.rounds)
 
     def write(self, path: Path) -> None:
         path.write_text(self.model_dump_json() + "\n", encoding="utf-8")

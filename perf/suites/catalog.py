@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from drperf.perf.errors import InputError
-from drperf.perf.model.case import Case, Device
-from drperf.perf.suites.huggingface_models import MODELS
+from drperf.perf.model.case import Case, Device, names_case
+from drperf.perf.suites.huggingface_models import MODELS, SKIPPED_UPSTREAM
 
 Definition = dict[str, Any]
 
@@ -23,6 +23,8 @@ class SuiteOptions:
     names: Sequence[str] = ()
     has_batch: bool = False
     backend: str | None = None
+    picked: Sequence[str] = ()
+    """Every name or pattern that picks cases, from the config or the command line."""
 
 
 def is_external_model(name: str) -> bool:
@@ -35,7 +37,13 @@ def _case(name: str, file: str, model: str = "model", inputs: str = "inputs", **
 
 
 def _huggingface(options: SuiteOptions) -> list[Definition]:
-    listed = [_case(name, "huggingface", **model.settings(options.device)) for name, model in MODELS.items()]
+    def is_left_out(name: str) -> bool:
+        is_named = any(names_case(each, name) for each in options.picked)
+        return options.device == "cuda" and name in SKIPPED_UPSTREAM and not is_named
+
+    listed = [
+        _case(n, "huggingface", **model.settings(options.device)) for n, model in MODELS.items() if not is_left_out(n)
+    ]
     return listed + [_external_model(name, options) for name in dict.fromkeys(options.names) if is_external_model(name)]
 
 
@@ -90,6 +98,7 @@ def _matrix(options: SuiteOptions) -> list[Definition]:
             "pretrained",
             args={"name": model, "head": False},
             modes=["backed"],
+            group=model,
             fixed=fixed,
             impossible="CUDA graphs need a GPU" if name == "cudagraphs" and options.device != "cuda" else None,
             sizes={"batch": 8, "seq": 32},

@@ -7,13 +7,14 @@ import torch
 import transformers
 
 
-def model(architecture: str, config: dict[str, Any], depth_keys: list[str], layers: int) -> Any:
+def model(architecture: str, config: dict[str, Any], depth_keys: list[str], layers: int, device: str) -> Any:
     model_class = _model_class(architecture)
     if architecture.startswith("GPTNeo"):
         config = {**config, "attention_types": [[["global", "local"], layers // 2], [["global"], layers % 2]]}
     settings = model_class.config_class(**config, **dict.fromkeys(depth_keys, layers))
     settings.use_cache = False
-    return model_class(settings)
+    with torch.device(device):  # initialising on the CPU takes 15 s for a billion weights
+        return model_class(settings).to(device)
 
 
 def inputs(architecture: str, config: dict[str, Any], batch: int, seq: int) -> dict[str, torch.Tensor]:

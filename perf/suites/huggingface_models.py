@@ -73,4 +73,13 @@ _MODELS = {
     "XLNetLMHeadModel": Model(8, 512, 24, 2, ("n_layer",)),
     "YituTechConvBert": Model(16, 512, 12, architecture="ConvBertForMaskedLM"),
 }
+# PyTorch's own benchmark skips these. On a GPU they run only when they are named.
+SKIPPED_UPSTREAM = (
+    "BlenderbotForConditionalGeneration",
+    "DebertaV2ForMaskedLM",
+    "GPTJForCausalLM",
+    "GPTJForQuestionAnswering",
+    "GPTNeoForCausalLM",
+    "GPTNeoForSequenceClassification",
+)
 MODELS = {name: replace(model, architecture=model.architecture or name) for name, model in _MODELS.items()}

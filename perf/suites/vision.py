@@ -6,9 +6,10 @@ import torch
 import transformers
 
 
-def model(family: str) -> Any:
+def model(family: str, device: str) -> Any:
     model_class = getattr(transformers, f"{family}ForImageClassification")
-    return model_class(model_class.config_class(num_labels=1000))
+    with torch.device(device):
+        return model_class(model_class.config_class(num_labels=1000)).to(device)
 
 
 def inputs(batch: int) -> dict[str, torch.Tensor]:

@@ -34,7 +34,8 @@ def serve(import_path: list[str], socket_fd: int) -> None:
     channel = socket.socket(fileno=socket_fd)
     channel.set_inheritable(False)
     tree.enter(import_path)
-    channel.send(json.dumps(_import(**json.loads(channel.recv(_MESSAGE_BYTES)))).encode())
+    tree.looked_up[:] = _import(**json.loads(channel.recv(_MESSAGE_BYTES)))
+    channel.send(json.dumps(tree.looked_up).encode())
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so the subreapers need no reaping
     while True:
@@ -54,7 +55,8 @@ def serve(import_path: list[str], socket_fd: int) -> None:
 def _import(compiler: str, toolchains: str, modules: list[str]) -> list[str]:
     lookups = _Lookups()
     sys.meta_path.insert(0, lookups)
-    importlib.import_module(".diagnosis", __package__)
+    for runner in (".diagnosis", ".recording.runner"):
+        importlib.import_module(runner, __package__)
     from .internals.toolchain import load_compiler
 
     load_compiler(compiler, "cpu", toolchains)

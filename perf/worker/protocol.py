@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from . import tree, work
 from .edits import import_edited
 from .faults import EarlyVariables, Failure, Poisoned, blamed_on, fault
+from .recording.watcher import Watcher
 from .sample import SampleBuilder
 
 
@@ -47,9 +48,14 @@ def serve(import_path: list[str], commands_fd: int, replies_fd: int) -> NoReturn
 
 def _new_cell(settings: dict[str, Any], sample: SampleBuilder) -> Any:
     import_edited(settings.pop("edits"))
+    watcher = Watcher() if settings.pop("records") else None
+    diagnosis = settings.pop("diagnosis")
     with blamed_on("load" if tree.has_torch() else "infrastructure"):
         from .cell import CellRunner
         from .diagnosis import DiagnosticRunner
-    if diagnosis := settings.pop("diagnosis"):
+        from .recording.runner import RecordingRunner
+    if watcher:
+        return RecordingRunner(watcher, sample=sample, **settings)
+    if diagnosis:
         return DiagnosticRunner(**diagnosis, sample=sample, **settings)
     return CellRunner(sample=sample, **settings)

@@ -9,6 +9,7 @@ from typing import Any
 
 root = Path.cwd().resolve()
 import_path: list[Path] = []
+looked_up: list[str] = []  # the top-level modules that a fork server looked for before this tree was entered
 
 
 def enter(folders: list[str]) -> None:

@@ -12,6 +12,7 @@ from werkzeug import Response
 from werkzeug.exceptions import NotFound
 
 from drperf.bot.model.report import PullReport, Section
+from drperf.bot.report.device_time import device_time_of
 from drperf.bot.report.evidence import CellEvidence, rounds_by_name
 from drperf.bot.report.remarks import explained_cases
 from drperf.bot.report.results_table import Commits, ResultsTable
@@ -46,6 +47,7 @@ def pull(context: PageContext, number: int) -> str:
         report=report,
         notices=[Markup(markdown.renderInline(notice.strip())) for notice in notices],
         explained=[(run, explained_cases(run.diagnoses, run.gaps)) for run in report.explained],
+        device_time=device_time_of(report),
         files=context.store.job_files.holding(report.head.tree),
         sheets=[(section, _results_table(report, section)) for section in report.sections],
     )

@@ -4,6 +4,7 @@ from typing import get_args
 
 from drperf.bot.clock import DAY
 from drperf.bot.model.jobs import OPEN, JobState
+from drperf.bot.projections.misses import read_misses
 from drperf.bot.projections.save import read_standing
 from drperf.bot.report.templates import labels
 from drperf.bot.store.backlog import writes_waiting
@@ -33,7 +34,7 @@ def quarantine(context: PageContext) -> str:
         for cell, history in histories.get(histories.latest(runner)).items()
         for metric, reason in history.unstable.items()
     ]
-    return context.show("quarantine", marked=standing.quarantine, unstable=unstable)
+    return context.show("quarantine", marked=standing.quarantine, unstable=unstable, misses=read_misses(context.store))
 
 
 def waivers(context: PageContext) -> str:

@@ -22,7 +22,7 @@ def rounds_of(store: Store, section: Section, case: str, limit: int = MAX_ROUNDS
 
 def results_of(section: Section) -> Results:
     """Return a section's results without rounds. Higher PRs' trees are dropped: readers take the last as the head."""
-    judgement = Judgement(cells=section.cells, gaps=section.gaps, findings=section.findings)
+    judgement = Judgement(cells=section.cells, gaps=section.gaps, findings=section.findings, versus=section.versus)
     environment = section.ran.environment if section.ran else {}
     pair, named = section.pair, {tree.tree: tree for tree in section.comparison.trees}
     trees = (
