@@ -25,6 +25,11 @@ class Run:
     seconds: float
     peak_mb: float
 
+    @property
+    def device_s(self) -> float:
+        """The seconds of all rounds, those that record included."""
+        return sum(taken.seconds for taken in self.results.rounds)
+
 
 class Project:
     def __init__(self, folder: Path) -> None:
@@ -40,7 +45,16 @@ class Project:
     def commit(self, message: str, files: Mapping[str, str]) -> str:
         self.write(files)
         self.git.run("add", "--all", "--force")
-        self.git.run("-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com", "commit", "-m", message)
+        self.git.run(
+            "-c",
+            "user.name=benchmark",
+            "-c",
+            "user.email=benchmark@example.com",
+            "commit",
+            "--allow-empty",
+            "-m",
+            message,
+        )
         return self.git.run("rev-parse", "HEAD")
 
     def drperf(self, *arguments: str, entry: Sequence[str] = ("-m", "drperf.bot.cli")) -> Run:

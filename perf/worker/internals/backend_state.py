@@ -2,11 +2,14 @@
 
 import re
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
-from types import FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 import torch
+
+from .access import hook
 
 # All that comes after Dynamo. Configs are left out, since they are read as settings.
 _BACKEND = re.compile(
@@ -14,17 +17,34 @@ _BACKEND = re.compile(
     r"(?!.*config$)(\.|$)"
 )
 _DEPTH = 3
+_FUNCTIONS = (FunctionType, BuiltinFunctionType)
+_REGISTERS_KERNELS = (
+    ("torch.library", "Library.impl"),
+    ("torch.library", "Library.fallback"),
+    ("torch._ops", "OperatorBase.py_impl"),
+)
 _PLAIN = (str, int, float, bool, type(None))
 
 
 class BackendSnapshot:
-    """The identity of everything in the backend's modules, classes and registries."""
+    """The identity of everything in the backend's modules and registries, and of all torch's functions.
+
+    Generated code calls other functions and operators than the traced graph does, such as `mm.out` for `@`.
+    """
 
     def __init__(self) -> None:
+        for module, name in _REGISTERS_KERNELS:
+            hook(module, name, self._on_kernel)
         self._modules = {name: _contents(vars(module), _DEPTH, set()) for name, module in _backend().items()}
+        self._functions = list(_functions())
+        self._overridden: str | None = None
+        self._namespaces = {name.partition("::")[0] for name in torch._C._dispatch_get_all_op_names()} | {"_"}
 
     def alteration(self) -> str | None:
-        """The name of a module that has changed since, or that was imported since and could have."""
+        """The name of something that has changed since, or of a module that was imported and could have changed it."""
+        replaced = (name for table, name, function in self._functions if table.get(name) is not function)
+        if found := self._overridden or next(replaced, None):
+            return found
         for name, module in _backend().items():
             if name not in self._modules:
                 if name.startswith("torch._inductor"):
@@ -32,6 +52,33 @@ class BackendSnapshot:
             elif _contents(vars(module), _DEPTH, set()) != self._modules[name]:
                 return name
         return None
+
+    def _on_kernel(self, original: Any, owner: Any, *args: Any, **kwargs: Any) -> Any:
+        """Notes a kernel for an operator that torch has, or for an overload, unless torch itself registers it."""
+        name = str(args[0]) if args and hasattr(owner, "ns") else str(owner)
+        is_shared = getattr(owner, "ns", "_") in self._namespaces or "." in name
+        if is_shared and not _is_asked_by_torch():
+            self._overridden = name
+        return original(owner, *args, **kwargs)
+
+
+def _is_asked_by_torch() -> bool:
+    """Whether the registration comes from one of torch's own modules, as that is imported."""
+    frame: Any = sys._getframe(3)
+    while frame and frame.f_globals.get("__name__", "").startswith("torch"):
+        if frame.f_code.co_name == "<module>":
+            return frame.f_globals["__name__"].partition(".")[0] == "torch"  # type: ignore[no-any-return]
+        frame = frame.f_back
+    return False
+
+
+def _functions() -> Iterator[tuple[Any, str, Any]]:
+    """Each function of torch's modules and classes, with the table that holds it."""
+    for module_name, module in list(sys.modules.items()):
+        if module and module_name.partition(".")[0] == "torch":
+            classes = (each for each in vars(module).values() if type(each) is type and each.__module__ == module_name)
+            for table in (vars(module), *map(vars, classes)):
+                yield from ((table, name, each) for name, each in table.items() if type(each) in _FUNCTIONS)
 
 
 def _backend() -> dict[str, ModuleType]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from types import CodeType
 from typing import Any
 
@@ -15,6 +16,7 @@ class Capture:
 
     def __init__(self) -> None:
         self.needs_backend: Callable[[Any], bool] = lambda _: True
+        self.around_compile: Callable[[], AbstractContextManager[Any]] = nullcontext
         self.on_traced: Callable[[CodeType], None] = lambda _: None
         self.on_inputs: Callable[[tuple[Any, ...]], None] | None = None
         self.graphs: list[list[Any]] = []
@@ -23,6 +25,7 @@ class Capture:
         self.rewritten: dict[int, CodeType] = {}
         self.instructions = 0
         hook("torch._dynamo.output_graph", "OutputGraph.call_user_compiler", self._on_graph)
+        hook("torch._dynamo.convert_frame", "_compile", self._on_frame)
         hook("torch._dynamo.guards", "CheckFunctionManager.__init__", self._on_guards)
         hook("torch._dynamo.symbolic_convert", "InstructionTranslatorBase.run", self._on_function)
         hook("torch._dynamo.symbolic_convert", "InstructionTranslatorBase.step", self._on_step)
@@ -32,6 +35,10 @@ class Capture:
         self.instructions = 0
         for record in (self.graphs, self.guards, self.traced):
             record.clear()
+
+    def _on_frame(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        with self.around_compile():
+            return original(*args, **kwargs)
 
     def _on_graph(self, original: Any, output: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
         self.graphs.append(_serialised(module))

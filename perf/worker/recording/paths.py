@@ -8,6 +8,7 @@ from .. import tree
 
 _PRIVATE_FOLDERS = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "TMPDIR")
 _TORCH = ("torch/", "torchgen/", "functorch/")
+_real_folder = functools.cache(os.path.realpath)
 
 
 @functools.cache
@@ -21,6 +22,9 @@ def roots() -> tuple[str, ...]:
 def in_tree(file: str) -> str | None:
     """The repository's path for an absolute one, or None if it is outside. The root itself is ""."""
     if not file.startswith("/"):
+        return None
+    folder, _, name = file.rpartition("/")
+    if not f"{_real_folder(folder or '/')}/{name}".startswith(roots()) and not file.startswith(roots()):
         return None
     for path in (os.path.realpath(file), os.path.normpath(file)):
         for root in roots():

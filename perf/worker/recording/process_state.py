@@ -17,6 +17,8 @@ from ..internals.backend_state import native_switches
 from .paths import in_tree, is_users, masked
 from .watcher import mapped_files
 
+_AN_ADDRESS = "_TORCHINDUCTOR_PYOBJECT_TENSOR_DATA_PTR"
+
 
 def process_state() -> dict[str, Any]:
     cache = os.environ.get("TORCHINDUCTOR_CACHE_DIR", "").rpartition("/")[0]
@@ -37,7 +39,7 @@ def process_state() -> dict[str, Any]:
 def changed_variables(before: dict[str, str]) -> list[tuple[str, str | None]]:
     now = dict(os.environ)
     names = sorted(name for name in {*before, *now} if before.get(name) != now.get(name))
-    return [(name, masked(now[name]) if name in now else None) for name in names]
+    return [(name, masked(now[name]) if name in now else None) for name in names if name != _AN_ADDRESS]
 
 
 def has_busy_thread() -> bool:

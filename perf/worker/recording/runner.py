@@ -3,8 +3,8 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,10 @@ import torch
 
 from .. import tree
 from ..cell import CellRunner, Reply
-from ..internals.access import compiler_settings, hooked
+from ..internals.access import compiler_settings
 from ..internals.backend_state import BackendSnapshot
 from ..internals.capture import Capture, never_compile
+from ..internals.nesting import uncompiled
 from ..subject import seed
 from ..tensors import bytes_held
 from .paths import is_users, masked
@@ -34,6 +35,7 @@ class RecordingRunner(CellRunner):
         super().__init__(**settings)
         self._watcher = watcher
         self._is_stock = self._skipped_backend = self._ran_backend = self._compiler_ran_users_code = False
+        self._is_open = True
         self._backends = ValueHasher()
         self._commands: set[str] = set()
 
@@ -44,9 +46,11 @@ class RecordingRunner(CellRunner):
         reply = super().start()
         self._capture.forget()
         self._capture.needs_backend, self._capture.on_traced = self._needs_backend, self._watcher.coverage.inspected
+        self._capture.around_compile = nullcontext if tree.has_torch() else self._compiling
         self._watcher.on_command = self._on_command
         self._variables_before = dict(os.environ)
-        self._snapshot = None if tree.has_torch() or not self._compiled else BackendSnapshot()
+        with uncompiled():  # its first use patches torch
+            self._snapshot = None if tree.has_torch() or not self._compiled else BackendSnapshot()
         self._watcher.drain()
         return reply
 
@@ -58,33 +62,35 @@ class RecordingRunner(CellRunner):
 
     def record(self) -> Reply:
         """Returns the fields of `ProgramRecord` that a worker knows."""
-        steady = SteadyCall(self._capture.rewritten, has_breaks=len(self._capture.graphs) != 1 or self._has_breaks())
-        program, doubt, is_open = None, None, True
+        found: dict[str, Any] = {"compiler_path": self._compiler_path(), "is_compiled": not self._skipped_backend}
         try:
-            program, is_open = self._program(steady)
-        except _Doubt as raised:
-            doubt, is_open = {"code": raised.code, "detail": raised.detail}, raised.is_open or steady.runs_users_code
+            found["program"] = self._program()
+        except _Doubt as doubt:
+            found["doubt"] = {"code": doubt.code, "detail": doubt.detail}
         except Exception as error:
-            doubt = {"code": "opaque", "detail": f"{type(error).__name__}: {error}"[:200]}
-        found = {"program": program, "doubt": doubt, "dependencies": self._watcher.dependencies(is_open)}
-        return {"found": {**found, "compiler_path": self._compiler_path(), "is_compiled": not self._skipped_backend}}
+            found["doubt"] = {"code": "opaque", "detail": f"{type(error).__name__}: {error}"[:200]}
+        return {"found": {**found, "dependencies": self._watcher.dependencies(self._is_open)}}
 
-    def _compile(self) -> Any:
+    @contextmanager
+    def _compiling(self) -> Iterator[None]:
         before = self._watcher.coverage.activity()
-        made = super()._compile()
-        self._compiler_ran_users_code = before is None or self._watcher.coverage.activity() != before
-        return made
+        try:
+            yield
+        finally:
+            self._compiler_ran_users_code |= before is None or self._watcher.coverage.activity() != before
 
     def _read_memory(self) -> None:
         if not self._skipped_backend:
             super()._read_memory()
 
     def _has_breaks(self) -> bool:
-        return bool(self._compiled and self._compiled.recorder.breaks())
+        """Whether the model is anything but one graph."""
+        return len(self._capture.graphs) != 1 or bool(self._compiled and self._compiled.recorder.breaks())
 
     def _needs_backend(self, backend: Any) -> bool:
         hasher = ValueHasher(tensor_values=False, depth=8)
-        hasher.add([backend, compiler_settings()])
+        # Folders for caches and logs are each process's own.
+        hasher.add([backend, {name: each for name, each in compiler_settings().items() if str(each)[:1] != "/"}])
         self._backends.text(hasher.hexdigest())
         is_needed = not self._is_stock or hasher.has_users_code
         self._ran_backend |= is_needed
@@ -98,49 +104,54 @@ class RecordingRunner(CellRunner):
                 text = _COMMENT.sub("", source.read_text(errors="replace"))
                 self._commands.add(_digest(_CACHE_KEY.sub("#", masked(" ".join([*words, text])))))
 
-    def _program(self, steady: SteadyCall) -> tuple[dict[str, str], bool]:
-        """The digest of each part of the program, and whether the tree's code takes part in a steady call."""
+    def _program(self) -> dict[str, str]:
+        """The digest of each part of the program."""
         subject, call, capture = self._subject, self._call, self._capture
-        inputs, accesses = ValueHasher(strict=True), self._watcher.accesses()
         given: list[tuple[Any, ...]] = []
-        call.restore()
-        seed()
         with torch.autograd.set_multithreading_enabled(False), self._implementation.forbidding_recompiles():
-            capture.on_inputs = given.append
-            steady.run(self._plain_call)
-            capture.on_inputs = None
-            states = [self._state_after_a_call() for _ in range(2)]
+            accesses = self._watcher.accesses()
+            steady, later = self._steady_call(None), self._steady_call(given.append)
+            reads_files = self._watcher.accesses() != accesses
+            is_stateful = not steady.is_repeated_by(later) or self._state_after_a_call() != self._state_after_a_call()
         call.restore()
-        is_open = steady.runs_users_code or self._watcher.accesses() != accesses
-        self._refuse_doubts(steady, states[0] != states[1])
-        outside = ValueHasher(strict=True)
-        outside.text(steady.digests())
+        has_thread = has_busy_thread()
+        self._is_open = steady.runs_users_code or reads_files or is_stateful or has_thread
+        self._refuse_doubts(steady, is_stateful, has_thread)
+        inputs, outside = ValueHasher(strict=True), ValueHasher(strict=True)
+        outside.text(steady.digests(later))
         try:
             inputs.add(given)
-            if is_open or not self._target.is_whole or self._has_breaks() or not capture.graphs:
+            if self._is_open or not self._target.is_whole or self._has_breaks():
                 outside.add([subject.model, call.inputs])
         except Opaque as error:
             raise _Doubt("opaque", str(error)) from None
         eager = call.check(self._target.eager).tensors
         settings = [self._settings.read(), changed_variables(self._variables_before), process_state()]
         sources = self._compiled.recorder.sources if self._compiled else []
-        with hooked("GraphModule"):
-            graphs = _hashed(capture.graphs)
         return {
-            "graph": graphs,
+            "graph": _hashed(capture.graphs),
             "code": _digest([[stable(_COMMENT.sub("", each)) for each in sources], sorted(self._commands)]),
             "guards": _digest([stable(line) for line in capture.guards]),
             "weights": _digest([inputs.hexdigest(), bytes_held((subject.model, call.inputs))]),
             "settings": _digest([_hashed(settings), self._backends.hexdigest()]),
             "outside": outside.hexdigest(),
             "outputs": _hashed(eager),
-        }, is_open
+        }
 
-    def _refuse_doubts(self, steady: SteadyCall, is_stateful: bool) -> None:
+    def _steady_call(self, on_inputs: Callable[[tuple[Any, ...]], None] | None) -> SteadyCall:
+        steady = SteadyCall(self._capture.rewritten, self._has_breaks())
+        self._call.restore()
+        seed()
+        self._capture.on_inputs = on_inputs
+        steady.run(self._plain_call)
+        self._capture.on_inputs = None
+        return steady
+
+    def _refuse_doubts(self, steady: SteadyCall, is_stateful: bool, has_thread: bool) -> None:
+        if has_thread:
+            raise _Doubt("thread")
         if is_stateful:
-            raise _Doubt("stateful", is_open=True)
-        if has_busy_thread():
-            raise _Doubt("thread", is_open=True)
+            raise _Doubt("stateful")
         if self._mode != "eager" and (not self._compiled or ":" in self._case["backend"]):
             raise _Doubt("backend")
         if self._ran_backend and self._device == "cuda":
@@ -177,10 +188,10 @@ class RecordingRunner(CellRunner):
 
 
 class _Doubt(Exception):
-    """The program has no digest. With `is_open`, a later call may run code that none has run so far."""
+    """The program has no digest."""
 
-    def __init__(self, code: str, detail: str = "", is_open: bool = False) -> None:
-        self.code, self.detail, self.is_open = code, detail, is_open
+    def __init__(self, code: str, detail: str = "") -> None:
+        self.code, self.detail = code, detail
 
 
 def _hashed(value: Any) -> str:

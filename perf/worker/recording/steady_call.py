@@ -13,6 +13,8 @@ from .values import Opaque, ValueHasher, names_in, stable
 _MOST_EVENTS = 5_000_000
 # How far into a library's objects the values that its code reads are followed.
 _LIBRARY_DEPTH = 2
+_COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+_GENERATED = "generated code"
 
 
 class SteadyCall:
@@ -23,9 +25,10 @@ class SteadyCall:
         self.opaque: str | None = None
         self._rewritten, self._has_breaks = rewritten, has_breaks
         self._sequence, self._users = ValueHasher(), ValueHasher(strict=True)
-        self._libraries = ValueHasher(tensor_values=False, depth=_LIBRARY_DEPTH)
+        self._libraries = ValueHasher()
         self._known: dict[int, tuple[CodeType, str | None]] = {}
         self._events = 0
+        self._numbers: list[object] = []
 
     def run(self, call: Callable[[], object]) -> None:
         earlier = sys.getprofile()
@@ -35,7 +38,15 @@ class SteadyCall:
         finally:
             sys.setprofile(earlier)
 
-    def digests(self) -> list[str]:
+    def is_repeated_by(self, later: "SteadyCall") -> bool:
+        """Whether a later call ran the same functions, and the tree's own saw the same values."""
+        return self._digests() == later._digests()
+
+    def digests(self, later: "SteadyCall") -> list[object]:
+        """What identifies the call. A library's numbers that the `later` one has moved on, such as counters, do not."""
+        return [*self._digests(), [old for old, new in zip(self._numbers, later._numbers) if old == new]]  # noqa: B905
+
+    def _digests(self) -> list[str]:
         return [each.hexdigest() for each in (self._sequence, self._users, self._libraries)]
 
     def on_event(self, frame: FrameType, event: str, argument: Any) -> None:
@@ -62,6 +73,8 @@ class SteadyCall:
         code = frame.f_code
         if self._events > _MOST_EVENTS:
             raise Opaque("too many calls")
+        if code.co_name in _COMPREHENSIONS:  # the function around it was read with its code
+            return
         if is_ours:
             self._users.scope(code, frame.f_globals)
             self._users.add(list(frame.f_locals.values()), names=names_in(code))
@@ -73,26 +86,23 @@ class SteadyCall:
                 self._libraries.code(code)
             found = (frame.f_globals[name] for name in names if name in frame.f_globals)
             for value in (*found, *frame.f_locals.values()):
-                self._numbers(value, names, _LIBRARY_DEPTH)
+                self._read_numbers(value, names, _LIBRARY_DEPTH)
 
-    def _numbers(self, value: Any, names: list[str], depth: int) -> None:
-        """Hashes the plain values that a library's code can reach by the names that it has."""
+    def _read_numbers(self, value: Any, names: list[str], depth: int) -> None:
+        """Notes the plain values that a library's code can reach by the names that it has."""
         if type(value) in (bool, int, float, str):
-            self._libraries.text(stable(repr(value)))
+            self._numbers.append(stable(repr(value)))
         elif type(value) in (list, tuple):
-            self._libraries.text(len(value))
+            self._numbers.append(len(value))
             for each in value[:20] if depth else ():
-                self._numbers(each, names, depth - 1)
+                self._read_numbers(each, names, depth - 1)
         elif depth:
             own = (
                 {**vars(type(value)), **getattr(value, "__dict__", {})} if not isinstance(value, type) else vars(value)
             )
             for name in names:
                 if name in own:
-                    self._numbers(own[name], names, depth - 1)
-
-
-_GENERATED = "generated code"
+                    self._read_numbers(own[name], names, depth - 1)
 
 
 def _label(code: CodeType) -> str | None:

@@ -226,7 +226,7 @@ class ValueHasher:
         namespace = vars(module)
         self.text(stable(module.__name__))
         is_ours = in_tree(namespace.get("__file__") or "") is not None and self._is_users(module)
-        is_whole = is_ours and (not names or _LOOKS_UP_BY_TEXT.intersection(names))
+        is_whole = is_ours and (not names or not _LOOKS_UP_BY_TEXT.isdisjoint(names))
         key = hash((id(module), is_whole or tuple(names)))
         if key in self._seen:
             return

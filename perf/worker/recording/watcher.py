@@ -4,6 +4,7 @@ import dis
 import functools
 import gc
 import inspect
+import linecache
 import os
 import pathlib
 import re
@@ -28,7 +29,7 @@ _UNSEEN = {
 }
 _COMPILERS = re.compile(r"/torch/_(inductor|dynamo)/|/triton/")
 # They read source to import it, to quote it in messages, or to key a cache that a recording never uses.
-_READS_SOURCE = re.compile(r"<frozen importlib|/(linecache|tokenize)\.py$|/torch/_inductor/codecache\.py$")
+_READS_SOURCE = re.compile(r"<frozen importlib|/(linecache|tokenize|_inductor/codecache|_dynamo/pgo)\.py$")
 _LISTS_MODULES = re.compile(r"<frozen importlib|/importlib[/_]metadata|/pkg_resources/|/torch/_inductor/codecache\.py$")
 _FILE_NAME = re.compile(r"[\w-][\w.-]{0,99}")
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/usr/", "/lib/", "/etc/")
@@ -138,9 +139,10 @@ class Watcher:
             self._read.add(path)
 
     def _on_listing(self, folder: object) -> None:
-        if isinstance(folder, int):
-            self.unseen.add("native")
-        elif (path := in_tree(_absolute(folder or ".") or "")) is not None and not _is_called_by(_LISTS_MODULES):
+        folder = f"/proc/self/fd/{folder}" if isinstance(folder, int) else folder
+        if (path := in_tree(os.path.realpath(_absolute(folder or ".") or "/"))) is not None and not _is_called_by(
+            _LISTS_MODULES
+        ):
             self._listed.add(path)
             self._accesses += 1
 
@@ -187,10 +189,15 @@ def _audit_more() -> None:
                 supporting.add(wrapper)
     if accessor := getattr(pathlib, "_NormalAccessor", None):  # Python 3.10 bound `os.stat` at import
         accessor.stat = staticmethod(os.stat)
-    inspect.findsource = announced(inspect.findsource, "drperf.source", inspect.getfile)
+    inspect.findsource = announced(inspect.findsource, "drperf.source", _source_file)
     from multiprocessing import util
 
     util.spawnv_passfds = announced(util.spawnv_passfds, "drperf.process")
+
+
+def _source_file(subject: Any) -> str:
+    """The file whose source is wanted. Of a frame, only the line is wanted, to quote it."""
+    return "" if inspect.isframe(subject) or inspect.istraceback(subject) else inspect.getfile(subject)
 
 
 def _stack(most: int) -> Iterator[FrameType]:
@@ -242,5 +249,10 @@ def _file_name(text: str) -> str | None:
 def _reads_docstrings(code: CodeType) -> bool:
     if "getdoc" in code.co_names:
         return True
+    # A module or class with a docstring has the name too, and disassembling them all is slow.
+    if "__doc__" not in (*code.co_names, *_strings(code)) or "__doc__" not in "".join(
+        linecache.getlines(code.co_filename)
+    ):
+        return False
     loads = (each.argval for each in dis.get_instructions(code) if each.opname.startswith("LOAD"))
-    return ("__doc__" in code.co_names or "__doc__" in code.co_consts) and "__doc__" in loads
+    return "__doc__" in loads
