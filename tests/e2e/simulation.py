@@ -3,6 +3,9 @@
 An effect names a `case`, and may be limited to one `mode` or to one value of the case's `model` key. It has either
 `by`, a relative change of latency, or `error`, a message. An error may have a `cause`, a source line in `at`, and a
 `chance` of happening in each sample. A data-dependent one in `net.py` is diagnosed, with a fix.
+
+With `Fleet.records`, the real prover runs too. A cell uses the names in effects/, cases.py and src/model.py, and its program
+is its effects, but for those that are `unseen`.
 """
 
 import itertools
@@ -19,6 +22,9 @@ from drperf.perf.git import Git
 from drperf.perf.measure.loop import run_job
 from drperf.perf.model.diagnosis import Diagnosis, Fix, Obstacle, Remedy
 from drperf.perf.model.evidence import Fault, Round, Sample
+from drperf.perf.model.sameness import Dependencies, ProgramRecord
+from drperf.perf.sameness.prover import Prover
+from drperf.perf.value import digest
 
 
 class FastClock(Clock):
@@ -67,6 +73,7 @@ class Fleet:
         self.noise = {}
         self.tamper = lambda taken: taken
         self.dice = random.Random(0)
+        self.records = False
 
     def __call__(self, site):
         return _Runner(self, site)
@@ -83,7 +90,7 @@ class Fleet:
         """The source of one sample's noise."""
         return self.dice
 
-    def run(self, ticket, effects):
+    def run(self, ticket, effects, git=None):
         """Measure a ticket's job. `effects` lists each tree's."""
         comparison, started = ticket.job.comparison, Started(ticket)
 
@@ -91,10 +98,20 @@ class Fleet:
             samples = tuple(self.sample(order.case, seat, effects[seat.tree]) for seat in order.workers)
             name = str(len(started.rounds))
             about = {"id": name, "case": order.case.key, "runner": comparison.runner}
-            return Round(**about, cold=True, samples=samples, seconds=self.seconds_for(order, name))
+            recording = (seat for seat in order.workers if seat.records)
+            records = [self.record(order.case.name, seat.tree, seat.mode, effects[seat.tree]) for seat in recording]
+            seconds = self.seconds_for(order, name)
+            return Round(**about, cold=not records, samples=samples, records=records, seconds=seconds)
 
-        started.ending = run_job(ticket.job, take, started.rounds.append, lambda: 10 * len(started.rounds))
+        prove = Prover(ticket.job, git, take).prove if self.records else None
+        started.ending = run_job(ticket.job, take, started.rounds.append, lambda: 10 * len(started.rounds), prove=prove)
         return started
+
+    def record(self, name, tree, mode, effects):
+        functions = {"cases.py": (), "src/model.py": ()}
+        used = Dependencies(functions=functions, listed=("effects",), probed=("effects",))
+        program = {"graph": digest([e for e in effects if e["case"] == name and not e.get("unseen")])}
+        return ProgramRecord(tree=tree, mode=mode, dependencies=used, program=program, compiler_path="", timing_s=30)
 
     def sample(self, case, seat, effects):
         dice = self.dice_for(case, seat.mode, effects)
@@ -180,7 +197,7 @@ class _Runner:
             tree.tree: [json.loads(git.read(tree.tree, path)) for path in _effect_files(git, tree.tree)]
             for tree in comparison.trees
         }
-        return self.fleet.run(ticket, effects)
+        return self.fleet.run(ticket, effects, git)
 
 
 def _diagnoses(started):

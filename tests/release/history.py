@@ -5,7 +5,7 @@ import contextlib
 from tests.e2e.simulation import FastClock, Fleet
 from tests.e2e.test_merging import LAND
 from tests.e2e.test_other_jobs import ADD, OUTAGE, PASS, WORKFLOW, on_pull, on_trunk
-from tests.e2e.world import Bot, Project, config, effect, harmless, slow_down
+from tests.e2e.world import Bot, Project, config, edit_docs, effect, harmless, slow_down
 from tests.fake_github import FakeGitHub
 from tests.release.dump import revision_of, rows_of, schema_of
 
@@ -60,6 +60,12 @@ def play(folder):
         project.repo.close(closed.number)
         bot.settle()
         bot.sweep()
+
+        bot.fleet.records = True
+        project.repo.push_to_trunk("Speed it up again", slow_down("encoder", -0.1))
+        bot.settle()
+        project.open_pull(edit_docs())
+        bot.settle()
 
         # The server is stopped in the middle of a merge and of a job.
         waived.say("@bot merge")

@@ -19,6 +19,7 @@ from drperf.perf.model.comparison import History, Quarantine, Tree, Waiver
 from drperf.perf.model.diagnosis import Diagnosis
 from drperf.perf.model.evidence import Round
 from drperf.perf.model.job import Job
+from drperf.perf.model.sameness import ProgramRecord, Sameness
 
 TYPES = {
     "cases.content": Case,
@@ -42,7 +43,9 @@ TYPES = {
     "outbox.wanted": PublishedState,
     "points.content": dict[str, Reading],
     "points.tree": Tree,
+    "proofs.content": list[Sameness],
     "pulls.memory": PullSyncState,
+    "records.content": ProgramRecord,
     "replies.content": Reply,
     "reports.content": PullReport,
     "repositories.info": RepositoryInfo,

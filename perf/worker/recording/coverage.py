@@ -17,7 +17,7 @@ _WARMUP_OFFSET, _NEVER_RUN = 52, -8  # `co_warmup` in CPython 3.11's `PyCodeObje
 _MONITORING_TOOL = 4
 
 
-class Coverage:
+class FunctionCoverage:
     def __init__(self) -> None:
         """Starts watching. It must precede any import from the tree."""
         self.files: dict[str, list[tuple[str, CodeType]]] = {}

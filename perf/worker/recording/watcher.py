@@ -17,7 +17,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from .. import tree
-from .coverage import Coverage
+from .coverage import FunctionCoverage
 from .opened_files import OpenedFiles
 from .paths import in_tree, is_torchs, is_users, roots
 
@@ -38,7 +38,7 @@ _SYSTEM = ("/proc/", "/sys/", "/dev/", "/usr/", "/lib/", "/etc/")
 class Watcher:
     def __init__(self) -> None:
         """Starts watching, for the rest of the process. It must precede any import from the tree."""
-        self.coverage = Coverage()
+        self.coverage = FunctionCoverage()
         self.unseen: set[str] = set()
         self.on_command: Callable[[list[str]], None] = lambda _: None
         self._opened = OpenedFiles(roots())
@@ -65,7 +65,7 @@ class Watcher:
             if event in handlers:
                 handlers[event](*arguments)
 
-        self.hooks = (hook.__code__, Coverage.on_start.__code__)
+        self.hooks = (hook.__code__, FunctionCoverage.on_start.__code__)
         sys.addaudithook(hook)
 
     def find_spec(self, name: str, path: Iterable[str] | None, _target: Any = None) -> None:

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from click.testing import CliRunner
 
@@ -20,7 +22,7 @@ def real(project):
     return {(f["case"], f["metric"]) for f in project.results["findings"] if f["verdict"] == "real"}
 
 
-def test_an_uncommitted_comment_passes_and_the_checkout_stays_as_it_was(project):
+def test_an_uncommitted_comment_is_timed_only_on_request_and_the_checkout_stays_as_it_was(project):
     project.write({"encoder.py": model("# a comment"), "untracked.txt": "notes"})
     before = project.files()
 
@@ -30,8 +32,30 @@ def test_an_uncommitted_comment_passes_and_the_checkout_stays_as_it_was(project)
     assert project.files() == before
     results = project.results
     assert (results["format"], results["outcome"], results["trees"][1]["commit"]) == (1, "pass", None)
-    assert [(cell["status"], cell["shapes"]) for cell in results["cells"]] == [("ok", "verified")] * 2
-    assert "round 2" in done.stderr
+    assert {finding["evidence"] for finding in results["findings"]} == {"same_program"}
+    assert "recording, 1 worker" in done.stderr and "encoder unbacked: UNCHANGED, the same program" in done.stderr
+
+    project.write({"README.md": "Words"})
+    again = project.drperf("compare")
+    assert (again.returncode, "worker" in again.stderr) == (0, False)
+    assert "1 the same program, 0 timed" in again.stdout
+
+    timed = project.drperf("compare", "--always-time")
+    assert [(cell["status"], cell["shapes"]) for cell in project.results["cells"]] == [("ok", "verified")] * 2
+    assert "round 2" in timed.stderr and {finding["evidence"] for finding in project.results["findings"]} == {"timed"}
+
+    project.write({"encoder.py": model("x = x * 2")})
+    dry = project.drperf("compare", "--dry-run")
+    assert (dry.returncode, dry.stderr) == (0, "")
+    assert re.search(r"encoder unbacked: .* after a change to encoder.py; about \d+ s", " ".join(dry.stdout.split()))
+
+
+def test_the_budget_ends_a_round_that_would_never_end(project):
+    project.write({"encoder.py": model() + "import time; time.sleep(3600)"})
+
+    done = project.drperf("compare", "--budget", "3s", "--always-time")
+
+    assert done.returncode == 3 and "the budget ended" in done.stdout
 
 
 def test_each_kind_of_fault_exits_1_and_names_its_cause(project):

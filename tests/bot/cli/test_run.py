@@ -120,3 +120,20 @@ def test_help_imports_nothing_heavy():
 
     assert "compare" in out
     assert not re.search(r"'(torch|scipy|sqlalchemy)'", out)
+
+
+def test_versus_times_a_case_in_turns_with_another_setting(tmp_path):
+    project = Project(tmp_path)
+    project.commit(
+        "Add a model", {**config("encoder", top="modes: [eager]\nmetrics: [latency]"), "encoder.py": model()}
+    )
+
+    done = project.drperf("run", "--versus", "dtype=float64", "--rounds", "1")
+
+    (change,) = project.results["versus"]
+    assert (done.returncode, change["setting"], change["rounds"] >= 3) == (0, "dtype=float64", True)
+    assert change["interval"][0] < change["change"] < change["interval"][1]
+    sides = next(taken["side_by_side"] for taken in project.results["rounds"] if taken["versus"])
+    assert [sample["inputs"] for sample in sides] == ["float32[4, 64]", "float64[4, 64]"]
+    assert "encoder eager with dtype=float64: latency" in done.stdout
+    assert "changes how no selected case runs" in project.drperf("run", "--versus", "timeout=1m").stderr

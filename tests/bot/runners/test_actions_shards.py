@@ -99,4 +99,6 @@ def test_a_shard_wants_just_the_rounds_that_the_whole_does(seed):
     job, lent_to = Job(comparison=whole, rounds=rounds), noise_outside(whole, rounds)
     shards = (Job.unpack(shard_job(job, {c.key}, lent_to({c.key})).pack()) for c in cases)
     wanted = next_orders(whole, rounds)
-    assert wanted and [order for job in shards for order in next_orders(job.comparison, job.rounds)] == wanted
+    apart = [order for job in shards for order in next_orders(job.comparison, job.rounds)]
+    first, second = ({o.case.key: o.model_dump(exclude={"suspicion"}) for o in orders} for orders in (apart, wanted))
+    assert wanted and first == second

@@ -40,7 +40,7 @@ class Run:
     """What a tree is asked: the case, the mode and how many times it has run them before."""
 
     def __init__(self, case, mode, number, rng):
-        self.case, self.mode, self.number, self.rng = case, mode, number, rng
+        self.case, self.dtype, self.mode, self.number, self.rng = case.name, case.dtype, mode, number, rng
 
 
 class Lab:
@@ -77,26 +77,28 @@ class Lab:
         cold = order.cold or not any(earlier.case == order.case for earlier in self.orders)
         self.orders.append(order)
         drift = self.rng.uniform(0.9, 1.15)
-        samples = [self._sample(order.case.name, seat, drift) for seat in order.workers]
+        samples = [self._sample(order.case_of(seat), seat, drift) for seat in order.workers]
         return Round(id=str(next(_ids)), case=order.case.key, runner="lab", cold=cold, samples=samples)
 
-    def _sample(self, name, seat, drift):
-        tree, key = self.trees[seat.tree], (seat.tree, name, seat.mode)
-        fields = dict(tree(Run(name, seat.mode, self.runs[key], self.rng)) if callable(tree) else tree)
+    def _sample(self, case, seat, drift):
+        tree, key = self.trees[seat.tree], (seat.tree, case.name, seat.mode)
+        fields = dict(tree(Run(case, seat.mode, self.runs[key], self.rng)) if callable(tree) else tree)
         self.runs[key] += 1
         ms = fields.pop("ms", 10) * drift * math.exp(self.rng.gauss(0, self.noise))
         ran = {"shapes": "verified", "accurate": True, "graph_breaks": 0, "compile_s": 20, "memory_mb": 500}
-        ran |= {"turns_ms": [[ms]] * 3, "inputs": "float32[8]"}
-        return Sample(tree=seat.tree, mode=seat.mode, **(fields if "status" in fields else ran | fields))
+        ran |= {"turns_ms": [[ms]] * 3 * seat.timed, "inputs": "float32[8]"}
+        fields = fields if "status" in fields else ran | fields
+        return Sample(tree=seat.tree, mode=seat.mode, is_timed=seat.timed, **fields)
 
     @property
     def outcome(self):
         return self.judgement.outcome
 
     def notable(self, pr=1):
-        """Every verdict on that PR but `unchanged`, as "case mode metric"."""
+        """Every verdict on that PR but `unchanged` and what a blocked case left open, as "case mode metric"."""
         findings = self.judgement.of_pair(pr - 1) if self.comparison.pairs else self.judgement.findings
-        return {f"{f.case} {f.mode} {f.metric}": f.verdict for f in findings if f.verdict != "unchanged"}
+        news = (f for f in findings if f.verdict != "unchanged" and not f.has_code("blocked_already"))
+        return {f"{f.case} {f.mode} {f.metric}": f.verdict for f in news}
 
     def finding(self, metric, mode="backed", pr=1, scope="own", case="encoder"):
         wanted = (case, mode, metric, scope)

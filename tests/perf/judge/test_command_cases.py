@@ -21,8 +21,8 @@ class Suite(Lab):
     def __init__(self, *trees, **settings):
         super().__init__(*trees, **{"cases": [SUITE], **settings})
 
-    def _sample(self, name, seat, drift):
-        tree, key = self.trees[seat.tree], (seat.tree, name, seat.mode)
+    def _sample(self, case, seat, drift):
+        tree, key = self.trees[seat.tree], (seat.tree, case.name, seat.mode)
         given = dict(tree(self.runs[key], self.rng) if callable(tree) else tree)
         self.runs[key] += 1
         ending = {field: given.pop(field) for field in ("status", "fault") if field in given}

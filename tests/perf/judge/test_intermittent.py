@@ -56,7 +56,7 @@ def test_crashing_always_with_one_of_two_signals_is_no_pass():
 @pytest.mark.parametrize(("base", "nothing"), [(CRASH, True), (at({0}, CRASH), False)])
 def test_a_flaky_cell_counts_as_compared_only_if_it_ran_on_both_sides(base, nothing):
     lab = one_cell(base, at({0}, CRASH)).measure()
-    question = CaseComparison(lab.comparison, lab.comparison.cases[0], lab.rounds, "t0", "t1", {}, tests=1, last=False)
+    question = CaseComparison(lab.comparison, lab.comparison.cases[0], lab.rounds, "t0", "t1", {}, 1, False, {})
 
     drafts = list(fault_findings(question, "backed"))
 

@@ -116,3 +116,11 @@ def test_the_small_programs_are_dynamic_and_have_the_costs_that_their_suites_jud
         else:
             assert sample.compile_cost.unit in ("CPU s", "G instructions")
             assert sample.compile_work == sum(sample.compile_cost.phases.values()) > 0
+
+
+def test_a_gpu_leaves_out_the_models_that_upstream_skips_unless_they_are_named():
+    def names(device, *only):
+        return {case.name for case in select_cases(Policy(), Selection(suites=["huggingface"], only=only), device)}
+
+    assert len(names("cpu") - names("cuda")) == 6
+    assert names("cuda", "GPTJ*") == {"GPTJForCausalLM", "GPTJForQuestionAnswering"}
