@@ -69,7 +69,7 @@ def main(runs: int, modes: str) -> None:
                 for run in range(runs):
                     for change, steps in CHANGES.items():
                         project.write({"mlp.py": MODEL.format(steps=steps, comment=f"run {run}")})
-                        compared = project.drperf("compare")
+                        compared = project.drperf("compare", "--always-time")
                         results, seconds = compared.results, compared.seconds
                         seen[change].append((results, seconds))
                         said = "; ".join(f"{f.verdict}, {f.reason}" for f in _latencies(results))

@@ -1,1 +1,1 @@
-"""What Dr. Perf itself costs: its share of the time, a stack against its PRs, and its memory."""
+"""What Dr. Perf itself costs: its share of the time, and its memory."""

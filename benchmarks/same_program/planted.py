@@ -1,4 +1,4 @@
-"""Puts planted changes to the proof, in one repository with a folder's worth of branches."""
+"""Asks the proof about planted changes, each a pair of commits in one repository."""
 
 import json
 import shutil

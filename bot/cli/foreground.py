@@ -54,7 +54,7 @@ def measure(job: Job, source: Git | Path, options: Options, warm: bool = False, 
         with (
             progress.shown(),
             kept_records(job, source) as kept,
-            round_runner_for(job, source, progress.status, warm) as runner,
+            round_runner_for(job, source, progress.status, warm, kept.compile_cache if kept else None) as runner,
             _time_limit(options.budget),
         ):
 

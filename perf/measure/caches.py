@@ -2,20 +2,26 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from drperf.perf.environments.cache import Cache
-from drperf.perf.model.case import Device
+from drperf.perf.model.case import Case, Device, Mode
 from drperf.perf.model.evidence import RoundSpec, Variant
 from drperf.perf.value import digest
 
+SharedCache = Callable[[Case, Mode, str], Path | None]
+"""Gives the folder in which later runs find the cache of a case, mode and tree, if they may."""
+
 
 class CompileCaches:
-    """The caches last for one run, or across runs when `kept_for` names the user's working folder."""
+    """The caches last for one run, unless `shared` gives a folder or `kept_for` names the user's working folder."""
 
-    def __init__(self, scratch: Path, kept: Cache, device: Device, kept_for: Path | None) -> None:
+    def __init__(
+        self, scratch: Path, kept: Cache, device: Device, kept_for: Path | None, shared: SharedCache | None
+    ) -> None:
         self._scratch, self._kept, self._device, self._kept_for = scratch, kept, device, kept_for
+        self._shared = shared
 
     def for_round(self, round_spec: RoundSpec, private: Mapping[str, Path]) -> tuple[list[Path], bool]:
         """Returns a cache folder for each worker, and whether all of them are cold.
@@ -30,6 +36,9 @@ class CompileCaches:
             owner = [str(self._kept_for or spec.tree), round_spec.case_of(spec).key, program, seen[spec.tree, program]]
             key = [self._device, *owner]
             home = self._kept.growing("compiled", key) if self._kept_for else self._scratch / digest(key)
+            is_plain = program == spec.mode and seen[spec.tree, program] == 1 and not (spec.records or spec.diagnoses)
+            if self._shared and is_plain:
+                home = self._shared(round_spec.case_of(spec), spec.mode, spec.tree) or home
             folders.append(private[spec.tree] / digest(key) if spec.tree in private else home / "compiled")
         cold = round_spec.cold or not any(folder.exists() for folder in folders)
         for folder in folders:

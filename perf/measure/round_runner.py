@@ -18,7 +18,7 @@ from drperf.perf.environments.cache import Cache, cache_root, user_cache
 from drperf.perf.environments.site import Site, Sites, Unusable
 from drperf.perf.errors import InputError
 from drperf.perf.measure.annotate import annotated
-from drperf.perf.measure.caches import CompileCaches
+from drperf.perf.measure.caches import CompileCaches, SharedCache
 from drperf.perf.measure.command import command_samples
 from drperf.perf.measure.device import DeviceSlot, cpu_model, usable_cores
 from drperf.perf.measure.environment import space_of, thread_variables, toolchain_folder, worker_environment
@@ -75,10 +75,11 @@ class RoundRunner:
         seed: int = 0,
         on_progress: Callable[[str], None] = lambda _: None,
         keep_caches_for: Path | None = None,
+        shared_cache: SharedCache | None = None,
     ) -> None:
         self.concurrency, self.name, self._slots = len(slots), runner, slots
         self._sites, self._device, self._kept_for = sites, device, keep_caches_for
-        self._random, self._on_progress = random.Random(seed), on_progress
+        self._random, self._on_progress, self._shared_cache = random.Random(seed), on_progress, shared_cache
         self._free: queue.SimpleQueue[DeviceSlot] = queue.SimpleQueue()
         for slot in slots:
             self._free.put(slot)
@@ -98,7 +99,7 @@ class RoundRunner:
         with ExitStack() as held:
             self._scratch = held.enter_context(scratch_folder())
             kept = held.enter_context(Cache(cache_root()))
-            self._caches = CompileCaches(self._scratch, kept, self._device, self._kept_for)
+            self._caches = CompileCaches(self._scratch, kept, self._device, self._kept_for, self._shared_cache)
             self._fork_servers = ForkServers(self._scratch)
             held.callback(self._fork_servers.close)
             self._held = held.pop_all()

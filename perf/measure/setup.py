@@ -6,6 +6,7 @@ from pathlib import Path
 
 from drperf.perf.environments.prepare import prepared
 from drperf.perf.git import Git
+from drperf.perf.measure.caches import SharedCache
 from drperf.perf.measure.device import find_device, slots_of
 from drperf.perf.measure.round_runner import RoundRunner
 from drperf.perf.model.job import Job
@@ -13,7 +14,11 @@ from drperf.perf.model.job import Job
 
 @contextlib.contextmanager
 def round_runner_for(
-    job: Job, source: Git | Path, on_progress: Callable[[str], None], warm: bool = False
+    job: Job,
+    source: Git | Path,
+    on_progress: Callable[[str], None],
+    warm: bool = False,
+    shared: SharedCache | None = None,
 ) -> Iterator[RoundRunner]:
     """A RoundRunner for the job. `source` is a repository, or the only tree's folder, whose caches `warm` keeps."""
     device = find_device(job.device, job.python)
@@ -22,6 +27,6 @@ def round_runner_for(
     slots, kept_for = slots_of(device, job.python), folder if warm else None
     with (
         prepared(git, job.comparison, job.python, on_progress, in_place) as sites,
-        RoundRunner(sites, job.comparison.runner, device, slots, job.seed, on_progress, kept_for) as runner,
+        RoundRunner(sites, job.comparison.runner, device, slots, job.seed, on_progress, kept_for, shared) as runner,
     ):
         yield runner

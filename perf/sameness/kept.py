@@ -1,4 +1,4 @@
-"""Keeps records and durations on this machine, so that a later `drperf compare` already knows its base."""
+"""Keeps records, durations and compiled code on this machine, so that a later `drperf compare` already knows its base."""
 
 import os
 import posixpath
@@ -17,12 +17,13 @@ from drperf.perf.environments.site import Unusable
 from drperf.perf.environments.toolchain import toolchain
 from drperf.perf.git import Git
 from drperf.perf.measure.device import cpu_model, usable_cores
-from drperf.perf.model.case import Case, Device, Mode
+from drperf.perf.model.case import Case, Mode
 from drperf.perf.model.comparison import Tree
 from drperf.perf.model.evidence import Round
 from drperf.perf.model.job import Job
 from drperf.perf.model.sameness import Dependencies, ProgramRecord
 from drperf.perf.processes.credentials import without_credentials
+from drperf.perf.sameness.touches import why_unseen
 from drperf.perf.value import Value, digest
 
 REUSE_SETTING = "drperf.reuse"
@@ -38,7 +39,7 @@ def kept_records(job: Job, source: Git | Path) -> Iterator["KeptRecords | None"]
     git = source if isinstance(source, Git) else Git(source)
     with Cache(cache_root()) as kept:
         is_allowed = git.ask("config", "--type=bool", REUSE_SETTING) != "false"
-        yield KeptRecords(kept, git, job.device or "cpu", job.python) if is_allowed else None
+        yield KeptRecords(kept, git, job) if is_allowed else None
 
 
 class _KeptRecord(Value):
@@ -52,8 +53,10 @@ class _KeptRecord(Value):
 class KeptRecords:
     """Records are kept by machine, packages, variables and Dr. Perf's own code. A change to any starts afresh."""
 
-    def __init__(self, kept: Cache, git: Git, device: Device, python: str | None) -> None:
-        self._cache, self._git, self._device, self._python = kept, git, device, python
+    def __init__(self, kept: Cache, git: Git, job: Job) -> None:
+        self._cache, self._git, self._device, self._python = kept, git, job.device or "cpu", job.python
+        bases = {pair.merge_base for pair in job.comparison.pairs}
+        self._merge_bases = {tree.tree: tree for tree in job.comparison.trees if tree.tree in bases}
         self._is_ancestor = cache(lambda old, new: git.ask("merge-base", "--is-ancestor", old, new) is not None)
 
     def candidates(self, case: Case, mode: Mode, base: Tree) -> Iterator[ProgramRecord]:
@@ -73,6 +76,18 @@ class KeptRecords:
             _write(self._folder(case) / f"{record.mode}-{record.tree}.json", kept.model_dump_json())
             for old in self._files(case, record.mode)[_KEPT_PER_CELL:]:
                 old.unlink()
+
+    def compile_cache(self, case: Case, mode: Mode, tree: str) -> Path | None:
+        """Return a lasting folder for a merge base's compiled code, or None where it must be compiled afresh.
+
+        That is so where compile time is judged, and where no record says which untracked files the code depends on.
+        """
+        if tree not in self._merge_bases or "compile_time" in case.metrics:
+            return None
+        record = next(self.candidates(case, mode, self._merge_bases[tree]), None)
+        if record is None or why_unseen(record):
+            return None
+        return self._cache.growing("compiled", [self._machine, case.key, mode, tree, self._stamps(record.dependencies)])
 
     def timing_s(self, case: Case) -> float | None:
         """Return the seconds that timing one of the case's cells last took, or None if it never was timed here."""

@@ -1,7 +1,7 @@
 import pytest
 
 from drperf.perf.git import Git
-from drperf.perf.model.comparison import Comparison, Tree
+from drperf.perf.model.comparison import Comparison, Pair, Tree
 from drperf.perf.model.job import Job
 from drperf.perf.model.sameness import Dependencies, ProgramRecord
 from drperf.perf.sameness.kept import kept_records
@@ -55,3 +55,26 @@ def test_a_record_lapses_with_a_variable_or_an_ignored_file_that_it_read(project
 
     project.write({"local.json": "22"})
     assert known(project) == 0
+
+
+def test_only_a_recorded_merge_base_keeps_its_compiled_code_and_only_if_compile_time_is_not_judged(project):
+    base, quick = tip(project), case(metrics=("latency",))
+    project.commit("Head", {"a.txt": ""})
+    head = tip(project)
+    pair = Pair(base=base.tree, head=head.tree, merge_base=base.tree)
+    job = Job(comparison=Comparison(trees=(base, head), pairs=(pair,), cases=(), runner="local-cpu"))
+
+    def folder(of, tree):
+        with kept_records(job, Git(project.path)) as kept:
+            return kept.compile_cache(of, "backed", tree.tree)
+
+    assert folder(quick, base) is None
+    record = ProgramRecord(tree=base.tree, mode="backed", dependencies=Dependencies(read=("local.json",)))
+    with kept_records(job, Git(project.path)) as kept:
+        for each in (quick, case()):
+            kept.add(each, record, base)
+
+    assert folder(quick, base).is_dir()
+    assert (folder(quick, head), folder(case(), base)) == (None, None)
+    project.write({"local.json": "22"})
+    assert folder(quick, base) is None
