@@ -58,12 +58,26 @@ PLANTS = (
         "                prior_skip_guard_eval_unsafe",
         frozenset({"backed", "unbacked"}),
     ),
+    Plant(
+        "Inductor: an edit to Triton code generation, which a CPU never runs",
+        "torch/_inductor/codegen/triton.py",
+        "if old_shape_str == new_shape_str:\n        return value",
+        "if new_shape_str == old_shape_str:\n        return value",
+        frozenset(),
+    ),
+    Plant(
+        "Inductor: a rewritten line that generates the same C++",
+        "torch/_inductor/codegen/cpp_utils.py",
+        'return f"static_cast<{INDEX_TYPE}>({cexpr(index)})"',
+        'return "static_cast<{}>({})".format(INDEX_TYPE, cexpr(index))',
+        frozenset(),
+    ),
 )
 
 
 @click.command()
 def main() -> None:
-    """Fails unless each commit is blocked for exactly the modes that it slows."""
+    """Fails unless each commit is blocked for exactly the modes that it slows, and a harmless one is not timed."""
     rows: list[list[str]] = []
     wrong = []
     with tempfile.TemporaryDirectory() as folder:
@@ -75,11 +89,14 @@ def main() -> None:
             run = project.drperf("compare", "main", "HEAD", "--device=cpu")
             findings = run.results.findings
             timed = [each for each in findings if each.metric in ("latency", "call_overhead")]
-            rows += ([plant.title, str(f.mode), f.metric, f.verdict, f.reason, f"{run.seconds:.0f}"] for f in timed)
+            shown = timed or [each for each in findings if each.metric == "status"]
+            rows += ([plant.title, str(f.mode), f.metric, f.verdict, f.reason, f"{run.seconds:.0f}"] for f in shown)
             found = {each.mode for each in timed if each.verdict == "real" and each.blocks}
             blamed = {each.mode for each in findings if each.blocks and each.mode}
             if not found == blamed == plant.slows:
                 wrong.append(f"{plant.title}: it slows {sorted(plant.slows)}, and {sorted(blamed)} were blamed.")
+            if not plant.slows and any(taken.is_timed for taken in run.results.rounds):
+                wrong.append(f"{plant.title}: it was timed, as {' '.join(f.why_timed or '' for f in findings)}")
     print_table(["commit", "mode", "metric", "verdict", "change", "seconds to compare"], rows)
     if wrong:
         raise click.ClickException("\n".join(wrong))

@@ -39,11 +39,11 @@ def readings_of(
                 reading = reading._replace(since=last.since, total=total, variance=variance)
             found[metric][cell] = reading
     # A case that was not timed is the same program as before, so its readings stand.
-    untimed = {case.key for case in comparison.cases if not by_case[case.key]}
+    untimed = {case.key for case in comparison.cases if not any(r.is_timed for r in by_case[case.key])}
     for metric in (*COSTS, "gap") if untimed else ():
         earlier = next((p.readings() for p in previous(metric) if p.tree.tree == base), {})
         if kept := {cell: reading for cell, reading in earlier.items() if CellKey.parse(cell).case in untimed}:
-            found[metric] |= kept
+            found[metric] = kept | found[metric]
     return found
 
 

@@ -83,7 +83,7 @@ def _checks(rounds: Sequence[Round], tree: str, mode: Mode) -> dict[Check, tuple
 def _measures(case: Case, rounds: Sequence[Round], tree: str, mode: Mode) -> dict[Quantity, Measure]:
     ran = [(round_, sample) for round_ in rounds if (sample := round_.by_place[tree, mode]).status == "ok"]
     values: dict[Quantity, list[float | None]] = {
-        LATENCY: [round_.latency_ms.get((tree, mode), math.nan) for round_, _ in ran],
+        LATENCY: [round_.latency_ms.get((tree, mode), math.nan) for round_, sample in ran if sample.is_timed],
         SPEEDUP: [sample.speedup for _, sample in ran],
         COMPILE_TIME: [sample.compile_s for round_, sample in ran if round_.cold],
         MEMORY: [sample.memory_mb for _, sample in ran],

@@ -19,7 +19,16 @@ from .access import around, private
 
 _EMPTY_KERNEL = '#include <torch/csrc/inductor/cpp_prefix.h>\nextern "C" void kernel(float* unused) {}\n'
 # These include what torch would otherwise import during its first compile.
-_DYNAMO = ("torch._dynamo.repro.after_dynamo", "torch._dynamo.backends.distributed", "torch.export._trace")
+_DYNAMO = (
+    "sympy.tensor.tensor",
+    "torch._dynamo.backends.cudagraphs",
+    "torch._dynamo.backends.distributed",
+    "torch._dynamo.repro.after_dynamo",
+    "torch._inductor.compiler_bisector",
+    "torch._subclasses.schema_check_mode",
+    "torch.export._trace",
+    "torch.fx.experimental.validator",
+)
 _INDUCTOR = (
     "torch._inductor.compile_fx",
     "torch._inductor.codegen.cpp_wrapper_cpu_array_ref",
@@ -36,6 +45,9 @@ def load_compiler(compiler: str, device: str, toolchains: str) -> None:
     """Imports the compiler: `none`, `dynamo` or `inductor`. It starts no thread, so a fork server may call it."""
     for module in {"none": (), "dynamo": _DYNAMO, "inductor": (*_DYNAMO, *_INDUCTOR)}[compiler]:
         private(module)
+    if compiler != "none":
+        with suppress(TypeError):
+            private("torch._dynamo.trace_rules", "get_torch_obj_rule_map")()  # cached, and slow to build
     if compiler == "inductor":
         with suppress(TypeError, OSError):
             private("torch._inductor.codecache", "torch_key")()  # hashes all of torch's sources, once

@@ -86,7 +86,7 @@ def test_a_fault_while_choosing_what_to_diagnose_keeps_the_verdict(project, monk
 
     done = CliRunner().invoke(main, ["compare"], catch_exceptions=False)
 
-    assert done.exit_code == 0
+    assert done.exit_code == 0, done.output
     assert "The cause could not be looked for: ZeroDivisionError" in done.output and "No Failures" in done.output
 
 

@@ -103,8 +103,8 @@ def model():
     runner, submission = job(*commits, model="cases.py:model", inputs="cases.py:inputs", modes=["eager"])
     runner.start(submission, again=False)
     try:
-        wait_until(lambda: (progress := runner.poll(submission, {})).rounds or progress.failure)
-        samples = runner.poll(submission, {}).rounds[0].samples
+        wait_until(lambda: (progress := runner.poll(submission, {})).rounds[1:] or progress.failure)
+        samples = runner.poll(submission, {}).rounds[1].samples  # the first round only says that nothing was proved
     finally:
         runner.cancel(submission, {})
     assert len({sample.tree for sample in samples}) == 2

@@ -103,7 +103,7 @@ def test_the_vision_models_build_without_torchvision():
 
     for case in select(suites=["vision"]).values():
         with torch.device("meta"):
-            assert vision.model(**case.args)(**vision.inputs(2)).logits.shape == (2, 1000)
+            assert vision.model(**case.args, device="meta")(**vision.inputs(2)).logits.shape == (2, 1000)
 
 
 def test_the_small_programs_are_dynamic_and_have_the_costs_that_their_suites_judge(tmp_path):

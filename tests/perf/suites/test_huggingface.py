@@ -5,10 +5,15 @@ import pytest
 import yaml
 
 from drperf.perf.config import Policy, Selection, select_cases
+from drperf.perf.suites.huggingface_models import SKIPPED_UPSTREAM
 
 
-def cases(device):
-    return select_cases(Policy(), Selection(suites=["huggingface"]), device)
+def cases(device, **selection):
+    return select_cases(Policy(), Selection(suites=["huggingface"], **selection), device)
+
+
+def all_cases():
+    return [*cases("cuda"), *cases("cuda", only=SKIPPED_UPSTREAM)]
 
 
 def test_the_catalog_imports_no_torch():
@@ -24,19 +29,25 @@ def test_it_has_every_non_generative_model_of_pytorchs_benchmark_at_its_batch_si
     listed = dict(line.split(",") for line in lines if "/" not in line)
     divisors = yaml.safe_load((shared_data / "pytorch/huggingface.yaml").read_text())["batch_size"]["divisors"]
 
-    assert {case.name: case.sizes["batch"] for case in cases("cuda")} == {
+    assert {case.name: case.sizes["batch"] for case in all_cases()} == {
         name: int(batch) // divisors.get(name, 1) for name, batch in listed.items()
     }
 
 
-@pytest.mark.parametrize("case", cases("cuda"), ids=lambda case: case.name)
+def test_a_gpu_leaves_out_what_upstream_skips(shared_data):
+    skipped = yaml.safe_load((shared_data / "pytorch/huggingface.yaml").read_text())["skip"]["all"]
+    everything = {case.name for case in cases("cpu")}
+
+    assert everything - {case.name for case in cases("cuda")} == everything & set(skipped)
+
+
+@pytest.mark.parametrize("case", all_cases(), ids=lambda case: case.name)
 def test_each_model_builds_offline_and_layers_sets_its_depth(case):
     torch = pytest.importorskip("torch")
     pytest.importorskip("transformers")
     from drperf.perf.suites import huggingface
 
-    with torch.device("meta"):
-        shallow, deep = (huggingface.model(**case.args, layers=layers) for layers in (1, 3))
+    shallow, deep = (huggingface.model(**case.args, layers=layers, device="meta") for layers in (1, 3))
     inputs = huggingface.inputs(case.args["architecture"], case.args["config"], 2, case.sizes["seq"])
     default = type(deep.config)()
 
