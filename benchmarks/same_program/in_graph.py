@@ -301,4 +301,31 @@ PLANTS = (
         "2 ** 0",
         "2 ** 2",
     ),
+    edit(
+        "dispatch_key",
+        tree(
+            """
+            library = torch.library.Library("plant", "DEF")
+            library.define("op(Tensor x) -> Tensor")
+            library.impl("op", lambda x: (x * 2 + 1) * x - 4, "CompositeImplicitAutograd")
+            """,
+            forward("torch.ops.plant.op(x).relu()"),
+        ),
+        "Implicit",
+        "Explicit",
+    ),
+    edit(
+        "size_hint",
+        tree(
+            """
+            def hinted(x):
+                torch._dynamo.decorators.mark_unbacked(x, 1, hint_override=16384)
+                return x
+            """,
+            forward("x.sum(1)"),
+            inputs="hinted(torch.randn(batch, 16384))",
+        ),
+        "override=16384",
+        "override=4",
+    ),
 )

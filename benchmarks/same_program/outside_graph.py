@@ -6,6 +6,8 @@ from pathlib import Path
 
 from benchmarks.same_program.plant import REFINE, Plant, custom_op, edit, forward, source, tree
 
+# Fills a scratch tensor of the given size, and uses only its start.
+SCRATCH = "x * torch.ones({}).sin()[:16384]"
 SMALL = "torch.randn(batch, 16)"
 
 # Many tiny operators, so that the time goes to Python and to dispatch.
@@ -393,5 +395,31 @@ PLANTS = (
         | {"steps.sh": "echo 1\n"},
         "echo 1",
         "sleep 0.005\necho 1",
+    ),
+    edit(
+        "attribute_of_a_tensor",
+        tree("TABLE = torch.ones(1)\nTABLE.size_hint = 16384", custom_op(SCRATCH.format("TABLE.size_hint"))),
+        "hint = 16384",
+        "hint = 4000000",
+    ),
+    edit(
+        "attribute_of_a_librarys_class",
+        tree("torch.nn.Linear.SIZE = 16384", custom_op(SCRATCH.format("torch.nn.Linear.SIZE"))),
+        "SIZE = 16384",
+        "SIZE = 4000000",
+    ),
+    edit(
+        "module_returned_by_a_function",
+        tree("import tuning\n\ndef settings():\n    return tuning", custom_op(SCRATCH.format("settings().SIZE")))
+        | {"tuning.py": "SIZE = 16384\n"},
+        "SIZE = 16384",
+        "SIZE = 4000000",
+    ),
+    edit(
+        "class_in_an_executed_file",
+        tree('import runpy\nTUNING = runpy.run_path("tuning.py")["Tuning"]()', custom_op(SCRATCH.format("TUNING.SIZE")))
+        | {"tuning.py": "class Tuning:\n    SIZE = 16384\n"},
+        "SIZE = 16384",
+        "SIZE = 4000000",
     ),
 )

@@ -10,7 +10,7 @@ from drperf.perf.model.case import Case, Mode
 from drperf.perf.model.sameness import Difference, Sameness
 from drperf.perf.sameness.touches import Changes, why_never_proved, why_unseen
 
-# A runner's packages can change unseen, and with them the code that a cell uses.
+# A runner can change between trunk's runs, and with it the code that a cell uses.
 RECORD_DAYS = 14
 
 
@@ -37,7 +37,8 @@ def _answer(
     context: TaskContext, changes: Changes, runner: str, case: Case, mode: Mode, base: str, head: str
 ) -> Sameness | None:
     """Return None where no record holds for the base, since trunk's next run may bring one."""
-    for record in context.store.records.of_cell(runner, case.key, mode, context.clock.now() - RECORD_DAYS * DAY):
+    records = context.store.records.of_cell(runner, case.key, mode, context.clock.now() - RECORD_DAYS * DAY)
+    for record in (each for each in records if each.packages == records[0].packages):
         with suppress(GitError):  # a force-push has taken its tree away, or a file cannot be fetched now
             if changes.leaves_alone(record, case.environment, base):
                 is_touched = any(changes.touches(record.dependencies, case.environment, base, head))

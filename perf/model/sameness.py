@@ -55,6 +55,7 @@ class ProgramRecord(Value):
     doubt: Difference | None = None
     compiler_path: str | None = Field(default=None, description="A digest of the compiler's work. None is unknown.")
     is_compiled: bool = Field(default=False, description="The backend ran too, and not only Dynamo")
+    packages: str = Field(default="", description="A digest of the versions of Python and of what is installed")
     shapes: str | None = None
     shapes_message: str = ""
     timing_s: Seconds = Field(default=0, description="An estimate of what timing the cell on two trees costs")

@@ -111,6 +111,12 @@ def native_switches() -> dict[str, str]:
                 found[name] = re.sub(r" at 0x\w+", "", repr(getattr(torch._C, name)()))
     for name in ("_len_torch_dispatch_stack", "_len_torch_function_stack", "_dispatch_tls_local_exclude_set"):
         found[name] = repr(getattr(torch._C, name)())
+    if torch.cuda.is_initialized():
+        for name in ("_cuda_get_sync_debug_mode", "_cuda_tunableop_is_enabled", "_cuda_isHistoryEnabled"):
+            with suppress(AttributeError):
+                found[name] = repr(getattr(torch._C, name)())
+        with suppress(Exception):  # only the native allocator has a snapshot
+            found["allocator"] = repr(torch.cuda.memory._snapshot()["allocator_settings"])  # type: ignore[no-untyped-call]
     for device in ("cpu", "cuda"):
         found[f"autocast {device}"] = f"{torch.is_autocast_enabled(device)} {torch.get_autocast_dtype(device)}"
     found["others"] = f"{torch.is_autocast_cache_enabled()} {torch._C._autograd._profiler_enabled()}"

@@ -8,14 +8,21 @@ from typing import Any
 
 import torch
 
-from .access import hook, required
+from .access import around, hook, private, required
+
+# What the compiler knows of each symbolic size. It picks tilings and threads by these.
+_SIZE_TABLES = ("backed_var_to_val", "var_to_val", "var_to_hint_override", "var_to_range")
+_BUILT_IN = ("torch", "_operator", "operator", "builtins", "math")
 
 
 class Capture:
-    """`needs_backend` is asked with each graph's backend. If it says no, the graph runs as it was traced."""
+    """`needs_backend` is asked with each graph's backend, and whether it calls foreign code.
+
+    If it says no, the graph runs as it was traced.
+    """
 
     def __init__(self) -> None:
-        self.needs_backend: Callable[[Any], bool] = lambda _: True
+        self.needs_backend: Callable[[Any, bool], bool] = lambda *_: True
         self.around_compile: Callable[[], AbstractContextManager[Any]] = nullcontext
         self.on_traced: Callable[[CodeType], None] = lambda _: None
         self.on_inputs: Callable[[tuple[Any, ...]], None] | None = None
@@ -24,6 +31,10 @@ class Capture:
         self.traced: list[tuple[CodeType, dict[str, Any]]] = []
         self.rewritten: dict[int, CodeType] = {}
         self.instructions = 0
+        self.has_run_functions = False
+        self._namespaces = {name.partition("::")[0] for name in torch._C._dispatch_get_all_op_names()}
+        for module in ("functions", "nn_module"):
+            around(private(f"torch._dynamo.variables.{module}"), "invoke_and_store_as_constant", self._on_constant)
         hook("torch._dynamo.output_graph", "OutputGraph.call_user_compiler", self._on_graph)
         hook("torch._dynamo.convert_frame", "_compile", self._on_frame)
         hook("torch._dynamo.guards", "CheckFunctionManager.__init__", self._on_guards)
@@ -41,8 +52,11 @@ class Capture:
             return original(*args, **kwargs)
 
     def _on_graph(self, original: Any, output: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
-        self.graphs.append(_serialised(module))
-        is_needed = self.needs_backend(output.compiler_fn)
+        tables = (vars(output.shape_env).get(name, {}) for name in _SIZE_TABLES)
+        self.graphs.append([_serialised(module), [sorted(map(str, table.items())) for table in tables]])
+        graphs = (each.graph for each in module.modules() if isinstance(each, torch.fx.GraphModule))
+        called = (node.target for graph in graphs for node in graph.nodes if node.op == "call_function")
+        is_needed = self.needs_backend(output.compiler_fn, any(map(self._is_foreign, called)))
         compiled = original(output, module, *args, **kwargs) if is_needed else _forward_of(module)
 
         def run(*inputs: Any) -> Any:
@@ -51,6 +65,17 @@ class Capture:
             return compiled(*inputs)
 
         return run
+
+    def _is_foreign(self, target: Any) -> bool:
+        """Whether the graph does not say what this does: a custom operator, a Triton kernel or an untraced function."""
+        if isinstance(target, (torch._ops.OpOverload, torch._ops.OpOverloadPacket)):
+            return str(target).partition(".")[0] not in self._namespaces
+        home = getattr(target, "__module__", None) or getattr(getattr(target, "__objclass__", None), "__module__", "")
+        return home.partition(".")[0] not in _BUILT_IN or "triton" in str(getattr(target, "__name__", ""))
+
+    def _on_constant(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        self.has_run_functions = True
+        return original(*args, **kwargs)
 
     def _on_guards(self, original: Any, manager: Any, *args: Any, **kwargs: Any) -> None:
         original(manager, *args, **kwargs)

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -18,7 +19,7 @@ from ..internals.capture import Capture, never_compile
 from ..internals.nesting import uncompiled
 from ..subject import seed
 from ..tensors import bytes_held
-from .paths import is_users, masked
+from .paths import in_tree, is_users, masked
 from .process_state import changed_variables, has_busy_thread, process_state
 from .steady_call import SteadyCall
 from .values import Opaque, ValueHasher, stable
@@ -63,6 +64,7 @@ class RecordingRunner(CellRunner):
     def record(self) -> Reply:
         """Returns the fields of `ProgramRecord` that a worker knows."""
         found: dict[str, Any] = {"compiler_path": self._compiler_path(), "is_compiled": not self._skipped_backend}
+        found["packages"] = _digest([sys.version, sorted(each.name for each in _installed())])
         try:
             found["program"] = self._program()
         except _Doubt as doubt:
@@ -87,12 +89,12 @@ class RecordingRunner(CellRunner):
         """Whether the model is anything but one graph."""
         return len(self._capture.graphs) != 1 or bool(self._compiled and self._compiled.recorder.breaks())
 
-    def _needs_backend(self, backend: Any) -> bool:
+    def _needs_backend(self, backend: Any, has_foreign_calls: bool) -> bool:
         hasher = ValueHasher(tensor_values=False, depth=8)
         # Folders for caches and logs are each process's own.
         hasher.add([backend, {name: each for name, each in compiler_settings().items() if str(each)[:1] != "/"}])
         self._backends.text(hasher.hexdigest())
-        is_needed = not self._is_stock or hasher.has_users_code
+        is_needed = not self._is_stock or hasher.has_users_code or has_foreign_calls
         self._ran_backend |= is_needed
         self._skipped_backend |= not is_needed
         return is_needed
@@ -178,7 +180,8 @@ class RecordingRunner(CellRunner):
 
     def _compiler_path(self) -> str | None:
         """A digest of the work that compiling was given. None where the tree's code is part of the compiler."""
-        if self._mode != "eager" and (self._ran_backend or self._compiler_ran_users_code):
+        ran_users_code = self._compiler_ran_users_code or self._capture.has_run_functions
+        if self._mode != "eager" and (self._ran_backend or ran_users_code):
             return None
         hasher = ValueHasher()
         hasher.text(self._capture.instructions, len(self._capture.traced))
@@ -192,6 +195,11 @@ class _Doubt(Exception):
 
     def __init__(self, code: str, detail: str = "") -> None:
         self.code, self.detail = code, detail
+
+
+def _installed() -> Iterator[Path]:
+    """The folders that name each installed package and its version."""
+    return (each for folder in sys.path if in_tree(folder) is None for each in Path(folder).glob("*.dist-info"))
 
 
 def _hashed(value: Any) -> str:

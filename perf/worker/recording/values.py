@@ -14,6 +14,7 @@ import types
 import weakref
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -41,6 +42,15 @@ def stable(text: str) -> str:
     return _GENERATED.sub("#", masked(text))
 
 
+@dataclass
+class _Table:
+    """The attributes of a module or class, and the names of those that have been hashed."""
+
+    values: Mapping[str, Any]
+    is_ours: bool
+    read: set[str] = field(default_factory=set)
+
+
 class ValueHasher:
     """The tree's functions and classes are hashed by their code and all that it names. Others are hashed by name.
 
@@ -53,8 +63,11 @@ class ValueHasher:
         self._hash = hashlib.sha256()
         self._seen: dict[int, tuple[int, Any]] = {}
         self._count = 0
+        self._names: dict[str, None] = {}
+        self._tables: dict[int, _Table] = {}
 
     def hexdigest(self) -> str:
+        self._read_tables()
         return self._hash.hexdigest()[:16]
 
     def text(self, *parts: object) -> None:
@@ -101,6 +114,7 @@ class ValueHasher:
         """Hashes code with the globals that it names."""
         self.code(code)
         names = names_in(code)
+        self._names.update(dict.fromkeys(names))
         if self._strict:
             self._imports(code, namespace, depth, names)
         for name in list(namespace) if {"globals", "eval", "exec"} & set(names) else names:
@@ -109,6 +123,23 @@ class ValueHasher:
                 self.add(namespace[name], depth, names)
             elif name in vars(sys.modules["builtins"]):
                 self.add(vars(sys.modules["builtins"])[name], depth, names)
+
+    def _read_tables(self) -> None:
+        """Hashes, of each module and library class that was reached, the attributes that any hashed code names.
+
+        One function can pass a module to another, so the code that reaches it need not be the code that reads it.
+        """
+        while unread := [
+            (table, name)
+            for table in self._tables.values()
+            for name in (table.values if table.is_ours and _LOOKS_UP_BY_TEXT & self._names.keys() else self._names)
+            if name in table.values and name not in table.read and not name.startswith("__")
+        ]:
+            for table, name in unread:
+                table.read.add(name)
+                if table.is_ours or isinstance(table.values[name], (*_PLAIN, *_TORCH_PLAIN, str, torch.Tensor)):
+                    self.text(name)
+                    self.add(table.values[name], names=(name,))
 
     def _imports(self, code: types.CodeType, namespace: Mapping[str, Any], depth: int, names: list[str]) -> None:
         if _IMPORTS_BY_TEXT.intersection(names):
@@ -186,6 +217,8 @@ class ValueHasher:
         self.text("end")
 
     def _tensor(self, tensor: torch.Tensor, depth: int) -> None:
+        if type(tensor) in (torch.Tensor, torch.nn.Parameter):
+            self.add(vars(tensor), depth)
         is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
         if not is_plain or tensor.is_nested or tensor.is_quantized:
             if self._tensor_values:
@@ -194,7 +227,8 @@ class ValueHasher:
         self.text(tensor.dtype, tensor.device.type, tuple(tensor.shape), tensor.stride(), tensor.requires_grad)
         if self._tensor_values and tensor.device.type != "meta":
             self.text(tensor.storage_offset(), tensor.data_ptr() % 16, tensor.is_conj(), tensor.is_neg())
-            self.add(tensor._backward_hooks, depth)
+            self.text(torch.cuda.is_initialized() and tensor.is_pinned())
+            self.add((tensor._backward_hooks, tensor._post_accumulate_grad_hooks), depth)
             dense = tensor.detach().cpu().contiguous()
             self._hash.update((ctypes.c_char * dense.nbytes).from_address(dense.data_ptr()) if dense.nbytes else b"")
 
@@ -214,18 +248,24 @@ class ValueHasher:
 
     def _class(self, kind: type, depth: int) -> None:
         self.text(stable(f"{kind.__module__} {kind.__qualname__}"))
-        if self._is_users(kind):
+        # A file that is executed, and not imported, leaves its classes without a module.
+        has_no_module = kind.__module__ == "builtins" or kind.__module__ not in sys.modules
+        if self._is_users(kind) or (has_no_module and not _has_native_state(kind) and kind is not object):
             self.has_users_code = True
             self.add(kind.__bases__, depth)
             for name, each in list(vars(kind).items()):
                 if name in ("__call__", "__init__") or not name.startswith(("__", "_abc_")) or callable(each):
                     self.text(name)
                     self.add(each, depth)
+        else:
+            for each in kind.__mro__:
+                self._tables.setdefault(id(each), _Table(vars(each), is_ours=False))
 
     def _module(self, module: types.ModuleType, depth: int, names: Collection[str]) -> None:
         namespace = vars(module)
         self.text(stable(module.__name__))
         is_ours = in_tree(namespace.get("__file__") or "") is not None and self._is_users(module)
+        self._tables.setdefault(id(module), _Table(namespace, is_ours))
         is_whole = is_ours and (not names or not _LOOKS_UP_BY_TEXT.isdisjoint(names))
         key = hash((id(module), is_whole or tuple(names)))
         if key in self._seen:

@@ -18,6 +18,9 @@ EXPECTED = {
     "file_read_by_native_code": (True, "native"),
     "script_in_a_subprocess": (True, "subprocess"),
     "replaced_lowering": (True, "code"),
+    "size_hint": (True, "graph"),
+    "dispatch_key": (True, "code"),
+    "module_returned_by_a_function": (True, "outside"),
 }
 # Only generated code calls its kernel. Which doubt it raises depends on the contents of an empty tensor.
 HIDDEN_FROM_TRACING = "replaced_aten_kernel"
