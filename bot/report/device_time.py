@@ -15,6 +15,7 @@ class DeviceTime:
     """`saved_s` is an estimate. `reasons` has the timed cells' findings by why they were timed."""
 
     coverage: Coverage
+    unfinished: int
     spent_s: float
     saved_s: float
     reasons: dict[str, list[Finding]]
@@ -33,4 +34,10 @@ def _device_time(findings: Iterable[Finding], spent_s: float) -> DeviceTime:
     for finding in own:
         if finding.why_timed:
             reasons[finding.why_timed].append(finding)
-    return DeviceTime(coverage_of(own), spent_s, sum(finding.saved_s for finding in own), dict(reasons))
+    coverage = coverage_of(own)
+    cells = {(finding.pair, finding.cell) for finding in own if finding.why_timed}
+    blocked = {(finding.pair, finding.cell) for finding in own if finding.verdict == "real"}
+    unsettled = {(finding.pair, finding.cell) for finding in own if finding.verdict in ("pending", "no_result")}
+    return DeviceTime(
+        coverage, len(cells & unsettled - blocked), spent_s, sum(finding.saved_s for finding in own), dict(reasons)
+    )

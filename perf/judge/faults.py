@@ -33,7 +33,9 @@ def fault_findings(compared: CaseComparison, mode: Mode) -> Iterator[DraftFindin
     wrong = None if ran else _wrong_where_it_failed(compared, mode, runs)
     if wrong and status.verdict == "improved":
         status = replace(status, verdict="unchanged")  # an error that became wrong outputs is no progress
-    yield (status.verdict == "unchanged" and loop_error_finding(compared, mode, ran)) or status
+    if status.verdict == "unchanged":
+        status = _failed_check(compared, mode, ran) or loop_error_finding(compared, mode, ran) or status
+    yield status
     if ran:
         if any(new.shapes for _, new in ran):
             yield _shapes(compared, mode, ran)
@@ -94,6 +96,22 @@ def _status(compared: CaseComparison, mode: Mode, runs: Runs) -> DraftFinding:
         reason = draft.reason.then("not_together")
         return replace(draft, verdict="pending", reason=reason, wants=compared.places(mode), apart=True)
     return replace(draft, apart=True)
+
+
+def _failed_check(compared: CaseComparison, mode: Mode, ran: Runs) -> DraftFinding | None:
+    """Return a finding if the head fails in eager at a size of the case's `check` where the base runs."""
+    lost = [
+        next((each for each in new.failed_checks.items() if each[0] not in old.failed_checks), None) for old, new in ran
+    ]
+    if not (first := next(filter(None, lost), None)):
+        return None
+    sizes, fault = first
+    head = [each and f"at {each[0]}: {signature.of_fault(each[1])}" for each in lost]
+    weighed = weigh([None] * len(ran), head, None, quarantined=compared.policy_quarantine(mode, "status") is not None)
+    reason = Reason("failed_check", sizes=sizes, message=fault.message)
+    found = DraftFinding(mode, "status", weighed.verdict, reason, len(ran), "ok", "error", fault=fault)
+    wants = compared.places(mode) if weighed.is_open else frozenset()
+    return replace(found, signature=weighed.signature, wants=wants)
 
 
 def _unless_untracked(draft: DraftFinding, old: Sample) -> DraftFinding:

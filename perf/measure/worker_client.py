@@ -162,7 +162,7 @@ class WorkerClient:
 
     def record(self) -> None:
         """Asks a worker that `records` for its record. The caller validates that."""
-        reply, _ = self._ask_optional("record", "Recording the case did not end")
+        reply = self._ask("record", lambda: self._limit + 20 * self.call_s, "Recording the case did not end")
         self.recorded = reply.found if reply else {}
 
     def turn(self, plan: TurnPlan, cores: list[int]) -> None:

@@ -246,6 +246,7 @@ class Sample(Value):
     is_random: bool | None = Field(default=None, description="Whether a call draws random numbers")
     limits: tuple[Limit, ...] = ()
     trials: tuple[Trial, ...] = ()
+    failed_checks: dict[str, Fault] = Field(default_factory=dict, description="Eager's errors at the sizes in `check`")
     loop: Loop | None = None
     loop_planned: Integer = Field(default=0, description="The calls that its plain loop was asked for")
     lines_absent: tuple[str, ...] = Field(default=(), description="Of the round's obstacles, lines it has fewer of")

@@ -1,4 +1,4 @@
-"""Keeps records, durations and compiled code on this machine, so that a later `drperf compare` already knows its base."""
+"""Keeps records, durations and compiled code on this machine, so that a later `drperf compare` knows its base."""
 
 import os
 import posixpath

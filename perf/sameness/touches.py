@@ -49,7 +49,8 @@ class Changes:
 
     def touches(self, used: Dependencies, environment: Environment, old: str, new: str) -> Iterator[Touch]:
         yield from (Touch(path, "environment") for path in self.of_environment(environment, old, new))
-        for change in self._between(old, new):
+        # The first is named as the reason, so the files that it is known to use come first.
+        for change in sorted(self._between(old, new), key=lambda each: each.path not in used.functions):
             if kind := self._kind_of_use(used, change):
                 yield Touch(change.path, kind)
 

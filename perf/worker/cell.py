@@ -133,6 +133,8 @@ class CellRunner:
             self._read_memory()
         if self._thorough and self._sample.shapes == "verified":
             self._prober.probe(self._implementation, audit, self._sample, bytes_held(subject.model) < _LARGE_MODEL)
+        self._failed_checks = self._prober.failed_checks()
+        self._sample.set(failed_checks=self._failed_checks)
         if self._thorough and self._mode == "backed":
             self._limits = self._prober.limits(self._implementation)
             self._sample.set(limits=self._limits)

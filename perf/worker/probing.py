@@ -10,7 +10,7 @@ import torch
 from . import memory
 from .audit import Audit
 from .dimensions import Mark, Range, sizes_to_trace
-from .faults import Failure, bad_case, blamed_on, failure_of, poisons
+from .faults import Failure, Fault, bad_case, blamed_on, failure_of, poisons
 from .implementation import Implementation
 from .limits import limits_of, size_guards
 from .sample import SampleBuilder
@@ -67,6 +67,20 @@ class Prober:
                     accepted += counts(name, value)
             if not accepted:
                 sample.note(f"Eager accepts no other value of {name}, so only its symbols prove the mode.")
+
+    def failed_checks(self) -> dict[str, Fault]:
+        """Why eager fails at each size of the case's `check` where it does. The user expects those to work."""
+        failed = {}
+        for sizes in ({**self._call.sizes, name: value} for name, each in self.ranges.items() for value in each.check):
+            try:
+                with blamed_on("eager"):
+                    call = self._subject.call_at(sizes)
+                    call.check(self._target.eager)
+                    call.restore()
+            except Failure as failure:
+                if failure.status != "oom":
+                    failed[self._subject.label(sizes)] = failure.fault
+        return failed
 
     def limits(self, implementation: Implementation) -> list[dict[str, Any]]:
         """The guards that some allowed size fails, each with such a size. Nothing is run at it."""

@@ -4,8 +4,8 @@ An effect names a `case`, and may be limited to one `mode` or to one value of th
 `by`, a relative change of latency, or `error`, a message. An error may have a `cause`, a source line in `at`, and a
 `chance` of happening in each sample. A data-dependent one in `net.py` is diagnosed, with a fix.
 
-With `Fleet.records`, the real prover runs too. A cell uses the names in effects/, cases.py and src/model.py, and its program
-is its effects, but for those that are `unseen`.
+With `Fleet.records`, the real prover runs too. A cell uses the names in effects/, cases.py and src/model.py. Its
+program is its effects, but for those that are `unseen`.
 """
 
 import itertools

@@ -116,7 +116,7 @@ def native_switches() -> dict[str, str]:
             with suppress(AttributeError):
                 found[name] = repr(getattr(torch._C, name)())
         with suppress(Exception):  # only the native allocator has a snapshot
-            found["allocator"] = repr(torch.cuda.memory._snapshot()["allocator_settings"])  # type: ignore[no-untyped-call]
+            found["allocator"] = repr(torch.cuda.memory._snapshot()["allocator_settings"])
     for device in ("cpu", "cuda"):
         found[f"autocast {device}"] = f"{torch.is_autocast_enabled(device)} {torch.get_autocast_dtype(device)}"
     found["others"] = f"{torch.is_autocast_cache_enabled()} {torch._C._autograd._profiler_enabled()}"

@@ -22,10 +22,9 @@ from ..tensors import bytes_held
 from .paths import in_tree, is_users, masked
 from .process_state import changed_variables, has_busy_thread, process_state
 from .steady_call import SteadyCall
-from .values import Opaque, ValueHasher, stable
+from .values import CACHE_KEY, Opaque, ValueHasher, stable
 from .watcher import Watcher
 
-_CACHE_KEY = re.compile(r"(?:\b[a-z2-7]{2}/)?\b[a-z2-7]{51,52}\b")
 _COMMENT = re.compile(r"^\s*(# |//).*\n|  # .*", re.M)
 
 
@@ -104,7 +103,7 @@ class RecordingRunner(CellRunner):
         for source in (Path(word) for word in words if word.endswith(".cpp")):
             with suppress(OSError):
                 text = _COMMENT.sub("", source.read_text(errors="replace"))
-                self._commands.add(_digest(_CACHE_KEY.sub("#", masked(" ".join([*words, text])))))
+                self._commands.add(_digest(CACHE_KEY.sub("#", masked(" ".join([*words, text])))))
 
     def _program(self) -> dict[str, str]:
         """The digest of each part of the program."""
@@ -137,7 +136,7 @@ class RecordingRunner(CellRunner):
             "weights": _digest([inputs.hexdigest(), bytes_held((subject.model, call.inputs))]),
             "settings": _digest([_hashed(settings), self._backends.hexdigest()]),
             "outside": outside.hexdigest(),
-            "outputs": _hashed(eager),
+            "outputs": _hashed([eager, list(self._failed_checks)]),
         }
 
     def _steady_call(self, on_inputs: Callable[[tuple[Any, ...]], None] | None) -> SteadyCall:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..faults import WORKER
 from .paths import in_tree, is_users
-from .values import Opaque, ValueHasher, names_in, stable
+from .values import CACHE_KEY, Opaque, ValueHasher, names_in, stable
 
 _MOST_EVENTS = 5_000_000
 # How far into a library's objects the values that its code reads are followed.
@@ -91,7 +91,7 @@ class SteadyCall:
     def _read_numbers(self, value: Any, names: list[str], depth: int) -> None:
         """Notes the plain values that a library's code can reach by the names that it has."""
         if type(value) in (bool, int, float, str):
-            self._numbers.append(stable(repr(value)))
+            self._numbers.append(stable(CACHE_KEY.sub("#", repr(value))))
         elif type(value) in (list, tuple):
             self._numbers.append(len(value))
             for each in value[:20] if depth else ():

@@ -29,6 +29,8 @@ _LOOKS_UP_BY_TEXT = {"getattr", "globals", "vars", "eval", "exec", "__dict__", "
 _IMPORTS_BY_TEXT = {"import_module", "__import__", "run_path", "run_module", "spec_from_file_location"}
 # Dynamo's names for what it puts among a module's globals have a process's own numbers in them.
 _GENERATED = re.compile(r"_[0-9a-f]{8}(?:_[0-9a-f]{4}){3}_[0-9a-f]{12}|\d{9,}|(?<=_at_)\d+(?:_\d+)?|0x[0-9a-f]{6,}")
+# A key of Inductor's caches, which hashes all of torch's sources. In a path, two of its letters name the folder.
+CACHE_KEY = re.compile(r"(?:\b[a-z2-7]{2}/)?\b[a-z2-7]{51,52}\b")
 _MOST_VALUES = 2_000_000
 _HEAP_TYPE = 1 << 9
 
@@ -280,7 +282,7 @@ class ValueHasher:
 
     def _unknown(self, value: Any) -> None:
         if self._strict:
-            raise Opaque(f"a {type(value).__name__}")
+            raise Opaque(f"an object of the type {type(value).__module__}.{type(value).__name__}")
         self.text(type(value).__name__)
 
     @staticmethod

@@ -132,7 +132,7 @@ class Watcher:
         if (absolute := _absolute(file)) and (path := in_tree(absolute)):
             # Tracebacks ask whether a source file exists. Of any other file, the size may be what is wanted.
             (self._probed if path.endswith(".py") else self._read).add(path)
-            self._accesses += 1
+            self._accesses += not (path.endswith(".py") and _is_called_by(_READS_SOURCE))
 
     def _on_source(self, file: str) -> None:
         if (path := in_tree(file)) and not any(_COMPILERS.search(each.f_code.co_filename) for each in _stack(6)):

@@ -9,6 +9,12 @@ from tests.bot.cli.project import Project, config, model
 pytestmark = pytest.mark.slow
 
 SLOW = "x = x + (x[:, None, :, None] * torch.ones(32, 1, 64)).cos().mean((1, 3)) * 0"
+SINGLES = """
+import torch
+def single(x): return x.sin()
+def model(): return lambda x: single(x) if len(x) == 1 else x.cos()
+def inputs(batch): return (torch.ones(batch),)
+"""
 
 
 @pytest.fixture
@@ -160,3 +166,20 @@ def test_bad_input_is_exit_2_with_the_fix(project, args, files, message):
 
     assert done.returncode == 2
     assert message in done.stderr
+
+
+def test_a_change_that_breaks_only_a_size_in_check_is_blocked(project):
+    settings = "{name: e, model: encoder.py:model, inputs: encoder.py:inputs, sizes: {batch: 4}, backend: eager"
+    project.commit(
+        "Serve single requests apart",
+        {
+            ".github/drperf.yml": f"modes: [backed]\ncases: [{settings}, dynamic: {{batch: {{check: [1]}}}}}}]",
+            "encoder.py": SINGLES,
+        },
+    )
+    project.write({"encoder.py": SINGLES.replace("x.sin()", "x.sine()")})
+
+    done = project.drperf("compare", "--no-explain")
+
+    assert (done.returncode, real(project)) == (1, {("e", "status")})
+    assert "fails at batch=1, which its `check` lists" in " ".join(done.stdout.split())

@@ -29,7 +29,7 @@ def test_a_cell_that_is_the_same_program_passes_with_no_round():
     [
         ({"proofs": proofs(1, difference=Difference(code="graph"), touched="net.py")}, "graph differs, after a change"),
         ({"proofs": [*proofs(1, difference=Difference(code="network")), *proofs(1)]}, "the network"),
-        ({"proofs": proofs(1), "cases": [case(always_time=True)]}, "always timed"),
+        ({"proofs": proofs(1), "cases": [case(always_time=True)]}, "--always-time"),
         ({"proofs": proofs(1), "distrusted": [case().cell(mode, "lab") for mode in MODES]}, "once wrong"),
     ],
 )

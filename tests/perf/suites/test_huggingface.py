@@ -43,7 +43,7 @@ def test_a_gpu_leaves_out_what_upstream_skips(shared_data):
 
 @pytest.mark.parametrize("case", all_cases(), ids=lambda case: case.name)
 def test_each_model_builds_offline_and_layers_sets_its_depth(case):
-    torch = pytest.importorskip("torch")
+    pytest.importorskip("torch")
     pytest.importorskip("transformers")
     from drperf.perf.suites import huggingface
 
