@@ -14,20 +14,16 @@ import click
 
 from benchmarks.project import Project, Run, print_table
 
-THEIRS, SAME_TIME, ONE_ROUND = (
-    "PyTorch's harness",
-    "Dr. Perf, as many rounds as fit in that time",
-    "Dr. Perf, one round",
-)
+THEIRS, OURS = "PyTorch's harness", "Dr. Perf, as many rounds as fit in that time"
 
 
 @click.command()
 @click.argument("harness", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--model", default="DistilBertForMaskedLM", help="One that has the same CPU sizes in both.")
-@click.option("--runs", default=8)
+@click.option("--runs", default=16)
 def main(harness: Path, model: str, runs: int) -> None:
     """HARNESS is userbenchmark/dynamo/dynamobench of pytorch/benchmark. Run nothing else meanwhile."""
-    seen: dict[str, list[tuple[float, float]]] = {THEIRS: [], SAME_TIME: [], ONE_ROUND: []}
+    seen: dict[str, list[tuple[float, float]]] = {THEIRS: [], OURS: []}
     with tempfile.TemporaryDirectory() as folder:
         copy, project = _offline_copy(harness, Path(folder)), Project(Path(folder))
 
@@ -37,13 +33,12 @@ def main(harness: Path, model: str, runs: int) -> None:
 
         _theirs(copy, model)  # these two warm the caches
         further_s = ours("--rounds", "2").results.rounds[-1].seconds
+        first_s = ours("--rounds", "1").seconds
         for _ in range(runs):
             gap, seconds = _theirs(copy, model)
-            quick = ours("--rounds", "1")
-            given = ours("--rounds", str(1 + max(0, int((seconds - quick.seconds) / further_s))))
+            run = ours("--rounds", str(1 + max(0, int((seconds - first_s) / further_s))))
             seen[THEIRS].append((gap, seconds))
-            seen[ONE_ROUND].append((quick.results.gaps[0].change, quick.seconds))
-            seen[SAME_TIME].append((given.results.gaps[0].change, given.seconds))
+            seen[OURS].append((run.results.gaps[0].change, run.seconds))
             click.echo(
                 "; ".join(f"{name}: {got[-1][0]:+.2%} in {got[-1][1]:.0f} s" for name, got in seen.items()), err=True
             )

@@ -98,3 +98,20 @@ def test_a_pr_that_edits_a_setting_gets_both_side_by_side(bot, project):
 
     assert pull.check == "success"
     assert "encoder backed with dtype=bfloat16: latency" in pull.comment
+
+
+@pytest.mark.parametrize("packages", ["", "upgraded"])
+def test_a_record_lapses_when_trunk_shows_other_packages(bot, project, monkeypatch, packages):
+    pull = project.open_pull(edit_docs())
+    bot.settle()
+    project.repo.push_to_trunk("Edit the model", {"src/model.py": "WIDTH = 2\n"})
+    bot.settle()
+    record = bot.fleet.record
+    monkeypatch.setattr(bot.fleet, "record", lambda *of: record(*of).model_copy(update={"packages": packages}))
+    project.repo.push_to_trunk("Edit it again", {"src/model.py": "WIDTH = 3\n"})
+    bot.settle()
+
+    pull.push(edit_docs())
+    bot.settle()
+
+    assert (pull.check, bool(bot.fleet.for_pulls)) == ("success", bool(packages))
