@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from drperf.bot.store.bisections import Bisections
 from drperf.bot.store.ci import CiNotes
 from drperf.bot.store.commands import Merges, Messages, Requests, Waivers
 from drperf.bot.store.database import Database, DatabaseError
@@ -53,4 +54,5 @@ class Store:
         self.commits = Commits(*scope)
         self.cases = Cases(*scope)
         self.points = Points(*scope)
+        self.bisections = Bisections(*scope)
         self.retention = Retention(*scope)

@@ -192,6 +192,15 @@ proofs = _table(
     _column("content", LargeBinary),
     Unique("repository", "runner", "base", "head"),
 )
+bisections = _table(
+    "bisections",
+    _column("name"),
+    _column("open", Boolean),
+    _column("content"),
+    Unique("repository", "name"),
+    Index(None, "repository", "open"),
+)
+blames = _table("blames", _column("name"), _column("runner"), _column("content"), Unique("repository", "name"))
 histories = _table("histories", _column("runner"), _column("cells"), Index(None, "repository", "runner", "id"))
 commands = _table(
     "commands",

@@ -7,6 +7,7 @@ import zlib
 from pydantic import Field, ValidationError
 
 from drperf.perf.errors import InputError
+from drperf.perf.model.bisection import Bisection
 from drperf.perf.model.case import Case, CellKey, Device
 from drperf.perf.model.comparison import Comparison
 from drperf.perf.model.evidence import Round
@@ -25,6 +26,7 @@ class Job(Value):
     fails_fast: bool = Field(default=False, description="It stops at the first finding that blocks")
     explains: bool = Field(default=False, description="It diagnoses every case of its one tree")
     explains_failures: bool = Field(default=True, description="It diagnoses what a change newly fails")
+    bisects: bool = Field(default=False, description="Its trees are consecutive commits, and its pair is their ends")
     seed: int = 0
     budget: float = Field(default=3600, description="Seconds after which no new round starts")
     device: Device | None = Field(default=None, description="None takes CUDA where there is one")
@@ -75,3 +77,4 @@ class Ending(Value):
     settled: bool
     reason: str = Field(default="", description="Why it stopped before all was settled")
     missing_wheel: int | None = Field(default=None, description="The index of a tree whose wheel is not built yet")
+    bisection: Bisection | None = None

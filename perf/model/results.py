@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from drperf.perf.model.bisection import Bisection, CommitRange, Culprit
 from drperf.perf.model.comparison import Comparison, Tree
 from drperf.perf.model.diagnosis import Diagnosis, Obstacle
 from drperf.perf.model.evidence import Round
@@ -25,6 +26,9 @@ class Results(Value):
     versus: tuple[SettingChange, ...] = ()
     diagnoses: tuple[Diagnosis, ...] = ()
     obstacles: tuple[Obstacle, ...] = Field(default=(), description="Those of all the diagnoses")
+    culprits: tuple[Culprit, ...] = ()
+    drifts: tuple[CommitRange, ...] = ()
+    undecided: tuple[CommitRange, ...] = ()
 
     @staticmethod
     def of(
@@ -42,6 +46,12 @@ class Results(Value):
             versus=judgement.versus,
             diagnoses=diagnoses,
             obstacles=tuple(obstacle for each in diagnoses for obstacle in each.obstacles),
+        )
+
+    def bisected(self, found: Bisection) -> "Results":
+        """Return the results of a range's ends, with what was found between them."""
+        return self.model_copy(
+            update={name: getattr(found, name) for name in ("outcome", "culprits", "drifts", "undecided")}
         )
 
     @property

@@ -1,4 +1,4 @@
-"""Adds the tables of diagnoses, jobs' files, trunk's records and same-program proofs."""
+"""Adds the tables of diagnoses, jobs' files, trunk's records, same-program proofs, bisections and their culprits."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -53,5 +53,26 @@ def upgrade() -> None:
         sa.Column("made_at", sa.Double(), nullable=False),
         sa.Column("content", sa.LargeBinary(), nullable=False),
         sa.UniqueConstraint("repository", "runner", "base", "head", name=op.f("proofs_unique")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "bisections",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),
+        sa.Column("repository", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("open", sa.Boolean(), nullable=False),
+        sa.Column("content", sa.Text(), nullable=False),
+        sa.UniqueConstraint("repository", "name", name=op.f("bisections_unique")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("bisections_repository_open"), "bisections", ["repository", "open"])
+    op.create_table(
+        "blames",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),
+        sa.Column("repository", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("runner", sa.Text(), nullable=False),
+        sa.Column("content", sa.Text(), nullable=False),
+        sa.UniqueConstraint("repository", "name", name=op.f("blames_unique")),
         sqlite_autoincrement=True,
     )
