@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import median
 
 from drperf.bot.store.points import Point, Reading
@@ -21,10 +21,7 @@ def readings_of(
 ) -> dict[str, dict[str, Reading]]:
     """Return readings by metric, then by cell. `previous` looks up a metric's point in the previous run."""
     base, tip = comparison.trees[0].tree, comparison.trees[-1].tree
-    by_case: dict[str, list[Round]] = defaultdict(list)
-    for taken in rounds:
-        if {base, tip} <= {sample.tree for sample in taken.samples}:
-            by_case[taken.case].append(taken)
+    by_case = rounds_of_run(rounds, base, tip)
     found: dict[str, dict[str, Reading]] = defaultdict(dict)
     before: dict[str, dict[str, Reading]] = {}
     for case, own in (part for whole in comparison.cases for part in split(whole, by_case[whole.key])):
@@ -38,13 +35,33 @@ def readings_of(
                 total, variance = round(last.total + change.mean, 6), _short(last.variance + change.wary_se**2)
                 reading = reading._replace(since=last.since, total=total, variance=variance)
             found[metric][cell] = reading
-    # A case that was not timed is the same program as before, so its readings stand.
-    untimed = {case.key for case in comparison.cases if not any(r.is_timed for r in by_case[case.key])}
+    # A cell that was not timed is the same program as before, so its readings stand.
+    untimed = untimed_cells(comparison.cases, by_case)
     for metric in (*COSTS, "gap") if untimed else ():
         earlier = next((p.readings() for p in previous(metric) if p.tree.tree == base), {})
-        if kept := {cell: reading for cell, reading in earlier.items() if CellKey.parse(cell).case in untimed}:
+        if kept := {cell: reading for cell, reading in earlier.items() if case_and_mode(cell) in untimed}:
             found[metric] = kept | found[metric]
     return found
+
+
+def rounds_of_run(rounds: Sequence[Round], base: str, tip: str) -> dict[str, list[Round]]:
+    """Return the rounds that hold both trees, by case key. A case with none has an empty list."""
+    by_case: dict[str, list[Round]] = defaultdict(list)
+    for taken in rounds:
+        if {base, tip} <= {sample.tree for sample in taken.samples}:
+            by_case[taken.case].append(taken)
+    return by_case
+
+
+def untimed_cells(cases: Sequence[Case], by_case: Mapping[str, Sequence[Round]]) -> set[tuple[str, str]]:
+    """Return the case key and mode of each cell that no worker of these rounds was to time."""
+    timed = {(key, s.mode) for key, own in by_case.items() for taken in own for s in taken.samples if s.is_timed}
+    return {(case.key, mode) for case in cases for mode in case.running_modes} - timed
+
+
+def case_and_mode(cell: str) -> tuple[str, str]:
+    key = CellKey.parse(cell)
+    return key.case, key.mode
 
 
 def paired_change(rounds: Sequence[Round], metric: Metric, mode: Mode, old: str, new: str) -> Estimate | None:

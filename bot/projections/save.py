@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from drperf.bot.model.report import PullReport
 from drperf.bot.projections.readings import readings_of
 from drperf.bot.projections.verdicts import revise
+from drperf.bot.projections.waivers import waiver_state
 from drperf.bot.report.templates import phrase
 from drperf.bot.report.view import tally_of
 from drperf.bot.store import Store
-from drperf.bot.store.points import Reading
+from drperf.bot.store.points import Reading, RunRecord
+from drperf.bot.store.reports import Ending
 from drperf.perf.model.comparison import Comparison, Quarantine
 from drperf.perf.model.evidence import Round
 from drperf.perf.value import Value
@@ -48,11 +50,13 @@ def save_report(store: Store, report: PullReport, now: float) -> None:
         head = report.head.model_copy(update={"pr": report.number, "title": title})
         store.commits.add(filter(None, (report.merge_base, report.base, head)))
     store.reports.put(report, title, headline, now)
+    waivers = store.waivers.of(report.number)
+    store.waivers.note_states(report.number, {name: waiver_state(name, waivers, report) for name in waivers})
 
 
-def save_closing(store: Store, number: int, now: float) -> None:
+def save_closing(store: Store, number: int, now: float, ending: Ending = "closed") -> None:
     with store.database.transaction():
-        store.reports.close(number, now)
+        store.reports.close(number, now, ending)
         latest = store.verdicts.latest(number)
         if latest and latest.outcome != "pass" and latest.fate == "standing":
             store.verdicts.replace(latest, latest.model_copy(update={"fate": "closed"}))
@@ -68,6 +72,11 @@ def trunk_readings(store: Store, comparison: Comparison, rounds: Sequence[Round]
     return readings_of(comparison, rounds, last + 1, lambda metric: store.points.get(runner, metric, [last]))
 
 
-def save_trunk_run(store: Store, comparison: Comparison, found: Readings, now: float) -> None:
-    run = store.points.last_run(comparison.runner) + 1
-    store.points.add(comparison.runner, run, comparison.trees[-1], now, found)
+def save_trunk_run(
+    store: Store, comparison: Comparison, found: Readings, now: float, record: RunRecord | None = None
+) -> None:
+    runner, tip = comparison.runner, comparison.trees[-1]
+    run = store.points.last_run(runner) + 1
+    store.points.add(runner, run, tip, now, found)
+    if record:
+        store.points.add_record(runner, run, tip, now, record)

@@ -6,6 +6,7 @@ from itertools import groupby
 
 from drperf.bot.report.entries import ReportEntry, entries_of, tally, worth_listing
 from drperf.bot.report.gaps import gap_table
+from drperf.bot.report.look_alikes import distinctions
 from drperf.bot.report.plots import Scale
 from drperf.bot.report.reproduce import reproduce
 from drperf.perf.model.case import Case, CellKey, Mode
@@ -28,10 +29,24 @@ class Row:
     case: Case
     mode: Mode
     rank: int
-    verdict: Verdict
+    lead: Finding
+    """The finding that gives the verdict."""
     old: Cell | None
     new: Cell | None
     changes: Mapping[Metric, Finding]
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.lead.verdict
+
+    @property
+    def is_from_below(self) -> bool:
+        return self.lead.from_pr is not None or self.lead.from_tree is not None
+
+    @property
+    def is_of_stack(self) -> bool:
+        """Whether the verdict is on all that the stack adds up to, so that the pair's own change does not show it."""
+        return self.lead.scope == "stack" and not self.is_from_below and self.verdict != "unchanged"
 
     def threshold(self, metric: Metric) -> float | None:
         return getattr(self.case.thresholds, metric, None)
@@ -64,6 +79,8 @@ class ResultsTable:
             if entry.lead.verdict != "unchanged" or entry.faults or entry.notes
         )
         self.groups = [(verdict, list(same)) for verdict, same in groupby(news, key=lambda entry: entry.lead.verdict)]
+        self._cases = {case.key: case for case in (pair.removed if pair else ())} | comparison.every_case
+        self._distinctions = distinctions(self._cases.values())
         self.rows = self._rows(entries, findings, cells)
         metrics = dict.fromkeys(metric for row in self.rows for metric in row.changes)
         self.scales = {metric: self._scale(metric) for metric in sorted(metrics, key=lambda name: name != "latency")}
@@ -74,13 +91,20 @@ class ResultsTable:
     def command(self, entry: ReportEntry) -> str | None:
         return reproduce(entry, self.comparison, self._commits.get(entry.lead.from_pr, ()), self._extra)
 
+    def distinction(self, cell: str) -> str:
+        """Return what tells a cell's case from another of the same name, or an empty text."""
+        return self._distinctions.get(CellKey.parse(cell).case, "")
+
+    def baseline(self, row: Row) -> str | None:
+        """Return the tree that a row's rounds are shown against: the one that its verdict was reached against."""
+        return row.lead.base_tree if row.is_of_stack else self.base and self.base.tree
+
     @staticmethod
     def anchor(cell: str) -> str:
         """Return a URL-safe identifier for a cell."""
         return digest(cell)[:12]
 
     def _rows(self, entries: Sequence[ReportEntry], findings: Sequence[Finding], cells: Sequence[Cell]) -> list[Row]:
-        cases = {case.key: case for case in (self.pair.removed if self.pair else ())} | self.comparison.every_case
         at = {(cell.cell, cell.tree): cell for cell in cells}
         changes: dict[str, dict[Metric, Finding]] = {}
         for finding in findings:
@@ -89,7 +113,7 @@ class ResultsTable:
         base = self.base.tree if self.base else ""
         rows: dict[str, Row] = {}
         for lead in (entry.lead for entry in entries):
-            case = cases.get(CellKey.parse(lead.cell).case)
+            case = self._cases.get(CellKey.parse(lead.cell).case)
             if case and lead.mode and lead.cell not in rows:
                 rows[lead.cell] = Row(
                     cell=lead.cell,
@@ -97,7 +121,7 @@ class ResultsTable:
                     case=case,
                     mode=lead.mode,
                     rank=len(rows),
-                    verdict=lead.verdict,
+                    lead=lead,
                     old=at.get((lead.cell, base)),
                     new=at.get((lead.cell, self.head.tree)),
                     changes=changes.get(lead.cell, {}),

@@ -1,6 +1,8 @@
 """Renders the results of `run` or `compare` as a single HTML or Markdown file."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from drperf.bot.report.device_time import device_time_of
 from drperf.bot.report.entries import entries_of, tally_of_stack
@@ -11,7 +13,26 @@ from drperf.bot.report.results_table import Commits, ResultsTable, Row
 from drperf.bot.report.sweeps import shape_tables
 from drperf.bot.report.templates import render
 from drperf.perf.model.evidence import Round
+from drperf.perf.model.findings import Finding
 from drperf.perf.model.results import Results
+
+
+@dataclass(frozen=True)
+class _Anchors:
+    """Links within the file, from the table at `place`, counted from 1. Templates use it as `CellLinks`."""
+
+    tables: Sequence[ResultsTable]
+    place: int
+    pulls = None
+
+    def own(self, cell: str) -> str:
+        return f"#cell-{self.place}-{ResultsTable.anchor(cell)}"
+
+    def evidence(self, finding: Finding) -> str:
+        """Return the anchor of the rounds that show a finding: for an inherited one, those of the guilty commit."""
+        lower = enumerate(self.tables[: self.place], 1)
+        guilty = next((place for place, table in lower if table.head.tree == finding.from_tree), self.place)
+        return _Anchors(self.tables, guilty).own(finding.cell)
 
 
 def html_report(results: Results) -> str:
@@ -22,14 +43,14 @@ def html_report(results: Results) -> str:
 
     def evidence(table: ResultsTable, row: Row) -> CellEvidence:
         own = named.get(row.case.key, {}).get(row.name, ())
-        return CellEvidence(own, table.base.tree if table.base else None, table.head.tree, row.mode)
+        return CellEvidence(own, table.baseline(row), table.head.tree, row.mode)
 
-    return render_page("report", evidence=evidence, **_contents(results)) + "\n"
+    return render_page("report", evidence=evidence, anchors=_Anchors, **_contents(results)) + "\n"
 
 
-def markdown_report(results: Results, commits: Commits | None = None) -> str:
-    """Render results as Markdown. `commits` override the results' commits that have the same trees."""
-    return render("report/report.md", **_contents(results, commits)).strip() + "\n"
+def markdown_report(results: Results, commits: Commits | None = None, ending: str | None = None) -> str:
+    """Render results as Markdown. `commits` override those with the same trees; `ending` says how their PR ended."""
+    return render("report/report.md", ending=ending, **_contents(results, commits)).strip() + "\n"
 
 
 def _contents(results: Results, commits: Commits | None = None) -> dict[str, object]:

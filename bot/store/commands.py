@@ -1,25 +1,34 @@
 """Commands, and the run requests, waivers and merges that they create. Unique names make each insert idempotent."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field
-from sqlalchemy import case, func, literal
+from sqlalchemy import Text, case, cast, func, literal, select
 
 from drperf.bot.model.commands import Benchmark, Message, RunRequest
 from drperf.bot.store.database import RepositoryQueries, Window
-from drperf.bot.store.listing import EVERY_ROW, ListColumn, ListQuery, as_json, pull_column, time_column
-from drperf.bot.store.schema import commands, merges, requests, waivers
+from drperf.bot.store.listing import EVERY_ROW, Expression, ListColumn, ListQuery, as_json, pull_column, time_column
+from drperf.bot.store.notes import Notes
+from drperf.bot.store.reports import Ending, ending_of_report
+from drperf.bot.store.schema import commands, merges, notes, reports, requests, waivers
 from drperf.perf.model.comparison import Waiver
 from drperf.perf.value import Value
+
+# What became of a waiver, by its PR's latest report. See templates/pages/labels.html for what each means.
+WaiverState = Literal["holds", "waiting", "unused", "outgrown", "changed", "pushed", "replaced"]
+_STATE_NOTE = "waiver "
 
 
 @dataclass(frozen=True)
 class GrantedWaiver:
     number: int
+    name: str
     waiver: Waiver
     at: float
-    withdrawn: bool
+    state: WaiverState | Ending | Literal["withdrawn"] | None
+    """None until its PR has been judged with it by a version that notes states."""
 
 
 class MergeRequest(Value):
@@ -102,9 +111,10 @@ class Waivers(RepositoryQueries):
         name, mode, metric, tree, by, reason = (
             waiver[key].as_string() for key in ("case", "mode", "metric", "head_tree", "by", "reason")
         )
-        withdrawn = case((waivers.c.withdrawal.is_not(None), asked.label(literal("withdrawn"))))
+        state = self._state()
         columns = {
-            "pr": ListColumn([*pull_column(waivers.c.number).texts, withdrawn], waivers.c.number),
+            "pr": pull_column(waivers.c.number),
+            "state": ListColumn([asked.label(state)]),
             "covers": ListColumn(
                 [func.coalesce(name, asked.label(literal("all"))), mode, asked.label(metric), func.substr(tree, 1, 7)]
             ),
@@ -113,10 +123,30 @@ class Waivers(RepositoryQueries):
             "why": ListColumn([reason]),
             "when-utc-": time_column(self._database, waivers.c.made_at),
         }
+        query = asked.apply(self._select(waivers).add_columns(state.label("state")), columns, waivers.c.id.desc())
         return [
-            GrantedWaiver(row.number, Waiver.model_validate_json(row.waiver), row.made_at, row.withdrawal is not None)
-            for row in self._window(asked.apply(self._select(waivers), columns, waivers.c.id.desc()), window)
+            GrantedWaiver(row.number, row.name, Waiver.model_validate_json(row.waiver), row.made_at, row.state)
+            for row in self._window(query, window)
         ]
+
+    def note_states(self, number: int, states: Mapping[str, WaiverState]) -> None:
+        """Store the state of each of a PR's waivers, by name, so that lists can filter and sort by it."""
+        stored = Notes(self._database, self._repository)
+        for name, state in states.items():
+            if stored.get(key := f"{_STATE_NOTE}{number} {name}") != state:
+                stored.set(key, state)
+
+    def _state(self) -> Expression:
+        """Return the SQL for a waiver's state. One that had not lapsed when its PR ended takes the PR's ending."""
+        key = literal(_STATE_NOTE) + cast(waivers.c.number, Text) + " " + waivers.c.name
+        note = select(notes.c.value).where(notes.c.repository == self._repository, notes.c.name == key)
+        pull = self._select(reports, reports.c.number == waivers.c.number).with_only_columns(ending_of_report())
+        noted, ending = (query.correlate(waivers).scalar_subquery() for query in (note, pull))
+        return case(
+            (waivers.c.withdrawal.is_not(None), "withdrawn"),
+            (noted.not_in(("holds", "waiting")), noted),
+            else_=func.coalesce(ending, noted),
+        )
 
     def withdraw(self, number: int, names: list[str], command: str) -> None:
         self._update(waivers, waivers.c.number == number, waivers.c.name.in_(names), withdrawal=command)

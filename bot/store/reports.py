@@ -2,20 +2,26 @@
 
 import hashlib
 import zlib
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
-from sqlalchemy import func
+from sqlalchemy import Select, Text, case, cast, func, literal, select
 
 from drperf.bot.clock import DAY
 from drperf.bot.model.report import PullReport
-from drperf.bot.store.database import RepositoryQueries, Window
-from drperf.bot.store.listing import EVERY_ROW, ListColumn, ListQuery, as_json, pull_column, time_column
-from drperf.bot.store.schema import reports, tallies, verdicts
+from drperf.bot.store.database import Condition, RepositoryQueries, Window
+from drperf.bot.store.listing import EVERY_ROW, Expression, ListColumn, ListQuery, as_json, pull_column, time_column
+from drperf.bot.store.notes import Notes
+from drperf.bot.store.schema import notes, reports, tallies, verdicts
 from drperf.perf.model.findings import Outcome
 from drperf.perf.value import Value
 
 PullOrder = Literal["updated", "newest", "oldest"]
+Ending = Literal["closed", "merged"]
+# The filter for every outcome but a pass.
+CANNOT_MERGE = "cannot_merge"
+_MERGED = "merged "
 Resolution = Literal["standing", "pushed", "closed", "rerun", "waived", "quarantined", "policy"]
 
 
@@ -27,6 +33,8 @@ class ListedPull:
     headline: str
     open: bool
     updated_at: float
+    ending: Ending | None
+    """None while it is open."""
 
 
 class PullVerdict(Value):
@@ -52,22 +60,38 @@ class Reports(RepositoryQueries):
         row = {"title": title, "outcome": report.outcome, "headline": headline, "updated_at": now}
         self._put(reports, {"number": report.number}, open=True, digest=digest, content=zlib.compress(content), **row)
 
-    def close(self, number: int, now: float) -> None:
-        self._update(reports, reports.c.number == number, reports.c.open, open=False, updated_at=now)
+    def close(self, number: int, now: float, ending: Ending = "closed") -> None:
+        was_open = self._update(reports, reports.c.number == number, reports.c.open, open=False, updated_at=now)
+        if was_open and ending == "merged":
+            Notes(self._database, self._repository).set(f"{_MERGED}{number}", ending)
 
     def get(self, number: int) -> tuple[ListedPull, PullReport] | None:
-        for row in self._rows(reports, reports.c.number == number):
+        for row in self._database.read(self._listed(reports.c.number == number).add_columns(reports.c.content)):
             return _listed(row), PullReport.model_validate_json(zlib.decompress(row.content))
         return None
+
+    def among(self, numbers: Collection[int]) -> dict[int, ListedPull]:
+        return {row.number: _listed(row) for row in self._database.read(self._listed(reports.c.number.in_(numbers)))}
 
     def listing(
         self, open: bool, outcome: str | None, words: str, order: PullOrder, window: Window
     ) -> list[ListedPull]:
+        """Return a page of PRs. `outcome` is an `Outcome`, `CANNOT_MERGE`, or None for any."""
         where = [reports.c.open == open, *(reports.c.title.icontains(word, autoescape=True) for word in words.split())]
-        where += [reports.c.outcome == outcome] if outcome else []
+        if outcome:
+            where.append(reports.c.outcome != "pass" if outcome == CANNOT_MERGE else reports.c.outcome == outcome)
         by = {"updated": reports.c.updated_at.desc(), "newest": reports.c.number.desc(), "oldest": reports.c.number}
-        query = self._select_without("content", reports, *where)
-        return [_listed(row) for row in self._window(query.order_by(by[order]), window)]
+        return [_listed(row) for row in self._window(self._listed(*where).order_by(by[order]), window)]
+
+    def _listed(self, *where: Condition) -> Select[Any]:
+        return self._select_without("content", reports, *where).add_columns(ending_of_report().label("ending"))
+
+
+def ending_of_report() -> Expression:
+    """Return the SQL for the `Ending` of the PR in a row of `reports`, which is NULL while it is open."""
+    name = literal(_MERGED) + cast(reports.c.number, Text)
+    merged = select(notes.c.value).where(notes.c.repository == reports.c.repository, notes.c.name == name)
+    return case((~reports.c.open, func.coalesce(merged.correlate(reports).scalar_subquery(), "closed")))
 
 
 class Verdicts(RepositoryQueries):
@@ -131,4 +155,4 @@ def _kind(verdict: PullVerdict) -> str:
 
 
 def _listed(row: Any) -> ListedPull:
-    return ListedPull(row.number, row.title, row.outcome, row.headline, row.open, row.updated_at)
+    return ListedPull(row.number, row.title, row.outcome, row.headline, row.open, row.updated_at, row.ending)

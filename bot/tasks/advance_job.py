@@ -15,6 +15,7 @@ from drperf.bot.github.rate_limiter import RateLimited
 from drperf.bot.model.jobs import Attempt, Handle, JobPriority, JobState
 from drperf.bot.plan.audit import missed_by_proof
 from drperf.bot.projections.misses import save_misses
+from drperf.bot.projections.runs import record_of_run
 from drperf.bot.projections.save import save_names, save_trunk_run, trunk_readings
 from drperf.bot.runners.interface import Progress, RunnerError, Submission
 from drperf.bot.runners.results import MAX_JOB_BYTES, check_round, on_device
@@ -214,10 +215,11 @@ def _clean_up(context: TaskContext, submission: Submission, handle: Handle) -> N
 def _record_end(context: TaskContext, attempt: Attempt, job: Job | None, state: JobState, reason: str) -> None:
     store, comparison, now = context.store, job and job.comparison, context.clock.now()
     # Computed before the transaction, which webhooks wait for.
-    readings, misses = None, []
+    readings, record, misses = None, None, []
     if job and comparison and attempt.kind.feeds_history and attempt.state != "queued":
         rounds = update_history(context, comparison, job.device)
         readings = trunk_readings(store, comparison, rounds) if state == "done" else None
+        record = record_of_run(store, context.mirror.git, comparison, rounds, now) if state == "done" else None
         misses = missed_by_proof(comparison, store.rounds.of_attempt(attempt)) if comparison.pairs else []
     with store.database.transaction():
         store.jobs.end(attempt, state, reason, now)
@@ -231,7 +233,7 @@ def _record_end(context: TaskContext, attempt: Attempt, job: Job | None, state: 
             _report_misses(context, comparison.trees[-1], misses)
         if comparison and readings is not None:
             store.notes.set(f"measured {comparison.runner}", comparison.trees[-1].model_dump_json())
-            save_trunk_run(store, comparison, readings, now)
+            save_trunk_run(store, comparison, readings, now, record)
     telemetry.JOBS.labels(attempt.runner.name, state).inc()
     log.info("a job ended", extra={"job": attempt.ticket, "state": state, "reason": reason})
 

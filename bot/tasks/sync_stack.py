@@ -64,6 +64,7 @@ def _with_other_jobs(context: TaskContext, trunk: Trunk, report: PullReport) -> 
 
 
 def _close(context: TaskContext, number: int) -> None:
+    pull = context.resolver.pull(number) if context.trunk else None  # already read, when its stack was looked for
     with context.store.database.transaction():
         if context.store.jobs.need(number, ()):
             context.store.tasks.add("jobs", context.clock.now())
@@ -71,5 +72,5 @@ def _close(context: TaskContext, number: int) -> None:
         context.store.outbox.close(number)
         enqueue_twin_checks(context, number)
         drop_triage(context, number)
-        save_closing(context.store, number, context.clock.now())
+        save_closing(context.store, number, context.clock.now(), "merged" if pull and pull.merged_at else "closed")
         context.store.pulls.forget(number)

@@ -1,5 +1,6 @@
 """The dashboard's routes, with their access check, concurrency limit and security headers."""
 
+import re
 import threading
 from collections.abc import Callable
 from urllib.parse import quote
@@ -9,6 +10,7 @@ from werkzeug import Response
 from werkzeug.exceptions import HTTPException, ServiceUnavailable
 
 from drperf.bot.clock import Clock
+from drperf.bot.model.github import RepositoryInfo
 from drperf.bot.report.page import content_policy, render_page
 from drperf.bot.settings import ServerSettings
 from drperf.bot.store import Database, Repositories, Store
@@ -48,9 +50,16 @@ def add_dashboard(app: Flask, database: Database, clock: Clock, settings: Server
         may_log_in = bool(settings.dashboard_token) and not access.signed_in
         return render_page("index", repositories=shown, may_log_in=may_log_in, has_session=bool(session))
 
+    def find(full_name: str) -> RepositoryInfo | None:
+        return next(
+            (one.info for one in repositories.active() if one.info.full_name.lower() == full_name.lower()), None
+        )
+
+    def context_of(info: RepositoryInfo) -> PageContext:
+        return PageContext(info, Store(database, info.id), clock.now())
+
     def serve(view: View, owner: str, name: str, **parts: object) -> str | Response:
-        wanted = f"{owner}/{name}".lower()
-        info = next((one.info for one in repositories.active() if one.info.full_name.lower() == wanted), None)
+        info = find(f"{owner}/{name}")
         if info is None and access.signed_in:
             abort(404, "This server has no such repository.")
         # Missing and private repositories get the same reply, so that private names do not leak.
@@ -59,7 +68,7 @@ def add_dashboard(app: Flask, database: Database, clock: Clock, settings: Server
         if not page_slots.acquire(blocking=False):
             raise ServiceUnavailable("The dashboard is busy. Try again in a moment.", retry_after=2)
         try:
-            return view(PageContext(info, Store(database, info.id), clock.now()), **parts)
+            return view(context_of(info), **parts)
         finally:
             page_slots.release()
 
@@ -71,7 +80,12 @@ def add_dashboard(app: Flask, database: Database, clock: Clock, settings: Server
     def error_page(error: HTTPException) -> Response:
         response = error.get_response()
         assert isinstance(response, Response)
-        response.set_data(render_page("error", error=error))
+        # The path is read here, since an address that matches no route has no parts.
+        place = re.match(r"/repos/([^/]+/[^/]+)(/[^/]*)?", request.path)
+        if place and (info := find(place[1])) and access.may_see(info):
+            response.set_data(context_of(info).show("error", error=error, tab=place[2]))
+        else:
+            response.set_data(render_page("error", error=error, has_session=bool(session)))
         return response
 
     @app.after_request

@@ -49,9 +49,9 @@ class PageContext:
         kept = urlencode({name: value for name, value in query.items() if value not in (None, "")})
         return (request.path if path is None else self.home + path) + (f"?{kept}" if kept else "")
 
-    def query(self, without: str) -> dict[str, str]:
-        """Return the parameters that a form for the field `without` must carry on. It starts at the first page."""
-        return {name: value for name, value in request.args.items() if name not in ("page", without)}
+    def query(self, *without: str) -> dict[str, str]:
+        """Return the parameters that a form with the fields `without` must carry on. It starts at the first page."""
+        return {name: value for name, value in request.args.items() if name not in ("page", *without)}
 
     def text(self, name: str) -> str:
         return one_line(request.args.get(name, ""))[:200]

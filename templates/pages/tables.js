@@ -1,9 +1,22 @@
 // Sorts and filters each table that has a data-name, and keeps both in the address so that a view can be shared.
-const remember = (key, value) => {
-  const address = new URL(location);
+const changed = (href, key, value) => {
+  const address = new URL(href);
   if (value) address.searchParams.set(key, value);
   else address.searchParams.delete(key);
-  history.replaceState(null, "", address);
+  return address;
+};
+
+// The server wrote the forms and links for the address that it was asked for, so they must follow too.
+const remember = (key, value) => {
+  history.replaceState(null, "", changed(location.href, key, value));
+  for (const link of document.querySelectorAll("main a[href]:not([href^='#'])")) {
+    const keeps = "keeps" in link.dataset || link.pathname === location.pathname;
+    if (keeps && link.origin === location.origin) link.href = changed(link.href, key, value);
+  }
+  for (const form of document.querySelectorAll("main form")) {
+    form.elements.namedItem(key)?.remove();
+    if (value) form.append(Object.assign(document.createElement("input"), { type: "hidden", name: key, value }));
+  }
 };
 const asked = new URLSearchParams(location.search);
 
@@ -58,6 +71,29 @@ for (const table of document.querySelectorAll("table[data-name]")) {
   };
   filter();
 }
+
+// A table that is wider than its place becomes a card for each row, so that nothing is off screen.
+const tables = [...document.querySelectorAll(".scroll > table")];
+for (const table of tables) {
+  const names = [...table.tHead.rows[0].cells].map((head) => head.textContent.trim());
+  for (const cell of table.querySelectorAll("td")) {
+    cell.dataset.label = names[cell.cellIndex];
+    cell.classList.toggle("blank", !cell.children.length && !cell.textContent.trim());
+  }
+}
+const fit = (some) => {
+  some.forEach((table) => table.classList.remove("stacked"));
+  const wide = some.filter((table) => table.offsetWidth > table.parentElement.clientWidth);
+  wide.forEach((table) => table.classList.add("stacked"));
+};
+let fittedTo = document.documentElement.clientWidth;
+fit(tables);
+// A phone also resizes as its address bar slides away, and fitting again would move the page.
+addEventListener("resize", () => {
+  if (fittedTo !== document.documentElement.clientWidth) fit(tables);
+  fittedTo = document.documentElement.clientWidth;
+});
+addEventListener("toggle", (event) => fit(tables.filter((table) => event.target.contains(table))), true);
 
 const reveal = () => document.querySelector("details:target")?.setAttribute("open", "");
 addEventListener("hashchange", reveal);

@@ -10,7 +10,7 @@ from drperf.bot.model.report import PullReport
 from drperf.bot.projections.save import Standing
 from drperf.bot.store.commands import MergeRequest
 from drperf.bot.store.outbox import PublishedState, Reply
-from drperf.bot.store.points import Reading
+from drperf.bot.store.points import Reading, RunRecord
 from drperf.bot.store.pulls import PullSyncState
 from drperf.bot.store.reports import PullVerdict
 from drperf.bot.tasks.enqueue import QueuedCheck, QueuedComment
@@ -41,7 +41,7 @@ TYPES = {
     "outbox.content": QueuedCheck | QueuedComment,
     "outbox.shown": PublishedState,
     "outbox.wanted": PublishedState,
-    "points.content": dict[str, Reading],
+    "points.content": RunRecord | dict[str, Reading],
     "points.tree": Tree,
     "proofs.content": list[Sameness],
     "pulls.memory": PullSyncState,

@@ -1,13 +1,19 @@
 """The pages about the bot itself: the queue, the quarantine, the waivers and its record."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
 from typing import get_args
 
 from drperf.bot.clock import DAY
 from drperf.bot.model.jobs import OPEN, JobState
 from drperf.bot.projections.misses import read_misses
 from drperf.bot.projections.save import read_standing
+from drperf.bot.projections.waivers import waiver_state
 from drperf.bot.report.templates import labels
+from drperf.bot.store import Store
 from drperf.bot.store.backlog import writes_waiting
+from drperf.bot.store.commands import GrantedWaiver
 from drperf.bot.store.reports import Resolution
 from drperf.bot.web.page_context import PageContext
 from drperf.perf.model.metrics import METRICS
@@ -40,7 +46,22 @@ def quarantine(context: PageContext) -> str:
 def waivers(context: PageContext) -> str:
     metrics = {name: metric.label for name, metric in METRICS.items()}
     asked = context.list_query("waivers", labels("waivers") | metrics)
-    return context.show("waivers", page=context.page(lambda window: context.store.waivers.listing(window, asked)))
+    page = context.page(lambda window: _with_states(context.store, context.store.waivers.listing(window, asked)))
+    return context.show("waivers", page=page)
+
+
+def _with_states(store: Store, rows: Sequence[GrantedWaiver]) -> list[GrantedWaiver]:
+    """Fill in the states that were never noted: those of open PRs that have not been judged since an upgrade."""
+    report_of = cache(store.reports.get)
+
+    def with_state(row: GrantedWaiver) -> GrantedWaiver:
+        if row.state is not None or (stored := report_of(row.number)) is None:
+            return row
+        return replace(
+            row, state=waiver_state(row.name, {**store.waivers.of(row.number), row.name: row.waiver}, stored[1])
+        )
+
+    return list(map(with_state, rows))
 
 
 def record(context: PageContext) -> str:

@@ -2,18 +2,19 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from drperf.bot.model.report import Section
 from drperf.bot.store import Store
 from drperf.perf.formats.export import csv_text
+from drperf.perf.model.comparison import Tree
 from drperf.perf.model.evidence import Round, Sample
 from drperf.perf.model.findings import Judgement
 from drperf.perf.model.results import Results
 
 # More than the judge ever asks of one case.
 MAX_ROUNDS = 200
-_COLUMNS = ("case", "mode", "runner", "tree", "round", "status", "turn", "call", "latency_ms")
+_COLUMNS = ("case", "mode", "runner", "tree", "round", "status", "turn", "call", "latency_ms", "side", "commit")
 
 
 def rounds_of(store: Store, section: Section, case: str, limit: int = MAX_ROUNDS) -> list[Round]:
@@ -46,16 +47,20 @@ def results_json(store: Store, section: Section) -> Iterator[str]:
     yield "]}\n"
 
 
-def calls_csv(store: Store, section: Section) -> Iterator[str]:
-    """Yield CSV with a row for each timed call, and one for each worker that timed none."""
+def calls_csv(store: Store, section: Section, own: Sequence[Tree]) -> Iterator[str]:
+    """Yield CSV with a row for each timed call, and one for each worker that timed none. `own` are the PR's commits."""
     yield ",".join(_COLUMNS) + "\r\n"
     pair = section.pair
+    sides = {pair.merge_base: "merge_base"} | {pair.base: "base"} | {pair.head: "head"}
+    commits = {tree.tree: tree.commit for tree in (*section.comparison.trees, *own)}
     for key, case in section.comparison.every_case.items():
         for taken in rounds_of(store, section, key):
             text = io.StringIO()
-            for sample in (s for s in taken.samples if s.tree in (pair.merge_base, pair.base, pair.head)):
+            for sample in (sample for sample in taken.samples if sample.tree in sides):
                 where = sample.mode, taken.runner, sample.tree, taken.id, sample.status
-                csv.writer(text).writerows([csv_text(name), *where, *call] for name, call in _calls(case.name, sample))
+                side = sides[sample.tree], commits.get(sample.tree)
+                rows = ([csv_text(name), *where, *call, *side] for name, call in _calls(case.name, sample))
+                csv.writer(text).writerows(rows)
             yield text.getvalue()
 
 
