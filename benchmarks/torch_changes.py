@@ -82,7 +82,7 @@ def main() -> None:
     wrong = []
     with tempfile.TemporaryDirectory() as folder:
         project = Project(Path(folder))
-        _copy_torch(project.git.path)
+        copy_torch(project.git.path)
         project.commit("Add torch's sources", {"benchmarks/case.py": CASE, ".github/drperf.yml": CONFIG})
         for plant in PLANTS:
             _commit(project, plant)
@@ -102,7 +102,7 @@ def main() -> None:
         raise click.ClickException("\n".join(wrong))
 
 
-def _copy_torch(folder: Path) -> None:
+def copy_torch(folder: Path) -> None:
     """The installed torch's Python sources."""
     spec = importlib.util.find_spec("torch")
     if spec is None or spec.origin is None:

@@ -16,6 +16,7 @@ from drperf.perf.errors import InputError
 COMMANDS = {
     "run": "Measure the working tree.",
     "compare": "Judge a change against its merge base.",
+    "bisect": "Find the commit and the hunks that caused a regression.",
     "explain": "List a case's obstacles, try fixes, and find the cause of a gap.",
     "diff": "Judge two saved result files, ours or another tool's.",
     "export": "Write a saved result file in PyTorch's formats.",

@@ -3,20 +3,24 @@
 import itertools
 import secrets
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import click
+from rich.console import Console
 
-from drperf.bot.cli.foreground import bad_cases, finish, local_runner, measure, nothing_selected
-from drperf.bot.cli.options import Options, measuring_options, read_config
+from drperf.bot.cli.foreground import finish, local_runner, measure, nothing_selected
+from drperf.bot.cli.judged import judged_cases, policies, user_errors
+from drperf.bot.cli.options import Options, measuring_options
 from drperf.bot.cli.progress import console
 from drperf.bot.cli.revisions import revisions
 from drperf.bot.clock import Clock
 from drperf.bot.model.config import Config
-from drperf.bot.plan.policy import cases_beyond, judging_config
+from drperf.bot.report.bisection import print_guilty_hunks
 from drperf.bot.report.terminal import print_compare
-from drperf.perf.config import CONFIG_PATH, NoMatch, NothingSelected, parse_config, select_cases, suites_of
+from drperf.perf.config import CONFIG_PATH, NoMatch, parse_config, select_cases
 from drperf.perf.config.versus import edited_settings
 from drperf.perf.environments.changes import environment_changes
+from drperf.perf.environments.checkouts import writable_view
 from drperf.perf.errors import InputError
 from drperf.perf.git import Git
 from drperf.perf.measure.device import find_device
@@ -35,6 +39,7 @@ from drperf.perf.model.results import Results
 )
 @click.option("--no-explain", is_flag=True, help="Give the verdict without looking for obstacles and fixes.")
 @click.option("--always-time", is_flag=True, help="Time every cell, even one that is provably the same program.")
+@click.option("--hunks", is_flag=True, help="If the change is blocked, find the hunks that are guilty.")
 @measuring_options
 def command(
     options: Options,
@@ -44,13 +49,17 @@ def command(
     failing_only: bool,
     no_explain: bool,
     always_time: bool,
+    hunks: bool,
 ) -> None:
     """Judge HEAD (default: the working tree) against its merge base with BASE (default: trunk).
 
     Your checkout is never changed. Exits 1 where a finding blocks, and 3 where there is no result.
     """
-    with revisions(base, head, stack) as (git, trees):
-        policy, head_config = _policies(git, trees, options)
+    with (
+        revisions(base, head, stack) as (checkout, trees),
+        writable_view(checkout) if hunks else nullcontext(checkout) as git,
+    ):
+        policy, head_config = policies(git, trees, options)
         python = options.python or policy.environment.python
         device = find_device(options.device, python)
         comparison = Comparison(
@@ -61,7 +70,7 @@ def command(
             quarantine=policy.quarantine_on(Clock().today()),
         )
         try:
-            cases, added = _cases(policy, head_config, options, device)
+            cases, added = judged_cases(policy, head_config, options, device)
         except NoMatch as error:
             nothing_selected(comparison, options, str(error))
         *lower, top = comparison.pairs
@@ -78,13 +87,18 @@ def command(
             python=python,
         )
         changes = environment_changes(git, trees[0].tree, trees[-1].tree, policy.environment)
-        results = measure(job, git, options, failing_only=failing_only)
+        results = measure(job, git, options, failing_only=failing_only, finds_hunks=hunks)
     if _only_the_base_lacks_the_cases(results):
         console.print(
             "The merge base has none of these cases, so there is nothing to compare with. Push them to trunk, "
             "or name a BASE that has them, as in `drperf compare HEAD`."
         )
-    finish(results, options, lambda stdout: print_compare(stdout, results, changes, options.out), _bad_cases(results))
+
+    def show(stdout: Console) -> None:
+        print_compare(stdout, results, changes, options.out)
+        print_guilty_hunks(stdout, results)
+
+    finish(results, options, show, user_errors(results))
 
 
 def _pairs(trees: Sequence[Tree]) -> tuple[Pair, ...]:
@@ -92,49 +106,6 @@ def _pairs(trees: Sequence[Tree]) -> tuple[Pair, ...]:
         Pair(base=base.tree, head=head.tree, merge_base=trees[0].tree, below=tuple(range(index)))
         for index, (base, head) in enumerate(itertools.pairwise(trees))
     )
-
-
-def _policies(git: Git, trees: Sequence[Tree], options: Options) -> tuple[Config, Config | None]:
-    """Return the config that judges, and the head's config if that differs."""
-    if options.config:
-        return read_config(options.config), None
-    old, new = (git.read(tree.tree, CONFIG_PATH) for tree in (trees[0], trees[-1]))
-    head_config = None if new is None else parse_config(new, CONFIG_PATH, Config)
-    if old is None and head_config is None and not suites_of(Config(), options.selection):
-        raise InputError(
-            f"Neither side has {CONFIG_PATH}. Write it with `drperf init`, give --config FILE, "
-            "or use a built-in suite with --suite huggingface."
-        )
-    if old is None or old == new:
-        return head_config or Config(), None
-    try:
-        policy = parse_config(old, f"{CONFIG_PATH} at the merge base", Config)
-    except InputError as error:
-        if head_config is None:
-            raise
-        console.print(f"The merge base's config is invalid, so the head's is used. {error}")
-        return head_config, None
-    if head_config is None or policy != head_config or policy.policy_hash != head_config.policy_hash:
-        console.print(f"This change edits {CONFIG_PATH}. It is judged by the merge base's, unless you give --config.")
-    return policy, head_config
-
-
-def _cases(
-    policy: Config, head_config: Config | None, options: Options, device: Device
-) -> tuple[tuple[Case, ...], tuple[Case, ...]]:
-    """Return the cases that are judged, and those that the head adds."""
-
-    def selected(config: Config) -> tuple[Case, ...]:
-        return select_cases(config, options.selection, device, str(options.config or CONFIG_PATH))
-
-    def selected_if_any(config: Config | None) -> tuple[Case, ...]:
-        try:
-            return selected(config) if config else ()
-        except NothingSelected:
-            return ()
-
-    cases = selected(judging_config(policy, [head_config], lambda config: bool(selected_if_any(config))))
-    return cases, cases_beyond(selected_if_any(head_config), cases)
 
 
 def _edited_settings(git: Git, pair: Pair, cases: Sequence[Case], options: Options, device: Device) -> list[Versus]:
@@ -154,18 +125,3 @@ def _only_the_base_lacks_the_cases(results: Results) -> bool:
     samples = (sample for taken in results.rounds for sample in taken.samples)
     missing = {(s.tree == results.trees[0].tree, bool(s.fault and s.fault.cause == "missing")) for s in samples}
     return results.outcome == "no_result" and missing == {(True, True), (False, False)}
-
-
-def _bad_cases(results: Results) -> list[str]:
-    """Return a message for each case that is the user's error (exit status 2) and not a finding.
-
-    A case that fails to load on both sides counts as broken on trunk, unless all cases do.
-    One that lacks a file or a package gives no result instead.
-    """
-    if results.outcome == "blocked":
-        return []
-    if any(finding.fault and finding.fault.lacks for finding in results.findings):
-        return list(bad_cases(results, ("missing", "bad_case")))
-    unloadable = list(bad_cases(results, ("missing", "bad_case", "load")))
-    everything = len(unloadable) == len(results.comparison.cases)
-    return unloadable if everything else list(bad_cases(results, ("missing", "bad_case")))

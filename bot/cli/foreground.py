@@ -4,7 +4,8 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
@@ -17,6 +18,9 @@ from drperf.bot.cli.outputs import write_all
 from drperf.bot.cli.progress import JobProgress, console
 from drperf.bot.report.escape import for_terminal
 from drperf.bot.report.templates import phrase
+from drperf.perf.bisect.comparer import Comparer, OutOfTime
+from drperf.perf.bisect.culprits import GuiltyChange, HunkFinder, changes_of
+from drperf.perf.bisect.job import BUDGET_ENDED
 from drperf.perf.diagnose.job import FollowUp
 from drperf.perf.diagnose.remedies import write_patches
 from drperf.perf.errors import InputError
@@ -43,62 +47,94 @@ class _BudgetEnded(KeyboardInterrupt):
     """Stops all work as Ctrl-C does, wherever it is."""
 
 
-def measure(job: Job, source: Git | Path, options: Options, warm: bool = False, failing_only: bool = False) -> Results:
-    """Run a job, judge it and explain it. After Ctrl-C, SIGTERM or `--budget`, the finished rounds are judged."""
+@dataclass
+class Stop:
+    """`why` is set if the work was stopped."""
+
+    why: str = ""
+
+
+def measure(
+    job: Job,
+    source: Git | Path,
+    options: Options,
+    warm: bool = False,
+    failing_only: bool = False,
+    finds_hunks: bool = False,
+) -> Results:
+    """Run a job, judge it and explain it. After Ctrl-C, SIGTERM or `--budget`, the finished rounds are judged.
+
+    With `finds_hunks`, `source` must be a view of a repository that may be written to.
+    """
     if options.dry_run:
         print_dry_run(job, source)
     progress, diagnoses, ended = JobProgress(job), list[Diagnosis](), ""
-    rounds = progress.rounds
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        with (
-            progress.shown(),
-            kept_records(job, source) as kept,
-            round_runner_for(job, source, progress.status, warm, kept.compile_cache if kept else None) as runner,
-            _time_limit(options.budget),
-        ):
+    rounds, parts, finder, changes = progress.rounds, dict[str, str](), None, list[GuiltyChange]()
+    with (
+        progress.shown(),
+        kept_records(job, source) as kept,
+        round_runner_for(job, source, progress.status, warm, kept.compile_cache if kept else None, parts) as runner,
+        stoppable(options.budget) as stop,
+    ):
 
-            def take(spec: RoundSpec) -> Round:
-                progress.on_round(spec)
-                return runner.take(spec)
+        def take(spec: RoundSpec) -> Round:
+            progress.on_round(spec)
+            return runner.take(spec)
 
-            prove = Prover(job, source, take, kept).prove if isinstance(source, Git) else None
-            ended = run_job(job, take, progress.add, concurrency=runner.concurrency, prove=prove).reason
-            if kept:
-                kept.add_timings(job.comparison.cases, rounds)
-            follow_up = FollowUp(job, rounds, runner, time.monotonic() - progress.started, progress.say)
-            _explain(follow_up, diagnoses, options.out, failing_only)
-    except KeyboardInterrupt as stop:
-        is_budget, count = isinstance(stop, _BudgetEnded), sum(bool(taken.samples) for taken in rounds)
-        lead = "The budget has ended" if is_budget else "Interrupted"
+        prover = Prover(job, source, take, kept, remembers=finds_hunks) if isinstance(source, Git) else None
+        prove = prover.prove if prover else None
+        ended = run_job(job, take, progress.add, concurrency=runner.concurrency, prove=prove).reason
+        if kept:
+            kept.add_timings(job.comparison.cases, rounds)
+        if finds_hunks and prover and isinstance(source, Git):
+            prover.take, left = runner.take, job.budget - (time.monotonic() - progress.started)
+            rest = job.model_copy(update={"rounds": tuple(rounds), "budget": left})
+            comparer = Comparer(rest, runner.take, lambda _: None, prover)
+            changes = changes_of(comparer, judge(job.comparison, rounds, ended or None).findings)
+            with suppress(OutOfTime):
+                (finder := HunkFinder(comparer, source, parts, progress.step)).find(changes)
+        follow_up = FollowUp(job, rounds, runner, time.monotonic() - progress.started, progress.say)
+        explain(follow_up, diagnoses, options.out, failing_only)
+    if stop.why:
+        count = sum(bool(taken.samples) for taken in rounds)
+        lead = "The budget has ended" if stop.why == BUDGET_ENDED else "Interrupted"
         console.print(f"{lead}. Judging the {count} finished round{'s' * (count != 1)}.")
-        ended = "the budget ended" if is_budget else "it was interrupted"
-    judgement = judge(job.comparison, rounds, ended or None, diagnoses)
-    return Results.of(job.comparison, tuple(rounds), judgement, tuple(diagnoses))
+    judgement = judge(job.comparison, rounds, stop.why or ended or None, diagnoses)
+    culprits = tuple(finder.culprits(changes, diagnoses, stop.why or BUDGET_ENDED)) if finder else ()
+    return Results.of(job.comparison, tuple(rounds), judgement, tuple(diagnoses)).model_copy(
+        update={"culprits": culprits}
+    )
 
 
 @contextmanager
-def _time_limit(seconds: float | None) -> Iterator[None]:
-    def stop(*_: object) -> None:
+def stoppable(seconds: float | None) -> Iterator[Stop]:
+    """Ctrl-C, SIGTERM or the end of these seconds leaves the block quietly, and says so in the `Stop`."""
+
+    def interrupt(*_: object) -> None:
         raise _BudgetEnded
 
+    stop = Stop()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     if seconds:
-        signal.signal(signal.SIGALRM, stop)
+        signal.signal(signal.SIGALRM, interrupt)
         signal.setitimer(signal.ITIMER_REAL, min(seconds, 1e8))
     try:
-        yield
+        yield stop
+    except KeyboardInterrupt as error:
+        stop.why = BUDGET_ENDED if isinstance(error, _BudgetEnded) else "it was interrupted"
     finally:
         if seconds:
             signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-def _explain(follow_up: FollowUp, diagnoses: list[Diagnosis], out: Path | None, failing_only: bool) -> None:
+def explain(follow_up: FollowUp, diagnoses: list[Diagnosis], out: Path | None, failing_only: bool) -> None:
     """Diagnose, and write the files of `--out`. What was found is added to `diagnoses` even if this is stopped."""
     job = follow_up.job
     try:
         with _sparing_the_verdict("The cause could not be looked for"):
             if follow_up.orders and not job.explains:
-                console.print("The change is blocked. Looking for the cause and a fix; Ctrl-C skips that.")
+                lead = "A culprit is confirmed" if job.bisects else "The change is blocked"
+                console.print(f"{lead}. Looking for the cause and a fix; Ctrl-C skips that.")
             follow_up.diagnose(_show_listed)
     finally:
         diagnoses += follow_up.diagnoses

@@ -3,13 +3,14 @@
 import signal
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
 from drperf.bot.report.escape import for_terminal
+from drperf.perf.bisect.job import bisector_for
 from drperf.perf.diagnose.job import FollowUp
 from drperf.perf.diagnose.remedies import write_patches
 from drperf.perf.environments.wanted_wheels import wanted_wheels
@@ -18,6 +19,8 @@ from drperf.perf.git import Git
 from drperf.perf.measure.loop import run_job
 from drperf.perf.measure.setup import round_runner_for
 from drperf.perf.merges import make_merged_trees
+from drperf.perf.model.bisection import Bisection
+from drperf.perf.model.diagnosis import Diagnosis
 from drperf.perf.model.evidence import Round
 from drperf.perf.model.job import Ending, Job
 from drperf.perf.sameness.prover import Prover
@@ -46,18 +49,32 @@ def command(job_file: Path, repository: Path, out: Path, files: Path | None) -> 
         _write(out / f"round-{len(saved):05}.json", taken)
 
     trees = [each.tree for each in job.comparison.trees]
-    for wheel in wanted_wheels(Git(repository), job.comparison, job.comparison.cases):
+    for wheel in wanted_wheels(Git(repository), job.of_ends().comparison, job.comparison.cases):
         if not wheel.is_here(repository):
             reason = f"{wheel.description} cannot be found"
             click.echo(for_terminal(f"Nothing is measured: {reason}."))
             _write(out / "ending.json", Ending(settled=False, reason=reason, missing_wheel=trees.index(wheel.tree)))
             return
-    with round_runner_for(job, Git(repository), _say) as round_runner:
-        prover = Prover(job, Git(repository), round_runner.take)
-        ending = run_job(job, round_runner.take, save, concurrency=round_runner.concurrency, prove=prover.prove)
-        _explain(FollowUp(job, (*job.rounds, *saved), round_runner, time.monotonic() - started, _say), out, files)
+    if job.bisects:
+        ending = Ending(settled=True, bisection=_bisect(job, Git(repository), save))
+    else:
+        with round_runner_for(job, Git(repository), _say) as round_runner:
+            prover = Prover(job, Git(repository), round_runner.take)
+            ending = run_job(job, round_runner.take, save, concurrency=round_runner.concurrency, prove=prover.prove)
+            _explain(FollowUp(job, (*job.rounds, *saved), round_runner, time.monotonic() - started, _say), out, files)
     # Only now, since the bot stops a job that has ended, and that would cut its clean-up short.
     _write(out / "ending.json", ending)
+
+
+def _bisect(job: Job, git: Git, save: Callable[[Round], None]) -> Bisection:
+    diagnoses: list[Diagnosis] = []
+    with bisector_for(job, git, save, _say, _say) as (bisector, round_runner):
+        bisector.run(round_runner.concurrency)
+        for follow_up in bisector.follow_ups(round_runner):
+            with _logging_errors():
+                follow_up.diagnose()
+            diagnoses += follow_up.diagnoses
+        return bisector.result(diagnoses)
 
 
 def _explain(follow_up: FollowUp, out: Path, files: Path | None) -> None:

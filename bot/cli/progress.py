@@ -53,6 +53,11 @@ class JobProgress:
         if not console.is_terminal:
             self._print(text, "dim")
 
+    def step(self, text: str) -> None:
+        """Print a step of a search, whose end cannot be foreseen."""
+        self._bar.update(self._task, left="", description="")
+        self._print(one_line(text), "dim")
+
     def on_round(self, spec: RoundSpec) -> None:
         key, count = spec.case.key, len(spec.workers)
         number = sum(taken.case == key and bool(taken.samples or taken.versus) for taken in self.rounds) + 1

@@ -1,28 +1,28 @@
-"""Resolves the arguments of `drperf compare` to trees."""
+"""Resolves the arguments of `drperf compare` and `drperf bisect` to trees."""
 
 import contextlib
 import difflib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from drperf.bot.model.config import Config
 from drperf.perf.config import CONFIG_PATH, parse_config
 from drperf.perf.environments.checkouts import working_tree
+from drperf.perf.environments.history import commits_between
 from drperf.perf.errors import InputError
 from drperf.perf.git import Git, GitError
 from drperf.perf.model.comparison import Tree
 
 MAX_STACK = 100
+MAX_RANGE = 4096
 _TRUNKS = ("upstream/HEAD", "origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk")
 
 
 @contextlib.contextmanager
 def revisions(base: str | None, head: str | None, stack: bool) -> Iterator[tuple[Git, list[Tree]]]:
     """Yield the trees from the merge base up to the head, with a repository that contains them."""
-    try:
-        git = Git(Path(Git(Path.cwd()).run("rev-parse", "--show-toplevel")))
-    except GitError as error:
-        raise InputError(f"`compare` works inside a git checkout; `run` needs none. {error}") from None
+    git = _checkout("compare")
     tip = _resolve(git, head or "HEAD", "HEAD")
     base = base or _trunk(git, tip)
     merge_base = git.merge_base(_resolve(git, base, "BASE"), tip)
@@ -43,6 +43,35 @@ def revisions(base: str | None, head: str | None, stack: bool) -> Iterator[tuple
             kept = trees if stack and commits else trees[:1]
             trees = [*kept, Tree(tree=tree, title="uncommitted changes")]
         yield view, trees
+
+
+def commit_range(good: str, bad: str) -> tuple[Git, list[Tree]]:
+    """Return the repository, and the commits from `good` to `bad`, each the parent of the next."""
+    git = _checkout("bisect")
+    if ".." in good and bad == "HEAD":
+        good, bad = (ref or "HEAD" for ref in re.split(r"\.\.\.?", good, maxsplit=1))
+    first, last = _resolve(git, good, "GOOD"), _resolve(git, bad, "BAD")
+    if first == last:
+        raise InputError(f"{good} and {bad} are one commit. Name an earlier one as GOOD.")
+    if (merge_base := git.merge_base(first, last)) != first:
+        fix = (
+            f"Start from their merge base, {merge_base[:12]}."
+            if merge_base
+            else "In a shallow clone, run `git fetch --unshallow`."
+        )
+        fix = "Swap them: GOOD comes first." if merge_base == last else fix
+        raise InputError(f"GOOD: {good} is not an ancestor of {bad}. {fix}")
+    trees = commits_between(git, first, last)
+    if len(trees) - 1 > MAX_RANGE:
+        raise InputError(f"{len(trees) - 1:,} commits are over the limit of {MAX_RANGE:,}. Name a nearer GOOD.")
+    return git, trees
+
+
+def _checkout(command: str) -> Git:
+    try:
+        return Git(Path(Git(Path.cwd()).run("rev-parse", "--show-toplevel")))
+    except GitError as error:
+        raise InputError(f"`{command}` works inside a git checkout; `run` needs none. {error}") from None
 
 
 def _tree_of(git: Git, commit: str) -> Tree:

@@ -17,7 +17,7 @@ from drperf.bot.report.reproduce import reproduce
 from drperf.bot.report.screen import Screen
 from drperf.bot.report.sweeps import print_sweeps
 from drperf.bot.report.templates import phrase
-from drperf.perf.model.comparison import Pair, Tree
+from drperf.perf.model.comparison import Comparison, Pair, Tree
 from drperf.perf.model.diagnosis import patch_name
 from drperf.perf.model.evidence import OBSTACLE_CAUSES, Fault
 from drperf.perf.model.findings import Cell, Explanation, Finding, Gap, Outcome, outcome_of
@@ -30,7 +30,7 @@ _LOG_LINES = 12
 def print_run(console: Console, results: Results, gaps: bool, out: Path | None = None) -> None:
     """Print one tree's cells and, with `gaps`, each model's gap between backed and unbacked."""
     screen = Screen(console)
-    _print_environment(screen, results)
+    print_environment(screen, results)
     _print_cells(screen, results.cells)
     print_costs(screen, results.cells)
     print_sweeps(screen, results)
@@ -45,13 +45,13 @@ def print_run(console: Console, results: Results, gaps: bool, out: Path | None =
     if any(cell.fault and cell.fault.cause in OBSTACLE_CAUSES for cell in results.cells):
         screen.blank()
         screen.prose(phrase("try_explain"))
-    _print_files(screen, results, out)
+    print_files(screen, results, out)
 
 
 def print_explain(console: Console, results: Results, out: Path | None) -> None:
     """Print one tree's cells, and for each case its obstacles with their fixes, and the causes of its gap."""
     screen = Screen(console)
-    _print_environment(screen, results)
+    print_environment(screen, results)
     _print_cells(screen, results.cells)
     for name, remarks in explained_cases(results.diagnoses, results.gaps):
         screen.blank()
@@ -66,7 +66,7 @@ def print_explain(console: Console, results: Results, out: Path | None) -> None:
     _print_entries(
         screen, entries_of(f for f in results.findings if f.metric == "recompiles" or f.verdict == "no_result"), results
     )
-    _print_files(screen, results, out)
+    print_files(screen, results, out)
 
 
 def print_compare(
@@ -81,7 +81,7 @@ def print_compare(
     screen.prose(verdict, style=f"bold {_STYLES[results.outcome]}")
     if len(pairs) == 1:
         screen.prose(phrase("compared", _tree(results, pairs[0].base), _tree(results, pairs[0].head)))
-    _print_environment(screen, results)
+    print_environment(screen, results)
     for change in environment_changes:
         screen.prose(change, style="yellow")
     _print_entries(screen, [entry for entry in entries if entry.lead.pair is None], results)
@@ -95,7 +95,7 @@ def print_compare(
         _print_stack(screen, results)
     print_versus(screen, results.versus)
     print_device_time(screen, results)
-    _print_files(screen, results, out)
+    print_files(screen, results, out)
     if entries:
         screen.blank()
         screen.prose(verdict, style=f"bold {_STYLES[results.outcome]}")
@@ -107,7 +107,7 @@ def _is_obstacle(cell: Cell, results: Results) -> bool:
     return is_listed or bool(cell.fault and cell.fault.cause in OBSTACLE_CAUSES)
 
 
-def _print_files(screen: Screen, results: Results, out: Path | None) -> None:
+def print_files(screen: Screen, results: Results, out: Path | None) -> None:
     packages = sorted({package for each in results.diagnoses if each.remedy for package in each.remedy.patches})
     has_files = out and any(out.glob("*/*/*/repro.py"))
     if has_files or packages:
@@ -123,7 +123,7 @@ def _print_files(screen: Screen, results: Results, out: Path | None) -> None:
             screen.verbatim(diagnosis.remedy.config, 2)
 
 
-def _print_environment(screen: Screen, results: Results) -> None:
+def print_environment(screen: Screen, results: Results) -> None:
     screen.prose(phrase("environment", results.environment, results.rounds_run), style="dim")
     if covered := phrase("looped", results.cells):
         screen.prose(covered, style="dim")
@@ -217,12 +217,12 @@ def _print_entries(screen: Screen, entries: Sequence[ReportEntry], results: Resu
             elif verdict in ("pending", "new", "removed", "skipped"):
                 screen.prose(f"{_subject(entry.lead)}: {phrase('aside', entry.lead)}", 2)
             else:
-                _print_entry(screen, entry, results)
+                print_entry(screen, entry, results.comparison)
 
 
-def _print_entry(screen: Screen, entry: ReportEntry, results: Results) -> None:
+def print_entry(screen: Screen, entry: ReportEntry, comparison: Comparison) -> None:
     lead = entry.lead
-    origin = phrase("origin", lead.from_pr, _tree(results, lead.from_tree)) if lead.from_tree else ""
+    origin = phrase("origin", lead.from_pr, _tree(comparison, lead.from_tree)) if lead.from_tree else ""
     screen.prose(_subject(lead) + (f", {origin}" if origin else ""), 2, "bold")
     for finding in entry.findings:
         if finding is lead or finding.reason != lead.reason:
@@ -236,7 +236,7 @@ def _print_entry(screen: Screen, entry: ReportEntry, results: Results) -> None:
             screen.verbatim("\n".join(fault.log.splitlines()[-_LOG_LINES:]), 6, "dim")
     if entry.explanation:
         _print_explanation(screen, entry.explanation, 4)
-    if command := reproduce(entry, results.comparison):
+    if command := reproduce(entry, comparison):
         screen.verbatim(phrase("reproduce", command), 4, "cyan")
 
 
@@ -297,8 +297,8 @@ def _subject(finding: Finding) -> str:
     return f"{finding.case} {finding.mode or ''}".strip()
 
 
-def _tree(results: Results, tree: str) -> Tree:
-    return next((known for known in results.trees if known.tree == tree), Tree(tree=tree, commit=tree))
+def _tree(within: Results | Comparison, tree: str) -> Tree:
+    return next((known for known in within.trees if known.tree == tree), Tree(tree=tree, commit=tree))
 
 
 def _columns(table: str) -> list[str]:

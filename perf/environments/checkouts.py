@@ -11,13 +11,20 @@ from drperf.perf.processes.scratch import scratch_folder
 
 
 @contextlib.contextmanager
+def writable_view(git: Git) -> Iterator[Git]:
+    """Yields a view of the repository whose new objects go to a temporary folder."""
+    with scratch_folder() as scratch:
+        objects = git.path / git.run("rev-parse", "--git-path", "objects")
+        Path(scratch, "info").mkdir()
+        Path(scratch, "info", "alternates").write_bytes(os.fsencode(objects.resolve()) + b"\n")
+        yield Git(git.path, {**git.env, "GIT_OBJECT_DIRECTORY": str(scratch)})
+
+
+@contextlib.contextmanager
 def working_tree(git: Git) -> Iterator[tuple[Git, str]]:
     """Yields a view of the repository, and in it the tree of the current files, untracked ones too."""
-    with scratch_folder() as scratch:
-        objects, index = (git.path / git.run("rev-parse", "--git-path", name) for name in ("objects", "index"))
-        Path(scratch, "objects", "info").mkdir(parents=True)
-        Path(scratch, "objects", "info", "alternates").write_bytes(os.fsencode(objects.resolve()) + b"\n")
-        view = Git(git.path, {**git.env, "GIT_OBJECT_DIRECTORY": f"{scratch}/objects"})
+    with writable_view(git) as view, scratch_folder() as scratch:
+        index = git.path / git.run("rev-parse", "--git-path", "index")
         if index.exists():
             shutil.copy2(index, f"{scratch}/index")
         env = {"GIT_INDEX_FILE": f"{scratch}/index"}

@@ -1,17 +1,37 @@
 """The commits behind a comparison's trees."""
 
+from collections.abc import Mapping
 from functools import cached_property
 
 from drperf.perf.git import Git
-from drperf.perf.model.comparison import Comparison
+from drperf.perf.model.comparison import Comparison, Tree
 
 _RECENT = 5000
 _MOST_COMMITS_OF_A_TREE = 8
 
 
+def commits_between(git: Git, first: str, last: str) -> list[Tree]:
+    """The commits from an ancestor to `last`, each a parent of the next. A first parent is taken where one will do."""
+    options = ("--no-commit-header", "--format=%H %T %P%x00%s")
+    lines = [
+        *git.run("rev-list", *options, "--ancestry-path", f"{first}..{last}").split("\n"),
+        git.run("rev-list", *options, "--max-count=1", first),
+    ]
+    rows = ((about.split(), title) for about, _, title in (line.partition("\0") for line in lines if line))
+    known = {
+        commit: (Tree(tree=tree, commit=commit, title=title[:200]), parents) for (commit, tree, *parents), title in rows
+    }
+    chain = [last]
+    while chain[-1] != first:
+        chain.append(next(parent for parent in known[chain[-1]][1] if parent in known))
+    return [known[commit][0] for commit in reversed(chain)]
+
+
 class CommitHistory:
-    def __init__(self, git: Git, comparison: Comparison) -> None:
+    def __init__(self, git: Git, comparison: Comparison, parts: Mapping[str, str] | None = None) -> None:
         self.git = git
+        self.parts = {} if parts is None else parts
+        """The parent's tree of each tree that has only some of a commit's hunks."""
         self._comparison = comparison
 
     def baseline(self, tree: str) -> str:

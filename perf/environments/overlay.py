@@ -86,22 +86,22 @@ def lay_over(
             "The tree has no torch/__init__.py to overlay. Use `strategy: checkout` for code that uses torch."
         )
     for name in PACKAGES:
-        _link_folder(built.packages / name, packages / name)
+        link_folder(built.packages / name, packages / name)
     for name in _NEIGHBOURS:
         if (built.packages / name).is_dir():
             (packages / name).symlink_to(built.packages / name)
     for path in git.entries(commit, *PACKAGES).keys() - entries.keys():
         if path.endswith(_UNCOMPILED_SUFFIXES) or is_listed(path):
-            _unlink(packages / path)
+            unlink_with_bytecode(packages / path)
             _remove_if_empty((packages / path).parent, packages)
     for path, entry in entries.items():
         if entry.is_file and (path.endswith(_UNCOMPILED_SUFFIXES) or is_listed(path)) and not built.has(path, entry):
-            _unlink(packages / path)
+            unlink_with_bytecode(packages / path)
             (packages / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(checkout / path, packages / path)
 
 
-def _link_folder(source: Path, destination: Path) -> None:
+def link_folder(source: Path, destination: Path) -> None:
     """Mirrors a folder with linked files. Subfolders are new ones, so a file added to them stays out of the source."""
     if not source.is_dir():
         return
@@ -109,7 +109,7 @@ def _link_folder(source: Path, destination: Path) -> None:
     with os.scandir(source) as entries:
         for entry in entries:
             if entry.is_dir():
-                _link_folder(Path(entry), destination / entry.name)
+                link_folder(Path(entry), destination / entry.name)
             elif entry.is_symlink():
                 os.symlink(os.path.realpath(entry), f"{destination}/{entry.name}")  # noqa: PTH211
             else:
@@ -127,7 +127,7 @@ def hard_link(source: str, destination: str) -> None:
             Path(destination).symlink_to(source)
 
 
-def _unlink(file: Path) -> None:
+def unlink_with_bytecode(file: Path) -> None:
     file.unlink(missing_ok=True)
     for compiled in file.parent.glob("__pycache__/*.pyc") if file.suffix == ".py" else ():
         if compiled.name.startswith(f"{file.stem}."):

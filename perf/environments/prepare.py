@@ -27,6 +27,7 @@ def prepared(
     python: str | None,
     on_progress: Callable[[str], None],
     in_place: Mapping[str, Path] | None = None,
+    parts: Mapping[str, str] | None = None,
 ) -> Iterator[Sites]:
     """Yields a function that prepares a tree's Site on first use. Trees `in_place` are the user's own folders."""
     with contextlib.ExitStack() as held:
@@ -34,7 +35,7 @@ def prepared(
         scratch = held.enter_context(scratch_folder())
 
         def strategies(repository: Git, trees: list[str]) -> Strategies:
-            return Strategies(CommitHistory(repository, comparison), trees, kept, scratch, on_progress)
+            return Strategies(CommitHistory(repository, comparison, parts), trees, kept, scratch, on_progress)
 
         shared = strategies(git, [each.tree for each in comparison.trees]) if git else None
 
@@ -51,8 +52,8 @@ def prepared(
             own = (in_place or {}).get(tree)
             if own is None and shared:
                 site = shared.site(tree, environment, program)
-                is_committed = any(each.commit for each in comparison.trees if each.tree == tree)
-                return replace(site, untracked=untracked_files(git)) if git and not is_committed else site
+                is_working_tree = {each.commit for each in comparison.trees if each.tree == tree} == {None}
+                return replace(site, untracked=untracked_files(git)) if git and is_working_tree else site
             own = own or Path(tree)
             if environment.strategy == "checkout" and not environment.pins:
                 return Site.in_place(program, own)
@@ -85,7 +86,9 @@ class _SiteCache:
         pairs = self._comparison.pairs
         if any(pair.merge_base == tree for pair in pairs):
             return False
-        baselines = (each for pair in pairs if tree in (pair.head, pair.base) for each in (pair.merge_base, pair.base))
+        # A tree that a bisection tries is in no pair.
+        own = [pair for pair in pairs if tree in (pair.head, pair.base)] or pairs[:1]
+        baselines = (each for pair in own for each in (pair.merge_base, pair.base))
         return any(isinstance(self._outcome(each, environment), Site) for each in baselines)
 
     def _outcome(self, tree: str, environment: Environment) -> Site | Unusable:

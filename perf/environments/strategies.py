@@ -17,6 +17,7 @@ from drperf.perf.environments.ignored.provide import IgnoredFiles
 from drperf.perf.environments.installed import imported_folders, with_copies_first, with_own_copies
 from drperf.perf.environments.interpreters import describe, require_own_torch
 from drperf.perf.environments.overlay import PACKAGES, check_overlay, hard_link, lay_over
+from drperf.perf.environments.parts import patch_wheel
 from drperf.perf.environments.pins import pinned, with_pins
 from drperf.perf.environments.shadowing import link_to_built
 from drperf.perf.environments.site import Site, infra_error
@@ -78,7 +79,12 @@ class Strategies:
             case "overlay":
                 site = self._overlay(site, tree, environment, program)
             case "wheel":
-                packages = self._wheel(program, tree, environment)[0]
+                packages = wheel = self._wheel(program, self._history.parts.get(tree, tree), environment)[0]
+                if tree in self._history.parts:
+                    packages = self._cache.scratch() / "site-packages"
+                    patch_wheel(self._git, self._history.parts[tree], tree, wheel, packages)
+                    precompile(program, [packages])
+                    site = _reading(site, wheel)
                 site = self._checkout(_reading(site, packages), tree, environment, program, packages)
             case "build":
                 site = self._build(site, tree, environment, program)

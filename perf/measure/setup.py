@@ -1,7 +1,7 @@
 """Sets up a RoundRunner for one job: its trees, their environments, and the machine's devices."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from drperf.perf.environments.prepare import prepared
@@ -19,14 +19,18 @@ def round_runner_for(
     on_progress: Callable[[str], None],
     warm: bool = False,
     shared: SharedCache | None = None,
+    parts: Mapping[str, str] | None = None,
 ) -> Iterator[RoundRunner]:
-    """A RoundRunner for the job. `source` is a repository, or the only tree's folder, whose caches `warm` keeps."""
+    """A RoundRunner for the job. `source` is a repository, or the only tree's folder, whose caches `warm` keeps.
+
+    `parts` gives the parent's tree of each tree that has only some of a commit's hunks. It may grow meanwhile.
+    """
     device = find_device(job.device, job.python)
     git, folder = (source, None) if isinstance(source, Git) else (None, source)
     in_place = {tree.tree: folder for tree in job.comparison.trees} if folder else None
     slots, kept_for = slots_of(device, job.python), folder if warm else None
     with (
-        prepared(git, job.comparison, job.python, on_progress, in_place) as sites,
+        prepared(git, job.comparison, job.python, on_progress, in_place, parts) as sites,
         RoundRunner(sites, job.comparison.runner, device, slots, job.seed, on_progress, kept_for, shared) as runner,
     ):
         yield runner

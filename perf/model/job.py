@@ -56,6 +56,12 @@ class Job(Value):
 
         return [case for case in comparison.cases if self.proves and not case.always_time and is_open(case)]
 
+    def of_ends(self) -> "Job":
+        """Return the job without the commits that a bisection may try, which leaves the trees that it must measure."""
+        trees = self.comparison.trees
+        ends = self.comparison.model_copy(update={"trees": (trees[0], trees[-1])})
+        return self.model_copy(update={"comparison": ends}) if self.bisects else self
+
     def pack(self) -> str:
         """Serialise as compressed base64, to be passed as a workflow input."""
         return base64.b64encode(zlib.compress(self.model_dump_json(exclude_defaults=True).encode(), 9)).decode()

@@ -103,6 +103,11 @@ class KeptRecords:
                 with suppress(OSError):
                     _write(self._folder(case) / "seconds", str(sum(2 * r.seconds / len(r.samples) for r in first)))
 
+    def journal(self, job: Job) -> Path:
+        """Return the file for the rounds of a bisection, which only the same one on this machine finds."""
+        ends = [each.commit for each in (job.comparison.trees[0], job.comparison.trees[-1])]
+        return self._cache.growing("bisection", [self._machine, ends, [*job.comparison.every_case]]) / "rounds.jsonl"
+
     def _files(self, case: Case, mode: Mode) -> list[Path]:
         with suppress(OSError):
             return sorted(self._folder(case).glob(f"{mode}-*.json"), key=lambda each: -each.stat().st_mtime_ns)

@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -10,7 +11,7 @@ from drperf.perf.model.case import Case, Mode
 from drperf.perf.model.comparison import Pair
 from drperf.perf.model.evidence import Round, RoundSpec, Sample, WorkerSpec
 from drperf.perf.model.job import Job
-from drperf.perf.model.sameness import Difference, ProgramRecord, Sameness
+from drperf.perf.model.sameness import Dependencies, Difference, ProgramRecord, Sameness
 from drperf.perf.sameness.kept import KeptRecords
 from drperf.perf.sameness.touches import Changes, Touch, why_never_proved, why_unseen
 
@@ -19,45 +20,72 @@ Recorded = ProgramRecord | Difference
 
 
 class Prover:
-    """`take` takes a round. With None, no worker is started, and what would need one stays undecided."""
+    """`take` takes a round. With None, no worker is started, and what would need one stays undecided.
+
+    One that `remembers` holds on to the records that `prove` makes, for `between` to use.
+    """
 
     def __init__(
-        self, job: Job, git: Git, take: Callable[[RoundSpec], Round] | None, kept: KeptRecords | None = None
+        self,
+        job: Job,
+        git: Git,
+        take: Callable[[RoundSpec], Round] | None,
+        kept: KeptRecords | None = None,
+        remembers: bool = False,
     ) -> None:
+        self._remembers = remembers
         self.job, self.take, self.kept, self.changes = job, take, kept, Changes(git)
         self.trees = {tree.tree: tree for tree in job.comparison.trees}
+        self._known: dict[str, dict[tuple[str, Mode], Recorded]] = defaultdict(dict)
 
     def prove(self, case: Case) -> list[Round]:
         """Return the rounds that it took. The last has the proofs."""
-        return _CaseProver(self, case).run()
+        return _CaseProver(self, case, self._known[case.key] if self._remembers else {}).run()
+
+    def between(self, case: Case, modes: Sequence[Mode], base: str, head: str) -> list[Round]:
+        """Like `prove`, for any two trees. Their records are remembered for the next such question."""
+        return _CaseProver(self, case, self._known[case.key]).run_between(modes, base, head)
+
+    def dependencies(self, case: Case, mode: Mode, tree: str) -> Dependencies | None:
+        """Return all that a cell uses on a tree, if a remembered record says so."""
+        record = self._known[case.key].get((tree, mode))
+        return record.dependencies if isinstance(record, ProgramRecord) and not why_unseen(record) else None
 
 
 @dataclass
 class _CaseProver:
     prover: Prover
     case: Case
-    known: dict[tuple[str, Mode], Recorded] = field(default_factory=dict)
+    known: dict[tuple[str, Mode], Recorded]
+    started: float = field(default_factory=time.monotonic)
     rounds: list[Round] = field(default_factory=list)
     made: list[ProgramRecord] = field(default_factory=list)
     working_s: float = 0
     environment: dict[str, str] = field(default_factory=dict)
 
     def run(self) -> list[Round]:
-        started, job, case = time.monotonic(), self.prover.job, self.case
+        job, case = self.prover.job, self.case
         comparison = job.comparison
         pairs = [pair for pair in comparison.pairs if not pair.filtered and pair.base != pair.head]
-        proofs = [proof for pair in pairs for proof in self._of_pair(pair)]
+        proofs = [proof for pair in pairs for proof in self._of_change(pair.base, pair.head, self._open_modes(pair))]
         proofs += [
             proof for pair in pairs if pair.merge_base not in (pair.base, pair.head) for proof in self._of_stack(pair)
         ]
         if job.returns_records and not why_never_proved(case):
             self._record([comparison.trees[-1].tree], case.running_modes)
+        return self._with_summary(proofs)
+
+    def run_between(self, modes: Sequence[Mode], base: str, head: str) -> list[Round]:
+        return self._with_summary(list(self._of_change(base, head, modes, pairs_compiles=False)))
+
+    def _with_summary(self, proofs: Sequence[Sameness]) -> list[Round]:
+        job = self.prover.job
         summary = Round(
             id=uuid.uuid4().hex[:16],
-            case=case.key,
-            runner=comparison.runner,
+            case=self.case.key,
+            runner=job.comparison.runner,
             samples=(),
-            seconds=max(0, time.monotonic() - started - sum(taken.seconds for taken in self.rounds)),
+            seconds=max(0, time.monotonic() - self.started - sum(taken.seconds for taken in self.rounds)),
             working_s=self.working_s,
             environment=self.environment,
             proofs=tuple(proofs),
@@ -65,22 +93,27 @@ class _CaseProver:
         )
         return [*self.rounds, summary]
 
-    def _of_pair(self, pair: Pair) -> Iterator[Sameness]:
-        base, head, changes, case = pair.base, pair.head, self.prover.changes, self.case
+    def _open_modes(self, pair: Pair) -> list[Mode]:
         decided = {(p.case, p.mode, p.base, p.head) for p in self.prover.job.proofs}
-        modes = [mode for mode in case.running_modes if (case.key, mode, base, head) not in decided]
+        return [mode for mode in self.case.running_modes if (self.case.key, mode, pair.base, pair.head) not in decided]
+
+    def _of_change(
+        self, base: str, head: str, modes: Sequence[Mode], pairs_compiles: bool = True
+    ) -> Iterator[Sameness]:
+        """With `pairs_compiles`, recordings that run the backend take both trees, to serve as a cold round too."""
+        changes, case = self.prover.changes, self.case
         unbuilt = changes.of_environment(case.environment, base, head)
         if why := why_never_proved(case) or (unbuilt and Difference(code="environment", detail=unbuilt[0][:500])):
             yield from (Sameness(case=case.key, mode=mode, base=base, head=head, difference=why) for mode in modes)
             return
         unknown = [mode for mode in modes if not self._look_up(base, mode)]
         # A change to the compiler has its compile time judged, which takes both sides in one round.
-        is_paired = case.environment.strategy == "overlay" and changes.edits_python(base, head)
+        is_paired = pairs_compiles and case.environment.strategy == "overlay" and changes.edits_python(base, head)
         self._record([base, head] if is_paired else [base], unknown)
         touches = {mode: self._touches(base, head, mode) for mode in modes if (base, mode) in self.known}
         open_modes = [mode for mode, found in touches.items() if found and not self._doubt(base, mode, found)]
         unrecorded = [mode for mode in open_modes if (head, mode) not in self.known]
-        if self.prover.take and any(self._is_compiled(base, mode) for mode in unrecorded):
+        if pairs_compiles and self.prover.take and any(self._is_compiled(base, mode) for mode in unrecorded):
             self._record([base, head], unrecorded, again=True)
         self._record([head], open_modes)
         for mode, found in touches.items():
@@ -152,7 +185,7 @@ class _CaseProver:
     def _look_up(self, tree: str, mode: Mode) -> Recorded | None:
         """Return the tree's record from this run or an earlier one. That may be an ancestor's, if it still holds."""
         prover = self.prover
-        if (tree, mode) not in self.known and prover.kept:
+        if (tree, mode) not in self.known and prover.kept and tree in prover.trees:
             for record in prover.kept.candidates(self.case, mode, prover.trees[tree]):
                 if prover.changes.leaves_alone(record, self.case.environment, tree):
                     self.known[tree, mode] = record
@@ -171,7 +204,7 @@ class _CaseProver:
             record = records.get(place) if sample.status == "ok" and sample.accurate is not False else None
             self.known[place] = record or _failure(sample)
             self.made += [record] if record else []
-            if record and self.prover.kept:
+            if record and self.prover.kept and record.tree in self.prover.trees:
                 self.prover.kept.add(self.case, record, self.prover.trees[record.tree])
         self.environment |= taken.environment
         if taken.cold and len(records) == len(places):
