@@ -2,14 +2,13 @@
 
 import contextlib
 import difflib
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from drperf.bot.model.config import Config
 from drperf.perf.config import CONFIG_PATH, parse_config
 from drperf.perf.environments.checkouts import working_tree
-from drperf.perf.environments.history import commits_between
+from drperf.perf.environments.history import commits_between, split_range
 from drperf.perf.errors import InputError
 from drperf.perf.git import Git, GitError
 from drperf.perf.model.comparison import Tree
@@ -49,7 +48,7 @@ def commit_range(good: str, bad: str) -> tuple[Git, list[Tree]]:
     """Return the repository, and the commits from `good` to `bad`, each the parent of the next."""
     git = _checkout("bisect")
     if ".." in good and bad == "HEAD":
-        good, bad = (ref or "HEAD" for ref in re.split(r"\.\.\.?", good, maxsplit=1))
+        good, bad = (ref or "HEAD" for ref in split_range(good))
     first, last = _resolve(git, good, "GOOD"), _resolve(git, bad, "BAD")
     if first == last:
         raise InputError(f"{good} and {bad} are one commit. Name an earlier one as GOOD.")

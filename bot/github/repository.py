@@ -12,6 +12,7 @@ from drperf.bot.github.api import PAGE_SIZE, Api, Credential, GitHubError, Query
 from drperf.bot.model.github import (
     CheckRun,
     Comment,
+    CommitComment,
     CommitStatus,
     Issue,
     Payload,
@@ -99,6 +100,10 @@ class Repository:
         """Return the open PRs whose base is this branch."""
         return list(self.api.pages(f"{self.path}/pulls", Pull, {"state": "open", "base": branch}))
 
+    def pulls_of_commit(self, commit: str) -> Iterator[Pull]:
+        """Yield the merged PR that brought a commit to the default branch, or for another commit its open PRs."""
+        return self.api.pages(f"{self.path}/commits/{commit}/pulls", Pull)
+
     def is_protected(self, branch: str) -> bool:
         found = self.api.find(f"{self.path}/branches/{quote(branch)}", _Protection)
         return found is not None and found.protected
@@ -126,6 +131,18 @@ class Repository:
                 raise
             return []
         return [issue for issue in issues if not issue.is_pull]
+
+    def issues_by(self, login: str) -> Iterator[Issue]:
+        return self.api.pages(f"{self.path}/issues", Issue, {"state": "all", "creator": login})
+
+    def open_issue(self, title: str, body: str) -> None:
+        self.send("POST", "/issues", {"title": title, "body": body}, WritePriority.COMMENT)
+
+    def commit_comments(self, commit: str) -> Iterator[CommitComment]:
+        return self.api.pages(f"{self.path}/commits/{commit}/comments", CommitComment)
+
+    def add_commit_comment(self, commit: str, body: str) -> None:
+        self.send("POST", f"/commits/{commit}/comments", {"body": body}, WritePriority.COMMENT)
 
     def comments(self, number: int) -> Iterator[Comment]:
         return self.api.pages(f"{self.path}/issues/{number}/comments", Comment)

@@ -18,6 +18,7 @@ from drperf.perf.git import Git
 from drperf.perf.model.comparison import Comparison
 
 POLL_SECONDS = 120
+_SPARE_BYTES = 20 * 10**9
 # A run of any other event is filed under trunk's tip whatever it builds, and a dispatched benchmark runs PR code.
 _BUILDING_EVENTS = ("push", "pull_request", "merge_group", "schedule")
 
@@ -52,11 +53,23 @@ def survey_wheels(repository: Repository, wanted: Sequence[WantedWheel], root: P
 
 
 def download_artifacts(repository: Repository, git: Git, comparison: Comparison, folder: Path) -> None:
-    """Download the artifacts that hold a comparison's wheels. Measuring reports any that does not exist."""
-    for wheel in wanted_wheels(git, comparison, comparison.every_case.values()):
-        if not (wheel.environment.artifact and (found := _find(repository, wheel))):
+    """Download the artifacts that hold a comparison's wheels. Measuring reports any that does not exist.
+
+    Those that only a bisection may try come last, the likeliest to be tried first, as far as `_SPARE_BYTES` allows.
+    """
+    places = {each.tree: at for at, each in enumerate(comparison.trees)}
+    judged = {tree for change in comparison.changes for tree in change} or set(places)
+    spare_bytes = 0
+
+    def rank(wheel: WantedWheel) -> tuple[bool, int]:
+        at = places.get(wheel.tree, 0)
+        return wheel.tree not in judged, -(at & -at)
+
+    for wheel in sorted(wanted_wheels(git, comparison, comparison.every_case.values()), key=rank):
+        if spare_bytes > _SPARE_BYTES or not (wheel.environment.artifact and (found := _find(repository, wheel))):
             continue
         commit, artifact = found
+        spare_bytes += artifact.size_in_bytes * (wheel.tree not in judged)
         if artifact.size_in_bytes > MAX_BYTES:
             raise GitHubError(f"Artifact {artifact.id} is larger than {MAX_BYTES // 10**9} GB.", 422)
         path = artifact_path(folder, wheel.environment.artifact, wheel.tree, commit, artifact.id)

@@ -30,7 +30,8 @@ def check_permissions(granted: Mapping[str, str]) -> Iterator[CheckResult]:
     lacking = [scope for scope in needed if _LEVELS.index(granted.get(scope, "none")) < _LEVELS.index(needed[scope])]
     for scope in lacking:
         level, use = PERMISSIONS[scope]
-        report = warning if scope in _OPTIONAL else failed
+        # Issues are written only where GitHub refuses a comment on a commit.
+        report = warning if scope in _OPTIONAL or (scope, granted.get(scope)) == ("issues", "read") else failed
         yield report("permissions", f"`{scope}: {level}` is missing ({use})", _GRANT)
     if excess := sorted(f"{s}: {level}" for s, level in granted.items() if needed.get(s) not in (level, "write")):
         yield warning("permissions", f"more than is needed: {', '.join(excess)}", "Reduce them to the manifest's.")

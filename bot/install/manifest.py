@@ -7,7 +7,7 @@ PERMISSIONS = {
     "actions": ("write", "dispatch, cancel and retry runs, and read their artifacts and logs"),
     "checks": ("write", "the check"),
     "contents": ("read", "fetch trees and the config"),
-    "issues": ("read", "hear of comments, and read `unstable` issues"),
+    "issues": ("write", "hear of comments, read `unstable` issues, and open one about a culprit that has no PR"),
     "merge_queues": ("read", "hear of merge groups"),
     "metadata": ("read", "see who has write access"),
     "pull_requests": ("write", "the comment, replies and reactions"),

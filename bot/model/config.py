@@ -29,6 +29,9 @@ class Auto(Value):
     cancel_stale: bool = True
     trunk: bool = True
     explain: bool = Field(default=True, description="Look for the cause and a fix of what blocks")
+    bisect: bool = Field(default=True, description="Find the commit that made trunk worse, and tell its author")
+    bisect_budget: Annotated[Duration, Field(gt=0)] = Field(default=3600, description="For each runner class, in a day")
+    comment: Literal["always", "findings"] = "always"
 
     @field_validator("paths")
     @classmethod

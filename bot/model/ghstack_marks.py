@@ -23,13 +23,17 @@ def orig_branch(pull: Pull) -> str | None:
     return f"{folder}orig" if folder and pull.head.ref == f"{folder}head" else None
 
 
-def pull_in_trailer(message: str) -> int | None:
-    """The PR that a commit belongs to. The last trailer counts, since a message may quote another's."""
+def pull_in_trailer(message: str, repository: str | None = None) -> int | None:
+    """The PR that a commit belongs to. The last trailer counts, since a message may quote another's.
+
+    With `repository` (owner/name), a trailer that names another one gives None.
+    """
     for line in reversed(message.splitlines()):
         if line.startswith(("Pull", "gh-metadata")) and len(line) < 500:
             found = PullRequestResolved.search(line, "[^/]+")
             if found and found.number < 2**31:
-                return int(found.number)
+                is_ours = repository is None or repository.lower() == f"{found.owner}/{found.repo}".lower()
+                return int(found.number) if is_ours else None
     return None
 
 

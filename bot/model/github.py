@@ -95,6 +95,11 @@ class Comment(Payload):
         return int(self.issue_url.rpartition("/")[2])
 
 
+class CommitComment(Payload):
+    body: Text = ""
+    user: Author
+
+
 class Push(Payload):
     """A move of a branch, from a repository's activity."""
 
@@ -105,6 +110,7 @@ class Push(Payload):
 class Issue(Payload):
     number: int
     title: Text
+    body: Text = ""
     html_url: str
     is_pull: Annotated[bool, BeforeValidator(lambda links: links is not None)] = Field(
         default=False, validation_alias="pull_request"

@@ -35,6 +35,8 @@ class JobPriority(IntEnum):
     BACKGROUND = 2
     CATCH_UP = 3
     """For a PR that was queued with many others, as by a new policy, and not by anything that its author did."""
+    BISECT = 4
+    """For a bisection that nobody asked for."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class JobKind:
     is_retried: bool = False
     """A check waits for it. So it is tried again with backoff, and `@bot benchmark` gives it all its tries again."""
     is_evidence: bool = True
-    """Verdicts use its rounds. If not, they are found only by their attempt, and it starts from no stored rounds."""
+    """Verdicts use its rounds. If not, they are found only by its key, and it starts from those that it is given."""
 
     def key(self, content: str) -> str:
         """Return the key of the job that measures `content`. The kind is stored as the key's first word."""
@@ -65,7 +67,10 @@ GROUP_JOB = JobKind("group", JobPriority.AUTOMATIC, task="queue", owner=-1, is_r
 COMMAND_JOB = JobKind("asked", JobPriority.COMMAND)
 EXPLAIN_JOB = JobKind("explain", JobPriority.COMMAND, is_evidence=False)
 TRUNK_JOB = JobKind("trunk", JobPriority.BACKGROUND, task="trunk", feeds_history=True)
-JOB_KINDS = {kind.name: kind for kind in (AUTOMATIC_JOB, TIP_JOB, GROUP_JOB, COMMAND_JOB, EXPLAIN_JOB, TRUNK_JOB)}
+BISECT_JOB = JobKind("bisect", JobPriority.BISECT, task="bisect", owner=-2, is_evidence=False)
+JOB_KINDS = {
+    kind.name: kind for kind in (AUTOMATIC_JOB, TIP_JOB, GROUP_JOB, COMMAND_JOB, EXPLAIN_JOB, TRUNK_JOB, BISECT_JOB)
+}
 
 
 def kind_of(key: str) -> JobKind:

@@ -13,9 +13,10 @@ TaskKind = Literal[
     "pull",  # sync a PR's stack
     "verdicts",  # send the checks that have a new outcome
     "queue",  # sync the merge queue
+    "bisect",  # order, queue and conclude bisections
     "jobs",  # start, poll and cancel jobs
     "comments",  # send comments and progress
-    "later",  # at a set time, sync a PR or, with no subject, the merge queue
+    "later",  # at a set time, sync a PR, resume "bisect", or with no subject sync the merge queue
     "prune",  # delete old rows
 ]
 """Of the tasks that are due, the earlier kind goes first. `bot.tasks.dispatch` has each kind's handler."""

@@ -1,12 +1,15 @@
-"""Writes a PR's comment, and the replies to commands."""
+"""Writes a PR's comment, the replies to commands, and what the bot has to say of a commit on trunk."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from drperf.bot.github.api import GitHubError
 from drperf.bot.github.repository import Repository
-from drperf.bot.model.github import Comment
+from drperf.bot.model.github import Comment, CommitComment
 from drperf.bot.model.writes import WritePriority
 from drperf.bot.report.markdown import COMMENT_MARKER
+from drperf.bot.report.templates import phrase
 
 
 def publish_comment(
@@ -35,11 +38,48 @@ def publish_comment(
 
 def publish_reply(repository: Repository, app: str, number: int, name: str, body: str) -> None:
     """Add a comment, unless a hidden mark with its `name` shows that an earlier try got through."""
-    mark = f"<!-- drperf-reply {name} -->"
+    mark = _mark(name)
     if not _own_comments(repository, app, number, mark):
         repository.add_comment(number, f"{mark}\n{body}", WritePriority.COMMAND)
 
 
+def publish_about_commit(repository: Repository, app: str, number: int, commit: str, name: str, body: str) -> None:
+    """Comment on the PR that landed a commit. With `number` 0, or if GitHub refuses, try the commit, then an issue."""
+    with _unless_refused():
+        if number:
+            publish_reply(repository, app, number, name, body)
+            return
+    text = f"{_mark(name)}\n{body}"
+    # GitHub's docs say that read access is enough for this, and its users report that it is not.
+    with _unless_refused():
+        if not any(_is_own(each, app, _mark(name)) for each in repository.commit_comments(commit)):
+            repository.add_commit_comment(commit, text)
+        return
+    title = phrase("issue_title", commit)
+    issue = next((each for each in repository.issues_by(f"{app}[bot]") if each.body.endswith(commit)), None)
+    if issue is None:
+        repository.open_issue(title, f"{text}\n\n{commit}")
+    elif not issue.body.startswith(_mark(name)):
+        publish_reply(repository, app, issue.number, name, body)
+
+
+@contextmanager
+def _unless_refused() -> Iterator[None]:
+    try:
+        yield
+    except GitHubError as error:
+        if not error.refused:
+            raise
+
+
+def _mark(name: str) -> str:
+    return f"<!-- drperf-reply {name} -->"
+
+
+def _is_own(comment: Comment | CommitComment, app: str, mark: str) -> bool:
+    """Return whether the App wrote it, starting with `mark`. Anyone can paste a mark, so the author must match too."""
+    return comment.user.login == f"{app}[bot]" and comment.body.startswith(mark)
+
+
 def _own_comments(repository: Repository, app: str, number: int, mark: str) -> list[Comment]:
-    """Return the App's comments that start with `mark`. Anyone can paste a mark, so the author must match too."""
-    return [c for c in repository.comments(number) if c.user.login == f"{app}[bot]" and c.body.startswith(mark)]
+    return [comment for comment in repository.comments(number) if _is_own(comment, app, mark)]

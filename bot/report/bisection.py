@@ -1,4 +1,4 @@
-"""Groups what a bisection found by commit, and prints it for `drperf bisect` and `compare --hunks`."""
+"""Groups what a bisection found by commit, and shows it in a comment or on a terminal."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,9 +8,10 @@ from rich.console import Console
 
 from drperf.bot.report.entries import ReportEntry, entries_of
 from drperf.bot.report.escape import one_line
+from drperf.bot.report.markdown import COMMENT_BYTES
 from drperf.bot.report.reproduce import reproduce
 from drperf.bot.report.screen import Screen
-from drperf.bot.report.templates import phrase
+from drperf.bot.report.templates import phrase, render
 from drperf.bot.report.terminal import print_entry, print_environment, print_files
 from drperf.perf.model.bisection import Culprit, Hunk
 from drperf.perf.model.comparison import Comparison, Tree
@@ -61,6 +62,12 @@ def guilty_commits(culprits: Iterable[Culprit], comparison: Comparison) -> list[
             each
         )
     return [GuiltyCommit(own, comparison.model_copy(update={"trees": trees})) for trees, own in groups.items()]
+
+
+def render_bisection(template: str, /, **values: object) -> str:
+    """Render a comment about a bisection, with shorter lists where it would be too long for GitHub."""
+    texts = (render(template, most=most, **values).strip() for most in (8, 3, 1))
+    return next((text for text in texts if len(text.encode()) <= COMMENT_BYTES), phrase("too_long_to_show"))
 
 
 def print_bisect(console: Console, results: Results, commits: int, out: Path | None) -> None:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from drperf.bot.report.bisection import guilty_commits
 from drperf.bot.report.device_time import device_time_of
 from drperf.bot.report.entries import entries_of, tally_of_stack
 from drperf.bot.report.evidence import CellEvidence, rounds_by_name
@@ -62,5 +63,9 @@ def _contents(results: Results, commits: Commits | None = None) -> dict[str, obj
     ]
     counts = tally_of_stack(entries_of(results.findings), len(tables))
     explained = explained_cases([each for each in results.diagnoses if each.base_tree is None], results.gaps)
-    extras = {"sweeps": list(shape_tables(results)), "device_time": comparison.pairs and device_time_of(results)}
+    extras: dict[str, object] = {
+        "sweeps": list(shape_tables(results)),
+        "device_time": comparison.pairs and device_time_of(results),
+    }
+    extras["guilty"] = guilty_commits(results.culprits, comparison)
     return {"results": results, "sheets": tables, "tally": counts, "explained": explained, **extras}

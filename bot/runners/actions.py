@@ -17,6 +17,7 @@ from drperf.bot.model.writes import WritePriority
 from drperf.bot.runners.actions_artifact import MAX_PACKED_BYTES, ShardOutput, read_artifact, require_small
 from drperf.bot.runners.actions_shards import Inputs, dispatches, timeout_minutes
 from drperf.bot.runners.interface import Progress, RunnerContext, RunnerError, Submission
+from drperf.perf.model.bisection import joined
 from drperf.perf.model.job import Ending
 
 # Seconds. An artifact takes a while to be listed.
@@ -246,4 +247,5 @@ def _job_result(shards: list[_Shard]) -> tuple[Ending | None, str | None]:
         others = f" (and {len(failed) - 1} more failed)" if len(failed) > 1 else ""
         return None, f"{failed[0].name}: {failed[0].failure}{others}"
     unsettled = (shard.ending for shard in shards if shard.ending and not shard.ending.settled)
-    return next(unsettled, Ending(settled=True)), None
+    found = joined(shard.ending.bisection for shard in shards if shard.ending and shard.ending.bisection)
+    return next(unsettled, Ending(settled=True, bisection=found)), None

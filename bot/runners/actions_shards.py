@@ -58,7 +58,7 @@ def shard_job(job: Job, keys: Collection[str], outside: Outside) -> Job:
 
 def timeout_minutes(job: Job) -> int:
     """Return a job's timeout: its budget, plus one last round in which every worker times out, plus set-up."""
-    comparison = job.comparison
+    comparison = job.of_ends().comparison
     workers = (case.timeout * len(case.running_modes) for case in comparison.every_case.values())
     seconds = job.budget + max(workers, default=0) * len(comparison.trees)
     return min(math.ceil(seconds / 60) + _SET_UP_MINUTES, _MAX_MINUTES)
@@ -83,8 +83,10 @@ def dispatches(submission: Submission) -> list[Inputs]:
         return len(jobs) <= MATRIX_JOBS and len(json.dumps(inputs(jobs))) <= INPUT_CHARACTERS
 
     wanted = [key for key in comparison.every_case if not submission.unsettled or key in submission.unsettled]
-    waiting = balance(wanted, submission.durations, submission.runner.shards)
-    outside_noise = noise_outside(comparison, submission.job.rounds)
+    # A bisection's cases share their builds and one budget.
+    shards = 1 if submission.job.bisects else submission.runner.shards
+    waiting = balance(wanted, submission.durations, shards)
+    outside_noise = noise_outside(submission.job.of_ends().comparison, submission.job.rounds)
     runs: list[dict[str, str]] = []
     while waiting:
         keys = waiting.pop(0)

@@ -63,6 +63,9 @@ def check_round(taken: Round, job: Job) -> None:
     if case is None:
         raise RunnerError("a round is of a case that the job does not have")
     changes = comparison.changes
+    # A bisection compares any two trees, and makes new ones from hunks. Its rounds decide no check.
+    if job.bisects:
+        trees, changes = {each.tree for each in held}, {(proof.base, proof.head) for proof in taken.proofs}
     if any(proof.case != taken.case or (proof.base, proof.head) not in changes for proof in taken.proofs):
         raise RunnerError("a round holds a proof about a change that the job does not have")
     if any(each.tree not in trees or each.mode not in case.modes for each in held):

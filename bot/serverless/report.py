@@ -14,7 +14,7 @@ from drperf.bot.plan.snapshot import StackSnapshot
 from drperf.bot.publish.check import publish_pull_check
 from drperf.bot.publish.comment import publish_comment
 from drperf.bot.report.check import render_check
-from drperf.bot.report.markdown import render_comment
+from drperf.bot.report.markdown import needs_comment, render_comment
 from drperf.bot.serverless.stack import ServerlessStack
 from drperf.bot.serverless.upload import Upload, read_upload
 from drperf.perf.model.findings import Outcome
@@ -47,8 +47,8 @@ def post(
     if app == ACTIONS_APP:
         _repeat_as_status(repository, commit, outcome, output.title, url, may_be_held=bool(twins))
     if not earlier:
-        silent = subject.top.filtered and outcome == "pass"
-        publish_comment(repository, app, report.number, render_comment(report), create=not silent)
+        is_needed = needs_comment(report, subject.trunk.config)
+        publish_comment(repository, app, report.number, render_comment(report), create=is_needed)
     return outcome
 
 

@@ -84,6 +84,10 @@ class Requests(RepositoryQueries):
         row = {"command": request.command, "login": request.login, "made_at": now, "benchmark": benchmark}
         self._add(requests, number=number, commit=commit, **row)
 
+    def count_run(self, number: int, command: str, login: str, now: float) -> None:
+        """Count a command among the user's runs, though it asks for nothing on any commit of the PR."""
+        self.add(number, "", RunRequest(command, login, Benchmark()), now)
+
     def on(self, number: int, commit: str) -> list[RunRequest]:
         return [
             RunRequest(row.command, row.login, Benchmark.model_validate_json(row.benchmark) if row.benchmark else None)

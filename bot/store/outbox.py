@@ -46,13 +46,14 @@ class OutboxItem:
 
 
 class Reply(Value):
-    """A comment on a PR, or a reaction to one."""
+    """A comment on a PR, or a reaction to one. With `commit`, it goes there if `number` is 0 or takes no comment."""
 
     name: str
     number: int
     body: str = ""
     comment: int | None = None
     reaction: str | None = None
+    commit: str | None = None
 
 
 class Outbox(RepositoryQueries):

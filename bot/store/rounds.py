@@ -53,6 +53,15 @@ class Rounds(RepositoryQueries):
     def of_attempt(self, attempt: Attempt) -> list[Round]:
         return [_round(row.content) for row in self._rows(rounds, rounds.c.job == attempt.id)]
 
+    def of_work(self, work: str) -> list[Round]:
+        """Return the rounds of every attempt at a job, oldest first."""
+        attempts = self._select(jobs, jobs.c.work == work).with_only_columns(jobs.c.id)
+        return [_round(row.content) for row in self._rows(rounds, rounds.c.job.in_(attempts))]
+
+    def seconds_of(self, attempt: Attempt) -> float:
+        """Return how long an attempt's timed rounds took."""
+        return float(sum(self._values(rounds.c.seconds, rounds.c.job == attempt.id)))
+
     def holding(self, runner: str, trees: Collection[str]) -> list[tuple[Round, str | None]]:
         """Return every round that holds one of the trees, oldest first, each with the address of its run."""
         query = self._select(rounds, rounds.c.id.in_(self._holding(runner, trees))).order_by(rounds.c.id)

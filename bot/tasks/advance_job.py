@@ -12,7 +12,7 @@ from drperf.bot import telemetry
 from drperf.bot.clock import retry_delay
 from drperf.bot.github.api import GitHubError
 from drperf.bot.github.rate_limiter import RateLimited
-from drperf.bot.model.jobs import Attempt, Handle, JobPriority, JobState
+from drperf.bot.model.jobs import BISECT_JOB, Attempt, Handle, JobPriority, JobState
 from drperf.bot.plan.audit import missed_by_proof
 from drperf.bot.projections.misses import save_misses
 from drperf.bot.projections.runs import record_of_run
@@ -22,6 +22,7 @@ from drperf.bot.runners.results import MAX_JOB_BYTES, check_round, on_device
 from drperf.bot.store import DatabaseError
 from drperf.bot.store.repositories import LeaseLost
 from drperf.bot.tasks.await_wheels import WheelOverdue, forget_wait, has_wheels, requeue_for_wheel
+from drperf.bot.tasks.bisect.attempts import moves_of, record_attempt
 from drperf.bot.tasks.context import TaskContext
 from drperf.bot.tasks.history import update_history
 from drperf.perf.git import GitError
@@ -29,7 +30,7 @@ from drperf.perf.judge import next_orders
 from drperf.perf.judge.compact import compact
 from drperf.perf.model.comparison import Tree
 from drperf.perf.model.findings import Finding
-from drperf.perf.model.job import Job
+from drperf.perf.model.job import Ending, Job
 
 log = logging.getLogger(__name__)
 
@@ -112,14 +113,14 @@ def _start(context: TaskContext, attempt: Attempt, submission: Submission) -> No
         resumes = attempt.kind.is_evidence and not attempt.kind.feeds_history
         known = on_device(store.rounds.about(comparison), job.device) if resumes else []
         trees = {tree.tree for tree in comparison.trees}
-        rounds = tuple(compact(taken).of_trees(trees) for taken in known)
+        rounds = tuple(compact(taken).of_trees(trees) for taken in known) if resumes else job.rounds
         seed = random.Random(attempt.ticket).getrandbits(31)
-        # Only a PR's comment shows a diagnosis.
-        explains = job.explains_failures and attempt.kind.task == "pull"
+        # Only these kinds have a comment that shows a diagnosis.
+        explains = job.explains_failures and attempt.kind.task in ("pull", "bisect")
         job = job.model_copy(update={"rounds": rounds, "seed": seed, "explains_failures": explains})
         context.repository.before_write()
         store.jobs.mark_starting(attempt, job, submission.issued_at)
-    wanted = {order.case.key for order in next_orders(comparison, job.rounds)}
+    wanted = set() if job.bisects else {order.case.key for order in next_orders(comparison, job.rounds)}
     # Rounds from the surviving shards of failed attempts count towards `at_least`.
     earlier = tuple(f"{other.ticket}-" for other in store.jobs.attempts(attempt.work) if other.state == "failed")
     fresh = Counter(taken.case for taken in job.rounds if taken.id.startswith(earlier) and taken.is_timed)
@@ -146,7 +147,7 @@ def _poll(context: TaskContext, attempt: Attempt, submission: Submission, pace: 
         reason = progress.failure or (progress.ending and progress.ending.reason) or "the job ended early"
         _fail(context, attempt, submission, reason, progress.handle)
     elif progress.ending:
-        _record_end(context, attempt, submission.job, "done", "")
+        _record_end(context, attempt, submission.job, "done", "", progress.ending)
         _clean_up(context, submission, progress.handle)
     elif attempt.errors:
         context.store.jobs.reset_errors(attempt)
@@ -169,7 +170,7 @@ def _collect(context: TaskContext, attempt: Attempt, submission: Submission, pac
         check_round(taken, submission.job)
     if progress.rounds:
         if not received:
-            save_names(store, submission.job.comparison)
+            save_names(store, submission.job.of_ends().comparison)
         received += store.rounds.add(progress.rounds, attempt, now)
         # Only trunk's own runs are believed, or one PR could have another excused.
         for taken in progress.rounds if attempt.kind.feeds_history else ():
@@ -212,12 +213,16 @@ def _clean_up(context: TaskContext, submission: Submission, handle: Handle) -> N
         log.warning("cannot clear up after a job", extra={"job": submission.key, "error": str(error)})
 
 
-def _record_end(context: TaskContext, attempt: Attempt, job: Job | None, state: JobState, reason: str) -> None:
+def _record_end(
+    context: TaskContext, attempt: Attempt, job: Job | None, state: JobState, reason: str, ending: Ending | None = None
+) -> None:
     store, comparison, now = context.store, job and job.comparison, context.clock.now()
     # Computed before the transaction, which webhooks wait for.
-    readings, record, misses = None, None, []
+    readings, record, misses, moves = None, None, [], []
     if job and comparison and attempt.kind.feeds_history and attempt.state != "queued":
+        history = store.histories.get(store.histories.latest(comparison.runner))
         rounds = update_history(context, comparison, job.device)
+        moves = moves_of(store, comparison, rounds, history) if state == "done" else []
         readings = trunk_readings(store, comparison, rounds) if state == "done" else None
         record = record_of_run(store, context.mirror.git, comparison, rounds, now) if state == "done" else None
         misses = missed_by_proof(comparison, store.rounds.of_attempt(attempt)) if comparison.pairs else []
@@ -234,6 +239,10 @@ def _record_end(context: TaskContext, attempt: Attempt, job: Job | None, state: 
         if comparison and readings is not None:
             store.notes.set(f"measured {comparison.runner}", comparison.trees[-1].model_dump_json())
             save_trunk_run(store, comparison, readings, now, record)
+            store.bisections.note_moves(comparison.runner, moves)
+            store.tasks.add("bisect", now)
+        if attempt.kind is BISECT_JOB:
+            record_attempt(store, attempt, ending, now)
     telemetry.JOBS.labels(attempt.runner.name, state).inc()
     log.info("a job ended", extra={"job": attempt.ticket, "state": state, "reason": reason})
 

@@ -43,7 +43,7 @@ def forget_wait(context: TaskContext, attempt: Attempt) -> None:
 
 def _wanted(context: TaskContext, job: Job) -> list[WantedWheel]:
     # Not the cases that a PR adds: their addresses are the PR's choice, and the server must not visit those.
-    return wanted_wheels(context.mirror.git, job.comparison, job.comparison.cases)
+    return wanted_wheels(context.mirror.git, job.of_ends().comparison, job.comparison.cases)
 
 
 def _postpone(context: TaskContext, attempt: Attempt, wheel: WantedWheel, seconds: float) -> None:

@@ -10,6 +10,7 @@ from drperf.bot.model.tasks import TaskKind
 from drperf.bot.model.writes import WritePriority
 from drperf.bot.store.repositories import LeaseLost
 from drperf.bot.store.task_queue import Task
+from drperf.bot.tasks.bisect.follow import follow_bisections
 from drperf.bot.tasks.commands.execute import execute_commands
 from drperf.bot.tasks.commands.merge import follow_merges
 from drperf.bot.tasks.context import TaskContext
@@ -35,6 +36,7 @@ HANDLERS: dict[TaskKind, Callable[[TaskContext, str], float | None]] = {
     "sweep": lambda context, _: sweep(context),
     "verdicts": lambda context, _: flush_outbox(context, [WritePriority.VERDICT]),
     "queue": lambda context, _: report_merge_groups(context),
+    "bisect": lambda context, _: follow_bisections(context),
     "jobs": lambda context, _: schedule_jobs(context),
     "comments": lambda context, _: flush_outbox(context, [WritePriority.COMMENT, WritePriority.PROGRESS]),
     "later": lambda context, subject: _enqueue_now(context, subject),
@@ -82,8 +84,11 @@ def run_next_task(context: TaskContext, busy_for: float, on_error: Callable[[Exc
 
 
 def _enqueue_now(context: TaskContext, subject: str) -> None:
-    """Enqueue a PR whose time for another look has come, or with no subject the merge queue."""
-    context.store.tasks.add("pull" if subject else "queue", context.clock.now(), subject, bulk=bool(subject))
+    """Enqueue what has waited for a set time: a PR, the bisections, or with no subject the merge queue."""
+    if subject.isdigit():
+        context.store.tasks.add("pull", context.clock.now(), subject, bulk=True)
+    else:
+        context.store.tasks.add("bisect" if subject == "bisect" else "queue", context.clock.now())
 
 
 def _sync(context: TaskContext, batch: Sequence[Task]) -> None:

@@ -1,10 +1,11 @@
 """Queues a PR's check, comment and replies, and decides how urgent each is."""
 
 from drperf.bot.model.check import CheckOutput, record_of
+from drperf.bot.model.config import Config
 from drperf.bot.model.report import PullReport
 from drperf.bot.model.waivers import waivable_keys
 from drperf.bot.model.writes import WritePriority
-from drperf.bot.report.markdown import render_comment
+from drperf.bot.report.markdown import needs_comment, render_comment
 from drperf.bot.report.templates import render
 from drperf.bot.store.outbox import OutboxKind, PublishedState, Reply
 from drperf.bot.tasks.context import TaskContext
@@ -53,7 +54,8 @@ def enqueue_comment(context: TaskContext, report: PullReport, bulk: bool) -> Non
     last = context.store.outbox.get(report.number, "comment")
     is_new = report.outcome != "pending" and (last is None or last.shown.record != _record_digest(report))
     urgency = WritePriority.COMMENT if is_new or not _in_progress(report) else WritePriority.PROGRESS
-    comment = QueuedComment(body=render_comment(report), create=_needs_comment(report))
+    config = context.trunk.config if context.trunk else Config()
+    comment = QueuedComment(body=render_comment(report), create=needs_comment(report, config))
     _queue(context, report, "comment", comment, urgency, bulk)
 
 
@@ -110,10 +112,3 @@ def _in_progress(report: PullReport) -> bool:
     held = any(notice.kind in ("cancelled", "awaiting_approval", "draft") for notice in report.notices)
     findings = (*report.general, *(finding for section in report.sections for finding in section.findings))
     return report.other_jobs.pending or (not held and any(finding.verdict == "pending" for finding in findings))
-
-
-def _needs_comment(report: PullReport) -> bool:
-    """Return whether to create a comment. A PR that nothing ran for gets one only if something blocks or failed."""
-    idle = any(notice.kind in ("filtered", "missing_label") for notice in report.notices)
-    failed = report.other_jobs.failed or any(f.blocks for f in report.findings)
-    return not idle or failed or bool(report.explained) or any(s.ran or s.advisory for s in report.sections)

@@ -8,7 +8,7 @@ from drperf.bot.github.api import GitHubError
 from drperf.bot.github.rate_limiter import RateLimited
 from drperf.bot.model.writes import WritePriority
 from drperf.bot.publish.check import check_id, publish_pull_check, withdraw_check
-from drperf.bot.publish.comment import publish_comment, publish_reply
+from drperf.bot.publish.comment import publish_about_commit, publish_comment, publish_reply
 from drperf.bot.store.outbox import OutboxItem
 from drperf.bot.tasks.context import TaskContext
 from drperf.bot.tasks.enqueue import QueuedCheck, QueuedComment
@@ -47,6 +47,10 @@ def flush_replies(context: TaskContext) -> None:
         try:
             if reply.comment and reply.reaction:
                 context.repository.react(reply.comment, reply.reaction)  # GitHub ignores a second equal reaction
+            elif reply.commit:
+                publish_about_commit(
+                    context.repository, context.app, reply.number, reply.commit, reply.name, reply.body
+                )
             else:
                 publish_reply(context.repository, context.app, reply.number, reply.name, reply.body)
         except GitHubError as error:

@@ -86,8 +86,15 @@ def _is_preempted(attempt: Attempt, attempts: Sequence[Attempt], now: float) -> 
         return False
     same = [other for other in attempts if other.runner.name == attempt.runner.name]
     running = [other for other in same if other.state != "queued"]
-    shortfall = len(running) + sum(_is_urgent(other) and other.due <= now for other in same) - attempt.runner.jobs
-    return shortfall > 0 and attempt in running[-shortfall:] and any(_is_urgent(o) and o.due <= now for o in same)
+    waiting = sum(other.due <= now and _preempts(other, attempt) for other in same)
+    shortfall = len(running) + waiting - attempt.runner.jobs
+    return waiting > 0 and shortfall > 0 and attempt in running[-shortfall:]
+
+
+def _preempts(queued: Attempt, running: Attempt) -> bool:
+    """A bisection gives way to every PR. Not to trunk's runs, or on a busy trunk it would never end."""
+    is_catching_up = (queued.state, queued.priority, queued.awaits) == ("queued", JobPriority.CATCH_UP, "")
+    return _is_urgent(queued) or (is_catching_up and running.priority == JobPriority.BISECT)
 
 
 def _write_priority(attempt: Attempt) -> WritePriority:

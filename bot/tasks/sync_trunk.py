@@ -40,6 +40,8 @@ def sync_trunk(context: TaskContext) -> None:
         if policy_digest != before:
             affected = set(store.pulls.fingerprints())
             store.notes.set("context", policy_digest)
+            if store.bisections.open():
+                store.tasks.add("bisect", now)
         if trunk:
             store.notes.set("tip", trunk.commit)
             store.notes.set("trunk", trunk.branch)

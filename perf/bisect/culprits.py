@@ -25,6 +25,7 @@ class GuiltyChange:
     parent: Tree
     commit: Tree
     findings: Sequence[Finding]
+    is_waived: bool = False
 
     @property
     def trees(self) -> tuple[str, str]:
@@ -56,7 +57,7 @@ class HunkFinder:
         """Search each change. If this raises, what was found so far can still be read."""
         for ends, group in groupby(changes, key=lambda change: change.trees):
             with scratch_folder() as scratch:
-                trees = HunkTrees(self._git, *ends, scratch / "index", self._parts)
+                trees = HunkTrees(self._git, ends[0], ends[1], scratch / "index", self._parts)
                 self._counts[ends] = trees.split(MAX_HUNKS)
                 search = HunkSearch(self._comparer, trees, self._counts[ends], self._say)
                 for change in group:
@@ -87,6 +88,8 @@ class HunkFinder:
 
     def _why_not(self, change: GuiltyChange) -> Reason | None:
         count, environment = self._counts[change.trees], self._comparer.case_of(change.findings[0]).environment
+        if change.is_waived:
+            return Reason("hunks_waived")
         if count > MAX_HUNKS:
             return Reason("hunks_too_many", limit=MAX_HUNKS)
         if environment.strategy == "wheel" and count > 1:

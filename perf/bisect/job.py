@@ -13,6 +13,7 @@ from drperf.perf.diagnose.job import FollowUp
 from drperf.perf.environments.checkouts import writable_view
 from drperf.perf.git import Git
 from drperf.perf.judge import judge
+from drperf.perf.judge.waivers import is_waived
 from drperf.perf.measure.loop import run_job
 from drperf.perf.measure.round_runner import RoundRunner
 from drperf.perf.measure.setup import round_runner_for
@@ -75,7 +76,8 @@ class Bisector:
 
     def follow_ups(self, runner: RoundRunner) -> Iterator[FollowUp]:
         """Yield what diagnoses each of the first few culprits, and writes its files."""
-        by_commit = [list(group) for _, group in groupby(self._changes, key=lambda change: change.trees)]
+        unwaived = (change for change in self._changes if not change.is_waived)
+        by_commit = [list(group) for _, group in groupby(unwaived, key=lambda change: change.trees)]
         for changes in by_commit[:_MOST_EXPLAINED] if self.stopped != BUDGET_ENDED else ():
             cases = tuple(self._comparer.case_of(change.findings[0]) for change in changes)
             comparison = self._comparer.comparison(cases[0], *changes[0].trees).model_copy(update={"cases": cases})
@@ -118,7 +120,13 @@ class Bisector:
 
     @property
     def _changes(self) -> list[GuiltyChange]:
-        return [GuiltyChange(self._trees[span.good], self._trees[span.bad], span.real) for span in self._commits.guilty]
+        changes = []
+        for span in self._commits.guilty:
+            parent, commit = self._trees[span.good], self._trees[span.bad]
+            waivers = self.job.waivers.get(commit.commit or "", ())
+            waived = all(is_waived(finding, span.case, waivers) for finding in span.real)
+            changes.append(GuiltyChange(parent, commit, span.real, waived))
+        return changes
 
     def _unjudged(self, ends: Judgement) -> Iterator[CommitRange]:
         """Yield one for each cell whose ends could not be compared, or are too noisy to be."""

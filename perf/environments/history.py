@@ -1,5 +1,6 @@
 """The commits behind a comparison's trees."""
 
+import re
 from collections.abc import Mapping
 from functools import cached_property
 
@@ -8,6 +9,11 @@ from drperf.perf.model.comparison import Comparison, Tree
 
 _RECENT = 5000
 _MOST_COMMITS_OF_A_TREE = 8
+
+
+def split_range(text: str) -> list[str]:
+    """Split `GOOD..BAD` into its two refs, either of which may be empty. Any other text is one ref."""
+    return re.split(r"\.\.\.?", text, maxsplit=1)
 
 
 def commits_between(git: Git, first: str, last: str) -> list[Tree]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from drperf.perf.judge.noise import Pool
-from drperf.perf.model.case import Case, Mode, names_case
+from drperf.perf.model.case import Case, Mode
 from drperf.perf.model.comparison import Comparison, History, Noise
 from drperf.perf.model.evidence import Place, Round
 from drperf.perf.model.metrics import Metric
@@ -51,7 +51,7 @@ class CaseComparison:
         A gap is quarantined if either mode's latency is.
         """
         for entry in self.comparison.quarantine:
-            if names_case(entry.case, self.case.name) and entry.mode in (None, mode) and entry.metric in (None, metric):
+            if entry.covers(self.case.name, mode, metric):
                 return entry.reason
         if metric == "gap":
             return self.policy_quarantine("backed", "latency") or self.policy_quarantine("unbacked", "latency")

@@ -1,11 +1,13 @@
 """Which findings a maintainer's waivers cover."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from drperf.perf.judge.draft import DraftFinding
 from drperf.perf.model.case import Case, names_case
 from drperf.perf.model.comparison import Pair, Waiver
-from drperf.perf.model.findings import BLOCKING
+from drperf.perf.model.findings import BLOCKING, Finding
+from drperf.perf.model.metrics import Metric
 from drperf.perf.model.reasons import Reason
 
 
@@ -24,6 +26,24 @@ def waive(draft: DraftFinding, case: Case | None, pair: Pair) -> DraftFinding:
                     return _waived(draft, waiver, part)
                 lapsed = lapsed or part
     return draft.because("waiver_outgrown", limit=_limit(lapsed, draft)) if lapsed else draft
+
+
+def is_waived(finding: Finding, case: Case, waivers: Iterable[Waiver]) -> bool:
+    """Return whether a PR's waivers cover what the commit that landed it was found to do on trunk.
+
+    A wider gap and a slower unbacked mode are one regression, which may show as either.
+    """
+    alike = ("latency", "gap") if finding.metric in ("latency", "gap") else (finding.metric,)
+    low = finding.interval[0] if finding.interval else None
+    for waiver in waivers:
+        if waiver.case is None and waiver.seen is None:
+            return True
+        for part in waiver.seen or (waiver,):
+            is_named = part.case and names_case(part.case, finding.case) and part.mode in (None, finding.mode)
+            is_same = part.metric in (None, *alike) and part.signature == finding.signature
+            if is_named and is_same and not _exceeds(part, case, finding.metric, low, finding.new):
+                return True
+    return False
 
 
 def _waived(draft: DraftFinding, waiver: Waiver, part: Waiver) -> DraftFinding:
@@ -52,13 +72,18 @@ def _names(waiver: Waiver, draft: DraftFinding, case: Case | None, with_inherite
 
 
 def _outgrown(waiver: Waiver, draft: DraftFinding, case: Case) -> bool:
+    return _exceeds(waiver, case, draft.metric, draft.estimate.interval[0] if draft.estimate else None, draft.new)
+
+
+def _exceeds(waiver: Waiver, case: Case, metric: Metric, low: float | None, new: object) -> bool:
+    """Return whether a finding is past a waiver's size. `low` is a ratio's lower bound, and `new` a count."""
     if waiver.size is None:
         return False
-    if draft.estimate:
-        threshold: float = getattr(case.thresholds, draft.metric)
-        return draft.estimate.interval[0] > waiver.size + threshold / 2
-    slack = case.thresholds.memory if draft.metric == "memory_growth" else 0
-    return isinstance(draft.new, int | float) and draft.new > waiver.size * (1 + slack)
+    if low is not None:
+        threshold: float = getattr(case.thresholds, metric)
+        return low > waiver.size + threshold / 2
+    slack = case.thresholds.memory if metric == "memory_growth" else 0
+    return isinstance(new, int | float) and new > waiver.size * (1 + slack)
 
 
 def _limit(waiver: Waiver, draft: DraftFinding) -> Reason | str:

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from drperf.perf.model.case import Case, Mode
+from drperf.perf.model.case import Case, Mode, names_case
 from drperf.perf.model.metrics import Metric
 from drperf.perf.model.sameness import Sameness
 from drperf.perf.value import Value
@@ -74,6 +74,9 @@ class Quarantine(Value):
     mode: Mode | None = None
     metric: Metric | None = None
     reason: str
+
+    def covers(self, case: str, mode: str, metric: Metric) -> bool:
+        return names_case(self.case, case) and self.mode in (None, mode) and self.metric in (None, metric)
 
 
 class Noise(Value):

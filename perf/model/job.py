@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError
 from drperf.perf.errors import InputError
 from drperf.perf.model.bisection import Bisection
 from drperf.perf.model.case import Case, CellKey, Device
-from drperf.perf.model.comparison import Comparison
+from drperf.perf.model.comparison import Comparison, Waiver
 from drperf.perf.model.evidence import Round
 from drperf.perf.model.sameness import Sameness
 from drperf.perf.value import Value
@@ -27,6 +27,9 @@ class Job(Value):
     explains: bool = Field(default=False, description="It diagnoses every case of its one tree")
     explains_failures: bool = Field(default=True, description="It diagnoses what a change newly fails")
     bisects: bool = Field(default=False, description="Its trees are consecutive commits, and its pair is their ends")
+    waivers: dict[str, tuple[Waiver, ...]] = Field(
+        default_factory=dict, description="For a bisection, by commit. What they cover is not searched or explained."
+    )
     seed: int = 0
     budget: float = Field(default=3600, description="Seconds after which no new round starts")
     device: Device | None = Field(default=None, description="None takes CUDA where there is one")

@@ -18,10 +18,13 @@ from dataclasses import dataclass, field, replace
 
 from drperf.bot.clock import Clock
 from drperf.bot.runners.interface import Progress
+from drperf.perf.bisect.job import Bisector
+from drperf.perf.environments.checkouts import writable_view
 from drperf.perf.git import Git
 from drperf.perf.measure.loop import run_job
 from drperf.perf.model.diagnosis import Diagnosis, Fix, Obstacle, Remedy
 from drperf.perf.model.evidence import Fault, Round, Sample
+from drperf.perf.model.job import Ending
 from drperf.perf.model.sameness import Dependencies, ProgramRecord
 from drperf.perf.sameness.prover import Prover
 from drperf.perf.value import digest
@@ -80,7 +83,11 @@ class Fleet:
 
     @property
     def for_pulls(self):
-        return [started for started in self.started if not started.on_trunk]
+        return [started for started in self.started if not (started.on_trunk or started.job.bisects)]
+
+    @property
+    def bisections(self):
+        return [started for started in self.started if started.job.bisects]
 
     def seconds_for(self, order, name):
         """A round's duration. It is uneven, so that the split into shards changes as rounds come in."""
@@ -103,9 +110,24 @@ class Fleet:
             seconds = self.seconds_for(order, name)
             return Round(**about, cold=not records, samples=samples, records=records, seconds=seconds)
 
+        if ticket.job.bisects:
+            started.ending = self.bisect(ticket.job, take, started.rounds, effects, git)
+            return started
         prove = Prover(ticket.job, git, take).prove if self.records else None
         started.ending = run_job(ticket.job, take, started.rounds.append, lambda: 10 * len(started.rounds), prove=prove)
         return started
+
+    def bisect(self, job, take, rounds, effects, git):
+        with writable_view(git) as view:
+
+            def take_any(order):
+                effects.update({w.tree: _effects_of(view, w.tree) for w in order.workers if w.tree not in effects})
+                return take(order)
+
+            job = job.model_copy(update={"proves": self.records})
+            bisector = Bisector(job, take_any, rounds.append, view, clock=lambda: sum(r.seconds for r in rounds))
+            bisector.run()
+            return Ending(settled=True, bisection=bisector.result())
 
     def record(self, name, tree, mode, effects):
         functions = {"cases.py": (), "src/model.py": ()}
@@ -193,10 +215,7 @@ class _Runner:
         comparison = ticket.job.comparison
         self.site.mirror.fetch_files(tree.tree for tree in comparison.trees)
         git = Git(self.site.mirror.path)  # with no token, as a real runner has none
-        effects = {
-            tree.tree: [json.loads(git.read(tree.tree, path)) for path in _effect_files(git, tree.tree)]
-            for tree in comparison.trees
-        }
+        effects = {tree.tree: _effects_of(git, tree.tree) for tree in comparison.trees}
         return self.fleet.run(ticket, effects, git)
 
 
@@ -214,5 +233,5 @@ def _diagnoses(started):
             yield Diagnosis(**about, runner=comparison.runner, is_surveyed=True, **found)
 
 
-def _effect_files(git, tree):
-    return git.run("ls-tree", "--name-only", tree, "effects/").split()
+def _effects_of(git, tree):
+    return [json.loads(git.read(tree, path)) for path in git.run("ls-tree", "--name-only", tree, "effects/").split()]

@@ -1,5 +1,6 @@
 """What people and other Apps do to a repository, as methods for tests to call."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import cast
@@ -12,7 +13,7 @@ from drperf.bot.demo.fake_github.operations import checks, issues, pulls, refs
 from drperf.bot.demo.fake_github.operations.events import emit, locked
 from drperf.bot.demo.fake_github.payloads import commits, conversations
 from drperf.bot.demo.fake_github.state import FakeCheck, FakeComment, FakeIssue, FakePull
-from drperf.bot.demo.fake_github.values import FakeReview
+from drperf.bot.demo.fake_github.values import FakeReview, Json
 from tests.fake_github import payloads
 from tests.fake_github.actions.repository import ActionsRepository
 from tests.fake_github.clone import Clone
@@ -28,6 +29,12 @@ class ScriptedRepository(ActionsRepository):
     notice_push = refs.notice_push
     open_pull = pulls.open_pull
     create_check = checks.create_check
+    # GitHub's docs say "read", and its users report "write".
+    access_to_comment_on_commits = "read"
+
+    @cached_property
+    def commit_comments(self) -> dict[str, list[Json]]:
+        return defaultdict(list)
 
     def set_permission(self, user: str, role: str) -> None:
         if role not in ROLES:

@@ -15,7 +15,7 @@ DEFAULT_PERMISSIONS = {
     "actions": "write",
     "checks": "write",
     "contents": "read",
-    "issues": "read",
+    "issues": "write",
     "merge_queues": "read",
     "metadata": "read",
     "pull_requests": "write",

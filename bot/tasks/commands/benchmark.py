@@ -43,11 +43,10 @@ def read_benchmark(arguments: CommandArguments) -> Benchmark:
 
 def benchmark(call: CommandContext, command: Benchmark) -> None:
     context, config, now = call.context, call.trunk.config, call.context.clock.now()
-    if len(context.store.requests.runs_by(call.login, now - 3600)) >= config.commands.runs_per_hour:
-        raise CommandError("too_many_runs", limit=config.commands.runs_per_hour)
+    require_runs_left(call)
     if call.entry.problem:
         raise CommandError("cannot_run", error=str(call.entry.problem))
-    command = _validated(command, config)
+    command = validated(command, config)
     if command.against:
         commit = context.mirror.resolve(command.against)
         if commit is None:
@@ -63,11 +62,24 @@ def benchmark(call: CommandContext, command: Benchmark) -> None:
 
 
 def cancel(call: CommandContext, _: Command) -> None:
-    """Cancel every PR of the stack, since a stack is measured as one job."""
+    """Cancel every PR of the stack, since a stack is measured as one job, and the bisections asked for on them."""
+    store, now, stack = call.context.store, call.context.clock.now(), call.stack if call.pull.open else []
+    numbers = {call.number, *(entry.number for entry in stack)}
+    orders = [order for order in store.bisections.open() if order.asker and order.asker.number in numbers]
+    if not (stack or orders):
+        raise CommandError("closed")
     with call.transaction():
-        for entry in call.stack:
-            request = RunRequest(call.name, call.login, None)
-            call.context.store.requests.add(entry.number, entry.pull.head.sha, request, call.context.clock.now())
+        for entry in stack:
+            store.requests.add(entry.number, entry.pull.head.sha, RunRequest(call.name, call.login, None), now)
+        for order in orders:
+            store.bisections.finish(order)
+            store.tasks.add("bisect", now)
+
+
+def require_runs_left(call: CommandContext) -> None:
+    limit = call.trunk.config.commands.runs_per_hour
+    if len(call.context.store.requests.runs_by(call.login, call.context.clock.now() - 3600)) >= limit:
+        raise CommandError("too_many_runs", limit=limit)
 
 
 def _covered_entries(call: CommandContext) -> list[StackEntry]:
@@ -84,7 +96,7 @@ def _covered_entries(call: CommandContext) -> list[StackEntry]:
     return [entry for entry in call.stack if entry in contained or not untrusted & {entry.number, *entry.below}]
 
 
-def _validated(command: Benchmark, config: Config) -> Benchmark:
+def validated(command: Benchmark, config: Config) -> Benchmark:
     """Return the command with case names spelled as in the config. Raises `CommandError` if it cannot run."""
     runners = runners_for(command, config)
     if not runners:

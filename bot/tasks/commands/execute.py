@@ -172,7 +172,7 @@ def _finish(context: TaskContext, message: Message, result: Result, reaction: st
 
 def _execute(call: CommandContext, command: Command) -> None:
     spec, context, pull = COMMANDS[command.verb], call.context, call.pull
-    if not spec.is_public and not _is_open(call):
+    if not (spec.is_public or spec.on_closed or _is_open(call)):
         raise CommandError("closed")
     head = "same" if spec.on_any_commit else head_since(call.message, pull, context.store, context.repository)
     if head == "moved":

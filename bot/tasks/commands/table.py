@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from drperf.bot.model.commands import Command
-from drperf.bot.tasks.commands import benchmark, explain, merge, usage, waive
+from drperf.bot.tasks.commands import benchmark, bisect, explain, merge, usage, waive
 from drperf.bot.tasks.commands.arguments import CommandArguments, OptionValue
 from drperf.bot.tasks.commands.context import CommandContext
 
@@ -22,6 +22,8 @@ class CommandSpec:
     """How many words it takes besides its options."""
     is_public: bool = False
     """Anyone may give it, on a closed PR too. Otherwise it needs write access and an open PR."""
+    on_closed: bool = False
+    """It needs write access, but no open PR."""
     on_any_commit: bool = False
     """It is safe even if the PR's head has moved since it was written."""
     reaction: str | None = None
@@ -33,9 +35,13 @@ COMMANDS = {
     for spec in (
         CommandSpec("benchmark", benchmark.benchmark, benchmark.read_benchmark, benchmark.OPTIONS),
         CommandSpec("explain", explain.explain, explain.read_explain, explain.OPTIONS, max_names=explain.MAX_CASES),
+        # On a PR's own code, it runs only trees that have been measured already.
+        CommandSpec(
+            "bisect", bisect.bisect, bisect.read_bisect, bisect.OPTIONS, max_names=2, on_closed=True, on_any_commit=True
+        ),
         CommandSpec("waive", waive.waive, waive.read_waive, {**waive.OPTIONS, "--reason": "text"}, max_names=1),
         CommandSpec("unwaive", waive.unwaive, waive.read_waive, waive.OPTIONS, max_names=1, on_any_commit=True),
-        CommandSpec("cancel", benchmark.cancel, on_any_commit=True),
+        CommandSpec("cancel", benchmark.cancel, on_closed=True, on_any_commit=True),
         CommandSpec("merge", merge.merge, reaction="rocket"),
         CommandSpec("help", usage.show_help, is_public=True, on_any_commit=True),
     )

@@ -9,8 +9,8 @@ from flask.typing import ResponseReturnValue
 
 from drperf.bot.demo.fake_github.api import call
 from drperf.bot.demo.fake_github.errors import CommandFailed, Refusal, not_found
-from drperf.bot.demo.fake_github.payloads import commits
-from drperf.bot.demo.fake_github.values import Json
+from drperf.bot.demo.fake_github.payloads import accounts, commits, conversations
+from drperf.bot.demo.fake_github.values import Json, timestamp
 from tests.fake_github import payloads
 from tests.fake_github.instrumented import current_github
 from tests.fake_github.repository import current_repository
@@ -93,6 +93,37 @@ def list_commits() -> list[Json]:
     history = repo.bare.log(tip, "--", *request.args.getlist("path"))
     recent = [commit for commit in history if call.changed_since(commit.committer.at)]
     return call.page(recent, partial(payloads.commit, repo))
+
+
+@routes.get("/commits/<sha>/pulls")
+def list_pulls_of_commit(sha: str) -> list[Json]:
+    repo = current_repository("pull_requests")
+    return call.page([pull for pull in repo.pulls if pull.merge_sha == sha], conversations.pull_summary)
+
+
+@routes.get("/commits/<sha>/comments")
+def list_commit_comments(sha: str) -> list[Json]:
+    return call.page(current_repository().commit_comments[sha], dict)
+
+
+@routes.post("/commits/<sha>/comments")
+def create_commit_comment(sha: str) -> ResponseReturnValue:
+    repo = current_repository("contents", current_repository().access_to_comment_on_commits)
+    commit, number, now = call.commit_named(repo, sha, 422), repo.github.next_id(), timestamp(repo.github.clock())
+    comment = {
+        "id": number,
+        "node_id": f"CC_{number}",
+        "url": f"{repo.url}/comments/{number}",
+        "html_url": f"{repo.html_url}/commit/{commit}#commitcomment-{number}",
+        "user": accounts.user(repo.github, call.caller().login),
+        "body": call.required("body", str),
+        "commit_id": commit,
+        "author_association": "NONE",
+        **dict.fromkeys(("position", "line", "path")),
+        **dict.fromkeys(("created_at", "updated_at"), now),
+    }
+    repo.commit_comments[commit].append(comment)
+    return comment, 201
 
 
 @routes.get("/commits/<path:ref>")

@@ -1,0 +1,36 @@
+"""Finds the cases that a run of trunk suggests have got worse or better. A bisection then settles it."""
+
+from collections.abc import Iterator, Sequence
+
+from drperf.bot.model.bisections import TrunkMove
+from drperf.perf.judge import judge
+from drperf.perf.model.case import Case, CellKey
+from drperf.perf.model.comparison import Comparison
+from drperf.perf.model.evidence import Round
+from drperf.perf.model.findings import Finding
+
+
+def moves_in_run(comparison: Comparison, rounds: Sequence[Round], run: int) -> Iterator[TrunkMove]:
+    """Yield the moves from the comparison's first tree to its last."""
+    old, new, cases = comparison.trees[0], comparison.trees[-1], comparison.every_case
+    own = [taken for taken in rounds if {old.tree, new.tree} <= taken.trees]
+    for finding in judge(comparison, own).findings if comparison.pairs else ():
+        case = cases.get(CellKey.parse(finding.cell).case)
+        if case and (is_worse := _is_worse(finding, case)) is not None:
+            yield TrunkMove(case=case.key, is_worse=is_worse, old=old, new=new, run=run)
+
+
+def _is_worse(finding: Finding, case: Case) -> bool | None:
+    """Return None for no move. A run of trunk has too few rounds to settle much, so a likely move counts."""
+    if finding.verdict in ("real", "improved"):
+        return finding.verdict == "real"
+    # The gap also widens when backed gets faster.
+    if finding.verdict not in ("pending", "unchanged") or finding.metric == "gap":
+        return None
+    if finding.interval and finding.change is not None:
+        low, high = finding.interval
+        threshold: float = getattr(case.thresholds, finding.metric, case.thresholds.latency)
+        is_large = max(finding.change, 1 / (1 + finding.change) - 1) >= threshold
+        return finding.change > 0 if is_large and low * high > 0 else None
+    has_changed = finding.verdict == "pending" and finding.old is not None and finding.old != finding.new
+    return finding.signature is not None if has_changed else None
