@@ -56,7 +56,7 @@ def rounds_of_run(rounds: Sequence[Round], base: str, tip: str) -> dict[str, lis
 def untimed_cells(cases: Sequence[Case], by_case: Mapping[str, Sequence[Round]]) -> set[tuple[str, str]]:
     """Return the case key and mode of each cell that no worker of these rounds was to time."""
     timed = {(key, s.mode) for key, own in by_case.items() for taken in own for s in taken.samples if s.is_timed}
-    return {(case.key, mode) for case in cases for mode in case.running_modes} - timed
+    return {(case.key, mode) for case in cases for mode in case.running_modes if (case.key, mode) not in timed}
 
 
 def case_and_mode(cell: str) -> tuple[str, str]:

@@ -50,7 +50,7 @@ def record_of_run(store: Store, git: Git, comparison: Comparison, rounds: Sequen
 def commits_between(store: Store, runner: str, first: int, last: int) -> int | None:
     """Return how many commits lead from one run to a later one, or None if they were not counted."""
     record = store.points.record(runner, last)
-    return record and record.commits_after(store.points.record(runner, first) or RunRecord(since=first))
+    return record.commits_after(store.points.record(runner, first) or RunRecord(since=first)) if record else None
 
 
 def failures_at(store: Store, runner: str, run: int) -> dict[str, Failure]:

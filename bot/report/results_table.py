@@ -97,7 +97,9 @@ class ResultsTable:
 
     def baseline(self, row: Row) -> str | None:
         """Return the tree that a row's rounds are shown against: the one that its verdict was reached against."""
-        return row.lead.base_tree if row.is_of_stack else self.base and self.base.tree
+        if row.is_of_stack:
+            return row.lead.base_tree
+        return self.base.tree if self.base else None
 
     @staticmethod
     def anchor(cell: str) -> str:

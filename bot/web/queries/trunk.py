@@ -36,7 +36,7 @@ class TrendChange:
     @property
     def confirmed(self) -> bool | None:
         """Whether paired measurements back the step: False if they show under half of it, None if inconclusive."""
-        return self.paired and self.paired.backs(self.step.change)
+        return self.paired.backs(self.step.change) if self.paired else None
 
 
 class TrendLine:
