@@ -83,7 +83,7 @@ def add_dashboard(app: Flask, database: Database, clock: Clock, settings: Server
         # The path is read here, since an address that matches no route has no parts.
         place = re.match(r"/repos/([^/]+/[^/]+)(/[^/]*)?", request.path)
         if place and (info := find(place[1])) and access.may_see(info):
-            response.set_data(context_of(info).show("error", error=error, tab=place[2]))
+            response.set_data(context_of(info).show("error", error=error, tab=place[2] or "/pulls"))
         else:
             response.set_data(render_page("error", error=error, has_session=bool(session)))
         return response

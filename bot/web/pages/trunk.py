@@ -19,6 +19,8 @@ from drperf.perf.model.metrics import COSTS
 
 METRICS = ("latency", "gap", *(metric for metric in COSTS if metric != "latency"))
 DAYS = 90
+# A broken build fails every cell, and the list would bury the rest of the page.
+UNFOLDED_FAILURES = 10
 
 
 def overview(context: PageContext) -> str:
@@ -36,6 +38,8 @@ def overview(context: PageContext) -> str:
         lines=[line for line in lines if not (line.cell in failures and span.has_ended(line))],
         failures=failures,
         failing=[(key, cases[key.case]) for key in keys if key.case in cases],
+        unfolded=UNFOLDED_FAILURES,
+        unmeasured_tip=_unmeasured_tip(span, store.notes.get("tip")),
         failing_elsewhere={other: len(failures_at(store, other, store.points.last_run(other))) for other in others},
         suspects=SuspectFinder(store, runner),
         distinctions=distinctions([*(line.case for line in lines), *cases.values()]),
@@ -66,6 +70,12 @@ def cell(context: PageContext) -> str:
         metrics=METRICS,
         days=DAYS,
     )
+
+
+def _unmeasured_tip(span: RunRange, tip: str | None) -> str | None:
+    """Return trunk's tip if the page ends with the latest run, and that run is of an older commit."""
+    last = span.points[-1] if span.points else None
+    return tip if last and last.run == span.newest and last.tree.commit != tip else None
 
 
 def _logged_fault(context: PageContext, key: CellKey, case: Case, run: int, failure: Failure) -> Fault | None:

@@ -34,16 +34,17 @@ class SuspectFinder:
 
     def of_change(self, line: TrendLine, change: TrendChange, metric: str) -> Suspects:
         first, last = change.before.run, change.after.run
-        blames = [blame for blame in self._of_cell(line.cell) if blame.metric == metric]
+        blames = [blame for blame in self.of_cell(line.cell) if blame.metric == metric]
         runs = list(self._trees(first, last).values()) if blames else []
         return Suspects(change.before.tree, change.after.tree, self._count(first, last), _within(blames, runs))
 
     def of_failure(self, cell: str, failure: Failure) -> Suspects:
-        blames = [blame for blame in self._of_cell(cell) if blame.metric in _FAILURE_METRICS]
+        blames = [blame for blame in self.of_cell(cell) if blame.metric in _FAILURE_METRICS]
         runs = [failure.before, failure.since] if failure.before else []
         return Suspects(failure.before, failure.since, failure.commits, _within(blames, runs))
 
-    def _of_cell(self, cell: str) -> list[Blame]:
+    def of_cell(self, cell: str) -> list[Blame]:
+        """Return every culprit of a cell, oldest first. Some lie in no range that a page shows."""
         key = CellKey.parse(cell)
         return [blame for blame in self._blames if (blame.case, blame.mode) == (key.name, key.mode)]
 
@@ -51,5 +52,9 @@ class SuspectFinder:
 def _within(blames: list[Blame], runs: list[Tree]) -> list[Blame]:
     """Return, once for each commit, the culprits that lie after the first of these runs and up to the last."""
     commits = [tree.commit for tree in runs]
-    inside = (blame for blame in blames if {blame.good, blame.bad} <= {*commits} or blame.commit in commits[1:])
+    inside = (
+        blame
+        for blame in blames
+        if {blame.good, blame.bad} <= {*commits} or blame.commit in commits[1:] or blame.parent in commits[:-1]
+    )
     return list({blame.commit: blame for blame in inside}.values())
