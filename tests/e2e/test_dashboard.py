@@ -11,9 +11,8 @@ from drperf.bot.server import Server
 from drperf.perf.formats.native import saved_of
 from drperf.perf.model.comparison import Waiver
 from drperf.perf.model.results import Results
+from tests.bot.web.conftest import TOKEN, reader, rows_of, text_of
 from tests.e2e.world import Project, config, effect, harmless, slow_down
-
-TOKEN = "a-token-of-this-test"
 
 
 def record(bot, project):
@@ -38,7 +37,7 @@ def test_the_comment_and_the_check_link_to_a_page_that_outlives_the_pr(bot, proj
     project.repo.merge(pull.number)
     bot.settle()
     page = requests.get(bot.server.url + path, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=60).text
-    assert ", closed" in page and "No Failures" in page
+    assert ", merged" in page and "Merged: No Failures" in page
 
 
 def test_the_dashboard_can_be_closed_to_strangers_or_turned_off(bot, github):
@@ -135,3 +134,45 @@ def test_a_paged_list_is_filtered_and_sorted_as_a_whole(bot, project):
     _, links = get(links["PR"])
     ascending, links = get(links["PR"])
     assert ascending + get(links["Next →"])[0] == list(range(2, 61))
+
+
+def test_trunk_follows_a_failure_from_its_range_of_commits_to_its_repair(bot, fleet):
+    def trunk():
+        return text_of(reader(bot, "acme/models")["get"]("/trunk"))
+
+    bot.restart(dashboard_token=TOKEN)
+    project = Project(bot, config(["encoder"], {"trunk": True}, modes=["backed"]))
+    good = project.repo.trunk_sha
+    bot.settle()
+    project.repo.push_to_trunk("Break it", effect("encoder", name="fault", error="no kernel"))
+    bad = project.repo.push_to_trunk("Innocent", harmless())
+    bot.settle()
+    assert re.search(rf"failing since {good[:7]}\.\.{bad[:7]} .* UTC 2 commits .* no kernel", trunk())
+    assert "Innocent" not in trunk()
+
+    fleet.shows = 0
+    repair = project.repo.push_to_trunk("Repair it", slow_down("encoder", 0, name="fault"))
+    bot.run_for(30)
+    assert f"Trunk has since moved to {repair[:7]}" in trunk() and "Failing (1)" in trunk()
+    fleet.shows = None
+    bot.settle()
+    assert "since" not in trunk() and "encoder backed" in trunk()
+
+
+def test_a_waiver_is_followed_until_it_is_withdrawn(bot):
+    def state():
+        (row,) = rows_of(reader(bot, "acme/models")["get"]("/waivers"))
+        return re.match(r"#\d+ (.*) encoder", row)[1]
+
+    bot.restart(dashboard_token=TOKEN)
+    project = Project(bot, config(["encoder"], modes=["backed"]))
+    pull = project.open_pull(effect("encoder", name="fault", error="no kernel"))
+    bot.settle()
+    pull.command("@bot waive encoder --reason known")
+    states = [state()]
+    for files in (effect("encoder", name="fault", error="bad stride"), slow_down("encoder", 0, name="fault")):
+        pull.push(files)
+        bot.settle()
+        states.append(state())
+    pull.command("@bot unwaive encoder")
+    assert [*states, state()] == ["holds", "lapsed: fails differently", "not needed", "withdrawn"]

@@ -1,29 +1,13 @@
 import csv
-import html
 import io
 import re
-from urllib.parse import urljoin
 
 import pytest
 import requests
 
 from drperf.perf.judge import judge
 from drperf.perf.model.results import Results
-from tests.bot.web.conftest import HOSTILE, TOKEN
-
-
-def text_of(response):
-    assert response.status_code == 200, response.text
-    main = response.text.partition("<main>")[2].partition("</main>")[0]
-    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", main)).split())
-
-
-def links(response):
-    return [urljoin(response.url, html.unescape(link)) for link in re.findall(r'href="([^"]+)"', response.text)]
-
-
-def follow(site, response, part):
-    return site.get(next(link for link in links(response) if part in link).removeprefix(site.home))
+from tests.bot.web.conftest import HOSTILE, TOKEN, follow, links, text_of
 
 
 def test_every_link_leads_to_a_page_that_keeps_text_as_text_and_needs_the_token(site):
