@@ -141,7 +141,7 @@ def test_trunk_follows_a_failure_from_its_range_of_commits_to_its_repair(bot, fl
         return text_of(reader(bot, "acme/models")["get"]("/trunk"))
 
     bot.restart(dashboard_token=TOKEN)
-    project = Project(bot, config(["encoder"], {"trunk": True}, modes=["backed"]))
+    project = Project(bot, config(["encoder"], {"trunk": True, "bisect": False}, modes=["backed"]))
     good = project.repo.trunk_sha
     bot.settle()
     project.repo.push_to_trunk("Break it", effect("encoder", name="fault", error="no kernel"))
@@ -176,3 +176,20 @@ def test_a_waiver_is_followed_until_it_is_withdrawn(bot):
         states.append(state())
     pull.command("@bot unwaive encoder")
     assert [*states, state()] == ["holds", "lapsed: fails differently", "not needed", "withdrawn"]
+
+
+def test_the_bots_own_bisections_name_their_culprits_and_are_no_runs_of_trunk(bot):
+    bot.restart(dashboard_token=TOKEN)
+    project, get = Project(bot, config(auto={"trunk": True}, modes=["backed"])), reader(bot, "acme/models")["get"]
+    bot.settle()
+    project.repo.push_to_trunk("Innocent", harmless())
+    slow = project.repo.push_to_trunk("Slow it", slow_down("encoder", 0.5))
+    broken = project.repo.push_to_trunk("Break it", effect("decoder", error="no kernel"))
+    project.repo.push_to_trunk("Innocent", harmless())
+    bot.settle()
+
+    page = text_of(get("/trunk"))
+    assert re.search(rf"failing since {broken[:7]} .* UTC 4 commits Culprit: {broken[:7]} Break it", page)
+    assert f"slower since {slow[:7]} , not yet confirmed by later runs 4 commits Culprit: {slow[:7]} Slow it" in page
+    assert "2 runs, from" in page and "Innocent" not in page
+    assert "a regression on trunk" in text_of(get("/queue", state="done"))

@@ -127,7 +127,8 @@ def watched(site, with_real_output):
 
     def policy(batch):
         runners = [{"name": "local"}, {"name": "h100", "kind": "actions", "labels": ["h100"], "device": "cpu"}]
-        keys = yaml.safe_load(config(names, {"trunk": True}, runners=runners, modes=["backed"])[CONFIG_PATH])
+        files = config(names, {"trunk": True, "bisect": False}, runners=runners, modes=["backed"])
+        keys = yaml.safe_load(files[CONFIG_PATH])
         keys["cases"][-1]["sizes"] = {"batch": batch}
         return {CONFIG_PATH: yaml.safe_dump(keys)}
 
