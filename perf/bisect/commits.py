@@ -112,7 +112,7 @@ class CommitSearch:
         good, bad = self._trees[span.good].tree, self._trees[span.bad].tree
         self._say(f"{span.case.name}: comparing {self._named(span.bad)} with {self._named(span.good)}")
         sought = [each for each in span.parent.real if not self._is_blamed(span.parent, each)]
-        findings = self._comparer.insist(span.case, good, bad, {subject_of(each) for each in sought})
+        findings = self._comparer.insist(span.case, good, bad, set(map(subject_of, sought)), span.commits == 1)
         for failure in sought:  # one that is intermittent may not have shown yet
             for _ in range(Probe(self._comparer, failure).runs_to_show - 1):
                 own = next((each for each in findings if subject_of(each) == subject_of(failure)), None)

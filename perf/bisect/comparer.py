@@ -10,7 +10,7 @@ from functools import cached_property
 
 from drperf.perf.judge import judge
 from drperf.perf.judge.plan import order_for
-from drperf.perf.judge.sequential import CONFIRM_ROUNDS, DESIGN, MAX_ROUNDS
+from drperf.perf.judge.sequential import CLOSE_LEVELS_ROUNDS, CONFIRM_ROUNDS, DESIGN, GROSS, MAX_ROUNDS
 from drperf.perf.model.case import Case, CellKey, Mode
 from drperf.perf.model.comparison import Comparison, Pair, Tree
 from drperf.perf.model.evidence import Round, RoundSpec
@@ -22,7 +22,11 @@ from drperf.perf.sameness.prover import Prover
 
 Findings = Sequence[Finding]
 # A slowdown that is being looked for is ruled out at this many times its 95% margin, since every round is a look.
-_MARGINS_TO_RULE_OUT = 2.2
+_MARGINS_TO_RULE_OUT = 2.8
+# A culprit is timed on until it is this many margins slower, since its suspect was picked for looking slow.
+_MARGINS_TO_BLAME = 2.8
+# Timings with two levels can hide a step for several rounds in a row, and look quiet meanwhile.
+_ROUNDS_TO_RULE_OUT = CONFIRM_ROUNDS + CLOSE_LEVELS_ROUNDS
 _NEEDS_COST: dict[Metric, Metric] = {"gap": "latency", "stalls": "latency", "memory_growth": "memory"}
 
 
@@ -117,11 +121,17 @@ class Comparer:
                 return judgement.findings
             self._run(judgement.wanted[0])
 
-    def insist(self, case: Case, base: str, head: str, sought: Collection[tuple[str, Metric]]) -> Findings:
-        """Like `settle`, but time on until each slowdown that is `sought` is real, or is ruled out more surely."""
+    def insist(
+        self, case: Case, base: str, head: str, sought: Collection[tuple[str, Metric]], blames: bool = False
+    ) -> Findings:
+        """Like `settle`, but time on until each slowdown that is `sought` is real, or is ruled out more surely.
+
+        Where a real one `blames` a commit, it must be surer too.
+        """
         while True:
             findings = self.settle(case, base, head)
             doubtful = [each for each in findings if subject_of(each) in sought and _may_hide_a_step(each, case)]
+            doubtful += [each for each in findings if blames and _is_barely_real(each)]
             if not doubtful or sum(bool(r.samples) for r in self.shared(case, base, head)) >= MAX_ROUNDS:
                 return findings
             self.run(case, {mode for each in doubtful for mode in modes_of(each)}, base, head)
@@ -184,6 +194,12 @@ def _may_hide_a_step(finding: Finding, case: Case) -> bool:
         return False
     mean, high = math.log1p(finding.change), math.log1p(finding.interval[1])
     size = DESIGN * math.log1p(getattr(case.thresholds, finding.metric))
-    # Timings with two levels can hide a step for a few rounds in a row, and look quiet meanwhile.
-    is_unsure = finding.rounds < CONFIRM_ROUNDS or mean + _MARGINS_TO_RULE_OUT * (high - mean) > size
+    is_unsure = finding.rounds < _ROUNDS_TO_RULE_OUT or mean + _MARGINS_TO_RULE_OUT * (high - mean) > size
     return finding.verdict in ("unchanged", "unstable") and is_unsure
+
+
+def _is_barely_real(finding: Finding) -> bool:
+    if not (finding.verdict == "real" and finding.metric in ("latency", "gap") and finding.interval and finding.change):
+        return False
+    mean, low = math.log1p(finding.change), math.log1p(finding.interval[0])
+    return mean < GROSS and mean < _MARGINS_TO_BLAME * (mean - low)

@@ -69,9 +69,10 @@ class HunkTrees:
             if self._staged is None:
                 self._run("read-tree", self._base)
             staged, self._staged = self._staged or {}, dict(by_path)
-            # What goes comes first, since a file may take the place of a folder.
-            stale = (change for change in self._changes if staged.get(change.path) != by_path.get(change.path))
-            entries = sorted(((self._entry(c, by_path[c.path]), c.path) for c in stale), key=lambda each: bool(each[0]))
+            # A file may take the place of a folder. So added and deleted files are always set, and applied ones last.
+            stale = [c for c in self._changes if not (c.old and c.new) or staged.get(c.path, ()) != by_path[c.path]]
+            stale.sort(key=lambda change: (bool(by_path[change.path]) and bool(change.new), bool(change.old)))
+            entries = [(self._entry(change, by_path[change.path]), change.path) for change in stale]
             gone = TreeEntry("0", "0" * len(self._base))
             listed = "".join(f"{(entry or gone).mode} {(entry or gone).id}\t{path}\0" for entry, path in entries)
             self._run("update-index", "-z", "--replace", "--index-info", stdin=os.fsencode(listed))

@@ -35,6 +35,7 @@ def play(folder):
             triage={"enabled": True},
         )
         project = Project(bot, {**policy, **LAND, ".github/workflows/ci.yml": WORKFLOW})
+        start = project.repo.trunk_sha
         project.repo.open_issue("UNSTABLE CI / lint", ["unstable"])
         bot.settle()
         on_trunk(project, "Tidy the tests", test=PASS)
@@ -61,6 +62,9 @@ def play(folder):
         bot.settle()
         bot.sweep()
 
+        project.repo.push_to_trunk("Slow it down", slow_down("encoder", 0.1))
+        bot.settle()
+
         bot.fleet.records = True
         project.repo.push_to_trunk("Speed it up again", slow_down("encoder", -0.1))
         bot.settle()
@@ -71,6 +75,7 @@ def play(folder):
         waived.say("@bot merge")
         bot.fleet.shows = 0
         project.open_pull(harmless()).say("@bot benchmark --modes unbacked")
+        closed.say(f"@bot bisect {start}")
         bot.run_for(60)
 
         database = bot.server.database

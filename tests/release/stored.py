@@ -2,6 +2,7 @@
 
 from pydantic import JsonValue, TypeAdapter
 
+from drperf.bot.model.bisections import BisectOrder, Blame, TrunkMove
 from drperf.bot.model.commands import Benchmark, Message
 from drperf.bot.model.config import RunnerClass
 from drperf.bot.model.github import RepositoryInfo
@@ -22,6 +23,8 @@ from drperf.perf.model.job import Job
 from drperf.perf.model.sameness import ProgramRecord, Sameness
 
 TYPES = {
+    "bisections.content": BisectOrder,
+    "blames.content": Blame,
     "cases.content": Case,
     "commands.content": Message,
     "commits.content": Tree,
@@ -36,6 +39,8 @@ TYPES = {
     # Other CI's notes are a cache, and one in an older form counts as missing.
     "notes: ci": JsonValue,
     "notes: measured": Tree,
+    "notes: moves": list[TrunkMove],
+    "notes: spent": list[tuple[float, float]],
     "notes: standing": Standing,
     "notes: unstable": tuple[Quarantine, ...],
     "outbox.content": QueuedCheck | QueuedComment,

@@ -8,11 +8,11 @@ from drperf.bot.model.bisections import MAX_COMMITS, BisectOrder, Blame, TrunkMo
 from drperf.bot.model.config import Config, RunnerClass
 from drperf.bot.plan.policy import cases_of
 from drperf.bot.projections.save import read_standing
+from drperf.bot.projections.trend_lines import RunRange
 from drperf.bot.store import Store
 from drperf.bot.tasks.bisect.orders import bisecting_job, job_between
 from drperf.bot.tasks.context import TaskContext
 from drperf.bot.tasks.queue_job import device_of
-from drperf.bot.web.queries.trunk import RunRange
 from drperf.perf.environments.history import commits_between
 from drperf.perf.model.case import Case, CellKey
 from drperf.perf.model.comparison import Tree

@@ -5,13 +5,13 @@ from flask import abort, request
 from drperf.bot.clock import DAY
 from drperf.bot.projections.runs import failures_at
 from drperf.bot.projections.save import read_standing
+from drperf.bot.projections.trend_lines import RunRange
 from drperf.bot.report.evidence import CellEvidence, rounds_by_name
 from drperf.bot.report.look_alikes import distinctions
 from drperf.bot.store.points import Failure
 from drperf.bot.web.page_context import PageContext
 from drperf.bot.web.queries.commit_ranges import SuspectFinder
 from drperf.bot.web.queries.runners import runner_key, trunk_runners
-from drperf.bot.web.queries.trunk import RunRange
 from drperf.perf.judge.history import WINDOW
 from drperf.perf.model.case import Case, CellKey
 from drperf.perf.model.evidence import Fault

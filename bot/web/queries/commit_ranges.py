@@ -5,9 +5,9 @@ from functools import cache, partial
 
 from drperf.bot.model.bisections import Blame
 from drperf.bot.projections.runs import commits_between
+from drperf.bot.projections.trend_lines import TrendChange, TrendLine
 from drperf.bot.store import Store
 from drperf.bot.store.points import Failure
-from drperf.bot.web.queries.trunk import TrendChange, TrendLine
 from drperf.perf.model.case import CellKey
 from drperf.perf.model.comparison import Tree
 

@@ -1,10 +1,10 @@
 import pytest
 
 from drperf.bot.projections.save import save_names, save_trunk_run, trunk_readings
+from drperf.bot.projections.trend_lines import MAX_POINTS, RunRange
 from drperf.bot.store import Store
 from drperf.bot.store.points import Reading
 from drperf.bot.web.queries.compare import compare
-from drperf.bot.web.queries.trunk import MAX_POINTS, RunRange
 from drperf.perf.model.case import Case
 from drperf.perf.model.comparison import Comparison, Tree
 from drperf.perf.model.evidence import Round, Sample
