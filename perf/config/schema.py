@@ -17,6 +17,7 @@ from drperf.perf.model.case import (
     Dtype,
     MatmulPrecision,
     Mode,
+    Optimizer,
     Phase,
     Size,
 )
@@ -75,6 +76,7 @@ class CaseSettings(Value):
     autocast: Autocast | None = None
     matmul_precision: MatmulPrecision | None = None
     phase: Phase = "inference"
+    optimizer: Optimizer | None = None
     thresholds: Thresholds = Thresholds()
     timeout: Annotated[Duration, Field(gt=0)] = 1800
     env: dict[str, str] = Field(default_factory=dict)

@@ -126,6 +126,8 @@ def _model_fields(
     fields.pop("defaults", None)
     fields.pop("fixed", None)
     fields["dynamic"] = _dynamic(fields.get("dynamic"), sizes, {*entry.dynamic, *selection.overrides.dynamic}, origin)
+    if fields.get("phase") != "training":
+        fields.pop("optimizer", None)
     fields["modes"] = tuple(dict.fromkeys(fields.get("modes", policy.modes)))
     if reason := fields.pop("impossible", None):
         fields["skipped"] = dict.fromkeys(fields["modes"], reason)
@@ -243,7 +245,7 @@ def _with_possible_modes(case: Case) -> Case:
     if case.dynamic:
         return case
     instead: Mode = "backed" if case.compile and case.compile.dynamic else "static"
-    modes = (instead if mode in ("backed", "unbacked") else mode for mode in case.modes)
+    modes = (instead if mode in ("backed", "unbacked", "size_oblivious") else mode for mode in case.modes)
     return case.changed(modes=tuple(dict.fromkeys(modes)))
 
 
@@ -267,4 +269,4 @@ def _unsupported_reason(case: Case, mode: Mode) -> str | None:
         return f"{name} is for inference only"
     if not case.compile:
         return f"{name} cannot export a model that compiles itself"
-    return f"{name} gets its sizes from torch.export's `Dim`, which is backed" if mode == "unbacked" else None
+    return f"{name} has no mode `{mode}`, which is torch.compile's" if mode in ("auto", "size_oblivious") else None

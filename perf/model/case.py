@@ -11,8 +11,9 @@ from drperf.perf.patterns import matches_wildcards
 from drperf.perf.units import Fraction
 from drperf.perf.value import Value, digest
 
-Mode = Literal["backed", "unbacked", "static", "eager"]
+Mode = Literal["backed", "unbacked", "static", "eager", "auto", "size_oblivious"]
 Phase = Literal["inference", "training"]
+Optimizer = Literal["sgd", "adam", "adamw"]
 Dtype = Literal["float32", "float64", "float16", "bfloat16"]
 Autocast = Literal["float16", "bfloat16"]
 MatmulPrecision = Literal["highest", "high", "medium"]
@@ -87,6 +88,7 @@ class Case(Value):
     autocast: Autocast | None = None
     matmul_precision: MatmulPrecision | None = Field(default=None, description="None leaves torch's own setting")
     phase: Phase = "inference"
+    optimizer: Optimizer | None = Field(default=None, description="In training, each call ends with its compiled step")
     compile: Compile | Literal[False] = Field(default_factory=Compile)
     torch_config: dict[str, JsonValue] = Field(default_factory=dict)
     entry: str | None = None

@@ -138,6 +138,13 @@ class CompileCost(Value):
         return sum(self.phases.values())
 
 
+class CacheUse(Value):
+    """What torch's graph caches did in a worker's first compile."""
+
+    bypassed: tuple[str, ...] = Field(default=(), max_length=10, description="Torch's reason for each")
+    missed: tuple[Literal["AOTAutograd", "Inductor"], ...] = Field(default=(), max_length=2)
+
+
 class ShapeTiming(Value):
     """The calls at one shape of a sweep, or why there are none."""
 
@@ -234,6 +241,7 @@ class Sample(Value):
     speedup: float | None = Field(default=None, description="Eager time over compiled time, paired in this process")
     compile_s: float | None = None
     compile_cost: CompileCost | None = None
+    caches: CacheUse | None = None
     ready_s: float | None = Field(default=None, description="Seconds to build, compile and check the case")
     memory_mb: float | None = None
     graphs: Integer | None = None

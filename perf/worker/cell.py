@@ -15,6 +15,7 @@ from .dimensions import find_marks, ranges_of
 from .faults import Failure, blamed_on, fault, poisons, relative
 from .implementation import Implementation
 from .internals.access import configure
+from .internals.caching import CacheWatch
 from .internals.questions import SizeQuestions
 from .internals.toolchain import load_compiler
 from .line_times import launch_times
@@ -56,6 +57,7 @@ class CellRunner:
         self._compiled: Compiled | None = None
         self._loop: PlainLoop | None = None
         self._described: dict[str, Any] | None = None
+        self._caches: CacheWatch | None = None
 
     def start(self) -> Reply:
         """Does the setup that is independent of the case's code, and so does not count against its timeout."""
@@ -66,6 +68,7 @@ class CellRunner:
             load_compiler(self._compiler, self._device, self._toolchains)
         if self._mode != "eager" and self._case["backend"] not in exported.BACKENDS:
             self._compiled = Compiled(self._case, self._mode, self._compiler, self._sample)
+            self._caches = CacheWatch() if self._compiler == "inductor" else None
         for key, value in self._case["torch_config"].items():
             configure(key, value)
         if precision := self._case["matmul_precision"]:
@@ -102,7 +105,7 @@ class CellRunner:
         call.restore()
         require_own_modules()
         target.confirm(call)
-        is_dynamic = self._mode in ("backed", "unbacked") and case["compile"] and ranges
+        is_dynamic = self._mode in ("backed", "unbacked", "size_oblivious") and case["compile"] and ranges
         self._marks = find_marks(case["sizes"], ranges, target.lengths_at) if is_dynamic else []
         self._prober = Prober(call, target, ranges, self._marks, self._mode)
         footprint = memory.footprint(self._device)
@@ -229,6 +232,7 @@ class CellRunner:
         self._implementation = implementation
         self._subject.replays = self._device == "cuda" and self._target.uses_cuda_graphs
         outcome, seconds = implementation.make(traced)
+        self._sample.set(caches=self._caches.read() if self._caches else None)
         if traced is not self._call:
             traced.restore()
             before = implementation.compiles()
