@@ -8,6 +8,7 @@ from drperf.bot.report.bisection import guilty_commits
 from drperf.bot.report.device_time import device_time_of
 from drperf.bot.report.entries import entries_of, tally_of_stack
 from drperf.bot.report.evidence import CellEvidence, rounds_by_name
+from drperf.bot.report.generation import generation_table
 from drperf.bot.report.page import render_page
 from drperf.bot.report.remarks import explained_cases
 from drperf.bot.report.results_table import Commits, ResultsTable, Row
@@ -64,6 +65,7 @@ def _contents(results: Results, commits: Commits | None = None) -> dict[str, obj
     counts = tally_of_stack(entries_of(results.findings), len(tables))
     explained = explained_cases([each for each in results.diagnoses if each.base_tree is None], results.gaps)
     extras: dict[str, object] = {
+        "generation": generation_table(results),
         "sweeps": list(shape_tables(results)),
         "device_time": comparison.pairs and device_time_of(results),
     }

@@ -12,6 +12,7 @@ from drperf.bot.report.entries import ReportEntry, entries_of, tally, tally_of_s
 from drperf.bot.report.escape import one_line
 from drperf.bot.report.figures import amount
 from drperf.bot.report.gaps import gap_table, mean_gap
+from drperf.bot.report.generation import print_generation
 from drperf.bot.report.remarks import explained_cases, remarks_of
 from drperf.bot.report.reproduce import reproduce
 from drperf.bot.report.screen import Screen
@@ -33,6 +34,7 @@ def print_run(console: Console, results: Results, gaps: bool, out: Path | None =
     print_environment(screen, results)
     _print_cells(screen, results.cells)
     print_costs(screen, results.cells)
+    print_generation(screen, results)
     print_sweeps(screen, results)
     if gaps:
         _print_gaps(screen, results)

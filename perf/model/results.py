@@ -10,6 +10,7 @@ from drperf.perf.model.comparison import Comparison, Tree
 from drperf.perf.model.diagnosis import Diagnosis, Obstacle
 from drperf.perf.model.evidence import Round
 from drperf.perf.model.findings import Cell, Finding, Gap, Judgement, Outcome, SettingChange
+from drperf.perf.model.generation import GenerationSpeed, generation_speeds
 from drperf.perf.value import Value
 
 
@@ -24,6 +25,7 @@ class Results(Value):
     comparison: Comparison
     rounds: tuple[Round, ...]
     versus: tuple[SettingChange, ...] = ()
+    generation: tuple[GenerationSpeed, ...] = ()
     diagnoses: tuple[Diagnosis, ...] = ()
     obstacles: tuple[Obstacle, ...] = Field(default=(), description="Those of all the diagnoses")
     culprits: tuple[Culprit, ...] = ()
@@ -44,6 +46,7 @@ class Results(Value):
             comparison=comparison,
             rounds=rounds,
             versus=judgement.versus,
+            generation=generation_speeds(comparison.every_case, judgement.cells),
             diagnoses=diagnoses,
             obstacles=tuple(obstacle for each in diagnoses for obstacle in each.obstacles),
         )
