@@ -7,7 +7,7 @@ from typing import Any
 
 from drperf.perf.diagnose import causes
 from drperf.perf.diagnose.candidates import Candidate, config_of, edited_files, variant_of
-from drperf.perf.diagnose.fixes import FixSearch
+from drperf.perf.diagnose.fixes import MARKED_MODES, FixSearch
 from drperf.perf.diagnose.inspector import UNCHANGED, Inspector, OutOfTime, WorkerFailed
 from drperf.perf.diagnose.patches import patches_of
 from drperf.perf.diagnose.replies import Sighting
@@ -121,7 +121,7 @@ class _Obstacles:
         proved = {each.mode for each in self._listed if each.fix and each.fix.verified}
         samples = {**self._order.samples, **{each: Sample(tree="", mode=each) for each in proved}}
         # A change that backed mode fails too stays blocked while its branch leaves a guard.
-        may_guard = not (self._order.base and "backed" in self._order.obstacles_in)
+        may_guard = not (self._order.base and {"backed", "size_oblivious"} & {*self._order.obstacles_in})
         search = FixSearch(self._inspector, self._verifier, mode, samples, may_guard)
         try:
             search.run(sightings, earlier)
@@ -149,7 +149,7 @@ class _Obstacles:
         """Time the fixed case against the case as it is, in each dynamic mode that runs today."""
         order = self._order
         failing = {each for each, sample in order.samples.items() if sample.status != "ok"}
-        dynamic = (each for each in order.case.running_modes if each in ("backed", "unbacked"))
+        dynamic = (each for each in order.case.running_modes if each in MARKED_MODES)
         against: list[Mode] = [each for each in dynamic if each not in failing]
         against = against or ["eager"]
         fixed = variant_of(fixes, order.case, self._verifier.files)

@@ -23,6 +23,8 @@ _KINDS: dict[str, ObstacleKind] = {
     "graph_break": "graph_break",
 }
 _MAX_ATTEMPTS = 3
+# The modes that can have obstacles, in the order in which they are surveyed.
+MARKED_MODES: tuple[Mode, ...] = ("unbacked", "backed", "size_oblivious")
 _MAX_LOOKS = 40
 
 
@@ -204,9 +206,9 @@ class FixSearch:
         self._inspector.say(f"proving {self._mode} mode" + " with the fixes" * bool(fixes))
         sample, doubt = self._verifier.prove(self._mode, fixes)
         for mode, known in self._samples.items():
-            if not doubt and fixes and mode != self._mode and mode in ("backed", "unbacked") and not fault_of(known):
+            if not doubt and fixes and mode != self._mode and mode in MARKED_MODES and not fault_of(known):
                 self._inspector.say(f"proving {mode} mode with the fixes")
-                doubt = self._verifier.prove(mode, fixes, compares=mode == "unbacked")[1]
+                doubt = self._verifier.prove(mode, fixes, compares=mode != "backed")[1]
         return sample, doubt
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from drperf.perf.diagnose.case import DiagnosisOrder, Interrupted, can_survey, diagnose
 from drperf.perf.diagnose.files import every_cell, failing_cells, write_cell_files
+from drperf.perf.diagnose.fixes import MARKED_MODES
 from drperf.perf.diagnose.inspector import Inspector
 from drperf.perf.diagnose.remedies import reconciled
 from drperf.perf.diagnose.verifier import fault_of
@@ -22,7 +23,6 @@ from drperf.perf.model.evidence import Round, Sample
 from drperf.perf.model.findings import Finding, Judgement
 from drperf.perf.model.job import Job
 
-_DYNAMIC: tuple[Mode, ...] = ("unbacked", "backed")
 # What nobody asked for is kept small: a few cases, and as long as the rounds took, or this long.
 _MOST_UNASKED = 3
 _LEAST_UNASKED_S = 300
@@ -95,11 +95,10 @@ def _asked(job: Job, rounds: Sequence[Round], judgement: Judgement) -> Iterator[
     tree = job.comparison.trees[0].tree
     for case in job.comparison.cases:
         samples = _samples(rounds, case, tree)
-        modes = [mode for mode in _DYNAMIC if mode in case.running_modes and can_survey(case)]
-        backed = samples.get("backed")
-        # An unbacked survey meets all that a backed one would, unless the two take different paths.
-        if len(modes) > 1 and backed and not (fault_of(backed) or backed.limits):
-            modes.remove("backed")
+        modes = [mode for mode in MARKED_MODES if mode in case.running_modes and can_survey(case)]
+        # The first mode's survey meets all that a later one would, unless the two take different paths.
+        clean = {mode for mode, sample in samples.items() if not (fault_of(sample) or sample.limits)}
+        modes[1:] = [mode for mode in modes[1:] if mode not in clean]
         has_gap = any(gap.case == case.name and gap.explanation and gap.change > 0 for gap in judgement.gaps)
         yield DiagnosisOrder(case, tree, None, tuple(modes), has_gap and can_survey(case), samples=samples)
 
@@ -135,7 +134,7 @@ def _order(case: Case, base: str, head: str, findings: Sequence[Finding], rounds
         case=case,
         tree=head,
         base=base,
-        obstacles_in=tuple(mode for mode in _DYNAMIC if mode in failing),
+        obstacles_in=tuple(mode for mode in MARKED_MODES if mode in failing),
         explains_gap=is_gap and "unbacked" not in failing,
         slower_compile_in=next((each.mode for each in findings if each.metric == "compile_time"), None),
         flips=_UNASKED_FLIPS,

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from . import exported, memory, program
+from . import exported, memory, modes, program
 from .arguments import plain_arguments
 from .audit import Audit
 from .compiled import Compiled, lift_recompile_limits
@@ -50,7 +50,8 @@ class CellRunner:
         flipped: list[str],
         sample: SampleBuilder,
     ) -> None:
-        self._case, self._mode, self._device, self._thorough = case, mode, device, thorough
+        self._case = modes.with_settings_of(mode, case)
+        self._mode, self._device, self._thorough = mode, device, thorough
         self._compiler, self._toolchains, self._rejected, self._sample = compiler, toolchains, rejected, sample
         self._variables, self._flipped = variables, flipped
         self._limits: list[dict[str, Any]] = []
@@ -61,6 +62,7 @@ class CellRunner:
 
     def start(self) -> Reply:
         """Does the setup that is independent of the case's code, and so does not count against its timeout."""
+        exported.require_mode(self._case["backend"], self._mode)
         memory.settle_allocator()
         environment = {"torch": str(torch.__version__), "python": platform.python_version()}
         with blamed_on("infrastructure"):
@@ -105,7 +107,7 @@ class CellRunner:
         call.restore()
         require_own_modules()
         target.confirm(call)
-        is_dynamic = self._mode in ("backed", "unbacked", "size_oblivious") and case["compile"] and ranges
+        is_dynamic = self._mode in modes.MARKED and case["compile"] and ranges
         self._marks = find_marks(case["sizes"], ranges, target.lengths_at) if is_dynamic else []
         self._prober = Prober(call, target, ranges, self._marks, self._mode)
         footprint = memory.footprint(self._device)
@@ -138,7 +140,7 @@ class CellRunner:
             self._prober.probe(self._implementation, audit, self._sample, bytes_held(subject.model) < _LARGE_MODEL)
         self._failed_checks = self._prober.failed_checks()
         self._sample.set(failed_checks=self._failed_checks)
-        if self._thorough and self._mode == "backed":
+        if self._thorough and self._mode in modes.BACKED:
             self._limits = self._prober.limits(self._implementation)
             self._sample.set(limits=self._limits)
         memory.release(self._device)

@@ -75,13 +75,14 @@ class Compiled(Implementation):
         self.recorder.names.traced = call.sizes
         self._inner = self._target.compile(self._mode, call)
         self.timed = self._target.through(self._inner)
-        return self.marking()
+        return self._target.through(self._inner, self._proof.mark)
 
     def integers_at(self, call: Call) -> dict[str, Any]:
         self.recorder.names.traced = call.sizes
         return self._proof.integers(self._target.lengths_at(call.sizes))
 
     def marking(self) -> Function:
+        self._proof.release_tensors()  # those of the last marked call
         return self._target.through(self._inner, self._proof.mark)
 
     def compiles(self) -> int:

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from . import exported, faults, memory, program, repro, tree
+from . import exported, faults, memory, modes, program, repro, tree
 from .cell import CellRunner, Reply
 from .essence import essence
 from .faults import Place, is_in_torch, relative
@@ -164,6 +164,7 @@ class DiagnosticRunner(CellRunner):
             self._marks,
             ranges,
             self._mode,
+            modes.least_length(self._mode, self._case),
             self._prober.eager_accepts,
         )
         memory.release(self._device)

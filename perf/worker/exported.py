@@ -23,6 +23,12 @@ BACKENDS = ("aot_inductor", "onnxruntime")
 Refill = Callable[[Sequence[Any]], Any]
 
 
+def require_mode(backend: str, mode: str) -> None:
+    """Skips the cell if its backend is an exporter that cannot give the mode."""
+    if backend in BACKENDS and mode == "unbacked":
+        raise _skip("The exporters get their sizes from torch.export's `Dim`, which is backed")
+
+
 def _tensors_of(value: Any) -> tuple[list[torch.Tensor], Refill]:
     """The tensors in a value, and a function that rebuilds the value around other tensors."""
     leaves, unflatten = flatten(value)

@@ -22,7 +22,7 @@ class Implementation:
         raise NotImplementedError
 
     def marking(self) -> Function:
-        """`timed`, but with the dynamic lengths marked, for a call that may recompile."""
+        """`timed`, but with the dynamic lengths marked, for one call that may recompile."""
         return self.timed
 
     def compiles(self) -> int:

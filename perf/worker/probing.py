@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from . import memory
+from . import memory, modes
 from .audit import Audit
 from .dimensions import Mark, Range, sizes_to_trace
 from .faults import Failure, Fault, bad_case, blamed_on, failure_of, poisons
@@ -25,8 +25,7 @@ class Prober:
     def __init__(self, call: Call, target: Target, ranges: dict[str, Range], marks: list[Mark], mode: str) -> None:
         self._call, self._subject, self._target = call, call.subject, target
         self.ranges, self._marks = ranges, marks
-        is_oblivious = self._subject.case["torch_config"].get("fx.backed_size_oblivious")
-        self._least = 0 if mode == "unbacked" or is_oblivious else 2
+        self._least = modes.least_length(mode, self._subject.case)
         self._traced = call.sizes
 
     def call_to_trace(self) -> Call:

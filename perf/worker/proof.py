@@ -68,8 +68,11 @@ class Proof:
             self.symbols = [(graph, self._marks_of(graph)) for graph in self._recorder.graphs]
             return self._read_graphs(all_dynamic)
         finally:
-            self._marked.clear()
-            self._recorder.release_inputs()
+            self.release_tensors()
+
+    def release_tensors(self) -> None:
+        self._marked.clear()
+        self._recorder.release_inputs()
 
     def _marks_of(self, graph: Graph) -> dict[str, Mark]:
         found = {graph.tensors[id(t)][m.slot.dim or 0].text: m for m, t in self._marked if id(t) in graph.tensors}

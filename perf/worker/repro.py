@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from . import tree
+from . import modes, tree
 from .dimensions import Mark
 from .internals.access import CONFIGS
 from .loading import file_of, load, parameters
@@ -165,7 +165,7 @@ def _is_in_tree(reference: str) -> bool:
 
 def _marking(mark: Mark, mode: str) -> str:
     tensor, dim = mark.slot.path, mark.slot.dim
-    if mode == "backed":
+    if mode in modes.BACKED:
         statement = f"torch._dynamo.maybe_mark_dynamic({tensor}, {dim})"
     else:
         takes_bounds = "min" in parameters(torch._dynamo.decorators.mark_unbacked)

@@ -59,6 +59,7 @@ class Survey:
         marks: list[Mark],
         ranges: dict[str, Range],
         mode: str,
+        least_length: int,
         eager_accepts: Callable[[Sizes], bool],
     ) -> None:
         self.sightings: dict[object, dict[str, Any]] = {}
@@ -67,7 +68,7 @@ class Survey:
         self.decisions: dict[str, dict[str, Any]] = {}
         self._compiled, self._target, self._marks, self._ranges = compiled, target, marks, ranges
         self._model, self._mode, self._eager_accepts = model, mode, eager_accepts
-        self._least = 0 if mode == "unbacked" else 2
+        self._least = least_length
         self._names = compiled.recorder.names
         self.questions = SizeQuestions(self._names, self._on_question)
         self._dry = DryCompiler(self._names, mode == "unbacked", self._on_error)

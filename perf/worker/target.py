@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from . import modes
 from .dimensions import Lengths, lengths_in
 from .faults import Fault, bad_case, blamed_on, fault
 from .internals.nesting import drop_own_compile, is_compiled, static_compiles, unwrapped
@@ -77,7 +78,7 @@ class Target:
 
     def own_static_compile(self, mode: str) -> Fault | None:
         """The fault for a model whose own `dynamic=False` applies in backed mode, or None."""
-        if mode != "backed" or not self._keeps_own_compile(mode) or not (found := static_compiles(self._inner)):
+        if mode not in modes.BACKED or not self._keeps_own_compile(mode) or not (found := static_compiles(self._inner)):
             return None
         return fault("specialized", "Its own torch.compile has dynamic=False, so it compiles for every size", found[0])
 

@@ -131,12 +131,22 @@ def test_float64_tells_rounding_from_an_error_that_the_dtypes_tolerance_would_pa
     assert "against float64" in samples["off"].accuracy_fault.message
 
 
-def test_size_oblivious_backed_sizes_serve_size_1(tmp_path):
-    oblivious = {"torch_config": {"fx.backed_size_oblivious": True}, "sweep": {"batch": [1]}}
-    (sample,) = measure(tmp_path, "def model():\n    return lambda x: x.sin()", "backed", **oblivious)
+def test_size_oblivious_mode_serves_size_1_and_auto_mode_may_compile_again(tmp_path):
+    source = "def model():\n    return lambda x: x.sin()"
+    oblivious, auto = measure(tmp_path, source, "size_oblivious", "auto", sweep={"batch": [8, 9, 1]})
 
-    assert_proved(sample)
-    assert not sample.sweep[0].recompiled
+    assert_proved(oblivious)
+    assert [each.recompiled for each in oblivious.sweep] == [False, False, False]
+    assert (auto.status, auto.shapes, auto.shapes_fault, auto.accurate) == ("ok", None, None, True)
+    assert [each.recompiled for each in auto.sweep] == [True, False, True]
+
+
+def test_size_oblivious_mode_is_not_verified_where_size_1_compiles_again(tmp_path):
+    source = "def model():\n    return lambda x: x.sin() if x.shape[0] > 1 else x.cos()"
+    (sample,) = measure(tmp_path, source, "size_oblivious")
+
+    assert (sample.shapes, sample.shapes_fault.place) == ("partial", "case.py:7")
+    assert sample.shapes_fault.message.startswith("Compiles again at batch=1")
 
 
 def test_call_overhead_is_the_time_outside_the_graphs_and_compile_phases_are_apart(tmp_path):
