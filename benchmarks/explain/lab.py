@@ -15,6 +15,7 @@ from drperf.perf.diagnose.case import DiagnosisOrder, diagnose
 from drperf.perf.diagnose.inspector import Inspector
 from drperf.perf.environments.site import Site
 from drperf.perf.measure.device import slots_of
+from drperf.perf.measure.device_kind import CPU
 from drperf.perf.measure.round_runner import RoundRunner
 from drperf.perf.model.case import Case
 from drperf.perf.model.diagnosis import Diagnosis
@@ -76,6 +77,6 @@ def lab(python: str = sys.executable) -> Iterator[Lab]:
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
         with RoundRunner(
-            lambda tree, _: Site.in_place(python, root / tree), "lab", "cpu", slots_of("cpu", python)
+            lambda tree, _: Site.in_place(python, root / tree), "lab", CPU, slots_of(CPU, python)
         ) as runner:
             yield Lab(root, runner)

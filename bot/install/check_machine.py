@@ -99,10 +99,8 @@ def check_device(wanted: Device | None, python: str | None) -> CheckResult:
         fix = "Install a torch that fits this machine's driver, or measure elsewhere with a class of `kind: actions`."
         return failed("device", str(error), fix)
     if device == "cpu" and wanted is None:
-        fix = (
-            "For a GPU, install NVIDIA's driver and a CUDA build of torch. Otherwise write `device: cpu` on the class."
-        )
-        return warning("device", "this machine has no NVIDIA driver, so it can measure only the CPU", fix)
+        fix = "For a GPU, install its driver and a CUDA or ROCm build of torch. Or write `device: cpu` on the class."
+        return warning("device", "this machine has no NVIDIA driver and no ROCm, so it can measure only the CPU", fix)
     return ok("device", f"torch runs on {device}")
 
 

@@ -32,6 +32,7 @@ from drperf.perf.processes.sandbox import ISOLATION_VARIABLE
 _INHERITED = re.compile(
     r"PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TZ|TMPDIR|CC|CXX|CPATH|(LD_|DYLD_)?LIBRARY_PATH|PYTHONPATH|VIRTUAL_ENV"
     r"|CONDA_PREFIX|XDG_CACHE_HOME|HF_HOME|HF_HUB_(CACHE|OFFLINE)|(CUDA|NVIDIA|TORCH|PYTORCH|TRITON|OMP|MKL|KMP)\w*"
+    r"|(HIP|HIPBLASLT|HSA|MIOPEN|ROCBLAS|ROCR)_\w+|GPU_DEVICE_ORDINAL"
     rf"|MAX_JOBS|S?CCACHE_\w+|{BUILD_VARIABLES.pattern}"
 )
 # They can name a compiler cache on another host, which every tree would then write to.

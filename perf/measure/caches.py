@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from drperf.perf.environments.cache import Cache
-from drperf.perf.model.case import Case, Device, Mode
+from drperf.perf.measure.device_kind import DeviceKind
+from drperf.perf.model.case import Case, Mode
 from drperf.perf.model.evidence import RoundSpec, Variant
 from drperf.perf.value import digest
 
@@ -18,7 +19,7 @@ class CompileCaches:
     """The caches last for one run, unless `shared` gives a folder or `kept_for` names the user's working folder."""
 
     def __init__(
-        self, scratch: Path, kept: Cache, device: Device, kept_for: Path | None, shared: SharedCache | None
+        self, scratch: Path, kept: Cache, device: DeviceKind, kept_for: Path | None, shared: SharedCache | None
     ) -> None:
         self._scratch, self._kept, self._device, self._kept_for = scratch, kept, device, kept_for
         self._shared = shared
@@ -34,7 +35,7 @@ class CompileCaches:
             program = spec.mode if spec.variant == Variant() else f"{spec.mode} {digest(spec.variant.model_dump())}"
             seen[spec.tree, program] += 1
             owner = [str(self._kept_for or spec.tree), round_spec.case_of(spec).key, program, seen[spec.tree, program]]
-            key = [self._device, *owner]
+            key = [self._device.name, *owner]
             home = self._kept.growing("compiled", key) if self._kept_for else self._scratch / digest(key)
             is_plain = program == spec.mode and seen[spec.tree, program] == 1 and not (spec.records or spec.diagnoses)
             if self._shared and is_plain:
@@ -44,7 +45,7 @@ class CompileCaches:
         for folder in folders:
             if round_spec.cold or folder.is_symlink():
                 self.discard([folder])
-            elif self._device == "cuda" and round_spec.fresh:  # it holds the autotuner's choices
+            elif self._device.must_retune and round_spec.fresh:  # it holds the autotuner's choices
                 shutil.rmtree(folder / "inductor", ignore_errors=True)
             folder.mkdir(parents=True, exist_ok=True)
         return folders, cold

@@ -6,82 +6,79 @@ import importlib.util
 import json
 import os
 import re
-import shutil
 import subprocess
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
 from drperf.perf.environments.interpreters import ask_python, interpreter
 from drperf.perf.errors import InputError
-from drperf.perf.measure.gpu import GpuMonitor
+from drperf.perf.measure.amd import AMD
+from drperf.perf.measure.device_kind import CPU, Card, DeviceKind, DeviceSlot, GpuKind
+from drperf.perf.measure.nvidia import NVIDIA
 from drperf.perf.model.case import Device
 
-_DRIVER_FILES = ("/dev/nvidiactl", "/proc/driver/nvidia/version", "/usr/lib/wsl/lib/libcuda.so.1")
+_GPU_KINDS = (NVIDIA, AMD)
 _HAS_TORCH = "import importlib.util; print(importlib.util.find_spec('torch') is not None)"
 _GPUS = """
-import json, torch
-cards = [torch.cuda.get_device_properties(at) for at in range(torch.cuda.device_count() * torch.cuda.is_available())]
-print(json.dumps([f"GPU-{card.uuid}" for card in cards if card.name == cards[0].name]))
-"""
-_WHY_NO_GPU = """
-import os, warnings, torch
+import json, warnings, torch
 with warnings.catch_warnings(record=True) as said:
     warnings.simplefilter("always")
-    torch.cuda.is_available()
-visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-if not torch.version.cuda:
-    print("it was built without CUDA")
-elif said:
-    print(*str(said[0].message).split())
-else:
-    print("a container needs --gpus" if visible is None else f"CUDA_VISIBLE_DEVICES is {visible!r}")
+    if is_available := torch.cuda.is_available():
+        torch.cuda.init()  # before this, the count is the driver's, which can be more than a process may use
+cards = []
+for card in map(torch.cuda.get_device_properties, range(torch.cuda.device_count() * is_available)):
+    has_address = hasattr(card, "pci_bus_id")
+    address = f"{card.pci_domain_id:04x}:{card.pci_bus_id:02x}:{card.pci_device_id:02x}" if has_address else None
+    cards.append([card.name, str(card.uuid), address])
+runtime = "ROCm" if getattr(torch.version, "hip", None) else torch.version.cuda and "CUDA"
+print(json.dumps([runtime, cards, " ".join(str(said[0].message).split()) if said else None]))
 """
 
 
 @dataclass(frozen=True)
-class DeviceSlot:
-    """A device that takes one round at a time. `variables` restrict a worker to that GPU."""
+class _Seen:
+    """What one torch says: the runtime that it was built for, the GPUs that it sees, and its first complaint."""
 
-    name: str
-    variables: Mapping[str, str] = field(default_factory=dict)
-    monitor: Callable[[], GpuMonitor] | None = None
-
-
-def slots_of(device: Device, python: str | None) -> list[DeviceSlot]:
-    """The CPU, or every visible GPU of the first one's model."""
-    if device == "cpu":
-        return [DeviceSlot("cpu")]
-    uuids = _gpus(interpreter(python))
-    # A lone card keeps the variable as it is, which may name a MIG instance.
-    return [
-        DeviceSlot(uuid, {"CUDA_VISIBLE_DEVICES": uuid} if len(uuids) > 1 else {}, functools.partial(GpuMonitor, uuid))
-        for uuid in uuids
-    ]
+    runtime: str | None
+    cards: tuple[Card, ...]
+    complaint: str | None
 
 
 def find_device(requested: Device | None, python: str | None) -> Device:
-    """The device asked for, or else this machine's default. Refuses one that torch cannot use."""
+    """The name of the device asked for, or else of this machine's default. Refuses one that torch cannot use."""
     program = interpreter(python)
     if not (_last_line(program, _HAS_TORCH) == "True" if python else importlib.util.find_spec("torch")):
         raise InputError(f"{program} has no torch. Install it there (pip install torch), or name another --python.")
-    if (requested or default_device()) == "cpu":
-        return "cpu"
-    if default_device() == "cpu":
-        lack = "The device cuda was asked for, but this machine has no NVIDIA driver."
-    elif _gpus(program):
-        return "cuda"
+    return kind_of(requested or default_device(), python).name
+
+
+def kind_of(device: Device, python: str | None) -> DeviceKind:
+    """The kind of device that this Python's torch means by a name. Refuses a GPU that it cannot use."""
+    if device == CPU.name:
+        return CPU
+    program, installed = interpreter(python), [kind for kind in _GPU_KINDS if kind.has_driver()]
+    if installed:
+        seen = _seen_by(program)
+        kind = next((kind for kind in installed if kind.runtime == seen.runtime), installed[0])
+        if seen.cards:
+            return kind
+        why = _why_no_gpu(kind, seen)[:300].rstrip(".")
+        lack = f"This machine has an {kind.vendor} driver, but the torch in {program} sees no GPU: {why}."
     else:
-        why = _last_line(program, _WHY_NO_GPU)[:300].rstrip(".") or "it cannot be imported"
-        lack = f"This machine has an NVIDIA driver, but the torch in {program} sees no GPU: {why}."
+        lack = f"The device {device} was asked for, but this machine has no NVIDIA driver, nor AMD's."
     raise InputError(f"{lack} To measure the CPU, give --device cpu, or `device: cpu` on the runner class.")
 
 
+def slots_of(kind: DeviceKind, python: str | None) -> list[DeviceSlot]:
+    """The CPU, or every visible GPU of the first one's model."""
+    return kind.slots(_seen_by(interpreter(python)).cards if isinstance(kind, GpuKind) else ())
+
+
 def default_device() -> Device:
-    """CUDA wherever NVIDIA's driver is installed, even a broken one, so that a GPU machine never measures its CPU."""
-    return "cuda" if any(Path(file).exists() for file in _DRIVER_FILES) or shutil.which("nvidia-smi") else "cpu"
+    """A GPU wherever its software is installed, even if broken, so that a GPU machine never measures its CPU."""
+    return next((kind.name for kind in _GPU_KINDS if kind.is_default()), CPU.name)
 
 
 @functools.cache
@@ -114,9 +111,19 @@ def free_memory_mb() -> float:
 
 
 @functools.cache
-def _gpus(program: str) -> list[str]:
-    line = _last_line(program, _GPUS)
-    return list(json.loads(line)) if line.startswith('["GPU-') else []
+def _seen_by(program: str) -> _Seen:
+    try:
+        runtime, cards, complaint = json.loads(_last_line(program, _GPUS))
+    except (ValueError, TypeError):
+        return _Seen(None, (), "it cannot be imported, or cannot start the GPU")
+    return _Seen(runtime or "", tuple(Card(*card) for card in cards), complaint)
+
+
+def _why_no_gpu(kind: GpuKind, seen: _Seen) -> str:
+    if seen.runtime not in (kind.runtime, None):
+        return f"it was built without {kind.runtime}"
+    hidden_by = [f"{name} is {os.environ[name]!r}" for name in kind.visibility_variables if name in os.environ]
+    return seen.complaint or " and ".join(hidden_by) or f"a container needs {kind.container_needs}"
 
 
 def _last_line(program: str, code: str) -> str:

@@ -1,61 +1,78 @@
-"""Monitors a GPU's clocks and its other users, through NVML."""
+"""Monitors a GPU's clocks and its other users during a round, whoever made it."""
 
-from contextlib import suppress
-from typing import Any
+from collections.abc import Set
+from dataclasses import dataclass
+from typing import Protocol
 
-# NVML's reasons for a low clock. The power cap is how a busy card runs, so it is recorded but causes no retake.
-_POWER_CAP = 0x4
-_THROTTLES = {0x8: "a hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "a power brake"}
-# Old drivers have only the second, which CUDA 14 removes.
-_REASONS = ("nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons")
+
+@dataclass(frozen=True)
+class GpuReading:
+    """A GPU's state between two turns. What the maker's library cannot tell is None.
+
+    `throttles` are the causes of a low clock, in words. The power cap is apart, since that is how a busy card runs.
+    `busy` are the processes that are known to compute, and `servers` counts those that only work for the others.
+    """
+
+    clock_mhz: int | None = None
+    throttles: tuple[str, ...] = ()
+    is_power_capped: bool = False
+    processes: Set[int] | None = None
+    busy: Set[int] | None = None
+    servers: int = 0
+
+
+@dataclass(frozen=True)
+class GpuSetup:
+    """How a GPU is set up, as far as that bears on timing. What the maker's library cannot tell is None."""
+
+    is_persistent: bool | None = None
+    is_exclusive: bool | None = None
+    is_partitioned: bool | None = None
+    has_fixed_clock: bool | None = None
+
+
+class GpuSensors(Protocol):
+    """One GPU, as its maker's library shows it."""
+
+    def read(self) -> GpuReading:
+        """The state now. Throttles and busy processes may be those since the last reading."""
+
+    def setup(self) -> GpuSetup: ...
 
 
 class GpuMonitor:
-    """Monitors a GPU during one round. A reading that NVML cannot give is ignored."""
+    """Monitors a GPU during one round. It is made before the round's workers start, to see who else is there."""
 
-    def __init__(self, uuid: str, nvml: Any = None) -> None:
+    def __init__(self, sensors: GpuSensors) -> None:
+        self.sensors = sensors
+        self._earlier = sensors.read().processes or frozenset()
         self._clocks: list[int] = []
-        self._reasons = 0
-        self._other_processes = 0
-        self._nvml = nvml or _load()
-        self._handle = self._call("nvmlDeviceGetHandleByUUID", uuid)
+        self._throttles: dict[str, None] = {}
+        self._is_power_capped = self._has_company = False
+
+    def start_timing(self) -> None:
+        """Forgets what happened while the workers compiled, or waited for the GPU."""
+        self.sensors.read()
 
     def poll(self, workers: int) -> None:
         """Takes a reading between turns. `workers` is how many of the GPU's processes are ours."""
-        if self._handle is None:
-            return
-        if clock := self._call("nvmlDeviceGetClockInfo", self._handle, self._nvml.NVML_CLOCK_SM):
-            self._clocks.append(clock)
-        for function in _REASONS:
-            self._reasons |= self._call(function, self._handle) or 0
+        now = self.sensors.read()
+        self._clocks += [now.clock_mhz] if now.clock_mhz else []
+        self._throttles |= dict.fromkeys(now.throttles)
+        self._is_power_capped |= now.is_power_capped
+        # A desktop or a notebook that only holds memory disturbs nothing, and no retake would be rid of it.
+        idle = frozenset() if now.busy is None else self._earlier - now.busy
         # Counted and not named, since a container sees the host's process IDs.
-        processes = self._call("nvmlDeviceGetComputeRunningProcesses", self._handle) or ()
-        self._other_processes = max(self._other_processes, len(processes) - workers)
+        self._has_company |= len((now.processes or frozenset()) - idle) > workers + now.servers
 
     @property
     def disturbance(self) -> str | None:
-        causes = list(dict.fromkeys(words for bit, words in _THROTTLES.items() if self._reasons & bit))
-        if causes:
-            return f"the GPU was throttled by {' and '.join(causes)}"
-        return "another process was using the GPU" if self._other_processes > 0 else None
+        if self._throttles:
+            return f"the GPU was throttled by {' and '.join(self._throttles)}"
+        return "another process was using the GPU" if self._has_company else None
 
     @property
     def record(self) -> dict[str, str]:
         found = {"clock": f"{min(self._clocks)} to {max(self._clocks)} MHz"} if self._clocks else {}
-        capped = "the power cap" if self._reasons & _POWER_CAP else None
+        capped = "the power cap" if self._is_power_capped else None
         return found | ({"disturbed": cause} if (cause := self.disturbance or capped) else {})
-
-    def _call(self, function: str, *arguments: object) -> Any:
-        if hasattr(self._nvml, function):
-            with suppress(self._nvml.NVMLError):
-                return getattr(self._nvml, function)(*arguments)
-        return None
-
-
-def _load() -> Any:
-    import pynvml
-
-    with suppress(pynvml.NVMLError):
-        pynvml.nvmlInit()
-        return pynvml
-    return None

@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 
+from drperf.perf.measure.device_kind import DeviceKind
 from drperf.perf.measure.gpu import GpuMonitor
 from drperf.perf.measure.lock import DeviceLock
 from drperf.perf.measure.turns import TurnPlan, balanced_orders, plan_loop, plan_turns
 from drperf.perf.measure.worker_client import WorkerClient
-from drperf.perf.model.case import Case, Device
+from drperf.perf.model.case import Case
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class RoundAttempt:
 
     case: Case
     workers: Sequence[WorkerClient]
-    device: Device
+    device: DeviceKind
     cold: bool
     cores: Sequence[int]
     lock: DeviceLock
@@ -31,9 +32,8 @@ class RoundAttempt:
     def run(self) -> bool:
         """Prepares and times the workers. Returns False if they did not fit together, and so ran one by one."""
         workers = self.workers
-        # On CUDA compiling is GPU work too: one worker's autotuning would disturb another's.
-        concurrency = 1 if self.device == "cuda" else len(self.cores)
-        with self.lock.hold(exclusive=self.device == "cuda"):
+        concurrency = len(self.cores) if self.device.compiles_in_parallel else 1
+        with self.lock.hold(exclusive=not self.device.compiles_in_parallel):
             self._progress(f"starting {len(workers)} worker{'s' * (len(workers) != 1)}")
             if together := self._fit_together():
                 self._in_parallel(WorkerClient.start, len(self.cores))
@@ -92,7 +92,9 @@ class RoundAttempt:
         plan = plan or plan_turns(max(worker.call_s for worker in ready), is_timed)
         self._progress(f"timing {plan.turns} turns")
         # Cores differ in speed and load, so single-threaded workers are all pinned to the same one.
-        is_single_threaded = self.device == "cpu" and all(worker.environment.get("threads") == "1" for worker in ready)
+        is_single_threaded = self.device.shares_one_core and all(w.environment.get("threads") == "1" for w in ready)
+        if self.monitor:
+            self.monitor.start_timing()
         for order in balanced_orders(len(ready), plan.turns, self.rng):
             cores = [self.rng.choice(self.cores)] if is_single_threaded else []
             for index in order:

@@ -3,7 +3,6 @@
 import platform
 import queue
 import random
-import sys
 import threading
 import time
 import uuid
@@ -17,10 +16,12 @@ from typing import NamedTuple, Self
 from drperf.perf.environments.cache import Cache, cache_root, user_cache
 from drperf.perf.environments.site import Site, Sites, Unusable
 from drperf.perf.errors import InputError
+from drperf.perf.measure.affinity import children_confined_to
 from drperf.perf.measure.annotate import annotated
 from drperf.perf.measure.caches import CompileCaches, SharedCache
 from drperf.perf.measure.command import command_samples
-from drperf.perf.measure.device import DeviceSlot, cpu_model, usable_cores
+from drperf.perf.measure.device import cpu_model, usable_cores
+from drperf.perf.measure.device_kind import DeviceKind, DeviceSlot
 from drperf.perf.measure.environment import space_of, thread_variables, toolchain_folder, worker_environment
 from drperf.perf.measure.fork_servers import ForkServer, ForkServers, Imports
 from drperf.perf.measure.gpu import GpuMonitor
@@ -30,7 +31,7 @@ from drperf.perf.measure.process import Spawn, WorkerProcess
 from drperf.perf.measure.records import record_of
 from drperf.perf.measure.round_attempt import RoundAttempt
 from drperf.perf.measure.worker_client import WorkerClient, compiler_of, working_seconds
-from drperf.perf.model.case import Case, Device
+from drperf.perf.model.case import Case
 from drperf.perf.model.evidence import Round, RoundSpec, Sample, WorkerSpec
 from drperf.perf.model.sameness import ProgramRecord
 from drperf.perf.processes.scratch import folder_in, scratch_folder
@@ -70,7 +71,7 @@ class RoundRunner:
         self,
         sites: Sites,
         runner: str,
-        device: Device,
+        device: DeviceKind,
         slots: Sequence[DeviceSlot],
         seed: int = 0,
         on_progress: Callable[[str], None] = lambda _: None,
@@ -84,7 +85,7 @@ class RoundRunner:
         for slot in slots:
             self._free.put(slot)
         cores = usable_cores()
-        self._cores = cores[: max(1, len(cores) // len(slots))]
+        self._cores = cores[: min([max(1, len(cores) // len(slots)), *(len(s.cores) for s in slots if s.cores)])]
         self._preparing = threading.Lock()
         self._capacities: dict[tuple[str, str], int] = {}
         self._rejected: dict[tuple[str, str], list[dict[str, int]]] = defaultdict(list)
@@ -123,16 +124,16 @@ class RoundRunner:
     def worker(self, round_spec: RoundSpec) -> Iterator[WorkerClient]:
         """Yields the spec's one worker, started, for steps that time nothing. Several may be alive at once."""
         (spec,), case, slot = round_spec.workers, round_spec.case, self._slots[0]
-        lock = DeviceLock(slot.name, lambda: self._on_progress(f"waiting for another run to leave the {self._device}"))
+        lock = self._lock_of(slot)
         with ExitStack() as held:
             if not any(each.spec.diagnoses for each in self._active_workers):
-                held.enter_context(lock.hold(exclusive=self._device == "cuda"))
+                held.enter_context(lock.hold(exclusive=not self._device.compiles_in_parallel))
             site = self._sites(spec.tree, case.environment)
             (cache,), _ = self._caches.for_round(round_spec, {spec.tree: site.private} if site.private else {})
             placed = _Placed(spec, site, self._environment(round_spec, spec, site, slot, cache, held))
-            launch = partial(_launch, site, placed.environment, self._servers_for(round_spec, [placed])[0])
+            launch = partial(_launch, site, placed.environment, self._servers_for(round_spec, [placed])[0], ())
             worker = WorkerClient(
-                spec, case, self._device, launch, toolchain_folder(site), self._rejected[case.key, spec.tree]
+                spec, case, self._device.name, launch, toolchain_folder(site), self._rejected[case.key, spec.tree]
             )
             self._active_workers.add(worker)
             held.callback(self._active_workers.discard, worker)
@@ -146,7 +147,7 @@ class RoundRunner:
 
     def _take(self, round_spec: RoundSpec, slot: DeviceSlot) -> Round:
         started = time.monotonic()
-        lock = DeviceLock(slot.name, lambda: self._on_progress(f"waiting for another run to leave the {self._device}"))
+        lock = self._lock_of(slot)
         sites = self._prepare(round_spec, lock)
         private = {tree: site.private for tree, site in sites.items() if isinstance(site, Site) and site.private}
         for retakes_left in reversed(range(RETAKES + 1)):
@@ -184,8 +185,12 @@ class RoundRunner:
             seconds=time.monotonic() - started,
             working_s=attempt.working_s,
             records=attempt.records,
-            environment={**attempt.environment, "device": self._device, "cpu": cpu_model(), "host": platform.node()},
+            environment={**attempt.environment, **self._device.record, "cpu": cpu_model(), "host": platform.node()},
         )
+
+    def _lock_of(self, slot: DeviceSlot) -> DeviceLock:
+        waiting = f"waiting for another run to leave the {self._device.name}"
+        return DeviceLock(slot.name, lambda: self._on_progress(waiting))
 
     def _prepare(self, round_spec: RoundSpec, lock: DeviceLock) -> dict[str, Site | Unusable]:
         sites: dict[str, Site | Unusable] = {}
@@ -202,7 +207,7 @@ class RoundRunner:
     ) -> dict[str, str]:
         scratch = held.enter_context(folder_in(site.private or self._scratch))
         cores = len(self._cores)
-        concurrency = 1 if self._device == "cuda" else min(len(round_spec.workers), cores)
+        concurrency = min(len(round_spec.workers), cores) if self._device.compiles_in_parallel else 1
         own = {**site.variables, **round_spec.case_of(spec).env, **slot.variables}
         threads, compilers = max(1, min(_MAX_THREADS, cores // 2)), min(_MAX_COMPILE_PROCESSES, cores // concurrency)
         return worker_environment(own, cache, scratch, threads, compilers)
@@ -221,10 +226,11 @@ class RoundRunner:
         with lock.hold(exclusive=False):
             servers = self._servers_for(round_spec, placed)
         for (spec, site, environment), server in zip(placed, servers, strict=True):
-            launch = partial(_launch, site, environment, server)
+            # A record holds its worker's cores, and must not differ by the slot that made it.
+            launch = partial(_launch, site, environment, server, () if spec.records else slot.cores)
             own = round_spec.case_of(spec)
             rejected = self._rejected[own.key, spec.tree]
-            workers.append(WorkerClient(spec, own, self._device, launch, toolchain_folder(site), rejected))
+            workers.append(WorkerClient(spec, own, self._device.name, launch, toolchain_folder(site), rejected))
         monitor = slot.monitor() if slot.monitor else None
         self._active_workers.update(workers)
         try:
@@ -247,8 +253,8 @@ class RoundRunner:
         )
 
     def _servers_for(self, round_spec: RoundSpec, placed: list[_Placed]) -> list[ForkServer | None]:
-        """A fork server for each worker, on Linux CPUs only: CUDA and macOS's system libraries are not fork-safe."""
-        if self._device == "cuda" or sys.platform != "linux":
+        """A fork server for each worker, where the device allows forks."""
+        if not self._device.can_fork:
             return [None] * len(placed)
         specs, case = round_spec.workers, round_spec.case
         is_eager = all(spec.mode == "eager" and not (spec.diagnoses or spec.records) for spec in specs)
@@ -278,14 +284,19 @@ class RoundRunner:
 
 
 def _launch(
-    site: Site, environment: Mapping[str, str], server: ForkServer | None, variables: Mapping[str, str]
+    site: Site,
+    environment: Mapping[str, str],
+    server: ForkServer | None,
+    cores: Sequence[int],
+    variables: Mapping[str, str],
 ) -> WorkerProcess:
     """Starts a worker. One with its own `variables` is not forked, as the server imported torch without them."""
     start = server.fork if server and not variables else partial(start_interpreter, "protocol")
     spawn: Spawn = partial(
         start, site, {**environment, **thread_variables(variables.get("OMP_NUM_THREADS")), **variables}
     )
-    return WorkerProcess(spawn, site.folder, partial(space_of, site, environment))
+    with children_confined_to(cores):
+        return WorkerProcess(spawn, site.folder, partial(space_of, site, environment))
 
 
 def _environment_of(workers: Sequence[WorkerClient]) -> dict[str, str]:

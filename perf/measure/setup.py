@@ -7,7 +7,7 @@ from pathlib import Path
 from drperf.perf.environments.prepare import prepared
 from drperf.perf.git import Git
 from drperf.perf.measure.caches import SharedCache
-from drperf.perf.measure.device import find_device, slots_of
+from drperf.perf.measure.device import find_device, kind_of, slots_of
 from drperf.perf.measure.round_runner import RoundRunner
 from drperf.perf.model.job import Job
 
@@ -25,7 +25,7 @@ def round_runner_for(
 
     `parts` gives the parent's tree of each tree that has only some of a commit's hunks. It may grow meanwhile.
     """
-    device = find_device(job.device, job.python)
+    device = kind_of(find_device(job.device, job.python), job.python)
     git, folder = (source, None) if isinstance(source, Git) else (None, source)
     in_place = {tree.tree: folder for tree in job.comparison.trees} if folder else None
     slots, kept_for = slots_of(device, job.python), folder if warm else None

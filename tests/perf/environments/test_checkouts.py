@@ -7,6 +7,7 @@ import pytest
 
 from drperf.perf.git import Git
 from drperf.perf.measure.device import slots_of
+from drperf.perf.measure.device_kind import CPU
 from drperf.perf.measure.round_runner import RoundRunner
 from drperf.perf.model.evidence import RoundSpec, WorkerSpec
 from tests.perf.environments.project import Project, ask, fault_of
@@ -120,7 +121,7 @@ def test_a_module_that_still_comes_from_the_working_tree_gives_no_result(project
 
     with (
         project.sites(commit) as site,
-        RoundRunner(lambda *_: site(commit), "test", "cpu", slots_of("cpu", None)) as runner,
+        RoundRunner(lambda *_: site(commit), "test", CPU, slots_of(CPU, None)) as runner,
     ):
         (sample,) = runner.take(RoundSpec(case=make_case(), workers=[WorkerSpec(tree="tree", mode="eager")])).samples
 

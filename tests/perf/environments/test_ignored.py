@@ -11,6 +11,7 @@ from drperf.perf.environments.ignored.inventory import SMALL_BYTES
 from drperf.perf.environments.prepare import prepared
 from drperf.perf.git import Git
 from drperf.perf.measure.device import slots_of
+from drperf.perf.measure.device_kind import CPU
 from drperf.perf.measure.round_runner import RoundRunner
 from drperf.perf.model.case import Case
 from drperf.perf.model.environment import Environment
@@ -115,7 +116,7 @@ def test_large_files_and_full_folders_are_not_copied_and_workers_and_commands_re
 
     with (
         project.sites(base, head) as site,
-        RoundRunner(lambda tree, _: site(tree), "t", "cpu", slots_of("cpu", None)) as runner,
+        RoundRunner(lambda tree, _: site(tree), "t", CPU, slots_of(CPU, None)) as runner,
     ):
         specs = [WorkerSpec(tree=each, mode="eager") for each in (base, head)]
         assert [each.fault for each in runner.take(RoundSpec(case=make_case(), workers=specs)).samples] == [None, None]

@@ -1,52 +1,23 @@
 """What surrounds a GPU. All but the tests marked `cuda` run on the CPU, with a scripted NVML."""
 
+import os
 import threading
-from types import SimpleNamespace
 
 import pytest
 
-from drperf.perf.measure.device import DeviceSlot, find_device
-from drperf.perf.measure.gpu import GpuMonitor
+from drperf.perf.measure.device import find_device
+from drperf.perf.measure.device_kind import DeviceSlot
 from drperf.perf.measure.loop import run_job
 from drperf.perf.measure.round_runner import RETAKES
 from drperf.perf.model.comparison import Comparison, Tree
 from drperf.perf.model.evidence import Round, RoundSpec, Sample, WorkerSpec
 from drperf.perf.model.job import Job
+from tests.perf.measure.cards import POWER_CAP, THERMAL, OnTheCpu, card
 from tests.perf.measure.trees import assert_proved, make_case, measure, measure_trees, runner_in, write_tree
 
 pytestmark = pytest.mark.slow
 
 HEALTHY = "def model():\n    return lambda x: x + 1"
-THERMAL, POWER_CAP = 0x40, 0x4
-
-
-class Refused(Exception):
-    pass
-
-
-def card(reasons=0, processes=1):
-    def refuse(*_):
-        raise Refused
-
-    nvml = SimpleNamespace(
-        NVMLError=Refused,
-        NVML_CLOCK_SM=1,
-        nvmlDeviceGetHandleByUUID=lambda uuid: uuid,
-        nvmlDeviceGetClockInfo=lambda *_: 900 if reasons else 1980,
-        nvmlDeviceGetCurrentClocksEventReasons=lambda _: reasons,
-        nvmlDeviceGetComputeRunningProcesses=lambda _: [0] * processes if processes else refuse(),
-    )
-    return GpuMonitor("GPU-0", nvml)
-
-
-def test_the_names_asked_of_nvml_are_its_own():
-    import pynvml
-
-    assert all(hasattr(pynvml, name) for name in vars(card()._nvml))
-    assert (
-        pynvml.nvmlClocksEventReasonHwThermalSlowdown,
-        pynvml.nvmlClocksEventReasonSwPowerCap,
-    ) == (THERMAL, POWER_CAP)
 
 
 def test_a_tainted_round_is_taken_again_and_one_that_stays_tainted_says_so(tmp_path):
@@ -142,6 +113,18 @@ def test_a_worker_sees_only_its_slots_gpu(tmp_path):
     )
     with runner_in(tmp_path, slots=slots) as runner:
         assert [runner.take(order).samples[0].fault.message for _ in slots] == ["GPU-0", "GPU-1"]
+
+
+def test_a_gpus_workers_start_on_the_cores_next_to_it_and_the_vendor_is_recorded(tmp_path):
+    write_tree(tmp_path / "tree", "import os, unittest\nraise unittest.SkipTest(str(os.sched_getaffinity(0)))")
+    before = os.sched_getaffinity(0)
+    order = RoundSpec(case=make_case(), workers=(WorkerSpec(tree="tree", mode="eager"),))
+    with runner_in(tmp_path, OnTheCpu(), slots=[DeviceSlot("GPU-0", cores=[max(before)])]) as runner:
+        taken = runner.take(order)
+
+    assert taken.samples[0].fault.message == str({max(before)})
+    assert taken.environment["vendor"] == "NVIDIA"
+    assert os.sched_getaffinity(0) == before
 
 
 @pytest.fixture

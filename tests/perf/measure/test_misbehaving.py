@@ -15,6 +15,7 @@ import pytest
 from drperf.perf.environments.site import Site, Unusable
 from drperf.perf.environments.steps import run_step
 from drperf.perf.measure.device import slots_of
+from drperf.perf.measure.device_kind import CPU
 from drperf.perf.measure.process import WorkerLost, WorkerProcess
 from drperf.perf.measure.round_runner import RoundRunner
 from drperf.perf.model.case import Case
@@ -151,7 +152,7 @@ def take_on(disk, case, trees):
     def site(tree, _environment):
         return Site(sys.executable, disk / tree, (disk / tree,), is_disposable=tree != "users")
 
-    with RoundRunner(site, "test", "cpu", slots_of("cpu", None)) as runner:
+    with RoundRunner(site, "test", CPU, slots_of(CPU, None)) as runner:
         taken = runner.take(RoundSpec(case=case, workers=[WorkerSpec(tree=tree, mode="eager") for tree in trees]))
         return {sample.tree: sample for sample in taken.samples}, psutil.disk_usage(disk).used
 

@@ -189,7 +189,8 @@ def test_a_python_without_torch_is_refused_and_is_the_machines_fault(tmp_path, m
 
 
 def test_the_device_falls_back_to_the_cpu_unless_cuda_is_asked_for(tmp_path, monkeypatch):
-    monkeypatch.setattr("drperf.perf.measure.device._DRIVER_FILES", ())
+    monkeypatch.setattr("drperf.perf.measure.nvidia._DRIVER_FILES", ())
+    monkeypatch.setattr("drperf.perf.measure.amd._DRIVER_FILE", str(tmp_path / "kfd"))
     monkeypatch.setenv("PATH", str(tmp_path))
 
     assert find_device(None, sys.executable) == "cpu"

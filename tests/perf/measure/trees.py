@@ -5,7 +5,7 @@ import sys
 from textwrap import dedent
 
 from drperf.perf.environments.site import Site
-from drperf.perf.measure.device import slots_of
+from drperf.perf.measure.device import kind_of, slots_of
 from drperf.perf.measure.round_runner import RoundRunner
 from drperf.perf.model.case import Case
 from drperf.perf.model.evidence import RoundSpec, WorkerSpec
@@ -35,7 +35,8 @@ def runner_in(root, device="cpu", python=None, slots=None, **options):
     def site(tree, _environment):
         return Site.in_place(python or PYTHON, root / tree)
 
-    return RoundRunner(site, "test", device, slots or slots_of(device, python), **options)
+    kind = kind_of(device, python) if isinstance(device, str) else device
+    return RoundRunner(site, "test", kind, slots or slots_of(kind, python), **options)
 
 
 def measure(root, source, *modes, file="case.py", device="cpu", **fields):
