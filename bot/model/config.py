@@ -117,7 +117,18 @@ class Config(Policy):
 
     def names_path(self) -> Callable[[str], bool]:
         """Return the test of whether the config names a path as part of the measured program."""
-        program = {"model", "inputs", "command", "args", "env", "reset", "backend", "torch_config", "compile"}
+        program = {
+            "model",
+            "inputs",
+            "command",
+            "args",
+            "env",
+            "reset",
+            "backend",
+            "torch_config",
+            "compile",
+            "traffic",
+        }
         layers = [layer.model_dump(include=program, exclude_defaults=True) for layer in (self, *self.cases)]
         references = [layer.accuracy.reference for layer in (self, *self.cases)]
         environment = self.environment.model_dump(include={"build", "pins", "install", "python"})

@@ -74,7 +74,7 @@ def _adding_up(reports: Iterable[PullReport], on: RunnerSnapshot) -> set[str]:
     return {
         key
         for (cell, metric), findings in steps.items()
-        if len(findings) > 1 and _may_reach(findings, getattr(thresholds[key := CellKey.parse(cell).case], metric))
+        if len(findings) > 1 and _may_reach(findings, thresholds[key := CellKey.parse(cell).case].of(metric))
     }
 
 

@@ -29,7 +29,7 @@ def _is_worse(finding: Finding, case: Case) -> bool | None:
         return None
     if finding.interval and finding.change is not None:
         low, high = finding.interval
-        threshold: float = getattr(case.thresholds, finding.metric, case.thresholds.latency)
+        threshold = case.thresholds.of(finding.metric)
         is_large = max(finding.change, 1 / (1 + finding.change) - 1) >= threshold
         return finding.change > 0 if is_large and low * high > 0 else None
     has_changed = finding.verdict == "pending" and finding.old is not None and finding.old != finding.new

@@ -12,7 +12,6 @@ from drperf.bot.store.points import Point, Reading
 from drperf.perf.judge.paired_series import PairedChange, PairedSeries
 from drperf.perf.judge.trend import LEAST_POINTS, Step, find_trend
 from drperf.perf.model.case import Case, CellKey
-from drperf.perf.model.metrics import Thresholds
 
 # A longer range is sampled evenly down to this many runs, but for its last few, which are all read.
 MAX_POINTS = 200
@@ -50,7 +49,7 @@ class TrendLine:
         values, _, *sums = zip(*(reading for _, reading in found if reading.unit == self.unit), strict=True)
         self.values: list[float] = list(values)
         self._pairs = PairedSeries.of_sums(*sums)
-        self.threshold: float = getattr(case.thresholds, metric, Thresholds().latency)
+        self.threshold = case.thresholds.of(metric)
         trend = find_trend(self.values, self.threshold, self._pairs)
         self.creep, self.creep_paired = trend.creep, trend.creep_paired
         points, recent = self.points, newest - LEAST_POINTS + 1

@@ -37,6 +37,8 @@ def print_device_time(screen: Screen, results: Results) -> None:
 
 def _readings(cell: Cell) -> dict[str, str]:
     found = {}
+    if cell.warm_start_s is not None:
+        found["warm start"] = amount(cell.warm_start_s, "s")
     if cell.device_ms is not None:
         found["device time"] = amount(cell.device_ms, "ms")
     if cell.call_overhead_us is not None:

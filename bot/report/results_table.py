@@ -9,10 +9,11 @@ from drperf.bot.report.gaps import gap_table
 from drperf.bot.report.look_alikes import distinctions
 from drperf.bot.report.plots import Scale
 from drperf.bot.report.reproduce import reproduce
+from drperf.bot.report.traffic import traffic_tables
 from drperf.perf.model.case import Case, CellKey, Mode
 from drperf.perf.model.comparison import Comparison, Pair, Tree
 from drperf.perf.model.findings import Cell, Finding, Gap, Verdict, outcome_of
-from drperf.perf.model.metrics import Metric, Thresholds
+from drperf.perf.model.metrics import COSTS, Metric, Thresholds
 from drperf.perf.value import digest
 
 # A PR's own commits under None, and those of each lower PR under its number.
@@ -49,7 +50,7 @@ class Row:
         return self.lead.scope == "stack" and not self.is_from_below and self.verdict != "unchanged"
 
     def threshold(self, metric: Metric) -> float | None:
-        return getattr(self.case.thresholds, metric, None)
+        return self.case.thresholds.of(metric) if metric in (*COSTS, "gap", "stalls") else None
 
 
 class ResultsTable:
@@ -85,6 +86,7 @@ class ResultsTable:
         metrics = dict.fromkeys(metric for row in self.rows for metric in row.changes)
         self.scales = {metric: self._scale(metric) for metric in sorted(metrics, key=lambda name: name != "latency")}
         self.gaps = gap_table(cells, gaps, pair.base if pair else "", self.head.tree)
+        self.traffic = traffic_tables(cells, self.head.tree)
         ends = [end for gap in gaps for end in gap.interval]
         self.gap_scale = Scale.of_changes(ends, Thresholds().gap)
 

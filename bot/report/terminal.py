@@ -18,6 +18,7 @@ from drperf.bot.report.reproduce import reproduce
 from drperf.bot.report.screen import Screen
 from drperf.bot.report.sweeps import print_sweeps
 from drperf.bot.report.templates import phrase
+from drperf.bot.report.traffic import print_traffic
 from drperf.perf.model.comparison import Comparison, Pair, Tree
 from drperf.perf.model.diagnosis import patch_name
 from drperf.perf.model.evidence import OBSTACLE_CAUSES, Fault
@@ -36,6 +37,7 @@ def print_run(console: Console, results: Results, gaps: bool, out: Path | None =
     print_costs(screen, results.cells)
     print_generation(screen, results)
     print_sweeps(screen, results)
+    print_traffic(screen, results.cells, results.trees[-1].tree)
     if gaps:
         _print_gaps(screen, results)
     print_versus(screen, results.versus)
@@ -93,6 +95,7 @@ def print_compare(
             screen.prose(f"=== {phrase('commit', _tree(results, pair.head))} ===", style="bold")
         _print_entries(screen, [entry for entry in entries if entry.lead.pair == index], results)
         _print_gap_table(screen, results, pair)
+        print_traffic(screen, results.cells, pair.head)
     if len(pairs) > 1:
         _print_stack(screen, results)
     print_versus(screen, results.versus)

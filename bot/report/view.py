@@ -14,6 +14,7 @@ from drperf.bot.report.gaps import GapRow, GapTable, gap_table
 from drperf.bot.report.remarks import explained_cases
 from drperf.bot.report.reproduce import reproduce
 from drperf.bot.report.templates import render
+from drperf.bot.report.traffic import traffic_tables
 from drperf.perf.model.findings import Outcome, Verdict
 
 
@@ -82,6 +83,7 @@ class PullView:
             for section in deciding
             if (table := gap_table(section.cells, section.gaps, section.pair.base, section.pair.head)).rows
         ]
+        self.traffic = [table for section in deciding for table in traffic_tables(section.cells, section.pair.head)]
         self.versus = [change for section in deciding for change in section.versus]
         self.device_time = device_time_of(report)
         self.explained = [(run, explained_cases(run.diagnoses, run.gaps)) for run in report.explained]

@@ -16,7 +16,7 @@ from drperf.perf.model.comparison import Comparison, Pair, Tree
 from drperf.perf.model.evidence import Round, RoundSpec
 from drperf.perf.model.findings import Finding
 from drperf.perf.model.job import Job
-from drperf.perf.model.metrics import COSTS, METRICS, Cost, Metric
+from drperf.perf.model.metrics import BANDS, COSTS, METRICS, Cost, CostSpec, Metric
 from drperf.perf.model.sameness import Dependencies, Sameness
 from drperf.perf.sameness.prover import Prover
 
@@ -28,6 +28,7 @@ _MARGINS_TO_BLAME = 2.8
 # Timings with two levels can hide a step for several rounds in a row, and look quiet meanwhile.
 _ROUNDS_TO_RULE_OUT = CONFIRM_ROUNDS + CLOSE_LEVELS_ROUNDS
 _NEEDS_COST: dict[Metric, Metric] = {"gap": "latency", "stalls": "latency", "memory_growth": "memory"}
+_NEEDS_COST |= dict.fromkeys(BANDS, "latency")
 
 
 class OutOfTime(Exception):
@@ -51,7 +52,7 @@ def narrowed(case: Case, findings: Iterable[Finding], also: Collection[Cost] = (
     metrics = {*also, *(_NEEDS_COST.get(finding.metric, finding.metric) for finding in own)}
     fields = {name: getattr(case, name) for name in Case.model_fields}
     fields["modes"] = tuple(mode for mode in case.running_modes if mode in modes)
-    fields["metrics"] = tuple(metric for metric in case.metrics if metric in metrics)
+    fields["metrics"] = tuple(metric for metric in case.costs if metric in metrics and metric not in BANDS)
     return NarrowedCase.model_construct(**{**fields, "skipped": {}, "whole": case.key})
 
 
@@ -103,7 +104,7 @@ class Comparer:
     def comparison(self, case: Case, base: str, head: str) -> Comparison:
         """Return the comparison of two trees. A narrowed case is held to the error rate of the whole one."""
         whole = self._cases[case.key]
-        cells = math.ceil(len(whole.running_modes) * (len(whole.metrics) + 0.5) / (len(case.metrics) + 0.5))
+        cells = math.ceil(len(whole.running_modes) * whole.tests / case.tests)
         trees = tuple(self._trees.get(tree) or Tree(tree=tree) for tree in (base, head))
         own = {"trees": trees, "pairs": (Pair(base=base, head=head, merge_base=base),), "cases": (case,)}
         return self.job.comparison.model_copy(update={**own, "cells": cells, "outside": (), "versus": ()})
@@ -136,15 +137,16 @@ class Comparer:
                 return findings
             self.run(case, {mode for each in doubtful for mode in modes_of(each)}, base, head)
 
-    def run(self, case: Case, modes: Iterable[Mode], base: str, head: str, cold: bool = False) -> None:
-        """Take one more round of the two trees."""
+    def run(self, case: Case, modes: Iterable[Mode], base: str, head: str, cost: CostSpec | None = None) -> None:
+        """Take one more round of the two trees, of a kind that measures `cost`."""
         earlier = [taken for taken in self.shared(case, base, head) if taken.samples]
-        self._run(order_for(case, earlier, [(tree, mode) for mode in modes for tree in (base, head)], cold))
+        places = [(tree, mode) for mode in modes for tree in (base, head)]
+        self._run(order_for(case, earlier, places, bool(cost and cost.needs_cold), warm=bool(cost and cost.needs_warm)))
 
     def is_same(self, like: Finding, base: str, head: str) -> bool:
         """Return whether two trees are proved alike in all that the finding depends on. It may record them."""
         proofs = self._proofs(self.case_of(like), modes_of(like), base, head)
-        is_compile_time = like.metric == "compile_time"
+        is_compile_time = like.metric in ("compile_time", "warm_start")
         return base == head or all(
             proof and not proof.difference and not (is_compile_time and proof.judges_compile_time) for proof in proofs
         )
@@ -193,7 +195,7 @@ def _may_hide_a_step(finding: Finding, case: Case) -> bool:
     if not (is_timed and finding.interval and finding.change is not None) or finding.has_code("quarantined"):
         return False
     mean, high = math.log1p(finding.change), math.log1p(finding.interval[1])
-    size = DESIGN * math.log1p(getattr(case.thresholds, finding.metric))
+    size = DESIGN * math.log1p(case.thresholds.of(finding.metric))
     is_unsure = finding.rounds < _ROUNDS_TO_RULE_OUT or mean + _MARGINS_TO_RULE_OUT * (high - mean) > size
     return finding.verdict in ("unchanged", "unstable") and is_unsure
 

@@ -93,9 +93,10 @@ class Probe:
                 if (taken.cold or not cost.needs_cold) and (old.is_timed or new.is_timed or not cost.is_timed)
             ]
             may_be_flaky = any(sample.status in ("crash", "oom") for run in tried for sample in run)
-            if len(tried) > 2 * len(changes) + may_be_flaky:
+            # The first round of a tree only fills its cache.
+            if len(tried) > 2 * len(changes) + may_be_flaky + cost.needs_warm:
                 return "unusable"
-            self._comparer.run(self._case, modes_of(finding), self._base, tree, cost.needs_cold)
+            self._comparer.run(self._case, modes_of(finding), self._base, tree, cost)
 
     def _by_judge(self, tree: str) -> Side:
         def settled() -> Findings:

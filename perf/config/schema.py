@@ -24,6 +24,7 @@ from drperf.perf.model.case import (
 from drperf.perf.model.comparison import Quarantine
 from drperf.perf.model.environment import Environment
 from drperf.perf.model.metrics import DEFAULT_COSTS, Cost, Metric, Thresholds
+from drperf.perf.model.traffic import MAX_REQUESTS, SizeRange
 from drperf.perf.spelling import nearest
 from drperf.perf.units import Duration, Fraction
 from drperf.perf.value import Value
@@ -53,14 +54,19 @@ def _function_path(text: str) -> str:
     file, _, name = text.rpartition(":")
     if not file.endswith(".py") or not re.fullmatch(r"[^\W\d]\w*(\.\w+)*", name):
         raise ValueError(f"{text!r} does not name a function; write it like benchmarks/encoder.py:model")
+    return f"{_repository_file(file)}:{name}"
+
+
+def _repository_file(file: str) -> str:
     path = PurePosixPath(file.replace("\\", "/"))
     if path.is_absolute() or ".." in path.parts:
         raise ValueError(f"{file} is outside the repository; give its path from the repository's root")
-    return f"{path}:{name}"
+    return str(path)
 
 
 Function = Annotated[str, AfterValidator(_function_path)]
 NonEmptyText = Annotated[str, Field(min_length=1)]
+RepositoryFile = Annotated[str, AfterValidator(_repository_file)]
 # macOS saves accents decomposed (NFD), and such a name would not match the same one typed in a comment.
 CaseName = Annotated[NonEmptyText, AfterValidator(lambda name: unicodedata.normalize("NFC", name))]
 
@@ -81,6 +87,8 @@ class CaseSettings(Value):
     timeout: Annotated[Duration, Field(gt=0)] = 1800
     env: dict[str, str] = Field(default_factory=dict)
     dynamic: Annotated[dict[str, Dimension], BeforeValidator(_dimensions)] = Field(default_factory=dict)
+    traffic: Annotated[dict[str, SizeRange], Field(min_length=1, max_length=20)] | RepositoryFile | None = None
+    requests: Annotated[int, Field(ge=1, le=MAX_REQUESTS, strict=True)] | None = None
     compile: Annotated[Compile | Literal[False], BeforeValidator(lambda v: {} if v is True else v)] = Compile()
     torch_config: dict[str, JsonValue] = Field(default_factory=dict)
     entry: str | None = None

@@ -3,7 +3,7 @@
 import itertools
 import math
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import Field
@@ -11,6 +11,7 @@ from pydantic import Field
 from drperf.perf.config.schema import CONFIG_PATH, CaseEntry, CaseSettings, Policy
 from drperf.perf.errors import InputError
 from drperf.perf.model.case import Autocast, Case, Device, Dimension, Dtype, Mode, Phase, names_case
+from drperf.perf.model.traffic import SizeRange
 from drperf.perf.patterns import SECONDS, Expression, TooSlow
 from drperf.perf.spelling import nearest, suggestion
 from drperf.perf.suites.catalog import SUITES, Definition, SuiteOptions, definitions_of, is_external_model
@@ -78,7 +79,7 @@ def _cases(policy: Policy, selection: Selection, device: Device, source: str) ->
     characters = 0
     for origin, entry in entries:
         for definition in _definitions(entry, origin, selection, device):
-            sizes = {**definition.get("sizes", {}), **entry.sizes}
+            sizes = {**_middles(entry.traffic), **definition.get("sizes", {}), **entry.sizes}
             if entry.command:
                 fields = _command_fields(entry, policy, selection)
             else:
@@ -128,6 +129,7 @@ def _model_fields(
     fields["dynamic"] = _dynamic(fields.get("dynamic"), sizes, {*entry.dynamic, *selection.overrides.dynamic}, origin)
     if fields.get("phase") != "training":
         fields.pop("optimizer", None)
+    _add_traffic(fields, sizes.keys() - selection.sizes.keys())
     fields["modes"] = tuple(dict.fromkeys(fields.get("modes", policy.modes)))
     if reason := fields.pop("impossible", None):
         fields["skipped"] = dict.fromkeys(fields["modes"], reason)
@@ -137,6 +139,26 @@ def _model_fields(
         raise InputError(f"{origin}.sweep: gives over {MAX_SHAPES} shapes. List fewer values.")
     fields["sweep"] = {name: [selection.sizes[name]] if name in selection.sizes else sweep[name] for name in sweep}
     return fields
+
+
+def _middles(traffic: Mapping[str, SizeRange] | str | None) -> dict[str, int]:
+    """The sizes at which a case is proved and checked, where its own `traffic` names one that `sizes` does not."""
+    ranges = traffic if isinstance(traffic, Mapping) else {}
+    return {name: (each.min + each.max + 1) // 2 for name, each in ranges.items()}
+
+
+def _add_traffic(fields: dict[str, Any], free: Collection[str]) -> None:
+    """Keeps the traffic's ranges for the `free` sizes, and makes those dynamic."""
+    traffic = fields.get("traffic")
+    if isinstance(traffic, dict):
+        traffic = {name: SizeRange.model_validate(each) for name, each in traffic.items() if name in free}
+        varied = {name: {"min": 0} if each.min == 0 else {} for name, each in traffic.items() if each.min < each.max}
+        fields["dynamic"] = fields["dynamic"] | {name: varied[name] for name in varied if name not in fields["dynamic"]}
+    fields["traffic"] = traffic if traffic and free else None
+    if not fields["traffic"]:
+        fields.pop("requests", None)
+    else:
+        fields["always_time"] = True  # a record holds one graph, and traffic runs many
 
 
 def _command_fields(entry: CaseEntry, policy: Policy, selection: Selection) -> dict[str, Any]:
@@ -165,12 +187,12 @@ def _definitions(entry: CaseEntry, origin: str, selection: Selection, device: De
 
 
 def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Merges settings, with later layers winning. Mappings merge key by key, but `dynamic` is replaced whole."""
+    """Merges settings, with later layers winning. Mappings merge key by key, except `dynamic` and `traffic`."""
     found: dict[str, Any] = {}
     for layer in layers:
         for key, value in layer.items():
             both = isinstance(value, dict) and isinstance(found.get(key), dict)
-            found[key] = merged(found[key], value) if both and key != "dynamic" else value
+            found[key] = merged(found[key], value) if both and key not in ("dynamic", "traffic") else value
     return found
 
 
@@ -226,6 +248,12 @@ def _matching(cases: list[Case], pattern: str) -> list[Case]:
 
 def _check_dimensions(case: Case) -> None:
     for name, dimension in case.dynamic.items():
+        if isinstance(case.traffic, dict) and (ends := case.traffic.get(name)):
+            step = dimension.multiple_of
+            lowest, highest = -(-ends.min // step) * step, ends.max // step * step
+            for value in (lowest, highest) if lowest <= highest else (ends.min,):
+                if violated := _violated_bound(dimension, value):
+                    raise InputError(f"{case.origin}.traffic.{name}: {value} is {violated} in `dynamic`. Change one.")
         hint = () if dimension.hint is None else (dimension.hint,)
         for value in (case.sizes[name], *hint, *dimension.check, *case.sweep.get(name, ())):
             if violated := _violated_bound(dimension, value):
@@ -242,7 +270,7 @@ def _violated_bound(dimension: Dimension, value: int) -> str | None:
 
 def _with_possible_modes(case: Case) -> Case:
     """Replaces backed and unbacked by one mode if no size is dynamic, as both would compile the same program."""
-    if case.dynamic:
+    if case.dynamic or isinstance(case.traffic, str):
         return case
     instead: Mode = "backed" if case.compile and case.compile.dynamic else "static"
     modes = (instead if mode in ("backed", "unbacked", "size_oblivious") else mode for mode in case.modes)

@@ -7,6 +7,7 @@ from drperf.perf.judge.cells import gap_estimate
 from drperf.perf.judge.draft import DraftFinding
 from drperf.perf.judge.faults import describe_accuracy, describe_shapes, describe_status, machine_fault
 from drperf.perf.judge.plain_loop import describe_recompiles, recompile_fault
+from drperf.perf.judge.traffic import describe
 from drperf.perf.model.case import Case, Mode
 from drperf.perf.model.evidence import Round
 from drperf.perf.model.reasons import Reason, quoted
@@ -68,3 +69,6 @@ def _cell(case: Case, rounds: Sequence[Round], tree: str, mode: Mode) -> Iterato
     if loop := next((sample.loop for sample in samples if sample.loop and sample.loop.keeps_recompiling), None):
         reason = describe_recompiles(loop)
         yield DraftFinding(mode, "recompiles", "real", reason, count, new=loop.recompiles, fault=recompile_fault(loop))
+    elif replay := next((sample.traffic for sample in samples if sample.traffic and sample.traffic.limit_at), None):
+        cause = replay.stalls[-1].cause if replay.stalls else None
+        yield DraftFinding(mode, "recompiles", "real", describe(replay), count, new=replay.recompiles, fault=cause)

@@ -10,6 +10,7 @@ from drperf.perf.judge.explain import explain
 from drperf.perf.judge.noise import DEFAULT_DF
 from drperf.perf.judge.plain_loop import describe_growth, describe_recompiles, grows
 from drperf.perf.judge.series import gap_in
+from drperf.perf.judge.traffic import overtaking, summed_up
 from drperf.perf.model.case import Case
 from drperf.perf.model.comparison import Noise
 from drperf.perf.model.evidence import Place, Round, Sample
@@ -56,7 +57,13 @@ def summarise(case: Case, rounds: Sequence[Round], trees: Iterable[str], runner:
                 cold = _typical(sample.compile_s for taken, sample in own if taken.cold and sample.mode == mode)
                 timed = {"mode": mode, "latency_ms": latency.get(mode), "speedup": speedup, "compile_s": cold}
                 costs = (s.compile_cost for taken, s in own if taken.cold and s.mode == mode and s.compile_cost)
-                yield Cell.model_validate({**named, **timed, "compile_cost": next(costs, None), **_state(samples)})
+                traffic = {
+                    "traffic": summed_up([(taken, sample) for taken, sample in own if sample.mode == mode]),
+                    "overtaking": overtaking(rounds, tree) if case.traffic and mode == "backed" else None,
+                }
+                yield Cell.model_validate(
+                    {**named, **timed, **traffic, "compile_cost": next(costs, None), **_state(samples)}
+                )
 
 
 def _state(samples: Sequence[Sample]) -> dict[str, object]:
@@ -67,6 +74,7 @@ def _state(samples: Sequence[Sample]) -> dict[str, object]:
         "status": worst.status,
         "shapes": worst.shapes,
         "memory_mb": _typical(sample.memory_mb for sample in ran),
+        "warm_start_s": _typical(sample.warm_start_s for sample in ran),
         "device_ms": _typical(sample.device_ms for sample in ran),
         "call_overhead_us": _typical(sample.call_overhead_us for sample in ran),
         "graphs": worst.graphs,
@@ -81,7 +89,9 @@ def _state(samples: Sequence[Sample]) -> dict[str, object]:
 
 
 def _notes(ran: Sequence[Sample]) -> Iterator[str]:
-    """Yield informational notes from the guards and the first plain loop."""
+    """Yield informational notes from the compile caches, the guards and the first plain loop."""
+    for why in next((sample.caches.bypassed for sample in ran if sample.caches), ()):
+        yield f"The compile cache is bypassed, which slows every warm start ({why})."
     for limit in next((sample.limits for sample in ran if sample.limits), ())[:_SHOWN_LIMITS]:
         at = ", ".join(f"{name}={value}" for name, value in limit.sizes.items())
         place = f" ({limit.fault.place})" if limit.fault.place else ""

@@ -15,7 +15,7 @@ from drperf.perf.judge.series import Series, alike, gap_series, series, sides
 from drperf.perf.model.case import Mode
 from drperf.perf.model.comparison import Noise
 from drperf.perf.model.findings import Verdict
-from drperf.perf.model.metrics import COSTS, METRICS, Metric
+from drperf.perf.model.metrics import BANDS, COSTS, METRICS, Metric
 from drperf.perf.model.reasons import Reason, in_rounds
 
 # The smallest compile-time change on the work clock, which is far steadier than wall time.
@@ -86,10 +86,12 @@ def _lacking(compared: CaseComparison, mode: Mode, metric: Metric, read: int) ->
 def _rule(compared: CaseComparison, mode: Mode, metric: Metric, old: float) -> SequentialRule:
     cost = COSTS[metric]
     least = LEAST_WORK if metric == "compile_time" and compared.case.compile_clock == "work" else cost.least_change
-    threshold = math.log1p(max(getattr(compared.case.thresholds, metric), least / old))
+    threshold = math.log1p(max(compared.case.thresholds.of(metric), least / old))
     if cost.is_timed:
-        return SequentialRule(threshold, compared.tests, screen=_screen(compared, mode) if metric == "latency" else 2)
-    if cost.needs_cold:
+        return SequentialRule(
+            threshold, compared.tests, screen=_screen(compared, mode) if metric in ("latency", *BANDS) else 2
+        )
+    if cost.needs_cold or cost.needs_warm:
         return SequentialRule(threshold, compared.tests, screen=1, confirm=3, lenient=True)
     return SequentialRule(threshold, compared.tests, screen=1, lenient=True)
 

@@ -23,6 +23,7 @@ def _compact(sample: Sample, latency_ms: float | None) -> Sample:
     benchmarks = {name: typical(values) for name, values in sample.benchmarks_ms.items()}
     only_shown: dict[str, object] = {"sweep": (), "program": None, "imported": {}, "notes": (), "settings": {}}
     only_shown["compile_cost"] = sample.compile_cost and sample.compile_cost.model_copy(update={"passes": {}})
+    only_shown["traffic"] = sample.traffic and sample.traffic.model_copy(update={"points": ()})
     trials = tuple(each.model_copy(update={"fault": None}) for each in sample.trials)
     kept = {"trials": trials, "loop": sample.loop and sample.loop.model_copy(update=_without_logs(sample.loop))}
     return sample.model_copy(

@@ -41,6 +41,7 @@ class DraftFinding:
     saved_s: float = 0
     loop: bool = False  # the wanted workers must run the plain loop
     loop_calls: int = 0  # the minimum number of calls in that loop
+    is_seen_untimed: bool = False  # it shows once the wanted workers are ready
     sizes: tuple[dict[str, int], ...] = ()  # dynamic sizes for the wanted workers to try
 
     @property
@@ -53,6 +54,8 @@ class DraftFinding:
         """Whether the workers that it wants must be timed. Much shows as soon as the case is compiled and checked."""
         if self.metric in COSTS:
             return COSTS[self.metric].is_timed
+        if self.is_seen_untimed:
+            return False
         return bool(self.loop or self.sizes) or self.fault is None or self.fault.cause not in _BEFORE_TIMING
 
     def because(self, code: str, /, **fields: object) -> "DraftFinding":

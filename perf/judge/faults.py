@@ -12,6 +12,7 @@ from drperf.perf.judge.outputs import FAR_WORSE, far_worse, moved, percent
 from drperf.perf.judge.plain_loop import loop_error_finding, recompiles_finding
 from drperf.perf.judge.repeats import weigh
 from drperf.perf.judge.series import sides
+from drperf.perf.judge.traffic import traffic_finding
 from drperf.perf.judge.workload import same_inputs
 from drperf.perf.model.case import Mode
 from drperf.perf.model.evidence import Fault, Sample
@@ -40,7 +41,9 @@ def fault_findings(compared: CaseComparison, mode: Mode) -> Iterator[DraftFindin
         if any(new.shapes for _, new in ran):
             yield _shapes(compared, mode, ran)
         yield from _accuracy(compared, mode, ran)
-        yield from filter(None, (breaks_finding(compared, mode, ran), recompiles_finding(compared, mode, ran)))
+        recompiles = filter(None, (traffic_finding(compared, mode, ran), recompiles_finding(compared, mode, ran)))
+        worst = min(recompiles, key=lambda each: each.verdict not in ("real", "pending"), default=None)
+        yield from filter(None, (breaks_finding(compared, mode, ran), worst))
     elif wrong:
         yield wrong
 

@@ -145,7 +145,7 @@ class _Evaluator:
             # A command's benchmarks are not interleaved, so their noise is pooled apart from the models'.
             pools, tests = self._pools_of(parts), float(sum(len(part.metrics) for part, _ in parts))
         else:
-            pools, tests = self.pools, len(whole.metrics) + 0.5  # two cells share a gap
+            pools, tests = self.pools, whole.tests
         return [
             _Evaluated(case, rounds, self._drafts(whole.key, case, rounds, pools, tests), index == 0 and len(parts) > 1)
             for index, (case, rounds) in enumerate(parts)
@@ -241,7 +241,7 @@ class _Evaluator:
         changes = {
             case.cell(mode, self.runner): series(rounds, metric, (pair.base, mode), (pair.head, mode)).changes
             for case, rounds in parts
-            if len(rounds) > 1 and metric in case.metrics
+            if len(rounds) > 1 and metric in case.costs
             for mode in case.running_modes
         }
         return Pool(metric, changes, outside)

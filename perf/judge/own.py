@@ -13,6 +13,7 @@ from drperf.perf.judge.plain_loop import loop_cost_findings
 from drperf.perf.judge.same_program import proof_of, same_findings, why_timed
 from drperf.perf.judge.sequential import GROSS
 from drperf.perf.judge.series import sides
+from drperf.perf.judge.warm_start import warm_start_finding
 from drperf.perf.judge.workload import input_changes, inputs_signature, may_be_volatile, same_inputs, setup_changes
 from drperf.perf.model.case import Mode
 from drperf.perf.model.evidence import Round, original_of
@@ -87,7 +88,7 @@ def unless_stuck(compared: CaseComparison, draft: DraftFinding) -> DraftFinding:
 
 def _base_fails_too_often(compared: CaseComparison, draft: DraftFinding, shared: Sequence[Round]) -> bool:
     """Whether the base failed in a quarter or more of the rounds, and the rest show no clear regression."""
-    if draft.estimate is None or draft.estimate.interval[0] > getattr(compared.case.thresholds, draft.metric):
+    if draft.estimate is None or draft.estimate.interval[0] > compared.case.thresholds.of(draft.metric):
         return False
     bases = [place for place in draft.wants if place[0] == compared.base]
     return 4 * sum(any(taken.by_place[place].status != "ok" for place in bases) for taken in shared) >= len(shared)
@@ -123,5 +124,9 @@ def _costs(compared: CaseComparison, mode: Mode) -> Iterator[DraftFinding]:
         reason = Reason("other_kind", old=old.shapes, new=new.shapes)
         yield DraftFinding(mode, metric, "skipped", reason, len(ran), before, after, new.unit_of(metric))
     else:
-        yield from filter(None, (change_finding(compared, mode, cost) for cost in compared.case.metrics))
+        for cost in compared.case.costs:
+            judged = (
+                warm_start_finding(compared, mode) if cost == "warm_start" else change_finding(compared, mode, cost)
+            )
+            yield from filter(None, [judged])
         yield from loop_cost_findings(compared, mode)

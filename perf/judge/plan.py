@@ -36,7 +36,7 @@ def next_order(case: Case, rounds: Sequence[Round], drafts: Iterable[DraftFindin
 def _suspicion(case: Case, draft: DraftFinding) -> float:
     """How likely the finding is to block: a fault most, then a change in thresholds, then an unseen new program."""
     if draft.estimate:
-        return min(draft.estimate.change / max(getattr(case.thresholds, draft.metric), 1e-9), _OF_A_FAULT)
+        return min(draft.estimate.change / max(case.thresholds.of(draft.metric), 1e-9), _OF_A_FAULT)
     if draft.rounds:
         return _OF_A_FAULT
     return max(_OF_A_DIFFERENCE.get(code, 0.5) for code in (draft.why_timed or draft.reason).codes)
@@ -44,7 +44,7 @@ def _suspicion(case: Case, draft: DraftFinding) -> float:
 
 def _only_unclear(case: Case, draft: DraftFinding) -> bool:
     """Whether the estimate is under its threshold, so that more rounds serve only to clear it."""
-    return draft.estimate is not None and draft.estimate.change < getattr(case.thresholds, draft.metric)
+    return draft.estimate is not None and draft.estimate.change < case.thresholds.of(draft.metric)
 
 
 def _real_if_it_repeats(draft: DraftFinding) -> bool:
@@ -57,6 +57,7 @@ def order_for(
     places: Iterable[Place],
     cold: bool = False,
     wanting: Sequence[DraftFinding] = (),
+    warm: bool = False,
 ) -> RoundSpec:
     """Return a round of these workers. A mode is proved in full once, or in every round once any tree has a fault.
 
@@ -75,4 +76,5 @@ def order_for(
     confirms = (count >= 2 or bool(faulty)) and len({worker.tree for worker in workers}) > 1
     only_clears = wanting and count < _ROUNDS_TO_CLEAR and all(_only_unclear(case, one) for one in wanting)
     fresh = not only_clears and (confirms or any(map(_real_if_it_repeats, wanting)))
-    return RoundSpec(case=case, workers=with_extras(workers, rounds, wanting), cold=cold, fresh=fresh)
+    warm = warm or (bool(wanting) and all(draft.metric == "warm_start" for draft in wanting))
+    return RoundSpec(case=case, workers=with_extras(workers, rounds, wanting), cold=cold, fresh=fresh, warm=warm)

@@ -7,6 +7,7 @@ from drperf.perf.judge.case_comparison import CaseComparison
 from drperf.perf.judge.changes import change_finding
 from drperf.perf.judge.draft import DraftFinding
 from drperf.perf.judge.series import sides
+from drperf.perf.judge.warm_start import warm_start_finding
 from drperf.perf.model.case import Mode
 from drperf.perf.model.metrics import Metric
 from drperf.perf.model.reasons import WORDING, Reason
@@ -23,7 +24,7 @@ def why_timed(compared: CaseComparison, mode: Mode) -> Reason | None:
     """Return why the cell is timed, or None if it is proved the same or no proof has been tried."""
     case, found = compared.case, compared.sameness(mode)
     if case.always_time:
-        return Reason("timed_always")
+        return Reason("timed_traffic" if case.traffic else "timed_always")
     if case.cell(mode, compared.comparison.runner) in compared.comparison.distrusted:
         return Reason("timed_distrusted")
     if found is None:
@@ -57,8 +58,10 @@ def same_findings(compared: CaseComparison, mode: Mode, proof: Sameness) -> Iter
     for metric in compared.case.metrics:
         if metric == "compile_time" and proof.judges_compile_time:
             yield from _compile_time(compared, mode)
-        else:
+        elif metric != "warm_start" or not proof.judges_compile_time:
             yield same(metric)
+    if "warm_start" in compared.case.costs and proof.judges_compile_time:
+        yield from filter(None, [warm_start_finding(compared, mode)])
     if mode == "unbacked" and compared.case.has_gap and proof_of(compared, "backed"):
         yield same("gap")
 

@@ -87,7 +87,7 @@ def _added_up(
     compared: CaseComparison, own: Sequence[DraftFinding], below: Below, chained: bool
 ) -> Iterator[DraftFinding]:
     modes = compared.case.running_modes
-    keys: list[tuple[Mode, Metric]] = [(mode, metric) for mode in modes for metric in compared.case.metrics]
+    keys: list[tuple[Mode, Metric]] = [(mode, metric) for mode in modes for metric in compared.case.costs]
     if compared.case.has_gap:
         keys.append(("unbacked", "gap"))
     trees = [compared.base, *(under.head for under, _ in below)]

@@ -80,7 +80,7 @@ def _exceeds(waiver: Waiver, case: Case, metric: Metric, low: float | None, new:
     if waiver.size is None:
         return False
     if low is not None:
-        threshold: float = getattr(case.thresholds, metric)
+        threshold = case.thresholds.of(metric)
         return low > waiver.size + threshold / 2
     slack = case.thresholds.memory if metric == "memory_growth" else 0
     return isinstance(new, int | float) and new > waiver.size * (1 + slack)

@@ -8,7 +8,7 @@ from pathlib import Path
 from drperf.perf.environments.cache import Cache
 from drperf.perf.measure.device_kind import DeviceKind
 from drperf.perf.model.case import Case, Mode
-from drperf.perf.model.evidence import RoundSpec, Variant
+from drperf.perf.model.evidence import RoundSpec, Sample, Variant
 from drperf.perf.value import digest
 
 SharedCache = Callable[[Case, Mode, str], Path | None]
@@ -23,6 +23,7 @@ class CompileCaches:
     ) -> None:
         self._scratch, self._kept, self._device, self._kept_for = scratch, kept, device, kept_for
         self._shared = shared
+        self._unfilled: set[Path] = set()
 
     def for_round(self, round_spec: RoundSpec, private: Mapping[str, Path]) -> tuple[list[Path], bool]:
         """Returns a cache folder for each worker, and whether all of them are cold.
@@ -45,10 +46,21 @@ class CompileCaches:
         for folder in folders:
             if round_spec.cold or folder.is_symlink():
                 self.discard([folder])
-            elif self._device.must_retune and round_spec.fresh:  # it holds the autotuner's choices
-                shutil.rmtree(folder / "inductor", ignore_errors=True)
+            elif self._device.must_retune and round_spec.fresh and not round_spec.warm:
+                shutil.rmtree(folder / "inductor", ignore_errors=True)  # it holds the autotuner's choices
+                self._unfilled.add(folder)
+            if not folder.exists():
+                self._unfilled.add(folder)
             folder.mkdir(parents=True, exist_ok=True)
         return folders, cold
+
+    def with_warm_start(self, sample: Sample, folder: Path) -> Sample:
+        """Returns the sample of the worker that used this cache, with its warm start if the cache was filled."""
+        if sample.compile_s is None:
+            return sample
+        was_filled = folder not in self._unfilled
+        self._unfilled.discard(folder)
+        return sample.model_copy(update={"warm_start_s": sample.compile_s}) if was_filled else sample
 
     def discard(self, folders: Sequence[Path]) -> None:
         """Removes caches, so that the next round of their workers counts as cold."""

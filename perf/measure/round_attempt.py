@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from drperf.perf.measure.device_kind import DeviceKind
 from drperf.perf.measure.gpu import GpuMonitor
 from drperf.perf.measure.lock import DeviceLock
-from drperf.perf.measure.turns import TurnPlan, balanced_orders, plan_loop, plan_turns
+from drperf.perf.measure.turns import TurnPlan, balanced_orders, plan_loop, plan_mix, plan_turns
 from drperf.perf.measure.worker_client import WorkerClient
 from drperf.perf.model.case import Case
 
@@ -89,7 +89,8 @@ class RoundAttempt:
         if not ready:
             return plan
         is_timed = "latency" in self.case.metrics or "call_overhead" in self.case.metrics
-        plan = plan or plan_turns(max(worker.call_s for worker in ready), is_timed)
+        call_s, requests = max(worker.call_s for worker in ready), min(len(worker.requests) for worker in ready)
+        plan = plan or (plan_mix(call_s, requests, is_timed) if requests else plan_turns(call_s, is_timed))
         self._progress(f"timing {plan.turns} turns")
         # Cores differ in speed and load, so single-threaded workers are all pinned to the same one.
         is_single_threaded = self.device.shares_one_core and all(w.environment.get("threads") == "1" for w in ready)

@@ -29,6 +29,7 @@ from drperf.perf.measure.launch import start_interpreter
 from drperf.perf.measure.lock import DeviceLock
 from drperf.perf.measure.process import Spawn, WorkerProcess
 from drperf.perf.measure.records import record_of
+from drperf.perf.measure.requests import requests_of
 from drperf.perf.measure.round_attempt import RoundAttempt
 from drperf.perf.measure.worker_client import WorkerClient, compiler_of, working_seconds
 from drperf.perf.model.case import Case
@@ -132,9 +133,8 @@ class RoundRunner:
             (cache,), _ = self._caches.for_round(round_spec, {spec.tree: site.private} if site.private else {})
             placed = _Placed(spec, site, self._environment(round_spec, spec, site, slot, cache, held))
             launch = partial(_launch, site, placed.environment, self._servers_for(round_spec, [placed])[0], ())
-            worker = WorkerClient(
-                spec, case, self._device.name, launch, toolchain_folder(site), self._rejected[case.key, spec.tree]
-            )
+            rejected, requests = self._rejected[case.key, spec.tree], requests_of(case, site.folder)
+            worker = WorkerClient(spec, case, self._device.name, launch, toolchain_folder(site), rejected, requests)
             self._active_workers.add(worker)
             held.callback(self._active_workers.discard, worker)
             held.callback(worker.close)
@@ -170,9 +170,11 @@ class RoundRunner:
                 self._caches.discard(caches)
         measured = iter(attempt.samples)
         samples = []
-        for spec in round_spec.workers:
+        for spec, cache in zip(round_spec.workers, caches, strict=True):
             if isinstance(site := sites[spec.tree], Site):
                 sample = next(measured)
+                if "warm_start" in round_spec.case_of(spec).costs:
+                    sample = self._caches.with_warm_start(sample, cache)
                 samples.append(sample.model_copy(update={"notes": (*sample.notes, *site.notes)}))
             else:
                 samples.append(Sample(tree=spec.tree, mode=spec.mode, status="error", fault=site.fault))
@@ -197,7 +199,8 @@ class RoundRunner:
         with self._preparing, lock.hold(exclusive=False):
             for tree in dict.fromkeys(spec.tree for spec in round_spec.workers):
                 try:
-                    sites[tree] = self._sites(tree, round_spec.case.environment)
+                    sites[tree] = site = self._sites(tree, round_spec.case.environment)
+                    requests_of(round_spec.case, site.folder)  # a bad file fails here, before any worker starts
                 except Unusable as unusable:
                     sites[tree] = unusable
         return sites
@@ -230,7 +233,10 @@ class RoundRunner:
             launch = partial(_launch, site, environment, server, () if spec.records else slot.cores)
             own = round_spec.case_of(spec)
             rejected = self._rejected[own.key, spec.tree]
-            workers.append(WorkerClient(spec, own, self._device.name, launch, toolchain_folder(site), rejected))
+            requests = requests_of(own, site.folder)
+            workers.append(
+                WorkerClient(spec, own, self._device.name, launch, toolchain_folder(site), rejected, requests)
+            )
         monitor = slot.monitor() if slot.monitor else None
         self._active_workers.update(workers)
         try:

@@ -9,6 +9,7 @@ _VALUES, _FEWEST_VALUES = 5, 2
 _TURN_S = 0.02
 _LONG_CALL_S = 0.1
 _TIMING_S = 8
+_FEWEST_POINTS, _MOST_POINTS, _MIX_TURN_S = 16, 300, 0.25
 _LOOP_TURNS, _LOOP_CALLS, _LOOP_S = 10, 10_000, 2.5
 
 
@@ -32,6 +33,13 @@ def plan_turns(call_s: float, is_judged: bool = True) -> TurnPlan:
     values = max(_FEWEST_VALUES, min(_VALUES, calls))
     repeat = max(1, calls // values)
     return TurnPlan(_TURNS, discard=max(1, repeat // 2), values=values, repeat=repeat)
+
+
+def plan_mix(call_s: float, requests: int, is_judged: bool = True) -> TurnPlan:
+    """Plans the turns over a case's traffic. Each times `repeat` of the requests, which is all of them if they fit."""
+    repeat = min(requests, _MOST_POINTS, max(_FEWEST_POINTS, int(_MIX_TURN_S / call_s)))
+    turns = max(_FEWEST_TURNS, min(_TURNS, int(_TIMING_S / 2 / (repeat * call_s)))) if is_judged else _FEWEST_TURNS
+    return TurnPlan(turns, discard=0, values=1, repeat=repeat)
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,11 @@ from pydantic import Field
 
 from drperf.perf.measure.device import free_memory_mb
 from drperf.perf.measure.process import WorkerLost, WorkerProcess
+from drperf.perf.measure.requests import with_dynamic_traffic
 from drperf.perf.measure.turns import LoopPlan, TurnPlan
 from drperf.perf.model.case import Case, Device
 from drperf.perf.model.evidence import Fault, Loop, Sample, ShapeTiming, Trial, WorkerSpec
+from drperf.perf.model.traffic import Request
 from drperf.perf.value import Value
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -32,6 +34,7 @@ _COORDINATOR_FIELDS = {
     "lines_absent",
     "loop_planned",
     "benchmarks_ms",
+    "warm_start_s",
 }
 
 
@@ -83,6 +86,7 @@ class WorkerClient:
         launch: Callable[[Mapping[str, str]], WorkerProcess],
         toolchains: Path,
         rejected: Sequence[Mapping[str, int]] = (),
+        requests: Sequence[Request] = (),
     ) -> None:
         """`launch` takes the case's variables for torch. `rejected` are sizes that broke an earlier CUDA context."""
         self.spec, self._toolchains = spec, toolchains
@@ -93,7 +97,12 @@ class WorkerClient:
         self.footprint: Footprint | None = None
         self.call_s = 0.0
         self.case, self.recorded = case, dict[str, Any]()
-        self._case, self._device, self._launch = spec.variant.applied_to(case), device, launch
+        self.requests = requests
+        self._case, self._device, self._launch = (
+            spec.variant.applied_to(with_dynamic_traffic(case, requests)),
+            device,
+            launch,
+        )
         self._sample = Sample(tree=spec.tree, mode=spec.mode, is_timed=spec.timed)
         self._turns: list[tuple[float, ...]] = []
         self._limit = min(case.timeout, spec.timeout or case.timeout)
@@ -140,6 +149,7 @@ class WorkerClient:
             variables=self._variables,
             edits=self.spec.variant.edits,
             records=self.spec.records,
+            requests=self.requests,
             flipped=self.spec.variant.flipped,
             diagnosis={"folder": self.spec.files_to} if self.spec.diagnoses else None,
         )

@@ -6,7 +6,8 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Field, JsonValue
 
 from drperf.perf.model.environment import Environment
-from drperf.perf.model.metrics import DEFAULT_COSTS, Cost, Thresholds
+from drperf.perf.model.metrics import BANDS, DEFAULT_COSTS, Cost, Metric, Thresholds
+from drperf.perf.model.traffic import SizeRange
 from drperf.perf.patterns import matches_wildcards
 from drperf.perf.units import Fraction
 from drperf.perf.value import Value, digest
@@ -82,6 +83,8 @@ class Case(Value):
     sizes: dict[str, int] = Field(default_factory=dict)
     dynamic: dict[str, Dimension] = Field(default_factory=dict)
     sweep: dict[str, tuple[int, ...]] = Field(default_factory=dict, description="Other sizes to time, and only show")
+    traffic: dict[str, SizeRange] | str | None = Field(default=None, description="Ranges of sizes, or a file of them")
+    requests: int | None = Field(default=None, description="How many of them are replayed")
     backend: str = "inductor"
     # A stored case that names no dtype was cast to float32, and its key depends on that. A config always gives one.
     dtype: Dtype | None = Field(default="float32", description="None casts nothing")
@@ -129,6 +132,19 @@ class Case(Value):
     @property
     def running_modes(self) -> tuple[Mode, ...]:
         return tuple(mode for mode in self.modes if mode not in self.skipped)
+
+    @cached_property
+    def costs(self) -> tuple[Metric, ...]:
+        """What is judged: `metrics`, where latency brings a traffic's bands and compile time the warm start."""
+        bands = BANDS if self.traffic and "latency" in self.metrics else ()
+        has_cache = self.backend == "inductor" or ":" in self.backend
+        warm: tuple[Metric, ...] = ("warm_start",) if has_cache and "compile_time" in self.metrics else ()
+        return tuple(dict.fromkeys((*self.metrics, *bands, *warm)))
+
+    @property
+    def tests(self) -> float:
+        """A cell's share of the error rate. Two cells share a gap, and the warm start's wide threshold needs none."""
+        return sum(cost != "warm_start" for cost in self.costs) + 0.5
 
     @property
     def has_gap(self) -> bool:

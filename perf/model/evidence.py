@@ -15,6 +15,7 @@ from drperf.perf.model.turns import latencies
 from drperf.perf.value import Value
 
 Integer = Annotated[int, Field(ge=-(2**63), lt=2**63)]  # JSON integers can overflow a float
+Duration = Annotated[float, Field(ge=0, lt=1e12)]
 Place = tuple[str, Mode]  # a tree and a mode, which identify a worker in a round
 Status = Literal["ok", "error", "crash", "timeout", "oom", "skipped"]
 Shapes = Literal["verified", "specialized", "backed", "partial", "eager"]
@@ -204,6 +205,47 @@ class Loop(Value):
         return self.error_call - 1 if self.error_call else self.all_calls
 
 
+class Stall(Value):
+    """A request of the traffic that waited for a compile. Requests count from 1."""
+
+    request: Integer
+    sizes: dict[str, Integer] = Field(max_length=50)
+    seconds: Duration
+    cause: Fault | None = Field(default=None, description="The guard that failed, with its line. None for the first.")
+
+
+class SizeTiming(Value):
+    sizes: dict[str, Annotated[int, Field(ge=0, lt=2**31)]] = Field(max_length=20)
+    ms: Annotated[float, Field(gt=0, lt=1e12)]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.sizes.values())
+
+
+class Replay(Value):
+    """One mode's way through a case's traffic, from a cold start. Its latencies leave the stalls out."""
+
+    requests: Integer
+    compiles: Integer = Field(description="The requests that stalled")
+    stall_s: Duration
+    stalls: tuple[Stall, ...] = Field(default=(), max_length=100)
+    limit: Integer | None = Field(default=None, description="Dynamo's recompile limit, if it was reached")
+    limit_at: Integer | None = Field(default=None, description="The request that reached it")
+    mean_ms: Duration | None = None
+    median_ms: Duration | None = None
+    p99_ms: Duration | None = None
+    points: tuple[SizeTiming, ...] = Field(default=(), max_length=1000, description="Timed requests, smallest first")
+
+    @property
+    def recompiles(self) -> int:
+        return max(self.compiles - 1, 0)
+
+    @property
+    def longest_stall_s(self) -> float:
+        return max((stall.seconds for stall in self.stalls), default=0)
+
+
 class Untrimmed(Value):
     """The count and the longest of all timed calls, including discarded ones."""
 
@@ -241,7 +283,11 @@ class Sample(Value):
     speedup: float | None = Field(default=None, description="Eager time over compiled time, paired in this process")
     compile_s: float | None = None
     compile_cost: CompileCost | None = None
+    warm_start_s: float | None = Field(default=None, description="`compile_s`, where its compile cache was filled")
     caches: CacheUse | None = None
+    traffic: Replay | None = None
+    small_ms: float | None = Field(default=None, description="The latency of the traffic's smallest quarter")
+    large_ms: float | None = None
     ready_s: float | None = Field(default=None, description="Seconds to build, compile and check the case")
     memory_mb: float | None = None
     graphs: Integer | None = None
@@ -405,6 +451,7 @@ class RoundSpec(Value):
     workers: tuple[WorkerSpec, ...]
     cold: bool = False
     fresh: bool = Field(default=False, description="It confirms a finding, so shares no interpreter with other rounds")
+    warm: bool = Field(default=False, description="It reads the warm start, so all of the compile caches are kept")
     versus: str | None = Field(default=None, description="It compares two settings; see `Round.versus`")
     suspicion: float = Field(default=0, description="Rounds with more are taken first. From 1, something was seen.")
 

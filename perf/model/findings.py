@@ -7,8 +7,9 @@ from pydantic import Field
 
 from drperf.perf.model.case import Mode
 from drperf.perf.model.diagnosis import Diagnosis
-from drperf.perf.model.evidence import CompileCost, Fault, RoundSpec, Shapes, SourceLine, Status
+from drperf.perf.model.evidence import CompileCost, Fault, Replay, RoundSpec, Shapes, SourceLine, Status
 from drperf.perf.model.metrics import Metric
+from drperf.perf.model.traffic import Overtaking
 from drperf.perf.value import Value
 
 Verdict = Literal[
@@ -105,6 +106,9 @@ class Cell(Value):
     speedup: float | None = None
     compile_s: float | None = None
     compile_cost: CompileCost | None = None
+    warm_start_s: float | None = None
+    traffic: Replay | None = None
+    overtaking: Overtaking | None = Field(default=None, description="On the backed cell of a case with traffic")
     device_ms: float | None = None
     call_overhead_us: float | None = None
     memory_mb: float | None = None

@@ -6,8 +6,14 @@ from typing import Literal
 from drperf.perf.units import Fraction
 from drperf.perf.value import Value
 
-Cost = Literal["latency", "compile_time", "memory", "call_overhead"]
-Metric = Literal["status", "shapes", "accuracy", Cost, "gap", "graph_breaks", "recompiles", "stalls", "memory_growth"]
+Cost = Literal["latency", "compile_time", "memory", "call_overhead", "warm_start"]
+Band = Literal["small_latency", "large_latency"]
+"""The latency of the smallest or the largest quarter of a case's traffic."""
+Metric = Literal[
+    "status", "shapes", "accuracy", Cost, Band, "gap", "graph_breaks", "recompiles", "stalls", "memory_growth"
+]
+BANDS: tuple[Band, ...] = ("small_latency", "large_latency")
+_LEAST_WARM_START = 0.25
 DEFAULT_COSTS: tuple[Cost, ...] = ("latency", "compile_time", "memory")
 
 
@@ -20,6 +26,13 @@ class Thresholds(Value):
     memory: Fraction = 0.10
     call_overhead: Fraction = 0.15
     stalls: Fraction = 0.15
+    warm_start: Fraction | None = None
+
+    def of(self, metric: str) -> float:
+        """Return a metric's threshold. One that has none of its own gets latency's."""
+        if metric == "warm_start" and self.warm_start is None:
+            return max(self.compile_time, _LEAST_WARM_START)
+        return 2 * self.latency if metric in BANDS else getattr(self, metric, self.latency)
 
 
 @dataclass(frozen=True)
@@ -38,6 +51,8 @@ class CostSpec:
     """Measured in the timed turns, so a missing value is `no_result` and one round does not clear it."""
     needs_cold: bool = False
     """Only rounds that start from empty compile caches measure it."""
+    needs_warm: bool = False
+    """Only workers that find their compile caches filled measure it."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +79,8 @@ METRICS: dict[Metric, MetricSpec] = {
     "graph_breaks": MetricSpec("graph breaks", direction=_MORE, is_count=True),
     "recompiles": MetricSpec("recompiles", is_count=True, is_explained=False),
     "latency": MetricSpec("latency", "ms", cost=CostSpec("turns_ms", 0.015, is_timed=True)),
+    "small_latency": MetricSpec("latency of small requests", "ms", cost=CostSpec("small_ms", 0.02, is_timed=True)),
+    "large_latency": MetricSpec("latency of large requests", "ms", cost=CostSpec("large_ms", 0.02, is_timed=True)),
     "gap": MetricSpec("unbacked over backed", "x", of_what="against backed"),
     "stalls": MetricSpec("mean call", "ms", is_explained=False),
     "memory": MetricSpec("peak memory", "MB", _MORE, "memory", CostSpec("memory_mb", 0.01, floor=1, least_change=4)),
@@ -73,6 +90,13 @@ METRICS: dict[Metric, MetricSpec] = {
         "s",
         of_what="to compile",
         cost=CostSpec("compile_work", 0.05, floor=0.1, least_change=1, needs_cold=True),
+    ),
+    "warm_start": MetricSpec(
+        "warm start",
+        "s",
+        of_what="to start with a filled cache",
+        cost=CostSpec("warm_start_s", 0.05, floor=0.1, least_change=0.25, needs_warm=True),
+        is_explained=False,
     ),
     "call_overhead": MetricSpec(
         "call overhead",

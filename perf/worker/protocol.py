@@ -49,13 +49,16 @@ def serve(import_path: list[str], commands_fd: int, replies_fd: int) -> NoReturn
 def _new_cell(settings: dict[str, Any], sample: SampleBuilder) -> Any:
     import_edited(settings.pop("edits"))
     watcher = Watcher() if settings.pop("records") else None
-    diagnosis = settings.pop("diagnosis")
+    diagnosis, requests = settings.pop("diagnosis"), settings.pop("requests")
     with blamed_on("load" if tree.has_torch() else "infrastructure"):
         from .cell import CellRunner
         from .diagnosis import DiagnosticRunner
         from .recording.runner import RecordingRunner
+        from .traffic import TrafficRunner
     if watcher:
         return RecordingRunner(watcher, sample=sample, **settings)
     if diagnosis:
         return DiagnosticRunner(**diagnosis, sample=sample, **settings)
+    if requests:
+        return TrafficRunner(requests, sample=sample, **settings)
     return CellRunner(sample=sample, **settings)
