@@ -107,6 +107,7 @@ class CellRunner:
         call.restore()
         require_own_modules()
         target.confirm(call)
+        target.require_mode(self._mode)
         is_dynamic = self._mode in modes.MARKED and case["compile"] and ranges
         self._marks = find_marks(case["sizes"], ranges, target.lengths_at) if is_dynamic else []
         self._prober = Prober(call, target, ranges, self._marks, self._mode)
@@ -230,7 +231,7 @@ class CellRunner:
             questions = SizeQuestions(self._compiled.recorder.names)
             questions.sizes, questions.flipped = traced.sizes, self._flipped
             questions.hear_torchs_defaults()
-        implementation = self._compiled or exported.Exported(self._target, self._marks, self._sample)
+        implementation = self._compiled or exported.Exported(self._target, self._mode, self._marks, self._sample)
         self._implementation = implementation
         self._subject.replays = self._device == "cuda" and self._target.uses_cuda_graphs
         outcome, seconds = implementation.make(traced)

@@ -7,10 +7,11 @@ from typing import Any
 
 import torch
 
-from . import program, work
+from . import program, shape_spec, work
 from .dimensions import Mark
-from .faults import Failure, Fault, fault
+from .faults import Failure, Fault, fault, poisons
 from .implementation import Implementation
+from .internals import specs
 from .internals.access import configure_for_harness
 from .internals.clocks import GraphClock, PhaseClock
 from .internals.recorder import REFUSED_RECOMPILE, Graph, Recorder
@@ -32,9 +33,10 @@ class Compiled(Implementation):
         # Where the frames and the generated code of the program that is timed begin.
         self._first_frame = self._first_source = 0
         self._made = (0, 0)
+        self.spec: str | None = None  # the source of the shape spec that the case was compiled with
 
     def set_target(self, target: Target, marks: list[Mark]) -> None:
-        self._target = target
+        self._target, self._marks = target, marks
         if self._case["compile"]:  # what the case's own code compiled so far was traced without the marks
             self.recorder.forget()
             self._phases.forget()
@@ -44,17 +46,7 @@ class Compiled(Implementation):
 
     def make(self, call: Call) -> tuple[Outcome, float]:
         self.recorder.names.traced = call.sizes
-        started = time.perf_counter()
-        with work.counted():
-            self._inner = self._target.compile(self._mode, call)
-        seconds = time.perf_counter() - started
-        self.timed = self._target.through(self._inner)
-        try:
-            outcome = call.check(self.marking())
-        except Failure:
-            raise
-        except Exception as error:
-            raise self._proof.failure(error) from error
+        outcome, seconds = self._with_spec(call) or self._with_marks(call)
         self.recorder.require_intact()
         breaks = self._proof.breaks()
         self._sample.set(graphs=len(self.recorder.graphs), compile_cost=self._phases.cost())
@@ -70,9 +62,52 @@ class Compiled(Implementation):
         self._made = self.compiles(), len(self.recorder.sources)
         return outcome, seconds + outcome.seconds
 
+    def _with_spec(self, call: Call) -> tuple[Outcome, float] | None:
+        """Compiles with a shape spec, where marks would need torch to be patched. None if no spec serves the case.
+
+        A spec goes by the names of one frame's arguments, so it cannot follow a size through a graph break.
+        """
+        if not (self._mode == "unbacked" and shape_spec.has_related_lengths(self._marks) and self._target.takes_spec):
+            return None
+        spec = shape_spec.source(self._marks, self._target.lengths_at(call.sizes), self._target.parameter_names())
+        if spec is None:
+            return None
+        self._proof.has_spec = True
+        try:
+            with specs.breaks_refused():
+                made = self._first_call(call, shape_spec.built(spec))
+            if self._proof.is_declared():
+                self.spec = spec
+                return made
+        except Exception as error:  # if the model is at fault, it fails again with marks
+            if poisons(error):
+                raise
+        self.recorder.forget()
+        self._phases.forget()
+        return None
+
+    def _with_marks(self, call: Call) -> tuple[Outcome, float]:
+        self._proof.rely_on_marks()
+        try:
+            return self._first_call(call)
+        except Failure:
+            raise
+        except Exception as error:
+            raise self._proof.failure(error) from error
+
+    def _first_call(self, call: Call, spec: Any = None) -> tuple[Outcome, float]:
+        """Returns the outcome of the compiling call, and the seconds spent before it."""
+        started = time.perf_counter()
+        with work.counted():
+            self._inner = self._target.compile(self._mode, call, spec)
+        seconds = time.perf_counter() - started
+        self.timed = self._target.through(self._inner)
+        return call.check(self.marking()), seconds
+
     def for_tracing(self, call: Call) -> Function:
         """Compiles anew, and returns what marks the sizes and makes the call. Nothing is checked."""
         self.recorder.names.traced = call.sizes
+        self._proof.rely_on_marks()
         self._inner = self._target.compile(self._mode, call)
         self.timed = self._target.through(self._inner)
         return self._target.through(self._inner, self._proof.mark)

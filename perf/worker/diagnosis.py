@@ -138,7 +138,8 @@ class DiagnosticRunner(CellRunner):
             fault = self._sample.shapes_fault
             fullgraph = bool(fault and fault["cause"] in ("data_dependent", "graph_break"))
             sizes = self._prober.sizes_to_reproduce(self._limits)
-            text = repro.script(self._subject, self._target, self._mode, self._marks, sizes, fullgraph)
+            spec = self._compiled.spec if self._compiled else None
+            text = repro.script(self._subject, self._target, self._mode, self._marks, sizes, fullgraph, spec)
             (self._folder / "repro.py").write_text(text, "utf-8")
         return {}
 

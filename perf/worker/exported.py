@@ -2,18 +2,21 @@
 
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from . import onnx_runtime, work
-from .dimensions import Mark, arguments_in
+from . import onnx_runtime, shape_spec, work
+from .dimensions import Mark, Slot, arguments_in, lengths_in
 from .faults import Failure, blamed_on, fault
 from .implementation import Implementation
-from .internals.exporting import ahead_of_time, flatten, options_of_mode
-from .proof import pinned
+from .internals import specs
+from .internals.exporting import ahead_of_time, flatten, has_unbacked, options_of_mode
+from .proof import became_backed, export_failure, pinned
 from .sample import SampleBuilder, ShapesVerdict
 from .subject import Call, Function, Outcome
 from .target import Target
@@ -25,8 +28,8 @@ Refill = Callable[[Sequence[Any]], Any]
 
 def require_mode(backend: str, mode: str) -> None:
     """Skips the cell if its backend is an exporter that cannot give the mode."""
-    if backend in BACKENDS and mode == "unbacked":
-        raise _skip("The exporters get their sizes from torch.export's `Dim`, which is backed")
+    if backend in BACKENDS and mode == "unbacked" and not specs.export_takes_spec():
+        raise _skip(f"In torch {torch.__version__}, torch.export takes no shape spec, so its sizes are always backed")
 
 
 def _tensors_of(value: Any) -> tuple[list[torch.Tensor], Refill]:
@@ -63,20 +66,21 @@ class _Flat(torch.nn.Module):
 
 
 class Exported(Implementation):
-    def __init__(self, target: Target, marks: list[Mark], sample: SampleBuilder) -> None:
-        self._target, self._marks, self._sample = target, marks, sample
+    def __init__(self, target: Target, mode: str, marks: list[Mark], sample: SampleBuilder) -> None:
+        self._target, self._mode, self._marks, self._sample = target, mode, marks, sample
 
     def make(self, call: Call) -> tuple[Outcome, float]:
         subject, started = call.subject, time.perf_counter()
         tensors, arguments = _tensors_of((call.args, call.kwargs))
         dims = self._dimensions(call, tensors)
-        shapes = [{dim: torch.export.Dim.AUTO for _, at, dim in dims if at == index} for index in range(len(tensors))]
+        is_unbacked = self._mode == "unbacked" and bool(dims)
+        shapes = _unbacked_shapes(tensors, dims) if is_unbacked else _backed_shapes(tensors, dims)
         results: list[Refill] = []
         call.restore()
-        with blamed_on("compile"), work.counted(), torch.no_grad(), subject.precision():
+        with blamed_on("compile"), _classified(), work.counted(), torch.no_grad(), subject.precision():
             flat = _Flat(self._target.entry, arguments, lambda refill: results.append(refill))
-            exported = torch.export.export(flat, (tensors,), dynamic_shapes=(shapes,), strict=False)
-            self._sample.set_shapes(_proof(exported, dims))
+            exported = torch.export.export(flat, (tensors,), dynamic_shapes=shapes, strict=False)
+            self._sample.set_shapes(_proof(exported, dims, is_unbacked))
             run = self._load(exported, subject.case, subject.device)
         result = results[-1]
         self.timed = lambda *args, **kwargs: result(run(_tensors_of((args, kwargs))[0]))
@@ -106,12 +110,36 @@ class Exported(Implementation):
         return ahead_of_time(exported, options, folder / "model.pt2")  # type: ignore[no-any-return]
 
 
-def _proof(exported: Any, dims: list[tuple[Mark, int, int]]) -> ShapesVerdict:
+def _backed_shapes(tensors: list[torch.Tensor], dims: list[tuple[Mark, int, int]]) -> Any:
+    return ([{dim: torch.export.Dim.AUTO for _, at, dim in dims if at == index} for index in range(len(tensors))],)
+
+
+def _unbacked_shapes(tensors: list[torch.Tensor], dims: list[tuple[Mark, int, int]]) -> Any:
+    """The shape spec of `_Flat.forward`."""
+    marks = [replace(mark, slot=Slot(0, f"args[0][{at}]", dim)) for mark, at, dim in dims]
+    source = shape_spec.source(marks, lengths_in((tensors,), {}), ["tensors"])
+    assert source
+    return shape_spec.built(source)
+
+
+@contextmanager
+def _classified() -> Iterator[None]:
+    try:
+        yield
+    except Failure:
+        raise
+    except Exception as error:
+        raise export_failure(error) from error
+
+
+def _proof(exported: Any, dims: list[tuple[Mark, int, int]], is_unbacked: bool) -> ShapesVerdict:
     names = exported.graph_signature.user_inputs
     inputs = [node.meta["val"] for node in exported.graph.nodes if node.op == "placeholder" and node.name in names]
     for mark, at, dim in dims:
         if (length := str(inputs[at].shape[dim])).isdigit():
             return pinned(mark, length)
+        if is_unbacked and not has_unbacked(inputs[at].shape[dim]):
+            return became_backed(mark)
     return ShapesVerdict("verified" if dims else None)
 
 

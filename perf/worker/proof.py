@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from . import modes
 from .dimensions import Lengths, Mark, arguments_in
 from .faults import Failure, Fault, Place, chain, failure_of, fault, headline, innermost, places_in_comment, relative
 from .internals import marks as marking
@@ -33,9 +34,29 @@ class Proof:
         self._labels: dict[str, str] = {}
         self.symbols: list[tuple[Graph, dict[str, Mark]]] = []  # each graph, with the marks of its symbols
         marking.mark_integers(sorted(set(self._integers.values())), unbacked=mode == "unbacked")
-        if mode == "unbacked":
-            lines = {mark.symbol: (mark.sizes[0], *mark.line) for mark in marks if mark.line}
-            marking.constrain_unbacked({mark.symbol: (mark.min, mark.max) for mark in marks}, lines)
+        self.has_spec = False  # a shape spec declares the sizes, so the tensors need no marks
+        self._is_constrained = False
+
+    def rely_on_marks(self) -> None:
+        """Prepares to compile with no shape spec."""
+        self.has_spec = False
+        if self._mode == "unbacked" and not self._is_constrained:
+            self._is_constrained = True
+            lines = {mark.symbol: (mark.sizes[0], *mark.line) for mark in self._marks if mark.line}
+            marking.constrain_unbacked({mark.symbol: (mark.min, mark.max) for mark in self._marks}, lines)
+
+    def is_declared(self) -> bool:
+        """Whether the call was one graph, and every marked length that entered it is unbacked."""
+        graphs = self._recorder.graphs
+        if len(graphs) != 1 or len(self._recorder.frames()) != 1:
+            return False
+        tensors, integers = graphs[0].tensors, graphs[0].integers
+        symbols = [tensors[id(t)][mark.slot.dim or 0] for mark, t in self._marked if id(t) in tensors]
+        for pattern in self._integers.values():
+            if not (found := [symbol for source, symbol in integers.items() if re.match(pattern, source)]):
+                return False
+            symbols += found
+        return bool(symbols) and all(symbol.kind == "unbacked" for symbol in symbols)
 
     def mark(self, call: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Marks the arguments as they enter the compiled code, since any copy before that would lose the marks."""
@@ -46,6 +67,8 @@ class Proof:
                 continue
             self._marked.append((mark, tensor))
             self._recorder.names.name_tensor(tensor, dim, self._named(mark, tensor.shape[dim]))
+            if self.has_spec:
+                continue
             if self._mode == "unbacked":
                 marking.mark_unbacked(tensor, dim, mark.symbol, mark.min, mark.max)
             elif not self._static:
@@ -97,14 +120,17 @@ class Proof:
             if id(tensor) in graph.tensors
         ]
         for mark, symbol in lengths:
+            if self._mode in modes.BACKED and symbol.kind == "unbacked":
+                message = f"The case's own code makes {_name(mark)} unbacked ({mark.slot}), so it has no backed mode"
+                raise Failure(fault("skip", message), "skipped")
+        for mark, symbol in lengths:
             if symbol.kind == "constant":
                 found = pinned(mark, symbol.text, symbol.pinned_at)
                 return ShapesVerdict("specialized", self._static) if self._static and not symbol.pinned_at else found
         lengths += self._read_integers()
         for mark, symbol in lengths:
             if self._mode == "unbacked" and symbol.kind == "backed":
-                message = f"{_name(mark)} became a backed symbol ({mark.slot})"
-                return ShapesVerdict("backed", fault("specialized", message))
+                return became_backed(mark)
         later = [symbol.kind for graph in graphs for each in graph.tensors.values() for symbol in each]
         if breaks and self._mode == "unbacked" and "backed" in later and not all_dynamic:
             return ShapesVerdict("partial", _reworded(breaks[0], "Sizes are backed after a graph break"))
@@ -206,6 +232,18 @@ class Proof:
 def pinned(mark: Mark, constant: str, place: Place | None = None) -> ShapesVerdict:
     message = f"{_name(mark)} was pinned to the constant {constant} ({mark.slot})"
     return ShapesVerdict("specialized", fault("specialized", message, place))
+
+
+def became_backed(mark: Mark) -> ShapesVerdict:
+    return ShapesVerdict("backed", fault("specialized", f"{_name(mark)} became a backed symbol ({mark.slot})"))
+
+
+def export_failure(error: BaseException) -> Failure:
+    """Classifies an error of `torch.export`, or of the compiler that follows it."""
+    failure = failure_of(error, "compile")
+    if failure.fault["cause"] == "compile" and (named := _UNDECIDABLE.search("\n".join(map(str, chain(error))))):
+        failure.fault.update(_data_dependent(TraceEvent(named[1], None)))
+    return failure
 
 
 def fails_at(error: BaseException, where: str) -> ShapesVerdict:

@@ -8,6 +8,7 @@ import torch
 
 from . import modes, tree
 from .dimensions import Mark
+from .internals import specs
 from .internals.access import CONFIGS
 from .loading import file_of, load, parameters
 from .subject import Sizes, Subject
@@ -90,9 +91,18 @@ print(f"{{100 * (time.perf_counter() - started):.3f}} ms a call, with the making
 
 
 def script(
-    subject: Subject, target: Target, mode: str, marks: Sequence[Mark], sizes: Sequence[Sizes], fullgraph: bool
+    subject: Subject,
+    target: Target,
+    mode: str,
+    marks: Sequence[Mark],
+    sizes: Sequence[Sizes],
+    fullgraph: bool,
+    spec: str | None,
 ) -> str:
-    """The script's text. It compiles at the first of `sizes`, and then runs the others with recompiling forbidden."""
+    """The script's text. It compiles at the first of `sizes`, and then runs the others with recompiling forbidden.
+
+    `spec` is the source of a shape spec, which takes the place of the marks.
+    """
     case = subject.case
     takes = {key: list(parameters(load(case[key], key))) for key in ("model", "inputs", "reset") if case[key]}
     path = [str(each.relative_to(tree.root)) for each in tree.import_path if each.is_relative_to(tree.root)]
@@ -121,8 +131,8 @@ def script(
         reset=reset,
         autocast=f"torch.{case['autocast']}" if case["autocast"] else None,
         has_autocast=bool(case["autocast"]),
-        marks="".join(_marking(mark, mode) for mark in marks if mark.slot.dim is not None),
-        compile=_compiling(case, target, mode, fullgraph),
+        marks="".join(_marking(mark, mode) for mark in marks if mark.slot.dim is not None and not spec),
+        compile=(f"{spec}\n" if spec else "") + _compiling(case, target, mode, fullgraph, bool(spec)),
         entry=f".{case['entry']}" if case["entry"] else "",
         tolerance=case["accuracy"]["rtol"] or (5e-2 if is_coarse else 1e-3),
     )
@@ -175,7 +185,7 @@ def _marking(mark: Mark, mode: str) -> str:
     return f"        if number == {mark.slot.call}:\n            {statement}\n"
 
 
-def _compiling(case: dict[str, Any], target: Target, mode: str, fullgraph: bool) -> str:
+def _compiling(case: dict[str, Any], target: Target, mode: str, fullgraph: bool, has_spec: bool) -> str:
     entry, settings = "model" + (f".{case['entry']}" if case["entry"] else ""), case["compile"]
     if mode == "eager" or not settings:
         return f"compiled = {entry}"
@@ -185,8 +195,10 @@ def _compiling(case: dict[str, Any], target: Target, mode: str, fullgraph: bool)
     options |= {"backend": case["backend"], "fullgraph": fullgraph or settings["fullgraph"]}
     options |= {"dynamic": False} if mode == "static" else {}
     arguments = ", ".join(f"{name}={value!r}" for name, value in options.items())
+    arguments += f", {specs.compile_keyword()}=SPEC" if has_spec else ""
     inner = entry if target.is_whole else "model" + target.attribute_path
-    made = f"marking(torch.compile({inner}, {arguments}))"
+    outermost = f"functools.partial({inner})" if mode == "static" and target.has_own_spec else inner
+    made = f"marking(torch.compile({outermost}, {arguments}))"
     if ":" in case["backend"]:
         made = f"marking(make_backend({inner}))"
         return f"{_function(case['backend'], 'backend')}\n" + _assigned(target, entry, inner, made)

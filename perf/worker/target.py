@@ -9,7 +9,8 @@ import torch
 
 from . import modes
 from .dimensions import Lengths, lengths_in
-from .faults import Fault, bad_case, blamed_on, fault
+from .faults import Failure, Fault, bad_case, blamed_on, fault
+from .internals import specs
 from .internals.nesting import drop_own_compile, is_compiled, static_compiles, unwrapped
 from .loading import load, parameters
 from .subject import Call, Function, Sizes, Subject, Uncompiled
@@ -82,7 +83,24 @@ class Target:
             return None
         return fault("specialized", "Its own torch.compile has dynamic=False, so it compiles for every size", found[0])
 
-    def compile(self, mode: str, call: Call) -> Function:
+    @property
+    def has_own_spec(self) -> bool:
+        """Whether what is compiled declares its own unbacked sizes, with `@dynamic_spec`."""
+        return bool(self._settings) and specs.has_own_spec(self._inner)
+
+    @property
+    def takes_spec(self) -> bool:
+        """Whether `compile` can be given a shape spec. torch refuses one beside `dynamic` or another spec."""
+        is_ours = ":" not in self._subject.case["backend"] and not self._keeps_own_compile("unbacked")
+        return bool(specs.compile_keyword()) and is_ours and self._settings["dynamic"] is None and not self.has_own_spec
+
+    def require_mode(self, mode: str) -> None:
+        """Skips a backed mode of a model whose own spec would make its sizes unbacked all the same."""
+        if mode in modes.BACKED and self.has_own_spec:
+            message = "The model's own `@dynamic_spec` makes its sizes unbacked, so it has no backed mode"
+            raise Failure(fault("skip", message), "skipped")
+
+    def compile(self, mode: str, call: Call, spec: Any = None) -> Function:
         if not self._settings:
             return self.entry
         if ":" in self._subject.case["backend"]:
@@ -93,12 +111,16 @@ class Target:
         options = {name: self._settings[name] for name in ("fullgraph", "dynamic", "mode")}
         if mode == "static":
             options["dynamic"] = False
+        if spec is not None:
+            options[specs.compile_keyword() or ""] = spec
+        # torch refuses `@dynamic_spec` beside `dynamic=False`, but reads it only on the outermost function.
+        inner = functools.partial(self._inner) if mode == "static" and self.has_own_spec else self._inner
         backend = self._subject.case["backend"]
         try:
             compiled: Function = torch.compile(
-                self._inner, backend=backend, options=self._settings["options"] or None, **options
+                inner, backend=backend, options=self._settings["options"] or None, **options
             )
-        except RuntimeError as error:
+        except (RuntimeError, ValueError) as error:
             key = "backend" if type(error).__name__ == "InvalidBackend" else "compile"
             reason = str(error).partition(", known options")[0]
             raise bad_case(key, f"torch.compile refused the case's `{key}`: {reason}") from error

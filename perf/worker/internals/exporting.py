@@ -15,6 +15,10 @@ def flatten(value: Any) -> tuple[list[Any], Callable[[list[Any]], Any]]:
     return leaves, lambda others: _unflatten(others, structure)
 
 
+def has_unbacked(length: Any) -> bool:
+    return bool(required("torch.fx.experimental.symbolic_shapes", "free_unbacked_symbols")(length))
+
+
 def ahead_of_time(exported: Any, options: dict[str, Any], file: Path) -> Any:
     required("torch._inductor", "aoti_compile_and_package")(exported, package_path=str(file), inductor_configs=options)
     return required("torch._inductor", "aoti_load_package")(str(file))

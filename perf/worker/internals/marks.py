@@ -28,6 +28,7 @@ def mark_unbacked(tensor: torch.Tensor, dim: int, symbol: str, lowest: int, high
 def constrain_unbacked(bounds: dict[str, tuple[int, int | None]], lines: dict[str, tuple[str, int, int]]) -> None:
     """Tells torch what the marks cannot: that `past + 1` is one more than `past`, and on torch 2.11 the bounds.
 
+    It patches torch, and so is only for where a shape spec cannot be used.
     Each symbol's line is its size, slope and offset. Backed symbols learn all this from their example values.
     Unbacked ones would leave every comparison undecided.
     """

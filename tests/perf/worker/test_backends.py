@@ -3,6 +3,7 @@
 import pytest
 
 from tests.perf.measure.trees import assert_proved, measure, measure_trees
+from tests.perf.worker.features import exports_unbacked
 
 SMALL = """
 class Net(torch.nn.Linear):
@@ -18,14 +19,18 @@ def model():
 def test_one_export_serves_every_shape(tmp_path, backend):
     if backend == "onnxruntime":
         pytest.importorskip("onnxruntime")
-    (sample,) = measure(tmp_path, SMALL, "backed", backend=backend, sweep={"batch": [1, 33]})
+    backed, unbacked = measure(tmp_path, SMALL, "backed", "unbacked", backend=backend, sweep={"batch": [1, 33]})
 
-    assert_proved(sample)
-    assert sample.outputs[0].path == "output['hidden']"
-    assert [(each.sizes["batch"], each.recompiled, each.failure) for each in sample.sweep] == [
-        (1, False, None),
-        (33, False, None),
-    ]
+    if not exports_unbacked():
+        assert (unbacked.status, unbacked.inputs) == ("skipped", None)
+        assert "torch.export takes no shape spec" in unbacked.fault.message
+    for sample in (backed, unbacked) if exports_unbacked() else (backed,):
+        assert_proved(sample)
+        assert sample.outputs[0].path == "output['hidden']"
+        assert [(each.sizes["batch"], each.recompiled, each.failure) for each in sample.sweep] == [
+            (1, False, None),
+            (33, False, None),
+        ]
 
 
 def test_an_export_that_pins_a_size_is_specialized(tmp_path):

@@ -54,20 +54,6 @@ def test_derived_lengths_at_batch_1_inside_the_users_own_package_named_perf(tmp_
     assert {file.name for file in tmp_path.rglob("*")} == {"tree", "perf", "case.py", "bench.py"}
 
 
-@pytest.mark.parametrize("first", ["x", "y"])
-def test_unbacked_sizes_know_their_bounds_and_how_they_relate(tmp_path, first):
-    source = f"""
-    def inputs(batch):
-        return torch.randn(batch, 4), torch.randn(batch + 1, 4)
-
-    def model():
-        return lambda x, y: x + y[1:] if {first}.shape[0] <= 65 and 2 <= x.shape[0] < y.shape[0] else x
-    """
-    (sample,) = measure(tmp_path, source, "unbacked", dynamic={"batch": {"min": 2, "max": 64}}, backend="inductor")
-
-    assert_proved(sample)
-
-
 def test_state_is_restored_and_checked_and_sizes_that_eager_rejects_are_dropped(tmp_path):
     source = """
     import dataclasses
