@@ -29,6 +29,10 @@ PLACES: tuple[Place, ...] = (
 SCREENING_ROUNDS = 2
 COMPILE_SD = 0.04
 MEMORY_SD = 0.005
+# A warm start is short, so its noise is large, and now and then it takes twice as long.
+WARM_SD, WARM_SPIKES = 0.08, 0.02
+# What a quarter of a case's traffic adds to its process's own offset.
+BAND_SD = 0.01
 # The kinds of noise that PRs with failures are drawn from.
 FAILING_KINDS = ("quiet", "bimodal", "spiky", "wide")
 
@@ -115,8 +119,16 @@ def failure_trial(status: Status, base_rate: float, head_rate: float, rng: Gener
 
 @cache
 def _comparison(modes: tuple[Mode, ...]) -> Comparison:
+    """A quarter of the cases have traffic, but not the first, which is the one that gets a slowdown."""
     cases = (
-        Case(name=f"model{index}", model="m.py:model", inputs="m.py:inputs", sizes={"batch": 8}, modes=modes)
+        Case(
+            name=f"model{index}",
+            model="m.py:model",
+            inputs="m.py:inputs",
+            sizes={"batch": 8},
+            modes=modes,
+            traffic="sizes.csv" if index % 4 == 3 else None,
+        )
         for index in range(CELLS // len(modes))
     )
     return Comparison(
@@ -136,14 +148,20 @@ def _shard(modes: tuple[Mode, ...], lent: Outside) -> Comparison:
 def _healthy(timings: Sequence[CaseTimings], rng: Generator) -> Sampler:
     def sample(case: int, number: int, place: Place, cold: bool) -> Sample:
         tree, mode = original_of(place)
+        warm_s = 4 * math.exp(rng.normal(0, WARM_SD)) * (2 if rng.random() < WARM_SPIKES else 1)
+        logs = timings[case].first(number + 1)[number][PLACES.index(place)]
+        small, large = (np.median(logs) + rng.normal(0, BAND_SD, 2)).tolist()
         return Sample(
             tree=tree,
             mode=mode,
             shapes="verified",
             accurate=True,
             graph_breaks=0,
-            turns_ms=(10 * np.exp(timings[case].first(number + 1)[number][PLACES.index(place)])).tolist(),
-            compile_s=(20 if cold else 4) * math.exp(rng.normal(0, COMPILE_SD)),
+            turns_ms=(10 * np.exp(logs)).tolist(),
+            small_ms=math.exp(small),
+            large_ms=30 * math.exp(large),
+            compile_s=20 * math.exp(rng.normal(0, COMPILE_SD)) if cold else warm_s,
+            warm_start_s=None if cold else warm_s,
             memory_mb=500 * math.exp(rng.normal(0, MEMORY_SD)),
         )
 

@@ -75,7 +75,7 @@ def command(options: Options, good: str, bad: str, failing_only: bool, no_explai
     finish(
         results,
         options,
-        lambda stdout: print_bisect(stdout, results, len(trees) - 1, options.out),
+        lambda stdout: print_bisect(stdout, results, options.out),
         user_errors(results),
     )
 
@@ -99,4 +99,4 @@ def _bisect(job: Job, git: Git, options: Options, failing_only: bool) -> Results
         elif kept:
             console.print(phrase("to_resume", bisector.stopped))
     ends = Results.of(job.of_ends().comparison, tuple(bisector.end_rounds), bisector.ends(), tuple(diagnoses))
-    return ends.bisected(found)
+    return ends.bisected(found, len(job.comparison.trees) - 1)

@@ -67,14 +67,14 @@ def command(job_file: Path, repository: Path, out: Path, files: Path | None) -> 
 
 
 def _bisect(job: Job, git: Git, save: Callable[[Round], None]) -> Bisection:
-    diagnoses: list[Diagnosis] = []
+    diagnoses, started = list[Diagnosis](), time.monotonic()
     with bisector_for(job, git, save, _say, _say) as (bisector, round_runner):
         bisector.run(round_runner.concurrency)
         for follow_up in bisector.follow_ups(round_runner):
             with _logging_errors():
                 follow_up.diagnose()
             diagnoses += follow_up.diagnoses
-        return bisector.result(diagnoses)
+        return bisector.result(diagnoses).model_copy(update={"seconds": time.monotonic() - started})
 
 
 def _explain(follow_up: FollowUp, out: Path, files: Path | None) -> None:

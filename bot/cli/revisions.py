@@ -83,6 +83,8 @@ def _resolve(git: Git, ref: str, role: str) -> str:
         return commit
     nearest = difflib.get_close_matches(ref, git.run("for-each-ref", "--format=%(refname:short)").split(), n=1)
     fix = f"Did you mean `{nearest[0]}`?" if nearest else "Name a branch, tag or commit, and `git fetch` it if need be."
+    if not nearest and git.run("rev-parse", "--is-shallow-repository") == "true":
+        fix = "This clone is shallow, so try `git fetch --unshallow --tags`."
     raise InputError(f"{role}: `{ref}` is not a commit in {git.path}. {fix}")
 
 

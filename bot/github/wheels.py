@@ -18,7 +18,8 @@ from drperf.perf.git import Git
 from drperf.perf.model.comparison import Comparison
 
 POLL_SECONDS = 120
-_SPARE_BYTES = 20 * 10**9
+# The local runner downloads them in a task, which holds up the repository's others.
+_SPARE_BYTES = 5 * 10**9
 # A run of any other event is filed under trunk's tip whatever it builds, and a dispatched benchmark runs PR code.
 _BUILDING_EVENTS = ("push", "pull_request", "merge_group", "schedule")
 
@@ -69,7 +70,8 @@ def download_artifacts(repository: Repository, git: Git, comparison: Comparison,
         if spare_bytes > _SPARE_BYTES or not (wheel.environment.artifact and (found := _find(repository, wheel))):
             continue
         commit, artifact = found
-        spare_bytes += artifact.size_in_bytes * (wheel.tree not in judged)
+        if wheel.tree not in judged and (spare_bytes := spare_bytes + artifact.size_in_bytes) > _SPARE_BYTES:
+            continue
         if artifact.size_in_bytes > MAX_BYTES:
             raise GitHubError(f"Artifact {artifact.id} is larger than {MAX_BYTES // 10**9} GB.", 422)
         path = artifact_path(folder, wheel.environment.artifact, wheel.tree, commit, artifact.id)

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from drperf.bot.model.config import RunnerClass
 from drperf.bot.model.jobs import BISECT_JOB
-from drperf.perf.model.bisection import Bisection, Hunk
+from drperf.perf.model.bisection import Bisection, CommitRange, Hunk
 from drperf.perf.model.case import Mode
 from drperf.perf.model.comparison import Tree
 from drperf.perf.model.job import Job
@@ -25,6 +25,7 @@ class TrunkMove(Value):
     old: Tree
     new: Tree
     run: int
+    is_intermittent: bool = Field(default=False, description="It is a failure that only some of the run's rounds had")
     is_followed_up: bool = False
 
 
@@ -33,6 +34,15 @@ class Asker(Value):
 
     login: str
     number: int
+    options: str = Field(default="", description="Those of the command, as they could be typed")
+
+
+class UndecidedRange(Value):
+    """Commits of trunk that have a regression, for which the order named `order` could blame none of them."""
+
+    order: str
+    at: float
+    range: CommitRange
 
 
 class BisectOrder(Value):
@@ -79,6 +89,7 @@ class Blame(Value):
     change: float | None
     interval: tuple[float, float] | None
     hunks: tuple[Hunk, ...]
+    signature: str | None = None
     good: str
     bad: str
     waived: bool = False

@@ -52,7 +52,7 @@ class JobKind:
     feeds_history: bool = False
     """Its rounds are trunk's history, so it starts from no stored rounds."""
     is_retried: bool = False
-    """A check waits for it. So it is tried again with backoff, and `@bot benchmark` gives it all its tries again."""
+    """After an outage it is tried again with backoff, and `@bot benchmark` gives it all its tries again."""
     is_evidence: bool = True
     """Verdicts use its rounds. If not, they are found only by its key, and it starts from those that it is given."""
 
@@ -67,7 +67,7 @@ GROUP_JOB = JobKind("group", JobPriority.AUTOMATIC, task="queue", owner=-1, is_r
 COMMAND_JOB = JobKind("asked", JobPriority.COMMAND)
 EXPLAIN_JOB = JobKind("explain", JobPriority.COMMAND, is_evidence=False)
 TRUNK_JOB = JobKind("trunk", JobPriority.BACKGROUND, task="trunk", feeds_history=True)
-BISECT_JOB = JobKind("bisect", JobPriority.BISECT, task="bisect", owner=-2, is_evidence=False)
+BISECT_JOB = JobKind("bisect", JobPriority.BISECT, task="bisect", owner=-2, is_retried=True, is_evidence=False)
 JOB_KINDS = {
     kind.name: kind for kind in (AUTOMATIC_JOB, TIP_JOB, GROUP_JOB, COMMAND_JOB, EXPLAIN_JOB, TRUNK_JOB, BISECT_JOB)
 }

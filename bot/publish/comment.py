@@ -8,8 +8,9 @@ from drperf.bot.github.api import GitHubError
 from drperf.bot.github.repository import Repository
 from drperf.bot.model.github import Comment, CommitComment
 from drperf.bot.model.writes import WritePriority
-from drperf.bot.report.markdown import COMMENT_MARKER
+from drperf.bot.report.markdown import COMMENT_BYTES, COMMENT_MARKER
 from drperf.bot.report.templates import phrase
+from drperf.bot.store.outbox import Reply
 
 
 def publish_comment(
@@ -43,13 +44,14 @@ def publish_reply(repository: Repository, app: str, number: int, name: str, body
         repository.add_comment(number, f"{mark}\n{body}", WritePriority.COMMAND)
 
 
-def publish_about_commit(repository: Repository, app: str, number: int, commit: str, name: str, body: str) -> None:
+def publish_about_commit(repository: Repository, app: str, reply: Reply) -> None:
     """Comment on the PR that landed a commit. With `number` 0, or if GitHub refuses, try the commit, then an issue."""
-    with _unless_refused():
-        if number:
-            publish_reply(repository, app, number, name, body)
-            return
+    name, body, commit = reply.name, reply.body, reply.commit or ""
     text = f"{_mark(name)}\n{body}"
+    with _unless_refused():
+        if reply.number:
+            _add_to_pull(repository, app, reply, text)
+            return
     # GitHub's docs say that read access is enough for this, and its users report that it is not.
     with _unless_refused():
         if not any(_is_own(each, app, _mark(name)) for each in repository.commit_comments(commit)):
@@ -61,6 +63,18 @@ def publish_about_commit(repository: Repository, app: str, number: int, commit: 
         repository.open_issue(title, f"{text}\n\n{commit}")
     elif not issue.body.startswith(_mark(name)):
         publish_reply(repository, app, issue.number, name, body)
+
+
+def _add_to_pull(repository: Repository, app: str, reply: Reply, text: str) -> None:
+    """Append a reply to the comment that it adds to, where that exists and has room, and else comment anew."""
+    ours = _own_comments(repository, app, reply.number, "<!-- drperf-reply ")
+    if any(_mark(reply.name) in comment.body for comment in ours):
+        return
+    first = next((each for each in ours if each.body.startswith(f"<!-- drperf-reply {reply.adds_to}")), None)
+    if reply.adds_to and first and len((longer := f"{first.body}\n\n{text}").encode()) <= COMMENT_BYTES:
+        repository.edit_comment(first.id, longer, WritePriority.COMMENT)
+    else:
+        repository.add_comment(reply.number, text, WritePriority.COMMENT)
 
 
 @contextmanager

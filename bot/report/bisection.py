@@ -70,12 +70,12 @@ def render_bisection(template: str, /, **values: object) -> str:
     return next((text for text in texts if len(text.encode()) <= COMMENT_BYTES), phrase("too_long_to_show"))
 
 
-def print_bisect(console: Console, results: Results, commits: int, out: Path | None) -> None:
+def print_bisect(console: Console, results: Results, out: Path | None) -> None:
     """Print the verdict, each culprit with its hunks, what is left undecided, and then the verdict again."""
     screen, guilty = Screen(console), guilty_commits(results.culprits, results.comparison)
     verdict, style = phrase("bisected", results, guilty), "bold green" if results.outcome == "pass" else "bold red"
     screen.prose(verdict, style=style)
-    screen.prose(phrase("bisected_range", results.trees[0], results.trees[-1], commits))
+    screen.prose(phrase("bisected_range", results.trees[0], results.trees[-1], results.commits))
     print_environment(screen, results)
     for commit in guilty:
         screen.blank()

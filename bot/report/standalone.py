@@ -67,7 +67,7 @@ def _contents(results: Results, commits: Commits | None = None) -> dict[str, obj
     extras: dict[str, object] = {
         "generation": generation_table(results),
         "sweeps": list(shape_tables(results)),
-        "device_time": comparison.pairs and device_time_of(results),
+        "device_time": comparison.pairs and not results.commits and device_time_of(results),
     }
     extras["guilty"] = guilty_commits(results.culprits, comparison)
     return {"results": results, "sheets": tables, "tally": counts, "explained": explained, **extras}

@@ -1,16 +1,19 @@
 """Orders to bisect, the moves of trunk that lead to them, the time that they took, and the commits that they blamed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pydantic import TypeAdapter
 
 from drperf.bot.clock import DAY
-from drperf.bot.model.bisections import BisectOrder, Blame, TrunkMove
+from drperf.bot.model.bisections import BisectOrder, Blame, TrunkMove, UndecidedRange
 from drperf.bot.store.database import RepositoryQueries
 from drperf.bot.store.notes import Notes
 from drperf.bot.store.schema import bisections, blames
+from drperf.perf.model.bisection import CommitRange
 
 _MOVES = TypeAdapter(list[TrunkMove])
+_UNDECIDED = TypeAdapter(list[UndecidedRange])
+_KEPT_UNDECIDED = 20
 _SPENT = TypeAdapter(list[tuple[float, float]])
 
 
@@ -39,9 +42,21 @@ class Bisections(RepositoryQueries):
         """Store a culprit, or replace what was stored of it."""
         self._put(blames, {"name": blame.name}, runner=blame.runner, content=blame.model_dump_json())
 
-    def culprits(self, runner: str) -> list[Blame]:
-        """Return a runner class's culprits, in the order that they were found."""
-        return [Blame.model_validate_json(row.content) for row in self._rows(blames, blames.c.runner == runner)]
+    def culprits(self, runner: str | None = None) -> list[Blame]:
+        """Return the culprits of one runner class or of all, in the order that they were found."""
+        rows = self._rows(blames, *([blames.c.runner == runner] if runner else []))
+        return [Blame.model_validate_json(row.content) for row in rows]
+
+    def undecided(self, runner: str) -> list[UndecidedRange]:
+        """Return the latest ranges that were left undecided, oldest first."""
+        return _UNDECIDED.validate_json(self._notes.get(f"undecided {runner}") or "[]")
+
+    def note_undecided(self, runner: str, order: str, ranges: Sequence[CommitRange], now: float) -> None:
+        """Replace the ranges that an order has left undecided."""
+        known = self.undecided(runner)
+        own = [UndecidedRange(order=order, at=now, range=each) for each in ranges]
+        if (kept := [*(each for each in known if each.order != order), *own][-_KEPT_UNDECIDED:]) != known:
+            self._notes.set(f"undecided {runner}", _UNDECIDED.dump_json(kept).decode())
 
     def moves(self, runner: str) -> list[TrunkMove]:
         """Return each case's latest move for the worse, and its latest for the better."""

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from pydantic import Field
 from sqlalchemy import Row, Select, case, func
 
 from drperf.bot.clock import retry_delay
@@ -54,6 +55,7 @@ class Reply(Value):
     comment: int | None = None
     reaction: str | None = None
     commit: str | None = None
+    adds_to: str | None = Field(default=None, description="The start of the name of a reply that it is appended to")
 
 
 class Outbox(RepositoryQueries):

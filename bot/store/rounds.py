@@ -58,10 +58,6 @@ class Rounds(RepositoryQueries):
         attempts = self._select(jobs, jobs.c.work == work).with_only_columns(jobs.c.id)
         return [_round(row.content) for row in self._rows(rounds, rounds.c.job.in_(attempts))]
 
-    def seconds_of(self, attempt: Attempt) -> float:
-        """Return how long an attempt's timed rounds took."""
-        return float(sum(self._values(rounds.c.seconds, rounds.c.job == attempt.id)))
-
     def holding(self, runner: str, trees: Collection[str]) -> list[tuple[Round, str | None]]:
         """Return every round that holds one of the trees, oldest first, each with the address of its run."""
         query = self._select(rounds, rounds.c.id.in_(self._holding(runner, trees))).order_by(rounds.c.id)

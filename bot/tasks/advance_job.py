@@ -39,6 +39,7 @@ _START_TIMEOUT = 1800
 # GitHub has runs that answer every cancel with a 500.
 _CANCEL_TRIES = 4
 _FAULT_TRIES = 5
+_UPLOAD_SECONDS = 120
 
 Step = Literal["await", "start", "poll", "cancel"]
 
@@ -155,10 +156,27 @@ def _poll(context: TaskContext, attempt: Attempt, submission: Submission, pace: 
 
 def _cancel(context: TaskContext, attempt: Attempt, submission: Submission) -> None:
     submission = replace(submission, stopping=True)
-    handle = _collect(context, attempt, submission).handle if attempt.state == "running" else attempt.handle
+    progress = _collect(context, attempt, submission) if attempt.state == "running" else None
     if attempt.state != "queued":
-        _stop(context, attempt, submission, handle)
-    _record_end(context, attempt, submission.job, "cancelled", "")
+        _stop(context, attempt, submission, progress.handle if progress else attempt.handle)
+    if progress and not (progress.ending or progress.failure) and _awaits_upload(context, attempt):
+        context.store.jobs.hold(attempt, context.clock.now() + context.runner(attempt.runner.kind).poll_interval)
+    else:
+        _record_end(context, attempt, submission.job, "cancelled", "")
+
+
+def _awaits_upload(context: TaskContext, attempt: Attempt) -> bool:
+    """Return whether to wait for a preempted bisection's rounds, which Actions uploads only as its run ends."""
+    store, now = context.store, context.clock.now()
+    if not (attempt.kind is BISECT_JOB and attempt.runner.kind == "actions" and store.jobs.needed_by(attempt.work)):
+        return False
+    since = float(store.notes.get(_stopping_note(attempt)) or now)
+    store.notes.set(_stopping_note(attempt), str(since))
+    return now < since + _UPLOAD_SECONDS
+
+
+def _stopping_note(attempt: Attempt) -> str:
+    return f"stopping {attempt.id}"
 
 
 def _collect(context: TaskContext, attempt: Attempt, submission: Submission, pace: float = 0) -> Progress:
@@ -222,9 +240,9 @@ def _record_end(
     if job and comparison and attempt.kind.feeds_history and attempt.state != "queued":
         history = store.histories.get(store.histories.latest(comparison.runner))
         rounds = update_history(context, comparison, job.device)
-        moves = moves_of(store, comparison, rounds, history) if state == "done" else []
         readings = trunk_readings(store, comparison, rounds) if state == "done" else None
         record = record_of_run(store, context.mirror.git, comparison, rounds, now) if state == "done" else None
+        moves = moves_of(store, comparison, rounds, history, record) if record else []
         misses = missed_by_proof(comparison, store.rounds.of_attempt(attempt)) if comparison.pairs else []
     with store.database.transaction():
         store.jobs.end(attempt, state, reason, now)
@@ -242,6 +260,7 @@ def _record_end(
             store.bisections.note_moves(comparison.runner, moves)
             store.tasks.add("bisect", now)
         if attempt.kind is BISECT_JOB:
+            store.notes.delete(_stopping_note(attempt))
             record_attempt(store, attempt, ending, now)
     telemetry.JOBS.labels(attempt.runner.name, state).inc()
     log.info("a job ended", extra={"job": attempt.ticket, "state": state, "reason": reason})

@@ -48,9 +48,7 @@ def flush_replies(context: TaskContext) -> None:
             if reply.comment and reply.reaction:
                 context.repository.react(reply.comment, reply.reaction)  # GitHub ignores a second equal reaction
             elif reply.commit:
-                publish_about_commit(
-                    context.repository, context.app, reply.number, reply.commit, reply.name, reply.body
-                )
+                publish_about_commit(context.repository, context.app, reply)
             else:
                 publish_reply(context.repository, context.app, reply.number, reply.name, reply.body)
         except GitHubError as error:

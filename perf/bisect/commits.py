@@ -25,7 +25,7 @@ _CLEARED = ("unchanged", "improved")
 _MOST_OF = 0.75
 
 
-@dataclass
+@dataclass(eq=False)
 class Span:
     """The commits after `good` up to `bad`, by index, for one case. `findings` are None until its ends are judged."""
 
@@ -36,6 +36,8 @@ class Span:
     findings: Findings | None = None
     is_whole: bool = False
     """It cannot be cut, since no commit inside it is usable."""
+    reverted_at: int | None = None
+    """For a single guilty commit, the index of the one that undid it."""
 
     def holds(self, other: "Span") -> bool:
         return self.case.key == other.case.key and self.good <= other.good and other.bad <= self.bad
@@ -81,17 +83,21 @@ class CommitSearch:
             span = self._waiting[-1]
             if span.findings is None:
                 span.findings = self._judge(span)
+            if span.commits == 1:
+                span.findings = [self._followed_up(span, each) for each in span.findings]
             parts = self._cut(span) if span.real and span.commits > 1 and not span.is_whole else []
+            parts += self._around_revert(span) if span.real and span.commits == 1 else []
             self._judged.append(self._waiting.pop())
             self._waiting += reversed(parts)
-            if span.real and span.commits == 1:
+            if span in self.guilty:
                 self._say(f"{span.case.name}: {self._named(span.bad)} is worse than its parent")
         return not self._waiting
 
     @property
     def guilty(self) -> list[Span]:
-        """The single commits that are worse than their parents, oldest first."""
-        return sorted((span for span in self._judged if span.commits == 1 and span.real), key=lambda span: span.bad)
+        """The single commits that are worse than their parents and were not reverted, oldest first."""
+        own = (span for span in self._judged if span.commits == 1 and span.real and span.reverted_at is None)
+        return sorted({(span.case.key, span.bad): span for span in own}.values(), key=lambda span: span.bad)
 
     def unblamed(self, stopped: str | None) -> tuple[list[CommitRange], list[CommitRange]]:
         """Return the drifts, and the undecided ranges. `stopped` says why the search ended early."""
@@ -105,7 +111,7 @@ class CommitSearch:
                     (drifts if reason.code == "range_drift" else undecided).append(
                         self._range(narrowest, found, reason)
                     )
-        return drifts, undecided
+        return drifts, [*undecided, *self._unlisted([*drifts, *undecided], stopped)]
 
     def _judge(self, span: Span) -> Findings:
         assert span.parent
@@ -120,6 +126,16 @@ class CommitSearch:
                     self._comparer.run(span.case, modes_of(failure), good, bad)
                     findings = self._comparer.settle(span.case, good, bad)
         return findings
+
+    def _followed_up(self, span: Span, finding: Finding) -> Finding:
+        """Judge a suspect cost by itself, where a gross slowdown had stopped the judge from weighing it."""
+        if not (
+            finding.has_code("blocked_already") and (finding.change or 0) >= span.case.thresholds.of(finding.metric)
+        ):
+            return finding
+        good, bad = self._trees[span.good].tree, self._trees[span.bad].tree
+        alone = self._comparer.settle(narrowed(span.case, [finding]), good, bad)
+        return next((each for each in alone if subject_of(each) == subject_of(finding)), finding)
 
     def _cut(self, span: Span) -> list[Span]:
         """Return the parts of a span, the suspect first."""
@@ -141,18 +157,25 @@ class CommitSearch:
         elif (good, bad) == (span.good, span.bad):
             span.is_whole = True
         else:
-            revert = self._reverts.get(bad, math.inf)
-            if revert <= span.bad and self._is_mended(case, lead, good, int(revert)):
-                bad = int(revert)
-            else:
-                parts = [Span(case, good, bad, span, is_whole=True)]
+            parts = [Span(case, good, bad, span, is_whole=True)]
             parts += [Span(case, span.good, good, span), Span(case, bad, span.bad, span)]
         self._bracket = None
         return [part for part in parts if part.commits]
 
-    def _is_mended(self, case: Case, finding: Finding, good: int, revert: int) -> bool:
-        findings = self._comparer.settle(case, self._trees[good].tree, self._trees[revert].tree)
-        return any(subject_of(each) == subject_of(finding) and each.verdict in _CLEARED for each in findings)
+    def _around_revert(self, span: Span) -> list[Span]:
+        """If a later commit reverts this guilty one, mark it so, and return the range after the revert.
+
+        The revert's own gain would hide a regression as large in any range that holds both.
+        """
+        if (revert := self._reverts.get(span.bad)) is None:
+            return []
+        undoing = self._comparer.settle(span.case, self._trees[revert].tree, self._trees[revert - 1].tree)
+        if not set(map(subject_of, span.real)) <= set(map(subject_of, regressions(undoing))):
+            return []
+        span.reverted_at, root = revert, span
+        while root.parent:
+            root = root.parent
+        return [part for part in [Span(span.case, revert, root.bad, root)] if part.commits]
 
     def _is_blamed(self, span: Span, finding: Finding) -> bool:
         return any(span.holds(other) and _covers(other, finding) for other in self.guilty)
@@ -161,7 +184,8 @@ class CommitSearch:
         """Return whether a span has the regression, and no culprit or undecided range inside it does."""
         if span is None or subject_of(finding) not in map(subject_of, span.real):
             return False
-        is_stuck = any(span.holds(other) and other.is_whole and _covers(other, finding) for other in self._judged)
+        inside = [other for other in self._judged if span.holds(other) and _covers(other, finding)]
+        is_stuck = any(span.bad < other.reverted_at if other.reverted_at else other.is_whole for other in inside)
         return not (is_stuck or self._is_blamed(span, finding) or any(map(span.holds, self._waiting)))
 
     def _account_for(self, span: Span, finding: Finding) -> tuple[Span, Finding, Reason]:
@@ -186,15 +210,26 @@ class CommitSearch:
             if span.real:
                 bracket = self._bracket if span is self._waiting[-1] else None
                 ends = (span.good + bracket.good, span.good + bracket.bad) if bracket else (span.good, span.bad)
-                yield self._range(Span(span.case, *ends), span.real[0], Reason("range_stopped", why=why))
+                yield self._range(Span(span.case, *ends), span.real[0], _stopped(span.real[0], why))
             elif span.parent and span.is_whole:
-                yield self._range(span, span.parent.real[0], Reason("range_stopped", why=why))
+                yield self._range(span, span.parent.real[0], _stopped(span.parent.real[0], why))
             elif span.parent and not any(each.is_whole and each.parent is span.parent for each in self._waiting):
                 lead = span.parent.real[0]
                 code = "range_unchecked" if self._is_blamed(span.parent, lead) else "range_stopped"
                 yield self._range(
                     span, lead.model_copy(update={"change": None, "interval": None}), Reason(code, why=why)
                 )
+
+    def _unlisted(self, listed: Sequence[CommitRange], stopped: str | None) -> Iterator[CommitRange]:
+        """Yield the regressions of the ends whose turn had not come when the search stopped."""
+        spans, known = [*self._judged, *self._waiting], {(each.case, each.mode, each.metric) for each in listed}
+        for root in (span for span in spans if span.parent is None and stopped):
+            for finding in root.real:
+                if (finding.case, finding.mode, finding.metric) not in known and not self._is_blamed(root, finding):
+                    having = (span for span in spans if root.holds(span) and _covers(span, finding))
+                    yield self._range(
+                        min(having, key=lambda span: span.commits), finding, _stopped(finding, stopped or "")
+                    )
 
     def _range(self, span: Span, finding: Finding, reason: Reason) -> CommitRange:
         return range_of(self._trees[span.good : span.bad + 1], finding, reason)
@@ -208,7 +243,17 @@ def range_of(trees: Sequence[Tree], finding: Finding, reason: Reason) -> CommitR
     return CommitRange(good=trees[0].commit, bad=trees[-1].commit, commits=len(trees) - 1, reason=str(reason), **about)
 
 
+def _stopped(finding: Finding, why: str) -> Reason:
+    """A failure has no figure to show, so its reason is given."""
+    reason = Reason("range_stopped", why=why)
+    return reason.then("range_stopped_failure", failure=finding.reason) if finding.change is None else reason
+
+
 def _covers(span: Span, finding: Finding) -> bool:
-    """Return whether the span has that regression. A wider gap and a slower unbacked mode are one."""
+    """Return whether the span has that regression. A wider gap and a slower unbacked mode are one.
+
+    A commit with a failure is not timed further, so it is taken to have the costs that it seemed to.
+    """
     metrics = ("latency", "gap") if finding.metric in ("latency", "gap") else (finding.metric,)
-    return any(each.cell == finding.cell and each.metric in metrics for each in span.real)
+    unweighed = (each for each in span.findings or () if each.has_code("blocked_already") and span.commits == 1)
+    return any(each.cell == finding.cell and each.metric in metrics for each in (*span.real, *unweighed))

@@ -53,7 +53,12 @@ class HunkTrees:
         change, lines = self._pieces[at].change, self._pieces[at].lines
         name = os.fsencode(change.path).decode(errors="replace")
         if lines is None:
-            return Hunk(file=name, line=1)
+            sign, entry = ("+", change.new) if change.old is None else ("-", change.old)
+            is_text = entry and entry.is_file and not (change.old and change.new)
+            is_text = is_text and entry and not any(b"\0" in line for line in self._lines(entry.id)[:100])
+            return Hunk(
+                file=name, line=1, diff="\n".join(self._shown(sign, entry, slice(None))) if is_text and entry else ""
+            )
         assert change.old and change.new
         old, new = lines
         shown = [*self._shown("-", change.old, old), *self._shown("+", change.new, new)]

@@ -71,6 +71,8 @@ class HunkSearch:
         needed = frozenset[int]()
         while hunks and len(needed) < MOST_TOGETHER:
             prefixes = [self._trees.tree(needed.union(hunks[:end])) for end in range(len(hunks) + 1)]
+            sought = f"{'a further' if needed else 'a'} guilty hunk for {probe.finding.metric.replace('_', ' ')}"
+            self._say(f"{probe.finding.case}: looking for {sought}, among {len(hunks)}")
             bracket = Bracket(prefixes, probe, lambda _, left: self._say(f"{probe.finding.case}: {left} hunks left"))
             bracket.narrow()
             needed, hunks = needed | {hunks[bracket.bad - 1]}, hunks[: bracket.bad - 1]

@@ -105,16 +105,28 @@ class Bisector:
     def _compare_ends(self, concurrency: int) -> None:
         good, bad, comparer = self._trees[0].tree, self._trees[-1].tree, self._comparer
         self._say("Comparing the ends")
-        job = self.job.of_ends().model_copy(update={"rounds": tuple(self.end_rounds), "budget": comparer.seconds_left})
+
+        def save(taken: Round) -> None:
+            comparer.add(taken)
+            if taken.samples:
+                count = sum(each.case == taken.case and bool(each.samples) for each in self.end_rounds)
+                self._say(f"{self.job.comparison.every_case[taken.case].name}: round {count} of the ends is done")
+
+        at_least = max(
+            self.job.at_least - sum(taken.is_timed for taken in self.end_rounds) // len(self.job.comparison.cases), 0
+        )
+        own = {"rounds": tuple(self.end_rounds), "budget": comparer.seconds_left, "at_least": at_least}
+        job = self.job.of_ends().model_copy(update=own)
         prove = self._prover.prove if self._prover else None
-        ending = run_job(job, self._take, comparer.add, self._clock, concurrency, prove)
+        ending = run_job(job, self._take, save, self._clock, concurrency, prove)
         if not ending.settled and comparer.seconds_left <= 0:
             raise OutOfTime
         if not regressions(findings := self.ends().findings):
             # Someone saw a regression, so it takes more to say that there is none than to clear a PR.
             for case in job.comparison.cases:
                 comparer.insist(case, good, bad, set(map(subject_of, findings)))
-            run_job(job.model_copy(update={"rounds": tuple(self.end_rounds)}), self._take, comparer.add, self._clock)
+            rest = job.model_copy(update={"rounds": tuple(self.end_rounds), "at_least": 0})
+            run_job(rest, self._take, comparer.add, self._clock)
         for finding in regressions(self.ends().findings):
             self._say(f"{finding.case} {finding.mode}: {finding.reason}")
 
@@ -136,6 +148,8 @@ class Bisector:
             if (is_noisy or finding.verdict in ("no_result", "pending")) and finding.cell not in seen:
                 seen.add(finding.cell)
                 yield range_of(self._trees, finding, Reason("range_unjudged", why=finding.reason))
+            elif (finding.metric, finding.verdict) == ("status", "improved") and finding.cell not in seen:
+                yield range_of(self._trees, finding, Reason("range_good_fails", why=finding.reason))
 
 
 @contextmanager

@@ -66,7 +66,7 @@ def _repository_file(file: str) -> str:
 
 Function = Annotated[str, AfterValidator(_function_path)]
 NonEmptyText = Annotated[str, Field(min_length=1)]
-RepositoryFile = Annotated[str, AfterValidator(_repository_file)]
+Ranges = Annotated[dict[str, SizeRange], Field(min_length=1, max_length=20)]
 # macOS saves accents decomposed (NFD), and such a name would not match the same one typed in a comment.
 CaseName = Annotated[NonEmptyText, AfterValidator(lambda name: unicodedata.normalize("NFC", name))]
 
@@ -87,7 +87,9 @@ class CaseSettings(Value):
     timeout: Annotated[Duration, Field(gt=0)] = 1800
     env: dict[str, str] = Field(default_factory=dict)
     dynamic: Annotated[dict[str, Dimension], BeforeValidator(_dimensions)] = Field(default_factory=dict)
-    traffic: Annotated[dict[str, SizeRange], Field(min_length=1, max_length=20)] | RepositoryFile | None = None
+    traffic: Annotated[
+        Ranges | str | None, BeforeValidator(lambda v: _repository_file(v) if isinstance(v, str) else v)
+    ] = None
     requests: Annotated[int, Field(ge=1, le=MAX_REQUESTS, strict=True)] | None = None
     compile: Annotated[Compile | Literal[False], BeforeValidator(lambda v: {} if v is True else v)] = Compile()
     torch_config: dict[str, JsonValue] = Field(default_factory=dict)

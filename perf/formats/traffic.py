@@ -26,6 +26,8 @@ def read_requests(path: Path, sizes: Collection[str]) -> Iterator[Request]:
     for where, record in records:
         if not (columns := columns or [name for name in names if name in record]):
             raise _no_size(list(record), names)
+        if late := next((name for name in names if name in record and name not in columns), None):
+            raise InputError(f"{where} has `{late}`, and the first has not. Give every request the same sizes.")
         yield {names[name]: _whole(record.get(name), f"{where}, `{name}`") for name in columns}
     if not columns:
         raise InputError("has no requests.")

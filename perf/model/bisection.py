@@ -54,6 +54,7 @@ class Bisection(Value):
     drifts: tuple[CommitRange, ...] = ()
     undecided: tuple[CommitRange, ...] = ()
     is_cut_short: bool = Field(default=False, description="More time would take it further")
+    seconds: float = Field(default=0, ge=0, lt=1e7, description="How long a runner spent on it")
 
     @property
     def outcome(self) -> Outcome:
@@ -69,4 +70,5 @@ def joined(parts: Iterable[Bisection]) -> Bisection | None:
         drifts=tuple(each for part in every for each in part.drifts),
         undecided=tuple(each for part in every for each in part.undecided),
         is_cut_short=any(part.is_cut_short for part in every),
+        seconds=sum(part.seconds for part in every),
     )

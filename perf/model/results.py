@@ -28,6 +28,7 @@ class Results(Value):
     generation: tuple[GenerationSpeed, ...] = ()
     diagnoses: tuple[Diagnosis, ...] = ()
     obstacles: tuple[Obstacle, ...] = Field(default=(), description="Those of all the diagnoses")
+    commits: int | None = Field(default=None, description="How many a bisection searched")
     culprits: tuple[Culprit, ...] = ()
     drifts: tuple[CommitRange, ...] = ()
     undecided: tuple[CommitRange, ...] = ()
@@ -51,10 +52,13 @@ class Results(Value):
             obstacles=tuple(obstacle for each in diagnoses for obstacle in each.obstacles),
         )
 
-    def bisected(self, found: Bisection) -> "Results":
+    def bisected(self, found: Bisection, commits: int) -> "Results":
         """Return the results of a range's ends, with what was found between them."""
         return self.model_copy(
-            update={name: getattr(found, name) for name in ("outcome", "culprits", "drifts", "undecided")}
+            update={
+                "commits": commits,
+                **{name: getattr(found, name) for name in ("outcome", "culprits", "drifts", "undecided")},
+            }
         )
 
     @property

@@ -267,6 +267,115 @@ def test_a_bisection_that_was_asked_for_ends(bot, project, how):
     assert ["could not be run on `local`: " in reply for reply in pull.replies] == [True] * (how == "death")
 
 
+def test_a_cherry_pick_is_told_on_the_pr_that_merged_it_and_not_on_its_trailers(bot):
+    project = watched(bot)
+    original = project.open_pull(harmless(), draft=True)
+    project.repo.close(original.number)
+    trailer = f"Pull-Request: https://github.com/acme/models/pull/{original.number}"
+    project.repo.push("reland", f"Reland\n\n{trailer}", SLOW, start="main")
+    reland = project.pull(project.repo.open_pull("reland", "Reland", "main", user="author"))
+    project.repo.merge(reland.number, method="rebase")
+    bot.settle()
+
+    assert (len(reland.replies), original.replies) == (1, [])
+
+
+def test_each_runner_classes_culprit_joins_the_one_comment_and_recovery_waits_for_all(bot):
+    runners = [{"name": name, "device": device} for name, device in (("a", "cpu"), ("b", "cuda"))]
+    skip = [{"case": c, "device": d, "reason": "no"} for c, d in (("decoder", "cpu"), ("encoder", "cuda"))]
+    project = Project(bot, config(auto={"trunk": True}, runners=runners, skip=skip))
+    bot.settle()
+    crash = effect("decoder", error="no kernel")
+    pull = project.open_pull(SLOW | crash)
+    project.repo.merge(pull.number)
+    bot.settle()
+    (notice,) = pull.replies
+    assert all(words in notice for words in ("on `a`", "on `b`", "slower", "no kernel", "Found since"))
+
+    for files, count in ((MENDED, 1), (dict.fromkeys(crash), 2)):
+        project.repo.push_to_trunk("Mend one", files | harmless())
+        bot.settle()
+        assert len(pull.replies) == count
+
+
+def test_a_slowdown_that_lands_while_the_case_is_broken_is_shown_as_a_range(bot):
+    project = watched(bot)
+    broken = effect("encoder", error="invalid syntax", cause="load")
+    for files in (broken, SLOW, dict.fromkeys(broken)):
+        project.repo.push_to_trunk("A change", files)
+        bot.settle()
+
+    (left,) = bot.desk(project.repo).store.bisections.undecided("local")
+    assert (left.range.commits, left.range.metric, left.range.bad) == (3, "latency", project.repo.trunk_sha)
+    assert [blame.metric for blame in culprits(project)] == ["status"] * 2
+
+
+def test_a_bisection_outlasts_an_outage_of_the_runner(bot):
+    project = watched(bot)
+    commit = project.repo.push_to_trunk("Speed up", SLOW)
+    while not bot.fleet.bisections:
+        bot.run_for(1)
+    bot.fleet.deaths = 3
+    bot.settle()
+    assert not on_commit(project, commit)
+
+    bot.clock.sleep(3600)
+    bot.settle()
+    assert len(on_commit(project, commit)) == 1
+
+
+def test_a_waiver_of_all_that_a_push_ended_silences_nothing(bot):
+    project = watched(bot)
+    pull = project.open_pull(SLOW)
+    bot.settle()
+    pull.command("@bot waive --all --reason 'in a hurry'")
+    pull.push(harmless())
+    bot.settle()
+    project.repo.merge(pull.number)
+    bot.settle()
+
+    assert len(pull.replies) == 1
+
+
+@pytest.mark.parametrize(("mended", "recovered"), [("older", []), ("newer", ["newer"])])
+def test_with_two_culprits_only_the_one_that_was_mended_recovers(bot, mended, recovered):
+    project, commits = watched(bot), {}
+    for name in ("older", "newer"):
+        commits[name] = project.repo.push_to_trunk(name, slow_down("encoder", 0.2, name=name, mode="backed"))
+        bot.settle()
+    message = f"Revert\n\nThis reverts commit {commits[mended]}."
+    project.repo.push_to_trunk(message, {f"effects/{mended}.json": None} | harmless())
+    bot.settle()
+
+    assert [name for name, commit in commits.items() if len(on_commit(project, commit)) == 2] == recovered
+
+
+def test_a_failure_that_comes_and_goes_is_bisected_once(bot):
+    project = watched(bot)
+    commit = project.repo.push_to_trunk("A race", effect("encoder", error="a race", chance=0.5, mode="backed"))
+    for _ in range(5):
+        bot.settle()
+        pad(project, 1)
+    bot.settle()
+
+    assert [(blame.commit, blame.recovered) for blame in culprits(project)] == [(commit, None)]
+    assert len(bot.fleet.bisections) == 1
+
+
+def test_hunks_that_the_budget_left_for_the_next_day_join_the_comment(bot):
+    project = watched(bot, bisect_budget="30s")
+    pull = project.open_pull(SLOW | {name: text for _ in range(8) for name, text in effect("decoder", by=0).items()})
+    project.repo.merge(pull.number, method="squash")
+    bot.settle()
+    assert "No hunk is named" in pull.replies[0]
+
+    for _ in range(3):
+        bot.clock.sleep(DAY)
+        bot.settle()
+    (notice,) = pull.replies
+    assert "1 of 9 hunks is enough" in notice
+
+
 def test_a_team_can_have_a_comment_only_where_there_is_a_finding(bot):
     project = Project(bot, config(auto={"comment": "findings"}))
     quiet, slow = project.open_pull(effect("encoder", by=0)), project.open_pull(SLOW)

@@ -46,6 +46,35 @@ def under_way(on_actions, bot):
     return pull, run
 
 
+def test_a_preempted_bisection_keeps_the_rounds_that_its_run_uploads(on_actions, bot, fleet):
+    project = on_actions(runners=[H100 | {"shards": 1}], auto={"trunk": True, "quiet_period": 0})
+    for files in (None, slow_down("encoder", 0.2) | harmless()):
+        commit = files and project.repo.push_to_trunk("Speed up", files)
+        bot.run_for(30)
+        finish_run(fleet, project.repo.runs[-1])
+        bot.run_for(60)
+    bisecting = project.repo.runs[-1]
+    ((name, job),) = shards_of(bisecting).items()
+    taken = {
+        file: text
+        for file, text in measured(fleet, bisecting, name).items()
+        if file < "round-00002" and "round" in file
+    }
+    bisecting.upload(name, taken)
+
+    project.open_pull(harmless())
+    bot.run_for(200)
+    finish_run(fleet, project.repo.runs[-1])
+    bot.run_for(60)
+    (resumed,) = shards_of(project.repo.runs[-1]).values()
+    assert (job.bisects, len(resumed.rounds)) == (True, len(job.rounds) + 2)
+    assert resumed.budget == job.budget - sum(Round.model_validate_json(text).seconds for text in taken.values())
+
+    finish_run(fleet, project.repo.runs[-1])
+    bot.run_for(60)
+    assert ["1 of 2 hunks" in each["body"] for each in project.repo.commit_comments[commit]] == [True]
+
+
 def test_a_finished_shard_shows_while_the_other_still_runs(on_actions, bot, fleet):
     project = on_actions()
     pull = project.open_pull(slow_down("encoder", by=0.5))

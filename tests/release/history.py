@@ -65,6 +65,12 @@ def play(folder):
         project.repo.push_to_trunk("Slow it down", slow_down("encoder", 0.1))
         bot.settle()
 
+        project.repo.push_to_trunk(
+            "Break it", slow_down("encoder", 0.1) | effect("encoder", "b", error="x", cause="load")
+        )
+        project.repo.push_to_trunk("Mend it", {"effects/b.json": None})
+        bot.settle()
+
         bot.fleet.records = True
         project.repo.push_to_trunk("Speed it up again", slow_down("encoder", -0.1))
         bot.settle()

@@ -2,7 +2,7 @@
 
 from pydantic import JsonValue, TypeAdapter
 
-from drperf.bot.model.bisections import BisectOrder, Blame, TrunkMove
+from drperf.bot.model.bisections import BisectOrder, Blame, TrunkMove, UndecidedRange
 from drperf.bot.model.commands import Benchmark, Message
 from drperf.bot.model.config import RunnerClass
 from drperf.bot.model.github import RepositoryInfo
@@ -42,6 +42,7 @@ TYPES = {
     "notes: moves": list[TrunkMove],
     "notes: spent": list[tuple[float, float]],
     "notes: standing": Standing,
+    "notes: undecided": list[UndecidedRange],
     "notes: unstable": tuple[Quarantine, ...],
     "outbox.content": QueuedCheck | QueuedComment,
     "outbox.shown": PublishedState,

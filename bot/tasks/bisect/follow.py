@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from drperf.bot.clock import DAY
 from drperf.bot.model.bisections import BisectOrder
 from drperf.bot.model.config import Config
-from drperf.bot.model.jobs import BISECT_JOB, JobPriority, JobRequest, given_up
+from drperf.bot.model.jobs import BISECT_JOB, JobPriority, JobRequest, given_up, next_retry
 from drperf.bot.tasks.bisect.conclude import conclude, give_up
+from drperf.bot.tasks.bisect.recovery import conclude_recovery
 from drperf.bot.tasks.bisect.watch import watch_trunk
 from drperf.bot.tasks.context import TaskContext
 from drperf.bot.tasks.queue_job import ensure_queued
@@ -28,9 +29,14 @@ def follow_bisections(context: TaskContext) -> float | None:
     for order in store.bisections.open():
         if config is None or _is_stale(context, config, order):
             store.bisections.finish(order)
-        elif order.result or order.is_exact_revert:
+        elif order.purpose == "recovery" and (order.result or order.is_exact_revert):
+            conclude_recovery(context, config, order)
+        elif order.result:
             conclude(context, order)
-        elif why := given_up(store.jobs.attempts(order.key), now):
+        elif why := given_up(attempts := store.jobs.attempts(order.key), now):
+            if not order.asker and (retry_at := next_retry(attempts)):
+                store.tasks.add("later", retry_at, "bisect")
+                continue
             log.warning("giving up on a bisection", extra={"order": order.name, "reason": why})
             give_up(context, order, why)
     if config:

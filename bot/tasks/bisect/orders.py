@@ -6,6 +6,7 @@ from drperf.bot.model.config import Config, RunnerClass
 from drperf.bot.plan.jobs import job_for
 from drperf.bot.projections.misses import read_misses
 from drperf.bot.runners.results import on_device
+from drperf.bot.tasks.bisect.landing import landed_waivers
 from drperf.bot.tasks.context import TaskContext
 from drperf.bot.tasks.quarantine import quarantine_of
 from drperf.bot.tasks.queue_job import device_of
@@ -15,6 +16,12 @@ from drperf.perf.judge.history import WINDOW
 from drperf.perf.model.case import Case
 from drperf.perf.model.comparison import Comparison, Pair, Tree, Waiver
 from drperf.perf.model.job import Job
+
+
+def is_ancestor(context: TaskContext, old: str | None, new: str | None) -> bool:
+    """Return whether both commits are still there, and `new` contains `old`."""
+    git = context.mirror.git
+    return bool(old and new and git.commit(old) and git.commit(new) and git.merge_base(old, new) == old)
 
 
 def job_between(
@@ -48,5 +55,5 @@ def _waivers(context: TaskContext, trees: Sequence[Tree]) -> dict[str, tuple[Wai
     commits = "\n".join(tree.commit or "" for tree in trees).encode()
     listed = context.mirror.git.raw("log", "--no-walk", "-z", "--format=%H %B", "--stdin", stdin=commits)
     landed = (Commit(*entry.split(" ", 1)) for entry in listed.decode(errors="replace").split("\0") if entry)
-    found = {each.sha: tuple(context.store.waivers.of(each.pull).values()) for each in landed if each.pull}
+    found = {each.sha: landed_waivers(context.store, each.pull) for each in landed if each.pull}
     return {commit: waivers for commit, waivers in found.items() if waivers}

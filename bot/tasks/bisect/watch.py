@@ -4,18 +4,18 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from drperf.bot.model.bisections import MAX_COMMITS, BisectOrder, Blame, TrunkMove
+from drperf.bot.model.bisections import MAX_COMMITS, BisectOrder, TrunkMove
 from drperf.bot.model.config import Config, RunnerClass
 from drperf.bot.plan.policy import cases_of
 from drperf.bot.projections.save import read_standing
 from drperf.bot.projections.trend_lines import RunRange
 from drperf.bot.store import Store
-from drperf.bot.tasks.bisect.orders import bisecting_job, job_between
+from drperf.bot.tasks.bisect.orders import bisecting_job, is_ancestor
+from drperf.bot.tasks.bisect.recovery import recovery_orders
 from drperf.bot.tasks.context import TaskContext
 from drperf.bot.tasks.queue_job import device_of
 from drperf.perf.environments.history import commits_between
-from drperf.perf.model.case import Case, CellKey
-from drperf.perf.model.comparison import Tree
+from drperf.perf.model.case import Case
 from drperf.perf.model.metrics import COSTS
 from drperf.perf.value import digest
 
@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 # Enough for the trend's widest window on both sides of a step.
 _WATCHED_RUNS = 24
+# A failure that comes and goes must show again between the ends.
+_RUNS_TO_SHOW = 12
 
 
 def watch_trunk(context: TaskContext, config: Config) -> None:
@@ -37,22 +39,12 @@ def watch_trunk(context: TaskContext, config: Config) -> None:
         worse = [move for move in moves if move.is_worse and not move.is_followed_up]
         orders = [
             *_bisections(context, config, runner, worse, cases),
-            *_recoveries(context, config, runner, [move for move in moves if not move.is_worse], cases),
+            *recovery_orders(context, config, runner, [move for move in moves if not move.is_worse], cases),
         ]
         with store.database.transaction():
             for order in orders:
                 store.bisections.add(order)
             store.bisections.note_moves(key, (move.model_copy(update={"is_followed_up": True}) for move in worse))
-
-
-def awaiting_recovery(store: Store, runner: str) -> list[Blame]:
-    return [blame for blame in store.bisections.culprits(runner) if blame.is_told and not blame.recovered]
-
-
-def is_ancestor(context: TaskContext, old: str | None, new: str | None) -> bool:
-    """Return whether both commits are still there, and `new` contains `old`."""
-    git = context.mirror.git
-    return bool(old and new and git.commit(old) and git.commit(new) and git.merge_base(old, new) == old)
 
 
 def _note_steps(store: Store, runner: str) -> None:
@@ -79,40 +71,16 @@ def _note_steps(store: Store, runner: str) -> None:
 def _bisections(
     context: TaskContext, config: Config, runner: RunnerClass, moves: Sequence[TrunkMove], cases: dict[str, Case]
 ) -> Iterator[BisectOrder]:
-    ranges: dict[tuple[str, str], list[str]] = defaultdict(list)
+    ranges: dict[tuple[str, str], list[TrunkMove]] = defaultdict(list)
     for move in moves:
-        ranges[move.old.commit or "", move.new.commit or ""].append(move.case)
-    for (good, bad), keys in ranges.items():
+        ranges[move.old.commit or "", move.new.commit or ""].append(move)
+    for (good, bad), own in ranges.items():
+        keys = [move.case for move in own]
         trees = commits_between(context.mirror.git, good, bad) if is_ancestor(context, good, bad) else []
         if not 0 < len(trees) - 1 <= MAX_COMMITS:
             log.warning("a range of trunk is too long to bisect, or was rewritten", extra={"good": good, "bad": bad})
             continue
         job = bisecting_job(context, config, runner, trees, [cases[key] for key in keys])
+        job = job.model_copy(update={"at_least": _RUNS_TO_SHOW * any(move.is_intermittent for move in own)})
         name = digest([job.comparison.runner, good, bad, keys])
         yield BisectOrder(name=name, purpose="trunk", runner=runner, job=job, made_at=context.clock.now())
-
-
-def _recoveries(
-    context: TaskContext, config: Config, runner: RunnerClass, better: Sequence[TrunkMove], cases: dict[str, Case]
-) -> Iterator[BisectOrder]:
-    """Yield orders that compare each case that got better with the parent of its oldest culprit.
-
-    With a later culprit's parent, mending an older regression could pass for mending that one.
-    """
-    blames, key = awaiting_recovery(context.store, config.class_key(runner)), config.class_key(runner)
-    ranges: dict[tuple[str, Tree], list[str]] = defaultdict(list)
-    for move in better:
-        oldest: dict[tuple[str, str], Blame] = {}
-        for blame in (each for each in blames if CellKey.parse(each.cell).case == move.case):
-            other = oldest.get(subject := (blame.cell, blame.metric))
-            is_before_move = blame.commit != move.new.commit and is_ancestor(context, blame.commit, move.new.commit)
-            if is_before_move and (other is None or is_ancestor(context, blame.commit, other.commit)):
-                oldest[subject] = blame
-        for parent in {blame.parent for blame in oldest.values()}:
-            ranges[parent, move.new].append(move.case)
-    for (parent, new), keys in ranges.items():
-        if not context.store.bisections.has(name := digest([key, "recovery", parent, new.commit, keys])):
-            trees = Tree(tree=context.mirror.tree(parent), commit=parent), new
-            job = job_between(context, config, runner, trees, [cases[each] for each in keys])
-            job = job.model_copy(update={"explains_failures": False})
-            yield BisectOrder(name=name, purpose="recovery", runner=runner, job=job, made_at=context.clock.now())

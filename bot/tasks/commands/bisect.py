@@ -9,8 +9,7 @@ from drperf.bot.model.config import RunnerClass
 from drperf.bot.model.report import PullReport
 from drperf.bot.plan.requested import runners_for
 from drperf.bot.runners.results import on_device
-from drperf.bot.tasks.bisect.orders import bisecting_job, job_between
-from drperf.bot.tasks.bisect.watch import is_ancestor
+from drperf.bot.tasks.bisect.orders import bisecting_job, is_ancestor, job_between
 from drperf.bot.tasks.commands import benchmark, explain
 from drperf.bot.tasks.commands.arguments import CommandArguments
 from drperf.bot.tasks.commands.context import CommandContext
@@ -63,7 +62,10 @@ def bisect(call: CommandContext, command: Bisect) -> None:
         store.requests.count_run(call.number, call.name, call.login, now)
         for at, (purpose, runner, job) in enumerate(wanted):
             if (call.number, _content(job)) not in asked:
-                asker, head = Asker(login=call.login, number=call.number), report.head.tree if report else None
+                asker, head = (
+                    Asker(login=call.login, number=call.number, options=run.options),
+                    report.head.tree if report else None,
+                )
                 about = {"purpose": purpose, "runner": runner, "job": job, "asker": asker, "pull_tree": head}
                 store.bisections.add(BisectOrder.model_validate({"name": f"{call.name}-{at}", "made_at": now, **about}))
         store.tasks.add("bisect", now)

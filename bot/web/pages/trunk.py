@@ -38,6 +38,7 @@ def overview(context: PageContext) -> str:
         lines=[line for line in lines if not (line.cell in failures and span.has_ended(line))],
         failures=failures,
         failing=[(key, cases[key.case]) for key in keys if key.case in cases],
+        undecided=[each for each in store.bisections.undecided(runner) if span.points and each.at >= span.points[0].at],
         unfolded=UNFOLDED_FAILURES,
         unmeasured_tip=_unmeasured_tip(span, store.notes.get("tip")),
         failing_elsewhere={other: len(failures_at(store, other, store.points.last_run(other))) for other in others},

@@ -8,7 +8,6 @@ from drperf.bot.projections.runs import commits_between
 from drperf.bot.projections.trend_lines import TrendChange, TrendLine
 from drperf.bot.store import Store
 from drperf.bot.store.points import Failure
-from drperf.perf.model.case import CellKey
 from drperf.perf.model.comparison import Tree
 
 _FAILURE_METRICS = ("status", "shapes", "accuracy")
@@ -45,8 +44,7 @@ class SuspectFinder:
 
     def of_cell(self, cell: str) -> list[Blame]:
         """Return every culprit of a cell, oldest first. Some lie in no range that a page shows."""
-        key = CellKey.parse(cell)
-        return [blame for blame in self._blames if (blame.case, blame.mode) == (key.name, key.mode)]
+        return [blame for blame in self._blames if blame.cell == cell]
 
 
 def _within(blames: list[Blame], runs: list[Tree]) -> list[Blame]:

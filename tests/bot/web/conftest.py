@@ -152,7 +152,8 @@ def watched(site, with_real_output):
     about |= {"pull": 7, "change": 0.2, "interval": (0.19, 0.21), "hunks": [Hunk(file="src/model.py", line=12)]}
     for case, commit, parent in (("ranged", guilty, runs[4]), ("creeps", runs[6], runs[5])):
         title = f"Copy the weights {HOSTILE}"
-        store.bisections.blame(Blame(**about, cell=case, case=case, commit=commit, parent=parent, title=title))
+        cell = next(key for key in store.points.get(h100, "latency", [13])[0].readings() if key.startswith(case))
+        store.bisections.blame(Blame(**about, cell=cell, case=case, commit=commit, parent=parent, title=title))
     return SimpleNamespace(runs=runs, guilty=guilty, h100=h100, **reader(bot, "acme/watched"))
 
 

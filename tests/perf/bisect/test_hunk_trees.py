@@ -22,7 +22,7 @@ def test_each_file_or_run_of_lines_is_a_hunk_that_can_be_applied_alone(tmp_path)
 
         assert places[:3] == [("a b.py", 1), ("a b.py", 3), ("a b.py", 5)]
         assert {file for file, _ in places[3:]} == {"data", "folder", "folder/inner", "gone"}
-        assert hunks[2].diff == "-5\n+five"
+        assert [hunk.diff for hunk in hunks[2:]] == ["-5\n+five", "", "+a file", "-x", "-x"]
         assert git.read(trees.tree([1]), "a b.py") == b"1\n2\n4\n5\n"
         assert git.read(trees.tree([places.index(("folder", 1))]), "folder") == b"a file"
         assert git.read(trees.tree([0]), "folder/inner") == b"x"

@@ -39,6 +39,32 @@ def test_where_the_ends_do_not_differ_nothing_between_them_is_run(history):
     assert len({tree for taken in history.rounds for tree in taken.trees}) == 2
 
 
+def test_a_good_commit_that_does_not_run_is_no_pass(history):
+    history.add({0: "broken"})
+    history.commits.pop(0)
+    history.add({0: ""}, {1: "slow 0.5"})
+
+    (left,) = history.bisect().undecided
+
+    assert "the good commit does not run it" in left.reason
+
+
+def test_a_commit_that_is_far_slower_is_a_culprit_for_its_memory_too(history):
+    history.add({0: "a"}, {1: "slow 2", 3: "memory 5"}, {0: "b"})
+
+    found = history.bisect()
+
+    assert (history.blamed(found), found.undecided) == ({(2, "latency", 1), (2, "memory", 3)}, ())
+
+
+def test_a_search_that_stops_lists_every_regression_of_the_ends(history):
+    history.add({1: "slow 2"}, {0: "a"}, {0: "b"}, {0: "c"}, {2: "breaks"}, {0: "d"})
+
+    found = history.bisect(budget=8)
+
+    assert {each.metric for each in (*found.culprits, *found.undecided)} == {"latency", "graph_breaks"}
+
+
 def test_several_culprits_are_found_each_with_its_own_change(history):
     history.add({0: "a"}, {1: "slow 0.1"}, {0: "b"}, {0: "c"}, {2: "slow 0.2"}, {3: "wrong"}, {0: "d"})
 
@@ -79,13 +105,16 @@ def test_it_recovers_from_a_commit_that_first_reads_as_slow(history):
     assert history.blamed(history.bisect()) == {(7, "latency", 1)}
 
 
-def test_a_commit_that_git_reverted_is_not_blamed_for_a_later_regression(history):
+@pytest.mark.parametrize("later", [0.05, 0.1, 0.25])
+def test_a_commit_that_git_reverted_is_not_blamed_for_a_later_regression(history, later):
     history.add({0: "a"}, {1: "slow 0.1"}, {0: "b"}, {0: "c"}, {0: "d"})
     history.project.git.run("revert", "--no-edit", "--no-gpg-sign", history.commits[2])
     history.commits.append(history.project.git.run("rev-parse", "HEAD"))
-    history.add({1: "", 5: "slow 0.1"})
+    history.add({1: "", 5: f"slow {later}"})
 
-    assert history.blamed(history.bisect()) == {(7, "latency", 5)}
+    found = history.bisect()
+
+    assert (history.blamed(found), found.drifts, found.undecided) == ({(7, "latency", 5)}, (), ())
 
 
 def test_hunks_that_need_each_other_are_named_together(history):
