@@ -25,8 +25,8 @@ from drperf.perf.units import parse_fraction
 @click.argument("old", type=FILE)
 @click.argument("new", type=FILE)
 @click.option("--threshold", multiple=True, metavar="METRIC=SIZE", help="Such as latency=5%. May be repeated.")
-@click.option("--higher-is-better", "higher", multiple=True, metavar="NAME", help="For a metric of a v3 file.")
-@click.option("--lower-is-better", "lower", multiple=True, metavar="NAME", help="For a metric of a v3 file.")
+@click.option("--higher-is-better", "higher", multiple=True, metavar="NAME", help="For a metric of a v3 or asv file.")
+@click.option("--lower-is-better", "lower", multiple=True, metavar="NAME", help="For a metric of a v3 or asv file.")
 @click.option("--across-machines", is_flag=True, help="Judge costs even where the files name different hardware.")
 @click.option("--json", "json_file", type=FILE, help="Also write the findings to this file.")
 def command(
@@ -40,8 +40,8 @@ def command(
 ) -> None:
     """Judge the result file NEW against OLD.
 
-    Each may be Dr. Perf's JSON, PyTorch's performance or accuracy CSV or benchmark v3 JSON, pytest-benchmark JSON or
-    pyperf JSON. Exits 1 where a finding blocks, and 3 where there is no result.
+    Each may be Dr. Perf's JSON, PyTorch's performance, accuracy or operator CSV or benchmark v3 JSON, or the JSON of
+    pytest-benchmark, pyperf, Google Benchmark or asv. Exits 1 where a finding blocks, and 3 where there is no result.
     """
     if json_file and json_file.resolve() in (old.resolve(), new.resolve()):
         raise InputError(f"--json: {json_file} is one of the files to judge, and would be lost. Give another path.")
@@ -72,7 +72,7 @@ def _directions(names: Iterable[str], higher: bool, saved: SavedResults) -> dict
     known = sorted({quantity.name for each in saved.benchmarks for quantity in each.measures})
     directions = {}
     for given in names:
-        name = found[0].name if (found := quantity_of(given)) else given
+        name = found[0].name if given not in known and (found := quantity_of(given)) else given
         if name not in known:
             hint = suggestion(name, known)
             raise InputError(f"--{'higher' if higher else 'lower'}-is-better: OLD has no metric `{given}`. {hint}")

@@ -8,14 +8,23 @@ from typing import get_args
 from drperf.perf.diff.matching import Match, hardware_changes, match_benchmarks
 from drperf.perf.diff.result import Diff, DiffedFile, FileCell, FileFinding, Side
 from drperf.perf.diff.unpaired import UnpairedChange, change_between
-from drperf.perf.formats.saved import LATENCY, SKIPPED, SPEEDUP, Check, Quantity, SavedBenchmark, SavedResults
+from drperf.perf.formats.saved import (
+    BENCHMARK_CODE,
+    LATENCY,
+    SKIPPED,
+    SPEEDUP,
+    Check,
+    Quantity,
+    SavedBenchmark,
+    SavedResults,
+)
 from drperf.perf.judge.repeats import FISHER_P, fisher
 from drperf.perf.model.case import Mode
 from drperf.perf.model.findings import BLOCKING, Verdict
 from drperf.perf.model.metrics import Thresholds
 
 # Where one of these differs, the two files timed different work.
-_MUST_AGREE = ("device", "batch_size", "dtype", "phase", "inputs")
+_MUST_AGREE = ("device", "batch_size", "dtype", "phase", "inputs", BENCHMARK_CODE)
 _TIMINGS = ("latency", "throughput", "speedup")
 _PASSES: dict[Check, tuple[str, str]] = {
     "status": ("ok", "runs in both files"),

@@ -1,5 +1,6 @@
-"""Pydantic types for reading other tools' JSON."""
+"""Pydantic types and conversions for reading other tools' files."""
 
+import re
 from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -11,6 +12,16 @@ def _reject_bool(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("expected a number")
     return value
+
+
+def lowercase(value: object) -> object:
+    """Normalises a word before it is validated, and leaves other values for the validator to refuse."""
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def without_addresses(name: str) -> str:
+    """Removes the address from a parameter such as `<function f at 0x7f3a9c>`, since it differs in each process."""
+    return re.sub(r" ?at ?0x[0-9a-fA-F]+>", ">", name)
 
 
 Number = Annotated[float, BeforeValidator(_reject_bool)]

@@ -15,6 +15,11 @@ MAX_RESULTS = 20_000
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
+def require_few_results(count: int) -> None:
+    if count > MAX_RESULTS:
+        raise InputError(f"has over {MAX_RESULTS:,} benchmarks. Split it into several files.")
+
+
 def require_small_json(text: str) -> None:
     """Refuses JSON with too many values, by counting commas and brackets outside strings instead of parsing."""
     if sum(map(text.count, "{[,")) <= MAX_JSON_VALUES and text.count("{") <= MAX_JSON_OBJECTS:

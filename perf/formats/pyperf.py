@@ -9,9 +9,9 @@ import numpy as np
 from pydantic import AliasChoices, Field, field_validator
 
 from drperf.perf.errors import InputError
-from drperf.perf.formats.foreign import ForeignModel, Items, Number
+from drperf.perf.formats.calls import MIN_CALLS
+from drperf.perf.formats.foreign import ForeignModel, Items, Number, lowercase
 from drperf.perf.formats.hardware import Hardware, architecture_in, hardware_of
-from drperf.perf.formats.pytest_benchmark import MIN_CALLS
 from drperf.perf.formats.quantities import BYTES_IN_MB
 from drperf.perf.formats.saved import LATENCY, MEMORY, Measure, Quantity, SavedBenchmark, SavedResults, pool_repeats
 
@@ -34,7 +34,7 @@ class _Metadata(ForeignModel):
     @field_validator("unit", mode="before")
     @classmethod
     def _lower(cls, unit: object) -> object:
-        return unit.strip().lower() if isinstance(unit, str) else unit
+        return lowercase(unit)
 
 
 class _PyperfRun(ForeignModel):

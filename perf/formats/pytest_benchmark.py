@@ -1,18 +1,14 @@
 """Reads pytest-benchmark's JSON. Files that were joined with `cat` give one sample each."""
 
-import math
 from collections.abc import Sequence
 from functools import cached_property
 
 from pydantic import AliasChoices, Field, JsonValue
 
+from drperf.perf.formats.calls import median_measure
 from drperf.perf.formats.foreign import ForeignModel, Items, Name, Number
 from drperf.perf.formats.hardware import Hardware, hardware_of
 from drperf.perf.formats.saved import LATENCY, Measure, SavedBenchmark, SavedResults, pool_repeats
-
-MIN_CALLS = 5
-# The standard error of the median of n normal values is this many interquartile ranges over the root of n.
-_MEDIAN_ERROR = 1.2533 / 1.349
 
 
 class _Stats(ForeignModel):
@@ -22,9 +18,7 @@ class _Stats(ForeignModel):
 
     @property
     def measure(self) -> Measure:
-        known = self.iqr is not None and 0 <= self.iqr < math.inf and self.rounds >= MIN_CALLS and self.median > 0
-        error = _MEDIAN_ERROR * (self.iqr or 0) / self.median / math.sqrt(self.rounds) if known else None
-        return Measure((self.median * 1000,), error)
+        return median_measure(self.median, self.iqr, self.rounds, 1000)
 
 
 class _Test(ForeignModel):

@@ -1,4 +1,4 @@
-"""Reads PyTorch's performance and accuracy CSVs by their header, and the headerless ones of pr_time_benchmarks."""
+"""Reads PyTorch's performance, accuracy and operator CSVs by their header, and pr_time_benchmarks' without one."""
 
 import csv
 import io
@@ -12,6 +12,7 @@ from dataclasses import replace
 from drperf.perf.errors import InputError
 from drperf.perf.formats.limits import MAX_CSV_CELLS, MAX_CSV_ROWS
 from drperf.perf.formats.numbers import NumberParser
+from drperf.perf.formats.operator_csv import is_operator_header, read_operators
 from drperf.perf.formats.quantities import harness_benchmark, is_known, quantity_of, snake_case
 from drperf.perf.formats.saved import LATENCY, SavedBenchmark, SavedResults, pool_repeats
 
@@ -36,11 +37,17 @@ def read_csv(text: str) -> SavedResults | None:
         except InputError:
             continue
         if header:
-            read = _read_models if _is_header(header[1]) else _read_counts
-            return SavedResults(
-                "pytorch-csv", pool_repeats(read(_within_limits(itertools.chain([header], rows)), delimiter))
-            )
+            return _read_table(_within_limits(itertools.chain([header], rows)), delimiter)
     return None
+
+
+def _read_table(rows: Sequence[Row], delimiter: str) -> SavedResults:
+    """Reads rows by the kind of the first, which is a header or an instruction count."""
+    if is_operator_header(rows[0][1]):
+        operators = read_operators(list(_records(rows, delimiter)), delimiter)
+        return SavedResults("pytorch-operators", pool_repeats(operators))
+    read = _read_models if _is_header(rows[0][1]) else _read_counts
+    return SavedResults("pytorch-csv", pool_repeats(read(rows, delimiter)))
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
@@ -70,8 +77,8 @@ def _unescape(cell: str) -> str:
 
 def _is_header(cells: Sequence[str]) -> bool:
     if not any(cell.lower() == "name" for cell in cells):
-        return False
-    return any(snake_case(cell) == "accuracy" or is_known(cell) for cell in cells)
+        return is_operator_header(cells)
+    return is_operator_header(cells) or any(snake_case(cell) == "accuracy" or is_known(cell) for cell in cells)
 
 
 def _is_count(cells: Sequence[str]) -> bool:
@@ -83,6 +90,8 @@ def _records(rows: Sequence[Row], delimiter: str) -> Iterator[Record]:
     header: list[str] = []
     for line, cells in rows:
         if _is_header(cells):
+            if is_operator_header(cells) != is_operator_header(rows[0][1]):
+                raise InputError(f"line {line}: starts another kind of table. Keep operators and models in two files.")
             header = [snake_case(cell) for cell in cells]
             for name, count in Counter(filter(None, header)).items():
                 if count > 1:

@@ -13,7 +13,9 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from drperf.perf.errors import InputError
-from drperf.perf.formats.limits import MAX_CSV_CHARACTERS, MAX_JSON_OBJECTS, MAX_RESULTS, require_small_json
+from drperf.perf.formats.asv import is_asv_index, read_asv
+from drperf.perf.formats.google_benchmark import read_google_benchmark
+from drperf.perf.formats.limits import MAX_CSV_CHARACTERS, MAX_JSON_OBJECTS, require_few_results, require_small_json
 from drperf.perf.formats.native import saved_of
 from drperf.perf.formats.pyperf import read_pyperf
 from drperf.perf.formats.pytest_benchmark import read_pytest_benchmark
@@ -24,7 +26,10 @@ from drperf.perf.model.results import Results
 from drperf.perf.value import first_error
 
 MAX_BYTES = 256 * 2**20
-_FORMATS = "Dr. Perf's JSON, PyTorch's performance or accuracy CSV or v3 JSON, pytest-benchmark JSON or pyperf JSON"
+_FORMATS = (
+    "Dr. Perf's JSON, PyTorch's performance, accuracy or operator CSV or v3 JSON, "
+    "or the JSON of pytest-benchmark, pyperf, Google Benchmark or asv"
+)
 # Joined files have a byte-order mark in the middle, terminals leave colours, and DOS tools end a file with Ctrl-Z.
 _INVISIBLE = re.compile(r"[\ufeff\u200b\x1a]|\x1b\[[0-9;]*m")
 # Valid escapes are matched first, so that the group captures only NULs and lone surrogates.
@@ -38,8 +43,7 @@ def read_saved(path: Path, source: str | None = None) -> SavedResults:
         saved = _parse(_read_text(path))
         if not saved.benchmarks and saved.kind != "drperf":
             raise InputError("holds no results.")
-        if len(saved.benchmarks) > MAX_RESULTS:
-            raise InputError(f"has over {MAX_RESULTS:,} benchmarks. Split it into several files.")
+        require_few_results(len(saved.benchmarks))
     except InputError as error:
         raise InputError(f"{source or path}: {error}") from None
     return saved
@@ -95,8 +99,11 @@ def _parse(text: str) -> SavedResults:
         raise InputError("is a Git LFS pointer. Run `git lfs pull`.")
     if start := re.search(r'^[ \t]*+\[?\s?\{\s*+"', text, re.MULTILINE):
         raise InputError(f"has text above its JSON, which starts on line {text.count(chr(10), 0, start.start()) + 1}.")
+    if re.search(r"^(name,iterations,real_time|Benchmark +Time +CPU)", text, re.MULTILINE):
+        raise InputError("is Google Benchmark's table or CSV. Write its JSON, with `--benchmark_out=FILE`.")
     raise InputError(
-        f"is not {_FORMATS}. A CSV needs a header with `name`, and `abs_latency`, `speedup` or `accuracy`."
+        f"is not {_FORMATS}. A CSV needs a header with `name`, and `abs_latency`, `speedup` or `accuracy`; "
+        "or with `Case Name` and `Execution Time`."
     )
 
 
@@ -112,8 +119,15 @@ def _from_json(text: str) -> SavedResults:
         raise InputError(f"line {line} has {half[0]}, which is a NUL or half of a surrogate pair. Remove it.")
     tests = first.get("benchmarks")
     read: Callable[[Sequence[object]], SavedResults]
-    if isinstance(tests, list) and tests and isinstance(tests[0], dict) and "runs" in tests[0]:
+    test = tests[0] if isinstance(tests, list) and tests and isinstance(tests[0], dict) else {}
+    if "runs" in test:
         name, read = "pyperf JSON", read_pyperf
+    elif "benchmarks" in first and ("context" in first or test.keys() & {"real_time", "run_type"}):
+        name, read = "Google Benchmark's JSON", read_google_benchmark
+    elif {"commit_hash", "results"} <= first.keys() or "result_columns" in first or is_asv_index(first):
+        name, read = "asv's results", read_asv
+        del documents, first
+        documents = _parse_documents(text, keep_case=True)  # its keys are the benchmarks' names
     elif "benchmarks" in first:
         name, read = "pytest-benchmark JSON", read_pytest_benchmark
     elif not documents or first.keys() & {"metric", "benchmark", "model", "repo"}:
@@ -136,9 +150,9 @@ def _parse_results(text: str) -> Results:
         ) from None
 
 
-def _parse_documents(text: str) -> list[object]:
+def _parse_documents(text: str, keep_case: bool = False) -> list[object]:
     """Parses one JSON value, JSON Lines, or a mixture of lines and arrays."""
-    decoder = json.JSONDecoder(object_pairs_hook=_lowercase_keys)
+    decoder = json.JSONDecoder(object_pairs_hook=None if keep_case else _lowercase_keys)
     documents: list[object] = []
     at = 0
     while (space := _SPACE.match(text, at)) and space.end() < len(text):
@@ -159,6 +173,9 @@ def _parse_documents(text: str) -> list[object]:
 
 def _lowercase_keys(pairs: list[tuple[str, object]]) -> dict[str, object]:
     given = dict(pairs)
+    if "real_time" in given and "cpu_time" in given:
+        # Google Benchmark appends a user's counters to its own keys, even one named `threads` or `Name`.
+        return {key.strip().lower(): value for key, value in reversed(pairs)}
     if len(given) < len(pairs):
         keys = [key for key, _ in pairs]
         twice = next(key for key, kept in zip(keys, [*given, None], strict=False) if key != kept)

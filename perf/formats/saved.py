@@ -7,9 +7,12 @@ from typing import Literal
 from drperf.perf.formats.hardware import Hardware
 from drperf.perf.model.metrics import Cost
 
-FileKind = Literal["drperf", "pytorch-csv", "pytorch-v3", "pytest-benchmark", "pyperf"]
+FileKind = Literal[
+    "drperf", "pytorch-csv", "pytorch-v3", "pytorch-operators", "pytest-benchmark", "pyperf", "google-benchmark", "asv"
+]
 Check = Literal["status", "accuracy", "shapes"]
 SKIPPED = "skipped"
+BENCHMARK_CODE = "benchmark_code"  # a trait: the hash of the benchmark's own source
 
 
 @dataclass(frozen=True)

@@ -17,16 +17,6 @@ CLEAN = (
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",").replace("0,6B", "0.6B")
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def saved(content):
-        path = tmp_path / "results"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_saved(path)
-
-    return saved
-
-
 def values(benchmark):
     return {quantity.name: measure.values for quantity, measure in benchmark.measures.items()}
 
@@ -156,7 +146,7 @@ def test_every_public_file_is_detected_but_the_incomplete_one(shared_data):
         ("read.MAX_CSV_CHARACTERS", CLEAN, "a CSV may have"),
         ("pytorch_csv.MAX_CSV_ROWS", CLEAN * 2, "over 3 rows"),
         ("pytorch_csv.MAX_CSV_CELLS", CLEAN, "or 3 cells"),
-        ("read.MAX_RESULTS", "name,speedup\na,1\nb,1\nc,1\nd,1\n", "over 3 benchmarks"),
+        ("limits.MAX_RESULTS", "name,speedup\na,1\nb,1\nc,1\nd,1\n", "over 3 benchmarks"),
         ("limits.MAX_JSON_OBJECTS", '{"a": [{}, {}, {}]}', "over 3 JSON objects"),
         ("limits.MAX_JSON_VALUES", '{"a": [1, 2, 3]}', "or 3 values"),
         ("read.MAX_JSON_OBJECTS", "{} 1 2 3", "over 3 records"),
