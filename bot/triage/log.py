@@ -44,7 +44,7 @@ def read_log(chunks: Iterable[bytes], config_rules: Sequence[OwnRule] = ()) -> L
             yield chunk
 
     try:
-        _scan(blocks(within_limit()), tuple(map(_compile_rule, config_rules)), steps)
+        _scan(blocks(within_limit()), tuple(map(compile_rule, config_rules)), steps)
         complete = size <= MAX_LOG_BYTES
     except TooSlow:
         complete = False
@@ -119,7 +119,8 @@ def _add_final_paragraph(hits: Hits, before: bytes, number: int, rules: tuple[Lo
             hits.add(Hit(LAST_WORDS, max(hits.best, Rank.VAGUE), number - back, line[:SHOWN_CHARACTERS], "", line))
 
 
-def _compile_rule(rule: OwnRule) -> LogRule:
+def compile_rule(rule: OwnRule) -> LogRule:
+    """Turn a rule of the config into one that can be matched."""
     rank = None if rule.kind == "ignore" else Rank.OWN
     return LogRule("config", rank, (), Expression(rule.pattern), rule.kind == "infrastructure")
 
@@ -152,7 +153,7 @@ def _distinct_failures(hits: Hits) -> list[LogFailure]:
     failures: dict[str, LogFailure] = {}
     for hit in sorted(hits, key=lambda h: (h.rank, h.step, h.number if h.earliest_first else -h.number)):
         if hit.message or (hit.rank, hit.subject) not in explained:
-            signature = ": ".join(filter(None, (hit.subject, _normalise_message(hit.message))))[:SHOWN_CHARACTERS]
+            signature = ": ".join(filter(None, (hit.subject, normalise_message(hit.message))))[:SHOWN_CHARACTERS]
             failure = LogFailure(
                 line=hit.line,
                 signature=signature,
@@ -171,7 +172,7 @@ def _caused_by_outage(hit: Hit, outages: Sequence[Hit]) -> bool:
     return any(abs(hit.number - outage.number) <= _OUTAGE_LINES or hit.step > outage.step for outage in outages)
 
 
-def _normalise_message(message: str) -> str:
+def normalise_message(message: str) -> str:
     """Normalise a message for comparison. File names stay: `cannot open a.py` and `cannot open b.py` differ."""
     text = _SOURCE_FILE.sub("", _FOLDERS.sub("", message[:SHOWN_CHARACTERS]))
     return normalise(_DECIMALS.sub("", text))  # many decimals would be taken for a hash
