@@ -12,6 +12,8 @@ from drperf.bot.triage.rules import LogRule
 from drperf.bot.triage.steps import MAX_FAILURES
 from drperf.perf.patterns import TooSlow
 
+MAX_MARKS = 20_000  # counting those that repeat another, or that a rule ignores
+
 _RULE = "junit"
 _COLOURS = re.compile(r"#x1B\[[0-9;]*m")
 _GTEST_LOCATION = re.compile(r"\A(?:\S+\.\w+(?::\d+|\(\d+\))|unknown file)\n")
@@ -84,13 +86,13 @@ def _describe(
     """Return the distinct failures within the limit, and whether those are all."""
     found: dict[str, LogFailure] = {}
     try:
-        for failure in _failures(marks, word, rules):
+        for failure in _failures(marks[:MAX_MARKS], word, rules):
             if len(found) == MAX_FAILURES and failure.signature not in found:
                 return tuple(found.values()), False
             found.setdefault(failure.signature, failure)
     except TooSlow:
         return tuple(found.values()), False
-    return tuple(found.values()), True
+    return tuple(found.values()), len(marks) <= MAX_MARKS
 
 
 def _failures(marks: Sequence[tuple[str, Mark]], word: str, rules: Sequence[LogRule]) -> Iterator[LogFailure]:

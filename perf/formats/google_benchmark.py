@@ -38,7 +38,7 @@ class _Cache(ForeignModel):
 
 class _Context(ForeignModel):
     host_name: str | None = None
-    num_cpus: str | None = None
+    num_cpus: int | None = None
     caches: Items[_Cache] = Field(default_factory=list)
     json_schema_version: Literal[1, "1"] = 1
 

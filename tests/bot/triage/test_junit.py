@@ -181,6 +181,11 @@ def test_long_output_is_no_long_tag(monkeypatch):
     assert len(read_report(chunks).failures) == 1
 
 
+def test_repeats_of_one_failure_are_limited_too(monkeypatch):
+    monkeypatch.setattr("drperf.bot.triage.junit_failures.MAX_MARKS", 2)
+    assert [read_report([suite(case(FAILS * count)).encode()]).complete for count in (2, 3)] == [True, False]
+
+
 def test_failures_past_the_limit_make_it_incomplete():
     summary = read_report([suite(*(case(FAILS, f"t{n}") for n in range(1001))).encode()])
     assert (len(summary.failures), summary.complete) == (1000, False)
