@@ -22,7 +22,7 @@ _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r\x1b"))
 
 
 @dataclass(slots=True)
-class Mark:
+class CaseMark:
     """A failure, retry or skip of a test case. `head` and `tail` are the two ends of its text."""
 
     tag: str
@@ -33,7 +33,7 @@ class Mark:
     tail: str = ""
 
 
-class Suite(NamedTuple):
+class ReportSuite(NamedTuple):
     """A `<testsuite>`. Its number tells apart suites of one name, as in a report merged from several jobs."""
 
     name: str
@@ -41,15 +41,15 @@ class Suite(NamedTuple):
 
 
 @dataclass(slots=True)
-class Entry:
+class ReportEntry:
     """A `<testcase>`, or a suite that failed outside of any. A test that was run again may have several."""
 
-    suite: Suite
+    suite: ReportSuite
     line_number: int
     name: str = ""
     classname: str = ""
     file: str = ""
-    marks: list[Mark] = field(default_factory=list)
+    marks: list[CaseMark] = field(default_factory=list)
 
 
 class ReportParser:
@@ -64,13 +64,13 @@ class ReportParser:
         self._expat.EndElementHandler = self._end
         self._expat.CharacterDataHandler = self._text
         self._open: list[str] = []
-        self._suites = [Suite("", 0)]
-        self._entry: Entry | None = None
-        self._mark: Mark | None = None
-        self._done: list[Entry] = []
+        self._suites = [ReportSuite("", 0)]
+        self._entry: ReportEntry | None = None
+        self._mark: CaseMark | None = None
+        self._done: list[ReportEntry] = []
         self._elements = self._blank_lines = 0
 
-    def entries(self, chunks: Iterable[bytes]) -> Iterator[Entry]:
+    def entries(self, chunks: Iterable[bytes]) -> Iterator[ReportEntry]:
         """Yield the entries of UTF-8 text, in the report's order."""
         size = 0
         for chunk in chunks:
@@ -90,7 +90,7 @@ class ReportParser:
     def _line(self) -> int:
         return self._expat.CurrentLineNumber + self._blank_lines
 
-    def _feed(self, chunk: bytes, last: bool) -> list[Entry]:
+    def _feed(self, chunk: bytes, last: bool) -> list[ReportEntry]:
         try:
             self._expat.Parse(chunk, last)
         except expat.ExpatError as error:
@@ -122,16 +122,16 @@ class ReportParser:
         self._open.append(tag)
         suite = self._suites[-1]
         if tag in _SUITES:
-            self._suites.append(Suite(text("name") or suite.name, self._elements))
+            self._suites.append(ReportSuite(text("name") or suite.name, self._elements))
             self.counts_failures |= any(text(total).lstrip("0").isdecimal() for total in ("failures", "errors"))
         elif tag == "testcase":
-            self._entry = Entry(suite, self._line, text("name"), text("classname"), text("file"))
+            self._entry = ReportEntry(suite, self._line, text("name"), text("classname"), text("file"))
         elif tag in (*FAILURES, *RETRIES, "skipped") and parent == "testcase" and self._entry:
-            self._mark = Mark(tag, self._line, text("message"), text("type"))
+            self._mark = CaseMark(tag, self._line, text("message"), text("type"))
             self._entry.marks.append(self._mark)
         elif tag in FAILURES and parent in _SUITES:
-            self._mark = Mark(tag, self._line, text("message"), text("type"))
-            self._entry = Entry(suite, self._line, marks=[self._mark])
+            self._mark = CaseMark(tag, self._line, text("message"), text("type"))
+            self._entry = ReportEntry(suite, self._line, marks=[self._mark])
 
     def _end(self, tag: str) -> None:
         self._open.pop()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from drperf.bot.model.ci_jobs import LogFailure, LogSummary
 from drperf.bot.model.triage_config import OwnRule
-from drperf.bot.triage.junit import FAILURES, RETRIES, Entry, Mark, ReportParser, Suite
+from drperf.bot.triage.junit import FAILURES, RETRIES, CaseMark, ReportEntry, ReportParser, ReportSuite
 from drperf.bot.triage.log import SHOWN_CHARACTERS, compile_rule, normalise_message
 from drperf.bot.triage.rules import LogRule
 from drperf.bot.triage.steps import MAX_FAILURES
@@ -30,14 +30,14 @@ class ReportSummary(LogSummary):
 
 
 @dataclass(slots=True)
-class _Test:
+class _Attempts:
     """What the entries of one test show so far: its failures since its last pass, and an earlier failed attempt."""
 
-    failures: list[Mark] = field(default_factory=list)
-    retried: Mark | None = None
+    failures: list[CaseMark] = field(default_factory=list)
+    retried: CaseMark | None = None
     passed: bool = False
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: ReportEntry) -> None:
         marks = list(map(_unmask_skip, entry.marks))
         failures = [mark for mark in marks if mark.tag in FAILURES]
         self.retried = self.retried or next((mark for mark in marks if mark.tag in RETRIES), None)
@@ -48,11 +48,11 @@ class _Test:
                 self.retried, self.failures = self.retried or self.failures[0], []
             elif self.passed and entry.suite.name == "pytest" and not self.retried:
                 # pytest-rerunfailures leaves an entry with no mark for each attempt that failed.
-                self.retried = Mark("rerun", entry.line_number, "it was run again; the report does not say why", "")
+                self.retried = CaseMark("rerun", entry.line_number, "it was run again; the report does not say why", "")
             self.passed = True
 
 
-def _unmask_skip(mark: Mark) -> Mark:
+def _unmask_skip(mark: CaseMark) -> CaseMark:
     """Return the failure or retry behind a skip in which PyTorch counts a test's failed and passed runs."""
     counts = {colour: int(count) for colour, count in _PYTORCH_COUNT.findall(mark.message)}
     red, green = counts.get("red", 0), counts.get("green", 0)
@@ -64,9 +64,9 @@ def _unmask_skip(mark: Mark) -> Mark:
 def read_report(chunks: Iterable[bytes], config_rules: Sequence[OwnRule] = ()) -> ReportSummary:
     """Return a report's failures. `config_rules` are tried on each one's line; if one times out, the rest are lost."""
     parser = ReportParser()
-    tests: dict[tuple[str, Suite, str], _Test] = {}
+    tests: dict[tuple[str, ReportSuite, str], _Attempts] = {}
     for entry in parser.entries(chunks):
-        tests.setdefault((_test_name(entry), entry.suite, entry.file), _Test()).add(entry)
+        tests.setdefault((_test_name(entry), entry.suite, entry.file), _Attempts()).add(entry)
     failed = [(name, mark) for (name, *_), test in tests.items() for mark in test.failures]
     retried = [(name, test.retried) for (name, *_), test in tests.items() if test.retried and not test.failures]
     rules = tuple(map(compile_rule, config_rules))
@@ -81,7 +81,7 @@ def read_report(chunks: Iterable[bytes], config_rules: Sequence[OwnRule] = ()) -
 
 
 def _describe(
-    marks: Sequence[tuple[str, Mark]], word: str, rules: Sequence[LogRule]
+    marks: Sequence[tuple[str, CaseMark]], word: str, rules: Sequence[LogRule]
 ) -> tuple[tuple[LogFailure, ...], bool]:
     """Return the distinct failures within the limit, and whether those are all."""
     found: dict[str, LogFailure] = {}
@@ -95,7 +95,7 @@ def _describe(
     return tuple(found.values()), len(marks) <= MAX_MARKS
 
 
-def _failures(marks: Sequence[tuple[str, Mark]], word: str, rules: Sequence[LogRule]) -> Iterator[LogFailure]:
+def _failures(marks: Sequence[tuple[str, CaseMark]], word: str, rules: Sequence[LogRule]) -> Iterator[LogFailure]:
     for name, mark in marks:
         message = _message(mark)
         line = f"{word} {name} - {message}" if message else f"{word} {name}"
@@ -114,7 +114,7 @@ def _failures(marks: Sequence[tuple[str, Mark]], word: str, rules: Sequence[LogR
         )
 
 
-def _test_name(entry: Entry) -> str:
+def _test_name(entry: ReportEntry) -> str:
     """Return pytest's `file.py::Class::test` where the report names a Python file, and otherwise `class.test`."""
     if entry.file.endswith(".py"):
         module = re.split(r"[/\\]", entry.file.removesuffix(".py"))[-1]
@@ -123,7 +123,7 @@ def _test_name(entry: Entry) -> str:
     return ".".join(filter(None, (entry.classname, entry.name))) or entry.suite.name or "(unnamed)"
 
 
-def _message(mark: Mark) -> str:
+def _message(mark: CaseMark) -> str:
     """Return the first paragraph of the error on one line, with its type and without its place in the source."""
     text = _JAVA_FRAME.split(mark.message or mark.head, maxsplit=1)[0]
     if mark.message in ("", "collection failure") and (errors := _PYTEST_ERROR.findall(_COLOURS.sub("", mark.tail))):

@@ -48,7 +48,7 @@ class _AsvModel(ForeignModel):
         return {key.strip().lower(): value for key, value in given.items()} if isinstance(given, dict) else given
 
 
-class _Machine(_AsvModel):
+class _AsvMachine(_AsvModel):
     machine: str | None = None
     os: str | None = None
     arch: str | None = None
@@ -67,7 +67,7 @@ class _Statistics(_AsvModel):
     repeat: Number | None = None
 
 
-class _Entry(_AsvModel):
+class _AsvEntry(_AsvModel):
     """One function's results. Each list has an item for each combination of `params`, or is null as a whole."""
 
     result: Annotated[list[Any] | None, BeforeValidator(_listed)] = None
@@ -98,16 +98,16 @@ class _Entry(_AsvModel):
         return (None if low is None or high is None else high - low), count or 0
 
 
-class _File(_AsvModel):
+class _AsvFile(_AsvModel):
     version: Literal[1, 2, "1", "2"] = 1
     commit_hash: Name
     env_name: str = ""
-    params: _Machine = _Machine()
+    params: _AsvMachine = _AsvMachine()
     result_columns: Items[str] | None = None
     results: dict[str, Any]
     benchmark_version: dict[str, JsonValue] = Field(default_factory=dict)  # format 1
 
-    def entry(self, name: str) -> _Entry:
+    def entry(self, name: str) -> _AsvEntry:
         """Format 2 has a row under `result_columns`; format 1 has an object, or a bare value."""
         given = self.results[name]
         if self.result_columns is not None and isinstance(given, list):
@@ -118,7 +118,7 @@ class _File(_AsvModel):
         else:
             raise InputError(f"{name[:60]!r} is not a row under `result_columns`. Use the file as asv wrote it.")
         try:
-            return _Entry.model_validate(fields)
+            return _AsvEntry.model_validate(fields)
         except ValidationError as error:
             raise InputError(f"the results of {name[:60]!r} are not valid ({first_error(error)}).") from None
 
@@ -132,7 +132,7 @@ def is_asv_index(document: object) -> bool:
 
 def read_asv(documents: Sequence[object]) -> SavedResults:
     """Reads documents whose keys have their original letter case."""
-    files = [_File.model_validate(document) for document in documents if not is_asv_index(document)]
+    files = [_AsvFile.model_validate(document) for document in documents if not is_asv_index(document)]
     if not files:
         raise InputError(
             "is asv's list of benchmarks or a machine's description. Give MACHINE/COMMIT-ENVIRONMENT.json."
@@ -145,7 +145,7 @@ def read_asv(documents: Sequence[object]) -> SavedResults:
     return SavedResults("asv", benchmarks, commits[0], files[0].params.machine)
 
 
-def _require_few_names(entries: Sequence[tuple[str, _Entry]]) -> None:
+def _require_few_names(entries: Sequence[tuple[str, _AsvEntry]]) -> None:
     """Checks the limits before parameters are expanded, since a short file can describe any number of combinations."""
     require_few_results(sum(entry.combinations for _, entry in entries))
     characters = sum(
@@ -156,7 +156,7 @@ def _require_few_names(entries: Sequence[tuple[str, _Entry]]) -> None:
         raise InputError(f"has over {MAX_NAME_CHARACTERS >> 20} MB of names. Give the parameters shorter reprs.")
 
 
-def _benchmarks(file: _File, function: str, entry: _Entry) -> Iterator[SavedBenchmark]:
+def _benchmarks(file: _AsvFile, function: str, entry: _AsvEntry) -> Iterator[SavedBenchmark]:
     values = entry.result or [None] * entry.combinations
     if len(values) != entry.combinations:
         raise InputError(

@@ -36,7 +36,7 @@ class _Cache(ForeignModel):
     size: int
 
 
-class _Context(ForeignModel):
+class _GoogleContext(ForeignModel):
     host_name: str | None = None
     num_cpus: int | None = None
     caches: Items[_Cache] = Field(default_factory=list)
@@ -49,7 +49,7 @@ class _Context(ForeignModel):
         return hardware_of(CPU_count=self.num_cpus, CPU_cache=caches)
 
 
-class _Row(ForeignModel):
+class _GoogleRow(ForeignModel):
     """One repetition of a benchmark, or one statistic (an aggregate) of all its repetitions."""
 
     name: Name
@@ -91,20 +91,20 @@ class _Row(ForeignModel):
         return self.name, None
 
 
-class _Run(ForeignModel):
-    context: _Context = _Context()
-    benchmarks: Items[_Row]
+class _GoogleRun(ForeignModel):
+    context: _GoogleContext = _GoogleContext()
+    benchmarks: Items[_GoogleRow]
 
 
 def read_google_benchmark(documents: Sequence[object]) -> SavedResults:
-    runs = [_Run.model_validate(document) for document in documents]
+    runs = [_GoogleRun.model_validate(document) for document in documents]
     benchmarks = pool_repeats(benchmark for run in runs for benchmark in _benchmarks(run))
     return SavedResults("google-benchmark", benchmarks, machine=runs[0].context.host_name)
 
 
-def _benchmarks(run: _Run) -> Iterator[SavedBenchmark]:
+def _benchmarks(run: _GoogleRun) -> Iterator[SavedBenchmark]:
     names = {row.name for row in run.benchmarks}
-    groups: dict[tuple[str, int, int], tuple[list[_Row], dict[str, _Row]]] = {}
+    groups: dict[tuple[str, int, int], tuple[list[_GoogleRow], dict[str, _GoogleRow]]] = {}
     for row in run.benchmarks:
         name, statistic = row.role(names)
         if statistic not in _COMPLEXITY_FITS:
@@ -126,7 +126,7 @@ def _benchmarks(run: _Run) -> Iterator[SavedBenchmark]:
         yield SavedBenchmark(name, {"occurrence": str(seen[name])}, {"status": status}, measures, hardware=hardware)
 
 
-def _measures(repetitions: Sequence[_Row], aggregates: dict[str, _Row]) -> dict[Quantity, Measure]:
+def _measures(repetitions: Sequence[_GoogleRow], aggregates: dict[str, _GoogleRow]) -> dict[Quantity, Measure]:
     if not repetitions:
         return {LATENCY: _from_aggregates(aggregates)}
     measures = {LATENCY: _from_repetitions([row.ms for row in repetitions])}
@@ -142,7 +142,7 @@ def _from_repetitions(times: Sequence[float]) -> Measure:
     return median_measure(median(times), quartiles[2] - quartiles[0] if quartiles else None, len(times))
 
 
-def _from_aggregates(aggregates: dict[str, _Row]) -> Measure:
+def _from_aggregates(aggregates: dict[str, _GoogleRow]) -> Measure:
     """The timing of a file that was written with `--benchmark_report_aggregates_only`."""
     centre, spread = aggregates.get("median") or aggregates.get("mean"), aggregates.get("stddev")
     if centre is None:

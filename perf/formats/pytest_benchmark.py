@@ -43,14 +43,14 @@ class _Machine(ForeignModel):
         return hardware_of(system=self.system, architecture=self.machine, CPU=brand, CPU_count=cpu.get("count"))
 
 
-class _Run(ForeignModel):
+class _PytestRun(ForeignModel):
     benchmarks: Items[_Test]
     commit_info: _Commit | None = None
     machine_info: _Machine | None = None
 
 
 def read_pytest_benchmark(documents: Sequence[object]) -> SavedResults:
-    runs = [_Run.model_validate(document) for document in documents]
+    runs = [_PytestRun.model_validate(document) for document in documents]
     tests = (
         SavedBenchmark(
             test.name, measures={LATENCY: test.stats.measure}, hardware=(run.machine_info or _Machine()).hardware
