@@ -41,7 +41,7 @@ class ReportSuite(NamedTuple):
 
 
 @dataclass(slots=True)
-class ReportEntry:
+class JunitEntry:
     """A `<testcase>`, or a suite that failed outside of any. A test that was run again may have several."""
 
     suite: ReportSuite
@@ -65,12 +65,12 @@ class ReportParser:
         self._expat.CharacterDataHandler = self._text
         self._open: list[str] = []
         self._suites = [ReportSuite("", 0)]
-        self._entry: ReportEntry | None = None
+        self._entry: JunitEntry | None = None
         self._mark: CaseMark | None = None
-        self._done: list[ReportEntry] = []
+        self._done: list[JunitEntry] = []
         self._elements = self._blank_lines = 0
 
-    def entries(self, chunks: Iterable[bytes]) -> Iterator[ReportEntry]:
+    def entries(self, chunks: Iterable[bytes]) -> Iterator[JunitEntry]:
         """Yield the entries of UTF-8 text, in the report's order."""
         size = 0
         for chunk in chunks:
@@ -90,7 +90,7 @@ class ReportParser:
     def _line(self) -> int:
         return self._expat.CurrentLineNumber + self._blank_lines
 
-    def _feed(self, chunk: bytes, last: bool) -> list[ReportEntry]:
+    def _feed(self, chunk: bytes, last: bool) -> list[JunitEntry]:
         try:
             self._expat.Parse(chunk, last)
         except expat.ExpatError as error:
@@ -125,13 +125,13 @@ class ReportParser:
             self._suites.append(ReportSuite(text("name") or suite.name, self._elements))
             self.counts_failures |= any(text(total).lstrip("0").isdecimal() for total in ("failures", "errors"))
         elif tag == "testcase":
-            self._entry = ReportEntry(suite, self._line, text("name"), text("classname"), text("file"))
+            self._entry = JunitEntry(suite, self._line, text("name"), text("classname"), text("file"))
         elif tag in (*FAILURES, *RETRIES, "skipped") and parent == "testcase" and self._entry:
             self._mark = CaseMark(tag, self._line, text("message"), text("type"))
             self._entry.marks.append(self._mark)
         elif tag in FAILURES and parent in _SUITES:
             self._mark = CaseMark(tag, self._line, text("message"), text("type"))
-            self._entry = ReportEntry(suite, self._line, marks=[self._mark])
+            self._entry = JunitEntry(suite, self._line, marks=[self._mark])
 
     def _end(self, tag: str) -> None:
         self._open.pop()

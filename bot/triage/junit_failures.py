@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from drperf.bot.model.ci_jobs import LogFailure, LogSummary
 from drperf.bot.model.triage_config import OwnRule
-from drperf.bot.triage.junit import FAILURES, RETRIES, CaseMark, ReportEntry, ReportParser, ReportSuite
+from drperf.bot.triage.junit import FAILURES, RETRIES, CaseMark, JunitEntry, ReportParser, ReportSuite
 from drperf.bot.triage.log import SHOWN_CHARACTERS, compile_rule, normalise_message
 from drperf.bot.triage.rules import LogRule
 from drperf.bot.triage.steps import MAX_FAILURES
@@ -37,7 +37,7 @@ class _Attempts:
     retried: CaseMark | None = None
     passed: bool = False
 
-    def add(self, entry: ReportEntry) -> None:
+    def add(self, entry: JunitEntry) -> None:
         marks = list(map(_unmask_skip, entry.marks))
         failures = [mark for mark in marks if mark.tag in FAILURES]
         self.retried = self.retried or next((mark for mark in marks if mark.tag in RETRIES), None)
@@ -114,7 +114,7 @@ def _failures(marks: Sequence[tuple[str, CaseMark]], word: str, rules: Sequence[
         )
 
 
-def _test_name(entry: ReportEntry) -> str:
+def _test_name(entry: JunitEntry) -> str:
     """Return pytest's `file.py::Class::test` where the report names a Python file, and otherwise `class.test`."""
     if entry.file.endswith(".py"):
         module = re.split(r"[/\\]", entry.file.removesuffix(".py"))[-1]
