@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from .optimizer import Update
 from .subject import Outcome
 
 _TOLERANCES = {torch.float64: 1e-7, torch.float32: 1e-3, torch.float16: 1e-2, torch.bfloat16: 5e-2}
@@ -80,6 +81,28 @@ class Checker:
             return distance
         against = f"{distance or doubt}; against float64 it errs {ratio:.1f} times as much"
         return against if ratio > _ERROR_RATIO else None
+
+    def step_difference(self, update: Update) -> TensorMismatch | None:
+        """Compares how far an optimiser step moved a tensor, which may be less than the tensor's own tolerance."""
+        wide = torch.float64 if update.actual.element_size() >= 4 else torch.float32
+        before, got, eager, exact = (_flat(each).to(wide) for each in update[1:])
+        dtype = update.actual.dtype.to_real()
+        rtol = _TOLERANCES.get(dtype, 0.25) if self._rtol is None else self._rtol
+        rtol = max(rtol, _TOLERANCES[torch.float32])  # a compiled step computes its rates in float32
+        moved, limits = (exact - before).abs(), torch.finfo(dtype)
+        typical = _magnitude(moved)
+        rounding = 2 * limits.eps * (before.abs() + limits.tiny) + _ERROR_RATIO * (eager - exact).abs()
+        allowed = rtol * (moved + typical) + rounding + (self._atol or 0)
+        error = (got - exact).abs()
+        wrong = ~(error <= allowed) & allowed.isfinite()  # where eager overflows, nothing is known
+        if not wrong.any():
+            return None
+        text = (
+            f"{update.path} differs from eager's step: {int(wrong.sum())} of {wrong.numel()} elements, "
+            f"by up to {float(error[wrong].max()):.3g}, where the step is about {typical:.3g}"
+        )
+        relative = _root_mean_square(error.masked_fill(~wrong, 0)) / max(typical, limits.tiny)
+        return TensorMismatch(update.path, text[0].upper() + text[1:], math.inf if math.isnan(relative) else relative)
 
     def fingerprints(self, outcome: Outcome) -> list[dict[str, Any]]:
         floor = _gradient_floor(outcome)

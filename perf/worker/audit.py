@@ -52,6 +52,14 @@ class Audit:
         label = self._subject.label(call.sizes)
         self._record_mismatches(differences, f"at {label}" if label else "", "" if is_asked else f"At {label}, ")
 
+    def compare_step(self, call: Call, timed: Function) -> None:
+        """Checks the compiled optimiser step, if there is one. Once is enough, since no dynamic size reaches it."""
+        if self._subject.optimizer and self._accurate is not None:
+            call.time(timed)
+            differences = filter(None, map(self._checker.step_difference, self._subject.optimizer.updates()))
+            self._record_mismatches(list(differences), "in the optimiser step")
+            call.restore()
+
     def record(self, call: Call, actual: Outcome) -> None:
         """Fingerprints the outputs for comparing trees, and compares them with the case's own reference."""
         settings, key = self._settings, "accuracy.reference"

@@ -134,6 +134,8 @@ class CellRunner:
             self._timer.warm_up()
             audit.compare(call, call.check(self._implementation.timed), expected)
         del actual, expected
+        if self._compiled:
+            audit.compare_step(call, self._implementation.timed)
         # A probe records a CUDA graph of its own, into the pool that the memory reading counts.
         if subject.replays:
             self._read_memory()
@@ -269,7 +271,8 @@ class CellRunner:
     def _read_memory(self) -> None:
         if "memory" in self._case["metrics"]:
             self._call.restore()
-            held = bytes_held((self._subject.model, self._call.inputs))
+            optimizer = self._subject.optimizer
+            held = bytes_held((self._subject.model, self._call.inputs, optimizer.state() if optimizer else ()))
             self._sample.set(memory_mb=memory.peak_mb(self._run, self._call.restore, held, self._device))
 
     def _run(self) -> None:

@@ -16,6 +16,7 @@ from .internals.access import configure_for_harness
 from .internals.clocks import GraphClock, PhaseClock
 from .internals.recorder import REFUSED_RECOMPILE, Graph, Recorder
 from .internals.selftest import check_hooks
+from .optimizer import backend_for
 from .proof import Proof, recompile_fault
 from .sample import SampleBuilder, ShapesVerdict
 from .subject import Call, Function, Outcome
@@ -36,7 +37,7 @@ class Compiled(Implementation):
         self.spec: str | None = None  # the source of the shape spec that the case was compiled with
 
     def set_target(self, target: Target, marks: list[Mark]) -> None:
-        self._target, self._marks = target, marks
+        self._target, self._marks, self.spec = target, marks, None
         if self._case["compile"]:  # what the case's own code compiled so far was traced without the marks
             self.recorder.forget()
             self._phases.forget()
@@ -46,6 +47,8 @@ class Compiled(Implementation):
 
     def make(self, call: Call) -> tuple[Outcome, float]:
         self.recorder.names.traced = call.sizes
+        if optimizer := call.subject.optimizer:
+            optimizer.compile(backend_for(self._case), self.recorder.apart)
         outcome, seconds = self._with_spec(call) or self._with_marks(call)
         self.recorder.require_intact()
         breaks = self._proof.breaks()
@@ -74,8 +77,7 @@ class Compiled(Implementation):
             return None
         self._proof.has_spec = True
         try:
-            with specs.breaks_refused():
-                made = self._first_call(call, shape_spec.built(spec))
+            made = self._first_call(call, shape_spec.built(spec))
             if self._proof.is_declared():
                 self.spec = spec
                 return made
@@ -102,13 +104,15 @@ class Compiled(Implementation):
             self._inner = self._target.compile(self._mode, call, spec)
         seconds = time.perf_counter() - started
         self.timed = self._target.through(self._inner)
-        return call.check(self.marking()), seconds
+        marking = self.marking()
+        return call.check(marking if spec is None else specs.refusing_breaks(marking)), seconds
 
     def for_tracing(self, call: Call) -> Function:
-        """Compiles anew, and returns what marks the sizes and makes the call. Nothing is checked."""
+        """Compiles anew, with any spec that `make` used. Returns what marks the sizes and makes the call, unchecked."""
         self.recorder.names.traced = call.sizes
-        self._proof.rely_on_marks()
-        self._inner = self._target.compile(self._mode, call)
+        if not self.spec:
+            self._proof.rely_on_marks()
+        self._inner = self._target.compile(self._mode, call, self.spec and shape_spec.built(self.spec))
         self.timed = self._target.through(self._inner)
         return self._target.through(self._inner, self._proof.mark)
 

@@ -30,7 +30,7 @@ def _outcome(call: Call, mode: AbstractContextManager[Any]) -> Outcome | None:
     original = call.subject
     try:
         with blamed_on("eager"):
-            copy = Subject({**original.case, "autocast": None}, original.device)
+            copy = Subject({**original.case, "autocast": None, "optimizer": None}, original.device)
             args, kwargs = copy.inputs_at(call.sizes)
             if _identities((copy.model, args, kwargs)) & _identities((original.model, call.inputs)):
                 return None

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from . import modes, tree
+from . import modes, optimizer, tree
 from .dimensions import Mark
 from .internals import specs
 from .internals.access import CONFIGS
@@ -46,7 +46,7 @@ def build():
     return model.to(device=DEVICE, dtype=DTYPE).train(TRAINING) if isinstance(model, torch.nn.Module) else model
 
 
-def call(model, function, sizes):
+def call(model, function, sizes, step=None):
     inputs = made(make_inputs, {inputs_takes!r}, sizes)
     inputs = tree_map_only(torch.Tensor, lambda t: t.to(DEVICE, DTYPE if t.is_floating_point() else None), inputs)
     inputs = (inputs,) if torch.is_tensor(inputs) else inputs
@@ -56,6 +56,8 @@ def call(model, function, sizes):
         outputs = [each for each in tree_leaves(function(*args, **kwargs)) if torch.is_tensor(each)]
     if TRAINING:
         sum(each.square().mean() for each in outputs if each.requires_grad).backward()
+    if step:
+        step()
     if DEVICE == "cuda":
         torch.cuda.synchronize()
     return outputs
@@ -83,11 +85,28 @@ for number, sizes in enumerate(SIZES):
         actual = call(model, compiled, sizes)
     torch.testing.assert_close(actual, expected, rtol={tolerance!r}, atol={tolerance!r}, equal_nan=True)
     print(sizes, "matches eager")
-started = time.perf_counter()
+{optimizer}started = time.perf_counter()
 for _ in range(10):
-    call(model, compiled, SIZES[0])
+    call(model, compiled, SIZES[0]{step})
 print(f"{{100 * (time.perf_counter() - started):.3f}} ms a call, with the making of its inputs")
 '''
+_OPTIMIZER = """\
+nodes, seen = [each.grad_fn for each in call(model, compiled, SIZES[0])], {{}}
+while nodes:  # the parameters are the leaves of the backward graph
+    if (node := nodes.pop()) is not None and node not in seen:
+        seen[node] = getattr(node, "variable", None)
+        nodes += [each for each, _ in node.next_functions]
+optimizer = torch.optim.{name}(list({{id(each): each for each in seen.values() if each is not None}}.values()))
+update = {update}
+
+
+def step():
+    update()
+    optimizer.zero_grad()
+
+
+call(model, compiled, SIZES[0], step)
+"""
 
 
 def script(
@@ -133,9 +152,17 @@ def script(
         has_autocast=bool(case["autocast"]),
         marks="".join(_marking(mark, mode) for mark in marks if mark.slot.dim is not None and not spec),
         compile=(f"{spec}\n" if spec else "") + _compiling(case, target, mode, fullgraph, bool(spec)),
+        optimizer=_optimizer(case, mode) if subject.optimizer else "",
+        step=", step" if subject.optimizer else "",
         entry=f".{case['entry']}" if case["entry"] else "",
         tolerance=case["accuracy"]["rtol"] or (5e-2 if is_coarse else 1e-3),
     )
+
+
+def _optimizer(case: dict[str, Any], mode: str) -> str:
+    compiled = f"torch.compile(optimizer.step, backend={optimizer.backend_for(case)!r}, dynamic=False)"
+    update = "optimizer.step" if mode == "eager" else compiled
+    return _OPTIMIZER.format(name=optimizer.CLASSES[case["optimizer"]], update=update)
 
 
 def _settings(case: dict[str, Any]) -> list[str]:

@@ -17,6 +17,7 @@ from . import work
 from .faults import Failure, Poisoned, bad_case, blamed_on, fault, poisons
 from .internals.nesting import compile_calls_noted, uncompiled
 from .loading import call_with, load, not_taken, parameters
+from .optimizer import Optimizer
 from .state import Snapshot
 from .tensors import move, tensors_in, walk
 
@@ -76,6 +77,7 @@ class Subject:
         with compile_calls_noted(self.own_compiles):
             self.model = self.make_model(make_model, "model")
         self.state = Snapshot(self.model, "model")
+        self.optimizer = Optimizer(case["optimizer"], self.model) if self.training and case["optimizer"] else None
 
     def offered(self, sizes: Sizes, function: Function) -> dict[str, Any]:
         """The arguments that the function may take by name. If the case sets no `dtype`, its own default is used."""
@@ -176,7 +178,7 @@ class Subject:
 
 
 class Call:
-    """One set of arguments. In training, a call is the forward and the backward pass."""
+    """One set of arguments. In training, a call is the forward and the backward pass, and any optimiser step."""
 
     def __init__(self, subject: Subject, sizes: Sizes, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.subject, self.sizes, self.args, self.kwargs = subject, sizes, args, kwargs
@@ -195,7 +197,11 @@ class Call:
         self.restore_inputs()
 
     def restore_inputs(self) -> None:
-        """Restores the inputs, clears the gradients and calls the case's `reset`, as a plain loop does."""
+        """Restores the inputs, clears the gradients and calls the case's `reset`, as a plain loop does.
+
+        It undoes the optimiser's step too, since thousands of steps on one batch could make the model diverge.
+        """
+        self._undo_step()
         self._state.restore()
         for leaf in self._leaves.values():
             leaf.grad = None
@@ -214,7 +220,7 @@ class Call:
                     result = function(*self.args, **self.kwargs)
                     ended = time.perf_counter()
                 if subject.training:
-                    self._backward(result)
+                    self._train(result, function)
                     ended = time.perf_counter()
                 self.host_s = ended - started
                 if subject.device == "cuda":
@@ -237,7 +243,7 @@ class Call:
                 before.record()
                 result = function(*self.args, **self.kwargs)
             if self.subject.training:
-                self._backward(result)
+                self._train(result, function)
             after.record()
             self.subject.synchronize()
         return float(before.elapsed_time(after)) / 1000
@@ -253,7 +259,9 @@ class Call:
         generator = self._generator_state()
         try:
             result, seconds = self.run(function)
+            self._undo_step()  # `Audit.compare_step` checks it
         except Exception:
+            self._undo_step()
             self._state.record_changes()
             self.subject.state.record_changes()
             raise
@@ -296,6 +304,15 @@ class Call:
     def _generator_state(self) -> torch.Tensor:
         on_gpu = [torch.cuda.get_rng_state()] if self.subject.device == "cuda" else []
         return torch.cat([torch.get_rng_state(), *on_gpu])
+
+    def _train(self, result: Any, function: Function) -> None:
+        self._backward(result)
+        if self.subject.optimizer:
+            self.subject.optimizer.step(may_be_compiled=not isinstance(function, Uncompiled))
+
+    def _undo_step(self) -> None:
+        if self.subject.optimizer:
+            self.subject.optimizer.restore()
 
     def _backward(self, result: Any) -> None:
         loss = result.get("loss") if isinstance(result, Mapping) else getattr(result, "loss", None)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from ..faults import Failure, Place, innermost, places, places_in_text
-from .access import hide_hooks, hook, hooked, private, required
+from .access import around, hide_hooks, hook, hooked, private, required
 from .guards import Guard, guards_of
 from .names import SizeNames
 from .provenance import comment_launches
@@ -66,6 +66,10 @@ class Recorder:
         self._inputs: list[torch.Tensor] = []
         self._broken: Failure | None = None
         self._forgotten_frames = 0
+        self.graphs_apart = 0
+        self._is_apart = False
+        self._frames_apart: dict[int, Any] = {}
+        around(private("torch._dynamo.convert_frame"), "_compile", self._on_frame)
         hook("torch._dynamo.output_graph", "OutputGraph.call_user_compiler", self._on_graph)
         hook(_SHAPES, "ShapeEnv._make_data_dependent_error", self._on_undecidable)
         hook(_SHAPES, "ShapeEnv._update_var_to_range", self._on_narrowing)
@@ -92,7 +96,17 @@ class Recorder:
     def frames(self) -> list[Any]:
         """One record for each time that Dynamo tried to compile a frame."""
         with hooked("CompilationMetrics.co_name"):
-            return [each for each in self._read_metrics() if each.co_name][self._forgotten_frames :]
+            own = [each for each in self._read_metrics() if each.co_name and id(each) not in self._frames_apart]
+        return own[self._forgotten_frames :]
+
+    @contextmanager
+    def apart(self) -> Iterator[None]:
+        """A context for compiled code that is not the model's. Its graphs, frames and breaks are not recorded."""
+        self._is_apart = True
+        try:
+            yield
+        finally:
+            self._is_apart = False
 
     def last_recompile_reason(self) -> str:
         """torch's message about the last guard that failed, with its source line."""
@@ -129,10 +143,24 @@ class Recorder:
         except Failure as failure:
             self._broken = self._broken or failure
 
+    def _on_frame(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        if not self._is_apart:
+            return original(*args, **kwargs)
+        reasons = required("torch._dynamo.utils", "graph_break_reasons")
+        frames, breaks = len(self._read_metrics()), len(reasons)
+        try:
+            return original(*args, **kwargs)
+        finally:
+            self._frames_apart.update({id(each): each for each in self._read_metrics()[frames:]})
+            del reasons[breaks:]
+
     def _on_graph(self, original: Any, output: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
         if self.skips_backend:
             return module.forward
         compiled = original(output, module, *args, **kwargs)
+        if self._is_apart:
+            self.graphs_apart += 1
+            return compiled
         graph = Graph()
         with self._reading("OutputGraph"):
             graph.shape_env = output.shape_env

@@ -1,7 +1,7 @@
 """Finds out what this torch does with shape specs, which declare a function's unbacked sizes and how they relate."""
 
 import inspect
-from contextlib import AbstractContextManager
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -24,9 +24,14 @@ def export_takes_spec() -> bool:
     return private("torch.export._trace", "ShapesSpec") is not None
 
 
-def breaks_refused() -> AbstractContextManager[Any]:
-    """A context in which a graph break raises. Unlike `fullgraph`, it does not change what is traced."""
-    return required("torch._dynamo", "error_on_graph_break")(True)  # type: ignore[no-any-return]
+def refusing_breaks(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes a graph break inside the function raise. Unlike `fullgraph`, that does not change what is traced."""
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        with required("torch._dynamo", "error_on_graph_break")(True):
+            return function(*args, **kwargs)
+
+    return run
 
 
 def has_own_spec(model: Any) -> bool:

@@ -85,8 +85,10 @@ class RecordingRunner(CellRunner):
             super()._read_memory()
 
     def _has_breaks(self) -> bool:
-        """Whether the model is anything but one graph."""
-        return len(self._capture.graphs) != 1 or bool(self._compiled and self._compiled.recorder.breaks())
+        """Whether the model is anything but one graph. An optimiser's step has graphs of its own."""
+        recorder = self._compiled and self._compiled.recorder
+        graphs = len(self._capture.graphs) - (recorder.graphs_apart if recorder else 0)
+        return graphs != 1 or bool(recorder and recorder.breaks())
 
     def _needs_backend(self, backend: Any, has_foreign_calls: bool) -> bool:
         hasher = ValueHasher(tensor_values=False, depth=8)

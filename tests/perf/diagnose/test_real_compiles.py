@@ -1,11 +1,14 @@
 """Obstacles, fixes and decisions, found by real workers. `python -m benchmarks.explain` has many more models."""
 
+import subprocess
+
 import pytest
 
 from benchmarks.explain import traps
 from benchmarks.explain.lab import Planted, lab
 from drperf.perf.diagnose.inspector import ask
 from tests.perf.measure.trees import PYTHON
+from tests.perf.worker.features import has_specs
 
 pytestmark = pytest.mark.slow
 
@@ -164,3 +167,30 @@ def test_a_default_that_backed_mode_takes_the_other_way_is_found(on):
         ("batch > 3", False, True),
     ]
     assert {own[1].line} == model.lines
+
+
+def test_the_script_has_the_cells_shape_spec_and_optimiser_step(on, tmp_path):
+    model = Planted(
+        "related",
+        """
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.weight = nn.Parameter(torch.ones(4))
+            def forward(self, x, y):
+                return (x + y[1:]) * self.weight
+        def inputs(batch): return torch.randn(batch, 4), torch.randn(batch + 1, 4)
+        """,
+    )
+    case = model.case.changed(**QUICK, phase="training", optimizer="adam")
+    with on.inspector(case, on.write("tree", model.text)).worker("unbacked", files_to=str(tmp_path)) as worker:
+        worker.prepare()
+        ask(worker, "write_script")
+    script = tmp_path / "repro.py"
+
+    done = subprocess.run([PYTHON, script], cwd=on.root / "tree", capture_output=True, text=True, check=False)
+
+    assert done.returncode == 0, done.stderr
+    assert "{'batch': 1} matches eager" in done.stdout
+    assert ("=SPEC" in script.read_text()) == has_specs()
+    assert "torch.compile(optimizer.step" in script.read_text()

@@ -3,6 +3,7 @@
 import pytest
 
 from benchmarks.same_program import harmless, in_graph, outside_graph
+from benchmarks.same_program.plant import edit
 from benchmarks.same_program.planted import proofs_of
 
 pytestmark = pytest.mark.slow
@@ -21,7 +22,15 @@ EXPECTED = {
     "size_hint": (True, "graph"),
     "dispatch_key": (True, "code"),
     "module_returned_by_a_function": (True, "outside"),
+    "constant_beside_an_optimiser": (True, None),
+    "optimiser_default": (True, "graph"),
 }
+TRAINED = {"phase": "training", "optimizer": "adam", "backend": "aot_eager"}
+MAXIMISING = "STEPS = 2\ntorch.optim.Adam.__init__.__kwdefaults__['maximize'] = True"
+WITH_OPTIMISER = (
+    edit("constant_beside_an_optimiser", harmless.BASE, "EXPORT_OPSET = 17", "EXPORT_OPSET = 18", case=TRAINED),
+    edit("optimiser_default", harmless.BASE, "STEPS = 2", MAXIMISING, case=TRAINED),
+)
 # Only generated code calls its kernel. Which doubt it raises depends on the contents of an empty tensor.
 HIDDEN_FROM_TRACING = "replaced_aten_kernel"
 
@@ -33,6 +42,7 @@ def test_a_harmless_change_is_the_same_program_and_a_slowdown_is_not(tmp_path):
         for plant in each.PLANTS
         if plant.name in (*EXPECTED, HIDDEN_FROM_TRACING)
     ]
+    plants += WITH_OPTIMISER
 
     found = zip(plants, proofs_of(plants, tmp_path, ("backed",)), strict=True)
 

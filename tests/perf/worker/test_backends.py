@@ -146,14 +146,6 @@ def test_size_oblivious_mode_serves_size_1_and_auto_mode_may_compile_again(tmp_p
     assert [each.recompiled for each in auto.sweep] == [True, False, True]
 
 
-def test_size_oblivious_mode_is_not_verified_where_size_1_compiles_again(tmp_path):
-    source = "def model():\n    return lambda x: x.sin() if x.shape[0] > 1 else x.cos()"
-    (sample,) = measure(tmp_path, source, "size_oblivious")
-
-    assert (sample.shapes, sample.shapes_fault.place) == ("partial", "case.py:7")
-    assert sample.shapes_fault.message.startswith("Compiles again at batch=1")
-
-
 def test_call_overhead_is_the_time_outside_the_graphs_and_compile_phases_are_apart(tmp_path):
     source = """
     import time

@@ -122,3 +122,22 @@ def test_an_integer_that_follows_a_size_becomes_symbolic_or_the_cell_is_skipped(
     for sample in measure(tmp_path, inputs + looped, "backed", "unbacked"):
         assert (sample.status, sample.fault.cause) == ("skipped", "skip")
         assert "args[1] follows `batch`" in sample.fault.message
+
+
+def test_size_oblivious_mode_is_not_given_where_size_1_compiles_again_or_the_case_marks_its_size_unbacked(tmp_path):
+    branch = "def model():\n    return lambda x: x.sin() if x.shape[0] > 1 else x.cos()"
+    marked = """
+    def inputs(batch):
+        x = torch.randn(batch, 4)
+        torch._dynamo.decorators.mark_unbacked(x, 0)
+        return (x,)
+
+    def model():
+        return lambda x: x + 1
+    """
+    samples = measure_trees(tmp_path, {"branch": branch, "marked": marked}, "size_oblivious")
+
+    assert (samples["branch"].shapes, samples["branch"].shapes_fault.place) == ("partial", "case.py:7")
+    assert samples["branch"].shapes_fault.message.startswith("Compiles again at batch=1")
+    assert (samples["marked"].status, samples["marked"].shapes) == ("skipped", None)
+    assert "makes `batch` unbacked" in samples["marked"].fault.message

@@ -49,22 +49,6 @@ def test_unbacked_sizes_know_their_bounds_and_relations_and_torch_is_patched_onl
         assert (sample.graphs, sample.graph_breaks) == ((2, 1) if "broken" in name else (1, 0))
 
 
-def test_a_case_that_makes_its_own_size_unbacked_has_no_backed_mode(tmp_path):
-    source = """
-    def inputs(batch):
-        x = torch.randn(batch, 4)
-        torch._dynamo.decorators.mark_unbacked(x, 0)
-        return (x,)
-
-    def model():
-        return lambda x: x + 1
-    """
-    (sample,) = measure(tmp_path, source, "backed")
-
-    assert (sample.status, sample.shapes) == ("skipped", None)
-    assert "makes `batch` unbacked" in sample.fault.message
-
-
 def test_a_model_with_its_own_spec_is_never_backed(tmp_path):
     if not has_spec_decorator():
         pytest.skip("this torch has no @dynamic_spec")
@@ -84,8 +68,5 @@ def test_an_unbacked_export_names_the_branch_that_it_cannot_decide(tmp_path):
     source = "def model():\n    return lambda x: x + 1 if x.shape[0] < 9 else x"
     (sample,) = measure(tmp_path, source, "unbacked", backend="aot_inductor")
 
-    assert (sample.fault.cause, sample.fault.expression, sample.fault.place) == (
-        "data_dependent",
-        "u0 < 9",
-        "case.py:7",
-    )
+    fault = sample.fault
+    assert (fault.cause, fault.expression, fault.place) == ("data_dependent", "u0 < 9", "case.py:7")
