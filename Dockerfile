@@ -22,7 +22,7 @@ WORKDIR /source
 COPY . .
 # torch's default build for Linux brings its own CUDA libraries.
 RUN python3 -m venv /opt/drperf \
-    && /opt/drperf/bin/pip install --no-cache-dir --constraint requirements.lock ".[models]"
+    && /opt/drperf/bin/pip install --no-cache-dir --constraint requirements.lock ".[models,timm]"
 ENV PATH=/opt/drperf/bin:$PATH
 USER 10001
 WORKDIR /home/runner

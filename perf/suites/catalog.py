@@ -10,6 +10,7 @@ from typing import Any
 
 from drperf.perf.errors import InputError
 from drperf.perf.model.case import Case, Device, names_case
+from drperf.perf.suites import generation_models, timm_models, torchbench_models
 from drperf.perf.suites.huggingface_models import MODELS, SKIPPED_UPSTREAM
 
 Definition = dict[str, Any]
@@ -70,6 +71,37 @@ def _vision(options: SuiteOptions) -> list[Definition]:
     return [
         _case(name, "vision", args={"family": name}, sizes={"batch": batch if on_gpu else 2})
         for name, batch in _VISION.items()
+    ]
+
+
+def _generation(options: SuiteOptions) -> list[Definition]:
+    return [
+        _case(f"{name}[{step}]", "generation", fixed={"phase": "inference"}, **model.settings(step, options.device))
+        for name, model in generation_models.MODELS.items()
+        for step in generation_models.STEPS
+    ]
+
+
+def _timm(options: SuiteOptions) -> list[Definition]:
+    return [
+        _case(name, "timm_classifiers", **model.settings(name, options.device))
+        for name, model in timm_models.MODELS.items()
+    ]
+
+
+_TORCHBENCH_FOLDER = re.compile(r"(canary_)?models(/\w+)+")
+
+
+def _torchbench(options: SuiteOptions) -> list[Definition]:
+    """The listed models, and any other that is named by its folder, such as `canary_models/NAME`."""
+
+    def case(name: str, folder: str, batch: int | None) -> Definition:
+        sizes = {} if batch is None else {"batch": batch if options.device == "cuda" else min(batch, 2)}
+        return _case(name, "torchbench", args={"folder": folder, "test": "eval"}, sizes=sizes)
+
+    listed = [case(name, f"models/{name}", batch) for name, batch in torchbench_models.BATCH_SIZES.items()]
+    return listed + [
+        case(name, name, 16) for name in dict.fromkeys(options.names) if _TORCHBENCH_FOLDER.fullmatch(name)
     ]
 
 
@@ -134,6 +166,9 @@ def _compile_time(_: SuiteOptions) -> list[Definition]:
 SUITES: dict[str, Callable[[SuiteOptions], list[Definition]]] = {
     "huggingface": _huggingface,
     "vision": _vision,
+    "generation": _generation,
+    "timm": _timm,
+    "torchbench": _torchbench,
     "matrix": _matrix,
     "overhead": _overhead,
     "compile_time": _compile_time,
@@ -148,5 +183,5 @@ def definitions_of(suite: str, options: SuiteOptions) -> list[Definition]:
 
 def modules_of(case: Case) -> tuple[str, ...]:
     """The slow imports that a built-in case is known to need."""
-    needs_transformers = case.model.startswith(("@huggingface:", "@vision:", "@pretrained:"))
+    needs_transformers = case.model.startswith(("@huggingface:", "@vision:", "@pretrained:", "@generation:"))
     return ("transformers.modeling_utils", "transformers.generation.utils") if needs_transformers else ()

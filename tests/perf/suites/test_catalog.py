@@ -1,20 +1,8 @@
 import pytest
 
-from drperf.perf.config import Policy, Selection, parse_config, select_cases
 from drperf.perf.errors import InputError
-from drperf.perf.model.evidence import RoundSpec, WorkerSpec
-from tests.perf.measure.trees import assert_proved, runner_in
-
-
-def select(config="", device="cpu", **selection):
-    policy = parse_config(config.encode(), "drperf.yml", Policy)
-    return {case.name: case for case in select_cases(policy, Selection(**selection), device)}
-
-
-def take(folder, *cases, mode="backed"):
-    with runner_in(folder.parent) as runner:
-        seats = (WorkerSpec(tree=folder.name, mode=mode),)
-        return [runner.take(RoundSpec(case=case, workers=seats)).samples[0] for case in cases]
+from tests.perf.measure.trees import assert_proved
+from tests.perf.suites.selecting import select, take
 
 
 def test_the_matrix_keeps_its_implementations_and_takes_the_users_function_as_one_more():
@@ -116,11 +104,3 @@ def test_the_small_programs_are_dynamic_and_have_the_costs_that_their_suites_jud
         else:
             assert sample.compile_cost.unit in ("CPU s", "G instructions")
             assert sample.compile_work == sum(sample.compile_cost.phases.values()) > 0
-
-
-def test_a_gpu_leaves_out_the_models_that_upstream_skips_unless_they_are_named():
-    def names(device, *only):
-        return {case.name for case in select_cases(Policy(), Selection(suites=["huggingface"], only=only), device)}
-
-    assert len(names("cpu") - names("cuda")) == 6
-    assert names("cuda", "GPTJ*") == {"GPTJForCausalLM", "GPTJForQuestionAnswering"}

@@ -41,6 +41,10 @@ def test_a_gpu_leaves_out_what_upstream_skips(shared_data):
     assert everything - {case.name for case in cases("cuda")} == everything & set(skipped)
 
 
+def test_a_gpu_runs_a_skipped_model_that_is_named():
+    assert {case.name for case in cases("cuda", only=["GPTJ*"])} == {"GPTJForCausalLM", "GPTJForQuestionAnswering"}
+
+
 @pytest.mark.parametrize("case", all_cases(), ids=lambda case: case.name)
 def test_each_model_builds_offline_and_layers_sets_its_depth(case):
     pytest.importorskip("torch")
