@@ -1,12 +1,13 @@
 """Image models from timm, with random weights, so nothing is downloaded."""
 
+import importlib
 import unittest
 from typing import Any
 
 import torch
 
 try:
-    import timm
+    timm = importlib.import_module("timm")
 except (ImportError, RuntimeError) as error:  # a torchvision that was built for another torch raises the latter
     raise ImportError(
         f"timm cannot be imported ({error}). Install drperf[timm], with a torchvision that was built for this torch."
