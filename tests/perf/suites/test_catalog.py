@@ -25,11 +25,11 @@ def test_the_matrix_keeps_its_implementations_and_takes_the_users_function_as_on
     assert select(config, "cuda")["t5-small[cudagraphs]"].running_modes == ("backed",)
 
 
-def test_a_mode_or_phase_that_an_exporter_cannot_give_is_skipped_with_the_reason():
+def test_a_phase_that_an_exporter_cannot_give_is_skipped_with_the_reason():
     (inference,) = select(suites=["vision"], only=["ViT"], backend="aot_inductor").values()
     (training,) = select(suites=["vision"], only=["ViT"], backend="aot_inductor", phase="training").values()
 
-    assert inference.running_modes == ("backed",) and "is backed" in inference.skipped["unbacked"]
+    assert inference.running_modes == ("backed", "unbacked")
     assert set(training.skipped.values()) == {"AOTInductor is for inference only"}
 
 
