@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import click
@@ -78,6 +79,6 @@ class Project:
 
 
 def print_table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    for row in (head, ["---"] * len(head), *rows):
+    for row in chain((head, ["---"] * len(head)), rows):
         click.echo(f"| {' | '.join(row)} |")
     click.echo()

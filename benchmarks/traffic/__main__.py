@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from itertools import tee
 from pathlib import Path
 from statistics import fmean
 
@@ -29,8 +30,8 @@ def main() -> None:
 @click.argument("names", nargs=-1, type=click.Choice(list(INPUTS)))
 def counts(names: tuple[str, ...]) -> None:
     """The requests that compile in `drperf run` and in a plain loop, in each mode."""
-    rows = [_counted(name) for name in names or INPUTS]
-    print_table(["model", *MODES], rows)
+    shown, rows = tee(map(_counted, names or INPUTS))
+    print_table(["model", *MODES], shown)
     if any("against" in field for row in rows for field in row):
         raise click.ClickException("Some counts differ.")
 
@@ -72,7 +73,7 @@ def _counted(name: str) -> list[str]:
         command = [sys.executable, "-m", "benchmarks.traffic.plain_loop", name, INPUTS[name], cell.mode]
         loop = subprocess.run(command, input=requests, capture_output=True, text=True, check=False)
         theirs = json.loads(loop.stdout) if loop.returncode == 0 else None
-        ours = cell.traffic and [stall.request for stall in cell.traffic.stalls]
+        ours = [stall.request for stall in cell.traffic.stalls] if cell.traffic else None
         shown = (
             "fails in both" if ours is None else f"{len(ours)}{' (limit)' * bool(cell.traffic and cell.traffic.limit)}"
         )

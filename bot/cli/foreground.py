@@ -18,7 +18,7 @@ from drperf.bot.cli.outputs import write_all
 from drperf.bot.cli.progress import JobProgress, console
 from drperf.bot.report.escape import for_terminal
 from drperf.bot.report.templates import phrase
-from drperf.perf.bisect.comparer import Comparer, OutOfTime
+from drperf.perf.bisect.comparer import BudgetEnded, Comparer
 from drperf.perf.bisect.culprits import GuiltyChange, HunkFinder, changes_of
 from drperf.perf.bisect.job import BUDGET_ENDED
 from drperf.perf.diagnose.job import FollowUp
@@ -91,7 +91,7 @@ def measure(
             rest = job.model_copy(update={"rounds": tuple(rounds), "budget": left})
             comparer = Comparer(rest, runner.take, lambda _: None, prover)
             changes = changes_of(comparer, judge(job.comparison, rounds, ended or None).findings)
-            with suppress(OutOfTime):
+            with suppress(BudgetEnded):
                 (finder := HunkFinder(comparer, source, parts, progress.step)).find(changes)
         follow_up = FollowUp(job, rounds, runner, time.monotonic() - progress.started, progress.say)
         explain(follow_up, diagnoses, options.out, failing_only)

@@ -7,7 +7,7 @@ from typing import Literal
 from drperf.bot.projections.readings import case_and_mode, rounds_of_run, untimed_cells
 from drperf.bot.report.escape import clip
 from drperf.bot.store import Store
-from drperf.bot.store.points import Failure, RunRecord
+from drperf.bot.store.points import RunRecord, TrunkFailure
 from drperf.perf.git import Git
 from drperf.perf.judge.cells import summarise
 from drperf.perf.judge.command_cases import concerns, split
@@ -53,7 +53,7 @@ def commits_between(store: Store, runner: str, first: int, last: int) -> int | N
     return record.commits_after(store.points.record(runner, first) or RunRecord(since=first)) if record else None
 
 
-def failures_at(store: Store, runner: str, run: int) -> dict[str, Failure]:
+def failures_at(store: Store, runner: str, run: int) -> dict[str, TrunkFailure]:
     """Return the cells that failed in a run. Where it has no record, they are read from the rounds still kept."""
     if record := store.points.record(runner, run):
         return record.failures
@@ -64,7 +64,7 @@ def failures_at(store: Store, runner: str, run: int) -> dict[str, Failure]:
     suspects = {CellKey.parse(cell).case for cell, own in history.items() if own.failures or cell not in timed}
     cases = list(store.cases.get(suspects).values())
     rounds = [compact(taken) for case in cases for taken in store.rounds.of_trunk(runner, case.key, WINDOW)]
-    failures: dict[str, Failure] = {}
+    failures: dict[str, TrunkFailure] = {}
     base = None
     for point in points:
         failures = _failures(cases, runner, rounds, _Run(point.run, point.at, base, point.tree), failures)
@@ -81,8 +81,8 @@ def _count_commits(git: Git, old: Tree | None, new: Tree) -> int | None:
 
 
 def _failures(
-    cases: Sequence[Case], runner: str, rounds: Sequence[Round], run: _Run, earlier: Mapping[str, Failure]
-) -> dict[str, Failure]:
+    cases: Sequence[Case], runner: str, rounds: Sequence[Round], run: _Run, earlier: Mapping[str, TrunkFailure]
+) -> dict[str, TrunkFailure]:
     """Return the cells that fail in a run. One that fails in the same way as in `earlier` keeps its beginning."""
     base = (run.base or run.tip).tree
     by_case = rounds_of_run(rounds, base, run.tip.tree)
@@ -100,7 +100,7 @@ def _failures(
         is_added = old is None or (old.fault is not None and old.fault.cause == "missing")
         began = {"run": run.number, "at": run.at, "since": run.tip, "before": run.base, "commits": run.commits}
         failed_before = old is not None and not is_added and _failure_kind(old) == kind
-        found[key] = Failure.model_validate({**now, **began, "failed_before": failed_before})
+        found[key] = TrunkFailure.model_validate({**now, **began, "failed_before": failed_before})
     return found
 
 

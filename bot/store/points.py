@@ -44,7 +44,7 @@ class Point:
         return {cell: Reading(*fields) for cell, fields in json.loads(zlib.decompress(self.packed)).items()}
 
 
-class Failure(Value):
+class TrunkFailure(Value):
     """A cell that fails on trunk: how it fails now, and the run in which that began."""
 
     kind: Literal["status", "shapes", "accuracy"]
@@ -64,7 +64,7 @@ class RunRecord(Value):
 
     since: int = Field(description="The run from which commits are counted. A force-push starts a new count.")
     commits: int = Field(default=0, description="The first-parent commits after that run's, up to this run's")
-    failures: dict[str, Failure] = Field(default_factory=dict, description="By cell key")
+    failures: dict[str, TrunkFailure] = Field(default_factory=dict, description="By cell key")
 
     def commits_after(self, earlier: "RunRecord | None") -> int | None:
         """Return how many commits lead from an earlier run to this one, or None if they were not counted."""

@@ -31,7 +31,7 @@ _NEEDS_COST: dict[Metric, Metric] = {"gap": "latency", "stalls": "latency", "mem
 _NEEDS_COST |= dict.fromkeys(BANDS, "latency")
 
 
-class OutOfTime(Exception):
+class BudgetEnded(Exception):
     """The job's budget has ended."""
 
 
@@ -186,7 +186,7 @@ class Comparer:
 
     def _require_time(self) -> None:
         if self.seconds_left <= 0:
-            raise OutOfTime
+            raise BudgetEnded
 
 
 def _may_hide_a_step(finding: Finding, case: Case) -> bool:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from itertools import groupby
 
 from drperf.perf.bisect.commits import CommitSearch, range_of
-from drperf.perf.bisect.comparer import Comparer, OutOfTime, regressions, subject_of
+from drperf.perf.bisect.comparer import BudgetEnded, Comparer, regressions, subject_of
 from drperf.perf.bisect.culprits import GuiltyChange, HunkFinder, culprit_of
 from drperf.perf.diagnose.job import FollowUp
 from drperf.perf.environments.checkouts import writable_view
@@ -63,7 +63,7 @@ class Bisector:
             if self._hunks:
                 self._hunks.find(self._changes)
             self.stopped = None if is_done else "it stopped at the first culprit"
-        except OutOfTime:
+        except BudgetEnded:
             self.stopped = BUDGET_ENDED
 
     @property
@@ -120,7 +120,7 @@ class Bisector:
         prove = self._prover.prove if self._prover else None
         ending = run_job(job, self._take, save, self._clock, concurrency, prove)
         if not ending.settled and comparer.seconds_left <= 0:
-            raise OutOfTime
+            raise BudgetEnded
         if not regressions(findings := self.ends().findings):
             # Someone saw a regression, so it takes more to say that there is none than to clear a PR.
             for case in job.comparison.cases:

@@ -31,7 +31,7 @@ def read_csv(text: str) -> SavedResults | None:
     for delimiter in _DELIMITERS:
         if delimiter not in text:
             continue
-        rows = _rows(text, delimiter)
+        rows = csv_rows(text, delimiter)
         try:
             header = next((row for row in rows if _is_header(row[1]) or _is_count(row[1])), None)
         except InputError:
@@ -50,7 +50,7 @@ def _read_table(rows: Sequence[Row], delimiter: str) -> SavedResults:
     return SavedResults("pytorch-csv", pool_repeats(read(rows, delimiter)))
 
 
-def _rows(text: str, delimiter: str) -> Iterator[Row]:
+def csv_rows(text: str, delimiter: str) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:

@@ -40,7 +40,7 @@ _SPACE = re.compile(r"\s*")
 def read_saved(path: Path, source: str | None = None) -> SavedResults:
     """Reads a file of any supported format. `source` names it in error messages."""
     try:
-        saved = _parse(_read_text(path))
+        saved = _parse(read_text(path))
         if not saved.benchmarks and saved.kind != "drperf":
             raise InputError("holds no results.")
         require_few_results(len(saved.benchmarks))
@@ -52,14 +52,14 @@ def read_saved(path: Path, source: str | None = None) -> SavedResults:
 def read_results(path: Path) -> Results:
     """Reads Dr. Perf's own result file whole, with all its trees and rounds."""
     try:
-        text = _read_text(path)
+        text = read_text(path)
         require_small_json(text)
         return _parse_results(text)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -109,7 +109,7 @@ def _parse(text: str) -> SavedResults:
 
 def _from_json(text: str) -> SavedResults:
     require_small_json(text)
-    documents = _parse_documents(text)
+    documents = parse_documents(text)
     first = next((document for document in documents if isinstance(document, dict) and document), {})
     if "format" in first and "outcome" in first:
         del documents, first  # or they would be in memory twice
@@ -127,7 +127,7 @@ def _from_json(text: str) -> SavedResults:
     elif {"commit_hash", "results"} <= first.keys() or "result_columns" in first or is_asv_index(first):
         name, read = "asv's results", read_asv
         del documents, first
-        documents = _parse_documents(text, keep_case=True)  # its keys are the benchmarks' names
+        documents = parse_documents(text, keep_case=True)  # its keys are the benchmarks' names
     elif "benchmarks" in first:
         name, read = "pytest-benchmark JSON", read_pytest_benchmark
     elif not documents or first.keys() & {"metric", "benchmark", "model", "repo"}:
@@ -150,7 +150,7 @@ def _parse_results(text: str) -> Results:
         ) from None
 
 
-def _parse_documents(text: str, keep_case: bool = False) -> list[object]:
+def parse_documents(text: str, keep_case: bool = False) -> list[object]:
     """Parses one JSON value, JSON Lines, or a mixture of lines and arrays."""
     decoder = json.JSONDecoder(object_pairs_hook=None if keep_case else _lowercase_keys)
     documents: list[object] = []

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from drperf.perf.errors import InputError
 from drperf.perf.formats.limits import MAX_CSV_CHARACTERS, require_small_json
-from drperf.perf.formats.pytorch_csv import _rows
-from drperf.perf.formats.read import _parse_documents, _read_text
+from drperf.perf.formats.pytorch_csv import csv_rows
+from drperf.perf.formats.read import parse_documents, read_text
 from drperf.perf.model.traffic import Request
 from drperf.perf.spelling import suggestion
 
@@ -17,7 +17,7 @@ _WHOLE = re.compile(r"(\d{1,9})(?:[.,]0{1,2})?")
 
 def read_requests(path: Path, sizes: Collection[str]) -> Iterator[Request]:
     """Yields each request's values of those `sizes` that the file has. Its other columns are ignored."""
-    text = _read_text(path)
+    text = read_text(path)
     if len(text) > MAX_CSV_CHARACTERS:
         raise InputError(f"is larger than {MAX_CSV_CHARACTERS >> 20} MB. Keep fewer requests.")
     names = {name.lower(): name for name in sizes}
@@ -35,7 +35,7 @@ def read_requests(path: Path, sizes: Collection[str]) -> Iterator[Request]:
 
 def _json_records(text: str) -> Iterator[Record]:
     require_small_json(text)
-    for number, document in enumerate(_parse_documents(text), 1):
+    for number, document in enumerate(parse_documents(text), 1):
         if not isinstance(document, dict):
             raise InputError(f'request {number} is not an object. Write it like {{"batch": 4, "seq": 128}}.')
         yield f"request {number}", document
@@ -46,12 +46,12 @@ def _csv_records(text: str, names: Mapping[str, str]) -> Iterator[Record]:
     headers = [
         (-found[0], len(found[1]), delimiter)
         for delimiter in "|\t;,"
-        if (found := next((row for row in _rows(text, delimiter) if names.keys() & map(str.lower, row[1])), None))
+        if (found := next((row for row in csv_rows(text, delimiter) if names.keys() & map(str.lower, row[1])), None))
     ]
     if not headers:
-        raise _no_size(next(_rows(text, ","), (0, []))[1], names) if text.strip() else InputError("is empty.")
+        raise _no_size(next(csv_rows(text, ","), (0, []))[1], names) if text.strip() else InputError("is empty.")
     start, _, delimiter = max(headers, key=lambda each: (each[0], each[1], each[2] == ","))
-    (_, cells), *rows = (row for row in _rows(text, delimiter) if row[0] >= -start)
+    (_, cells), *rows = (row for row in csv_rows(text, delimiter) if row[0] >= -start)
     header = [cell.lower() for cell in cells]
     if twice := next((name for name in names if header.count(name) > 1), None):
         raise InputError(f"has the column `{twice}` twice. Keep one of them.")

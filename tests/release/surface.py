@@ -14,10 +14,10 @@ from drperf.bot.install import files
 from drperf.bot.install.checkup import Checkup
 from drperf.bot.merging.gate import Gate
 from drperf.bot.model.check import CheckRecord
-from drperf.bot.model.ci_jobs import LogSummary
 from drperf.bot.model.config import Config
 from drperf.bot.server import loop
 from drperf.bot.tasks.commands.table import COMMANDS as BOT_COMMANDS
+from drperf.bot.triage.junit_failures import ReportSummary
 from drperf.perf.diff.result import Diff
 from drperf.perf.model.results import Results
 from tests.e2e.simulation import FastClock
@@ -26,7 +26,14 @@ from tests.release.manual import ROOT
 
 PACKAGES = Path(telemetry.__file__).parents[1]
 WORKFLOWS = sorted({*files.WITH_SERVER, *files.WITH_NO_SERVER})
-OUTPUTS = {"result": Results, "diff": Diff, "gate": Gate, "doctor": Checkup, "triage": LogSummary, "check": CheckRecord}
+OUTPUTS = {
+    "result": Results,
+    "diff": Diff,
+    "gate": Gate,
+    "doctor": Checkup,
+    "triage": ReportSummary,
+    "check": CheckRecord,
+}
 
 
 def surface(folder):

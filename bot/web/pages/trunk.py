@@ -8,7 +8,7 @@ from drperf.bot.projections.save import read_standing
 from drperf.bot.projections.trend_lines import RunRange
 from drperf.bot.report.evidence import CellEvidence, rounds_by_name
 from drperf.bot.report.look_alikes import distinctions
-from drperf.bot.store.points import Failure
+from drperf.bot.store.points import TrunkFailure
 from drperf.bot.web.page_context import PageContext
 from drperf.bot.web.queries.commit_ranges import SuspectFinder
 from drperf.bot.web.queries.runners import runner_key, trunk_runners
@@ -79,7 +79,7 @@ def _unmeasured_tip(span: RunRange, tip: str | None) -> str | None:
     return tip if last and last.run == span.newest and last.tree.commit != tip else None
 
 
-def _logged_fault(context: PageContext, key: CellKey, case: Case, run: int, failure: Failure) -> Fault | None:
+def _logged_fault(context: PageContext, key: CellKey, case: Case, run: int, failure: TrunkFailure) -> Fault | None:
     """Return a failure's fault with its log, if the rounds of that run are still kept."""
     tree = context.store.points.trees(key.runner, run, run)[run].tree
     rounds = rounds_by_name(case, context.store.rounds.of_trunk(key.runner, case.key, WINDOW)).get(key.name, ())

@@ -7,7 +7,7 @@ from drperf.bot.model.bisections import Blame
 from drperf.bot.projections.runs import commits_between
 from drperf.bot.projections.trend_lines import TrendChange, TrendLine
 from drperf.bot.store import Store
-from drperf.bot.store.points import Failure
+from drperf.bot.store.points import TrunkFailure
 from drperf.perf.model.comparison import Tree
 
 _FAILURE_METRICS = ("status", "shapes", "accuracy")
@@ -37,7 +37,7 @@ class SuspectFinder:
         runs = list(self._trees(first, last).values()) if blames else []
         return Suspects(change.before.tree, change.after.tree, self._count(first, last), _within(blames, runs))
 
-    def of_failure(self, cell: str, failure: Failure) -> Suspects:
+    def of_failure(self, cell: str, failure: TrunkFailure) -> Suspects:
         blames = [blame for blame in self.of_cell(cell) if blame.metric in _FAILURE_METRICS]
         runs = [failure.before, failure.since] if failure.before else []
         return Suspects(failure.before, failure.since, failure.commits, _within(blames, runs))
