@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from ..faults import Failure, Place, innermost, places, places_in_text
-from .access import around, hide_hooks, hook, hooked, private, required
+from .access import hide_hooks, hook, hooked, private, required
 from .guards import Guard, guards_of
 from .names import SizeNames
 from .provenance import comment_launches
@@ -69,7 +69,7 @@ class Recorder:
         self.graphs_apart = 0
         self._is_apart = False
         self._frames_apart: dict[int, Any] = {}
-        around(private("torch._dynamo.convert_frame"), "_compile", self._on_frame)
+        self._watches_frames = False
         hook("torch._dynamo.output_graph", "OutputGraph.call_user_compiler", self._on_graph)
         hook(_SHAPES, "ShapeEnv._make_data_dependent_error", self._on_undecidable)
         hook(_SHAPES, "ShapeEnv._update_var_to_range", self._on_narrowing)
@@ -102,6 +102,9 @@ class Recorder:
     @contextmanager
     def apart(self) -> Iterator[None]:
         """A context for compiled code that is not the model's. Its graphs, frames and breaks are not recorded."""
+        if not self._watches_frames:
+            self._watches_frames = True
+            hook("torch._dynamo.convert_frame", "_compile", self._on_frame)
         self._is_apart = True
         try:
             yield
