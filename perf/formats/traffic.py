@@ -12,6 +12,7 @@ from drperf.perf.model.traffic import Request
 from drperf.perf.spelling import suggestion
 
 Record = tuple[str, Mapping[str, object]]
+_REMARK = re.compile(r"^(?:```|# |//).*", re.MULTILINE)
 _WHOLE = re.compile(r"(\d{1,9})(?:[.,]0{1,2})?")
 
 
@@ -20,6 +21,7 @@ def read_requests(path: Path, sizes: Collection[str]) -> Iterator[Request]:
     text = read_text(path)
     if len(text) > MAX_CSV_CHARACTERS:
         raise InputError(f"is larger than {MAX_CSV_CHARACTERS >> 20} MB. Keep fewer requests.")
+    text = _REMARK.sub("", text)
     names = {name.lower(): name for name in sizes}
     records = _json_records(text) if text.lstrip().startswith(("{", "[")) else _csv_records(text, names)
     columns: list[str] = []

@@ -1,6 +1,7 @@
 """Reads what torch's compile caches did, and moves them to another folder."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,8 @@ class CacheWatch:
         def note(original: Any, raised: BaseException, *args: Any) -> None:
             original(raised, *args)
             if type(raised) is error:
-                self._reasons.setdefault(cache, str(raised).strip().partition("\n")[0][:_LONGEST_REASON])
+                reason = re.sub(r" at 0x[0-9a-f]+", "", str(raised).strip().partition("\n")[0])
+                self._reasons.setdefault(cache, reason.rstrip(". ")[:_LONGEST_REASON])
 
         if error:
             around(error, "__init__", note)

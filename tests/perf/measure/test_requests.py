@@ -61,7 +61,7 @@ def test_a_mistake_in_the_config_is_named(keys, said):
         "Requests of Monday\n\nTime;Seq;Batch\r\n9:00;128;4\r\n;;\r\n9:01;1024,0;1".encode("utf-16"),
         "\ufeffbatch\tseq\n4\t128\nbatch\tseq\n1\t1024",
         '{"batch": 4, "seq": 128, "user": "a"}\n\n{"seq": 1024.0, "Batch": "1"}\n',
-        '[{"batch": 4, "seq": 128}, {"batch": 1, "seq": 1024}]',
+        '```json\n// Monday\n[{"batch": 4, "seq": 128}, {"batch": 1, "seq": 1024}]\n```',
     ],
 )
 def test_a_file_is_read_as_users_save_it(tmp_path, content):
