@@ -163,7 +163,9 @@ def real_places(stack: Iterable[Place]) -> list[Place]:
 
 @functools.cache
 def is_in_torch(file: str) -> bool:
-    return relative(file).startswith("torch/")
+    """Whether the file is torch's own. A folder further up, such as an environment's, may be named `torch` too."""
+    imported = getattr(sys.modules.get("torch"), "__path__", ())  # an editable install may be on no import path
+    return relative(file).startswith("torch/") or any(Path(file).is_relative_to(each) for each in imported)
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ..faults import Failure, Place, innermost, places, places_in_text
+from ..faults import Failure, Place, innermost, is_in_torch, places, places_in_text
 from .access import hide_hooks, hook, hooked, private, required
 from .guards import Guard, guards_of
 from .names import SizeNames
@@ -210,7 +210,7 @@ class Recorder:
     def _on_undecidable(self, original: Any, shape_env: Any, expression: Any, *args: Any, **kwargs: Any) -> Any:
         with self._reading("ShapeEnv.tracked_fakes"):
             asker = [each for each in places(traceback.extract_stack()) if "/torch/fx/experimental/" not in each[0]]
-            in_torch = [each for each in asker if "/torch/" in each[0] and not each[0].endswith("torch/__init__.py")]
+            in_torch = [each for each in asker if is_in_torch(each[0]) and not each[0].endswith("torch/__init__.py")]
             inputs = [each for each in shape_env.tracked_fakes or () if type(each.fake) is torch.SymInt]
             sources = tuple(_name(each.source) for each in inputs if each.fake.node._expr in expression.free_symbols)
             place = _line_being_traced() or innermost(in_torch)

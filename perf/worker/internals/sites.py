@@ -70,7 +70,7 @@ def asker() -> Place | None:
     """The innermost line of torch that does more than pass the question on."""
     for frame in _frames():
         file = frame.f_code.co_filename
-        if "/torch/" in file and not _MESSENGERS.search(file):
+        if is_in_torch(file) and not _MESSENGERS.search(file):
             return file, frame.f_lineno
     return None
 
@@ -81,7 +81,7 @@ def is_caught() -> bool:
         code = frame.f_code
         if code.co_name in ("call_user_compiler", "get_fake_value") or code.co_filename.endswith("symbolic_convert.py"):
             return False
-        may_catch = "/torch/" in code.co_filename and not _CATCHES.isdisjoint(code.co_names)
+        may_catch = is_in_torch(code.co_filename) and not _CATCHES.isdisjoint(code.co_names)
         if may_catch and any(frame.f_lineno in lines for lines in _lines_that_swallow(code)):
             return True
     return False
@@ -115,7 +115,7 @@ def _swallows(node: ast.Try) -> bool:
 def _node_in(frame: FrameType) -> torch.fx.Node | None:
     """The FX node that a frame of torch is working on."""
     code = frame.f_code
-    for name in ("node", "n") if "/torch/" in code.co_filename else ():
+    for name in ("node", "n") if is_in_torch(code.co_filename) else ():
         if name in code.co_varnames or name in code.co_cellvars:
             found = frame.f_locals.get(name)
             is_running = code.co_name in ("run_node", "get_fake_value") or "/_inductor/" in code.co_filename
