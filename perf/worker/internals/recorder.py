@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from ..faults import Failure, Place, innermost, is_in_torch, places, places_in_text
-from .access import hide_hooks, hook, hooked, private, required
+from .access import around, hide_hooks, hook, hooked, private, required
 from .guards import Guard, guards_of
 from .names import SizeNames
 from .provenance import comment_launches
@@ -70,6 +70,8 @@ class Recorder:
         self._is_apart = False
         self._frames_apart: dict[int, Any] = {}
         self._watches_frames = False
+        self._failed_guards: list[str] = []  # of the last recompile, one for each graph that the frame had
+        around(private("torch._dynamo.convert_frame"), "get_and_maybe_log_recompilation_reasons", self._on_recompile)
         hook("torch._dynamo.output_graph", "OutputGraph.call_user_compiler", self._on_graph)
         hook(_SHAPES, "ShapeEnv._make_data_dependent_error", self._on_undecidable)
         hook(_SHAPES, "ShapeEnv._update_var_to_range", self._on_narrowing)
@@ -112,9 +114,14 @@ class Recorder:
             self._is_apart = False
 
     def last_recompile_reason(self) -> str:
-        """torch's message about the last guard that failed, with its source line."""
+        """torch's message about the last guard that failed, with its source line.
+
+        Each of a frame's graphs fails a guard. One that was compiled for a single size says the least.
+        """
         reasons = (getattr(frame, "recompile_reason", None) for frame in reversed(self.frames()))
-        return next(filter(None, reasons), "")
+        first = next(filter(None, reasons), "")
+        others = self._failed_guards if first in self._failed_guards else ()
+        return next((each for each in others if "size mismatch at index" not in each), first)
 
     def guards(self, since: int) -> int | None:
         counts = [getattr(frame, "guard_count", None) for frame in self.frames()[since:]]
@@ -145,6 +152,12 @@ class Recorder:
                 yield
         except Failure as failure:
             self._broken = self._broken or failure
+
+    def _on_recompile(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        reasons = original(*args, **kwargs)
+        if not self._is_apart and isinstance(reasons, list):
+            self._failed_guards = reasons
+        return reasons
 
     def _on_frame(self, original: Any, *args: Any, **kwargs: Any) -> Any:
         if not self._is_apart:
