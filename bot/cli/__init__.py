@@ -18,6 +18,7 @@ COMMANDS = {
     "compare": "Judge a change against its merge base.",
     "bisect": "Find the commit and the hunks that caused a regression.",
     "explain": "List a case's obstacles, try fixes, and find the cause of a gap.",
+    "calibrate": "Test whether this machine gives the right verdicts on known changes.",
     "diff": "Judge two saved result files, ours or another tool's.",
     "export": "Write a saved result file in PyTorch's formats.",
     "triage": "List the failures in a CI log.",
