@@ -1,6 +1,7 @@
 """The faults that `drperf calibrate` plants in a case. They run in the worker, from a generated file."""
 
 import functools
+import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -9,18 +10,21 @@ import torch
 
 Function = Callable[..., Any]
 _MAX_DEPTH = 4
+# The delay follows the median of so many calls, or each stall of the machine would slow the next call too.
+_RECENT_CALLS = 5
 
 
 def slow_down(call_class: Any, uncompiled: type, share: float) -> None:
-    """Makes each call spin first, for a `share` of what the same call took last time, inside the worker's timing.
+    """Makes each call spin first, for a `share` of what the same call has been taking, inside the worker's timing.
 
     It goes around the worker's whole call, since only there are the backward pass and the wait for a GPU known.
     """
     run = call_class.run
 
     def slowed_run(call: Any, function: Function) -> tuple[Any, float]:
-        last_function, last_s = getattr(call, "planted", (None, 0.0))
-        delay_s, spun_s = share * last_s if last_function is function else 0.0, 0.0
+        last_function, recent_s = getattr(call, "planted", (None, []))
+        recent_s = recent_s if last_function is function else []
+        delay_s, spun_s = share * statistics.median_low(recent_s or [0.0]), 0.0
 
         def delayed(*args: Any, **kwargs: Any) -> Any:
             nonlocal spun_s
@@ -30,7 +34,7 @@ def slow_down(call_class: Any, uncompiled: type, share: float) -> None:
             return function(*args, **kwargs)
 
         result, seconds = run(call, uncompiled(delayed) if isinstance(function, uncompiled) else delayed)
-        call.planted = function, seconds - spun_s
+        call.planted = function, [*recent_s, seconds - spun_s][-_RECENT_CALLS:]
         return result, seconds
 
     call_class.run = slowed_run
