@@ -44,7 +44,7 @@ def test_it_writes_a_valid_config_the_workflows_and_a_manifest_that_cannot_write
     assert [(runner.kind, runner.labels) for runner in config.runners] == [("actions", ("self-hosted", "h100"))]
     assert sorted(path.name for path in (root / files.WORKFLOWS).iterdir()) == sorted(files.WITH_SERVER)
     writes = {scope for scope, level in manifest["default_permissions"].items() if level == "write"}
-    assert writes == {"actions", "checks", "pull_requests"}
+    assert writes == {"actions", "checks", "issues", "pull_requests"}
     link = urlsplit(re.search(r"https://\S+/apps/new\S+", output)[0])
     assert (link.netloc, link.path) == ("github.example.com", "/organizations/Acme/settings/apps/new")
     assert parse_qs(link.query)["webhook_url"] == ["https://bot.example.com/webhook"]
