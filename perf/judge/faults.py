@@ -145,7 +145,8 @@ def _shapes(compared: CaseComparison, mode: Mode, ran: Runs) -> DraftFinding:
     draft = _by_repeats(
         compared, settled, ran, signature.of_shapes, describe_shapes, lambda s: (s.shapes, s.shapes_fault)
     )
-    guard = guard_finding(compared, ran) if mode == "backed" and draft.verdict not in ("real", "pending") else None
+    has_guards = mode in ("backed", "size_oblivious")
+    guard = guard_finding(compared, mode, ran) if has_guards and draft.verdict not in ("real", "pending") else None
     return guard or draft
 
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterable
 
 from .accuracy import Checker, TensorMismatch
-from .faults import blamed_on, fault
+from .faults import Failure, blamed_on, fault
 from .float64 import in_float64
 from .internals.access import configure_for_harness
 from .loading import load
@@ -41,7 +41,7 @@ class Audit:
             return
         # On CUDA, float64 draws other dropout masks. Their effect would pass for rounding, and excuse as much.
         can_use_float64 = not (expected.is_random and self._subject.device == "cuda")
-        exact = functools.cache(lambda: in_float64(call) if can_use_float64 else None)
+        exact = functools.cache(lambda: self._in_float64(call) if can_use_float64 else None)
         differences = self._differences(call, lambda: self._checker.differences(actual, expected, "eager", exact))
         if differences and self._checker.difference(call.check(self._eager), expected, "eager"):
             self._not_checked(
@@ -75,6 +75,13 @@ class Audit:
         outcome = Outcome(returned, {})
         differences = self._differences(call, lambda: self._checker.differences(outcome, wanted, "the reference"))
         self._record_mismatches(differences, "against the reference")
+
+    def _in_float64(self, call: Call) -> Outcome | None:
+        try:
+            return in_float64(call)
+        except Failure:
+            self._sample.note("A float64 copy did not fit in memory, so outputs were judged by tolerances alone.")
+            return None
 
     def _not_checked(self, why: str) -> None:
         self._sample.note(why)

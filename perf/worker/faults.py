@@ -20,13 +20,13 @@ Place = tuple[str, int]
 tracebacks: Path | None = None  # a file that gets every traceback whole
 
 _OUT_OF_MEMORY = re.compile(
-    r"^(MemoryError|OutOfMemoryError)|can't allocate memory|CUDA.*out of memory|DefaultCPUAllocator|bad_alloc"
+    r"^(MemoryError|OutOfMemoryError)|can't allocate memory|(CUDA|HIP).*out of memory|DefaultCPUAllocator|bad_alloc"
     r"|_STATUS_ALLOC_FAILED|Failed to allocate memory for requested buffer",
     re.M,
 )
 _MACHINE_LACKS = re.compile(
     r"InvalidCxxCompiler|No working C\+\+ compiler|Failed to find C compiler|TritonMissing|GPUTooOldForTriton"
-    r"|Python\.h: No such file|No space left on device|Disk quota exceeded|no NVIDIA driver|No CUDA GPUs"
+    r"|Python\.h: No such file|No space left on device|Disk quota exceeded|no NVIDIA driver|No (CUDA|HIP) GPUs"
     r"|not compiled with CUDA|cuda\w*\.h: No such file|CUDA_HOME environment variable|libcuda\.so cannot found"
 )
 

@@ -14,7 +14,10 @@ from .tensors import move, tensors_in
 
 
 def in_float64(call: Call) -> Outcome | None:
-    """The call's outcome in float64, from the same rounded weights and inputs. None if no such copy can run."""
+    """The call's outcome in float64, from the same rounded weights and inputs. None if no such copy can run.
+
+    Raises the `Failure` of a copy that ran out of memory, since that depends on the other workers and not on the case.
+    """
     return _outcome(call, nullcontext()) or _outcome(call, _Widen())
 
 
@@ -43,7 +46,9 @@ def _outcome(call: Call, mode: AbstractContextManager[Any]) -> Outcome | None:
                     return eager(*args, **kwargs)
 
             return Call(copy, call.sizes, args, kwargs).check(run)
-    except Failure:
+    except Failure as failure:
+        if failure.status == "oom":
+            raise
         return None
 
 

@@ -45,11 +45,22 @@ def computed_dtype(call: Call, eager: Function) -> torch.dtype:
             result = function(*args, **(kwargs or {}))
             if isinstance(result, torch.Tensor):
                 seen.add(result.dtype)
+                if result.is_cuda and getattr(function, "__name__", "").startswith("conv") and _convolves_in_tf32():
+                    seen.add(torch.float16 if result.dtype == torch.float32 else result.dtype)
             return result
 
     with suppress(Exception), DtypeRecorder():  # what was seen before an operator refused the mode still counts
         call.returned_by(eager)
     return _coarsest(seen)
+
+
+def _convolves_in_tf32() -> bool:
+    """cuDNN does by default, whatever the matmul precision."""
+    try:
+        return bool(torch.backends.cudnn.allow_tf32)
+    except RuntimeError:  # the case used the newer settings, which are by operator
+        cudnn: Any = torch.backends.cudnn
+        return bool(cudnn.conv.fp32_precision == "tf32")
 
 
 def _coarsest(dtypes: Iterable[torch.dtype]) -> torch.dtype:

@@ -37,7 +37,7 @@ class Timer:
 
     def turn(self, discard: int, values: int, repeat: int, cores: list[int]) -> list[float]:
         """Times one turn, in ms. Each value is the mean of `repeat` calls, timed singly to leave out restoring."""
-        with _undisturbed(cores):
+        with undisturbed(cores):
             for _ in range(discard):
                 self._counted(self._call.time(self._timed))
             sums = [sum(self._counted(self._time()) for _ in range(repeat)) for _ in range(values)]
@@ -70,7 +70,7 @@ class Timer:
         # A long call is its own warm-up.
         call_s = first if first > _LONG_CALL_S and not recompiled else self.warm_up()[1]
         calls = min(max(int(_SHAPE_S / call_s), _SHAPE_CALLS[0]), _SHAPE_CALLS[-1])
-        with _undisturbed([]):
+        with undisturbed([]):
             wall = [1000 * self._call.time(self._timed) for _ in range(calls)]
             return {"wall_ms": wall, "device_ms": self.device_ms(calls), "recompiled": recompiled}
 
@@ -93,7 +93,7 @@ def pin_to(cores: list[int]) -> None:
 
 
 @contextmanager
-def _undisturbed(cores: list[int]) -> Iterator[None]:
+def undisturbed(cores: list[int]) -> Iterator[None]:
     """Turns off garbage collection, and pins to the same cores as the other workers of the round."""
     pin_to(cores)
     gc.disable()

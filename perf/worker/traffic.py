@@ -16,9 +16,9 @@ from .faults import Failure, blamed_on
 from .internals.access import compiler_settings
 from .internals.caching import move_caches
 from .sample import SampleBuilder
-from .subject import Call, Function, Sizes
+from .subject import Call, Sizes
 from .tensors import bytes_held, describe_shapes
-from .timing import _undisturbed as undisturbed
+from .timing import undisturbed
 
 # The inputs of further requests are made again for each call.
 _KEPT_BYTES = 512 * memory.MB
@@ -92,8 +92,9 @@ class TrafficRunner(CellRunner):
         graphs = len(compiled.recorder.graphs) if compiled else 0
         with _at_request(number, request):
             call = self._subject.call_at({**self._call.sizes, **request})
-            with self._marking(call) as function:
-                seconds = call.check(function).seconds
+            if compiled:
+                compiled.recorder.names.traced = call.sizes
+            seconds = call.check(self._implementation.marking()).seconds
         if limit.is_reached and "limit" not in self._replay:
             self._replay |= {"limit": compiler_settings().get("dynamo.recompile_limit", 0), "limit_at": number}
         if not compiled or len(compiled.recorder.graphs) == graphs:
@@ -107,15 +108,6 @@ class TrafficRunner(CellRunner):
             with _at_request(number, request):
                 self._audit(call)
         return None
-
-    @contextmanager
-    def _marking(self, call: Call) -> Iterator[Function]:
-        if self._compiled:
-            self._compiled.recorder.names.traced = call.sizes
-        yield self._implementation.marking()
-        if self._compiled:
-            self._compiled.recorder.release_inputs()
-            self._compiled._proof._marked.clear()
 
     def _audit(self, call: Call) -> None:
         """Checks the outputs of a graph that only this request compiled."""

@@ -52,6 +52,22 @@ def test_workers_that_run_out_of_memory_together_are_timed_alone(tmp_path):
         assert sample.status == "ok" and "did not fit in memory" in sample.notes[0]
 
 
+def test_a_wrong_output_whose_float64_copy_had_no_room_is_checked_again_alone(tmp_path):
+    source = """
+    built = []
+
+    def model():
+        if built:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        built.append(True)
+        return lambda x: x + torch.compiler.is_compiling()
+    """
+    spec = {"thorough": False, "timed": False}
+    for sample in measure_trees(tmp_path, {"base": source, "head": source}, "backed", spec).values():
+        assert sample.accurate is False
+        assert "float64 copy did not fit" in sample.notes[0] and "each was timed alone" in sample.notes[1]
+
+
 def test_a_probe_that_trips_a_device_side_assert_is_dropped_in_a_new_process(tmp_path):
     source = """
     import os
