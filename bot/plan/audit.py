@@ -28,7 +28,7 @@ def missed_by_proof(comparison: Comparison, rounds: Sequence[Round]) -> list[Fin
 
     def is_miss(finding: Finding) -> bool:
         proof = finding.mode and same.get((CellKey.parse(finding.cell).case, finding.mode))
-        return bool(proof and not (finding.metric == "compile_time" and proof.judges_compile_time))
+        return bool(proof and not (finding.metric in ("compile_time", "warm_start") and proof.judges_compile_time))
 
     findings = judge(comparison, rounds, "its rounds have ended").findings if same else ()
     return [finding for finding in findings if finding.verdict == "real" and is_miss(finding)]

@@ -67,7 +67,8 @@ def select_cases(policy: Policy, selection: Selection, device: Device, source: s
 def check_cases(policy: Policy, source: str) -> None:
     """Refuses a policy whose entries are each well formed, but give no valid cases."""
     if policy.cases:
-        select_cases(policy, Selection(), "cpu", source)
+        sizes = {name: None for case in select_cases(policy, Selection(), "cpu", source) for name in case.sizes}
+        _require_sizes(policy.traffic if isinstance(policy.traffic, dict) else (), sizes, f"{source}: traffic")
 
 
 def _cases(policy: Policy, selection: Selection, device: Device, source: str) -> Iterator[Case]:

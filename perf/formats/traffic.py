@@ -66,7 +66,9 @@ def _csv_records(text: str, names: Mapping[str, str]) -> Iterator[Record]:
 
 def _no_size(found: list[str], names: Mapping[str, str]) -> InputError:
     hint = suggestion(found[0][:60] if found else "", list(names.values()))
-    return InputError(f"has no column that is one of the case's sizes. Start it with a header that names them. {hint}")
+    return InputError(
+        f"has no column that is a size of this case. Name them in a header, or give it `traffic: null`. {hint}"
+    )
 
 
 def _whole(value: object, where: str) -> int:

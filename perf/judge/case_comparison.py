@@ -7,7 +7,7 @@ from drperf.perf.judge.noise import Pool
 from drperf.perf.model.case import Case, Mode
 from drperf.perf.model.comparison import Comparison, History, Noise
 from drperf.perf.model.evidence import Place, Round
-from drperf.perf.model.metrics import Metric
+from drperf.perf.model.metrics import BANDS, Metric
 from drperf.perf.model.sameness import Sameness
 
 
@@ -43,7 +43,9 @@ class CaseComparison:
     def quarantine(self, mode: Mode, metric: Metric) -> str | None:
         """Return why the policy or trunk's history marks this metric as unstable, or None."""
         history = self.history(mode)
-        return self.policy_quarantine(mode, metric) or (history.unstable.get(metric) if history else None)
+        return self.policy_quarantine(mode, metric) or (
+            history.unstable.get("latency" if metric in BANDS else metric) if history else None
+        )
 
     def policy_quarantine(self, mode: Mode, metric: Metric) -> str | None:
         """Return why the config or an issue quarantines this metric. Unlike history, this also saves reruns.

@@ -41,9 +41,9 @@ def fault_findings(compared: CaseComparison, mode: Mode) -> Iterator[DraftFindin
         if any(new.shapes for _, new in ran):
             yield _shapes(compared, mode, ran)
         yield from _accuracy(compared, mode, ran)
-        recompiles = filter(None, (traffic_finding(compared, mode, ran), recompiles_finding(compared, mode, ran)))
-        worst = min(recompiles, key=lambda each: each.verdict not in ("real", "pending"), default=None)
-        yield from filter(None, (breaks_finding(compared, mode, ran), worst))
+        yield from filter(None, [breaks_finding(compared, mode, ran)])
+        recompiles = [*filter(None, (traffic_finding(compared, mode, ran), recompiles_finding(compared, mode, ran)))]
+        yield from [each for each in recompiles if each.verdict != "unchanged"] or recompiles[:1]
     elif wrong:
         yield wrong
 

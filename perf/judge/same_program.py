@@ -61,7 +61,10 @@ def same_findings(compared: CaseComparison, mode: Mode, proof: Sameness) -> Iter
         elif metric != "warm_start" or not proof.judges_compile_time:
             yield same(metric)
     if "warm_start" in compared.case.costs and proof.judges_compile_time:
-        yield from filter(None, [warm_start_finding(compared, mode)])
+        has_run = sides(compared.rounds, (compared.base, mode), (compared.head, mode))
+        if not (has_run or "compile_time" in compared.case.metrics):
+            yield DraftFinding(mode, "warm_start", "pending", Reason("no_warm_start"), wants=compared.places(mode))
+        yield from filter(None, [warm_start_finding(compared, mode, compiler_changed=True)])
     if mode == "unbacked" and compared.case.has_gap and proof_of(compared, "backed"):
         yield same("gap")
 

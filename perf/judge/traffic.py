@@ -27,20 +27,22 @@ def traffic_finding(compared: CaseComparison, mode: Mode, ran: Sequence[tuple[Sa
     replays = [(old.traffic, new.traffic) for old, new in ran if old.traffic and new.traffic and same_inputs(old, new)]
     if not replays or mode == "eager":
         return None
-    head = ["in traffic" + ", to the limit" * bool(b.limit_at) if _is_worse(a, b) else None for a, b in replays]
+    # A count that varies between processes is weighed like a failure that both sides may have.
+    fewest = min((old for old, _ in replays), key=lambda each: (each.recompiles, -(each.limit_at or math.inf)))
+    base, head = ([_signature(each, fewest) for each in side] for side in zip(*replays, strict=True))
     old, new = replays[next((at for at, each in enumerate(head) if each), 0)]
     found = DraftFinding(mode, "recompiles", "unchanged", describe(new), len(replays), old.recompiles, new.recompiles)
     if not any(head):
-        is_better = all(_is_worse(b, a) for a, b in replays)
+        is_better = all(_signature(a, b) for a, b in replays)
         return replace(found, verdict="improved" if is_better else "broken_trunk" if new.limit_at else "unchanged")
     known = {stall.request for stall in old.stalls}
     added = [stall for stall in new.stalls if stall.request not in known]
     quarantine = compared.policy_quarantine(mode, "recompiles")
-    weighed = weigh([None] * len(head), head, None, quarantined=quarantine is not None)
+    weighed = weigh(base, head, None, quarantined=quarantine is not None)
     return replace(
         found,
         verdict=weighed.verdict,
-        reason=found.reason.then("tally", head=weighed.head, runs=weighed.runs, base=0),
+        reason=found.reason.then("tally", head=weighed.head, runs=weighed.runs, base=weighed.base),
         signature=weighed.signature,
         fault=next((stall.cause for stall in added if stall.cause), None),
         notes=tuple(str(describe_stall(stall)) for stall in added[:_NAMED_STALLS]),
@@ -49,10 +51,11 @@ def traffic_finding(compared: CaseComparison, mode: Mode, ran: Sequence[tuple[Sa
     )
 
 
-def _is_worse(old: Replay, new: Replay) -> bool:
-    """Past the recompile limit, new sizes run in eager. So reaching it sooner is worse, at the same count."""
-    old_limit, new_limit = (each.limit_at or math.inf for each in (old, new))
-    return new_limit < old_limit or (new.recompiles > old.recompiles and not old.limit_at)
+def _signature(replay: Replay, other: Replay) -> str | None:
+    """Return how a replay is worse than another, or None. Past the recompile limit, new sizes run in eager."""
+    if (replay.limit_at or math.inf) < (other.limit_at or math.inf):
+        return "in traffic, to the limit"
+    return "in traffic" if replay.recompiles > other.recompiles else None
 
 
 def describe(replay: Replay) -> Reason:
@@ -93,7 +96,9 @@ def overtaking(rounds: Sequence[Round], tree: str) -> Overtaking | None:
         if backed.traffic and unbacked.traffic and backed.status == unbacked.status == "ok"
     ]
     stalls = [backed.stall_s - unbacked.stall_s for taken, backed, unbacked in pairs if taken.cold]
-    means = [(a.mean_ms, b.mean_ms) for _, a, b in pairs if a.mean_ms and b.mean_ms]
+    means = [
+        (a.mean_ms, b.mean_ms) for _, a, b in pairs if a.mean_ms and b.mean_ms and min(a.mean_ms, b.mean_ms) > 1e-9
+    ]
     if not (stalls and means):
         return None
     found = estimate([math.log(b / a) for a, b in means], Noise(sd=COSTS["latency"].noise, df=DEFAULT_DF))

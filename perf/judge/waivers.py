@@ -7,7 +7,7 @@ from drperf.perf.judge.draft import DraftFinding
 from drperf.perf.model.case import Case, names_case
 from drperf.perf.model.comparison import Pair, Waiver
 from drperf.perf.model.findings import BLOCKING, Finding
-from drperf.perf.model.metrics import Metric
+from drperf.perf.model.metrics import BANDS, Metric
 from drperf.perf.model.reasons import Reason
 
 
@@ -33,7 +33,8 @@ def is_waived(finding: Finding, case: Case, waivers: Iterable[Waiver]) -> bool:
 
     A wider gap and a slower unbacked mode are one regression, which may show as either.
     """
-    alike = ("latency", "gap") if finding.metric in ("latency", "gap") else (finding.metric,)
+    latencies = ("latency", "gap", *BANDS)
+    alike = latencies if finding.metric in latencies else (finding.metric,)
     low = finding.interval[0] if finding.interval else None
     for waiver in waivers:
         if waiver.case is None and waiver.seen is None:

@@ -23,7 +23,7 @@ class CompileCaches:
     ) -> None:
         self._scratch, self._kept, self._device, self._kept_for = scratch, kept, device, kept_for
         self._shared = shared
-        self._unfilled: set[Path] = set()
+        self._filled: set[Path] = set()
 
     def for_round(self, round_spec: RoundSpec, private: Mapping[str, Path]) -> tuple[list[Path], bool]:
         """Returns a cache folder for each worker, and whether all of them are cold.
@@ -48,18 +48,18 @@ class CompileCaches:
                 self.discard([folder])
             elif self._device.must_retune and round_spec.fresh and not round_spec.warm:
                 shutil.rmtree(folder / "inductor", ignore_errors=True)  # it holds the autotuner's choices
-                self._unfilled.add(folder)
+                self._filled.discard(folder)
             if not folder.exists():
-                self._unfilled.add(folder)
+                self._filled.discard(folder)
             folder.mkdir(parents=True, exist_ok=True)
         return folders, cold
 
     def with_warm_start(self, sample: Sample, folder: Path) -> Sample:
-        """Returns the sample of the worker that used this cache, with its warm start if the cache was filled."""
+        """Returns the sample of the worker that used this cache, with its warm start if this run had filled it."""
         if sample.compile_s is None:
             return sample
-        was_filled = folder not in self._unfilled
-        self._unfilled.discard(folder)
+        was_filled = folder in self._filled
+        self._filled.add(folder)
         return sample.model_copy(update={"warm_start_s": sample.compile_s}) if was_filled else sample
 
     def discard(self, folders: Sequence[Path]) -> None:

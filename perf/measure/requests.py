@@ -25,7 +25,9 @@ def requests_of(case: Case, folder: Path) -> list[Request]:
     try:
         return _read(file, case)
     except InputError as error:
-        raise Unusable(Fault(cause="bad_case", message=f"{case.traffic}: {error}", key="traffic")) from None
+        # With `lacks`, a file that is bad on both sides gives no result, and does not pass as broken on trunk.
+        fault = Fault(cause="bad_case", message=f"{case.traffic}: {error}", key="traffic", lacks="file")
+        raise Unusable(fault) from None
 
 
 def drawn(ranges: Mapping[str, SizeRange], dynamic: Mapping[str, Dimension], count: int) -> list[Request]:

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from drperf.perf.model.case import Case, Mode, names_case
-from drperf.perf.model.metrics import Metric
+from drperf.perf.model.metrics import BANDS, Metric
 from drperf.perf.model.sameness import Sameness
 from drperf.perf.value import Value
 
@@ -76,7 +76,8 @@ class Quarantine(Value):
     reason: str
 
     def covers(self, case: str, mode: str, metric: Metric) -> bool:
-        return names_case(self.case, case) and self.mode in (None, mode) and self.metric in (None, metric)
+        is_metric = self.metric in (None, metric) or (self.metric == "latency" and metric in BANDS)
+        return names_case(self.case, case) and self.mode in (None, mode) and is_metric
 
 
 class Noise(Value):

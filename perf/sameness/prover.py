@@ -146,7 +146,7 @@ class _CaseProver:
             return self._proof(base, head, mode, difference=Difference(code=part), touched=touched)
         if (old.shapes, old.is_compiled) != (new.shapes, new.is_compiled):
             return self._proof(base, head, mode, difference=Difference(code="graph"), touched=touched)
-        is_judged = "compile_time" in self.case.metrics and mode != "eager"
+        is_judged = not {"compile_time", "warm_start"}.isdisjoint(self.case.metrics) and mode != "eager"
         has_moved = old.compiler_path is None or old.compiler_path != new.compiler_path
         return self._proof(base, head, mode, touched=touched, judges_compile_time=is_judged and has_moved)
 

@@ -36,6 +36,8 @@ class TrafficRunner(CellRunner):
         self._replay: dict[str, Any] = {"requests": len(requests), "compiles": 0, "stalls": [], "stall_s": 0.0}
         self._kept: dict[int, Call] = {}
         self._kept_bytes = 0
+        self._spread: list[int] = []
+        self._unchecked = [self._by_size[place] for place in self._extremes()]
         self._seconds: dict[int, list[float]] = defaultdict(list)
 
     def build(self) -> Reply:
@@ -60,9 +62,10 @@ class TrafficRunner(CellRunner):
         return {"call_s": statistics.fmean([each for each in steady if each] or [self._step_s])}
 
     def turn(self, discard: int, values: int, repeat: int, cores: list[int]) -> Reply:
-        """Times `repeat` requests, spread evenly from the smallest to the largest, and gives their geometric mean."""
+        """Times `repeat` requests that are spread evenly by size, and the extreme ones. Gives their geometric mean."""
         count = min(repeat, len(self._by_size))
-        places = [(2 * each + 1) * len(self._by_size) // (2 * count) for each in range(count)]
+        self._spread = [(2 * each + 1) * len(self._by_size) // (2 * count) for each in range(count)]
+        places = sorted({*self._spread, *self._extremes()})
         with undisturbed(cores):
             for place in places[:_DISCARDED]:  # another worker has just had the caches
                 self._call_of(place).time(self._implementation.timed)
@@ -73,7 +76,7 @@ class TrafficRunner(CellRunner):
     def finish(self) -> Reply:
         typical = {place: 1000 * statistics.median(seconds) for place, seconds in self._seconds.items()}
         ms, quarter = list(typical.values()), max(len(typical) // 4, 1)
-        self._replay["mean_ms"] = statistics.fmean(ms)
+        self._replay["mean_ms"] = statistics.fmean(typical[place] for place in self._spread)
         self._replay["points"] = [{"sizes": self._by_size[place], "ms": each} for place, each in typical.items()]
         if self._thorough:
             rest = (place for place in range(len(self._by_size)) if place not in typical)
@@ -97,24 +100,32 @@ class TrafficRunner(CellRunner):
             seconds = call.check(self._implementation.marking()).seconds
         if limit.is_reached and "limit" not in self._replay:
             self._replay |= {"limit": compiler_settings().get("dynamo.recompile_limit", 0), "limit_at": number}
-        if not compiled or len(compiled.recorder.graphs) == graphs:
+        has_stalled = compiled is not None and len(compiled.recorder.graphs) > graphs
+        if self._thorough and self._mode != "eager" and (has_stalled or request in self._unchecked):
+            self._unchecked = [each for each in self._unchecked if each != request]
+            with _at_request(number, request):
+                self._audit(call)
+        if not (compiled and has_stalled):
             return seconds
         cause = compiled.last_recompile() if self._replay["compiles"] else None
         stall = {"request": number, "sizes": request, "seconds": seconds, "cause": cause and {**cause, "log": None}}
         self._replay["stalls"] = [*self._replay["stalls"], stall][:_MOST_LISTED]
         self._replay["compiles"] += 1
         self._replay["stall_s"] += seconds
-        if self._thorough:
-            with _at_request(number, request):
-                self._audit(call)
         return None
 
     def _audit(self, call: Call) -> None:
-        """Checks the outputs of a graph that only this request compiled."""
+        """Checks a request's outputs. The sample keeps what its own sizes showed, unless these are wrong."""
         own, eager = SampleBuilder(), self._target.eager
         Audit(self._subject, eager, own).compare(call, call.check(self._implementation.timed), call.check(eager))
         if (found := own.take()).get("accurate") is False:
             self._sample.set(**found)
+
+    def _extremes(self) -> set[int]:
+        """The smallest and the largest request, in all and by each size. Such ones often have a graph of their own."""
+        places = range(len(self._by_size))
+        by_name = ([each[name] for each in self._by_size] for name in self._by_size[0])
+        return {0, places[-1], *(values.index(pick(values)) for values in by_name for pick in (min, max))}
 
     def _call_of(self, place: int) -> Call:
         if (call := self._kept.get(place)) is None:

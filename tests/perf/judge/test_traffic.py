@@ -1,11 +1,14 @@
 """Recompiles and latency over a case's traffic, and the warm start."""
 
 import math
+from random import Random
 
 import pytest
 
-from drperf.perf.model.evidence import CacheUse, Fault, Replay, Stall
-from tests.perf.judge.lab import Lab, case, one_cell
+from drperf.perf.model.comparison import Quarantine, Waiver
+from drperf.perf.model.evidence import CacheUse, Fault, Loop, Replay, Stall
+from drperf.perf.model.sameness import Sameness
+from tests.perf.judge.lab import Lab, Run, case, one_cell
 
 TRAFFIC = {"traffic": {"batch": {"min": 1, "max": 64}}}
 GUARD = Fault(cause="recompile", message="It compiles again", expression="batch <= 32", file="net.py", line=7)
@@ -44,14 +47,17 @@ def test_each_new_recompile_blocks_with_its_guard_line_and_request():
         (replay(5, 9), replay(9), "improved"),
         (replay(5), replay(5, limit=2, limit_at=30), "real"),
         (replay(5, limit=2, limit_at=30), replay(5, limit=2, limit_at=30), "broken_trunk"),
-        (replay(5, limit=2, limit_at=30), replay(5, 30, 31), "improved"),
+        (replay(5, limit=2, limit_at=30), replay(5), "improved"),
+        (replay(5, limit=2, limit_at=30), replay(*range(2, 60)), "real"),
     ],
 )
 def test_the_count_and_the_recompile_limit_decide(old, new, verdict):
     found = one_cell(old, new, case=TRAFFIC).measure().finding("recompiles")
 
     assert found.verdict == verdict
-    assert ("recompile limit of 2 at request 30" in found.reason) == (verdict in ("real", "broken_trunk"))
+    assert ("recompile limit of 2 at request 30" in found.reason) == bool(
+        new(Run(case(), "", 0, Random(0)))["traffic"].limit
+    )
 
 
 @pytest.mark.parametrize(("slower", "metric"), [({"small": 1.1}, "small_latency"), ({"large": 33}, "large_latency")])
@@ -121,3 +127,53 @@ def test_only_a_new_bypass_asks_for_a_warm_round_and_one_that_costs_nothing_is_a
 
     assert (lab.outcome, len(lab.rounds)) == ("pass", rounds)
     assert any("a custom pass" in note for each in lab.judgement.findings for note in each.notes) == bool(bypassed)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_count_that_varies_on_both_sides_blocks_nothing(seed):
+    def either(run):
+        return replay(*[5, 9][: run.rng.randint(1, 2)])(run)
+
+    assert one_cell(either, either, case=TRAFFIC, seed=seed).measure().outcome == "pass"
+
+
+def test_waiving_a_recompile_in_traffic_leaves_those_of_the_plain_loop():
+    def looping(tree, **loop):
+        return lambda run: tree(run) | {"loop": Loop(calls=100, **loop)}
+
+    waiver = Waiver(by="a", reason="fine", case="encoder", metric="recompiles", signature="in traffic", size=1)
+    head = looping(replay(5), recompiles=4, keeps_recompiling=True, first_recompile=2)
+    lab = one_cell(looping(replay()), head, case=TRAFFIC, pairs={1: {"waivers": [waiver]}}).measure()
+
+    assert [each.verdict for each in lab.judgement.findings if each.metric == "recompiles"] == ["waived", "real"]
+
+
+def test_a_quarantine_of_latency_covers_the_small_and_large_requests():
+    quarantine = [Quarantine(case="encoder", metric="latency", reason="noisy")]
+    lab = one_cell(replay(), replay(small=1.08, large=32.4, ms=10.8), case=TRAFFIC, quarantine=quarantine).measure()
+
+    assert set(lab.notable().values()) == {"unstable"}
+
+
+@pytest.mark.parametrize("metrics", [["compile_time"], ["warm_start"]])
+def test_a_change_to_the_compiler_that_leaves_the_program_alone_still_has_its_warm_start_judged(metrics):
+    key = case(modes=["backed"], metrics=metrics).key
+    proof = Sameness(case=key, mode="backed", base="t0", head="t1", touched="codecache.py", judges_compile_time=True)
+    lab = one_cell(starts(2), starts(20, missed=["Inductor"]), case={"metrics": metrics}, proofs=[proof]).measure()
+
+    assert lab.notable() == {"encoder backed warm_start": "real"}
+
+
+def test_a_cell_whose_second_round_dropped_its_cache_gets_a_warm_one():
+    def retuned(tree):
+        return lambda run: tree(run) | ({"warm_start_s": None} if run.number < 2 else {})
+
+    lab = one_cell(retuned(starts(2)), retuned(starts(20))).measure()
+
+    assert lab.notable() == {"encoder backed warm_start": "real"}
+
+
+def test_an_impossible_mean_gives_no_answer_on_overtaking():
+    lab = Lab(lambda run: replay(ms=10)(run) | {"traffic": replay(ms=1e-310)(run)["traffic"]}, cases=[case(**TRAFFIC)])
+
+    assert lab.measure().judgement.cells[0].overtaking is None

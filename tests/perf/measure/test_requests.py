@@ -10,7 +10,8 @@ CLEAN = [{"batch": 4, "seq": 128}, {"batch": 1, "seq": 1024}]
 
 def case_of(keys="", top=""):
     config = f"{top}\ncases:\n  - {{name: a, model: 'a.py:model', inputs: 'a.py:inputs', {keys}}}"
-    (case,) = select_cases(parse_config(config.encode(), "drperf.yml", Policy), Selection(), "cpu")
+    config += "\n  - {name: b, model: 'a.py:model', inputs: 'a.py:inputs', sizes: {batch: 2, seq: 2}}"
+    case, _ = select_cases(parse_config(config.encode(), "drperf.yml", Policy), Selection(), "cpu")
     return case
 
 
@@ -36,6 +37,8 @@ def test_traffic_at_the_top_applies_to_the_sizes_that_a_case_has():
 
     assert list(case_of("sizes: {batch: 2}", top).traffic) == ["batch"]
     assert case_of("sizes: {width: 2}", top).key == case_of("sizes: {width: 2}").key
+    with pytest.raises(InputError, match=r"traffic: `bacth` is not in `sizes`\. Did you mean `batch`"):
+        case_of("", "traffic: {bacth: {max: 4}}")
     assert case_of("sizes: {batch: 2}, traffic: null", top).key == case_of("sizes: {batch: 2}").key
 
 
