@@ -26,12 +26,14 @@ setup: .venv/.installed
 tools:
 	@PYTHON="$(PYTHON)" sh .ci/prerequisites
 
+# timm stays off the import path, since beside a CPU build of torch its torchvision would break transformers too.
 .venv/.installed: pyproject.toml requirements.lock | tools
 	test -x $(BIN)/pip || "$(PYTHON)" -m venv --clear .venv
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable ".[dev]" || \
 		{ echo "pip could not install the pinned packages. It needs a package index; see its message above." >&2; exit 1; }
+	$(BIN)/pip install --quiet --upgrade --no-deps --constraint requirements.lock --target .venv/timm timm torchvision
 	touch $@
 
 # Pins what .venv holds now. A local suffix such as +cpu is dropped, so that any build of that torch will do.
 lock:
-	$(BIN)/pip freeze --exclude-editable | sed 's/+.*//' > requirements.lock
+	{ $(BIN)/pip freeze --exclude-editable; $(BIN)/pip freeze --path .venv/timm; } | sed 's/+.*//' | sort -f > requirements.lock

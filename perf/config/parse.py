@@ -60,7 +60,7 @@ def _key_of(detail: ErrorDetails) -> Key:
 
 
 def _is_union_branch(part: str | int) -> bool:
-    return isinstance(part, str) and bool(re.fullmatch(r"Compile|constrained-\w+|\[key\]|[a-z-]+\[.*\]", part))
+    return isinstance(part, str) and bool(re.fullmatch(r"Compile|str|constrained-\w+|\[key\]|[a-z-]+\[.*\]", part))
 
 
 def _locate(source: str, key: Key, lines: dict[Key, int]) -> str:

@@ -80,7 +80,8 @@ def _cases(policy: Policy, selection: Selection, device: Device, source: str) ->
     characters = 0
     for origin, entry in entries:
         for definition in _definitions(entry, origin, selection, device):
-            sizes = {**_middles(entry.traffic), **definition.get("sizes", {}), **entry.sizes}
+            sizes = {**definition.get("sizes", {}), **entry.sizes}
+            sizes = {**_middles(entry.traffic, sizes, origin), **sizes}
             if entry.command:
                 fields = _command_fields(entry, policy, selection)
             else:
@@ -129,6 +130,8 @@ def _model_fields(
     fields.pop("fixed", None)
     fields["dynamic"] = _dynamic(fields.get("dynamic"), sizes, {*entry.dynamic, *selection.overrides.dynamic}, origin)
     if fields.get("phase") != "training":
+        if entry.optimizer and selection.phase is None and "phase" not in selection.overrides.given():
+            raise InputError(f"{origin}.optimizer: it steps only in training. Add `phase: training`.")
         fields.pop("optimizer", None)
     _add_traffic(fields, sizes.keys() - selection.sizes.keys())
     fields["modes"] = tuple(dict.fromkeys(fields.get("modes", policy.modes)))
@@ -142,9 +145,12 @@ def _model_fields(
     return fields
 
 
-def _middles(traffic: Mapping[str, SizeRange] | str | None) -> dict[str, int]:
+def _middles(traffic: Mapping[str, SizeRange] | str | None, sizes: Collection[str], origin: str) -> dict[str, int]:
     """The sizes at which a case is proved and checked, where its own `traffic` names one that `sizes` does not."""
     ranges = traffic if isinstance(traffic, Mapping) else {}
+    for name in ranges.keys() - set(sizes):
+        if meant := nearest(name, set(sizes) - ranges.keys(), cutoff=0.75):
+            raise InputError(f"{origin}.traffic: `{name}` is not in `sizes`. Did you mean `{meant}`?")
     return {name: (each.min + each.max + 1) // 2 for name, each in ranges.items()}
 
 

@@ -9,7 +9,7 @@ from drperf.perf.formats.limits import MAX_CSV_CHARACTERS, require_small_json
 from drperf.perf.formats.pytorch_csv import csv_rows
 from drperf.perf.formats.read import parse_documents, read_text
 from drperf.perf.model.traffic import Request
-from drperf.perf.spelling import suggestion
+from drperf.perf.spelling import nearest, suggestion
 
 Record = tuple[str, Mapping[str, object]]
 _REMARK = re.compile(r"^(?:```|# |//).*", re.MULTILINE)
@@ -26,13 +26,23 @@ def read_requests(path: Path, sizes: Collection[str]) -> Iterator[Request]:
     records = _json_records(text) if text.lstrip().startswith(("{", "[")) else _csv_records(text, names)
     columns: list[str] = []
     for where, record in records:
-        if not (columns := columns or [name for name in names if name in record]):
-            raise _no_size(list(record), names)
+        columns = columns or _columns(list(record), names)
         if late := next((name for name in names if name in record and name not in columns), None):
             raise InputError(f"{where} has `{late}`, and the first has not. Give every request the same sizes.")
         yield {names[name]: _whole(record.get(name), f"{where}, `{name}`") for name in columns}
     if not columns:
         raise InputError("has no requests.")
+
+
+def _columns(found: list[str], names: Mapping[str, str]) -> list[str]:
+    """Returns the sizes that the file has. To ignore a column that nearly names one would replay other traffic."""
+    if not (columns := [name for name in names if name in found]):
+        raise _no_size(found, names)
+    others = [each for each in found if each not in names]
+    for name in names.keys() - columns:
+        if meant := next((each for each in others if name in re.split(r"[\W_]", each)), nearest(name, others, 0.75)):
+            raise InputError(f"has `{meant[:60]}` and no `{names[name]}`. Rename it, or if it is no size, remove it.")
+    return columns
 
 
 def _json_records(text: str) -> Iterator[Record]:

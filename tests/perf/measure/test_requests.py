@@ -48,13 +48,15 @@ def test_traffic_at_the_top_applies_to_the_sizes_that_a_case_has():
         ("traffic: {batch: {min: 9, max: 4}}", "drperf.yml:3: cases[0].traffic.batch: `min` is 9 and `max` is 4"),
         ("traffic: {batch: {min: 1, mx: 4}}", "Did you mean `max`?"),
         ("traffic: {batch: {max: 99}}, dynamic: {batch: {max: 64}}", "traffic.batch: 99 is over its `max` of 64"),
+        ("sizes: {batch: 2}, traffic: {bacth: {max: 4}}", "traffic: `bacth` is not in `sizes`. Did you mean `batch`?"),
+        ("optimizer: adam", "Add `phase: training`"),
         ("traffic: ../sizes.csv", "outside the repository"),
     ],
 )
 def test_a_mistake_in_the_config_is_named(keys, said):
     with pytest.raises(InputError) as raised:
         case_of(keys)
-    assert said in str(raised.value)
+    assert said in str(raised.value) and "traffic.str" not in str(raised.value)
 
 
 @pytest.mark.parametrize(
@@ -81,6 +83,7 @@ def test_the_sizes_that_a_file_varies_become_dynamic():
     ("content", "said"),
     [
         ("", "is empty"),
+        ("batch,seq_len\n1,2", "has `seq_len` and no `seq`"),
         ("batch,seq\n", "has no requests"),
         ("bach,len\n1,2", "Did you mean `batch`?"),
         ('batch,seq\n4,"1,024"', "line 2, `seq`: '1,024' is not a size"),
