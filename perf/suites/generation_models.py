@@ -11,7 +11,7 @@ _CPU_SIZES = {"batch": 2, "seq": 32, "context": 256, "layers": 2, "vocab": 8192}
 
 
 @dataclass(frozen=True)
-class Model:
+class Generator:
     """One model's settings, with its sizes on a GPU. `seq` is the prompt's length, and `context` the cache's.
 
     PyTorch's own benchmark gives text models 1,000 tokens, and a cache with room for 2,000 more.
@@ -56,15 +56,15 @@ _WHISPER_TINY = {
 
 MODELS = {
     # Llama 3.2 1B
-    "Llama": Model("LlamaForCausalLM", 16, 128_256, _decoder(2048, 8192, 32, 8)),
+    "Llama": Generator("LlamaForCausalLM", 16, 128_256, _decoder(2048, 8192, 32, 8)),
     # Qwen3 0.6B
-    "Qwen": Model("Qwen3ForCausalLM", 28, 151_936, _decoder(1024, 3072, 16, 8, head_dim=128)),
+    "Qwen": Generator("Qwen3ForCausalLM", 28, 151_936, _decoder(1024, 3072, 16, 8, head_dim=128)),
     # Gemma 2 2B, in which every other layer has a sliding window
-    "Gemma": Model("Gemma2ForCausalLM", 26, 256_000, _decoder(2304, 9216, 8, 4, head_dim=256)),
+    "Gemma": Generator("Gemma2ForCausalLM", 26, 256_000, _decoder(2304, 9216, 8, 4, head_dim=256)),
     # Granite 3.1 1B-A400M. PyTorch's mixture of experts, gpt-oss-20b, has 80 GB of weights in float32.
-    "GraniteMoe": Model(
+    "GraniteMoe": Generator(
         "GraniteMoeForCausalLM", 24, 49_155, _decoder(1024, 512, 16, 8, num_local_experts=32, num_experts_per_tok=8)
     ),
     # Whisper tiny. Its prompt is the four tokens that choose the language and the task.
-    "Whisper": Model("WhisperForConditionalGeneration", 4, 51_865, _WHISPER_TINY, seq=4, context=448),
+    "Whisper": Generator("WhisperForConditionalGeneration", 4, 51_865, _WHISPER_TINY, seq=4, context=448),
 }

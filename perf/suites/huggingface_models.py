@@ -7,7 +7,7 @@ from drperf.perf.model.case import Device
 
 
 @dataclass(frozen=True)
-class Model:
+class Transformer:
     """One model's settings. `cpu_layers` shortens a model that would be too large or slow on a CPU."""
 
     batch: int
@@ -36,42 +36,42 @@ _STARTED = {"decoder_start_token_id": 0}
 _LONGFORMER = {"vocab_size": 50265, "max_position_embeddings": 4098, "type_vocab_size": 1, "layer_norm_eps": 1e-5}
 
 _MODELS = {
-    "AlbertForMaskedLM": Model(4, 512, 12, 1),
+    "AlbertForMaskedLM": Transformer(4, 512, 12, 1),
     # Anything shorter than 512 is padded to the attention window.
-    "AllenaiLongformerBase": Model(
+    "AllenaiLongformerBase": Transformer(
         4, 1024, 12, 2, architecture="LongformerForMaskedLM", config=_LONGFORMER, cpu_seq=512
     ),
-    "BartForCausalLM": Model(4, 1024, 12, 2, _DECODER),
-    "BertForMaskedLM": Model(16, 512, 12),
-    "BlenderbotForCausalLM": Model(4, 128, 24, 2, _DECODER),
-    "BlenderbotForConditionalGeneration": Model(16, 128, 24, 2, _DECODER),
-    "DebertaV2ForMaskedLM": Model(2, 512, 24, 2),
-    "DistilBertForMaskedLM": Model(128, 128, 6, None, ("n_layers",)),
-    "DistillGPT2": Model(16, 512, 6, None, ("n_layer",), "GPT2LMHeadModel"),
-    "ElectraForCausalLM": Model(32, 512, 12),
-    "GPT2ForSequenceClassification": Model(4, 1024, 12, None, ("n_layer",), config=_PADDED),
-    "GPTJForCausalLM": Model(1, 128, 28, 1, ("n_layer",)),
-    "GPTJForQuestionAnswering": Model(1, 128, 28, 1, ("n_layer",)),
-    "GPTNeoForCausalLM": Model(32, 128, 24, 2, ("num_layers",)),
-    "GPTNeoForSequenceClassification": Model(32, 128, 24, 2, ("num_layers",), config=_PADDED),
-    "GoogleFnet": Model(16, 512, 12, architecture="FNetForMaskedLM"),
-    "LayoutLMForMaskedLM": Model(16, 512, 12),
-    "M2M100ForConditionalGeneration": Model(16, 128, 12, 2, _BOTH),
-    "MBartForCausalLM": Model(4, 1024, 12, 2, _DECODER),
-    "MT5ForConditionalGeneration": Model(16, 128, 8, 2, _T5),
-    "MegatronBertForCausalLM": Model(4, 512, 24, 2),
-    "MobileBertForMaskedLM": Model(128, 128, 24),
-    "OPTForCausalLM": Model(2, 2048, 12),
-    "PLBartForCausalLM": Model(8, 1024, 6, None, _DECODER),
-    "PegasusForCausalLM": Model(32, 128, 12, 2, _DECODER),
+    "BartForCausalLM": Transformer(4, 1024, 12, 2, _DECODER),
+    "BertForMaskedLM": Transformer(16, 512, 12),
+    "BlenderbotForCausalLM": Transformer(4, 128, 24, 2, _DECODER),
+    "BlenderbotForConditionalGeneration": Transformer(16, 128, 24, 2, _DECODER),
+    "DebertaV2ForMaskedLM": Transformer(2, 512, 24, 2),
+    "DistilBertForMaskedLM": Transformer(128, 128, 6, None, ("n_layers",)),
+    "DistillGPT2": Transformer(16, 512, 6, None, ("n_layer",), "GPT2LMHeadModel"),
+    "ElectraForCausalLM": Transformer(32, 512, 12),
+    "GPT2ForSequenceClassification": Transformer(4, 1024, 12, None, ("n_layer",), config=_PADDED),
+    "GPTJForCausalLM": Transformer(1, 128, 28, 1, ("n_layer",)),
+    "GPTJForQuestionAnswering": Transformer(1, 128, 28, 1, ("n_layer",)),
+    "GPTNeoForCausalLM": Transformer(32, 128, 24, 2, ("num_layers",)),
+    "GPTNeoForSequenceClassification": Transformer(32, 128, 24, 2, ("num_layers",), config=_PADDED),
+    "GoogleFnet": Transformer(16, 512, 12, architecture="FNetForMaskedLM"),
+    "LayoutLMForMaskedLM": Transformer(16, 512, 12),
+    "M2M100ForConditionalGeneration": Transformer(16, 128, 12, 2, _BOTH),
+    "MBartForCausalLM": Transformer(4, 1024, 12, 2, _DECODER),
+    "MT5ForConditionalGeneration": Transformer(16, 128, 8, 2, _T5),
+    "MegatronBertForCausalLM": Transformer(4, 512, 24, 2),
+    "MobileBertForMaskedLM": Transformer(128, 128, 24),
+    "OPTForCausalLM": Transformer(2, 2048, 12),
+    "PLBartForCausalLM": Transformer(8, 1024, 6, None, _DECODER),
+    "PegasusForCausalLM": Transformer(32, 128, 12, 2, _DECODER),
     # Its positions start after the padding index.
-    "RobertaForCausalLM": Model(16, 512, 12, config={"max_position_embeddings": 514}),
-    "T5ForConditionalGeneration": Model(4, 1024, 6, None, _T5, config=_STARTED),
-    "T5Small": Model(4, 1024, 6, None, _T5, "T5ForConditionalGeneration", _STARTED),
-    "TrOCRForCausalLM": Model(32, 256, 12, 2, _DECODER),
-    "XGLMForCausalLM": Model(8, 128, 24, 2, ("num_layers",)),
-    "XLNetLMHeadModel": Model(8, 512, 24, 2, ("n_layer",)),
-    "YituTechConvBert": Model(16, 512, 12, architecture="ConvBertForMaskedLM"),
+    "RobertaForCausalLM": Transformer(16, 512, 12, config={"max_position_embeddings": 514}),
+    "T5ForConditionalGeneration": Transformer(4, 1024, 6, None, _T5, config=_STARTED),
+    "T5Small": Transformer(4, 1024, 6, None, _T5, "T5ForConditionalGeneration", _STARTED),
+    "TrOCRForCausalLM": Transformer(32, 256, 12, 2, _DECODER),
+    "XGLMForCausalLM": Transformer(8, 128, 24, 2, ("num_layers",)),
+    "XLNetLMHeadModel": Transformer(8, 512, 24, 2, ("n_layer",)),
+    "YituTechConvBert": Transformer(16, 512, 12, architecture="ConvBertForMaskedLM"),
 }
 # PyTorch's own benchmark skips these. On a GPU they run only when they are named.
 SKIPPED_UPSTREAM = (
