@@ -135,8 +135,9 @@ class Proof:
         if breaks and self._mode == "unbacked" and "backed" in later and not all_dynamic:
             return ShapesVerdict("partial", _reworded(breaks[0], "Sizes are backed after a graph break"))
         missed = {name for mark in self._marks for name in mark.sizes} - {n for mark, _ in lengths for n in mark.sizes}
-        if missed and self._unseen_integers:
-            raise _skip(self._unseen_integers[0], "it reached no graph as a symbol")
+        for mark in self._unseen_integers:
+            if missed.intersection(mark.sizes):
+                raise _skip(mark, "it reached no graph as a symbol")
         if missed and not (breaks and self._mode in later):
             message = f"`{min(missed)}` is a symbol in no compiled graph"
             return ShapesVerdict("partial", _reworded(breaks[0], message) if breaks else fault("specialized", message))
@@ -198,11 +199,12 @@ class Proof:
         """The verdict for compiled code that raised at a size that eager accepts."""
         if REFUSED_RECOMPILE not in str(error):
             return fails_at(error, where)
-        if self._unseen_integers:
-            raise _skip(self._unseen_integers[0], "torch compiles again for each value")
-        return ShapesVerdict(
-            "partial", self._blamed_on_break(recompile_fault(str(error), f"Compiles again at {where}"))
-        )
+        recompile = recompile_fault(str(error), f"Compiles again at {where}")
+        sources = marking.sources_in(recompile.get("expression") or "")
+        for mark in self._unseen_integers:
+            if any(re.match(self._integers[mark], source) for source in sources):
+                raise _skip(mark, "torch compiles again for each value")
+        return ShapesVerdict("partial", self._blamed_on_break(recompile))
 
     def _blamed_on_break(self, recompile: Fault) -> Fault:
         """A guard on what a graph break left has no line of its own, so the break stands for it."""

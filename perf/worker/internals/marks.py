@@ -73,6 +73,11 @@ def mark_integers(patterns: list[str], unbacked: bool) -> None:
         setattr(torch.compiler.config, name, ",".join(filter(None, [earlier, *patterns])))
 
 
+def sources_in(guard: str) -> list[str]:
+    """Dynamo's names for the values in a guard, which a recompile's message prints without their `L[...]`."""
+    return [f"L['{root}']{rest}" for root, rest in re.findall(r"([^\W\d]\w*)((?:\.\w+|\[[^]]+\])*)", guard)]
+
+
 def source_pattern(path: str, positional: list[str]) -> str:
     """Matches Dynamo's name for `args[1].n` or `kwargs['n']`, whether it traces the function or a wrapper."""
     match = re.match(r"(args|kwargs)\[([^]]+)\](.*)", path)

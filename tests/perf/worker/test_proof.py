@@ -124,6 +124,26 @@ def test_an_integer_that_follows_a_size_becomes_symbolic_or_the_cell_is_skipped(
         assert "args[1] follows `batch`" in sample.fault.message
 
 
+def test_an_integer_that_is_never_read_is_not_blamed_for_another_fault(tmp_path):
+    inputs = """
+    def inputs(batch):
+        return torch.randn(batch, 4), batch + 1
+    """
+    branch = """
+    def model():
+        return lambda x, n: x.sin() if x.shape[0] % 2 else x.cos()
+    """
+    looked_up = """
+    def model():
+        return lambda x, n: x * {3: 1.0, 5: 2.0}.get(n, 3.0)
+    """
+    (branched,) = measure(tmp_path, inputs + branch, "backed")
+    assert (branched.status, branched.shapes, branched.shapes_fault.cause) == ("ok", "partial", "recompile")
+    assert "x.size()[0] % 2" in branched.shapes_fault.message
+    (skipped,) = measure(tmp_path, inputs + looked_up, "backed")
+    assert "args[1] follows `batch`" in skipped.fault.message
+
+
 def test_size_oblivious_mode_is_not_given_where_size_1_compiles_again_or_the_case_marks_its_size_unbacked(tmp_path):
     branch = "def model():\n    return lambda x: x.sin() if x.shape[0] > 1 else x.cos()"
     marked = """
