@@ -129,7 +129,10 @@ def _model_fields(
     fields.pop("defaults", None)
     fields.pop("fixed", None)
     fields["dynamic"] = _dynamic(fields.get("dynamic"), sizes, {*entry.dynamic, *selection.overrides.dynamic}, origin)
-    if fields.get("phase") != "training":
+    training_args = fields.pop("training_args", {})
+    if fields.get("phase") == "training":
+        fields["args"] = {**fields.get("args", {}), **training_args}
+    else:
         if entry.optimizer and selection.phase is None and "phase" not in selection.overrides.given():
             raise InputError(f"{origin}.optimizer: it steps only in training. Add `phase: training`.")
         fields.pop("optimizer", None)

@@ -97,7 +97,8 @@ def _torchbench(options: SuiteOptions) -> list[Definition]:
 
     def case(name: str, folder: str, batch: int | None) -> Definition:
         sizes = {} if batch is None else {"batch": batch if options.device == "cuda" else min(batch, 2)}
-        return _case(name, "torchbench", args={"folder": folder, "test": "eval"}, sizes=sizes)
+        args = {"folder": folder, "test": "eval"}
+        return _case(name, "torchbench", args=args, training_args={"test": "train"}, sizes=sizes)
 
     listed = [case(name, f"models/{name}", batch) for name, batch in torchbench_models.BATCH_SIZES.items()]
     return listed + [

@@ -60,6 +60,12 @@ def test_a_model_is_proved_on_the_inputs_that_its_own_class_makes_for_each_batch
     assert sample.inputs == "float32[6, 4]"
 
 
+def test_training_asks_torchbench_for_its_training_model():
+    for phase, test in (("inference", "eval"), ("training", "train")):
+        (case,) = select(f"cases: [{{suite: torchbench, only: dcgan, phase: {phase}}}]").values()
+        assert case.args == {"folder": "models/dcgan", "test": test}
+
+
 def test_building_leaves_the_working_directory_and_the_seeding_as_they_were(checkout):
     before = Path.cwd(), torch.manual_seed
 
