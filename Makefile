@@ -11,8 +11,9 @@ demo: setup
 quick: setup
 	$(BIN)/pytest --quick --quiet -rfE --numprocesses 2 --dist worksteal $(ARGS)
 
-# Three processes keep two cores busy while a test waits for a server.
+# Three processes keep two cores busy while a test waits for a server. Workers write no bytecode, so it is made first.
 test: setup
+	$(BIN)/python -m compileall -q bot perf
 	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 lint: setup
