@@ -64,7 +64,7 @@ def same_findings(compared: CaseComparison, mode: Mode, proof: Sameness) -> Iter
         has_run = sides(compared.rounds, (compared.base, mode), (compared.head, mode))
         if not (has_run or "compile_time" in compared.case.metrics):
             yield DraftFinding(mode, "warm_start", "pending", Reason("no_warm_start"), wants=compared.places(mode))
-        yield from filter(None, [warm_start_finding(compared, mode, compiler_changed=True)])
+        yield from filter(None, [warm_start_finding(compared, mode)])
     if mode == "unbacked" and compared.case.has_gap and proof_of(compared, "backed"):
         yield same("gap")
 

@@ -15,8 +15,8 @@ from drperf.perf.model.reasons import Reason
 _MOST_TRIES = 3
 
 
-def warm_start_finding(compared: CaseComparison, mode: Mode, compiler_changed: bool = False) -> DraftFinding | None:
-    """It is read from rounds that run anyway. A cell that one round has cleared gets another only if it is suspect."""
+def warm_start_finding(compared: CaseComparison, mode: Mode) -> DraftFinding | None:
+    """It is read from rounds that run anyway. A cell that they do not read gets an untimed round for it."""
     both = sides(compared.rounds, (compared.base, mode), (compared.head, mode))
     ran = [(old, new) for _, old, new in both if alike(old, new)]
     bypass = _new_bypass(ran)
@@ -26,9 +26,7 @@ def warm_start_finding(compared: CaseComparison, mode: Mode, compiler_changed: b
             return replace(found, notes=(str(cause),))
         return found.because("with_cause", cause=cause) if cause else found
     tries = sum(not (taken.cold or new.is_timed) for taken, _, new in both)
-    # On a GPU, a round that confirms a fault drops the caches, and so has no reading.
-    is_due = any(old.caches and new.caches for old, new in ran) and (compiler_changed or len(ran) > 1)
-    is_wanted = bypass or is_due or "warm_start" in compared.case.metrics
+    is_wanted = any(old.caches and new.caches for old, new in ran) or "warm_start" in compared.case.metrics
     if is_wanted and tries < _MOST_TRIES and any(old.compile_s and new.compile_s for old, new in ran):
         return DraftFinding(mode, "warm_start", "pending", Reason("no_warm_start"), wants=compared.places(mode))
     return None

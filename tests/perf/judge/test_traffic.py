@@ -121,11 +121,17 @@ def test_a_warm_start_that_is_hardly_slower_costs_no_round(old, new):
     assert (lab.finding("warm_start").verdict, len(lab.rounds)) == ("unchanged", 2)
 
 
-@pytest.mark.parametrize(("bypassed", "rounds"), [((), 1), (["Inductor: a custom pass"], 2)])
-def test_only_a_new_bypass_asks_for_a_warm_round_and_one_that_costs_nothing_is_a_note(bypassed, rounds):
+def test_a_cache_that_newly_misses_blocks_a_cell_that_one_round_would_clear():
+    lab = one_cell(starts(2), starts(4, missed=["Inductor"]), case={"metrics": ["compile_time"]}).measure()
+
+    assert (lab.outcome, lab.finding("warm_start").verdict) == ("blocked", "real")
+
+
+@pytest.mark.parametrize("bypassed", [(), ["Inductor: a custom pass"]])
+def test_one_more_round_reads_the_warm_start_and_a_bypass_that_costs_nothing_is_a_note(bypassed):
     lab = one_cell(starts(2), starts(2, bypassed), case={"metrics": ["compile_time"]}).measure()
 
-    assert (lab.outcome, len(lab.rounds)) == ("pass", rounds)
+    assert (lab.outcome, len(lab.rounds)) == ("pass", 2)
     assert any("a custom pass" in note for each in lab.judgement.findings for note in each.notes) == bool(bypassed)
 
 
