@@ -65,7 +65,8 @@ def command(
     source, wheel = _source(source, bundled)
     names = files.WITH_NO_SERVER if no_server else files.WITH_SERVER
     if no_server and not wanted:
-        wanted = ["self-hosted"]
+        earlier = root / files.COMPARE_PATH
+        wanted = files.labels_in(earlier.read_bytes() if earlier.is_file() else b"") or ["self-hosted"]
     device = device or ("cuda" if wanted else None)
     contents = {CONFIG_PATH: files.config(slug, not no_server, wanted, device)}
     if force or not (root / CONFIG_PATH).exists():

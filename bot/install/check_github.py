@@ -177,10 +177,5 @@ def check_runners(repository: Repository, mirror: Mirror, config: Config) -> Ite
 
 
 def _compare_labels(mirror: Mirror, branch: str) -> dict[str, tuple[str, ...]]:
-    content = mirror.git.read(f"refs/heads/{branch}", f"{files.WORKFLOWS}/drperf-compare.yml")
-    try:
-        # This loader leaves every value as text, so that the label 22.10 keeps its zero.
-        labels = yaml.load(content or b"", yaml.BaseLoader)["jobs"]["compare"]["runs-on"]
-    except (yaml.YAMLError, KeyError, TypeError):
-        return {}
-    return {"compare": tuple(map(str, labels if isinstance(labels, list) else [labels]))}
+    labels = files.labels_in(mirror.git.read(f"refs/heads/{branch}", files.COMPARE_PATH) or b"")
+    return {"compare": tuple(labels)} if labels else {}

@@ -6,10 +6,13 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from importlib import resources
 
+import yaml
+
 from drperf.bot.report.templates import render
 from drperf.perf.model.case import Device
 
 WORKFLOWS = ".github/workflows"
+COMPARE_PATH = f"{WORKFLOWS}/drperf-compare.yml"
 MANIFEST_PATH = ".github/drperf-app.json"
 BUNDLES = ".github/drperf-*.whl"
 EXAMPLE_PATH = "benchmarks/drperf_example.py"
@@ -42,6 +45,16 @@ def workflow(
         install = "      - name: Install drperf"
         text = text.replace(install, _shipped("templates/init/bundle_step.yml") + install)
     return text.replace('"@SOURCE@"', json.dumps(source))
+
+
+def labels_in(compare_workflow: bytes) -> list[str]:
+    """Return the labels of the runners that a repository's no-server workflow measures on, if it can be read."""
+    try:
+        # This loader leaves every value as text, so that the label 22.10 keeps its zero.
+        labels = yaml.load(compare_workflow, yaml.BaseLoader)["jobs"]["compare"]["runs-on"]
+    except (yaml.YAMLError, KeyError, TypeError):
+        return []
+    return [label for label in (labels if isinstance(labels, list) else [labels]) if isinstance(label, str)]
 
 
 def config(app: str, server: bool, labels: Sequence[str], device: Device | None) -> str:

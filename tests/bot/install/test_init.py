@@ -75,6 +75,13 @@ def test_the_class_names_its_device(root, args, device):
     assert [runner.device for runner in config_in(root).runners] == [device]
 
 
+def test_new_workflows_keep_their_labels_unless_others_are_given(root):
+    init("--no-server", "--labels", "self-hosted,22.10")
+    for given, expected in (((), ["self-hosted", "22.10"]), (("--labels", "gpu"), ["gpu"])):
+        init("--no-server", "--force-workflows", *given)
+        assert yaml.safe_load((root / files.COMPARE_PATH).read_text())["jobs"]["compare"]["runs-on"] == expected
+
+
 def test_no_server_needs_no_app(root):
     init("--no-server", "--labels", "gpu")
     compare = yaml.safe_load((root / files.WORKFLOWS / "drperf-compare.yml").read_text())
