@@ -34,13 +34,16 @@ def result_files(folder):
     call(*drperf, "init", "--source", "git+https://github.example.com/acme/drperf@v1")
     commit("Add Dr. Perf")
     call(*drperf, "run", "--rounds", "2", "--json", ".git/run.json")
+    traffic = "-c", "traffic={batch: {min: 1, max: 8}}", "--modes", "backed,unbacked,auto,size_oblivious"
+    call(*drperf, "run", "--rounds", "2", *traffic, "--json", ".git/traffic.json")
     call("git", "switch", "--quiet", "--create", "topic")
     for title, lines in CHANGES.items():
         example = folder / EXAMPLE_PATH
         example.write_text(example.read_text().replace(FORWARD, lines + FORWARD))
         commit(title)
     call(*drperf, "compare", "main", "topic", "--stack", "--json", ".git/compare.json", status=1)
-    return {name: _anonymous((folder / ".git" / name).read_text(), folder) for name in ("run.json", "compare.json")}
+    call(*drperf, "bisect", "main", "topic~1", "--modes", "backed", "--json", ".git/bisect.json", status=1)
+    return {path.name: _anonymous(path.read_text(), folder) for path in (folder / ".git").glob("*.json")}
 
 
 def _anonymous(text, folder):

@@ -36,12 +36,18 @@ def figures(judged):
     return {key: value for key, value in found.items() if value is not None}
 
 
-@pytest.mark.parametrize(("name", "outcome"), [("run.json", "pass"), ("compare.json", "blocked")])
-def test_it_is_read_whole_and_judged_as_it_was(release, name, outcome, tmp_path):
-    path = unpacked(release, name, tmp_path)
-    saved = read_results(path)
-    assert json.loads(saved.model_dump_json(exclude_unset=True)) == json.loads(path.read_text())
+def test_every_file_is_read_whole_and_shown(release, tmp_path):
+    paths = [unpacked(release, packed.stem, tmp_path) for packed in release.glob("*.json.gz")]
+    assert paths
+    for path in paths:
+        saved = read_results(path)
+        assert json.loads(saved.model_dump_json(exclude_unset=True)) == json.loads(path.read_text())
+        assert all(saved.cells[0].case in report for report in (html_report(saved), markdown_report(saved)))
 
+
+@pytest.mark.parametrize(("name", "outcome"), [("run.json", "pass"), ("compare.json", "blocked")])
+def test_it_is_judged_as_it_was(release, name, outcome, tmp_path):
+    saved = read_results(unpacked(release, name, tmp_path))
     again = judge(saved.comparison, saved.rounds)
     assert again.outcome == saved.outcome == outcome
     assert verdicts(again.findings) == verdicts(saved.findings)
