@@ -21,7 +21,7 @@ COMMANDS = {
     "calibrate": "Test whether this machine gives the right verdicts on known changes.",
     "diff": "Judge two saved result files, ours or another tool's.",
     "export": "Write a saved result file in PyTorch's formats.",
-    "triage": "List the failures in a CI log.",
+    "triage": "List the failures in a CI log or a JUnit report.",
     "serve": "Run the GitHub bot.",
     "gate": "Say whether a PR, with every open PR under it, may land.",
     "land": "Gate a ghstack stack, and land exactly the gated commits.",

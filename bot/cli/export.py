@@ -7,6 +7,7 @@ import click
 from drperf.bot.cli.flags import FILE
 from drperf.perf.errors import InputError
 from drperf.perf.formats.export import export_csv, export_v3
+from drperf.perf.formats.native import untimed_cells
 from drperf.perf.formats.read import read_results
 
 
@@ -23,6 +24,8 @@ def command(file: Path, csv_file: Path | None, v3_file: Path | None, base: bool)
     if len({file.resolve(), *targets}) <= len(targets):
         raise InputError("One file is named twice, and would be overwritten. Give each export a file of its own.")
     results = read_results(file)
+    if untimed := untimed_cells(results):
+        click.echo(f"Cells left out, as the same program: {untimed}. `compare --always-time` times them.", err=True)
     if csv_file:
         export_csv(results, csv_file, base)
     if v3_file:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from drperf.perf.errors import InputError
 from drperf.perf.formats.hardware import Hardware, hardware_of
 from drperf.perf.formats.saved import (
     CALL_OVERHEAD,
@@ -31,9 +32,16 @@ def saved_of(results: Results, base: bool = False) -> SavedResults:
         return SavedResults("drperf", ())
     tree = results.trees[0 if base else -1]
     device = results.environment.get("device")
-    return SavedResults(
-        "drperf", tuple(_benchmarks(results, tree.tree, device)), tree.commit, results.environment.get("host")
-    )
+    benchmarks = tuple(_benchmarks(results, tree.tree, device))
+    if not any(each.measures for each in benchmarks) and untimed_cells(results) and results.outcome == "pass":
+        raise InputError("Nothing was timed, since its cells were the same program. Use `compare --always-time`.")
+    return SavedResults("drperf", benchmarks, tree.commit, results.environment.get("host"))
+
+
+def untimed_cells(results: Results) -> int:
+    """Counts the cells that have no timing because they were proved to be the same program."""
+    timed = {cell.cell for cell in results.cells}
+    return len({finding.cell for finding in results.findings if finding.evidence == "same_program"} - timed)
 
 
 def _benchmarks(results: Results, tree: str, device: str | None) -> Iterator[SavedBenchmark]:
