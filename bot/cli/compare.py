@@ -19,13 +19,14 @@ from drperf.bot.report.bisection import print_guilty_hunks
 from drperf.bot.report.terminal import print_compare
 from drperf.perf.config import CONFIG_PATH, NoMatch, parse_config, select_cases
 from drperf.perf.config.versus import edited_settings
-from drperf.perf.environments.changes import environment_changes
+from drperf.perf.environments.changes import environment_changes, uninstalled_compiler
 from drperf.perf.environments.checkouts import writable_view
 from drperf.perf.errors import InputError
 from drperf.perf.git import Git
 from drperf.perf.measure.device import find_device
 from drperf.perf.model.case import Case, Device
 from drperf.perf.model.comparison import Comparison, Pair, Tree, Versus
+from drperf.perf.model.environment import Environment
 from drperf.perf.model.job import Job
 from drperf.perf.model.results import Results
 
@@ -64,7 +65,7 @@ def command(
         device = find_device(options.device, python)
         comparison = Comparison(
             trees=tuple(trees),
-            pairs=_pairs(trees),
+            pairs=_pairs(git, trees, policy.environment),
             cases=(),
             runner=local_runner(device),
             quarantine=policy.quarantine_on(Clock().today()),
@@ -101,9 +102,15 @@ def command(
     finish(results, options, show, user_errors(results))
 
 
-def _pairs(trees: Sequence[Tree]) -> tuple[Pair, ...]:
+def _pairs(git: Git, trees: Sequence[Tree], environment: Environment) -> tuple[Pair, ...]:
     return tuple(
-        Pair(base=base.tree, head=head.tree, merge_base=trees[0].tree, below=tuple(range(index)))
+        Pair(
+            base=base.tree,
+            head=head.tree,
+            merge_base=trees[0].tree,
+            below=tuple(range(index)),
+            uninstalled=uninstalled_compiler(git, base.tree, head.tree, environment),
+        )
         for index, (base, head) in enumerate(itertools.pairwise(trees))
     )
 

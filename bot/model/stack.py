@@ -122,6 +122,7 @@ class PullState:
     path_filter_overridden: bool = False
     """A run has failed it, on this push or an earlier one, so the path filter no longer vouches for it."""
     environment_changes: tuple[str, ...] = ()
+    uninstalled_compiler: str | None = None
     changed_paths: tuple[str, ...] = ()
     waivers: tuple[Waiver, ...] = ()
     old_config: Config | None = None

@@ -104,6 +104,7 @@ class Stack:
                     removed=() if member.filtered else cases_beyond(cases_of(member.merge_base_config, device), cases),
                     waivers=member.waivers,
                     filtered=member.filtered,
+                    uninstalled=member.uninstalled_compiler,
                 )
             )
         order = dict.fromkeys(tree for pair in pairs for tree in (pair.merge_base, pair.base, pair.head))

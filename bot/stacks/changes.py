@@ -7,7 +7,7 @@ from drperf.bot.model.stack import PullState, StackEntry, Trunk
 from drperf.bot.stacks.mirror import Mirror
 from drperf.bot.stacks.trunk import config_at
 from drperf.perf.config import CONFIG_PATH
-from drperf.perf.environments.changes import environment_changes
+from drperf.perf.environments.changes import environment_changes, uninstalled_compiler
 from drperf.perf.errors import InputError
 from drperf.perf.model.comparison import Tree
 
@@ -25,6 +25,7 @@ def read_pull_state(mirror: Mirror, trunk: Trunk, entry: StackEntry, trusted: bo
         touches_measured_paths=trunk.is_measured(paths) or _touches_moved_file(mirror, entry, paths),
         changed_paths=tuple(paths),
         environment_changes=environment_changes(mirror.git, base.tree, head.tree, environment) if base else (),
+        uninstalled_compiler=uninstalled_compiler(mirror.git, base.tree, head.tree, environment) if base else None,
         old_config=old if isinstance(old, Config) else None,
         new_config=new if isinstance(new, Config) else None,
         config_error=str(new) if isinstance(new, InputError) else None,

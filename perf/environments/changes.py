@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from drperf.perf.environments.paths import matcher
 from drperf.perf.environments.projects import Malformed, NotForPip, is_project_file, normalized, read_project
@@ -23,6 +24,10 @@ _USUAL_PINS = (
     "**/ci_commit_pins/",
     ".ci/docker/triton_version.txt",
 )
+_EXACT = re.compile(r"(?!any version)\w[\w.+-]*")
+_COMPILERS = ("torch", "triton")
+# The project's own pins, and not those of its docs or examples.
+_MAIN_PINS = re.compile(r"(?!.*doc(?!ker))(requirements/|\.ci/docker/(ci_commit_pins/)?)?[^/]+")
 _REQUIREMENT = re.compile(r"([A-Za-z0-9][\w.-]*)\s*((?:[\[=<>!~;@].*)?)")
 
 
@@ -48,6 +53,28 @@ def environment_changes(git: Git, base_tree: str, head_tree: str, environment: E
         files = ignored[0] + (f" and {len(ignored) - 1} more" if len(ignored) > 1 else "")
         sentences.append(f"The change to {files} is not measured: only what environment.pins lists is installed.")
     return tuple(sentences)
+
+
+def uninstalled_compiler(git: Git, base_tree: str, head_tree: str, environment: Environment) -> str | None:
+    """Names a new exact pin of torch or Triton that nothing installs, so that timing would show nothing of it.
+
+    A config that lists any pins, or that builds, has said what is to be installed.
+    """
+    if environment.pins or environment.strategy == "build":
+        return None
+    is_usual = matcher(_USUAL_PINS)
+    # The other strategies take torch from the tree itself.
+    compilers = _COMPILERS if environment.strategy == "checkout" else ("triton",)
+    for change in git.changes(base_tree, head_tree):
+        if not (change.old and change.new and is_usual(change.path) and _MAIN_PINS.fullmatch(change.path)):
+            continue
+        old, new = (_pins(change.path, _text(git, side), ()) for side in (change.old, change.new))
+        for compiler in compilers:
+            name = "" if Path(change.path).stem.removesuffix("_version") == compiler else compiler
+            before, after = (_EXACT.match(pins.get(name, "")) for pins in (old, new))
+            if before and after and before[0] != after[0]:
+                return f"{compiler} {_short(after[0])} in {_short(change.path, 200)}"
+    return None
 
 
 def _capped(sentences: list[str], kind: str) -> list[str]:

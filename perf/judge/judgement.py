@@ -221,6 +221,8 @@ class _Evaluator:
         elif nothing_compared(drafts):
             why = "no_case" if not drafts else "nothing_ran_on_both" if pair else "nothing_ran"
             return self._finished([DraftFinding(None, "status", "no_result", Reason(why))], None, pair)
+        elif pair and pair.uninstalled:
+            found = [DraftFinding(None, "status", "no_result", Reason("pin_uninstalled", pin=pair.uninstalled))]
         else:
             found = []
         return self._finished([*found, *inherited(below)], None, pair)

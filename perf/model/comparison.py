@@ -65,6 +65,7 @@ class Pair(Value):
     removed: tuple[Case, ...] = Field(default=(), description="Cases of the base that the policy no longer has")
     waivers: tuple[Waiver, ...] = ()
     filtered: bool = Field(default=False, description="It touches nothing measured, so it only inherits findings")
+    uninstalled: str | None = Field(default=None, description="A new pin of the compiler, which no run would have")
 
 
 class Quarantine(Value):

@@ -28,6 +28,23 @@ def test_a_slow_pr_stays_blocked_when_trunk_moves_the_cases_file(bot):
     assert pull.check == "failure" and "Reproduce: `git merge " in pull.comment
 
 
+@pytest.mark.parametrize("way_out", ["pins", "waiver"])
+def test_a_new_torch_that_nothing_installs_does_not_pass(bot, fleet, way_out):
+    project = Project(bot, config() | {"requirements.txt": "torch==2.12.0\n"})
+    pull = project.open_pull({"requirements.txt": "torch==2.13.0\n"})
+    bot.settle()
+    bot.run_for(3600)
+    assert (pull.check, len(fleet.started)) == ("failure", 1)
+    assert "it pins torch 2.13.0 in requirements.txt" in pull.comment
+
+    if way_out == "pins":
+        project.repo.push_to_trunk("Install the pins", config(environment={"pins": ["requirements.txt"]}))
+    else:
+        pull.command('@bot waive --all --reason "timed elsewhere"')
+    bot.settle()
+    assert pull.check == "success"
+
+
 def test_a_slow_pr_stays_blocked_when_the_faster_pr_under_it_is_squashed(project, bot):
     speed_up = slow_down("encoder", by=-0.3)
     lower = project.open_pull(speed_up)

@@ -41,6 +41,11 @@ def test_an_uncommitted_comment_is_timed_only_on_request_and_the_checkout_stays_
     assert {finding["evidence"] for finding in results["findings"]} == {"same_program"}
     assert "recording, 1 worker" in done.stderr and "encoder unbacked: UNCHANGED, the same program" in done.stderr
 
+    saved = str(project.path.parent / "results.json")
+    for command in (["diff", saved, saved], ["export", saved, "--csv", f"{saved}.csv"]):
+        refused = CliRunner().invoke(main, command)
+        assert refused.exit_code == 2 and "Nothing was timed" in refused.output
+
     project.write({"README.md": "Words"})
     again = project.drperf("compare")
     assert (again.returncode, "worker" in again.stderr) == (0, False)
@@ -54,6 +59,15 @@ def test_an_uncommitted_comment_is_timed_only_on_request_and_the_checkout_stays_
     dry = project.drperf("compare", "--dry-run")
     assert (dry.returncode, dry.stderr) == (0, "")
     assert re.search(r"encoder unbacked: .* after a change to encoder.py; about \d+ s", " ".join(dry.stdout.split()))
+
+
+def test_a_new_torch_that_nothing_installs_has_no_result(project):
+    project.commit("Pin torch", {"requirements.txt": "torch==2.12.0"})
+    project.write({"requirements.txt": "torch==2.13.0"})
+
+    done = project.drperf("compare")
+
+    assert done.returncode == 3 and "it pins torch 2.13.0 in requirements.txt" in " ".join(done.stdout.split())
 
 
 def test_the_budget_ends_a_round_that_would_never_end(project):

@@ -1,7 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
-from drperf.perf.environments.changes import environment_changes
+from drperf.perf.environments.changes import environment_changes, uninstalled_compiler
 from drperf.perf.git import Git
 from drperf.perf.model.environment import Environment
 
@@ -41,6 +41,28 @@ def test_only_the_dependencies_of_a_pyproject_count(project):
         "torch in pyproject.toml changes from 1 to 2"
         in environment_changes(project.git, second, third, Environment())[0]
     )
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "settings", "named"),
+    [
+        ("requirements.txt", "torch==2.12.0", "Torch == 2.13.0+cpu  # new", {}, "torch 2.13.0+cpu"),
+        ("uv.lock", *(f'[[package]]\nname = "triton"\nversion = "{v}"' for v in (3.1, 3.2)), {}, "triton 3.2"),
+        (TRITON, "c" * 12, "d" * 12, {"strategy": "overlay"}, "triton dddddddddddd"),
+        ("requirements.txt", "torch==2.12.0", "torch==2.13.0", {"strategy": "overlay"}, None),
+        ("requirements.txt", "torch==2.12.0", "torch==2.13.0", {"pins": "requirements.txt"}, None),
+        ("requirements.txt", "torch==2.12.0", "torch==2.12.0 ; os_name == 'posix'", {}, None),
+        ("requirements.txt", "torch>=2.11", "torch>=2.12", {}, None),
+        ("requirements.txt", "torch", "torch==2.13.0", {}, None),
+        ("requirements.txt", "torch==2.13.0\nruff==1", "torch==2.13.0\nruff==2", {}, None),
+        ("requirements-docs.txt", "torch==2.12.0", "torch==2.13.0", {}, None),
+        ("examples/requirements.txt", "torch==2.12.0", "torch==2.13.0", {}, None),
+    ],
+)
+def test_a_new_exact_pin_of_the_compiler_that_nothing_installs_is_named(project, path, old, new, settings, named):
+    base, head = project.commit({path: old}), project.commit({path: new})
+
+    assert uninstalled_compiler(project.git, base, head, Environment(**settings)) == (named and f"{named} in {path}")
 
 
 def test_a_long_list_is_cut_short(project):
