@@ -84,8 +84,8 @@ def test_a_quiet_machine_gets_every_verdict_right_and_a_push_costs_the_screening
 @pytest.mark.parametrize(
     ("plant", "samples", "said"),
     [
-        ("nothing", {"ms": 11}, "Wrong: no change got `real` for latency"),
-        ("nothing", {"ms": 9}, "Wrong: no change got `improved` for latency"),
+        ("nothing", {"ms": 11}, "Wrong: the trial with no change got `real` for latency"),
+        ("nothing", {"ms": 9}, "Wrong: the trial with no change got `improved` for latency"),
         ("slowdown", {}, "Wrong: a 5.0% slowdown got `unchanged` for latency"),
         ("wrong_output", {}, "Wrong: a wrong output got `unchanged` for accuracy"),
         ("pinned_size", {}, "Wrong: a pinned size got `unchanged` for dynamic shapes"),
