@@ -11,7 +11,9 @@ from statistics import fmean
 import click
 import yaml
 
-from benchmarks.project import Project, print_table
+from benchmarks.project import Project, Run, print_table
+from benchmarks.traffic import with_history
+from drperf.perf.judge.history import history_of
 from drperf.perf.measure.requests import requests_of
 
 MODES = ("backed", "unbacked", "auto", "size_oblivious")
@@ -39,24 +41,42 @@ def counts(names: tuple[str, ...]) -> None:
 @main.command("warm-start")
 @click.option("--runs", default=4, type=click.IntRange(1), help="Of each kind, in turns.")
 def warm_start(runs: int) -> None:
-    """A default comparison of a harmless change, against one whose warm start is too lax to ask for a round."""
+    """A default comparison of a harmless change, against one whose warm start is too lax to ask for a round.
+
+    Their rounds then serve as trunk's history, with which one round clears the latency.
+    """
     case = {"name": "encoder", "model": "models.py:encoder", "inputs": "models.py:floats"}
     config = yaml.safe_dump({"cases": [case | {"sizes": {"batch": 8, "seq": 128}}]})
     kinds = {"judged": (), "not judged": ("-c", "thresholds.warm_start=100000%")}
+    compare = ("compare", "--always-time", "--device=cpu")
+    taken: dict[str, list[Run]] = {kind: [] for kind in kinds}
     with tempfile.TemporaryDirectory() as folder:
         project = Project(Path(folder))
         project.commit("Add a model", {"models.py": _MODELS.read_text(), ".github/drperf.yml": config})
         project.write({"models.py": f"{_MODELS.read_text()}# A comment\n"})
-        order = [kind for run in range(runs) for kind in sorted(kinds, reverse=bool(run % 2))]
-        taken = [(kind, project.drperf("compare", "--always-time", "--device=cpu", *kinds[kind])) for kind in order]
-    seconds = {kind: fmean(run.seconds for own, run in taken if own == kind) for kind in kinds}
-    rows = []
-    for kind in kinds:
-        rounds = [each for own, run in taken if own == kind for each in run.results.rounds]
-        extra = sum(not (each.is_timed or each.cold) for each in rounds)
-        figures = f"{seconds[kind]:.1f}", f"{seconds[kind] / seconds['not judged']:.3f}", str(len(rounds)), str(extra)
-        rows.append([kind, *figures])
-    print_table(["warm start", "mean seconds", "ratio", "rounds in all", "of them only for the warm start"], rows)
+        for kind in (kind for run in range(runs) for kind in sorted(kinds, reverse=bool(run % 2))):
+            taken[kind].append(project.drperf(*compare, *kinds[kind]))
+        entry = _with_history(Path(folder, "history.json"), [run for own in taken.values() for run in own])
+        taken["judged, with history"] = [project.drperf(*compare, entry=entry) for _ in range(runs)]
+    print_table(
+        ["warm start", "mean seconds", "rounds in all", "of them only for the warm start", "their mean seconds"],
+        (_cost_row(kind, own) for kind, own in taken.items()),
+    )
+
+
+def _with_history(file: Path, runs: list[Run]) -> tuple[str, ...]:
+    """How to start `drperf` with the rounds of `runs` as trunk's history."""
+    comparison = runs[0].results.comparison
+    rounds = [taken for run in runs for taken in run.results.rounds]
+    file.write_bytes(with_history.HISTORIES.dump_json(history_of(comparison.cases, comparison.runner, rounds)))
+    return with_history.__file__, str(file)
+
+
+def _cost_row(kind: str, runs: list[Run]) -> list[str]:
+    rounds = [taken for run in runs for taken in run.results.rounds]
+    extra = [taken.seconds for taken in rounds if not (taken.is_timed or taken.cold)]
+    seconds = fmean(run.seconds for run in runs)
+    return [kind, f"{seconds:.1f}", str(len(rounds)), str(len(extra)), f"{sum(extra) / len(runs):.1f}"]
 
 
 def _counted(name: str) -> list[str]:
